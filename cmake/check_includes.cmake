@@ -1,0 +1,10 @@
+# Fails if a file in FOLDER includes a project header from a folder that ALLOWED does not match.
+file(GLOB_RECURSE files ${FOLDER}/*.cc ${FOLDER}/*.h)
+foreach(file IN LISTS files)
+  file(STRINGS ${file} includes REGEX "^#include \"")
+  list(FILTER includes EXCLUDE REGEX "^#include \"(${ALLOWED})/")
+  if(includes)
+    message(FATAL_ERROR "${file} may include only from ${ALLOWED}, and has ${includes}")
+  endif()
+endforeach()
+file(TOUCH ${STAMP})

@@ -1,0 +1,25 @@
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+find_program(FERRULE_CCACHE ccache)
+if(FERRULE_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${FERRULE_CCACHE})
+endif()
+
+if(NOT MSVC)
+  # The hot loops are vectorised by hand, so -O3 would only lengthen the build.
+  string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
+  # Without contraction, a sum rounds the same way wherever the compiler inlines it.
+  add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off)
+endif()
+
+if(FERRULE_SANITIZE)
+  add_compile_options(-fsanitize=${FERRULE_SANITIZE} -fno-sanitize-recover=all -g1 -O1)
+  add_link_options(-fsanitize=${FERRULE_SANITIZE})
+endif()

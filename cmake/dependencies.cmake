@@ -1,0 +1,25 @@
+include(FetchContent)
+find_package(Threads REQUIRED)
+
+# Defines ferrule::<name> for a library of which only the headers are used. Installed headers come
+# first; otherwise the pinned release is fetched, and FOLDER is where its headers are.
+function(ferrule_headers name)
+  cmake_parse_arguments(ARG "" "HEADER;REPOSITORY;TAG;FOLDER" "SUFFIXES" ${ARGN})
+  find_path(FERRULE_${name}_INCLUDE ${ARG_HEADER} PATH_SUFFIXES ${ARG_SUFFIXES})
+  set(folder ${FERRULE_${name}_INCLUDE})
+  if(NOT folder)
+    FetchContent_Declare(${name} GIT_REPOSITORY ${ARG_REPOSITORY} GIT_TAG ${ARG_TAG}
+                         SOURCE_SUBDIR headers-only)
+    FetchContent_MakeAvailable(${name})
+    set(folder ${${name}_SOURCE_DIR}/${ARG_FOLDER})
+  endif()
+  add_library(ferrule::${name} INTERFACE IMPORTED GLOBAL)
+  target_include_directories(ferrule::${name} SYSTEM INTERFACE ${folder})
+endfunction()
+
+ferrule_headers(fmt HEADER fmt/core.h
+  REPOSITORY https://github.com/fmtlib/fmt TAG 9.1.0 FOLDER include)
+ferrule_headers(highway HEADER hwy/highway.h
+  REPOSITORY https://github.com/google/highway TAG 1.0.3 FOLDER .)
+ferrule_headers(protozero HEADER protozero/pbf_reader.hpp
+  REPOSITORY https://github.com/mapbox/protozero TAG v1.7.1 FOLDER include)

@@ -1,0 +1,50 @@
+# A room is a folder of src/. It may include the public headers, itself, the rooms that it USES and
+# those that they use; the build fails on any other include.
+function(ferrule_room name)
+  cmake_parse_arguments(ARG "" "" "USES;LINKS" ${ARGN})
+  set(folder ${PROJECT_SOURCE_DIR}/src/${name})
+  file(GLOB_RECURSE files CONFIGURE_DEPENDS ${folder}/*.cc ${folder}/*.h)
+
+  set(rooms ${name})
+  foreach(used IN LISTS ARG_USES)
+    get_target_property(further ferrule_${used} FERRULE_ROOMS)
+    list(APPEND rooms ${further})
+  endforeach()
+  list(REMOVE_DUPLICATES rooms)
+
+  string(JOIN "|" allowed ferrule ${rooms})
+  set(stamp ${PROJECT_BINARY_DIR}/${name}.includes-checked)
+  add_custom_command(OUTPUT ${stamp} DEPENDS ${files} VERBATIM
+    COMMAND ${CMAKE_COMMAND} -DFOLDER=${folder} -DALLOWED=${allowed} -DSTAMP=${stamp}
+            -P ${PROJECT_SOURCE_DIR}/cmake/check_includes.cmake
+    COMMENT "Checking the includes of src/${name}")
+
+  add_library(ferrule_${name} OBJECT ${files} ${stamp})
+  set_target_properties(ferrule_${name} PROPERTIES FERRULE_ROOMS "${rooms}" LINKER_LANGUAGE CXX)
+  target_include_directories(ferrule_${name} PUBLIC
+    ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
+  target_link_libraries(ferrule_${name} PUBLIC ferrule::fmt Threads::Threads ${ARG_LINKS})
+endfunction()
+
+# Gives `target` the code of a room and of all that it uses.
+function(ferrule_link_rooms target room)
+  get_target_property(rooms ferrule_${room} FERRULE_ROOMS)
+  list(TRANSFORM rooms PREPEND ferrule_)
+  target_link_libraries(${target} PRIVATE ${rooms})
+endfunction()
+
+# The library, shared as ferrule::ferrule and static as ferrule::static.
+function(ferrule_library)
+  set_source_files_properties(${PROJECT_SOURCE_DIR}/src/session/version.cc PROPERTIES
+    COMPILE_DEFINITIONS FERRULE_VERSION="${PROJECT_VERSION}")
+  add_library(ferrule SHARED)
+  add_library(ferrule_static STATIC)
+  foreach(target ferrule ferrule_static)
+    ferrule_link_rooms(${target} session)
+    target_include_directories(${target} PUBLIC ${PROJECT_SOURCE_DIR}/include)
+    target_compile_features(${target} PUBLIC cxx_std_20)
+    set_target_properties(${target} PROPERTIES LINKER_LANGUAGE CXX)
+  endforeach()
+  add_library(ferrule::ferrule ALIAS ferrule)
+  add_library(ferrule::static ALIAS ferrule_static)
+endfunction()

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ferrule/export.h"
+
+namespace ferrule {
+
+namespace runtime {
+class Device;
+}
+
+/// Where a model runs. A handle: copies share the device, and every session keeps its own device
+/// alive. Safe to use from any number of threads.
+class FERRULE_API Device {
+ public:
+  /// The CPU, with the one thread pool that the whole process shares. The pool has a thread for
+  /// each core that the process may use, or as many as `FERRULE_THREADS` says.
+  static Device cpu();
+
+  /// The CPU, with a pool of its own. `threads` counts the calling thread.
+  static Device cpu(int threads);
+
+  /// Plain loops on the calling thread: slow, and what the tuned kernels are tested against.
+  static Device reference();
+
+  /// The device called `name`: "cpu" or "reference". Throws DeviceUnavailable, with the cause, for
+  /// one that is not there.
+  static Device open(std::string_view name);
+
+  /// The names that `open` accepts on this machine.
+  static std::vector<std::string> available();
+
+  /// The name that `open` knows it by.
+  std::string name() const;
+
+  /// For people, such as "cpu (AVX2, 8 threads)".
+  std::string description() const;
+
+ private:
+  friend class Session;
+  explicit Device(std::shared_ptr<const runtime::Device> device);
+
+  std::shared_ptr<const runtime::Device> device_;
+};
+
+}  // namespace ferrule

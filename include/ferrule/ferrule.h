@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string_view>
+
+#include "ferrule/data_type.h"
+#include "ferrule/device.h"
+#include "ferrule/error.h"
+#include "ferrule/export.h"
+#include "ferrule/model_info.h"
+#include "ferrule/options.h"
+#include "ferrule/session.h"
+#include "ferrule/tensor.h"
+
+namespace ferrule {
+
+/// The library's release, such as "0.1.0".
+FERRULE_API std::string_view version() noexcept;
+
+}  // namespace ferrule

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ferrule/device.h"
+
+namespace ferrule {
+
+/// How to load a model. Later releases add fields at the end.
+struct SessionOptions {
+  /// `Device::cpu()` if not given.
+  std::optional<Device> device = {};
+
+  /// The most threads that one run uses, the caller's included. 0 means all that the device has.
+  int threads = 0;
+
+  /// Whether to fold and fuse operators. Off, every node runs as the model has it.
+  bool optimize = true;
+
+  /// Whether convolutions may use Winograd's algorithm, which is faster and rounds differently.
+  bool winograd = true;
+
+  /// The most bytes of working memory that all runs together may hold, weights apart. A run that
+  /// needs more throws OutOfMemory. 0 means no limit.
+  std::size_t memory_limit = 0;
+
+  /// Where external weights are. By default that is the model file's folder; a model given as
+  /// bytes has no default.
+  std::filesystem::path data_folder = {};
+};
+
+/// What one step of a run did.
+struct StepProfile {
+  std::string node;    ///< The name of the node that the step computes.
+  std::string kernel;  ///< How it was computed.
+  std::string shapes;  ///< Its first input and first output, for people.
+  double flop = 0;     ///< Multiplications and additions by the textbook count; 0 if not counted.
+  std::chrono::nanoseconds start{};  ///< Since the run began.
+  std::chrono::nanoseconds duration{};
+};
+
+/// How to run a model once. Later releases add fields at the end.
+struct RunOptions {
+  /// The outputs to return, by name. Empty means all.
+  std::vector<std::string> outputs = {};
+
+  /// Past this time the run throws TimedOut, at the end of the current step.
+  std::optional<std::chrono::nanoseconds> timeout = {};
+
+  /// Asked before each step, on the calling thread. True makes the run throw Cancelled.
+  std::function<bool()> cancelled = {};
+
+  /// Told about each step when it ends, on the calling thread.
+  std::function<void(const StepProfile&)> profile = {};
+};
+
+}  // namespace ferrule

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "ferrule/device.h"
+#include "ferrule/export.h"
+#include "ferrule/model_info.h"
+#include "ferrule/options.h"
+#include "ferrule/tensor.h"
+
+namespace ferrule {
+
+/// A run's inputs, by name.
+using Feeds = std::map<std::string, Tensor, std::less<>>;
+
+/// A model compiled for a device.
+///
+/// Every method may be called from any number of threads at once. A handle: copies share the
+/// model. Sessions, devices, options and tensors may be destroyed in any order, on any thread.
+class FERRULE_API Session {
+ public:
+  /// Loads and compiles a model. Neither the file nor the bytes are needed afterwards.
+  explicit Session(const std::filesystem::path& path, const SessionOptions& options = {});
+  explicit Session(std::span<const std::byte> bytes, const SessionOptions& options = {});
+
+  /// Computes the outputs, in the model's order or that of `options.outputs`. Each owns its memory.
+  /// The same inputs give the same bits, whatever the number of threads.
+  std::vector<Tensor> run(const Feeds& feeds, const RunOptions& options = {}) const;
+
+  const ModelInfo& info() const;
+  Device device() const;
+
+  /// What the load noticed in the model and went on without. ferrule itself prints nothing.
+  const std::vector<std::string>& warnings() const;
+
+  /// Frees the working memory that is kept between runs.
+  void trim() const;
+
+  /// Lets go of the weights and the working memory, for every copy of this session. Runs in flight
+  /// finish, and later ones throw Closed. Closing twice is harmless.
+  void close() const;
+
+ private:
+  struct State;
+  std::shared_ptr<State> state_;
+};
+
+}  // namespace ferrule

@@ -1,0 +1,36 @@
+#include "base/memory.h"
+
+#include <algorithm>
+#include <new>
+
+#if defined(__linux__)
+#include <sys/mman.h>
+#endif
+
+#include "base/errors.h"
+
+namespace ferrule {
+namespace {
+
+constexpr std::size_t kHugePage = std::size_t{2} << 20;
+
+/// Huge pages spare most page faults at load and most TLB misses in a run.
+void ask_for_huge_pages([[maybe_unused]] void* memory, [[maybe_unused]] std::size_t bytes) {
+#if defined(__linux__)
+  madvise(memory, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
+#endif
+}
+
+}  // namespace
+
+std::shared_ptr<std::byte> allocate(std::size_t bytes) {
+  const bool huge = bytes >= kHugePage;
+  const std::align_val_t alignment{huge ? kHugePage : kAlignment};
+  void* memory = ::operator new(std::max<std::size_t>(bytes, 1), alignment, std::nothrow);
+  if (memory == nullptr) fail(ErrorCode::OutOfMemory, "out of memory for {} bytes", bytes);
+  if (huge) ask_for_huge_pages(memory, bytes);
+  return {static_cast<std::byte*>(memory),
+          [alignment](std::byte* block) { ::operator delete(block, alignment); }};
+}
+
+}  // namespace ferrule

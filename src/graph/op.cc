@@ -1,0 +1,22 @@
+#include "graph/op.h"
+
+#include <vector>
+
+#include "graph/evaluate.h"
+
+namespace ferrule {
+
+void ViewOp::compute(Inputs inputs, Outputs outputs) const {
+  const TensorFacts facts(inputs);
+  std::vector<Shape> shapes;
+  for (const Tensor& output : outputs) shapes.push_back(output.shape());
+  const Strided source = Strided::dense(inputs[0].shape());
+  for (std::size_t index = 0; index < outputs.size(); ++index) {
+    // NOLINTNEXTLINE(bugprone-unchecked-optional-access): a dense source always has a view.
+    const Strided from = view(source, facts, shapes, index).value();
+    copy_strided(element_size(inputs[0].type()), inputs[0].bytes().data(), from,
+                 outputs[index].bytes().data(), Strided::dense(shapes[index]));
+  }
+}
+
+}  // namespace ferrule

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "ferrule/model_info.h"
+#include "graph/graph.h"
+
+namespace ferrule::onnx {
+
+/// A model that no longer needs its file. The graph's inputs and outputs are those of `info`, in
+/// the same order.
+struct Model {
+  Graph graph;
+  ModelInfo info;
+  std::vector<std::string> warnings;
+};
+
+/// Reads a model, with old opsets made current. External data is looked for in `data_folder`, or
+/// beside the file if that is empty.
+Model import_model(const std::filesystem::path& path, const std::filesystem::path& data_folder);
+Model import_model(std::span<const std::byte> bytes, const std::filesystem::path& data_folder);
+
+/// Reads the description alone.
+ModelInfo read_info(const std::filesystem::path& path);
+ModelInfo read_info(std::span<const std::byte> bytes);
+
+}  // namespace ferrule::onnx

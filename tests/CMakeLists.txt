@@ -1,0 +1,25 @@
+find_package(GTest CONFIG QUIET)
+if(NOT TARGET GTest::gmock_main)
+  set(INSTALL_GTEST OFF)
+  FetchContent_Declare(googletest
+    GIT_REPOSITORY https://github.com/google/googletest GIT_TAG release-1.12.1)
+  FetchContent_MakeAvailable(googletest)
+endif()
+
+# Each room has one test program, made of the folder of the same name here.
+foreach(room base graph ops onnx passes runtime cpu session)
+  file(GLOB sources CONFIGURE_DEPENDS ${room}/*.cc)
+  if(NOT sources)
+    continue()
+  endif()
+  add_executable(${room}_test ${sources})
+  target_include_directories(${room}_test PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+  target_link_libraries(${room}_test PRIVATE GTest::gmock_main)
+  if(room MATCHES "runtime|cpu")
+    # These run graphs, which takes a device and the passes.
+    ferrule_link_rooms(${room}_test session)
+  else()
+    ferrule_link_rooms(${room}_test ${room})
+  endif()
+  add_test(NAME ${room} COMMAND ${room}_test --gtest_brief=1)
+endforeach()
