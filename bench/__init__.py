@@ -1,0 +1,1 @@
+"""Full-size models, and ferrule measured on them beside other engines."""

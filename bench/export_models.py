@@ -1,0 +1,176 @@
+"""Exports the benchmark models to .cache/models, skipping those already there.
+
+    pip install -r bench/requirements-export.txt
+    python -m bench.export_models [MODEL ...]
+
+The ResNets and the transformers have trained weights from Hugging Face. The others are seeded.
+"""
+
+import argparse
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import nn
+
+from bench import engines, models
+
+CALIBRATION_SEED = 1000  # Apart from the seeds of the inputs that are measured.
+
+
+def seed_weights(network: nn.Module, side: int, batch: int) -> None:
+    """Makes an untrained network carry a signal from its input to its output.
+
+    As initialised, activations fade to nothing and any engine would pass any comparison.
+    """
+    for layer in network.modules():
+        if isinstance(layer, nn.BatchNorm2d):
+            layer.reset_running_stats()
+            layer.momentum = None  # Take the batch's statistics as they are.
+            # Centred activations make a deep random network chaotic: it amplifies rounding as no
+            # trained one does. A positive bias keeps it nearer to linear.
+            nn.init.uniform_(layer.weight, 0.4, 0.8)
+            nn.init.normal_(layer.bias, 0.5, 0.2)
+        elif isinstance(layer, nn.Linear) and not layer.weight.any():
+            # RT-DETR's sampling offsets, attention weights and box heads start at zero.
+            nn.init.normal_(layer.weight, std=0.5 * layer.in_features**-0.5)
+    network.train()
+    with torch.no_grad():
+        network(torch.from_numpy(models.pictures(batch, side, CALIBRATION_SEED)))
+    network.eval()
+
+
+def seed_class_scores(branches: Iterable[nn.Sequential]) -> None:
+    """Spreads YOLO's scores, which start near 1e-5 everywhere, so that some count as detections."""
+    for *_, last in branches:
+        assert isinstance(last, nn.Conv2d) and last.bias is not None
+        nn.init.normal_(last.weight, std=2 * last.in_channels**-0.5)
+        nn.init.constant_(last.bias, -5)
+
+
+def export_detector(name: str, folder: Path) -> Path:
+    # Read at import: no network, no pip, and the user's own settings left alone.
+    os.environ.update(YOLO_OFFLINE="true", YOLO_AUTOINSTALL="false", YOLO_CONFIG_DIR=str(folder))
+    import ultralytics
+
+    _, side = models.PICTURE_INPUTS[name]
+    detector = (ultralytics.RTDETR if name == "rtdetr-l" else ultralytics.YOLO)(f"{name}.yaml")
+    if name != "rtdetr-l":
+        seed_class_scores(detector.model.model[-1].cv3)
+    seed_weights(detector.model, side, batch=4)
+    detector.model.pt_path = str(folder / f"{name}.pt")  # The export is written beside this.
+    return Path(detector.export(format="onnx", imgsz=side, device="cpu"))
+
+
+def export_network(network: nn.Module, name: str, folder: Path) -> Path:
+    """Exports by TorchScript, or by torch.export if the name says so. Text has dynamic shapes."""
+    file = folder / f"{name}.onnx"
+    is_text = name not in models.PICTURE_INPUTS
+    # An axis traced at size 1, or a mask without padding, would be taken as always so.
+    feeds = models.sentences(name, [128, 100]) if is_text else models.feeds(name)
+    output = "last_hidden_state" if is_text else "logits"
+    axes = {0: "batch_size", 1: "sequence_length"}
+    dynamo = name.endswith("-dynamo")
+    torch.onnx.export(
+        network.eval(),
+        tuple(map(torch.from_numpy, feeds.values())),
+        file,
+        input_names=list(feeds),
+        output_names=[output],
+        dynamo=dynamo,
+        opset_version=None if dynamo else 17,
+        dynamic_shapes=dict.fromkeys(feeds, axes) if is_text and dynamo else None,
+        dynamic_axes=dict.fromkeys([*feeds, output], axes) if is_text and not dynamo else None,
+        external_data=False,
+    )
+    return file
+
+
+def export_resnet(name: str, folder: Path) -> Path:
+    import timm
+
+    architecture, _, _ = name.partition("-")
+    network = timm.create_model(f"{architecture}.a1_in1k", pretrained=True)
+    return export_network(network, name, folder)
+
+
+def export_seeded_classifier(name: str, folder: Path) -> Path:
+    from torchvision.models import efficientnet_b0, mobilenet_v2
+
+    network = {"mobilenetv2": mobilenet_v2, "efficientnet-b0": efficientnet_b0}[name]()
+    seed_weights(network, side=224, batch=16)
+    return export_network(network, name, folder)
+
+
+def export_vit(name: str, folder: Path) -> Path:
+    from transformers import ViTForImageClassification
+
+    network = ViTForImageClassification.from_pretrained("google/vit-base-patch16-224")
+    return export_network(network, name, folder)
+
+
+def export_distilbert(name: str, folder: Path) -> Path:
+    from transformers import DistilBertModel
+
+    network = DistilBertModel.from_pretrained("distilbert/distilbert-base-uncased")
+    return export_network(network, name, folder)
+
+
+def download_minilm(name: str, folder: Path) -> Path:
+    from huggingface_hub import hf_hub_download
+
+    published = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+    return Path(shutil.copyfile(published, folder / f"{name}.onnx"))
+
+
+EXPORTERS: dict[str, Callable[[str, Path], Path]] = {
+    "yolov8n": export_detector,
+    "yolov8s": export_detector,
+    "yolo11n": export_detector,
+    "rtdetr-l": export_detector,
+    "resnet50": export_resnet,
+    "mobilenetv2": export_seeded_classifier,
+    "vit-b16": export_vit,
+    "minilm": download_minilm,
+    "resnet18-320": export_resnet,
+    "efficientnet-b0": export_seeded_classifier,
+    "vit-b16-dynamo": export_vit,
+    "distilbert": export_distilbert,
+    "distilbert-dynamo": export_distilbert,
+}
+
+
+def check_responds(name: str, file: Path) -> None:
+    """Raises unless the output is finite and another input changes nearly all of it."""
+    run = engines.load("onnxruntime", file)
+    first, second = (run(models.feeds(name, seed))[0] for seed in (0, 1))
+    moved = np.mean(~np.isclose(first, second, rtol=1e-4, atol=0))
+    if not np.isfinite(first).all() or moved < 0.8:
+        raise RuntimeError(f"{name} is degenerate: another input moves {moved:.0%} of its output")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Export the benchmark models.")
+    parser.add_argument("models", nargs="*", default=["all"], help="names, main, extra or all")
+    names = models.select(parser.parse_args().models)
+
+    models.CACHE.mkdir(parents=True, exist_ok=True)
+    for name in names:
+        target = models.CACHE / f"{name}.onnx"
+        if target.exists():
+            continue
+        # Built aside, so that an interrupted export leaves nothing to be skipped next time.
+        with tempfile.TemporaryDirectory(dir=models.CACHE) as folder:
+            torch.manual_seed(0)
+            file = EXPORTERS[name](name, Path(folder))
+            check_responds(name, file)
+            file.replace(target)
+        print(f"exported {target}")
+
+
+if __name__ == "__main__":
+    main()

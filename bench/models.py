@@ -1,0 +1,90 @@
+"""The benchmark models: their names, their files and seeded inputs for them."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Feeds = dict[str, Array]
+
+CACHE = Path(__file__).resolve().parent.parent / ".cache" / "models"
+
+MAIN = (
+    "yolov8n",
+    "yolov8s",
+    "yolo11n",
+    "rtdetr-l",
+    "resnet50",
+    "mobilenetv2",
+    "vit-b16",
+    "minilm",
+)
+# Other sizes, architectures and exporters, to show whether speed carries over from the main ones.
+EXTRA = ("resnet18-320", "efficientnet-b0", "vit-b16-dynamo", "distilbert", "distilbert-dynamo")
+NAMES = MAIN + EXTRA
+
+# The input's name and the side of its square picture. The models not listed here read text.
+PICTURE_INPUTS = {
+    "yolov8n": ("images", 640),
+    "yolov8s": ("images", 640),
+    "yolo11n": ("images", 640),
+    "rtdetr-l": ("images", 640),
+    "resnet50": ("input", 224),
+    "mobilenetv2": ("input", 224),
+    "vit-b16": ("pixel_values", 224),
+    "resnet18-320": ("input", 320),
+    "efficientnet-b0": ("input", 224),
+    "vit-b16-dynamo": ("pixel_values", 224),
+}
+
+
+def select(words: Iterable[str]) -> list[str]:
+    """The models that a command line names, singly or as `main`, `extra` or `all`."""
+    groups = {"main": MAIN, "extra": EXTRA, "all": NAMES} | {name: (name,) for name in NAMES}
+    try:
+        return [name for word in words for name in groups[word]]
+    except KeyError as unknown:
+        raise SystemExit(f"unknown model {unknown}: choose from {', '.join(groups)}") from None
+
+
+def path(name: str) -> Path:
+    """The file of an exported model. Raises if it has not been exported."""
+    file = CACHE / f"{name}.onnx"
+    if not file.exists():
+        raise FileNotFoundError(f"{file} is missing: run `python -m bench.export_models {name}`")
+    return file
+
+
+def feeds(name: str, seed: int = 0) -> Feeds:
+    """Inputs at the benchmark's size: one picture, or one sentence of 128 tokens."""
+    if name in PICTURE_INPUTS:
+        input_name, side = PICTURE_INPUTS[name]
+        return {input_name: pictures(1, side, seed)}
+    return sentences(name, [128], seed=seed)
+
+
+def pictures(batch: int, side: int, seed: int = 0) -> Array:
+    """[batch, 3, side, side] in 0..1, with detail at every scale; `side` is a multiple of 32.
+
+    White noise would not do: it averages out, so deep layers see much the same thing every time.
+    """
+    rng = np.random.default_rng(seed)
+    total = np.zeros((batch, 3, side, side), np.float32)
+    for block in (1, 2, 4, 8, 16, 32, side // 4, side // 2):
+        noise = rng.standard_normal((batch, 3, side // block, side // block), np.float32)
+        total += noise.repeat(block, axis=2).repeat(block, axis=3)
+    return np.clip(0.5 + 0.08 * total, 0, 1)
+
+
+def sentences(name: str, lengths: list[int], padded_to: int | None = None, seed: int = 0) -> Feeds:
+    """A text model's inputs: random words, a row per length, padded to `padded_to` if given."""
+    first_word, vocabulary = 1000, 30522  # Lower ids are special or unused, and 0 is padding.
+    mask = np.arange(padded_to or max(lengths)) < np.array(lengths)[:, None]
+    words = np.random.default_rng(seed).integers(first_word, vocabulary, mask.shape, np.int64)
+    inputs = {"input_ids": words * mask, "attention_mask": mask.astype(np.int64)}
+    if name == "minilm":
+        inputs["token_type_ids"] = np.zeros_like(words)
+    return inputs

@@ -1,0 +1,1 @@
+"""A tiny detector of drawn shapes, and the code that made it."""
