@@ -1,6 +1,8 @@
 #pragma once
 
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include "ferrule/data_type.h"
 #include "ferrule/device.h"
@@ -15,5 +17,8 @@ namespace ferrule {
 
 /// The library's release, such as "0.1.0".
 FERRULE_API std::string_view version() noexcept;
+
+/// The ONNX operators that a model may use, in alphabetical order.
+FERRULE_API std::vector<std::string> supported_operators();
 
 }  // namespace ferrule
