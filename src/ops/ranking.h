@@ -1,0 +1,29 @@
+#pragma once
+
+#include "graph/op.h"
+#include "ops/attributes.h"
+
+namespace ferrule::ops {
+
+/// (x, k) to (values, indices), always sorted. Of equal values the lower index comes first, and NaN
+/// counts as larger than any number.
+class TopK final : public Op {
+ public:
+  TopK(int64_t axis, bool largest) : axis(axis), largest(largest) {}
+
+  std::string_view name() const override { return "TopK"; }
+  Arity arity() const override { return {2, 2, 2}; }
+  DataType output_type(InputTypes inputs, std::size_t index) const override;
+  void infer(InputFacts inputs, OutputFacts outputs) const override;
+  void compute(Inputs inputs, Outputs outputs) const override;
+  bool shape_needs_data(std::size_t input) const override { return input == 1; }
+
+  const int64_t axis;
+  const bool largest;
+};
+
+OpPtr make_arg_max(const Attributes& attributes);
+OpPtr make_arg_min(const Attributes& attributes);
+OpPtr make_top_k(const Attributes& attributes);
+
+}  // namespace ferrule::ops
