@@ -34,6 +34,10 @@ class FERRULE_API Device {
   /// The names that `open` accepts on this machine.
   static std::vector<std::string> available();
 
+  /// Moving copies, so that no handle is ever empty.
+  Device(const Device&) = default;
+  Device& operator=(const Device&) = default;
+
   /// The name that `open` knows it by.
   std::string name() const;
 

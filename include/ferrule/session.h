@@ -30,6 +30,10 @@ class FERRULE_API Session {
   explicit Session(const std::filesystem::path& path, const SessionOptions& options = {});
   explicit Session(std::span<const std::byte> bytes, const SessionOptions& options = {});
 
+  /// Moving copies, so that no handle is ever empty.
+  Session(const Session&) = default;
+  Session& operator=(const Session&) = default;
+
   /// Computes the outputs, in the model's order or that of `options.outputs`. Each owns its memory.
   /// The same inputs give the same bits, whatever the number of threads.
   std::vector<Tensor> run(const Feeds& feeds, const RunOptions& options = {}) const;

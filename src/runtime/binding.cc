@@ -1,0 +1,330 @@
+#include "runtime/binding.h"
+
+#include <algorithm>
+#include <optional>
+#include <ranges>
+#include <utility>
+
+#include "base/errors.h"
+#include "graph/evaluate.h"
+#include "ops/concat.h"
+#include "runtime/arena.h"
+
+namespace ferrule::runtime {
+namespace {
+
+/// Inputs that decide shapes are remembered up to this size. Larger ones bind on every run.
+constexpr std::size_t kMaxRememberedBytes = 4096;
+
+constexpr std::size_t kNoBuffer = SIZE_MAX;
+
+struct Place {
+  std::size_t buffer = kNoBuffer;
+  Strided view;
+};
+
+struct BoundValue {
+  Fact fact;
+  Place place;
+  std::optional<Place> wish;  ///< Where a Concat or the caller wants it, so as not to copy it.
+};
+
+std::size_t byte_count(DataType type, const Shape& shape) {
+  return element_count(shape) * element_size(type);
+}
+
+bool is_empty(const Strided& view) { return std::ranges::count(view.shape, 0) > 0; }
+
+/// For two places of one shape.
+bool is_same(const Place& a, const Place& b) {
+  for (std::size_t axis = 0; axis < a.view.rank(); ++axis) {
+    if (a.view.shape[axis] > 1 && a.view.strides[axis] != b.view.strides[axis]) return false;
+  }
+  return a.buffer == b.buffer && a.view.offset == b.view.offset;
+}
+
+/// Binds in three sweeps. Forwards, each value gets its shape and the order of its axes. Backwards,
+/// it gets its memory, inside a Concat or an output where it can. Forwards again, steps become
+/// commands, with a copy wherever a tensor does not lie as its reader needs.
+class Binder {
+ public:
+  Binder(const Plan& plan, const Segment& segment, MemoryBudget& budget)
+      : plan_(plan), segment_(segment), values_(segment.readers.size()), host_charge_(budget) {}
+
+  Binding bind(std::span<const Tensor> slots) {
+    place_sources(slots);
+    for (const Step& step : segment_.steps) {
+      in_context([&] { return step.describe(); }, [&] { settle_shapes(step); });
+    }
+    const std::vector<Place> outputs = place_outputs();
+    for (const Step& step : segment_.steps | std::views::reverse) settle_memory(step);
+    for (const Step& step : segment_.steps) add_commands(step);
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
+      copy(nullptr, values_[segment_.outputs[i].value], outputs[i]);
+    }
+    lay_out_arena();
+    return std::move(binding_);
+  }
+
+ private:
+  std::size_t add_buffer(Buffer buffer) {
+    binding_.buffers.push_back(std::move(buffer));
+    return binding_.buffers.size() - 1;
+  }
+
+  std::size_t add_arena_buffer(const BoundValue& value) {
+    return add_buffer({.bytes = byte_count(value.fact.type, value.place.view.shape)});
+  }
+
+  void place_constant(ValueId id, Fact fact) {
+    const std::size_t buffer = add_buffer({.kind = Buffer::Kind::Constant, .constant = fact.data});
+    values_[id].place = {buffer, Strided::dense(bound_shape(fact))};
+    values_[id].fact = std::move(fact);
+  }
+
+  void place_sources(std::span<const Tensor> slots) {
+    for (const Segment::Input& input : segment_.inputs) {
+      const Tensor& tensor = slots[input.slot];
+      BoundValue& value = values_[input.value];
+      value.fact = Fact::of(tensor);
+      if (!input.decides_shapes) value.fact.data = {};
+      value.place = {add_buffer({Buffer::Kind::Slot, input.slot}), Strided::dense(tensor.shape())};
+      const bool remembered = input.decides_shapes && tensor.bytes().size() <= kMaxRememberedBytes;
+      binding_.inputs.push_back({tensor.shape(), remembered ? tensor.clone() : Tensor()});
+    }
+    for (const Segment::Constant& constant : segment_.constants) {
+      place_constant(constant.value, constant.fact);
+    }
+  }
+
+  std::vector<const Fact*> input_facts(const Step& step) const {
+    std::vector<const Fact*> facts;
+    facts.reserve(step.inputs.size());
+    for (const ValueId id : step.inputs) {
+      facts.push_back(id == kOmitted ? nullptr : &values_[id].fact);
+    }
+    return facts;
+  }
+
+  void settle_shapes(const Step& step) {
+    const std::vector<const Fact*> inputs = input_facts(step);
+    std::vector<Fact> facts = infer_outputs(*step.op, inputs, step.outputs.size());
+    if (step.kind == Step::Kind::Host) {
+      for (const Fact& fact : facts) host_charge_.add(byte_count(fact.type, bound_shape(fact)));
+      const std::vector<Tensor> results = evaluate(*step.op, inputs, facts.size());
+      for (std::size_t i = 0; i < results.size(); ++i) {
+        place_constant(step.outputs[i], Fact::of(results[i]));
+      }
+      return;
+    }
+    for (std::size_t i = 0; i < facts.size(); ++i) {
+      BoundValue& output = values_[step.outputs[i]];
+      output.place.view.shape = bound_shape(facts[i]);
+      output.fact = {facts[i].type, std::move(facts[i].shape)};
+    }
+    if (step.kind == Step::Kind::View) {
+      const Strided& source = values_[step.inputs[0]].place.view;
+      if (!set_views(step, {kNoBuffer, source})) {
+        set_views(step, {kNoBuffer, Strided::dense(source.shape)});
+      }
+      return;
+    }
+    for (const ValueId id : step.outputs) {
+      Strided& view = values_[id].place.view;
+      view = Strided::dense(view.shape, output_order(step, view.shape));
+    }
+  }
+
+  AxisOrder output_order(const Step& step, const Shape& shape) const {
+    std::vector<const Strided*> views;
+    views.reserve(step.inputs.size());
+    for (const ValueId id : step.inputs) {
+      views.push_back(id == kOmitted ? nullptr : &values_[id].place.view);
+    }
+    if (step.kind == Step::Kind::Kernel) return step.kernel->output_order(views, shape);
+    const auto size = [](const Strided* view) { return element_count(view->shape); };
+    return std::ranges::max(views, {}, size)->order();
+  }
+
+  /// Places a View step's outputs within `source`, if strides can express them all.
+  bool set_views(const Step& step, const Place& source) {
+    const auto& op = static_cast<const ViewOp&>(*step.op);
+    const std::vector<const Fact*> inputs = input_facts(step);
+    std::vector<Shape> shapes;
+    shapes.reserve(step.outputs.size());
+    for (const ValueId id : step.outputs) shapes.push_back(values_[id].place.view.shape);
+    for (std::size_t i = 0; i < shapes.size(); ++i) {
+      std::optional<Strided> view = op.view(source.view, inputs, shapes, i);
+      if (!view) return false;
+      if (is_empty(*view)) view = Strided::dense(shapes[i]);
+      values_[step.outputs[i]].place = {source.buffer, *std::move(view)};
+    }
+    return true;
+  }
+
+  std::vector<Place> place_outputs() {
+    std::vector<Place> places;
+    for (const Segment::Output& output : segment_.outputs) {
+      BoundValue& value = values_[output.value];
+      const Shape& shape = value.place.view.shape;
+      binding_.outputs.push_back({value.fact.type, shape});
+      places.push_back({add_buffer({Buffer::Kind::Slot, output.slot}), Strided::dense(shape)});
+      wish(output.value, places.back());
+    }
+    return places;
+  }
+
+  /// A value's first wish is the one that counts.
+  void wish(ValueId id, const Place& place) {
+    if (!values_[id].wish && !is_empty(place.view)) values_[id].wish = place;
+  }
+
+  /// Calls `visit(input, place)` for each input of a Concat, with its part of the output.
+  template <class Visit>
+  void for_each_part(const Step& step, const Visit& visit) const {
+    const Place& whole = values_[step.outputs[0]].place;
+    const std::size_t axis =
+        resolve_axis(static_cast<const ops::Concat&>(*step.op).axis, whole.view.rank());
+    int64_t start = 0;
+    for (const ValueId id : step.inputs) {
+      if (is_empty(values_[id].place.view)) continue;
+      const int64_t size = values_[id].place.view.shape[axis];
+      visit(id, Place{whole.buffer, whole.view.sliced(axis, start, size)});
+      start += size;
+    }
+  }
+
+  bool grants_wish(const Step& step, ValueId id) const {
+    const BoundValue& value = values_[id];
+    if (!value.wish) return false;
+    const bool same_order = value.wish->view.order() == value.place.view.order();
+    if (step.kind == Step::Kind::Concat) return same_order || segment_.readers[id] == 1;
+    return same_order && step.kernel->can_write(value.wish->view);
+  }
+
+  void settle_memory(const Step& step) {
+    if (step.kind == Step::Kind::Host) return;
+    if (step.kind == Step::Kind::View) {
+      const std::optional<Place>& result = values_[step.outputs[0]].wish;
+      if (!result) return;
+      const Shape& shape = values_[step.inputs[0]].place.view.shape;
+      if (auto view = static_cast<const ViewOp&>(*step.op).reverse_view(result->view, shape)) {
+        wish(step.inputs[0], {result->buffer, *std::move(view)});
+      }
+      return;
+    }
+    for (const ValueId id : step.outputs) {
+      BoundValue& value = values_[id];
+      if (value.wish && grants_wish(step, id)) {
+        value.place = *value.wish;
+      } else {
+        value.place.buffer = add_arena_buffer(value);
+      }
+    }
+    if (step.kind == Step::Kind::Concat) {
+      for_each_part(step, [&](ValueId id, const Place& part) { wish(id, part); });
+    }
+  }
+
+  void copy(const Step* step, const BoundValue& value, const Place& to) {
+    if (is_empty(to.view) || is_same(value.place, to)) return;
+    const DataType type = value.fact.type;
+    binding_.commands.push_back({step,
+                                 plan_.copier.get(),
+                                 {{{value.place.view, type}}, {{to.view, type}}},
+                                 {value.place.buffer, to.buffer}});
+  }
+
+  Place dense_copy(const Step& step, const BoundValue& value, const AxisOrder& order) {
+    Place place{add_arena_buffer(value), Strided::dense(value.place.view.shape, order)};
+    copy(&step, value, place);
+    return place;
+  }
+
+  void add_commands(const Step& step) {
+    if (step.kind == Step::Kind::View) {
+      const BoundValue& source = values_[step.inputs[0]];
+      if (set_views(step, source.place)) return;
+      set_views(step, dense_copy(step, source, row_major(source.place.view.rank())));
+    } else if (step.kind == Step::Kind::Concat) {
+      for_each_part(step, [&](ValueId id, const Place& part) { copy(&step, values_[id], part); });
+    } else if (step.kind == Step::Kind::Kernel) {
+      add_kernel_command(step);
+    }
+  }
+
+  void add_kernel_command(const Step& step) {
+    const auto has_nothing = [&](ValueId id) { return is_empty(values_[id].place.view); };
+    if (std::ranges::all_of(step.outputs, has_nothing)) return;
+    Command command{&step, step.kernel.get()};
+    for (std::size_t i = 0; i < step.inputs.size(); ++i) {
+      if (step.inputs[i] == kOmitted) {
+        command.call.inputs.emplace_back();
+        command.buffers.push_back(kNoBuffer);
+        continue;
+      }
+      const BoundValue& value = values_[step.inputs[i]];
+      const std::optional<AxisOrder> order =
+          step.kernel->has_packed(i) ? std::nullopt : step.kernel->needs_copy(i, value.place.view);
+      Place place = order ? dense_copy(step, value, *order) : value.place;
+      command.call.inputs.push_back({std::move(place.view), value.fact.type});
+      command.buffers.push_back(place.buffer);
+    }
+    for (const ValueId id : step.outputs) {
+      command.call.outputs.push_back({values_[id].place.view, values_[id].fact.type});
+      command.buffers.push_back(values_[id].place.buffer);
+    }
+    binding_.commands.push_back(std::move(command));
+  }
+
+  /// A buffer lives from the first command that touches it to the last.
+  void lay_out_arena() {
+    std::vector<Buffer>& buffers = binding_.buffers;
+    const auto in_arena = [&](std::size_t id) {
+      return id != kNoBuffer && buffers[id].kind == Buffer::Kind::Arena;
+    };
+    std::vector<std::size_t> uses_left(buffers.size());
+    for (const Command& command : binding_.commands) {
+      for (const std::size_t id : command.buffers | std::views::filter(in_arena)) ++uses_left[id];
+    }
+    std::vector<bool> placed(buffers.size());
+    ArenaPlanner planner;
+    for (const Command& command : binding_.commands) {
+      for (const std::size_t id : command.buffers | std::views::filter(in_arena)) {
+        if (!placed[id]) buffers[id].place = planner.add(buffers[id].bytes);
+        placed[id] = true;
+      }
+      for (const std::size_t id : command.buffers | std::views::filter(in_arena)) {
+        if (--uses_left[id] == 0) planner.remove(buffers[id].place, buffers[id].bytes);
+      }
+    }
+    binding_.arena_bytes = planner.size();
+  }
+
+  const Plan& plan_;
+  const Segment& segment_;
+  std::vector<BoundValue> values_;
+  Charge host_charge_;
+  Binding binding_;
+};
+
+}  // namespace
+
+Binding Binding::bind(const Plan& plan, const Segment& segment, std::span<const Tensor> slots,
+                      MemoryBudget& budget) {
+  return Binder(plan, segment, budget).bind(slots);
+}
+
+bool Binding::suits(const Segment& segment, std::span<const Tensor> slots) const {
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    const Tensor& tensor = slots[segment.inputs[i].slot];
+    if (tensor.shape() != inputs[i].shape) return false;
+    if (segment.inputs[i].decides_shapes &&
+        !std::ranges::equal(tensor.bytes(), inputs[i].elements.bytes())) {
+      return false;
+    }
+  }
+  return true;
+}
+
+}  // namespace ferrule::runtime

@@ -1,0 +1,203 @@
+#include "runtime/plan.h"
+
+#include <algorithm>
+#include <ranges>
+#include <unordered_map>
+#include <unordered_set>
+#include <utility>
+
+#include "base/errors.h"
+#include "ops/concat.h"
+#include "runtime/plain.h"
+
+namespace ferrule::runtime {
+namespace {
+
+using NodeSet = std::unordered_set<const Node*>;
+
+/// The nodes to compute when a run binds: those that read only shapes, and those that make, from
+/// shapes and constants alone, something that a shape depends on.
+NodeSet find_host_nodes(const std::vector<Node*>& nodes) {
+  NodeSet possible;
+  for (const Node* node : nodes) {
+    const bool known = std::ranges::all_of(node->inputs, [&](const Value* input) {
+      return input == nullptr || input->is_constant() || possible.contains(input->producer);
+    });
+    if (known || node->op->reads_only_shapes()) possible.insert(node);
+  }
+  NodeSet needed;
+  for (const Node* node : nodes | std::views::reverse) {
+    if (node->op->reads_only_shapes()) {
+      needed.insert(node);
+      continue;
+    }
+    for (std::size_t i = 0; i < node->inputs.size(); ++i) {
+      const Value* input = node->inputs[i];
+      if (input != nullptr && possible.contains(input->producer) &&
+          (needed.contains(node) || node->op->shape_needs_data(i))) {
+        needed.insert(input->producer);
+      }
+    }
+  }
+  return needed;
+}
+
+class PlanBuilder {
+ public:
+  PlanBuilder(const Graph& graph, Plan& plan)
+      : graph_(graph), plan_(plan), host_nodes_(find_host_nodes(graph.nodes())) {}
+
+  void build() {
+    add_segment(0);
+    for (const Value* input : graph_.inputs()) origins_[input].slot = plan_.slot_count++;
+    for (Node* node : graph_.nodes()) add_step(*node);
+    for (const Value* output : graph_.outputs()) {
+      plan_.output_slots.push_back(add_output(output));
+    }
+    mark_last_uses();
+  }
+
+ private:
+  static constexpr std::size_t kNone = SIZE_MAX;
+
+  /// Where a value comes from.
+  struct Origin {
+    std::size_t segment = 0;
+    std::size_t known_from = 0;  ///< The first segment that has its elements when it binds.
+    std::size_t slot = kNone;    ///< Set once it passes between segments.
+    std::size_t packed_uses = 0;
+  };
+
+  /// A value as one segment knows it.
+  struct Local {
+    ValueId id;
+    std::size_t input = kNone;
+    std::size_t constant = kNone;
+  };
+
+  void add_segment(std::size_t index) {
+    if (index < plan_.segments.size()) return;
+    plan_.segments.emplace_back();
+    locals_.emplace_back();
+  }
+
+  std::size_t earliest_segment(const Node& node) {
+    std::size_t segment = 0;
+    for (std::size_t i = 0; i < node.inputs.size(); ++i) {
+      const Origin& origin = origins_[node.inputs[i]];
+      segment =
+          std::max(segment, node.op->shape_needs_data(i) ? origin.known_from : origin.segment);
+    }
+    return segment;
+  }
+
+  Step::Kind kind_of(const Node& node) const {
+    if (host_nodes_.contains(&node)) return Step::Kind::Host;
+    if (node.as<ViewOp>() != nullptr) return Step::Kind::View;
+    return node.as<ops::Concat>() != nullptr ? Step::Kind::Concat : Step::Kind::Kernel;
+  }
+
+  void add_step(Node& node) {
+    const std::size_t index = earliest_segment(node);
+    add_segment(index);
+    Step step{kind_of(node), node.name, node.op};
+    const bool is_host = step.kind == Step::Kind::Host;
+    if (step.kind == Step::Kind::Kernel) {
+      step.kernel = in_context([&] { return node.describe(); },
+                               [&] { return plan_.device->lower(node, plan_.options); });
+      if (!step.kernel) step.kernel = plain_kernel(node.op);
+    }
+    for (std::size_t i = 0; i < node.inputs.size(); ++i) {
+      Value* input = node.inputs[i];
+      if (input == nullptr) {
+        step.inputs.push_back(kOmitted);
+        continue;
+      }
+      const bool packed = step.kernel && step.kernel->has_packed(i);
+      const bool decides_shapes =
+          node.op->shape_needs_data(i) || (is_host && !node.op->reads_only_shapes());
+      step.inputs.push_back(read(input, index, packed, decides_shapes));
+      if (packed && ++origins_[input].packed_uses == input->uses.size() && !input->is_output()) {
+        input->data = {};
+      }
+    }
+    for (const Value* output : node.outputs) {
+      origins_[output] = {index, is_host ? index : index + 1};
+      step.outputs.push_back(add_value(output, index).id);
+    }
+    plan_.segments[index].steps.push_back(std::move(step));
+  }
+
+  Local& add_value(const Value* value, std::size_t segment) {
+    std::vector<std::size_t>& readers = plan_.segments[segment].readers;
+    readers.push_back(0);
+    return locals_[segment][value] = {readers.size() - 1};
+  }
+
+  /// Makes a constant, or a value from outside the segment, one of its own.
+  Local& bring_in(const Value* value, std::size_t index) {
+    Segment& segment = plan_.segments[index];
+    Local& local = add_value(value, index);
+    if (value->is_constant()) {
+      local.constant = segment.constants.size();
+      segment.constants.push_back({local.id, {value->type, value->shape}});
+      return local;
+    }
+    if (origins_[value].slot == kNone) origins_[value].slot = add_output(value);
+    local.input = segment.inputs.size();
+    segment.inputs.push_back({local.id, origins_[value].slot});
+    return local;
+  }
+
+  ValueId read(const Value* value, std::size_t index, bool packed, bool decides_shapes) {
+    const auto found = locals_[index].find(value);
+    const Local& local = found != locals_[index].end() ? found->second : bring_in(value, index);
+    Segment& segment = plan_.segments[index];
+    if (local.constant != kNone && !packed) {
+      segment.constants[local.constant].fact.data = value->data;
+    }
+    if (local.input != kNone && decides_shapes) segment.inputs[local.input].decides_shapes = true;
+    ++segment.readers[local.id];
+    return local.id;
+  }
+
+  /// Has the value's segment put it in a new slot.
+  std::size_t add_output(const Value* value) {
+    const std::size_t index = origins_[value].segment;
+    const ValueId id = read(value, index, false, false);
+    plan_.segments[index].outputs.push_back({id, plan_.slot_count});
+    return plan_.slot_count++;
+  }
+
+  void mark_last_uses() {
+    std::unordered_set<std::size_t> read_later;
+    for (Segment& segment : plan_.segments | std::views::reverse) {
+      for (Segment::Input& input : segment.inputs) {
+        input.is_last_use = read_later.insert(input.slot).second;
+      }
+    }
+  }
+
+  const Graph& graph_;
+  Plan& plan_;
+  const NodeSet host_nodes_;
+  std::unordered_map<const Value*, Origin> origins_;
+  std::vector<std::unordered_map<const Value*, Local>> locals_;
+};
+
+}  // namespace
+
+std::string Step::describe() const { return format("node \"{}\" ({})", name, op->name()); }
+
+std::shared_ptr<const Plan> Plan::build(Graph graph, std::shared_ptr<const Device> device,
+                                        const DeviceOptions& options) {
+  auto plan = std::make_shared<Plan>();
+  plan->device = std::move(device);
+  plan->options = options;
+  plan->copier = plan->device->copier();
+  graph.prune();
+  PlanBuilder(graph, *plan).build();
+  return plan;
+}
+
+}  // namespace ferrule::runtime

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "graph/graph.h"
+#include "runtime/device.h"
+
+namespace ferrule::runtime {
+
+/// A value's number within its segment.
+using ValueId = std::size_t;
+inline constexpr ValueId kOmitted = SIZE_MAX;
+
+struct Step {
+  enum class Kind : std::uint8_t {
+    Host,    ///< Computed when a run binds, because a shape depends on it.
+    View,    ///< Costs nothing, unless strides cannot express it.
+    Concat,  ///< Costs nothing for the inputs whose producers write in place.
+    Kernel,
+  };
+
+  Kind kind;
+  std::string name;
+  OpPtr op;
+  KernelPtr kernel;
+  std::vector<ValueId> inputs;
+  std::vector<ValueId> outputs;
+
+  /// For errors, such as `node "/head/Conv" (Conv)`.
+  std::string describe() const;
+};
+
+/// Steps whose shapes are all known before the first of them runs. A shape that depends on computed
+/// data, as NonZero's does, starts a new segment. Dense tensors pass between segments, in slots.
+struct Segment {
+  struct Input {
+    ValueId value;
+    std::size_t slot;
+    bool decides_shapes = false;  ///< Whether binding reads its elements.
+    bool is_last_use = false;
+  };
+  struct Output {
+    ValueId value;
+    std::size_t slot;
+  };
+  struct Constant {
+    ValueId value;
+    Fact fact;  ///< Without data if kernels have packed it.
+  };
+
+  std::vector<Input> inputs;
+  std::vector<Constant> constants;
+  std::vector<Step> steps;
+  std::vector<Output> outputs;
+  std::vector<std::size_t> readers;  ///< Per value, how many steps and outputs read it.
+};
+
+/// The steps that compute a model's outputs, with weights packed for one device.
+/// Immutable once built: any number of threads may run it at once, each in its own Context.
+struct Plan {
+  /// Frees each of the graph's weights as soon as it has been packed.
+  static std::shared_ptr<const Plan> build(Graph graph, std::shared_ptr<const Device> device,
+                                           const DeviceOptions& options);
+
+  std::shared_ptr<const Device> device;
+  DeviceOptions options;
+  KernelPtr copier;
+  std::vector<Segment> segments;
+
+  /// The graph's inputs fill the first slots.
+  std::size_t slot_count = 0;
+
+  /// A slot of its own for each of the graph's outputs.
+  std::vector<std::size_t> output_slots;
+};
+
+}  // namespace ferrule::runtime

@@ -1,0 +1,72 @@
+#include "runtime/runner.h"
+
+#include <utility>
+
+#include "ferrule/error.h"
+
+namespace ferrule::runtime {
+
+struct Runner::Spare {
+  Spare(std::shared_ptr<const Plan> plan, MemoryBudget& budget)
+      : context(std::move(plan), budget) {}
+
+  Context context;
+  std::uint64_t last_run = 0;
+};
+
+Runner::Runner(std::shared_ptr<const Plan> plan, std::size_t memory_limit)
+    : plan_(std::move(plan)), budget_(memory_limit) {}
+
+Runner::~Runner() { trim(); }
+
+std::vector<Tensor> Runner::run(std::span<const Tensor> inputs, const RunOptions& options) {
+  const Clock::time_point start = Clock::now();
+  const bool has_run_before = runs_.load(std::memory_order_relaxed) > 0;
+  try {
+    return run_once(inputs, options, start);
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::OutOfMemory || !has_run_before) throw;
+  }
+  // Memory that earlier runs left behind must not be the reason that this one fails.
+  trim();
+  return run_once(inputs, options, start);
+}
+
+std::vector<Tensor> Runner::run_once(std::span<const Tensor> inputs, const RunOptions& options,
+                                     Clock::time_point start) {
+  std::unique_ptr<Spare> spare = borrow();  // A run that throws frees it.
+  std::vector<Tensor> outputs = spare->context.run(inputs, options, start);
+  const std::uint64_t run = spare->last_run = ++runs_;
+  give_back(std::move(spare));
+  if (run % kIdleRuns == 0) free_unused_since(run - kIdleRuns);
+  return outputs;
+}
+
+void Runner::trim() noexcept { free_unused_since(UINT64_MAX); }
+
+std::unique_ptr<Runner::Spare> Runner::borrow() {
+  for (std::atomic<Spare*>& slot : spares_) {
+    if (slot.load(std::memory_order_relaxed) == nullptr) continue;
+    if (Spare* spare = slot.exchange(nullptr)) return std::unique_ptr<Spare>(spare);
+  }
+  return std::make_unique<Spare>(plan_, budget_);
+}
+
+void Runner::give_back(std::unique_ptr<Spare> spare) noexcept {
+  Spare* owned = spare.release();
+  for (std::atomic<Spare*>& slot : spares_) {
+    Spare* vacant = nullptr;
+    if (slot.compare_exchange_strong(vacant, owned)) return;
+  }
+  delete owned;
+}
+
+void Runner::free_unused_since(std::uint64_t run) noexcept {
+  for (std::atomic<Spare*>& slot : spares_) {
+    if (slot.load(std::memory_order_relaxed) == nullptr) continue;
+    std::unique_ptr<Spare> spare(slot.exchange(nullptr));
+    if (spare && spare->last_run > run) give_back(std::move(spare));
+  }
+}
+
+}  // namespace ferrule::runtime

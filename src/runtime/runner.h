@@ -1,0 +1,46 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "runtime/context.h"
+
+namespace ferrule::runtime {
+
+/// Runs a plan for any number of threads at once, lending each a Context. It takes no lock, so
+/// neither a stalled thread nor a fork can block a caller.
+class Runner {
+ public:
+  /// A `memory_limit` of 0 means none.
+  Runner(std::shared_ptr<const Plan> plan, std::size_t memory_limit);
+  Runner(const Runner&) = delete;
+  Runner& operator=(const Runner&) = delete;
+  ~Runner();
+
+  /// Takes the graph's inputs, in order and of the declared types, and returns all its outputs.
+  std::vector<Tensor> run(std::span<const Tensor> inputs, const RunOptions& options);
+
+  /// Frees the contexts that no run is using.
+  void trim() noexcept;
+
+ private:
+  struct Spare;
+
+  std::vector<Tensor> run_once(std::span<const Tensor> inputs, const RunOptions& options,
+                               Clock::time_point start);
+  std::unique_ptr<Spare> borrow();
+  void give_back(std::unique_ptr<Spare> spare) noexcept;
+  void free_unused_since(std::uint64_t run) noexcept;
+
+  std::shared_ptr<const Plan> plan_;
+  MemoryBudget budget_;
+  std::atomic<std::uint64_t> runs_ = 0;
+  std::array<std::atomic<Spare*>, 64> spares_{};  // Owned. The first are taken and filled first.
+};
+
+}  // namespace ferrule::runtime

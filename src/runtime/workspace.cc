@@ -1,0 +1,49 @@
+#include "runtime/workspace.h"
+
+#include <utility>
+
+#include "base/errors.h"
+#include "base/memory.h"
+
+namespace ferrule::runtime {
+
+void Charge::add(std::size_t bytes) {
+  if (budget_.limit_ == 0) return;
+  std::size_t used = budget_.used_.load();
+  do {
+    if (bytes > budget_.limit_ - used) {
+      fail(ErrorCode::OutOfMemory,
+           "the run needs {} more bytes, with {} in use and the session's memory limit at {}", bytes,
+           used, budget_.limit_);
+    }
+  } while (!budget_.used_.compare_exchange_weak(used, used + bytes));
+  bytes_ += bytes;
+}
+
+void Charge::clear() noexcept {
+  if (bytes_ != 0) budget_.used_ -= std::exchange(bytes_, 0);
+}
+
+std::byte* Workspace::reserve(std::size_t bytes) {
+  if (!memory_ || bytes > capacity_) {
+    release();
+    charge_.add(bytes);
+    memory_ = allocate(bytes);
+    capacity_ = bytes;
+  }
+  if (bytes >= capacity_ / 2) runs_since_needed_ = 0;
+  return memory_.get();
+}
+
+void Workspace::end_run() noexcept {
+  if (++runs_since_needed_ > kIdleRuns) release();
+}
+
+void Workspace::release() noexcept {
+  memory_.reset();
+  charge_.clear();
+  capacity_ = 0;
+  runs_since_needed_ = 0;
+}
+
+}  // namespace ferrule::runtime

@@ -1,0 +1,94 @@
+#include "ferrule/session.h"
+
+#include <atomic>
+#include <utility>
+
+#include "base/errors.h"
+#include "onnx/import.h"
+#include "passes/optimize.h"
+#include "runtime/runner.h"
+#include "session/boundary.h"
+#include "session/signature.h"
+
+namespace ferrule {
+
+struct Session::State {
+  /// `source` is a path or bytes.
+  template <class Source>
+  static std::shared_ptr<State> load(const Source& source, const SessionOptions& options) {
+    if (options.threads < 0) invalid("threads: expected 0 or more, got {}", options.threads);
+    const Device device = options.device ? *options.device : Device::cpu();
+    return session::while_loading([&] {
+      return std::make_shared<State>(onnx::import_model(source, options.data_folder), device,
+                                     options);
+    });
+  }
+
+  State(onnx::Model model, const Device& device, const SessionOptions& options)
+      : info(std::move(model.info)),
+        warnings(std::move(model.warnings)),
+        device(device),
+        owner(compile(std::move(model.graph), device, options)),
+        runner(owner) {}
+
+  static std::shared_ptr<runtime::Runner> compile(Graph graph, const Device& device,
+                                                  const SessionOptions& options) {
+    if (options.optimize) passes::optimize(graph);
+    return std::make_shared<runtime::Runner>(
+        runtime::Plan::build(std::move(graph), device.device_, {options.threads, options.winograd}),
+        options.memory_limit);
+  }
+
+  const ModelInfo info;
+  const std::vector<std::string> warnings;
+  const Device device;
+
+  // Runs reach the runner through the weak pointer, so that closing needs no lock and waits for
+  // nobody. Only the thread that sets `closed` touches `owner`.
+  std::atomic<bool> closed = false;
+  std::shared_ptr<runtime::Runner> owner;
+  const std::weak_ptr<runtime::Runner> runner;
+};
+
+Session::Session(const std::filesystem::path& path, const SessionOptions& options)
+    : state_(State::load(path, options)) {}
+
+Session::Session(std::span<const std::byte> bytes, const SessionOptions& options)
+    : state_(State::load(bytes, options)) {}
+
+std::vector<Tensor> Session::run(const Feeds& feeds, const RunOptions& options) const {
+  // From here on, the run does not depend on `this`.
+  const std::shared_ptr<const State> state = state_;
+  return session::at_boundary([&] {
+    const std::shared_ptr<runtime::Runner> runner = state->runner.lock();
+    if (!runner || state->closed) fail(ErrorCode::Closed, "the session is closed");
+    const std::vector<std::size_t> wanted = session::find_outputs(state->info, options.outputs);
+    std::vector<Tensor> outputs = runner->run(session::arrange_inputs(state->info, feeds), options);
+    if (wanted.empty()) return outputs;
+
+    std::vector<Tensor> chosen;
+    std::vector<bool> given(outputs.size());
+    for (const std::size_t position : wanted) {
+      chosen.push_back(given[position] ? outputs[position].clone() : outputs[position]);
+      given[position] = true;
+    }
+    return chosen;
+  });
+}
+
+const ModelInfo& Session::info() const { return state_->info; }
+
+Device Session::device() const { return state_->device; }
+
+const std::vector<std::string>& Session::warnings() const { return state_->warnings; }
+
+void Session::trim() const {
+  if (const std::shared_ptr<runtime::Runner> runner = state_->runner.lock()) runner->trim();
+}
+
+void Session::close() const {
+  const std::shared_ptr<State> state = state_;
+  if (!state->closed.exchange(true)) state->owner.reset();
+}
+
+}  // namespace ferrule
