@@ -28,4 +28,7 @@ Model import_model(std::span<const std::byte> bytes, const std::filesystem::path
 ModelInfo read_info(const std::filesystem::path& path);
 ModelInfo read_info(std::span<const std::byte> bytes);
 
+/// The operators that a model may use, in alphabetical order.
+std::vector<std::string> supported_operators();
+
 }  // namespace ferrule::onnx

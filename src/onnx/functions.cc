@@ -1,0 +1,129 @@
+#include "onnx/functions.h"
+
+#include <algorithm>
+#include <iterator>
+#include <string_view>
+#include <unordered_map>
+#include <utility>
+
+#include "base/errors.h"
+#include "base/limits.h"
+
+namespace ferrule::onnx {
+namespace {
+
+/// Counts what inlining allocates, before it does.
+class Budget {
+ public:
+  void spend(std::size_t bytes) {
+    spent_ += bytes;
+    if (spent_ <= kMaxInlinedBytes) return;
+    invalid("its functions are past the limit of {} MiB once inlined", kMaxInlinedBytes >> 20);
+  }
+
+ private:
+  std::size_t spent_ = 0;
+};
+
+/// One call of a function: what its formal names stand for.
+class Call {
+ public:
+  Call(const NodeProto& call, const FunctionProto& function, std::size_t number, Budget& budget)
+      : call_(call), function_(function), number_(number), budget_(budget) {
+    if (call.inputs.size() > function.inputs.size() ||
+        call.outputs.size() > function.outputs.size()) {
+      invalid("node \"{}\" has more inputs or outputs than the function {}", call.name, call.type);
+    }
+    budget.spend(sizeof(std::string) * (function.inputs.size() + function.defaults.size()));
+    for (std::size_t i = 0; i < function.inputs.size(); ++i) {
+      arguments_[function.inputs[i]] = i < call.inputs.size() ? call.inputs[i] : std::string_view();
+    }
+    for (const AttributeProto& value : function.defaults) attributes_[value.name] = &value;
+    for (const AttributeProto& value : call.attributes) attributes_[value.name] = &value;
+  }
+
+  std::vector<NodeProto> body() {
+    std::vector<NodeProto> nodes;
+    for (const NodeProto& node : function_.nodes) nodes.push_back(instantiate(node));
+    // By way of Identity, since a function may return an input, or one value twice.
+    for (std::size_t i = 0; i < call_.outputs.size(); ++i) {
+      if (call_.outputs[i].empty()) continue;
+      NodeProto identity{.type = "Identity", .inputs = {function_.outputs[i]}, .opset = 1};
+      nodes.emplace_back(instantiate(identity)).outputs = {call_.outputs[i]};
+    }
+    return nodes;
+  }
+
+ private:
+  std::string rename(const std::string& name) {
+    const auto argument = arguments_.find(name);
+    std::string renamed = argument != arguments_.end() ? std::string(argument->second)
+                          : name.empty()               ? name
+                                                       : format("{}#call{}", name, number_);
+    budget_.spend(sizeof(std::string) + renamed.size());
+    return renamed;
+  }
+
+  NodeProto instantiate(const NodeProto& node) {
+    NodeProto copy{.name = format("{}/{}", call_.name, node.name),
+                   .type = node.type,
+                   .overload = node.overload,
+                   .opset = node.opset};
+    budget_.spend(sizeof(NodeProto) + copy.name.size() + copy.type.size() + copy.overload.size());
+    for (const std::string& name : node.inputs) copy.inputs.push_back(rename(name));
+    for (const std::string& name : node.outputs) copy.outputs.push_back(rename(name));
+    for (const AttributeProto& attribute : node.attributes) {
+      const AttributeProto* value = &attribute;
+      if (!attribute.reference.empty()) value = attributes_[attribute.reference];
+      budget_.spend(sizeof(AttributeProto) + attribute.name.size());
+      if (value == nullptr) continue;
+      budget_.spend(value->encoded_size);
+      copy.attributes.emplace_back(*value).name = attribute.name;
+    }
+    return copy;
+  }
+
+  const NodeProto& call_;
+  const FunctionProto& function_;
+  std::size_t number_;
+  Budget& budget_;
+  std::unordered_map<std::string_view, std::string_view> arguments_;
+  std::unordered_map<std::string_view, const AttributeProto*> attributes_;
+};
+
+/// A list of nodes, and how far inlining has come in it.
+struct Frame {
+  std::vector<NodeProto> nodes;
+  std::size_t next = 0;
+};
+
+}  // namespace
+
+std::vector<NodeProto> inline_functions(std::vector<NodeProto> nodes, const Functions& functions) {
+  if (functions.empty()) return nodes;
+  std::vector<NodeProto> result;
+  std::vector<Frame> stack;
+  stack.push_back({std::move(nodes)});
+  Budget budget;
+  std::size_t calls = 0;
+  while (!stack.empty()) {
+    Frame& frame = stack.back();
+    if (frame.next == frame.nodes.size()) {
+      stack.pop_back();
+      continue;
+    }
+    NodeProto& node = frame.nodes[frame.next++];
+    const auto function = functions.find({node.type, node.overload});
+    if (function == functions.end()) {
+      result.push_back(std::move(node));
+    } else if (stack.size() > kMaxFunctionDepth) {
+      invalid("the function {} calls itself, or is nested past the limit of {} levels", node.type,
+              kMaxFunctionDepth);
+    } else {
+      stack.push_back({Call(node, function->second, ++calls, budget).body()});
+    }
+  }
+  return result;
+}
+
+}  // namespace ferrule::onnx

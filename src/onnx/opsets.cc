@@ -1,0 +1,160 @@
+#include "onnx/opsets.h"
+
+#include <algorithm>
+#include <array>
+#include <string_view>
+#include <utility>
+
+#include "graph/evaluate.h"
+#include "ops/table.h"
+
+namespace ferrule::onnx {
+namespace {
+
+constexpr std::int64_t kOldestOpset = 7;
+
+/// These meant something else before the oldest opset. The other operators did not.
+constexpr std::array kChangedByOldestOpset = {"Add",      "And",     "BatchNormalization",
+                                              "Cast",     "Concat",  "Div",
+                                              "Dropout",  "Equal",   "GRU",
+                                              "Gemm",     "Greater", "LSTM",
+                                              "Less",     "Mul",     "Or",
+                                              "PRelu",    "Pad",     "Pow",
+                                              "RNN",      "Reshape", "Selu",
+                                              "Split",    "Sub",     "Tile",
+                                              "Upsample", "Xor"};
+
+constexpr std::array kRetired = {"Scatter", "Upsample"};
+
+/// An attribute that later became an input.
+struct Moved {
+  const char* type;
+  const char* attribute;
+  std::size_t input;
+  std::int64_t since;
+};
+
+constexpr auto kMoved = std::to_array<Moved>({
+    {"Clip", "min", 1, 11},
+    {"Clip", "max", 2, 11},
+    {"Dropout", "ratio", 1, 12},
+    {"Pad", "pads", 1, 11},
+    {"Pad", "value", 2, 11},
+    {"ReduceL1", "axes", 1, 18},
+    {"ReduceL2", "axes", 1, 18},
+    {"ReduceLogSum", "axes", 1, 18},
+    {"ReduceLogSumExp", "axes", 1, 18},
+    {"ReduceMax", "axes", 1, 18},
+    {"ReduceMean", "axes", 1, 18},
+    {"ReduceMin", "axes", 1, 18},
+    {"ReduceProd", "axes", 1, 18},
+    {"ReduceSum", "axes", 1, 13},
+    {"ReduceSumSquare", "axes", 1, 18},
+    {"Slice", "starts", 1, 10},
+    {"Slice", "ends", 2, 10},
+    {"Slice", "axes", 3, 10},
+    {"Split", "split", 1, 13},
+    {"Squeeze", "axes", 1, 13},
+    {"TopK", "k", 1, 10},
+    {"Unsqueeze", "axes", 1, 13},
+    {"Upsample", "scales", 1, 9},
+});
+
+OpPtr make(std::string_view type, ops::Attributes attributes = {}) {
+  attributes.opset = kNewestOpset;
+  return ops::find_operator(type)(attributes);
+}
+
+/// A lone float takes the type of the node's first input.
+Tensor as_input(const ops::Attribute& attribute, DataType first_input) {
+  if (const auto* values = std::get_if<std::vector<int64_t>>(&attribute)) {
+    return Tensor::from({std::ssize(*values)}, *values);
+  }
+  if (const auto* values = std::get_if<std::vector<float>>(&attribute)) {
+    return Tensor::from({std::ssize(*values)}, *values);
+  }
+  if (const auto* value = std::get_if<int64_t>(&attribute)) {
+    return Tensor::from<int64_t>({1}, {*value});
+  }
+  const auto* value = std::get_if<float>(&attribute);
+  if (value == nullptr) invalid("expected numbers");
+  const OpPtr cast = make("Cast", {{{"to", static_cast<int64_t>(first_input)}}});
+  return evaluate(*cast, {Tensor::from<float>({}, {*value})})[0];
+}
+
+void move_to_input(const Moved& moved, Draft& node, Graph& graph) {
+  const auto found = node.attributes.values.find(moved.attribute);
+  if (found == node.attributes.values.end()) return;
+  if (node.attributes.opset >= moved.since) {
+    invalid("\"{}\" is an input since opset {}, and the node has it as an attribute at opset {}",
+            moved.attribute, moved.since, node.attributes.opset);
+  }
+  if (node.inputs.empty() || node.inputs[0] == nullptr) invalid("input 0 is missing");
+  Tensor tensor = in_context([&] { return format("attribute \"{}\"", moved.attribute); },
+                             [&] { return as_input(found->second, node.inputs[0]->type); });
+  node.attributes.values.erase(found);
+  // An empty list of axes or sizes meant the same as none.
+  if (tensor.size() == 0 && (node.type == "Squeeze" || node.type == "Split")) return;
+  node.inputs.resize(std::max(node.inputs.size(), moved.input + 1));
+  node.inputs[moved.input] = graph.add_constant(std::move(tensor));
+}
+
+bool only_enlarges(const Value& scales) {
+  return scales.is_constant() &&
+         std::ranges::all_of(scales.data.data<float>(), [](float scale) { return scale >= 1; });
+}
+
+/// Upsample and Resize-10 take (x, scales) and have asymmetric coordinates. Their nearest neighbour
+/// rounds up on the axes that shrink and down on the others, which takes two Resizes today.
+void make_resize_current(Draft& node, Graph& graph) {
+  if (node.inputs.size() != 2 || std::ranges::count(node.inputs, nullptr) != 0) {
+    invalid("expected two inputs, the tensor and the scales");
+  }
+  Value* x = node.inputs[0];
+  Value* scales = node.inputs[1];
+  auto& attributes = node.attributes.values;
+  std::string mode = node.attributes.get<std::string>("mode", "nearest");
+  if (mode == "bilinear") mode = "linear";
+  attributes["mode"] = mode;
+  attributes["coordinate_transformation_mode"] = "asymmetric";
+  if (node.type == "Resize" && mode == "nearest" && !only_enlarges(*scales)) {
+    const auto add = [&](OpPtr op, std::vector<Value*> inputs) {
+      return graph.add_node(node.name, std::move(op), std::move(inputs)).outputs[0];
+    };
+    Value* one = graph.add_constant(Tensor::from<float>({}, {1}));
+    attributes["nearest_mode"] = "ceil";
+    x = add(make("Resize", node.attributes), {x, nullptr, add(make("Min"), {scales, one})});
+    scales = add(make("Max"), {scales, one});
+  }
+  attributes["nearest_mode"] = "floor";
+  node.type = "Resize";
+  node.attributes.opset = 11;
+  node.inputs = {x, nullptr, scales};
+}
+
+}  // namespace
+
+std::span<const char* const> retired_operators() { return kRetired; }
+
+void make_current(Draft& node, Graph& graph) {
+  const std::int64_t opset = node.attributes.opset;
+  if (opset <= 0) invalid("the model imports no valid opset for the default domain");
+  if (opset < kOldestOpset && std::ranges::count(kChangedByOldestOpset, node.type) != 0) {
+    unsupported("expected opset {} or later, got {}; convert the model with onnx.version_converter",
+                kOldestOpset, opset);
+  }
+  if (node.type == "BatchNormalization" && node.attributes.get<int64_t>("spatial", 1) != 1) {
+    unsupported("spatial=0 is not supported");
+  }
+  if (!node.attributes.values.empty()) {
+    for (const Moved& moved : kMoved) {
+      if (node.type == moved.type) move_to_input(moved, node, graph);
+    }
+  }
+  if (node.type == "Scatter") node.type = "ScatterElements";
+  if (node.type == "Upsample" || (node.type == "Resize" && opset < 11)) {
+    make_resize_current(node, graph);
+  }
+}
+
+}  // namespace ferrule::onnx

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "graph/graph.h"
+#include "ops/attributes.h"
+
+namespace ferrule::onnx {
+
+/// The newest versions whose changes are known here.
+inline constexpr std::int64_t kNewestOpset = 29;
+inline constexpr std::int64_t kNewestIrVersion = 14;
+
+/// A node whose inputs have been looked up, and which is not yet in the graph.
+struct Draft {
+  std::string name;
+  std::string type;
+  ops::Attributes attributes;
+  std::vector<Value*> inputs;
+};
+
+/// Operators that ONNX has dropped, and that `make_current` turns into others.
+std::span<const char* const> retired_operators();
+
+/// Gives a node the type and the inputs that the newest opset would. It may add constants, and
+/// nodes that come before this one, to `graph`.
+void make_current(Draft& node, Graph& graph);
+
+}  // namespace ferrule::onnx

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ferrule/model_info.h"
+#include "onnx/wire.h"
+#include "ops/attributes.h"
+
+// The parts of onnx.proto that ferrule reads. Shape annotations on inner values are not among
+// them: they are often stale, and the graph infers its own.
+namespace ferrule::onnx {
+
+/// A tensor whose elements have not been read.
+struct TensorProto {
+  std::string name;
+  DataType type = DataType::Undefined;
+  Shape shape;
+  Extent extent;  ///< The whole message.
+  std::optional<Extent> raw_data;
+  bool is_external = false;
+  std::map<std::string, std::string> external_data;
+};
+
+/// It has a value, a tensor or a reference, or none if it is a graph, a type or a sparse tensor.
+struct AttributeProto {
+  std::string name;
+  std::optional<ops::Attribute> value;
+  std::shared_ptr<const TensorProto> tensor;
+  std::string reference;  ///< In a function, the attribute of the call that it stands for.
+  std::uint64_t encoded_size = 0;
+};
+
+struct NodeProto {
+  std::string name;  ///< That of its first output, if the model gives none.
+  std::string type;  ///< Outside the default domain it is qualified, as in "com.example.Gelu".
+  std::string overload;
+  std::vector<std::string> inputs;
+  std::vector<std::string> outputs;
+  std::vector<AttributeProto> attributes;
+  std::int64_t opset = 0;  ///< That of the default domain where the node stands; 0 if none.
+};
+
+struct FunctionProto {
+  std::vector<std::string> inputs;
+  std::vector<std::string> outputs;
+  std::vector<AttributeProto> defaults;
+  std::vector<NodeProto> nodes;
+};
+
+/// By qualified name and overload.
+using Functions = std::map<std::pair<std::string, std::string>, FunctionProto>;
+
+struct ModelProto {
+  ModelInfo info;
+  std::vector<NodeProto> nodes;
+  std::vector<TensorProto> initializers;
+  std::vector<std::string> sparse_initializers;
+  Functions functions;
+};
+
+/// Throws InvalidArgument unless `source` holds a whole model.
+ModelProto parse_model(Source& source);
+
+}  // namespace ferrule::onnx

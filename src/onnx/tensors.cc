@@ -1,0 +1,160 @@
+#include "onnx/tensors.h"
+
+#include <algorithm>
+#include <charconv>
+#include <cstring>
+#include <string_view>
+#include <vector>
+
+#include "base/errors.h"
+#include "base/shape.h"
+#include "onnx/foreign_files.h"
+
+namespace ferrule::onnx {
+namespace {
+
+/// The fields of a TensorProto that list elements.
+enum ListField : std::uint8_t { kFloats = 4, kInt32s = 5, kInt64s = 7, kDoubles = 10, kUInt64s };
+
+ListField list_field(DataType type) {
+  if (type == DataType::Float32) return kFloats;
+  if (type == DataType::Float64) return kDoubles;
+  if (type == DataType::Int64) return kInt64s;
+  return type == DataType::UInt32 || type == DataType::UInt64 ? kUInt64s : kInt32s;
+}
+
+std::uint64_t byte_count(const TensorProto& proto) {
+  return element_count(proto.shape) * element_size(proto.type);
+}
+
+void expect_bytes(const TensorProto& proto, std::uint64_t bytes) {
+  if (bytes == byte_count(proto)) return;
+  invalid("{} {} takes {} bytes, and the model gives {}", type_name(proto.type),
+          to_string(proto.shape), byte_count(proto), bytes);
+}
+
+std::optional<std::uint64_t> external_number(const TensorProto& proto, const std::string& key) {
+  const auto found = proto.external_data.find(key);
+  if (found == proto.external_data.end()) return std::nullopt;
+  const std::string& text = found->second;
+  int64_t number = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  if (error != std::errc() || end != text.data() + text.size() || number < 0) {
+    invalid("the {} of its external data is \"{}\", expected a count of bytes", key, text);
+  }
+  return number;
+}
+
+/// By the rules of Windows and of POSIX alike, so that a model is refused everywhere or nowhere.
+bool leaves_folder(std::string location) {
+  std::ranges::replace(location, '\\', '/');
+  const bool has_drive = location.size() > 1 && location[1] == ':';
+  return has_drive || location.starts_with('/') ||
+         format("/{}/", location).find("/../") != std::string::npos;
+}
+
+std::filesystem::path external_location(const TensorProto& proto) {
+  const auto found = proto.external_data.find("location");
+  if (found == proto.external_data.end() || found->second.empty()) {
+    invalid("its external data has no location");
+  }
+  const std::string& location = found->second;
+  if (location.find('\0') != std::string::npos) invalid("its external data's name holds a NUL");
+  if (leaves_folder(location)) {
+    invalid("external data must lie inside the data folder, and \"{}\" is absolute or has \"..\"",
+            location);
+  }
+  return std::u8string(location.begin(), location.end());
+}
+
+}  // namespace
+
+void expect_supported(DataType type) {
+  if (element_size(type) != 0) return;
+  if (type == DataType::Undefined) unsupported("it has no element type, or is not a tensor");
+  unsupported("its element type is {} (number {} in ONNX), which is not supported", type_name(type),
+              static_cast<int>(type));
+}
+
+Tensor TensorReader::read(const TensorProto& proto) {
+  expect_supported(proto.type);
+  Tensor tensor = proto.is_external ? read_external(proto)
+                  : proto.raw_data  ? read_raw(proto, *proto.raw_data)
+                                    : read_list(proto);
+  if (tensor.type() == DataType::Bool) {
+    // To read any other byte as a bool is undefined.
+    for (std::byte& byte : tensor.bytes()) byte = std::min(byte, std::byte{1});
+  }
+  return tensor;
+}
+
+Tensor TensorReader::read_raw(const TensorProto& proto, Extent raw) {
+  expect_bytes(proto, raw.size);
+  Tensor tensor = Tensor::uninitialized(proto.type, proto.shape);
+  source_.copy(raw.offset, tensor.bytes());
+  return tensor;
+}
+
+Tensor TensorReader::read_list(const TensorProto& proto) {
+  const ListField field = list_field(proto.type);
+  const bool is_real = field == kFloats || field == kDoubles;
+  const std::size_t size = element_size(proto.type);
+  std::vector<Extent> reals;
+  std::vector<int64_t> integers;
+  std::uint64_t real_bytes = 0;
+  for (Message m(source_, proto.extent); m.next();) {
+    if (m.field() != field) continue;
+    if (is_real) {
+      real_bytes += reals.emplace_back(m.payload()).size;
+    } else {
+      m.append_to(integers);
+    }
+  }
+  expect_bytes(proto, real_bytes + (integers.size() * size));
+
+  Tensor tensor = Tensor::uninitialized(proto.type, proto.shape);
+  std::byte* next = tensor.bytes().data();
+  for (const Extent& extent : reals) {
+    source_.copy(extent.offset, {next, extent.size});
+    next += extent.size;
+  }
+  for (const int64_t& integer : integers) {
+    std::memcpy(next, &integer, size);  // The low bytes come first.
+    next += size;
+  }
+  return tensor;
+}
+
+Tensor TensorReader::read_external(const TensorProto& proto) {
+  const std::filesystem::path location = external_location(proto);
+  if (data_folder_.empty()) {
+    fail(ErrorCode::NotFound,
+         "it is in the external file \"{}\"; load the model by its path, or set data_folder",
+         display(location));
+  }
+  if (const auto length = external_number(proto, "length")) expect_bytes(proto, *length);
+  const std::uint64_t offset = external_number(proto, "offset").value_or(0);
+  const std::uint64_t needed = offset + byte_count(proto);
+  const std::filesystem::path path = data_folder_ / location;
+  const auto where = [&] {
+    return format("external data \"{}\", which needs at least {} bytes", display(path), needed);
+  };
+  return in_context(where, [&] {
+    File& file = open(path);
+    if (file.size() < needed) invalid("it has {}; download or copy it again", file.size());
+    Tensor tensor = Tensor::uninitialized(proto.type, proto.shape);
+    file.read(offset, tensor.bytes());
+    return tensor;
+  });
+}
+
+File& TensorReader::open(const std::filesystem::path& path) {
+  if (open_file_ && path == open_path_) return *open_file_;
+  File file(path);
+  Source head(file);
+  refuse_placeholder(head);
+  open_path_ = path;
+  return open_file_.emplace(std::move(file));
+}
+
+}  // namespace ferrule::onnx
