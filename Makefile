@@ -1,0 +1,97 @@
+# Every target installs what it needs: Debian's packages with apt, and Python's in .venv.
+
+PYTHON ?= python3
+JOBS ?= $(shell nproc 2> /dev/null || getconf _NPROCESSORS_ONLN)
+MODELS ?= main
+
+BUILD := build/release
+VENV := .venv
+EXPORT_VENV := .cache/export-venv
+BIN := $(VENV)/bin
+WITH_FERRULE := PYTHONPATH=$(BUILD)/python $(BIN)/python
+
+PACKAGES := g++ cmake ninja-build ccache libhwy-dev libprotozero-dev libcli11-dev libfmt-dev \
+	nlohmann-json3-dev libstb-dev libgtest-dev libgmock-dev
+CXX_FILES = $(shell find cli examples include python src tests -name '*.cc' -o -name '*.h')
+
+# These take a build folder first. Where there is flock, two builds of one folder take turns.
+in_turn = $(if $(shell command -v flock),flock $(1))
+configure = mkdir -p $(1) && $(in_turn) cmake -S . -B $(1) -G Ninja --log-level=WARNING \
+	-DFERRULE_TESTS=ON $(2)
+compile = $(in_turn) cmake --build $(1) -j $(JOBS) $(if $(2),--target $(2))
+run_tests = ctest --test-dir $(1) -j $(JOBS) --verbose --no-tests=error --timeout 600 $(2)
+
+.NOTPARALLEL:
+.PHONY: help demo cli python test test-sanitizers test-models models bench lint format \
+	packages configured
+
+help: ## List the targets.
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-16s %s\n", $$1, $$2 }' Makefile
+
+demo: cli ## Find shapes in the sample pictures, from four threads.
+	$(BUILD)/ferrule detect demo/shapes.onnx demo/pictures/*.jpg --callers 4 --out build/demo
+
+cli: packages ## Build the program, build/release/ferrule.
+	$(call configure,$(BUILD))
+	$(call compile,$(BUILD),ferrule_cli)
+
+python: configured ## Build the Python package, in build/release/python.
+	$(call compile,$(BUILD),ferrule_python)
+
+test: configured $(VENV)/test.installed ## Run the C++ and Python tests.
+	$(call compile,$(BUILD))
+	$(call run_tests,$(BUILD))
+	$(BIN)/pytest -q
+
+test-sanitizers: packages ## Run the C++ tests under TSan, and under ASan with UBSan.
+	$(call configure,build/tsan,-DFERRULE_SANITIZE=thread -DFERRULE_CLI=OFF)
+	$(call compile,build/tsan,runtime_test session_test)
+	$(call run_tests,build/tsan,-R '^(runtime|session)$$')
+	$(call configure,build/asan,$(ASAN))
+	$(call compile,build/asan)
+	$(call run_tests,build/asan)
+ASAN := -DFERRULE_SANITIZE=address,undefined -DFERRULE_CLI=OFF
+
+test-models: override MODELS := all
+test-models: python models $(VENV)/bench.installed ## Compare full-size models with ONNX Runtime.
+	$(BIN)/pytest -q tests/models
+
+bench: python models $(VENV)/bench.installed ## Time MODELS beside ONNX Runtime and OpenVINO.
+	$(WITH_FERRULE) -m bench.latency --models $(MODELS)
+
+models: $(EXPORT_VENV)/installed ## Export MODELS (names, main, extra or all) to .cache/models.
+	$(EXPORT_VENV)/bin/python -m bench.export_models $(MODELS)
+
+lint: configured $(VENV)/lint.installed $(VENV)/test.installed ## Check format, lint and types.
+	@$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
+	$(BIN)/ruff format --check
+	$(BIN)/ruff check
+	$(BIN)/mypy
+	$(BIN)/python tools/tidy.py $(BUILD) --jobs $(JOBS)
+
+format: $(VENV)/lint.installed ## Format the C++ and the Python.
+	@$(BIN)/clang-format -i $(CXX_FILES)
+	$(BIN)/ruff check --fix-only --quiet
+	$(BIN)/ruff format
+
+packages:
+	@tools/install-packages $(PACKAGES)
+
+configured: packages $(VENV)/build.installed
+	$(call configure,$(BUILD),-DFERRULE_PYTHON=ON -DPython_EXECUTABLE="$(CURDIR)/$(BIN)/python")
+
+$(VENV)/pyvenv.cfg $(EXPORT_VENV)/pyvenv.cfg:
+	@tools/install-packages python3-dev python3-venv
+	$(PYTHON) -m venv $(@D)
+
+PIP_INSTALL = $(@D)/bin/python -m pip install --quiet --disable-pip-version-check -r $< && touch $@
+
+$(VENV)/%.installed: tools/requirements-%.txt | $(VENV)/pyvenv.cfg
+	$(PIP_INSTALL)
+
+$(VENV)/bench.installed: bench/requirements.txt | $(VENV)/pyvenv.cfg
+	$(PIP_INSTALL)
+
+$(EXPORT_VENV)/installed: bench/requirements-export.txt | $(EXPORT_VENV)/pyvenv.cfg
+	@tools/install-packages libgl1 libglib2.0-0  # OpenCV, which ultralytics imports, needs these.
+	$(PIP_INSTALL)

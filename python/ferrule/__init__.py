@@ -1,0 +1,55 @@
+"""A thread-safe ONNX inference engine, with ONNX Runtime's Python interface."""
+
+from ferrule import _core
+from ferrule._device import Device, get_available_providers
+from ferrule._errors import (
+    Cancelled,
+    Closed,
+    DeviceUnavailable,
+    Error,
+    InvalidArgument,
+    InvalidModel,
+    NotFound,
+    OutOfMemory,
+    TimedOut,
+    Unsupported,
+)
+from ferrule._model import ModelInfo, NodeArg, supported_operators
+from ferrule._options import (
+    ExecutionMode,
+    ExecutionOrder,
+    GraphOptimizationLevel,
+    RunOptions,
+    SessionOptions,
+)
+from ferrule._session import InferenceSession
+
+__version__: str = _core.version()
+
+__all__ = [
+    "Cancelled",
+    "Closed",
+    "Device",
+    "DeviceUnavailable",
+    "Error",
+    "ExecutionMode",
+    "ExecutionOrder",
+    "GraphOptimizationLevel",
+    "InferenceSession",
+    "InvalidArgument",
+    "InvalidModel",
+    "ModelInfo",
+    "NodeArg",
+    "NotFound",
+    "OutOfMemory",
+    "RunOptions",
+    "SessionOptions",
+    "TimedOut",
+    "Unsupported",
+    "get_available_providers",
+    "supported_operators",
+]
+
+# Tracebacks and pickles then show the public name, which outlives any private module.
+for _name in __all__:
+    globals()[_name].__module__ = __name__

@@ -1,0 +1,250 @@
+"""A loaded model, and the ways to run it."""
+
+import contextlib
+import dataclasses
+import importlib
+import sys
+import threading
+import time
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import Future
+from typing import Any, TypeVar
+
+from ferrule import _arguments, _background, _core
+from ferrule._arguments import Array
+from ferrule._device import Device, Providers, preferred_device, providers_of
+from ferrule._errors import Closed, InvalidArgument
+from ferrule._model import ModelInfo, NodeArg, model_info
+from ferrule._options import GraphOptimizationLevel, RunOptions, SessionOptions
+
+Self = TypeVar("Self", bound="InferenceSession")
+Callback = Callable[[list[Array], Any, str], object]
+
+
+class InferenceSession:
+    """A model compiled for a device. Every method may be called from many threads at once."""
+
+    def __init__(
+        self,
+        path_or_bytes: _arguments.Model,
+        sess_options: SessionOptions | None = None,
+        providers: Providers | None = None,
+        provider_options: Sequence[Mapping[Any, Any]] | None = None,
+        *,
+        device: str | Device | None = None,
+    ) -> None:
+        """Loads a model.
+
+        `device` is a demand: one that is not there raises DeviceUnavailable. `providers` is a
+        preference: one that is not there gives a warning. The CPU has no `provider_options`.
+        """
+        self._source: str | bytes | None = _arguments.source(path_or_bytes)  # None once closed.
+        self._options = _checked_copy(sess_options)
+        notes = [
+            f"SessionOptions.{name} is ignored: ferrule writes no such file"
+            for name in ("enable_profiling", "optimized_model_filepath")
+            if getattr(self._options, name)
+        ]
+        if device is None:
+            self._device, passed_over = preferred_device(providers or ())
+            notes += passed_over
+        elif providers:
+            raise InvalidArgument("expected either device or providers, got both")
+        else:
+            self._device = device if isinstance(device, Device) else Device(device)
+        self._load()
+        for note in notes + self._session.warnings():
+            warnings.warn(note, stacklevel=2)
+
+    def run(
+        self,
+        output_names: Iterable[str] | None,
+        input_feed: Mapping[str, Any],
+        run_options: RunOptions | None = None,
+        *,
+        timeout: float | None = None,
+    ) -> list[Array]:
+        """Computes the named outputs, or all of them for None or [].
+
+        Inputs are read in place, so nobody may write to one meanwhile. After `timeout` seconds
+        the run raises TimedOut at the end of its current step.
+        """
+        return self._run(
+            () if output_names is None else _arguments.output_names(output_names),
+            input_feed if type(input_feed) is dict else _arguments.feeds(input_feed),
+            () if run_options is None else _stop_flags(run_options),
+            None if timeout is None else _arguments.seconds(timeout),
+        )
+
+    def run_async(
+        self,
+        output_names: Iterable[str] | None,
+        input_feed: Mapping[str, Any],
+        callback: Callback | None = None,
+        user_data: Any = None,
+        run_options: RunOptions | None = None,
+        *,
+        timeout: float | None = None,
+    ) -> Future[list[Array]]:
+        """Starts `run` in the background. `timeout` includes the wait for a thread.
+
+        That thread then calls `callback(outputs, user_data, "")`, or on an error
+        `callback([], user_data, message)`.
+        """
+        future: Future[list[Array]] = Future()
+        if callback is not None:
+            future.add_done_callback(lambda done: _call_back(callback, done, user_data))
+        self._start(future, output_names, input_feed, _stop_flags(run_options), timeout)
+        return future
+
+    async def arun(
+        self,
+        output_names: Iterable[str] | None,
+        input_feed: Mapping[str, Any],
+        run_options: RunOptions | None = None,
+        *,
+        timeout: float | None = None,
+    ) -> list[Array]:
+        """`run` for asyncio. Cancelling the task stops the run."""
+        import asyncio  # Here, because it takes longer to import than all of ferrule.
+
+        future: Future[list[Array]] = Future()
+        abandoned = _core.Flag()
+        flags = (abandoned, *_stop_flags(run_options))
+        self._start(future, output_names, input_feed, flags, timeout)
+        try:
+            return await asyncio.wrap_future(future)
+        finally:
+            abandoned.raised = True
+
+    def get_inputs(self) -> list[NodeArg]:
+        return self.get_modelmeta().inputs
+
+    def get_outputs(self) -> list[NodeArg]:
+        return self.get_modelmeta().outputs
+
+    def get_modelmeta(self) -> ModelInfo:
+        return model_info(self._session.info())
+
+    def get_providers(self) -> list[str]:
+        """The providers that really run the model."""
+        return providers_of(self._device)
+
+    @property
+    def device(self) -> Device:
+        return self._device
+
+    def trim(self) -> None:
+        """Frees the working memory that is kept between runs."""
+        self._session.trim()
+
+    def close(self) -> None:
+        """Frees the model. Runs in flight finish, and later ones raise Closed."""
+        self._source = None
+        self._session.close()
+
+    def __enter__(self: Self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle has the model's path or bytes, and unpickling loads it again."""
+        state = {key: value for key, value in vars(self).items() if key != "_session"}
+        if state["_source"] is None:
+            raise Closed("the session is closed, so it cannot be pickled")
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._load()
+
+    def _load(self) -> None:
+        assert self._source is not None
+        options = self._options
+        self._session = _core.Session(
+            self._source,
+            self._device._device,
+            threads=options.intra_op_num_threads,
+            optimize=options.graph_optimization_level != GraphOptimizationLevel.ORT_DISABLE_ALL,
+            winograd=bool(options.winograd),
+            memory_limit=options.memory_limit,
+            data_folder=None if options.data_folder is None else str(options.data_folder),
+        )
+        info = self._session.info()
+        self._input_types: dict[str, str] = {name: dtype for name, dtype, _ in info["inputs"]}
+        if any(dtype == "bfloat16" for _, dtype, _ in info["inputs"] + info["outputs"]):
+            with contextlib.suppress(ImportError):  # A run that needs it says so.
+                importlib.import_module("ml_dtypes")
+
+    def _run(
+        self,
+        names: Sequence[str],
+        feeds: Mapping[str, Any],
+        flags: Sequence[_core.Flag],
+        seconds: float | None,
+    ) -> list[Array]:
+        handles_signals = threading.get_ident() == threading.main_thread().ident
+        outputs = self._session.run(names, feeds, flags, seconds, handles_signals)
+        if outputs is None:
+            arrays = {
+                name: _arguments.dense_array(name, value, self._input_types.get(name, "numbers"))
+                for name, value in feeds.items()
+            }
+            outputs = self._session.run(names, arrays, flags, seconds, handles_signals)
+        if outputs is None:
+            raise InvalidArgument(f"input_feed: expected names in UTF-8, got {list(feeds)!r}")
+        return outputs
+
+    def _start(
+        self,
+        future: Future[list[Array]],
+        output_names: Iterable[str] | None,
+        input_feed: Mapping[str, Any],
+        flags: Sequence[_core.Flag],
+        timeout: float | None,
+    ) -> None:
+        names = () if output_names is None else _arguments.output_names(output_names)
+        feeds = _arguments.feeds(input_feed)
+        deadline = None if timeout is None else time.monotonic() + _arguments.seconds(timeout)
+
+        def job() -> list[Array]:
+            left = None if deadline is None else max(0.0, deadline - time.monotonic())
+            return self._run(names, feeds, flags, left)
+
+        _background.start(job, future)
+
+
+def _checked_copy(options: SessionOptions | None) -> SessionOptions:
+    if options is None:
+        return SessionOptions()
+    if not isinstance(options, SessionOptions):
+        raise InvalidArgument(f"sess_options: expected ferrule.SessionOptions, got {type(options)}")
+    folder = options.data_folder
+    return dataclasses.replace(
+        options,
+        intra_op_num_threads=_arguments.whole_number(
+            "intra_op_num_threads", options.intra_op_num_threads, 0, _arguments.MAX_THREADS
+        ),
+        memory_limit=_arguments.whole_number("memory_limit", options.memory_limit, 0, sys.maxsize),
+        data_folder=None if folder is None else _arguments.path("data_folder", folder),
+    )
+
+
+def _stop_flags(options: RunOptions | None) -> tuple[_core.Flag, ...]:
+    if options is None:
+        return ()
+    if not isinstance(options, RunOptions):
+        raise InvalidArgument(f"run_options: expected ferrule.RunOptions, got {type(options)}")
+    return (options._stop,)
+
+
+def _call_back(callback: Callback, done: Future[list[Array]], user_data: Any) -> None:
+    if done.cancelled():
+        callback([], user_data, "the run was cancelled before it began")
+    elif error := done.exception():
+        callback([], user_data, str(error) or repr(error))
+    else:
+        callback(done.result(), user_data, "")

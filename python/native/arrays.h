@@ -1,0 +1,20 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include "ferrule/tensor.h"
+
+/// NumPy arrays as tensors and back, without a copy. Everything here needs the GIL and keeps it.
+namespace ferrule::python {
+
+/// Call once, before the rest.
+void import_numpy();
+
+/// A tensor over the memory of `value`, which must outlive it. No tensor unless `value` is a dense,
+/// aligned array in the machine's byte order, of a type that tensors have.
+Tensor view_of(nanobind::handle value);
+
+/// A writable array that owns `tensor`.
+nanobind::object array_of(Tensor tensor);
+
+}  // namespace ferrule::python

@@ -1,0 +1,254 @@
+// ferrule._core: the C++ API, as plainly as Python can have it. The package checks arguments and
+// converts arrays, so that no Python code runs, and loses the GIL, above a C++ frame.
+
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/variant.h>
+#include <nanobind/stl/vector.h>
+
+#include <algorithm>
+#include <atomic>
+#include <utility>
+
+#include "arrays.h"
+#include "ferrule/ferrule.h"
+#include "gil.h"
+
+namespace nb = nanobind;
+using namespace nb::literals;
+
+namespace ferrule::python {
+namespace {
+
+/// A model's text is not always UTF-8.
+nb::object text(std::string_view bytes) {
+  PyObject* decoded = PyUnicode_DecodeUTF8(bytes.data(), std::ssize(bytes), "backslashreplace");
+  if (decoded == nullptr) throw nb::python_error();
+  return nb::steal(decoded);
+}
+
+const char* exception_name(ErrorCode code) {
+  switch (code) {
+    case ErrorCode::InvalidArgument:
+      return "InvalidArgument";
+    case ErrorCode::InvalidModel:
+      return "InvalidModel";
+    case ErrorCode::Unsupported:
+      return "Unsupported";
+    case ErrorCode::NotFound:
+      return "NotFound";
+    case ErrorCode::DeviceUnavailable:
+      return "DeviceUnavailable";
+    case ErrorCode::OutOfMemory:
+      return "OutOfMemory";
+    case ErrorCode::Cancelled:
+      return "Cancelled";
+    case ErrorCode::TimedOut:
+      return "TimedOut";
+    case ErrorCode::Closed:
+      return "Closed";
+    case ErrorCode::Failed:
+      break;
+  }
+  return "Error";
+}
+
+void translate(const std::exception_ptr& exception, void* errors_module) {
+  try {
+    std::rethrow_exception(exception);
+  } catch (const Error& error) {
+    if (PyErr_Occurred() != nullptr) return;  // A signal handler's exception stopped the run.
+    const nb::object type =
+        nb::getattr(static_cast<PyObject*>(errors_module), exception_name(error.code()));
+    PyErr_SetObject(type.ptr(), text(error.what()).ptr());
+  }
+}
+
+nb::list describe_all(const std::vector<TensorInfo>& tensors) {
+  nb::list described;
+  for (const TensorInfo& tensor : tensors) {
+    nb::list shape;
+    for (const auto& [size, name] : tensor.shape.value_or(std::vector<Dimension>())) {
+      if (size) {
+        shape.append(*size);
+      } else {
+        shape.append(name.empty() ? nb::none() : text(name));
+      }
+    }
+    described.append(nb::make_tuple(text(tensor.name), type_name(tensor.type), shape));
+  }
+  return described;
+}
+
+nb::dict counts(const std::map<std::string, std::int64_t>& by_name) {
+  nb::dict result;
+  for (const auto& [name, count] : by_name) result[text(name)] = count;
+  return result;
+}
+
+/// The fields of ferrule.ModelInfo.
+nb::dict fields(const ModelInfo& info) {
+  nb::dict metadata;
+  for (const auto& [key, value] : info.metadata) metadata[text(key)] = text(value);
+  nb::dict result;
+  result["inputs"] = describe_all(info.inputs);
+  result["outputs"] = describe_all(info.outputs);
+  result["custom_metadata_map"] = metadata;
+  result["producer_name"] = text(info.producer_name);
+  result["producer_version"] = text(info.producer_version);
+  result["domain"] = text(info.domain);
+  result["description"] = text(info.description);
+  result["graph_name"] = text(info.graph_name);
+  result["graph_description"] = text(info.graph_description);
+  result["version"] = info.model_version;
+  result["ir_version"] = info.ir_version;
+  result["opsets"] = counts(info.opsets);
+  result["operators"] = counts(info.operators);
+  return result;
+}
+
+using Source = std::variant<nb::bytes, std::filesystem::path>;
+
+/// Calls `read` with the model's bytes or its path, without the GIL.
+template <class Read>
+void read_source(const Source& source, const Read& read) {
+  if (const auto* bytes = std::get_if<nb::bytes>(&source)) {
+    const std::span model(static_cast<const std::byte*>(bytes->data()), bytes->size());
+    ReleasedGil::during([&](ReleasedGil&) { read(model); });
+  } else {
+    ReleasedGil::during([&](ReleasedGil&) { read(std::get<std::filesystem::path>(source)); });
+  }
+}
+
+nb::dict read_info(const Source& source) {
+  ModelInfo info;
+  read_source(source, [&](const auto& model) { info = ModelInfo::read(model); });
+  return fields(info);
+}
+
+/// Set by one thread to stop the runs of others.
+struct Flag {
+  std::atomic<bool> raised = false;
+};
+
+/// A Session that never works, or frees its weights, with the GIL held.
+class UnlockedSession {
+ public:
+  UnlockedSession(const Source& source, const Device& device, int threads, bool optimize,
+                  bool winograd, std::size_t memory_limit,
+                  const std::optional<std::filesystem::path>& data_folder) {
+    const SessionOptions options{.device = device,
+                                 .threads = threads,
+                                 .optimize = optimize,
+                                 .winograd = winograd,
+                                 .memory_limit = memory_limit,
+                                 .data_folder = data_folder.value_or("")};
+    read_source(source,
+                [&](const auto& model) { session_ = std::make_unique<Session>(model, options); });
+  }
+
+  UnlockedSession(const UnlockedSession&) = delete;
+  UnlockedSession& operator=(const UnlockedSession&) = delete;
+
+  ~UnlockedSession() {
+    ReleasedGil::during([&](ReleasedGil&) { session_.reset(); });
+  }
+
+  /// The outputs, or None if a value in `inputs` is not an array that can be read in place.
+  nb::object run(std::vector<std::string> names, const nb::dict& inputs,
+                 const std::vector<const Flag*>& flags, std::optional<double> seconds,
+                 bool interruptible) const {
+    Feeds feeds;
+    std::vector<nb::object> arrays;  // Another thread may empty the dictionary meanwhile.
+    for (const auto& [key, value] : inputs) {
+      std::string name;
+      Tensor tensor = view_of(value);
+      if (!tensor || !nb::try_cast(key, name)) return nb::none();
+      feeds.emplace(std::move(name), std::move(tensor));
+      arrays.push_back(nb::borrow(value));
+    }
+
+    RunOptions options{.outputs = std::move(names)};
+    if (seconds) {
+      constexpr double kNever = 1e9;  // Thirty years, which still fit a clock's nanoseconds.
+      options.timeout = std::chrono::duration_cast<std::chrono::nanoseconds>(
+          std::chrono::duration<double>(std::min(*seconds, kNever)));
+    }
+    std::vector<Tensor> outputs;
+    ReleasedGil::during([&](ReleasedGil& gil) {
+      const auto cancelled = [&] {
+        return std::ranges::any_of(flags, [](const Flag* flag) { return flag->raised.load(); }) ||
+               (interruptible && gil.interrupted());
+      };
+      options.cancelled = std::cref(cancelled);
+      outputs = session_->run(feeds, options);
+    });
+
+    nb::list results;
+    for (Tensor& output : outputs) results.append(array_of(std::move(output)));
+    return results;
+  }
+
+  nb::dict info() const { return fields(session_->info()); }
+
+  nb::list warnings() const {
+    nb::list all;
+    for (const std::string& warning : session_->warnings()) all.append(text(warning));
+    return all;
+  }
+
+  void trim() const {
+    ReleasedGil::during([&](ReleasedGil&) { session_->trim(); });
+  }
+
+  void close() const {
+    ReleasedGil::during([&](ReleasedGil&) { session_->close(); });
+  }
+
+ private:
+  std::unique_ptr<Session> session_;
+};
+
+void define(nb::module_& module) {
+  nb::set_leak_warnings(false);  // A daemon thread may rightly hold a session at exit.
+  import_numpy();
+  nb::register_exception_translator(translate,
+                                    nb::module_::import_("ferrule._errors").release().ptr());
+
+  module.def("version", &version);
+  module.def("supported_operators", &supported_operators);
+  module.def("read_info", &read_info);
+
+  nb::class_<Device>(module, "Device")
+      .def_static("cpu", nb::overload_cast<int>(&Device::cpu))
+      .def_static("open", &Device::open)
+      .def_static("available", &Device::available)
+      .def("name", &Device::name)
+      .def("description", &Device::description);
+
+  nb::class_<Flag>(module, "Flag")
+      .def(nb::init<>())
+      .def_prop_rw(
+          "raised", [](const Flag& flag) { return flag.raised.load(); },
+          [](Flag& flag, bool raised) { flag.raised = raised; });
+
+  nb::class_<UnlockedSession>(module, "Session")
+      .def(nb::init<const Source&, const Device&, int, bool, bool, std::size_t,
+                    const std::optional<std::filesystem::path>&>(),
+           "source"_a, "device"_a, "threads"_a, "optimize"_a, "winograd"_a, "memory_limit"_a,
+           "data_folder"_a.none())
+      .def("run", &UnlockedSession::run, "names"_a, "inputs"_a, "flags"_a, "seconds"_a.none(),
+           "interruptible"_a)
+      .def("info", &UnlockedSession::info)
+      .def("warnings", &UnlockedSession::warnings)
+      .def("trim", &UnlockedSession::trim)
+      .def("close", &UnlockedSession::close);
+}
+
+}  // namespace
+}  // namespace ferrule::python
+
+NB_MODULE(_core, module) { ferrule::python::define(module); }
