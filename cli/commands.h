@@ -1,0 +1,61 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ferrule/session.h"
+#include "vision/detector.h"
+
+/// A subcommand is a struct of arguments here, a file with its `execute`, and its flags in main.cc.
+/// `execute` returns the exit status, or throws.
+namespace ferrule::cli {
+
+/// What every subcommand that loads a model takes.
+struct ModelArguments {
+  std::string path;
+  std::string device = "cpu";
+  SessionOptions options;
+};
+
+/// Also reports the session's warnings.
+Session load(const ModelArguments& model);
+
+struct InspectArguments {
+  std::string path;
+  bool json = false;
+};
+int execute(const InspectArguments& arguments);
+
+struct RunArguments {
+  ModelArguments model;
+  std::vector<std::string> inputs;
+  std::vector<std::string> outputs;
+  std::string folder = "outputs";
+};
+int execute(const RunArguments& arguments);
+
+struct DetectArguments {
+  ModelArguments model;
+  std::vector<std::string> pictures;
+  vision::DetectorOptions detector;
+  std::string folder = "detections";
+  int callers = 4;
+  bool json = false;
+};
+int execute(const DetectArguments& arguments);
+
+struct BenchArguments {
+  ModelArguments model;
+  std::vector<std::string> inputs;
+  std::vector<std::string> shapes;
+  int callers = 1;
+  double seconds = 2;
+  int runs = 0;  ///< For each caller. 0 means as many as fit in `seconds`.
+  bool profile = false;
+  std::string trace;
+  bool json = false;
+};
+int execute(const BenchArguments& arguments);
+
+}  // namespace ferrule::cli

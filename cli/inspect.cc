@@ -1,0 +1,63 @@
+#include <algorithm>
+
+#include "commands.h"
+#include "ferrule/ferrule.h"
+#include "json.h"
+#include "text.h"
+
+namespace ferrule::cli {
+namespace {
+
+void print_section(std::string_view title, Table rows, std::string_view alignment) {
+  if (rows.empty()) return;
+  print();
+  print(title);
+  for (auto& row : rows) row[0].insert(0, "  ");
+  print_table(rows, alignment);
+}
+
+Table tensor_rows(const std::vector<TensorInfo>& tensors) {
+  Table rows;
+  for (const TensorInfo& tensor : tensors) rows.push_back({tensor.name, describe(tensor)});
+  return rows;
+}
+
+void print_info(const ModelInfo& info) {
+  std::string opsets;
+  for (const auto& [domain, number] : info.opsets) {
+    opsets += formatted(", {} {}", domain.empty() ? "opset" : domain, number);
+  }
+  Table about = {{"Graph", info.graph_name},
+                 {"Producer", formatted("{} {}", info.producer_name, info.producer_version)},
+                 {"Format", formatted("IR {}{}", info.ir_version, opsets)}};
+  if (!info.description.empty()) about.push_back({"Description", info.description});
+  print_table(about, "<<");
+  print_section("Inputs", tensor_rows(info.inputs), "<<");
+  print_section("Outputs", tensor_rows(info.outputs), "<<");
+
+  Table metadata;
+  for (const auto& [key, value] : info.metadata) metadata.push_back({key, value});
+  print_section("Metadata", metadata, "<<");
+
+  const std::vector<std::string> supported = supported_operators();
+  Table operators;
+  for (const auto& [name, count] : info.operators) {
+    const bool known = std::ranges::find(supported, name) != supported.end();
+    operators.push_back({name, formatted("{}", count), known ? "" : "not built in"});
+  }
+  print_section("Operators", operators, "<><");
+}
+
+}  // namespace
+
+int execute(const InspectArguments& arguments) {
+  const ModelInfo info = ModelInfo::read(arguments.path);
+  if (arguments.json) {
+    print_json(info);
+  } else {
+    print_info(info);
+  }
+  return 0;
+}
+
+}  // namespace ferrule::cli

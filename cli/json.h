@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "ferrule/model_info.h"
+#include "results.h"
+
+/// All the JSON that the program writes. Scripts read it, so fields are added and never changed.
+namespace ferrule::cli {
+
+void print_json(const ModelInfo& info);
+void print_json(const std::vector<PictureResult>& results);
+void print_json(const Benchmark& benchmark);
+
+/// In Chrome's trace format, which Perfetto opens.
+std::string trace_json(const std::vector<StepProfile>& steps);
+
+}  // namespace ferrule::cli

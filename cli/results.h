@@ -1,0 +1,68 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <vector>
+
+#include "ferrule/session.h"
+#include "vision/boxes.h"
+
+/// What the subcommands find, before it is printed as text or as JSON.
+namespace ferrule::cli {
+
+struct NamedDetection : vision::Detection {
+  std::string name;
+};
+
+struct PictureResult {
+  std::string picture;
+  std::string saved_as;
+  std::vector<NamedDetection> detections;
+  std::string error;  ///< If not empty, the picture has no other result.
+};
+
+/// In milliseconds.
+struct Latency {
+  double min = 0;
+  double p50 = 0;
+  double p90 = 0;
+  double p99 = 0;
+  double max = 0;
+  double mean = 0;
+};
+
+/// One step, or all the steps of one kernel, which have no node and no shapes.
+struct Cost {
+  std::string node;
+  std::string kernel;
+  std::string shapes;
+  std::size_t steps = 1;
+  double flop = 0;
+  double ms = 0;
+
+  /// 0 if the operations were not counted.
+  double gflops() const { return ms > 0 ? flop / ms / 1e6 : 0; }
+};
+
+struct Profile {
+  std::size_t runs = 0;
+  std::vector<Cost> steps;    ///< In the order of the run, each with its median time.
+  std::vector<Cost> kernels;  ///< Sums of those, the largest first.
+  std::vector<StepProfile> median_run;
+};
+
+struct Benchmark {
+  std::string model;
+  std::string device;
+  Feeds inputs;
+  int threads = 0;
+  int callers = 0;
+  double load_ms = 0;
+  double first_run_ms = 0;
+  std::size_t runs = 0;
+  double runs_per_second = 0;
+  Latency latency;
+  std::optional<Profile> profile;
+};
+
+}  // namespace ferrule::cli

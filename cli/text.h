@@ -1,0 +1,42 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ferrule/error.h"
+#include "ferrule/tensor.h"
+
+namespace ferrule::cli {
+
+std::string format_text(fmt::string_view text, fmt::format_args arguments);
+
+/// `fmt::format`, compiled once for the whole program. Named `format`, it would compete with std's.
+template <class... Args>
+std::string formatted(fmt::format_string<const Args&...> text, const Args&... arguments) {
+  return format_text(text, fmt::make_format_args(arguments...));
+}
+
+template <class... Args>
+[[noreturn]] void fail(fmt::format_string<const Args&...> text, const Args&... arguments) {
+  throw Error(ErrorCode::Failed, format_text(text, fmt::make_format_args(arguments...)));
+}
+
+/// Writes a line to standard output. Here and below, control characters are shown as escapes, so
+/// that a model's text cannot command the terminal.
+void print(std::string_view line = "");
+
+/// Writes "ferrule: kind: message" to standard error.
+void report(std::string_view kind, std::string_view message);
+
+/// Prints rows in columns. `alignment` has a '<' or a '>' for each column.
+using Table = std::vector<std::vector<std::string>>;
+void print_table(const Table& rows, std::string_view alignment);
+
+/// Such as "float32 [1, 3, 640, 640]".
+std::string type_and_shape(const Tensor& tensor);
+
+}  // namespace ferrule::cli

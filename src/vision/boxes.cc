@@ -1,0 +1,37 @@
+#include "vision/boxes.h"
+
+#include <algorithm>
+#include <functional>
+
+namespace ferrule::vision {
+namespace {
+
+float area(const Box& box) {
+  return std::max(0.0F, box.right - box.left) * std::max(0.0F, box.bottom - box.top);
+}
+
+}  // namespace
+
+float intersection_over_union(const Box& a, const Box& b) {
+  const float shared = area({std::max(a.left, b.left), std::max(a.top, b.top),
+                             std::min(a.right, b.right), std::min(a.bottom, b.bottom)});
+  const float covered = area(a) + area(b) - shared;
+  return covered > 0 ? shared / covered : 0;
+}
+
+std::vector<Detection> suppress(std::vector<Detection> candidates, float max_overlap,
+                                std::size_t most) {
+  std::ranges::stable_sort(candidates, std::greater(), &Detection::score);
+  std::vector<Detection> kept;
+  for (const Detection& candidate : candidates) {
+    if (kept.size() == most) break;
+    const auto covers = [&](const Detection& better) {
+      return better.label == candidate.label &&
+             intersection_over_union(better.box, candidate.box) > max_overlap;
+    };
+    if (std::ranges::none_of(kept, covers)) kept.push_back(candidate);
+  }
+  return kept;
+}
+
+}  // namespace ferrule::vision

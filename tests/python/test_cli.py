@@ -1,0 +1,213 @@
+"""The ferrule program, as built in build/release or named by FERRULE_PROGRAM."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from onnx import helper
+from PIL import Image
+
+import ferrule
+from small_models import build, convolution, one_node, products, sum_and_difference, tensor
+
+ROOT = Path(__file__).resolve().parents[2]
+PROGRAM = os.environ.get("FERRULE_PROGRAM", ROOT / "build" / "release" / "ferrule")
+DETECTOR = ROOT / "demo" / "shapes.onnx"
+PICTURES = ROOT / "demo" / "pictures"
+TRUTH = json.loads((PICTURES / "truth.json").read_text())
+
+
+@pytest.fixture(autouse=True)
+def in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def call(*words, status=0):
+    """A model given as bytes is passed as a file."""
+    for word in words:
+        if isinstance(word, bytes):
+            Path("model.onnx").write_bytes(word)
+    command = [PROGRAM, *("model.onnx" if isinstance(w, bytes) else str(w) for w in words)]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert result.returncode == status, result.stderr
+    return result
+
+
+def call_json(*words):
+    return json.loads(call(*words, "--json").stdout)
+
+
+def error(*words):
+    return call(*words, status=1).stderr
+
+
+def test_version():
+    assert call("--version").stdout == f"ferrule {ferrule.__version__}\n"
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ([], "inspect"),
+        (["dance"], "dance"),
+        (["run"], "model"),
+        (["bench", "m", "--callers", "0"], "--callers"),
+        (["bench", "m", "--seconds", "nan"], "--seconds"),
+        (["detect", "m", "p", "--iou", "2"], "--iou"),
+    ],
+)
+def test_bad_usage(words, message):
+    assert message in call(*words, status=2).stderr
+
+
+def test_bad_models():
+    assert "missing.onnx" in error("inspect", "missing.onnx")
+    assert "HTML" in error("run", b"<!DOCTYPE html><html></html>")
+    assert "NoSuchOperator" in error("bench", one_node("NoSuchOperator"))
+    assert "abacus" in error("bench", one_node("Relu"), "--device", "abacus")
+
+
+def test_inspect():
+    note = 'a "quote", \\ and \x1b[2J'
+    model = one_node("NoSuchOperator", ["batch", None, 3], metadata={"note": note})
+    text = call("inspect", model).stdout
+    assert "x  float32 [batch, ?, 3]" in text
+    assert "NoSuchOperator  1  not built in" in text
+    assert r"\x1b[2J" in text
+    info = call_json("inspect", model)
+    assert info["inputs"] == [{"name": "x", "type": "float32", "shape": ["batch", None, 3]}]
+    assert (info["metadata"], info["operators"]) == ({"note": note}, {"NoSuchOperator": 1})
+
+
+@pytest.mark.parametrize("dtype", ["?", "u1", "i2", ">i4", "u8", "f2", "f4", ">f8"])
+@pytest.mark.parametrize(("shape", "order"), [((), "C"), ((0,), "C"), ((2, 3, 4), "F")])
+def test_run_reads_and_writes_npy(dtype, shape, order):
+    x = np.arange(np.prod(shape)).reshape(shape).astype(dtype, order)
+    native = x.dtype.newbyteorder("=")
+    np.save("x.npy", x)
+    call("run", one_node("Identity", dtype=native), "x.npy")
+    assert_array_equal(np.load("outputs/y.npy"), x.astype(native), strict=True)
+
+
+def test_run_writes_bfloat16_as_float32():
+    node = helper.make_node("Cast", ["x"], ["y"], to=16)
+    np.save("x.npy", np.float32([1.5, -3]))
+    call("run", build([node], [tensor("x", [2])], [tensor("y", [2], ml_dtypes.bfloat16)]), "x.npy")
+    assert_array_equal(np.load("outputs/y.npy"), np.load("x.npy"), strict=True)
+
+
+def test_run_takes_inputs_by_name_or_place():
+    np.save("five.npy", np.full((1, 3), 5, np.float32))
+    np.save("two.npy", np.full((1, 3), 2, np.float32))
+    model = sum_and_difference()
+    call("run", "--output", "difference", model, "five.npy", "a=two.npy", "-o", "here")
+    assert os.listdir("here") == ["difference.npy"]
+    assert_array_equal(np.load("here/difference.npy"), [[-3] * 3])
+    assert '"b"' in error("run", model, "five.npy")
+    assert "twice" in error("run", model, "a=five.npy", "a=two.npy")
+    assert "no input is left" in error("run", model, *["two.npy"] * 3)
+
+
+def test_run_writes_only_in_its_folder_and_never_over_an_input():
+    np.save("x.npy", np.ones(1, np.float32))
+    call("run", one_node("Neg", output="../up"), "x.npy")
+    assert os.listdir("outputs") == ["_.._up.npy"]
+    assert "would replace" in error("run", one_node("Neg", output="x"), "x.npy", "-o", ".")
+    assert np.load("x.npy") == 1
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda data: b"", "expected a .npy file"),
+        (lambda data: data[:40], "ends within its header"),
+        (lambda data: data[:-1], "expected 16 bytes of data, got 15"),
+        (lambda data: data.replace(b"<f4", b"<c8"), "<c8"),
+        (lambda data: data.replace(b"(4,)", b"(-4)"), "shape"),
+        (lambda data: data.replace(b"(4,), }" + b" " * 12, b"(99999999999999,),}"), "bytes of"),
+    ],
+)
+def test_run_refuses_a_bad_npy(spoil, message):
+    np.save("x.npy", np.ones(4, np.float32))
+    Path("x.npy").write_bytes(spoil(Path("x.npy").read_bytes()))
+    assert message in error("run", one_node("Neg"), "x.npy")
+
+
+def test_detect_finds_the_drawn_shapes():
+    results = call_json("detect", DETECTOR, *(PICTURES / name for name in TRUTH))
+    for result, (name, shapes) in zip(results, TRUTH.items(), strict=True):
+        assert len(result["detections"]) == len(shapes)
+        for shape in shapes:
+            slack = 0.1 * (shape["box"][2] - shape["box"][0])
+            assert any(
+                found["name"] == shape["name"]
+                and np.allclose(found["box"], shape["box"], rtol=0, atol=slack)
+                for found in result["detections"]
+            ), (name, shape)
+        saved, original = Image.open(result["saved_as"]), Image.open(PICTURES / name)
+        changed = np.abs(np.asarray(saved, int) - original).max(axis=2) > 20
+        assert 0.01 < changed.mean() < 0.3
+
+
+def test_detect_gives_the_same_on_any_number_of_callers():
+    words = ["detect", DETECTOR, *[PICTURES / name for name in TRUTH] * 2]
+    assert call_json(*words, "--callers", 8) == call_json(*words, "--callers", 1)
+    assert len(os.listdir("detections")) == 8
+
+
+def test_detect_goes_on_after_a_bad_picture():
+    Path("notes.jpg").write_text("not a picture")
+    result = call("detect", DETECTOR, "notes.jpg", PICTURES / "tall.jpg", status=1)
+    assert "notes.jpg: expected a JPEG, PNG or BMP" in result.stderr
+    assert "tall.jpg: 4 found" in result.stdout
+
+
+def test_detect_refuses_other_models():
+    picture = PICTURES / "tall.jpg"
+    assert "got 2 inputs" in error("detect", sum_and_difference(), picture)
+    dynamic = one_node("Relu", [1, 3, "h", "w"])
+    assert "got float32 [1, 3, 32, 32]" in error("detect", dynamic, picture, "--size", 32)
+    assert "[1, 3, 256, 256]" in error("detect", DETECTOR, picture, "--size", 32)
+
+
+def test_bench_counts_every_callers_runs():
+    result = call_json("bench", products(2), "--shapes", "x:8x8", "--callers", 3, "--runs", 5)
+    assert result["runs"] == 15
+    assert [each["shape"] for each in result["inputs"]] == [[8, 8]] * 2
+    times = [result["latency_ms"][key] for key in ("min", "p50", "p90", "p99", "max")]
+    assert times == sorted(times)
+
+
+def test_bench_inputs():
+    model = sum_and_difference()
+    assert "--shapes" in call("bench", model, "--seconds", 0).stderr
+    np.save("a.npy", np.ones((7, 3), np.float32))
+    assert "b: float32 [7, 3]" in call("bench", model, "--input", "a=a.npy", "--runs", 1).stdout
+    assert "disagrees" in error("bench", model, "--input", "a=a.npy", "--shapes", "a:1x3")
+    assert 'no input "c"' in error("bench", model, "--shapes", "a:1x3,c:1x3")
+    for bad in ("a:1x", "a:-1x3", "a:one", "1x3"):
+        assert "expected NAME:" in error("bench", model, "--shapes", bad)
+
+
+def test_bench_profile_and_trace():
+    words = ["bench", products(3), "--shapes", "x:16x16", "--runs", 3, "--profile"]
+    profile = call_json(*words, "--trace", "trace.json")["profile"]
+    nodes = ["product0", "product1", "product2"]
+    assert [step["node"] for step in profile["steps"]] == nodes
+    (kernel,) = profile["kernels"]
+    assert (kernel["steps"], kernel["flop"]) == (3, 3 * 2 * 16**3)
+    assert kernel["ms"] == pytest.approx(sum(step["ms"] for step in profile["steps"]))
+    events = json.loads(Path("trace.json").read_text())["traceEvents"]
+    assert [event["args"]["node"] for event in events] == nodes
+    assert "GFLOP/s" in call(*words).stdout
+
+
+def test_no_winograd_reaches_the_compiler():
+    result = call_json("bench", convolution()[0], "--runs", 1, "--profile", "--no-winograd")
+    assert result["profile"]["steps"]
+    assert not any("winograd" in step["kernel"].lower() for step in result["profile"]["steps"])
