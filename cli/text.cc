@@ -53,7 +53,7 @@ void print_table(const Table& rows, std::string_view alignment) {
 }
 
 std::string type_and_shape(const Tensor& tensor) {
-  return formatted("{} [{}]", type_name(tensor.type()), fmt::join(tensor.shape(), ", "));
+  return fmt::format("{} [{}]", type_name(tensor.type()), fmt::join(tensor.shape(), ", "));
 }
 
 }  // namespace ferrule::cli

@@ -1,4 +1,4 @@
-"""The detector: a small convolutional network with one anchor to each 8×8 cell."""
+"""The detector: a small convolutional network with one anchor to each 8x8 cell."""
 
 import torch
 from torch import Tensor, nn

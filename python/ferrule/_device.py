@@ -69,7 +69,7 @@ def providers_of(device: Device) -> list[str]:
 
 def preferred_device(providers: Providers) -> tuple[Device, list[str]]:
     """The first provider that is there, else the CPU, and why each one before it is not."""
-    passed_over = []
+    passed_over: list[str] = []
     for provider in _names(providers):
         cause = f"ferrule has {', '.join(get_available_providers())}"
         if provider in DEVICE_NAMES:
