@@ -15,7 +15,8 @@ class MatMul final : public Op {
   void compute(Inputs inputs, Outputs outputs) const override;
 };
 
-/// (a, b, c?): `alpha * a b + beta * c` for matrices, where c broadcasts to the product.
+/// (a [..., K], b [K, N], c?): `alpha * a b + beta * c`, where c broadcasts to the product and does
+/// not count if beta is zero. A transposition swaps the last two axes, if there are two.
 class Gemm final : public Op {
  public:
   Gemm(float alpha, float beta, bool transpose_a, bool transpose_b)

@@ -39,6 +39,11 @@ class Reduce final : public Op {
   const bool noop_with_empty_axes;  ///< Whether no axes means none, or all.
 };
 
+/// Fills y, whose shape does not matter, with x reduced over `axes`, which are in ascending order.
+void reduce(Reduce::Kind kind, const Tensor& x, std::span<const std::size_t> axes, Tensor& y);
+
+OpPtr make_cum_prod(const Attributes& attributes);
+OpPtr make_cum_sum(const Attributes& attributes);
 OpPtr make_reduce(Reduce::Kind kind, const Attributes& attributes);
 
 }  // namespace ferrule::ops

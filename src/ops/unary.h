@@ -19,6 +19,8 @@ class Unary final : public Op {
     Reciprocal,
     Exp,
     Log,
+    Expm1,
+    Log1p,
     Erf,
     Sin,
     Cos,
@@ -89,8 +91,8 @@ class IsNaN final : public Op {
   void compute(Inputs inputs, Outputs outputs) const override;
 };
 
-/// A float becomes an integer by truncation, and NaN becomes zero. An integer that does not fit
-/// keeps its low bits.
+/// A float becomes the nearest integer in range after truncation, and NaN becomes zero. An integer
+/// that does not fit keeps its low bits.
 class Cast final : public Op {
  public:
   explicit Cast(DataType to) : to(to) {}

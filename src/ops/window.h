@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -51,5 +52,21 @@ struct Window {
   std::vector<WindowAxis> resolve(std::span<const int64_t> input,
                                   std::span<const int64_t> kernel) const;
 };
+
+/// One place of a window, for plain kernels. Offsets count within one channel.
+struct Footprint {
+  struct Tap {
+    int64_t input;
+    int64_t kernel;
+  };
+
+  int64_t output = 0;
+  std::vector<Tap> taps;    ///< Those that lie on the input, in row-major order.
+  int64_t padded_taps = 0;  ///< How many lie on the input or its padding.
+};
+
+/// Visits each place of a window, in the order of the output.
+void for_each_footprint(std::span<const WindowAxis> axes,
+                        const std::function<void(const Footprint&)>& visit);
 
 }  // namespace ferrule::ops

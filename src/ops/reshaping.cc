@@ -1,0 +1,142 @@
+#include <algorithm>
+
+#include "base/limits.h"
+#include "ops/rules.h"
+#include "ops/views.h"
+
+namespace ferrule::ops {
+namespace {
+
+/// The size that -1 stands for beside `others`. None if there is no such size. Symbols and zeros
+/// that are on both sides cancel.
+std::optional<Dim> remaining_size(Dims input, const Dims& others) {
+  Dim divisor = 1;
+  for (const Dim& size : others) {
+    const auto same = std::ranges::find(input, size);
+    if (same != input.end()) {
+      input.erase(same);
+    } else {
+      divisor = divisor * size;
+    }
+  }
+  if (!divisor.is_constant() || divisor == 0) {
+    return divisor == 0 && to_shape(input) ? std::nullopt : std::optional(Dim::unknown());
+  }
+  Dim constant = 1;
+  Dim open = 1;
+  for (const Dim& size : input) {
+    Dim& factor = size.is_constant() ? constant : open;
+    factor = factor * size;
+  }
+  if (constant.value() % divisor.value() == 0) return open * (constant.value() / divisor.value());
+  if (open == 1) return std::nullopt;
+  return divisor.value() % constant.value() == 0
+             ? floor_divide(open, divisor.value() / constant.value())
+             : Dim::unknown();
+}
+
+}  // namespace
+
+DataType Reshaping::output_type(InputTypes inputs, std::size_t /*index*/) const {
+  if (inputs.size() > 1) expect_type(inputs[1], Types::Index, "input 1");
+  return inputs[0];
+}
+
+std::optional<Strided> Reshaping::view(const Strided& source, InputFacts /*inputs*/,
+                                       std::span<const Shape> output_shapes,
+                                       std::size_t /*index*/) const {
+  return source.reshaped(output_shapes[0]);
+}
+
+std::optional<Strided> Reshaping::reverse_view(const Strided& result,
+                                               const Shape& source_shape) const {
+  return result.reshaped(source_shape);
+}
+
+void Identity::infer(InputFacts inputs, OutputFacts outputs) const {
+  outputs[0].shape = inputs[0]->shape;
+}
+
+void Reshape::infer(InputFacts inputs, OutputFacts outputs) const {
+  const Dims& input = inputs[0]->dims();
+  const std::optional<Dims> target = list_elements(*inputs[1], kMaxRank, "shape");
+  if (!target) return;
+  const auto refuse = [&] {
+    invalid("{} cannot be reshaped to {}", to_string(input), to_string(*target));
+  };
+
+  Dims shape;
+  std::optional<std::ptrdiff_t> free_axis;
+  for (std::size_t axis = 0; axis < target->size(); ++axis) {
+    const Dim& size = (*target)[axis];
+    if (size == -1 && !free_axis) {
+      free_axis = axis;
+    } else if (size == 0 && !allow_zero) {
+      if (axis >= input.size()) refuse();
+      shape.push_back(input[axis]);
+    } else if (size.is_constant()) {
+      if (size.value() < 0) refuse();
+      shape.push_back(size);
+    } else {
+      shape.push_back(size.is_size() ? size : Dim::unknown());
+    }
+  }
+  if (free_axis) {
+    const std::optional<Dim> size = remaining_size(input, shape);
+    if (!size) refuse();
+    shape.insert(shape.begin() + *free_axis, size.value_or(0));
+  }
+  if (differs(product(input), product(shape))) refuse();
+  outputs[0].shape = std::move(shape);
+}
+
+void Flatten::infer(InputFacts inputs, OutputFacts outputs) const {
+  const std::span<const Dim> dims = inputs[0]->dims();
+  const std::size_t split =
+      axis == std::ssize(dims) ? dims.size() : resolve_axis(axis, dims.size());
+  outputs[0].shape = {product(dims.first(split)), product(dims.subspan(split))};
+}
+
+void Squeeze::infer(InputFacts inputs, OutputFacts outputs) const {
+  Dims shape = inputs[0]->dims();
+  if (inputs[1] == nullptr) {
+    if (!std::ranges::all_of(shape, &Dim::is_constant)) return;
+    std::erase(shape, 1);
+  } else if (auto axes = listed_axes(inputs[1], shape.size())) {
+    std::sort(axes->rbegin(), axes->rend());
+    for (const std::size_t axis : *axes) {
+      if (differs(shape[axis], 1))
+        invalid("axis {} of {} is not of size 1", axis, to_string(inputs[0]->dims()));
+      shape.erase(shape.begin() + static_cast<std::ptrdiff_t>(axis));
+    }
+  } else if (const auto open = list_elements(*inputs[1], std::ssize(shape), "axes")) {
+    shape = unknown_dims(shape.size() - open->size());
+  } else {
+    return;
+  }
+  outputs[0].shape = std::move(shape);
+}
+
+void Unsqueeze::infer(InputFacts inputs, OutputFacts outputs) const {
+  const std::optional<Dims> listed = list_elements(*inputs[1], kMaxRank, "axes");
+  if (!listed) return;
+  Dims shape = unknown_dims(inputs[0]->rank() + listed->size());
+  if (const auto axes = listed_axes(inputs[1], shape.size())) {
+    for (const std::size_t axis : *axes) shape[axis] = 1;
+    auto next = inputs[0]->dims().begin();
+    for (Dim& size : shape) {
+      if (size.is_unknown()) size = *next++;
+    }
+  }
+  outputs[0].shape = std::move(shape);
+}
+
+OpPtr make_flatten(const Attributes& attributes) {
+  return std::make_shared<Flatten>(attributes.get<int64_t>("axis", 1));
+}
+
+OpPtr make_reshape(const Attributes& attributes) {
+  return std::make_shared<Reshape>(flag(attributes, "allowzero"));
+}
+
+}  // namespace ferrule::ops
