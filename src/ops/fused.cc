@@ -1,0 +1,175 @@
+#include "ops/fused.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/errors.h"
+#include "graph/evaluate.h"
+#include "ops/binary.h"
+#include "ops/matmul.h"
+#include "ops/softmax.h"
+#include "ops/unary.h"
+
+// Each plain kernel here runs the operators that it stands for, one after the other.
+namespace ferrule::ops {
+namespace {
+
+void expect_float32(InputFacts inputs) {
+  for (const Fact* input : inputs) {
+    if (input != nullptr && input->type != DataType::Float32) {
+      invalid("expected float32, got {}", type_name(input->type));
+    }
+  }
+}
+
+Tensor scalar(float value) { return Tensor::from<float>({}, {value}); }
+
+Tensor binary(Binary::Kind kind, const Tensor& a, const Tensor& b) {
+  return evaluate(Binary(kind), {a, b})[0];
+}
+
+Tensor activate(const Activation& activation, const Tensor& x) {
+  const auto unary = [&](Unary::Kind kind) {
+    return evaluate(Unary(kind, activation.alpha, activation.beta), {x})[0];
+  };
+  switch (activation.kind) {
+    case Activation::Kind::Identity:
+      break;
+    case Activation::Kind::Clip:
+      return evaluate(Clip(), {x, scalar(activation.alpha), scalar(activation.beta)})[0];
+    case Activation::Kind::LeakyRelu:
+      return unary(Unary::Kind::LeakyRelu);
+    case Activation::Kind::Sigmoid:
+      return unary(Unary::Kind::Sigmoid);
+    case Activation::Kind::HardSigmoid:
+      return unary(Unary::Kind::HardSigmoid);
+    case Activation::Kind::Tanh:
+      return unary(Unary::Kind::Tanh);
+    case Activation::Kind::Silu:
+      return binary(Binary::Kind::Mul, x, unary(Unary::Kind::Sigmoid));
+    case Activation::Kind::HardSwish:
+      return binary(Binary::Kind::Mul, x, unary(Unary::Kind::HardSigmoid));
+    case Activation::Kind::Gelu:
+      return unary(Unary::Kind::Gelu);
+    case Activation::Kind::GeluTanh:
+      return unary(Unary::Kind::GeluTanh);
+  }
+  return x;
+}
+
+void store(const Tensor& result, Tensor& output) {
+  std::ranges::copy(result.data<float>(), output.data<float>().begin());
+}
+
+Tensor finish(const Epilogue& epilogue, const Tensor& product, const Tensor& residual) {
+  Tensor result = activate(epilogue.before, product);
+  if (residual) result = binary(Binary::Kind::Add, result, residual);
+  return activate(epilogue.after, result);
+}
+
+/// The axes ahead of the last two.
+std::span<const Dim> batch_axes(const Dims& dims) {
+  return std::span(dims).first(dims.size() - std::min<std::size_t>(dims.size(), 2));
+}
+
+}  // namespace
+
+void Activate::infer(InputFacts inputs, OutputFacts outputs) const {
+  expect_float32(inputs);
+  outputs[0].shape = inputs[0]->shape;
+}
+
+void Activate::compute(Inputs inputs, Outputs outputs) const {
+  store(activate(activation, inputs[0]), outputs[0]);
+}
+
+void FusedConv::infer(InputFacts inputs, OutputFacts outputs) const {
+  expect_float32(inputs);
+  conv.infer(inputs.first(3), outputs);
+  const Fact* residual = inputs[3];
+  const auto may_equal = [](const Dim& a, const Dim& b) { return !differs(a, b); };
+  if (residual != nullptr && !std::ranges::equal(residual->dims(), outputs[0].dims(), may_equal)) {
+    invalid("expected a residual of shape {}, got {}", to_string(outputs[0].dims()),
+            to_string(residual->dims()));
+  }
+}
+
+void FusedConv::compute(Inputs inputs, Outputs outputs) const {
+  const Tensor product = evaluate(conv, {inputs[0], inputs[1], inputs[2]})[0];
+  store(finish(epilogue, product, inputs[3]), outputs[0]);
+}
+
+void Linear::infer(InputFacts inputs, OutputFacts outputs) const {
+  expect_float32(inputs);
+  const Dims& weights = inputs[1]->dims();
+  if (weights.size() != 2) invalid("expected weights of rank 2, got {}", to_string(weights));
+  const Dim depth = weights[transposed ? 1 : 0];
+  const Dim width = weights[transposed ? 0 : 1];
+  const auto expect_last = [](const char* what, const Dims& dims, const Dim& size) {
+    if (dims.empty() || differs(dims.back(), size)) {
+      invalid("expected {} whose last axis is {}, got {}", what, to_string(size), to_string(dims));
+    }
+  };
+  Dims shape = inputs[0]->dims();
+  expect_last("an input", shape, depth);
+  shape.back() = width;
+  if (const Fact* bias = inputs[2]) {
+    if (bias->rank() != 1) invalid("expected a bias of rank 1, got {}", to_string(bias->dims()));
+    expect_last("a bias", bias->dims(), width);
+  }
+  if (const Fact* residual = inputs[3]) {
+    expect_last("a residual", residual->dims(), width);
+    shape = broadcast(shape, residual->dims());
+  }
+  outputs[0].shape = std::move(shape);
+}
+
+void Linear::compute(Inputs inputs, Outputs outputs) const {
+  Shape shape = inputs[0].shape();
+  const int64_t rows = element_count(std::span(shape).first(shape.size() - 1));
+  const Tensor matrix = inputs[0].reshaped({rows, shape.back()});
+  const Tensor product = evaluate(Gemm(1, 1, false, transposed), {matrix, inputs[1], inputs[2]})[0];
+  shape.back() = product.shape().back();
+  store(finish(epilogue, product.reshaped(shape), inputs[3]), outputs[0]);
+}
+
+void FusedAttention::infer(InputFacts inputs, OutputFacts outputs) const {
+  expect_float32(inputs);
+  const Dims& q = inputs[0]->dims();
+  const Dims& keys = inputs[1]->dims();
+  const Dims& values = inputs[2]->dims();
+  if (q.size() < 2 || keys.size() < 2 || values.size() < 2 ||
+      differs(q.back(), keys[keys.size() - 2]) || differs(keys.back(), values[values.size() - 2])) {
+    invalid("expected [..., L, D], [..., D, S] and [..., S, E], got {}, {} and {}", to_string(q),
+            to_string(keys), to_string(values));
+  }
+  const Dims scores = {q[q.size() - 2], keys.back()};
+  Dims shape = broadcast(broadcast(batch_axes(q), batch_axes(keys)), batch_axes(values));
+  if (inputs[3] != nullptr) {
+    const Dims& mask = inputs[3]->dims();
+    for (std::size_t back = 1; back <= std::min<std::size_t>(mask.size(), 2); ++back) {
+      const Dim size = mask[mask.size() - back];
+      if (differs(size, 1) && differs(size, scores[2 - back])) {
+        invalid("the mask {} does not broadcast to {}", to_string(mask), to_string(scores));
+      }
+    }
+    shape = broadcast(shape, batch_axes(mask));
+  }
+  shape.push_back(scores[0]);
+  shape.push_back(values.back());
+  outputs[0].shape = std::move(shape);
+}
+
+void FusedAttention::compute(Inputs inputs, Outputs outputs) const {
+  Tensor scores = evaluate(MatMul(), {inputs[0], inputs[1]})[0];
+  for (float& score : scores.data<float>()) score *= scale;
+  if (inputs[3]) scores = binary(Binary::Kind::Add, scores, inputs[3]);
+  Tensor probabilities = evaluate(Softmax(-1), {scores})[0];
+  if (zero_nans) {
+    std::ranges::replace_if(
+        probabilities.data<float>(), [](float p) { return std::isnan(p); }, 0.0F);
+  }
+  store(evaluate(MatMul(), {probabilities, inputs[2]})[0], outputs[0]);
+}
+
+}  // namespace ferrule::ops

@@ -1,0 +1,71 @@
+#include <algorithm>
+
+#include "ops/fused.h"
+#include "passes/match.h"
+#include "passes/rewrites.h"
+
+namespace ferrule::passes {
+namespace {
+
+using ops::Epilogue;
+using ops::FusedConv;
+using ops::Linear;
+
+constexpr std::size_t kResidual = 3;
+
+/// The FusedConv or Linear that makes `value` for one reader alone.
+const Node* product_behind(Value* value) {
+  const Node* conv = made_by<FusedConv>(exclusive(value));
+  return conv != nullptr ? conv : made_by<Linear>(exclusive(value));
+}
+
+bool take_activation(Graph& graph, Node& node) {
+  const Node* product = product_behind(node.inputs[0]);
+  if (product == nullptr) return false;
+  const auto* conv = product->as<FusedConv>();
+  const auto* linear = product->as<Linear>();
+  Epilogue epilogue = conv != nullptr ? conv->epilogue : linear->epilogue;
+  Activation& slot = product->inputs[kResidual] != nullptr ? epilogue.after : epilogue.before;
+  if (slot != Activation{}) return false;
+  slot = node.as<ops::Activate>()->activation;
+  Patch patch(graph, node, product);
+  return patch.apply(conv != nullptr
+                         ? patch.add(FusedConv(conv->conv, epilogue), product->inputs)
+                         : patch.add(Linear(linear->transposed, epilogue), product->inputs));
+}
+
+bool takes_as_residual(const Node& product, const Value* addend) {
+  const Value* result = product.outputs[0];
+  if (product.inputs[kResidual] != nullptr) return false;
+  if (product.as<FusedConv>()) return same_shape(result, addend);
+  if (!result->shape || !addend->shape || addend->rank() == 0 || addend->rank() > result->rank()) {
+    return false;
+  }
+  // A product that is certain to be repeated is better computed once.
+  const auto is_not_repeated = [](const Dim& other, const Dim& own) {
+    return own != 1 || other == 1;
+  };
+  return addend->dims().back() == result->dims().back() &&
+         std::equal(addend->dims().rbegin(), addend->dims().rend(), result->dims().rbegin(),
+                    is_not_repeated);
+}
+
+bool take_residual(Graph& graph, Node& add, std::size_t side) {
+  const Node* product = product_behind(add.inputs[side]);
+  Value* addend = add.inputs[1 - side];
+  if (product == nullptr || !takes_as_residual(*product, addend)) return false;
+  std::vector<Value*> inputs = product->inputs;
+  inputs[kResidual] = addend;
+  Patch patch(graph, add, product);
+  return patch.apply(patch.add(product->op, inputs));
+}
+
+}  // namespace
+
+bool extend_epilogue(Graph& graph, Node& node) {
+  if (node.as<ops::Activate>()) return take_activation(graph, node);
+  return is(&node, ops::Binary::Kind::Add) &&
+         (take_residual(graph, node, 0) || take_residual(graph, node, 1));
+}
+
+}  // namespace ferrule::passes

@@ -1,0 +1,148 @@
+#include <algorithm>
+#include <cmath>
+
+#include "ops/fused.h"
+#include "ops/normalization.h"
+#include "passes/match.h"
+#include "passes/rewrites.h"
+
+namespace ferrule::passes {
+namespace {
+
+using Kind = ops::Binary::Kind;
+
+/// Where the output channels of a FusedConv or Linear are.
+struct Channels {
+  std::size_t count;
+  std::size_t weight_axis;
+  std::size_t axes_after;  ///< How many axes of the output follow theirs.
+  std::size_t least_rank;  ///< Of the output.
+};
+
+/// For a product whose result is still as its weights and bias make it.
+std::optional<Channels> channels_of(const Node* node) {
+  if (node == nullptr) return std::nullopt;
+  const auto* conv = node->as<ops::FusedConv>();
+  const auto* linear = node->as<ops::Linear>();
+  if ((conv == nullptr && linear == nullptr) || node->inputs[3] != nullptr) return std::nullopt;
+  if ((conv != nullptr ? conv->epilogue : linear->epilogue).before != Activation{}) return {};
+  const Tensor& weights = node->inputs[1]->data;
+  const Value* output = node->outputs[0];
+  const std::size_t rank = weights.shape().size();
+  if (weights.size() == 0 || rank < 2) return std::nullopt;
+  const std::size_t axis = linear != nullptr && !linear->transposed ? 1 : 0;
+  const auto count = static_cast<std::size_t>(weights.shape()[axis]);
+  if (node->inputs[2] != nullptr && node->inputs[2]->data.shape() != Shape{weights.shape()[axis]}) {
+    return std::nullopt;
+  }
+  if (conv != nullptr) return Channels{count, axis, rank - 2, rank};
+  return Channels{count, axis, 0, output->shape ? output->rank() : 1};
+}
+
+/// `x * scale + shift`, per channel.
+struct Affine {
+  explicit Affine(std::size_t channels) : scale(channels, 1), shift(channels, 0) {}
+
+  std::vector<double> scale;
+  std::vector<double> shift;
+};
+
+bool is_per_channel(const Value* operand, const Channels& channels) {
+  if (!is_float_constant(operand) || operand->rank() > channels.least_rank) return false;
+  const Tensor& tensor = operand->data;
+  return tensor.size() == 1 ||
+         (tensor.size() == channels.count && operand->rank() > channels.axes_after &&
+          tensor.shape().rbegin()[channels.axes_after] == static_cast<int64_t>(channels.count));
+}
+
+/// For a node that has the product as its operand number `side`.
+std::optional<Affine> from_binary(const Node& node, std::size_t side, const Channels& channels) {
+  const Kind kind = node.as<ops::Binary>()->kind;
+  const bool is_affine = kind == Kind::Add || kind == Kind::Mul ||
+                         (side == 0 && (kind == Kind::Sub || kind == Kind::Div));
+  const Value* operand = node.inputs[1 - side];
+  if (!is_affine || !is_per_channel(operand, channels)) return std::nullopt;
+  const auto numbers = operand->data.data<float>();
+  Affine affine(channels.count);
+  for (std::size_t c = 0; c < channels.count; ++c) {
+    const double number = numbers[numbers.size() == 1 ? 0 : c];
+    if (kind == Kind::Add) affine.shift[c] = number;
+    if (kind == Kind::Sub) affine.shift[c] = -number;
+    if (kind == Kind::Mul) affine.scale[c] = number;
+    if (kind == Kind::Div) affine.scale[c] = 1 / number;
+  }
+  return affine;
+}
+
+std::optional<Affine> from_batch_norm(const Node& node, const Channels& channels) {
+  const Value* x = node.inputs[0];
+  const bool channels_second = x->shape && x->rank() == channels.axes_after + 2;
+  const auto is_list = [&](const Value* value) {
+    return is_float_constant(value) && value->data.size() == channels.count;
+  };
+  if (!channels_second || !std::all_of(node.inputs.begin() + 1, node.inputs.end(), is_list)) {
+    return std::nullopt;
+  }
+  const auto gamma = node.inputs[1]->data.data<float>();
+  const auto beta = node.inputs[2]->data.data<float>();
+  const auto mean = node.inputs[3]->data.data<float>();
+  const auto variance = node.inputs[4]->data.data<float>();
+  const double epsilon = node.as<ops::BatchNormalization>()->epsilon;
+  Affine affine(channels.count);
+  for (std::size_t c = 0; c < channels.count; ++c) {
+    affine.scale[c] = gamma[c] / std::sqrt(variance[c] + epsilon);
+    affine.shift[c] = beta[c] - (mean[c] * affine.scale[c]);
+  }
+  return affine;
+}
+
+/// None if a weight would not be finite: that would turn infinite results into NaN.
+Tensor scaled_weights(const Tensor& weights, const std::vector<double>& scale, std::size_t axis) {
+  Tensor result = Tensor::uninitialized(DataType::Float32, weights.shape());
+  const std::size_t run = axis == 0 ? weights.size() / scale.size() : 1;
+  const float* from = weights.data<float>().data();
+  const std::span<float> all = result.data<float>();
+  bool finite = true;
+  for (auto to = all.begin(); to != all.end();) {
+    for (const double factor : scale) {
+      for (std::size_t i = 0; i < run; ++i, ++to) {
+        *to = static_cast<float>(*from++ * factor);
+        finite &= std::isfinite(*to);
+      }
+    }
+  }
+  return finite ? result : Tensor();
+}
+
+bool fold(Patch patch, const Node& product, const Affine& affine, const Channels& channels) {
+  Value* weights = product.inputs[1];
+  if (std::ranges::any_of(affine.scale, [](double scale) { return scale != 1; })) {
+    const Tensor scaled = scaled_weights(weights->data, affine.scale, channels.weight_axis);
+    if (!scaled) return false;
+    weights = patch.constant(scaled);
+  }
+  const Value* old_bias = product.inputs[2];
+  Tensor bias = old_bias != nullptr ? old_bias->data.clone()
+                                    : Tensor(DataType::Float32, {std::ssize(affine.shift)});
+  const std::span<float> numbers = bias.data<float>();
+  for (std::size_t c = 0; c < channels.count; ++c) {
+    numbers[c] = static_cast<float>((numbers[c] * affine.scale[c]) + affine.shift[c]);
+  }
+  return patch.apply(patch.add(product.op, {product.inputs[0], weights, patch.constant(bias)}));
+}
+
+}  // namespace
+
+bool fold_affine(Graph& graph, Node& node) {
+  const bool is_binary = node.as<ops::Binary>() != nullptr;
+  if (!is_binary && !node.as<ops::BatchNormalization>()) return false;
+  const std::size_t side = is_binary && node.inputs[0]->is_constant() ? 1 : 0;
+  const Node* product = made_by<Op>(exclusive(node.inputs[side]));
+  const std::optional<Channels> channels = channels_of(product);
+  if (!channels) return false;
+  const std::optional<Affine> affine =
+      is_binary ? from_binary(node, side, *channels) : from_batch_norm(node, *channels);
+  return affine && fold(Patch(graph, node, product), *product, *affine, *channels);
+}
+
+}  // namespace ferrule::passes

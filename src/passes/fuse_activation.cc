@@ -1,0 +1,147 @@
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <numbers>
+
+#include "ops/fused.h"
+#include "ops/unary.h"
+#include "passes/match.h"
+#include "passes/polynomial.h"
+#include "passes/rewrites.h"
+
+namespace ferrule::passes {
+namespace {
+
+using Kind = Activation::Kind;
+using ops::Unary;
+
+constexpr float kInfinity = std::numeric_limits<float>::infinity();
+constexpr Activation kRelu6{Kind::Clip, 0, 6};
+constexpr Activation kHardSigmoid{Kind::HardSigmoid, 1.0F / 6, 0.5F};
+constexpr Activation kHardSwish{Kind::HardSwish, 1.0F / 6, 0.5F};
+
+/// The arguments of erf and of tanh in the two forms of GELU.
+constexpr double kRootOfTwoOverPi = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+constexpr Cubic kErfArgument{0, 1 / std::numbers::sqrt2};
+constexpr Cubic kTanhArgument{0, kRootOfTwoOverPi, 0, kRootOfTwoOverPi * 0.044715};
+
+std::optional<Activation> from_unary(const Unary& op) {
+  switch (op.kind) {
+    case Unary::Kind::Relu:
+      return Activation{Kind::Clip, 0, kInfinity};
+    case Unary::Kind::LeakyRelu:
+      return Activation{Kind::LeakyRelu, op.alpha};
+    case Unary::Kind::Sigmoid:
+      return Activation{Kind::Sigmoid};
+    case Unary::Kind::HardSigmoid:
+      return Activation{Kind::HardSigmoid, op.alpha, op.beta};
+    case Unary::Kind::Tanh:
+      return Activation{Kind::Tanh};
+    case Unary::Kind::HardSwish:
+      return kHardSwish;
+    case Unary::Kind::Swish:
+      return op.alpha == 1 ? std::optional(Activation{Kind::Silu}) : std::nullopt;
+    case Unary::Kind::Gelu:
+      return Activation{Kind::Gelu};
+    case Unary::Kind::GeluTanh:
+      return Activation{Kind::GeluTanh};
+    default:
+      return std::nullopt;
+  }
+}
+
+std::optional<Activation> from_clip(const Node& clip) {
+  const auto low = clip.inputs[1] != nullptr ? scalar(clip.inputs[1]) : -kInfinity;
+  const auto high = clip.inputs[2] != nullptr ? scalar(clip.inputs[2]) : kInfinity;
+  if (!low || !high || std::isnan(*low) || std::isnan(*high)) return std::nullopt;
+  return Activation{Kind::Clip, static_cast<float>(std::min(*low, *high)),
+                    static_cast<float>(*high)};
+}
+
+/// A tree of multiplications, flattened.
+struct Product {
+  double coefficient = 1;
+  std::vector<Value*> factors;
+};
+
+Product flatten(Value* root) {
+  constexpr int kMaxMultiplications = 3;
+  Product product;
+  std::vector<Value*> pending{root};
+  for (int opened = 0; !pending.empty();) {
+    Value* value = pending.back();
+    pending.pop_back();
+    const Value* inner = value == root || exclusive(value) ? value : nullptr;
+    if (opened == kMaxMultiplications) inner = nullptr;
+    if (const auto scaled = as_scaled(inner)) {
+      product.coefficient *= scaled->number;
+      pending.push_back(scaled->value);
+    } else if (const Node* mul = made_by<ops::Binary>(inner, ops::Binary::Kind::Mul)) {
+      pending.insert(pending.end(), mul->inputs.begin(), mul->inputs.end());
+    } else {
+      product.factors.push_back(value);
+      continue;
+    }
+    ++opened;
+  }
+  return product;
+}
+
+/// The x of `activation(x)`.
+Value* argument_of(const Value* value, const Activation& activation) {
+  const Node* node = made_by<ops::Activate>(value);
+  return node != nullptr && node->as<ops::Activate>()->activation == activation ? node->inputs[0]
+                                                                                : nullptr;
+}
+
+/// The x of `coefficient * gate`, where that is `relu6(x + 3) / 6`.
+Value* hard_sigmoid_argument(const Value* gate, double coefficient) {
+  const auto shifted = as_shifted(argument_of(gate, kRelu6));
+  return shifted && shifted->number == 3 && is_about(coefficient, 1.0 / 6) ? shifted->value
+                                                                           : nullptr;
+}
+
+/// The activation that `coefficient * x * gate` is.
+std::optional<Activation> from_gate(const Value* x, Value* gate, double coefficient) {
+  if (exclusive(gate) == nullptr) return std::nullopt;
+  if (hard_sigmoid_argument(gate, coefficient) == x) return kHardSwish;
+  const Node* inner = made_by<ops::Activate>(gate);
+  if (input(inner) == x && coefficient == 1) {
+    const auto [kind, alpha, beta] = inner->as<ops::Activate>()->activation;
+    if (kind == Kind::Sigmoid) return Activation{Kind::Silu};
+    if (kind == Kind::HardSigmoid) return Activation{Kind::HardSwish, alpha, beta};
+  }
+  const auto shifted = as_shifted(gate);
+  if (shifted && shifted->number == 1 && coefficient == 0.5) {
+    if (is_polynomial(input(made_by<Unary>(shifted->value, Unary::Kind::Erf)), x, kErfArgument)) {
+      return Activation{Kind::Gelu};
+    }
+    if (is_polynomial(argument_of(shifted->value, {Kind::Tanh}), x, kTanhArgument)) {
+      return Activation{Kind::GeluTanh};
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+bool fuse_activation(Graph& graph, Node& node) {
+  if (node.outputs[0]->type != DataType::Float32) return false;
+  const auto become = [&](const std::optional<Activation>& activation, Value* x) {
+    Patch patch(graph, node);
+    return activation && x != nullptr && patch.apply(patch.add(ops::Activate(*activation), {x}));
+  };
+  if (const auto* unary = node.as<Unary>()) return become(from_unary(*unary), node.inputs[0]);
+  if (node.as<ops::Clip>()) return become(from_clip(node), node.inputs[0]);
+  if (!node.as<ops::Binary>()) return false;
+
+  const auto [coefficient, factors] = flatten(node.outputs[0]);
+  if (factors.size() == 1) {
+    return become(kHardSigmoid, hard_sigmoid_argument(factors[0], coefficient));
+  }
+  return factors.size() == 2 &&
+         (become(from_gate(factors[0], factors[1], coefficient), factors[0]) ||
+          become(from_gate(factors[1], factors[0], coefficient), factors[1]));
+}
+
+}  // namespace ferrule::passes

@@ -1,0 +1,53 @@
+#include <algorithm>
+
+#include "graph/evaluate.h"
+#include "ops/fused.h"
+#include "ops/matmul.h"
+#include "ops/views.h"
+#include "passes/match.h"
+#include "passes/rewrites.h"
+
+namespace ferrule::passes {
+namespace {
+
+using ops::Binary;
+
+/// Whether adding `addend` to `sum` leaves its shape as it is, in every run.
+bool fits_into(const Value* addend, const Value* sum) {
+  if (!addend->shape || !sum->shape || addend->rank() > sum->rank()) return false;
+  return std::equal(addend->dims().rbegin(), addend->dims().rend(), sum->dims().rbegin(),
+                    [](const Dim& part, const Dim& whole) { return part == 1 || part == whole; });
+}
+
+/// The scale and the sum become nodes of their own, for the rewrites that make epilogues.
+bool from_gemm(Patch patch, const Node& node, const ops::Gemm& gemm) {
+  Value* x = node.inputs[0];
+  Value* addend = node.inputs[2];
+  // Only Gemm would refuse an x of another rank, or an addend that enlarges the result.
+  if (!x->shape || (addend != nullptr && !fits_into(addend, node.outputs[0]))) return false;
+  if (gemm.transpose_a) x = patch.add(ops::Transpose({1, 0}), {x});
+  const Binary multiply(Binary::Kind::Mul);
+  Value* result = patch.add(ops::Linear(gemm.transpose_b, {}), {x, node.inputs[1]});
+  if (gemm.alpha != 1) result = patch.add(multiply, {result, patch.constant(gemm.alpha)});
+  if (addend == nullptr || gemm.beta == 0) return patch.apply(result);
+  if (gemm.beta != 1) {
+    Value* beta = patch.constant(gemm.beta);
+    addend = addend->is_constant()
+                 ? patch.constant(evaluate(multiply, {addend->data, beta->data})[0])
+                 : patch.add(multiply, {addend, beta});
+  }
+  return patch.apply(patch.add(Binary(Binary::Kind::Add), {result, addend}));
+}
+
+}  // namespace
+
+bool fuse_linear(Graph& graph, Node& node) {
+  const auto* gemm = node.as<ops::Gemm>();
+  if (gemm == nullptr && !node.as<ops::MatMul>()) return false;
+  if (!is_float_constant(node.inputs[1]) || node.inputs[1]->rank() != 2) return false;
+  Patch patch(graph, node);
+  if (gemm != nullptr) return from_gemm(patch, node, *gemm);
+  return patch.apply(patch.add(ops::Linear(false, {}), node.inputs));
+}
+
+}  // namespace ferrule::passes

@@ -1,0 +1,83 @@
+#include "passes/match.h"
+
+#include "ops/views.h"
+
+namespace ferrule::passes {
+namespace {
+
+using Kind = ops::Binary::Kind;
+
+std::optional<WithScalar> scalar_operand(const Value* result, Kind kind, std::size_t side) {
+  const Node* node = made_by<ops::Binary>(result, kind);
+  if (node == nullptr || result->type != DataType::Float32) return std::nullopt;
+  Value* value = node->inputs[1 - side];
+  const std::optional<double> number = scalar_beside(node->inputs[side], value);
+  return number ? std::optional<WithScalar>({value, *number}) : std::nullopt;
+}
+
+std::optional<WithScalar> scalar_operand(const Value* result, Kind kind) {
+  const std::optional<WithScalar> right = scalar_operand(result, kind, 1);
+  return right ? right : scalar_operand(result, kind, 0);
+}
+
+}  // namespace
+
+std::optional<double> scalar(const Value* value) {
+  if (value == nullptr || !value->is_constant() || value->data.size() != 1) return std::nullopt;
+  switch (value->type) {
+    case DataType::Float32:
+      return value->data.data<float>()[0];
+    case DataType::Float64:
+      return value->data.data<double>()[0];
+    case DataType::Int32:
+    case DataType::Int64:
+      return static_cast<double>(to_integers(value->data)[0]);
+    default:
+      return std::nullopt;
+  }
+}
+
+std::optional<double> scalar_beside(const Value* value, const Value* operand) {
+  const std::optional<double> number = scalar(value);
+  const std::size_t least_rank = operand->shape ? operand->rank() : 0;
+  return number && value->rank() <= least_rank ? number : std::nullopt;
+}
+
+std::optional<WithScalar> as_shifted(const Value* sum) { return scalar_operand(sum, Kind::Add); }
+
+std::optional<WithScalar> as_scaled(const Value* product) {
+  const std::optional<WithScalar> quotient = scalar_operand(product, Kind::Div, 1);
+  if (quotient && quotient->number != 0) return WithScalar{quotient->value, 1 / quotient->number};
+  return scalar_operand(product, Kind::Mul);
+}
+
+AxisOrder last_two_swapped(std::size_t rank) {
+  AxisOrder order = row_major(rank);
+  std::swap(order[rank - 1], order[rank - 2]);
+  return order;
+}
+
+Value* transposed_matrices(const Value* value) {
+  const Node* node = made_by<ops::Transpose>(value);
+  if (node == nullptr || !value->shape || value->rank() < 2) return nullptr;
+  const AxisOrder order = node->as<ops::Transpose>()->order(value->rank());
+  return order == last_two_swapped(value->rank()) ? node->inputs[0] : nullptr;
+}
+
+Value* Patch::add(OpPtr op, std::vector<Value*> inputs) {
+  return graph_.add_node(namesake_.name, std::move(op), std::move(inputs), 1, &replaced_)
+      .outputs[0];
+}
+
+Value* Patch::constant(float number) { return constant(Tensor::from<float>({}, {number})); }
+
+Value* Patch::integers(const std::vector<int64_t>& values) {
+  return constant(Tensor::from({std::ssize(values)}, values));
+}
+
+bool Patch::apply(Value* result) {
+  graph_.replace(replaced_.outputs[0], result);
+  return true;
+}
+
+}  // namespace ferrule::passes

@@ -1,0 +1,50 @@
+#include "ops/unary.h"
+#include "ops/views.h"
+#include "passes/match.h"
+#include "passes/rewrites.h"
+
+namespace ferrule::passes {
+namespace {
+
+using ops::Binary;
+
+/// A Reshape's target as constants, where each size that it reads at run time is that of the same
+/// axis of its input, which a 0 says as well. The nodes that read the sizes are then unused.
+std::optional<Shape> constant_target(const Node& reshape) {
+  const Value* x = reshape.inputs[0];
+  const std::optional<Dims>& sizes = reshape.inputs[1]->contents;
+  if (!sizes || !x->shape) return std::nullopt;
+  Shape target;
+  for (const Dim& size : *sizes) {
+    if (target.size() < x->rank() && !size.is_constant() && size == x->dims()[target.size()]) {
+      target.push_back(0);
+    } else if (size.is_constant() && size != 0) {
+      target.push_back(size.value());
+    } else {
+      return std::nullopt;
+    }
+  }
+  return target;
+}
+
+}  // namespace
+
+bool respell(Graph& graph, Node& node) {
+  Patch patch(graph, node);
+  const std::vector<Value*>& in = node.inputs;
+  const DataType type = node.outputs[0]->type;
+  if (is(&node, Binary::Kind::Pow) && type == DataType::Float32 &&
+      scalar_beside(in[1], in[0]) == 2) {
+    return patch.apply(patch.add(Binary(Binary::Kind::Mul), {in[0], in[0]}));
+  }
+  if (made_by<ops::Variadic>(node.outputs[0], ops::Variadic::Kind::Sum) && in.size() == 2) {
+    return patch.apply(patch.add(Binary(Binary::Kind::Add), in));
+  }
+  if (node.as<ops::CastLike>()) return patch.apply(patch.add(ops::Cast(type), {in[0]}));
+  if (const auto target = node.as<ops::Reshape>() ? constant_target(node) : std::nullopt) {
+    return patch.apply(patch.add(ops::Reshape(), {in[0], patch.integers(*target)}));
+  }
+  return false;
+}
+
+}  // namespace ferrule::passes

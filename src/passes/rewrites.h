@@ -1,0 +1,58 @@
+#pragma once
+
+#include <functional>
+
+#include "graph/graph.h"
+
+// A rewrite looks at one node and at those around it, and returns whether it changed the graph.
+// It is offered the nodes in order, so what lies ahead of a node has already been rewritten.
+namespace ferrule::passes {
+
+using Rewrite = std::function<bool(Graph&, Node&)>;
+
+/// Infers each node again, and computes those whose inputs are constants. For one sweep.
+Rewrite fold_constants(const Graph& graph);
+
+/// Replaces a node by an earlier one that computes the same. For one sweep.
+Rewrite merge_duplicates();
+
+/// Removes a node that returns its input.
+bool remove_identity(Graph& graph, Node& node);
+
+/// Gives an operator with several spellings the one that other rewrites look for.
+bool respell(Graph& graph, Node& node);
+
+/// Turns a chain of Transposes or Reshapes into one.
+bool merge_views(Graph& graph, Node& node);
+
+/// Lets a Concat read the input of a Split in place of all its parts.
+bool undo_split(Graph& graph, Node& node);
+
+/// Turns an activation, or the arithmetic that spells one out, into Activate.
+bool fuse_activation(Graph& graph, Node& node);
+
+/// Turns the arithmetic that spells it out into LayerNormalization.
+bool fuse_layer_norm(Graph& graph, Node& node);
+
+/// Turns a Conv with constant weights, and a Pad ahead of it, into FusedConv.
+bool fuse_conv(Graph& graph, Node& node);
+
+/// Turns a MatMul or a Gemm with constant weights into Linear.
+bool fuse_linear(Graph& graph, Node& node);
+
+/// Turns two products with a Softmax between them into FusedAttention.
+bool fuse_attention(Graph& graph, Node& node);
+
+/// Moves a Reshape that keeps a Linear's rows ahead of it, out of the way of its epilogue.
+bool hoist_reshape(Graph& graph, Node& node);
+
+/// Folds a scale and a shift per channel into the weights and the bias of a FusedConv or Linear.
+bool fold_affine(Graph& graph, Node& node);
+
+/// Makes an Activate or an Add part of the epilogue of a FusedConv or Linear.
+bool extend_epilogue(Graph& graph, Node& node);
+
+/// Turns small Linears that read one value into one Linear and a Split. It takes the whole graph.
+void merge_linears(Graph& graph);
+
+}  // namespace ferrule::passes
