@@ -4,10 +4,9 @@
 
 namespace ferrule {
 
-RowWalk::RowWalk(const std::vector<Strided>& operands) {
+RowWalk::RowWalk(const std::vector<Strided>& operands, const AxisOrder& order) {
   if (operands.size() > kMaxOperands) fail(ErrorCode::Failed, "too many operands for one loop");
   const Strided& first = operands.front();
-  const AxisOrder order = first.order();
   for (std::size_t place = order.size(); place-- > 0;) {
     const std::size_t index = order[place];
     if (first.shape[index] == 1) continue;

@@ -19,7 +19,11 @@ class RowWalk {
   /// Where the row starts in each operand, in elements.
   using Offsets = const std::array<int64_t, kMaxOperands>&;
 
-  explicit RowWalk(const std::vector<Strided>& operands);
+  explicit RowWalk(const std::vector<Strided>& operands)
+      : RowWalk(operands, operands.front().order()) {}
+
+  /// In another order.
+  RowWalk(const std::vector<Strided>& operands, const AxisOrder& order);
 
   int64_t rows() const { return rows_; }
   int64_t length() const { return axes_.front().size; }

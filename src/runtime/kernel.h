@@ -20,10 +20,16 @@ struct Operand : Strided {
 
   explicit operator bool() const { return type != DataType::Undefined; }
 
+  /// The buffer, which offsets count from.
+  template <class T>
+  T* elements() const {
+    return reinterpret_cast<T*>(buffer);
+  }
+
   /// The element whose indices are all zero.
   template <class T>
   T* first() const {
-    return reinterpret_cast<T*>(buffer) + offset;
+    return elements<T>() + offset;
   }
 };
 

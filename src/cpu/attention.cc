@@ -1,0 +1,132 @@
+// Attention, a head at a time. The scores of a few queries exist at once, and stay in the cache.
+#include <algorithm>
+#include <utility>
+
+#include "cpu/kernels.h"
+#include "cpu/matrix.h"
+#include "cpu/rows.h"
+#include "ops/fused.h"
+#include "runtime/plain.h"
+
+namespace ferrule::cpu {
+namespace {
+
+constexpr int64_t kQueriesAtOnce = 24;
+
+/// An operand of [..., rows, columns], repeated over the output's leading axes.
+struct Matrices {
+  Matrices(const Operand& operand, Shape shape, int64_t rows, int64_t columns)
+      : data(operand.elements<float>()) {
+    const std::size_t down = shape.size() - 2;
+    shape[down] = rows;
+    shape[down + 1] = columns;
+    const Strided view = operand.broadcast(shape);
+    corners = line_starts(line_starts(view, down), down + 1);
+    row_stride = view.strides[down];
+    column_stride = view.strides[down + 1];
+  }
+
+  simd::Left at(int64_t offset, int64_t row = 0) const {
+    return {data + offset + (row * row_stride), row_stride, column_stride};
+  }
+
+  float* data;
+  Strided corners;
+  int64_t row_stride;
+  int64_t column_stride;
+};
+
+class AttentionKernel final : public Kernel {
+ public:
+  explicit AttentionKernel(const ops::FusedAttention& op) : op_(op) {}
+
+  std::string_view name() const override { return "attention"; }
+
+  std::optional<AxisOrder> needs_copy(std::size_t input, const Strided& view) const override {
+    return input == 0 || input == 3 ? needs_rows(view) : std::nullopt;
+  }
+
+  /// As the queries lie, so that joining the heads again is free.
+  AxisOrder output_order(InputViews inputs, const Shape& output) const override {
+    const Strided& queries = *inputs[0];
+    const bool follows = queries.rank() == output.size() && !needs_rows(queries) &&
+                         queries.order().back() == output.size() - 1;
+    return follows ? queries.order() : row_major(output.size());
+  }
+
+  bool can_write(const Strided& view) const override { return !needs_rows(view); }
+
+  double flop(const Call& call) const override {
+    const Shape& out = call.outputs[0].shape;
+    const int64_t queries = element_count(out) / out.back();
+    return 2.0 * static_cast<double>(queries) * static_cast<double>(call.inputs[1].shape.back()) *
+           static_cast<double>(call.inputs[0].shape.back() + out.back());
+  }
+
+ private:
+  void compute(const Call& call, Stream& stream) const override {
+    const Shape& shape = call.outputs[0].shape;
+    const int64_t query_count = shape[shape.size() - 2];
+    const int64_t depth = call.inputs[0].shape.back();
+    const int64_t key_count = call.inputs[1].shape.back();
+    const Operand& bias = call.inputs[3];
+    if (depth == 0 || key_count == 0 ||
+        (bias && (bias.rank() == 0 ? 1 : bias.shape.back()) != key_count)) {
+      runtime::run_plain(op_, call);
+      return;
+    }
+    const Matrices out(call.outputs[0], shape, query_count, shape.back());
+    const Matrices queries(call.inputs[0], shape, query_count, depth);
+    const Matrices keys(call.inputs[1], shape, depth, key_count);
+    const Matrices values(call.inputs[2], shape, key_count, shape.back());
+    const Matrices mask = bias ? Matrices(bias, shape, query_count, key_count) : out;
+    const RowWalk heads({out.corners, queries.corners, keys.corners, values.corners, mask.corners});
+
+    const simd::Routines& simd = stream.simd;
+    // The keys are padded with zeros, so that the product has no ragged edge.
+    const PackedMatrix key_sizes{{simd, key_count}, depth};
+    const Panels score_panels(simd, key_sizes.panels.padded_columns());
+    const PackedMatrix value_sizes{{simd, shape.back()}, key_count};
+    const int64_t score_stride = round_up(key_count, 16) | 16;
+    const int64_t head_count = heads.rows() * heads.length();
+    const int64_t parts = std::min(ceil_divide(2 * (stream.threads() - 1) + 1, head_count),
+                                   ceil_divide(query_count, kQueriesAtOnce));
+
+    const auto run_task = [&](int64_t index, float* scratch) {
+      const auto at = position_offsets(heads, index / parts);
+      const auto pack = [&](PackedMatrix matrix, simd::Left source) {
+        matrix.data = std::exchange(scratch, scratch + matrix.size());
+        for (int64_t p = 0; p < matrix.panels.count(); ++p) pack_panel(simd, source, matrix, p);
+        return matrix;
+      };
+      const PackedMatrix packed_keys{score_panels, depth, pack(key_sizes, keys.at(at[2])).data};
+      const PackedMatrix packed_values = pack(value_sizes, values.at(at[3]));
+      const simd::Sink scores{scratch, score_stride};
+      const Stretch part(query_count, parts, index % parts);
+      for (int64_t row = part.begin; row < part.end(); row += kQueriesAtOnce) {
+        const int64_t rows = std::min(kQueriesAtOnce, part.end() - row);
+        multiply(simd, rows, queries.at(at[1], row), packed_keys, {score_panels.count(), 1, 0}, {},
+                 scores);
+        simd.softmax({rows, key_count, {scores.data, score_stride}, scores, op_.scale,
+                      {bias ? mask.at(at[4], row).data : nullptr, mask.row_stride}, op_.zero_nans});
+        multiply(simd, rows, {scores.data, score_stride}, packed_values,
+                 {packed_values.panels.count(), 1, 0}, {},
+                 simd::Sink{out.data + at[0], out.row_stride}.from(row));
+      }
+    };
+    stream.for_each(head_count * parts,
+                    key_sizes.size() + value_sizes.size() + (kQueriesAtOnce * score_stride),
+                    run_task);
+  }
+
+  ops::FusedAttention op_;
+};
+
+}  // namespace
+
+KernelPtr lower_attention(const Node& node, const Lowering& /*lowering*/) {
+  const auto* op = node.as<ops::FusedAttention>();
+  return op != nullptr ? std::make_unique<AttentionKernel>(*op) : nullptr;
+}
+
+}  // namespace ferrule::cpu

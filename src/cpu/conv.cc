@@ -1,0 +1,136 @@
+// Picks the way to compute a convolution.
+#include "cpu/conv.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "cpu/product.h"
+
+namespace ferrule::cpu {
+long knob(const char* name, long fallback);
+namespace {
+
+/// A 3×3 convolution's sizes, for the cost model.
+struct Layer {
+  double inputs;
+  double outputs;
+  double height;
+  double width;
+};
+
+/// The model counts in multiplications. These many take as long as one value takes through a
+/// transform, and as one weight takes to come from memory and to be held there.
+constexpr double kCostPerTransformed = 12;
+constexpr double kCostPerWeight = 10;
+
+double direct_cost(const Layer& layer) {
+  const double pixels = layer.height * layer.width;
+  const double weights = 9 * layer.inputs * layer.outputs;
+  return (pixels * (weights + (9 * layer.inputs * kCostPerTransformed / 2))) +
+         (weights * kCostPerWeight);
+}
+
+double winograd_cost(const Layer& layer, const simd::Winograd& scheme, int64_t lanes) {
+  const double tiles =
+      std::ceil(layer.height / scheme.outputs) * std::ceil(layer.width / scheme.outputs);
+  const double products = layer.inputs * layer.outputs;
+  const double transformed = std::max(layer.inputs, static_cast<double>(lanes)) + layer.outputs;
+  return (tiles * scheme.inputs * scheme.inputs * (products + (transformed * kCostPerTransformed))) +
+         (scheme.weights * scheme.weights * products * kCostPerWeight);
+}
+
+/// The size of an output's axis. Where it is open, a network's maps are taken to halve as its
+/// channels double.
+double likely_size(const Value& output, std::size_t axis, int64_t channels) {
+  const bool is_known = output.shape && output.dims()[axis].is_constant();
+  return static_cast<double>(is_known ? output.dims()[axis].value()
+                                      : std::max<int64_t>(4096 / channels, 8));
+}
+
+/// The scheme that is faster than the direct way, if there is one.
+const simd::Winograd* best_scheme(const Node& node, const ConvWeights& weights,
+                                  const simd::Routines& simd) {
+  const ops::Window& window = weights.op.conv.window;
+  const Shape& shape = weights.shape;
+  if (shape.size() != 4 || shape[2] != 3 || shape[3] != 3 || weights.op.conv.groups != 1 ||
+      window.dilation(0) != 1 || window.dilation(1) != 1 || window.stride(0) != window.stride(1)) {
+    return nullptr;
+  }
+  const Layer layer{static_cast<double>(shape[1]),
+                    static_cast<double>(round_up(shape[0], simd.lanes)),
+                    likely_size(*node.outputs[0], 2, shape[0]),
+                    likely_size(*node.outputs[0], 3, shape[0])};
+  const simd::Winograd* best = nullptr;
+  double least = direct_cost(layer);
+  for (const simd::Winograd& scheme : simd.winograd) {
+    const double cost = winograd_cost(layer, scheme, simd.lanes) * knob("WB", 100) / 100;
+    if (scheme.stride == window.stride(0) && cost < least) {
+      best = &scheme;
+      least = cost;
+    }
+  }
+  return best;
+}
+
+}  // namespace
+
+ConvKernel::ConvKernel(const ConvWeights& weights)
+    : conv_(weights.op.conv),
+      epilogue_(weights.op.epilogue),
+      weight_shape_(weights.shape),
+      outputs_(weights.shape[0] / conv_.groups),
+      inputs_(weights.shape[1]),
+      taps_(element_count(std::span(weights.shape).subspan(2))) {}
+
+std::optional<AxisOrder> ConvKernel::needs_copy(std::size_t input, const Strided& view) const {
+  if (input == 0) return PictureKernel::needs_copy(input, view);
+  return has_pixel_rows(view) ? std::nullopt : std::optional(channels_last(view.rank()));
+}
+
+double ConvKernel::flop(const Call& call) const {
+  return 2.0 * static_cast<double>(element_count(call.outputs[0].shape)) *
+         static_cast<double>(inputs_ * taps_);
+}
+
+simd::Windows ConvKernel::windows(const Call& call) const {
+  const auto [y, x] = two_axes(conv_.axes(call.inputs[0].shape, weight_shape_));
+  return {picture<const float>(call.inputs[0], 0),
+          {y.kernel, y.stride, y.dilation, y.pad_begin},
+          {x.kernel, x.stride, x.dilation, x.pad_begin},
+          x.output};
+}
+
+void pack_taps(const simd::Routines& simd, const float* weights, int64_t inputs, int64_t taps,
+               const Panels& panels, int64_t panel, float* out) {
+  const int64_t depth = inputs * taps;
+  const int64_t width = panels.width(panel);
+  const int64_t padded = panels.padded_width(panel);
+  weights += panels.begin(panel) * depth;
+  if (taps == 1) {
+    pack_rows(simd, {weights, 1, depth}, depth, width, padded, {out, padded});
+    return;
+  }
+  for (int64_t c = 0; c < inputs; ++c) {
+    pack_rows(simd, {weights + (c * taps), 1, depth}, taps, width, padded,
+              {out + (c * padded), inputs * padded});
+  }
+}
+
+KernelPtr lower_conv(const Node& node, const Lowering& lowering) {
+  const auto* op = node.as<ops::FusedConv>();
+  if (op == nullptr || !has_constant_weights(node) || !is_picture(*node.inputs[1]) ||
+      !is_picture(*node.inputs[0])) {
+    return nullptr;
+  }
+  const ConvWeights weights{*op, node.inputs[1]->data.shape(), constant_floats(node.inputs[1]),
+                            constant_floats(node.inputs[2])};
+  Stream& stream = lowering.stream;
+  if (weights.shape[1] == 1 && weights.shape[0] == op->conv.groups) {
+    return make_depthwise_conv(weights, stream);
+  }
+  const simd::Winograd* scheme = lowering.winograd ? best_scheme(node, weights, stream.simd) : nullptr;
+  return scheme != nullptr ? make_winograd_conv(weights, *scheme, stream)
+                           : make_direct_conv(weights, stream);
+}
+
+}  // namespace ferrule::cpu

@@ -1,0 +1,117 @@
+// A convolution as a matrix product: of the pixels as they lie, or of windows gathered in blocks.
+#include <algorithm>
+
+#include "base/row_walk.h"
+#include "cpu/conv.h"
+#include "cpu/product.h"
+
+namespace ferrule::cpu {
+long knob(const char* name, long fallback);
+namespace {
+
+/// Up to this many channels, a picture is read as it lies, in planes or in pixels.
+constexpr int64_t kFewChannels = 4;
+
+Operand channels_at_end(const Operand& operand) {
+  if (!operand) return operand;
+  return {operand.permuted(channels_last(operand.rank())), operand.type, operand.buffer};
+}
+
+class DirectConv final : public ConvKernel {
+ public:
+  DirectConv(const ConvWeights& weights, Stream& stream)
+      : ConvKernel(weights),
+        matrix_{{stream.simd, outputs_}, inputs_ * taps_},
+        weights_(checked_multiply(conv_.groups, matrix_.size())),
+        bias_(Floats::padded(nullptr, 0, conv_.groups * matrix_.panels.padded_columns())) {
+    const Panels& panels = matrix_.panels;
+    const auto pack = [&](int64_t begin, int64_t end) {
+      for (int64_t index = begin; index < end; ++index) {
+        const int64_t group = index / panels.count();
+        const int64_t panel = index % panels.count();
+        pack_taps(stream.simd, weights.values + (group * outputs_ * matrix_.depth), inputs_, taps_,
+                  panels, panel, of_group(group).panel(panel));
+      }
+    };
+    stream.for_stretches(conv_.groups * panels.count(), matrix_.depth * 16, pack);
+    for (int64_t group = 0; weights.bias != nullptr && group < conv_.groups; ++group) {
+      std::copy_n(weights.bias + (group * outputs_), outputs_,
+                  bias_.data() + (group * panels.padded_columns()));
+    }
+  }
+
+  std::string_view name() const override { return taps_ == 1 ? "conv 1x1" : "conv direct"; }
+
+  std::optional<AxisOrder> needs_copy(std::size_t input, const Strided& view) const override {
+    if (input == 0 && view.shape[1] <= kFewChannels) return std::nullopt;
+    return ConvKernel::needs_copy(input, view);
+  }
+
+ private:
+  PackedMatrix of_group(int64_t group) const {
+    return {matrix_.panels, matrix_.depth, weights_.data() + (group * matrix_.size()),
+            bias_.data() + (group * matrix_.panels.padded_columns())};
+  }
+
+  /// Whether each output pixel is a product of the input pixel at its place, and these lie in runs
+  /// long enough to repay reading the weights.
+  bool can_read_in_place(const Call& call, const simd::Windows& all) const {
+    const Operand& x = call.inputs[0];
+    const Shape& out = call.outputs[0].shape;
+    if (taps_ != 1 || conv_.groups != 1 || all.y.pad != 0 || all.x.pad != 0 || all.y.stride != 1 ||
+        all.x.stride != 1 || !std::equal(out.begin() + 2, out.end(), x.shape.begin() + 2)) {
+      return false;
+    }
+    return has_pixel_rows(x) || out.back() >= 48;
+  }
+
+  void compute(const Call& call, Stream& stream) const override {
+    const simd::Windows all = windows(call);
+    const Operand& out = call.outputs[0];
+    if (can_read_in_place(call, all)) {
+      apply_weights(stream, channels_at_end(call.inputs[0]), of_group(0), epilogue_,
+                    channels_at_end(call.inputs[3]), channels_at_end(out));
+      return;
+    }
+    // Few channels are gathered along the picture's rows, where there are whole vectors to copy.
+    const bool by_columns = !is_consecutive(call.inputs[0], 1) || all.input.channels == 1;
+    const int64_t depth = matrix_.depth;
+    const int64_t pixels = element_count(std::span(out.shape).subspan(2));
+    static const long gather = knob("GF", 4096);
+    // With one panel, the windows are used once, and should not leave the nearest cache.
+    const int64_t most_rows = matrix_.panels.count() == 1
+                                  ? std::max<int64_t>(gather / depth / 48 * 48, depth > 256 ? 24 : 48)
+                                  : std::clamp<int64_t>(120'000 / depth, 60, 240);
+    const Blocking blocking(stream, out.shape[0] * conv_.groups, pixels, most_rows, matrix_);
+    // An odd number of cache lines spreads the rows over the cache's sets.
+    const int64_t stride = round_up(by_columns ? blocking.block_rows() : depth, 16) | 16;
+    const int64_t scratch_floats = stride * (by_columns ? depth : blocking.block_rows());
+
+    stream.for_each(blocking.tasks(), scratch_floats, [&](int64_t index, float* scratch) {
+      const auto [repeat, rows, panels] = blocking.task(index);
+      const int64_t item = repeat / conv_.groups;
+      const int64_t group = repeat % conv_.groups;
+      simd::Windows part = in_picture(all, call, item);
+      part.input.data += group * inputs_ * part.input.channel_stride;
+      part.input.channels = inputs_;
+      const auto gather = by_columns ? stream.simd.windows_to_columns : stream.simd.windows_to_rows;
+      gather(part, rows.begin, rows.size, {scratch, stride});
+      multiply(stream.simd, rows.size,
+               by_columns ? simd::Left{scratch, 1, stride} : simd::Left{scratch, stride},
+               of_group(group), panels, finish(call, item).from(rows.begin, group * outputs_),
+               pixel_rows<float>(out, item).from(rows.begin, group * outputs_));
+    });
+  }
+
+  PackedMatrix matrix_;  // The sizes of each group's.
+  Floats weights_;
+  Floats bias_;
+};
+
+}  // namespace
+
+KernelPtr make_direct_conv(const ConvWeights& weights, Stream& stream) {
+  return std::make_unique<DirectConv>(weights, stream);
+}
+
+}  // namespace ferrule::cpu

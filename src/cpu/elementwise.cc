@@ -1,0 +1,128 @@
+// Activations and arithmetic, in whatever layout the operands have.
+#include <algorithm>
+#include <array>
+
+#include "cpu/kernels.h"
+#include "cpu/rows.h"
+#include "ops/binary.h"
+#include "ops/fused.h"
+
+namespace ferrule::cpu {
+namespace {
+
+/// Rows with gaps are staged in pieces of this length.
+constexpr int64_t kStaged = 256;
+
+/// One operand's part in a run of elements.
+struct Line {
+  float* data;
+  int64_t step;
+};
+
+/// A kernel whose output lies as its largest input does.
+class ElementwiseKernel : public Kernel {
+ public:
+  std::optional<AxisOrder> needs_copy(std::size_t /*input*/, const Strided& /*view*/) const final {
+    return std::nullopt;
+  }
+
+  AxisOrder output_order(InputViews inputs, const Shape& output) const final {
+    const auto size = [](const Strided* view) { return element_count(view->shape); };
+    return std::ranges::max(inputs, {}, size)->broadcast(output).order();
+  }
+
+  bool can_write(const Strided& /*view*/) const final { return true; }
+
+ private:
+  /// For consecutive outputs. `b` means nothing if there is one input.
+  virtual void apply(const simd::Routines& simd, int64_t length, simd::Run a, simd::Run b,
+                     float* out) const = 0;
+
+  void apply_staged(const simd::Routines& simd, int64_t length, Line a, Line b, Line out) const {
+    std::array<std::array<float, kStaged>, 3> staged;
+    for (int64_t start = 0; start < length; start += kStaged) {
+      const int64_t count = std::min(kStaged, length - start);
+      for (int64_t i = 0; i < count; ++i) {
+        staged[0][i] = a.data[(start + i) * a.step];
+        staged[1][i] = b.data[(start + i) * b.step];
+      }
+      apply(simd, count, {staged[0].data(), false}, {staged[1].data(), false}, staged[2].data());
+      for (int64_t i = 0; i < count; ++i) out.data[(start + i) * out.step] = staged[2][i];
+    }
+  }
+
+  void compute(const Call& call, Stream& stream) const final {
+    const Operand& out = call.outputs[0];
+    const Operand& a = call.inputs.front();
+    const Operand& b = call.inputs.back();
+    const RowWalk walk = long_rows({out, a.broadcast(out.shape), b.broadcast(out.shape)});
+    const int64_t a_step = walk.step(1);
+    const int64_t b_step = walk.step(2);
+    const bool is_direct = walk.step(0) == 1 && (a_step == 0 || a_step == 1) &&
+                           (b_step == 0 || b_step == 1) && a_step + b_step > 0;
+    for_each_run(stream, walk, is_direct ? 1 : 4, [&](RowWalk::Offsets at, int64_t length) {
+      float* to = out.elements<float>() + at[0];
+      float* from_a = a.elements<float>() + at[1];
+      float* from_b = b.elements<float>() + at[2];
+      if (is_direct) {
+        apply(stream.simd, length, {from_a, a_step == 0}, {from_b, b_step == 0}, to);
+      } else {
+        apply_staged(stream.simd, length, {from_a, a_step}, {from_b, b_step}, {to, walk.step(0)});
+      }
+    });
+  }
+};
+
+class ActivationKernel final : public ElementwiseKernel {
+ public:
+  explicit ActivationKernel(Activation activation) : finish_{activation} {}
+
+  std::string_view name() const override { return "activation"; }
+
+ private:
+  void apply(const simd::Routines& simd, int64_t length, simd::Run a, simd::Run /*b*/,
+             float* out) const override {
+    simd.finish(1, length, {a.data}, finish_, {out});
+  }
+
+  simd::Finish finish_;
+};
+
+class ArithmeticKernel final : public ElementwiseKernel {
+ public:
+  explicit ArithmeticKernel(simd::Arithmetic operation) : operation_(operation) {}
+
+  std::string_view name() const override { return "arithmetic"; }
+
+ private:
+  void apply(const simd::Routines& simd, int64_t length, simd::Run a, simd::Run b,
+             float* out) const override {
+    simd.combine(operation_, length, a, b, out);
+  }
+
+  simd::Arithmetic operation_;
+};
+
+}  // namespace
+
+KernelPtr lower_elementwise(const Node& node, const Lowering& /*lowering*/) {
+  if (const auto* op = node.as<ops::Activate>()) {
+    return std::make_unique<ActivationKernel>(op->activation);
+  }
+  const auto* binary = node.as<ops::Binary>();
+  if (binary == nullptr) return nullptr;
+  switch (binary->kind) {
+    case ops::Binary::Kind::Add:
+      return std::make_unique<ArithmeticKernel>(simd::Arithmetic::Add);
+    case ops::Binary::Kind::Sub:
+      return std::make_unique<ArithmeticKernel>(simd::Arithmetic::Subtract);
+    case ops::Binary::Kind::Mul:
+      return std::make_unique<ArithmeticKernel>(simd::Arithmetic::Multiply);
+    case ops::Binary::Kind::Div:
+      return std::make_unique<ArithmeticKernel>(simd::Arithmetic::Divide);
+    default:
+      return nullptr;
+  }
+}
+
+}  // namespace ferrule::cpu

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <optional>
+
+#include "cpu/stream.h"
+#include "graph/graph.h"
+#include "runtime/kernel.h"
+
+// The tuned kernels, a file per family. They take float32 alone.
+namespace ferrule::cpu {
+
+using runtime::Call;
+using runtime::InputViews;
+using runtime::KernelPtr;
+using runtime::Operand;
+
+class Kernel : public runtime::Kernel {
+ public:
+  void run(const Call& call, runtime::Stream& stream) const final {
+    compute(call, static_cast<Stream&>(stream));
+  }
+
+ private:
+  virtual void compute(const Call& call, Stream& stream) const = 0;
+};
+
+/// Whether neighbours along an axis are neighbours in memory.
+inline bool is_consecutive(const Strided& view, std::size_t axis) {
+  return view.shape[axis] <= 1 || view.strides[axis] == 1;
+}
+
+/// `needs_copy` for an input that is read a row of its last axis at a time.
+inline std::optional<AxisOrder> needs_rows(const Strided& view) {
+  if (view.rank() == 0 || is_consecutive(view, view.rank() - 1)) return std::nullopt;
+  return row_major(view.rank());
+}
+
+/// Where each line along `axis` starts: the view with that axis cut to its first position.
+inline Strided line_starts(const Strided& view, std::size_t axis) {
+  return view.sliced(axis, 0, 1);
+}
+
+/// What a kernel is made with.
+struct Lowering {
+  Stream& stream;  ///< For packing weights.
+  bool winograd;
+};
+
+// Each is given a node whose first input is float32, and returns null if it has no kernel for it.
+KernelPtr lower_attention(const Node& node, const Lowering& lowering);
+KernelPtr lower_conv(const Node& node, const Lowering& lowering);
+KernelPtr lower_elementwise(const Node& node, const Lowering& lowering);
+KernelPtr lower_normalization(const Node& node, const Lowering& lowering);
+KernelPtr lower_pool(const Node& node, const Lowering& lowering);
+KernelPtr lower_product(const Node& node, const Lowering& lowering);
+KernelPtr lower_reduce(const Node& node, const Lowering& lowering);
+KernelPtr lower_sampling(const Node& node, const Lowering& lowering);
+
+KernelPtr make_copier();
+
+}  // namespace ferrule::cpu

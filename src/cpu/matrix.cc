@@ -1,0 +1,123 @@
+#include "cpu/matrix.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "base/memory.h"
+
+namespace ferrule::cpu {
+long knob(const char* name, long fallback) { const char* v = getenv(name); return v ? atol(v) : fallback; }
+namespace {
+
+/// The most of the depth to take in one pass, so that a panel and the next fit in the cache.
+const int64_t kMostDepth = knob("KD", 512);
+const int64_t kLeftFloats = knob("KL", 100000);
+const int64_t kMostRows = knob("KR", 264);
+
+/// Fewer rows than this do not repay the reading of a panel.
+constexpr int64_t kLeastRows = 48;
+
+/// Multiplications that take as long as loading and storing an element.
+constexpr int64_t kProductsPerWork = 12;
+
+}  // namespace
+
+Panels::Panels(const simd::Routines& simd, int64_t columns) : lanes_(simd.lanes), columns_(columns) {
+  const int64_t vectors = ceil_divide(columns, lanes_);
+  // The best tile is four vectors wide with 32 registers, and two or three with 16.
+  count_ = std::max<int64_t>(simd.registers == 32 ? ceil_divide(vectors, 4) : vectors / 2, 1);
+  vectors_each_ = vectors / count_;
+  wider_count_ = vectors % count_;
+}
+
+Floats::Floats(int64_t count) : memory_(allocate(checked_multiply(count, sizeof(float)))) {}
+
+Floats Floats::padded(const float* values, int64_t count, int64_t padded_count) {
+  Floats floats(padded_count);
+  std::fill_n(floats.data(), padded_count, 0.0F);
+  if (values != nullptr) std::copy_n(values, count, floats.data());
+  return floats;
+}
+
+void pack_rows(const simd::Routines& simd, simd::Left source, int64_t depth, int64_t width,
+               int64_t padded_width, simd::Sink out) {
+  if (source.column_stride == 1) {
+    simd.finish(depth, width, {source.data, source.row_stride}, {}, out);
+  } else if (source.row_stride == 1) {
+    simd.transpose(width, depth, {source.data, source.column_stride}, out);
+  } else {
+    for (int64_t k = 0; k < depth; ++k) {
+      for (int64_t c = 0; c < width; ++c) {
+        out[k][c] = source.data[(k * source.row_stride) + (c * source.column_stride)];
+      }
+    }
+  }
+  if (width == padded_width) return;
+  for (int64_t k = 0; k < depth; ++k) std::fill(out[k] + width, out[k] + padded_width, 0.0F);
+}
+
+void pack_panel(const simd::Routines& simd, simd::Left source, const PackedMatrix& matrix,
+                int64_t panel) {
+  const int64_t padded_width = matrix.panels.padded_width(panel);
+  source.data += matrix.panels.begin(panel) * source.column_stride;
+  pack_rows(simd, source, matrix.depth, matrix.panels.width(panel), padded_width,
+            {matrix.panel(panel), padded_width});
+}
+
+void multiply(const simd::Routines& simd, int64_t rows, simd::Left left, const PackedMatrix& right,
+              Stretch panels, const simd::Finish& finish, simd::Sink out) {
+  const int64_t passes = ceil_divide(right.depth, kMostDepth);
+  const int64_t pass_depth = round_up(ceil_divide(right.depth, passes), 16);
+  const auto part = [&](int64_t panel, int64_t k) {
+    return right.panel(panel) + (k * right.panels.padded_width(panel));
+  };
+  for (int64_t k = 0; k < right.depth; k += pass_depth) {
+    const bool is_last_pass = k + pass_depth >= right.depth;
+    for (int64_t panel = panels.begin; panel < panels.end(); ++panel) {
+      const int64_t column = right.panels.begin(panel);
+      // After its last panel, a thread most likely takes the next group.
+      const bool turns_back = panel + 1 == panels.end() && !is_last_pass;
+      const float* upcoming = turns_back ? part(panels.begin, k + pass_depth)
+                                         : part((panel + 1) % right.panels.count(),
+                                                panel + 1 == panels.end() ? 0 : k);
+      simd.multiply({.rows = rows,
+                     .depth = std::min(pass_depth, right.depth - k),
+                     .columns = right.panels.width(panel),
+                     .left = {left.data + (k * left.column_stride), left.row_stride,
+                              left.column_stride},
+                     .panel = part(panel, k),
+                     .out = out.from(0, column),
+                     .accumulate = k > 0,
+                     .bias = right.bias != nullptr ? right.bias + column : nullptr,
+                     .finish = is_last_pass ? finish.from(0, column) : simd::Finish{},
+                     .upcoming = upcoming});
+    }
+  }
+}
+
+Blocking::Blocking(const Stream& stream, int64_t repeats, int64_t rows, int64_t most_rows,
+                   const PackedMatrix& right)
+    : repeats(repeats),
+      rows(rows),
+      panels(right.panels.count()),
+      blocks(ceil_divide(rows, most_rows)) {
+  const int64_t work_per_row = ceil_divide(right.size(), kProductsPerWork);
+  const int64_t work = std::min<int64_t>((repeats * rows) + 8, INT32_MAX) *
+                       std::min<int64_t>(work_per_row, INT32_MAX);
+  const int64_t wanted = ceil_divide(stream.tasks_for(work), repeats);
+  if (blocks >= wanted) return;
+  if (rows > right.panels.columns() || panels * blocks < stream.threads()) {
+    blocks = std::clamp(rows / kLeastRows, blocks, wanted);
+    if (blocks >= stream.threads()) {
+      blocks = std::min(round_up(blocks, stream.threads()), rows);
+      return;
+    }
+  }
+  groups = std::min(panels, ceil_divide(wanted, blocks));
+}
+
+int64_t rows_in_cache(int64_t depth) {
+  return std::clamp(kLeftFloats / std::min(depth, kMostDepth), kLeastRows, kMostRows);
+}
+
+}  // namespace ferrule::cpu

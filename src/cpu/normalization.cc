@@ -1,0 +1,106 @@
+// Softmax and LayerNormalization, a line at a time.
+#include "ops/normalization.h"
+
+#include <algorithm>
+
+#include "cpu/kernels.h"
+#include "cpu/rows.h"
+#include "ops/softmax.h"
+
+namespace ferrule::cpu {
+namespace {
+
+/// A kernel that turns each line along one axis into a line of the output.
+class LineKernel : public Kernel {
+ public:
+  explicit LineKernel(std::size_t axis) : axis_(axis) {}
+
+  std::optional<AxisOrder> needs_copy(std::size_t input, const Strided& view) const final {
+    if (input > 0) return Kernel::needs_copy(input, view);
+    return is_consecutive(view, axis_) ? std::nullopt : std::optional(with_lines_last(view));
+  }
+
+  AxisOrder output_order(InputViews inputs, const Shape& /*output*/) const final {
+    return with_lines_last(*inputs[0]);
+  }
+
+  bool can_write(const Strided& view) const final { return is_consecutive(view, axis_); }
+
+ private:
+  virtual void apply(const simd::Routines& simd, const Call& call, int64_t lines, int64_t length,
+                     simd::Source in, simd::Sink out) const = 0;
+
+  AxisOrder with_lines_last(const Strided& view) const {
+    AxisOrder order = view.order();
+    const auto place = std::ranges::find(order, axis_);
+    std::rotate(place, place + 1, order.end());
+    return order;
+  }
+
+  void compute(const Call& call, Stream& stream) const final {
+    const Operand& in = call.inputs[0];
+    const Operand& out = call.outputs[0];
+    const int64_t length = out.shape[axis_];
+    const RowWalk walk({line_starts(out, axis_), line_starts(in, axis_)});
+    for_each_run(stream, walk, 2 * length, [&](RowWalk::Offsets at, int64_t lines) {
+      apply(stream.simd, call, lines, length, {in.elements<float>() + at[1], walk.step(1)},
+            {out.elements<float>() + at[0], walk.step(0)});
+    });
+  }
+
+  std::size_t axis_;
+};
+
+class SoftmaxKernel final : public LineKernel {
+ public:
+  using LineKernel::LineKernel;
+  std::string_view name() const override { return "softmax"; }
+
+ private:
+  void apply(const simd::Routines& simd, const Call& /*call*/, int64_t lines, int64_t length,
+             simd::Source in, simd::Sink out) const override {
+    simd.softmax({lines, length, in, out});
+  }
+};
+
+class LayerNormKernel final : public LineKernel {
+ public:
+  LayerNormKernel(std::size_t axis, float epsilon) : LineKernel(axis), epsilon_(epsilon) {}
+  std::string_view name() const override { return "layer norm"; }
+
+ private:
+  void apply(const simd::Routines& simd, const Call& call, int64_t lines, int64_t length,
+             simd::Source in, simd::Sink out) const override {
+    const Operand& bias = call.inputs[2];
+    simd.layer_norm({lines, length, in, out, call.inputs[1].first<float>(),
+                     bias ? bias.first<float>() : nullptr, epsilon_});
+  }
+
+  float epsilon_;
+};
+
+/// Whether an input is omitted, or has one float for each position along the last axis of `x`.
+bool spans_last_axis(const Value* input, const Value& x) {
+  return input == nullptr || (input->type == DataType::Float32 && input->shape &&
+                              input->rank() > 0 && input->dims().back() == x.dims().back() &&
+                              product(input->dims()) == x.dims().back());
+}
+
+}  // namespace
+
+KernelPtr lower_normalization(const Node& node, const Lowering& /*lowering*/) {
+  const Value& x = *node.inputs[0];
+  if (!x.shape) return nullptr;
+  if (const auto* op = node.as<ops::Softmax>()) {
+    const std::size_t axis = resolve_axis(op->axis, x.rank());
+    return !op->flatten || axis + 1 == x.rank() ? std::make_unique<SoftmaxKernel>(axis) : nullptr;
+  }
+  const auto* op = node.as<ops::LayerNormalization>();
+  if (op == nullptr || node.outputs.size() > 1 || resolve_axis(op->axis, x.rank()) + 1 != x.rank() ||
+      !spans_last_axis(node.inputs[1], x) || !spans_last_axis(node.inputs[2], x)) {
+    return nullptr;
+  }
+  return std::make_unique<LayerNormKernel>(x.rank() - 1, op->epsilon);
+}
+
+}  // namespace ferrule::cpu

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+
+// What the CPU device asks of the processor and the operating system.
+namespace ferrule::cpu {
+
+/// The cores that this process may use, by its affinity and its container's quota.
+int usable_cores();
+
+/// The cores' worth of time that Linux's control groups allow, rounded up, if they set a limit.
+/// `root` stands for "/".
+std::optional<int> cpu_quota(const std::filesystem::path& root);
+
+std::int64_t process_id();
+
+/// One beat of a spin loop.
+void relax();
+
+/// Sets the calling thread's floating-point mode to that of the kernels: round to nearest, no
+/// traps, and denormals as zero, since they are a hundred times slower. Returns the mode it had.
+std::uint64_t enter_float_mode();
+void restore_float_mode(std::uint64_t mode);
+
+/// Names the calling thread, sets its floating-point mode, and keeps the host's signals off it.
+void prepare_worker_thread();
+
+}  // namespace ferrule::cpu

@@ -1,0 +1,163 @@
+// Linear and MatMul.
+#include "cpu/product.h"
+
+#include <algorithm>
+
+#include "cpu/rows.h"
+#include "ops/matmul.h"
+#include "runtime/plain.h"
+
+namespace ferrule::cpu {
+namespace {
+
+/// The operand repeated to `shape`, but for its last `kept` axes.
+Operand broadcast_leading(const Operand& operand, Shape shape, std::size_t kept) {
+  std::copy_n(operand.shape.rbegin(), kept, shape.rbegin());
+  return {operand.broadcast(shape), operand.type, operand.buffer};
+}
+
+class LinearKernel final : public Kernel {
+ public:
+  LinearKernel(const Node& node, const ops::Linear& op, Stream& stream)
+      : epilogue_(op.epilogue),
+        matrix_{{stream.simd, node.inputs[1]->data.shape()[op.transposed ? 0 : 1]},
+                node.inputs[1]->data.shape()[op.transposed ? 1 : 0]},
+        weights_(matrix_.size()),
+        bias_(Floats::padded(constant_floats(node.inputs[2]), matrix_.panels.columns(),
+                             matrix_.panels.padded_columns())) {
+    matrix_.data = weights_.data();
+    matrix_.bias = bias_.data();
+    const float* values = constant_floats(node.inputs[1]);
+    const simd::Left source = op.transposed ? simd::Left{values, 1, matrix_.depth}
+                                            : simd::Left{values, matrix_.panels.columns(), 1};
+    stream.for_stretches(matrix_.panels.count(), matrix_.depth * 16, [&](int64_t begin, int64_t end) {
+      for (int64_t panel = begin; panel < end; ++panel) {
+        pack_panel(stream.simd, source, matrix_, panel);
+      }
+    });
+  }
+
+  std::string_view name() const override { return "linear"; }
+  bool has_packed(std::size_t input) const override { return input == 1 || input == 2; }
+
+  std::optional<AxisOrder> needs_copy(std::size_t input, const Strided& view) const override {
+    if (input == 0) {
+      // Rows that come a few at a time would each pay for reading all the weights.
+      constexpr int64_t kLeastRun = 48;
+      const RowWalk walk({line_starts(view, view.rank() - 1)});
+      if (view.order() != row_major(view.rank()) || (walk.rows() > 1 && walk.length() < kLeastRun)) {
+        return row_major(view.rank());
+      }
+    }
+    return needs_rows(view);
+  }
+
+  bool can_write(const Strided& view) const override { return !needs_rows(view); }
+
+  double flop(const Call& call) const override {
+    return 2.0 * static_cast<double>(element_count(call.outputs[0].shape)) *
+           static_cast<double>(matrix_.depth);
+  }
+
+ private:
+  void compute(const Call& call, Stream& stream) const override {
+    const Operand& out = call.outputs[0];
+    const Operand& residual = call.inputs[3];
+    apply_weights(stream, broadcast_leading(call.inputs[0], out.shape, 1), matrix_, epilogue_,
+                  residual ? broadcast_leading(residual, out.shape, 1) : residual, out);
+  }
+
+  ops::Epilogue epilogue_;
+  PackedMatrix matrix_;
+  Floats weights_;
+  Floats bias_;
+};
+
+/// A product of two computed tensors. Each task packs the panels that it needs.
+class MatMulKernel final : public Kernel {
+ public:
+  std::string_view name() const override { return "matmul"; }
+
+  std::optional<AxisOrder> needs_copy(std::size_t input, const Strided& view) const override {
+    return input == 0 ? needs_rows(view) : std::nullopt;
+  }
+
+  double flop(const Call& call) const override {
+    return 2.0 * static_cast<double>(element_count(call.outputs[0].shape)) *
+           static_cast<double>(call.inputs[0].shape.back());
+  }
+
+ private:
+  void compute(const Call& call, Stream& stream) const override {
+    const Operand& out = call.outputs[0];
+    const int64_t depth = call.inputs[0].shape.back();
+    if (call.inputs[0].rank() < 2 || call.inputs[1].rank() < 2 || depth == 0) {
+      runtime::run_plain(ops::MatMul(), call);
+      return;
+    }
+    const Operand a = broadcast_leading(call.inputs[0], out.shape, 2);
+    const Operand b = broadcast_leading(call.inputs[1], out.shape, 2);
+    const std::size_t down = out.rank() - 2;
+    const std::size_t across = down + 1;
+    const auto corners = [&](const Strided& view) {
+      return line_starts(line_starts(view, down), across);
+    };
+    const RowWalk matrices({corners(out), corners(a), corners(b)});
+    const PackedMatrix whole{{stream.simd, out.shape[across]}, depth};
+    const Blocking blocking(stream, matrices.rows() * matrices.length(), out.shape[down],
+                            rows_in_cache(depth), whole);
+    const int64_t scratch_floats = depth * whole.panels.padded_width(0);
+    stream.for_each(blocking.tasks(), scratch_floats, [&](int64_t index, float* scratch) {
+      const auto [matrix, rows, panels] = blocking.task(index);
+      const auto offsets = position_offsets(matrices, matrix);
+      const simd::Sink sink{out.elements<float>() + offsets[0], out.strides[down]};
+      const float* left = a.elements<float>() + offsets[1] + (rows.begin * a.strides[down]);
+      for (int64_t panel = panels.begin; panel < panels.end(); ++panel) {
+        const int64_t column = whole.panels.begin(panel);
+        const PackedMatrix part{{stream.simd, whole.panels.width(panel)}, depth, scratch};
+        const float* right = b.elements<float>() + offsets[2] + (column * b.strides[across]);
+        pack_panel(stream.simd, {right, b.strides[down], b.strides[across]}, part, 0);
+        multiply(stream.simd, rows.size, {left, a.strides[down]}, part, {1, 1, 0}, {},
+                 sink.from(rows.begin, column));
+      }
+    });
+  }
+};
+
+}  // namespace
+
+void apply_weights(Stream& stream, const Operand& x, const PackedMatrix& weights,
+                   const ops::Epilogue& epilogue, const Operand& residual, const Operand& out) {
+  const std::size_t last = out.rank() - 1;
+  const RowWalk walk({line_starts(out, last), line_starts(x, last),
+                      line_starts(residual ? residual : out, last)});
+  const Blocking blocking(stream, walk.rows(), walk.length(), rows_in_cache(weights.depth), weights);
+  stream.for_each(blocking.tasks(), 0, [&](int64_t index, float* /*scratch*/) {
+    const auto [run, rows, panels] = blocking.task(index);
+    const auto offsets = position_offsets(walk, (run * walk.length()) + rows.begin);
+    const simd::Source added{residual ? residual.elements<float>() + offsets[2] : nullptr,
+                             walk.step(2)};
+    multiply(stream.simd, rows.size,
+             {x.elements<float>() + offsets[1], walk.step(1), x.strides[last]}, weights, panels,
+             {epilogue.before, added, epilogue.after},
+             {out.elements<float>() + offsets[0], walk.step(0)});
+  });
+}
+
+const float* constant_floats(const Value* input) {
+  return input != nullptr ? input->data.data<float>().data() : nullptr;
+}
+
+bool has_constant_weights(const Node& node) {
+  return node.inputs[1]->is_constant() && node.inputs[1]->data.size() > 0 &&
+         (node.inputs[2] == nullptr || node.inputs[2]->is_constant());
+}
+
+KernelPtr lower_product(const Node& node, const Lowering& lowering) {
+  if (node.as<ops::MatMul>() != nullptr) return std::make_unique<MatMulKernel>();
+  const auto* linear = node.as<ops::Linear>();
+  if (linear == nullptr || !has_constant_weights(node)) return nullptr;
+  return std::make_unique<LinearKernel>(node, *linear, lowering.stream);
+}
+
+}  // namespace ferrule::cpu

@@ -1,0 +1,151 @@
+// Convolutions that treat each channel alone, with a vector of channels at a time.
+#include <algorithm>
+
+#include "cpu/simd/targets.h"
+// clang-format off
+#define HWY_TARGET_INCLUDE "cpu/simd/depthwise.cc"
+#include <hwy/foreach_target.h>
+#include "cpu/simd/vector-inl.h"
+// clang-format on
+
+HWY_BEFORE_NAMESPACE();
+namespace ferrule::cpu::simd::HWY_NAMESPACE {
+namespace {
+
+/// One output row, with the taps that are inside the picture.
+struct Row {
+  Row(const Depthwise& job, int64_t index, const SplitFinish& finish)
+      : in(job.windows.input),
+        weights{job.weights, (in.channels + kLanes - 1) / kLanes * kLanes},
+        top(((job.first_row + index) * job.windows.y.stride) - job.windows.y.pad),
+        dilation(job.windows.y.dilation),
+        end_tap(job.windows.y.kernel),
+        out(job.out.from(index * job.windows.output_width)),
+        residual(finish.residual.from(index * job.windows.output_width)) {
+    while (first_tap < end_tap && y(first_tap) < 0) ++first_tap;
+    while (end_tap > first_tap && y(end_tap - 1) >= in.height) --end_tap;
+  }
+
+  int64_t y(int64_t tap) const { return top + (tap * dilation); }
+
+  HWY_INLINE void write(Vector sum, const SplitFinish& finish, int64_t x, int64_t c,
+                        int64_t lanes) const {
+    if (residual.data != nullptr) sum += load(residual[x] + c, lanes);
+    store(finish.clips ? finish.clip(sum) : sum, out[x] + c, lanes);
+  }
+
+  Picture<const float> in;
+  Source weights;
+  int64_t top;
+  int64_t dilation;
+  int64_t first_tap = 0;
+  int64_t end_tap;
+  Sink out;
+  Source residual;
+};
+
+/// Any window, for the channels from `first_channel` on.
+void convolve_any(const Windows& windows, const Row& row, const SplitFinish& finish,
+                  int64_t first_channel) {
+  const Slide across = windows.x;
+  for (int64_t out_x = 0; out_x < windows.output_width; ++out_x) {
+    for (int64_t c = first_channel; c < row.in.channels; c += kLanes) {
+      const int64_t lanes = row.in.channels - c;
+      Vector sum = load(row.weights[0] + c);
+      for (int64_t ky = row.first_tap; ky < row.end_tap; ++ky) {
+        for (int64_t kx = 0; kx < across.kernel; ++kx) {
+          const int64_t x = (out_x * across.stride) - across.pad + (kx * across.dilation);
+          if (x < 0 || x >= row.in.width) continue;
+          sum = fused(load(row.in.at(row.y(ky), x) + c, lanes),
+                      load(row.weights[1 + (ky * across.kernel) + kx] + c), sum);
+        }
+      }
+      row.write(sum, finish, out_x, c, lanes);
+    }
+  }
+}
+
+constexpr int64_t kPixels = 8;
+
+/// Up to kPixels neighbours at once, so that each input is loaded once for all that read it.
+template <int kWidth, int kStride, bool kInside>
+HWY_INLINE void convolve_neighbours(const Row row, const SplitFinish finish, int64_t out_x,
+                                    int64_t count, int64_t left) {
+  constexpr int64_t kInputs = ((kPixels - 1) * kStride) + kWidth;
+  for (int64_t c = 0; c + kLanes <= row.in.channels; c += kLanes) {
+    Vector sums[kPixels];
+    FERRULE_UNROLL
+    for (Vector& sum : sums) sum = load(row.weights[0] + c);
+    for (int64_t ky = row.first_tap; ky < row.end_tap; ++ky) {
+      Vector weights[kWidth];
+      FERRULE_UNROLL
+      for (int k = 0; k < kWidth; ++k) weights[k] = load(row.weights[1 + (ky * kWidth) + k] + c);
+      const float* line = row.in.at(row.y(ky), 0) + c;
+      int64_t offset = left * row.in.pixel_stride;
+      FERRULE_UNROLL
+      for (int64_t i = 0; i < kInputs; ++i, offset += row.in.pixel_stride) {
+        if (!kInside && static_cast<uint64_t>(left + i) >= static_cast<uint64_t>(row.in.width)) {
+          continue;
+        }
+        const Vector value = load(line + offset);
+        FERRULE_UNROLL
+        for (int64_t k = 0; k < kWidth; ++k) {
+          const int64_t pixel = (i - k) / kStride;
+          if (i >= k && (i - k) % kStride == 0 && pixel < kPixels) {
+            sums[pixel] = fused(value, weights[k], sums[pixel]);
+          }
+        }
+      }
+    }
+    FERRULE_UNROLL
+    for (int64_t pixel = 0; pixel < kPixels; ++pixel) {
+      if (kInside || pixel < count) row.write(sums[pixel], finish, out_x + pixel, c, kLanes);
+    }
+  }
+}
+
+template <int kWidth, int kStride>
+void convolve(const Windows& windows, const Row& row, const SplitFinish& finish) {
+  for (int64_t x = 0; x < windows.output_width; x += kPixels) {
+    const int64_t count = windows.output_width - x;
+    const int64_t left = (x * kStride) - windows.x.pad;
+    if (count >= kPixels && left >= 0 &&
+        left + ((kPixels - 1) * kStride) + kWidth <= row.in.width) {
+      convolve_neighbours<kWidth, kStride, true>(row, finish, x, count, left);
+    } else {
+      convolve_neighbours<kWidth, kStride, false>(row, finish, x, count, left);
+    }
+  }
+}
+
+using RowFunction = void (*)(const Windows&, const Row&, const SplitFinish&);
+
+RowFunction find_unrolled(const Slide& x) {
+  if (x.dilation != 1 || x.stride > 2) return nullptr;
+  if (x.kernel == 3) return x.stride == 1 ? convolve<3, 1> : convolve<3, 2>;
+  if (x.kernel == 5) return x.stride == 1 ? convolve<5, 1> : convolve<5, 2>;
+  return x.kernel == 7 && x.stride == 1 ? convolve<7, 1> : nullptr;
+}
+
+void depthwise(const Depthwise& job) {
+  const SplitFinish finish(job.finish);
+  const RowFunction unrolled = find_unrolled(job.windows.x);
+  const int64_t channels = job.windows.input.channels;
+  const int64_t width = job.windows.output_width;
+  const int64_t done = unrolled != nullptr ? channels / kLanes * kLanes : 0;
+  for (int64_t index = 0; index < job.rows; ++index) {
+    const Row row(job, index, finish);
+    if (done > 0) unrolled(job.windows, row, finish);
+    if (done < channels) convolve_any(job.windows, row, finish, done);
+    if (finish.is_quick) continue;
+    finish_rows(width, channels, {row.out.data, row.out.stride}, job.finish.from(index * width),
+                row.out);
+  }
+}
+
+}  // namespace
+
+void add_depthwise(Routines& routines) { routines.depthwise = depthwise; }
+
+}  // namespace ferrule::cpu::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,88 @@
+// Functions of a vector. Each is within a few roundings of the true value, keeps NaN, and reaches
+// its limits at the infinities. Highway includes it once per instruction set.
+#if defined(FERRULE_SIMD_MATH_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef FERRULE_SIMD_MATH_INL
+#undef FERRULE_SIMD_MATH_INL
+#else
+#define FERRULE_SIMD_MATH_INL
+#endif
+
+#include <numbers>
+
+#include "cpu/simd/vector-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace ferrule::cpu::simd::HWY_NAMESPACE {
+
+inline constexpr float kLog2E = std::numbers::log2e_v<float>;
+
+/// The maximum, or NaN if either is.
+HWY_INLINE Vector larger(Vector a, Vector b) {
+  return hn::IfThenElse(hn::Eq(b, b), at_least(a, b), b);
+}
+
+/// The coefficients go from the constant upwards.
+template <class... Rest>
+HWY_INLINE Vector polynomial(Vector x, float constant, Rest... rest) {
+  if constexpr (sizeof...(rest) == 0) {
+    return splat(constant);
+  } else {
+    return fused(polynomial(x, rest...), x, splat(constant));
+  }
+}
+
+/// A minimax fit on [-1/2, 1/2], with a relative error of 1e-7.
+HWY_INLINE Vector exp2_of_fraction(Vector x) {
+  return polynomial(x, 1.0F, 0.693147004F, 0.240222424F, 0.0555073358F, 0.00967151765F,
+                    0.00132647424F);
+}
+
+HWY_INLINE Vector exp2(Vector x) {
+#if HWY_TARGET == HWY_AVX3
+  const Vector fraction{_mm512_reduce_ps(x.raw, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC)};
+  return {_mm512_maskz_scalef_ps(0xFFFF, exp2_of_fraction(fraction).raw, (x - fraction).raw)};
+#else
+  // Adding this leaves the nearest integer, biased as an exponent, in the lowest bits. At the two
+  // ends of the range, that exponent stands for zero and for infinity.
+  const Vector rounder = splat(0x1.8p23F + 127);
+  x = at_most(at_least(x, splat(-127)), splat(128));
+  const Vector biased = x + rounder;
+  const auto exponent = hn::ShiftLeft<23>(hn::BitCast(hn::RebindToSigned<Floats>(), biased));
+  return exp2_of_fraction(x - (biased - rounder)) * hn::BitCast(Floats(), exponent);
+#endif
+}
+
+HWY_INLINE Vector exp(Vector x) { return exp2(x * splat(kLog2E)); }
+
+/// `factor * sigmoid(x)`.
+HWY_INLINE Vector times_sigmoid(Vector factor, Vector x) {
+  return factor / (splat(1) + exp2(x * splat(-kLog2E)));
+}
+
+HWY_INLINE Vector tanh(Vector x) {
+  // Near zero the quotient loses its digits, and Taylor's series takes over.
+  const Vector near = x * polynomial(x * x, 1.0F, -1.0F / 3, 2.0F / 15, -17.0F / 315, 62.0F / 2835);
+  const Vector far = splat(1) - (splat(2) / (exp2(x * splat(2 * kLog2E)) + splat(1)));
+  return hn::IfThenElse(hn::Abs(x) < splat(0.3F), near, far);
+}
+
+/// `max(x, 0) - |x| Φ(-|x|)`. The logarithm of the normal distribution's tail is nearly a parabola,
+/// so a minimax fit to it gives an absolute error of 3e-8. From 12 on, the tail is zero.
+HWY_INLINE Vector gelu(Vector x) {
+  const Vector size = at_most(hn::Abs(x), splat(12));
+  const Vector tail =
+      exp2(polynomial(size, -1.0F, -1.15110970F, -0.459160686F, -0.0526562631F, 0.00731009478F,
+                      -3.34076321e-4F, -1.02031743e-4F, 2.12654741e-5F, -1.29733519e-6F));
+  return hn::NegMulAdd(size, tail, at_least(x, zeros()));
+}
+
+/// `x (1 + tanh(u)) / 2` is `x sigmoid(2 u)`.
+HWY_INLINE Vector gelu_tanh(Vector x) {
+  constexpr float kSlope = 2 * std::numbers::sqrt2_v<float> * std::numbers::inv_sqrtpi_v<float>;
+  return times_sigmoid(x, x * polynomial(x * x, kSlope, kSlope * 0.044715F));
+}
+
+}  // namespace ferrule::cpu::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,144 @@
+// Sums and maxima along an axis, and what is built on them.
+#include <algorithm>
+#include <cmath>
+
+#include "cpu/simd/targets.h"
+// clang-format off
+#define HWY_TARGET_INCLUDE "cpu/simd/reductions.cc"
+#include <hwy/foreach_target.h>
+#include "cpu/simd/math-inl.h"
+// clang-format on
+
+HWY_BEFORE_NAMESPACE();
+namespace ferrule::cpu::simd::HWY_NAMESPACE {
+namespace {
+
+/// Sums are taken in blocks of this many terms, so that a long one does not drift.
+constexpr int64_t kBlock = 256;
+
+HWY_INLINE float sum_of_lanes(Vector x) { return hn::GetLane(hn::SumOfLanes(Floats(), x)); }
+
+HWY_INLINE Vector first_lanes(Vector x, int64_t count, Vector others) {
+  return count >= kLanes ? x : hn::IfThenElse(hn::FirstN(Floats(), count), x, others);
+}
+
+/// The sum of `term(offset, lanes)` over a row.
+template <class Term>
+HWY_INLINE float sum_over(int64_t length, const Term& term) {
+  double total = 0;
+  for (int64_t start = 0; start < length; start += kBlock * kLanes) {
+    Vector sum = zeros();
+    for_vectors(std::min(kBlock * kLanes, length - start), [&](int64_t i, int64_t n) HWY_ATTR {
+      sum += first_lanes(term(start + i, n), n, zeros());
+    });
+    if (length <= kBlock * kLanes) return sum_of_lanes(sum);
+    total += sum_of_lanes(sum);
+  }
+  return static_cast<float>(total);
+}
+
+HWY_INLINE float largest(const float* row, int64_t length) {
+  Vector most = splat(-kInfinity);
+  for_vectors(length, [&](int64_t i, int64_t n) HWY_ATTR {
+    most = larger(most, first_lanes(load(row + i, n), n, most));
+  });
+  return hn::AllTrue(Floats(), hn::Eq(most, most)) ? hn::GetLane(hn::MaxOfLanes(Floats(), most))
+                                                   : std::numeric_limits<float>::quiet_NaN();
+}
+
+void fold_rows(Fold fold, int64_t rows, int64_t columns, Source in, float scale, Sink out) {
+  for (int64_t r = 0; r < rows; ++r) {
+    const auto element = [&](int64_t i, int64_t n) HWY_ATTR { return load(in[r] + i, n); };
+    *out[r] = scale * (fold == Fold::Sum ? sum_over(columns, element) : largest(in[r], columns));
+  }
+}
+
+void fold_columns(Fold fold, int64_t rows, int64_t columns, Source in, float scale, float* out) {
+  for (int64_t top = 0; top < rows; top += kBlock) {
+    const int64_t bottom = std::min(top + kBlock, rows);
+    for_vectors(columns, [&](int64_t c, int64_t n) HWY_ATTR {
+      Vector result = load(in[top] + c, n);
+      if (fold == Fold::Sum) {
+        for (int64_t r = top + 1; r < bottom; ++r) result += load(in[r] + c, n);
+        if (top > 0) result += load(out + c, n);
+      } else {
+        for (int64_t r = top + 1; r < bottom; ++r) result = larger(result, load(in[r] + c, n));
+        if (top > 0) result = larger(result, load(out + c, n));
+      }
+      store(bottom == rows ? result * splat(scale) : result, out + c, n);
+    });
+  }
+}
+
+void softmax(const Softmax& job) {
+  const Vector scale = splat(job.scale);
+  const int64_t length = job.length;
+  for (int64_t r = 0; r < job.rows; ++r) {
+    const float* in = job.in[r];
+    const float* mask = job.mask.from(r).data;
+    float* out = job.out[r];
+    const auto score = [&](int64_t i, int64_t n) HWY_ATTR {
+      const Vector scaled = load(in + i, n) * scale;
+      return mask != nullptr ? scaled + load(mask + i, n) : scaled;
+    };
+    // A NaN need not win here: it makes the sum NaN, and so the whole row.
+    Vector most = splat(-kInfinity);
+    for_vectors(length, [&](int64_t i, int64_t n)
+                            HWY_ATTR { most = hn::Max(most, first_lanes(score(i, n), n, most)); });
+    most = hn::MaxOfLanes(Floats(), most);
+    if (length <= kLanes && !job.zero_nans) {
+      const Vector powers = first_lanes(exp(score(0, length) - most), length, zeros());
+      store(powers * splat(1 / sum_of_lanes(powers)), out, length);
+      continue;
+    }
+    const float sum = sum_over(length, [&](int64_t i, int64_t n) HWY_ATTR {
+      const Vector powers = exp(score(i, n) - most);
+      store(powers, out + i, n);
+      return powers;
+    });
+    const Vector share = splat(1 / sum);
+    const bool clears = job.zero_nans && std::isnan(sum);
+    for_vectors(length, [&](int64_t i, int64_t n)
+                            HWY_ATTR { store(clears ? zeros() : load(out + i, n) * share, out + i, n); });
+  }
+}
+
+void layer_norm(const LayerNorm& job) {
+  const int64_t length = job.length;
+  const float share = 1 / static_cast<float>(length);
+  for (int64_t r = 0; r < job.rows; ++r) {
+    const float* in = job.in[r];
+    float* out = job.out[r];
+    // The mean comes off before anything is squared, and what rounding left of it comes off next:
+    // values may lie far from zero and close together.
+    const Vector rough = splat(
+        share * sum_over(length, [&](int64_t i, int64_t n) HWY_ATTR { return load(in + i, n); }));
+    Vector rest = zeros();
+    const float squares = sum_over(length, [&](int64_t i, int64_t n) HWY_ATTR {
+      const Vector deviation = first_lanes(load(in + i, n) - rough, n, zeros());
+      rest += deviation;
+      return deviation * deviation;
+    });
+    const float bias = share * sum_of_lanes(rest);
+    const float variance = std::max((share * squares) - (bias * bias), 0.0F);
+    const float inverse = 1 / std::sqrt(variance + job.epsilon);
+    const Vector shift = splat(-bias * inverse);
+    for_vectors(length, [&](int64_t i, int64_t n) HWY_ATTR {
+      const Vector normal = fused(inverse, load(in + i, n) - rough, shift);
+      const Vector added = job.bias != nullptr ? load(job.bias + i, n) : zeros();
+      store(fused(normal, load(job.scale + i, n), added), out + i, n);
+    });
+  }
+}
+
+}  // namespace
+
+void add_reductions(Routines& routines) {
+  routines.fold_rows = fold_rows;
+  routines.fold_columns = fold_columns;
+  routines.softmax = softmax;
+  routines.layer_norm = layer_norm;
+}
+
+}  // namespace ferrule::cpu::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

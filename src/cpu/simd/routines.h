@@ -1,0 +1,228 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "base/activation.h"
+
+// The vectorised loops. They see only pointers and sizes, all counted in floats; they neither
+// allocate nor throw, and they touch no memory beyond what those describe.
+namespace ferrule::cpu::simd {
+
+using std::int64_t;
+
+/// Rows of consecutive floats.
+template <class T>
+struct Rows {
+  T* data = nullptr;
+  int64_t stride = 0;
+
+  T* operator[](int64_t row) const { return data + (row * stride); }
+
+  /// From this row and column on. Null stays null.
+  Rows from(int64_t row, int64_t column = 0) const {
+    return {data != nullptr ? (*this)[row] + column : nullptr, stride};
+  }
+};
+using Source = Rows<const float>;
+using Sink = Rows<float>;
+
+/// Turns `x` into `after(before(x) + residual)`.
+struct Finish {
+  Activation before = {};
+  Source residual = {};  ///< Null for none.
+  Activation after = {};
+
+  Finish from(int64_t row, int64_t column = 0) const {
+    return {before, residual.from(row, column), after};
+  }
+};
+
+/// The left operand of a product, read in place.
+struct Left {
+  const float* data;
+  int64_t row_stride;
+  int64_t column_stride = 1;
+};
+
+/// `out = finish(start + left panel)`.
+struct Product {
+  int64_t rows;
+  int64_t depth;    ///< At least 1.
+  int64_t columns;  ///< Those of one panel.
+  Left left;
+  const float* panel;  ///< [depth][columns rounded up to whole vectors], aligned.
+  Sink out;
+
+  /// The start is what `out` holds, or else the bias, padded like a row of the panel, or else 0.
+  bool accumulate = false;
+  const float* bias = nullptr;
+  Finish finish = {};
+
+  /// The panel that comes next, to be fetched into the cache meanwhile.
+  const float* upcoming = nullptr;
+};
+
+/// Repeats a product of whole vectors, with no start and no finish, over planes.
+struct Planes {
+  struct Plane {
+    std::uint8_t data;   ///< Which plane of `left` and `out`.
+    std::uint8_t panel;  ///< Which of the panels, which follow one another.
+  };
+  std::span<const Plane> order;
+  int64_t left_stride;
+  int64_t out_stride;
+};
+
+/// One picture. Its channels are consecutive unless a routine says otherwise.
+template <class T>
+struct Picture {
+  T* data;
+  int64_t height;
+  int64_t width;
+  int64_t channels;
+  int64_t row_stride;
+  int64_t pixel_stride;
+  int64_t channel_stride = 1;
+
+  T* at(int64_t y, int64_t x) const { return data + (y * row_stride) + (x * pixel_stride); }
+};
+
+/// Tap `k` of output `o` reads the input at `o * stride - pad + k * dilation`.
+struct Slide {
+  int64_t kernel = 1;
+  int64_t stride = 1;
+  int64_t dilation = 1;
+  int64_t pad = 0;
+};
+
+/// A window over a picture that is padded with zeros.
+struct Windows {
+  Picture<const float> input;
+  Slide y;
+  Slide x;
+  int64_t output_width;
+};
+
+/// Some rows of a convolution that treats each channel alone.
+struct Depthwise {
+  Windows windows;
+  const float* weights;  ///< [bias, then each tap][channels rounded up to whole vectors], aligned.
+  int64_t first_row;
+  int64_t rows;
+  Sink out;  ///< A row per pixel, from `first_row` on, like the residual.
+  Finish finish;
+};
+
+/// Some of the square tiles that cover a convolution's output, counted row by row.
+struct Tiles {
+  int64_t first;
+  int64_t count;
+  int64_t per_row;
+};
+
+/// Transformed tiles: [plane][tile][channels rounded up to whole vectors], aligned.
+struct Spectra {
+  float* data;
+  int64_t plane_stride;
+  int64_t tile_stride;
+};
+
+/// A way to compute a tile of a 3×3 convolution with fewer multiplications: transform the input,
+/// multiply each plane by transformed weights, and transform back.
+struct Winograd {
+  int stride;
+  int outputs;  ///< A tile's side.
+  int inputs;   ///< The side of what it reads, and of its planes.
+  int weights;  ///< The side of the transformed weights. Planes may share them.
+
+  /// Along one axis, the weight that each plane takes.
+  std::array<std::uint8_t, 9> weight_of;
+
+  /// From [9][size] to [weights²][size]. `size` is whole vectors.
+  void (*transform_weights)(const float* taps, int64_t size, float* out);
+
+  void (*transform_input)(const Windows& windows, const Tiles& tiles, const Spectra& out);
+
+  /// For one panel of channels, with its padded bias. The residual has a row per pixel of `out`.
+  void (*transform_output)(const Spectra& in, const Tiles& tiles, const float* bias,
+                           const Finish& finish, const Picture<float>& out);
+};
+
+enum class Arithmetic : std::uint8_t { Add, Subtract, Multiply, Divide };
+enum class Fold : std::uint8_t { Sum, Max };
+
+/// A row whose elements are consecutive, or all the same one.
+struct Run {
+  const float* data;
+  bool repeats;
+};
+
+struct Softmax {
+  int64_t rows;
+  int64_t length;
+  Source in;
+  Sink out;  ///< May be `in`.
+  float scale = 1;
+  Source mask = {};  ///< Added after scaling, unless null.
+  bool zero_nans = false;
+};
+
+struct LayerNorm {
+  int64_t rows;
+  int64_t length;
+  Source in;
+  Sink out;
+  const float* scale;
+  const float* bias;  ///< May be null.
+  float epsilon;
+};
+
+/// The routines for one instruction set. Each computes an element the same way wherever it lies in
+/// a row, so results do not depend on how work is cut.
+struct Routines {
+  std::string_view name;
+  int64_t lanes;
+  int64_t registers;
+
+  void (*multiply)(const Product& product);
+  void (*multiply_planes)(const Product& product, const Planes& planes);
+
+  /// F(2×2, 3×3), F(4×4, 3×3), and the latter at stride 2.
+  std::array<Winograd, 3> winograd;
+
+  /// Lays out the windows of `count` output pixels from `first` on, each in the order y, x,
+  /// channel: a row per pixel, or, from an input with any strides, a column per pixel.
+  void (*windows_to_rows)(const Windows& windows, int64_t first, int64_t count, Sink out);
+  void (*windows_to_columns)(const Windows& windows, int64_t first, int64_t count, Sink out);
+
+  void (*depthwise)(const Depthwise& depthwise);
+
+  /// `out` may be `in`.
+  void (*finish)(int64_t rows, int64_t columns, Source in, const Finish& finish, Sink out);
+  void (*combine)(Arithmetic operation, int64_t length, Run a, Run b, float* out);
+
+  /// `in` has `rows` by `columns`.
+  void (*transpose)(int64_t rows, int64_t columns, Source in, Sink out);
+
+  /// The weighted sum of some rows, and the maximum of one or more. NaN wins a maximum.
+  void (*blend)(std::span<const float* const> rows, const float* weights, int64_t length,
+                float* out);
+  void (*maximum)(std::span<const float* const> rows, int64_t length, float* out);
+
+  /// `scale` times the fold of each row, or of each column. Neither size is 0.
+  void (*fold_rows)(Fold fold, int64_t rows, int64_t columns, Source in, float scale, Sink out);
+  void (*fold_columns)(Fold fold, int64_t rows, int64_t columns, Source in, float scale,
+                       float* out);
+
+  void (*softmax)(const Softmax& softmax);
+  void (*layer_norm)(const LayerNorm& norm);
+};
+
+/// The routines of each instruction set that this processor has, the best last.
+std::vector<Routines> supported_routines();
+
+}  // namespace ferrule::cpu::simd

@@ -1,0 +1,122 @@
+// The vector type of each instruction set, and what all routines share. Highway includes it once
+// per instruction set.
+#if defined(FERRULE_SIMD_VECTOR_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef FERRULE_SIMD_VECTOR_INL
+#undef FERRULE_SIMD_VECTOR_INL
+#else
+#define FERRULE_SIMD_VECTOR_INL
+#endif
+
+#include <hwy/cache_control.h>
+#include <hwy/highway.h>
+
+#include <limits>
+
+#include "cpu/simd/routines.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace ferrule::cpu::simd::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+using Floats = hn::ScalableTag<float>;
+using Vector = hn::Vec<Floats>;
+
+inline constexpr int64_t kLanes = HWY_LANES(float);
+inline constexpr int kRegisters = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ? 32 : 16;
+inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
+
+// Each file fills in its part of the table.
+void add_depthwise(Routines& routines);
+void add_elementwise(Routines& routines);
+void add_products(Routines& routines);
+void add_reductions(Routines& routines);
+void add_windows(Routines& routines);
+void add_winograd(Routines& routines);
+
+HWY_INLINE Vector zeros() { return hn::Zero(Floats()); }
+HWY_INLINE Vector splat(float value) { return hn::Set(Floats(), value); }
+HWY_INLINE Vector load(const float* from) { return hn::LoadU(Floats(), from); }
+HWY_INLINE void store(Vector value, float* to) { hn::StoreU(value, Floats(), to); }
+
+/// `a * b + c`.
+HWY_INLINE Vector fused(Vector a, Vector b, Vector c) { return hn::MulAdd(a, b, c); }
+HWY_INLINE Vector fused(float a, Vector b, Vector c) { return hn::MulAdd(splat(a), b, c); }
+
+/// These touch only the first `count` lanes, or all if it is larger. The others load as zero.
+HWY_INLINE Vector load(const float* from, int64_t count) {
+  if (count >= kLanes) return load(from);
+#if HWY_TARGET == HWY_AVX3
+  return hn::MaskedLoad(hn::FirstN(Floats(), count), Floats(), from);
+#elif HWY_TARGET == HWY_AVX2
+  return {_mm256_maskload_ps(from, _mm256_castps_si256(hn::FirstN(Floats(), count).raw))};
+#else
+  HWY_ALIGN float lanes[kLanes] = {};
+  for (int64_t i = 0; i < kLanes - 1; ++i) lanes[i] = i < count ? from[i] : 0;
+  return load(lanes);
+#endif
+}
+
+HWY_INLINE void store(Vector value, float* to, int64_t count) {
+  if (count >= kLanes) {
+    store(value, to);
+    return;
+  }
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+  hn::BlendedStore(value, hn::FirstN(Floats(), count), Floats(), to);
+#else
+  HWY_ALIGN float lanes[kLanes];
+  store(value, lanes);
+  for (int64_t i = 0; i < kLanes - 1; ++i) {
+    if (i < count) to[i] = lanes[i];
+  }
+#endif
+}
+
+/// Calls `visit(offset, lanes)` for each vector of a row.
+template <class Visit>
+HWY_INLINE void for_vectors(int64_t length, const Visit& visit) {
+  int64_t offset = 0;
+  for (; offset + kLanes <= length; offset += kLanes) visit(offset, kLanes);
+  if (offset < length) visit(offset, length - offset);
+}
+
+/// These keep a NaN in `x`, as x86 does with its second operand.
+HWY_INLINE Vector at_least(Vector x, Vector low) {
+  return HWY_ARCH_X86 ? hn::Max(low, x) : hn::IfThenElse(x < low, low, x);
+}
+HWY_INLINE Vector at_most(Vector x, Vector high) {
+  return HWY_ARCH_X86 ? hn::Min(high, x) : hn::IfThenElse(x > high, high, x);
+}
+
+/// A finish in two parts: what is cheap enough to do in registers, and what is left.
+struct SplitFinish {
+  explicit SplitFinish(const Finish& finish) {
+    using Kind = Activation::Kind;
+    const bool adds = finish.residual.data != nullptr;
+    const Activation& last = adds ? finish.after : finish.before;
+    is_quick = (last.kind == Kind::Identity || last.kind == Kind::Clip) &&
+               (!adds || finish.before.kind == Kind::Identity);
+    clips = is_quick && last.kind == Kind::Clip;
+    if (clips) {
+      low = last.alpha;
+      high = last.beta;
+    }
+    if (is_quick) residual = finish.residual;
+  }
+
+  HWY_INLINE Vector clip(Vector x) const { return at_most(at_least(x, splat(low)), splat(high)); }
+
+  bool is_quick;  ///< Whether adding `residual` and clipping is all there is to do.
+  bool clips;
+  float low = -kInfinity;
+  float high = kInfinity;
+  Source residual;
+};
+
+void finish_rows(int64_t rows, int64_t columns, Source in, const Finish& finish, Sink out);
+
+}  // namespace ferrule::cpu::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,296 @@
+// The transforms of Winograd's convolution. Each scheme gives them along one axis, and they are
+// applied down the columns of a tile and then along its rows.
+#include <algorithm>
+#include <numbers>
+
+#include "cpu/simd/targets.h"
+// clang-format off
+#define HWY_TARGET_INCLUDE "cpu/simd/winograd.cc"
+#include <hwy/foreach_target.h>
+#include "cpu/simd/vector-inl.h"
+// clang-format on
+
+HWY_BEFORE_NAMESPACE();
+namespace ferrule::cpu::simd::HWY_NAMESPACE {
+namespace {
+
+/// F(2, 3), at the points 0, ±1 and infinity.
+struct TwoOutputs {
+  static constexpr int kStride = 1;
+  static constexpr int kOutputs = 2;
+  static constexpr int kInputs = 4;
+  static constexpr int kWeights = 4;
+  static constexpr std::array<std::uint8_t, 9> kWeightOf = {0, 1, 2, 3};
+
+  static HWY_INLINE void weights(const Vector* g, Vector* u) {
+    const Vector ends = g[0] + g[2];
+    u[0] = g[0];
+    u[1] = splat(0.5F) * (ends + g[1]);
+    u[2] = splat(0.5F) * (ends - g[1]);
+    u[3] = g[2];
+  }
+
+  static HWY_INLINE void input(const Vector* d, Vector* v) {
+    v[0] = d[0] - d[2];
+    v[1] = d[1] + d[2];
+    v[2] = d[2] - d[1];
+    v[3] = d[3] - d[1];
+  }
+
+  static HWY_INLINE void output(const Vector* m, Vector* y) {
+    y[0] = m[0] + m[1] + m[2];
+    y[1] = m[1] - m[2] + m[3];
+  }
+};
+
+/// F(4, 3), at the points 0, ±√2/2, ±√2 and infinity, which round half as badly as 0, ±1, ±2.
+struct FourOutputs {
+  static constexpr int kStride = 1;
+  static constexpr int kOutputs = 4;
+  static constexpr int kInputs = 6;
+  static constexpr int kWeights = 6;
+  static constexpr std::array<std::uint8_t, 9> kWeightOf = {0, 1, 2, 3, 4, 5};
+  static constexpr float kFar = std::numbers::sqrt2_v<float>;
+  static constexpr float kNear = kFar / 2;
+
+  static HWY_INLINE void weights(const Vector* g, Vector* u) {
+    const Vector near = fused(0.5F, g[2], g[0]);
+    const Vector far = fused(2, g[2], g[0]);
+    u[0] = g[0];
+    u[1] = fused(kNear, g[1], near) * splat(-2.0F / 3);
+    u[2] = fused(-kNear, g[1], near) * splat(-2.0F / 3);
+    u[3] = fused(kFar, g[1], far) * splat(1.0F / 6);
+    u[4] = fused(-kFar, g[1], far) * splat(1.0F / 6);
+    u[5] = g[2];
+  }
+
+  static HWY_INLINE void input(const Vector* d, Vector* v) {
+    const Vector near_even = fused(-2, d[2], d[4]);
+    const Vector near_odd = fused(-2, d[1], d[3]);
+    const Vector far_even = fused(-0.5F, d[2], d[4]);
+    const Vector far_odd = fused(-0.5F, d[1], d[3]);
+    v[0] = fused(-2.5F, d[2], d[0] + d[4]);
+    v[1] = fused(kNear, near_odd, near_even);
+    v[2] = hn::NegMulAdd(splat(kNear), near_odd, near_even);
+    v[3] = fused(kFar, far_odd, far_even);
+    v[4] = hn::NegMulAdd(splat(kFar), far_odd, far_even);
+    v[5] = fused(-2.5F, d[3], d[1] + d[5]);
+  }
+
+  static HWY_INLINE void output(const Vector* m, Vector* y) {
+    const Vector near_even = m[1] + m[2];
+    const Vector near_odd = (m[1] - m[2]) * splat(kNear);
+    const Vector far_even = m[3] + m[4];
+    const Vector far_odd = m[3] - m[4];
+    y[0] = m[0] + near_even + far_even;
+    y[1] = fused(kFar, far_odd, near_odd);
+    y[2] = fused(0.5F, near_even, far_even + far_even);
+    y[3] = fused(2 * kFar, far_odd, fused(0.5F, near_odd, m[5]));
+  }
+};
+
+/// Four outputs at stride 2, in 9 multiplications for 12. The even inputs meet the outer two taps,
+/// which is F(4, 2), at the points 0, ±1, 2 and infinity. The odd ones meet the middle tap alone.
+struct FourOutputsAtStrideTwo {
+  static constexpr int kStride = 2;
+  static constexpr int kOutputs = 4;
+  static constexpr int kInputs = 9;
+  static constexpr int kWeights = 6;
+  static constexpr std::array<std::uint8_t, 9> kWeightOf = {0, 1, 2, 3, 4, 5, 5, 5, 5};
+
+  static HWY_INLINE void weights(const Vector* g, Vector* u) {
+    u[0] = g[0] * splat(0.5F);
+    u[1] = (g[0] + g[2]) * splat(-0.5F);
+    u[2] = (g[2] - g[0]) * splat(1.0F / 6);
+    u[3] = fused(2, g[2], g[0]) * splat(1.0F / 6);
+    u[4] = g[2];
+    u[5] = g[1];
+  }
+
+  static HWY_INLINE void input(const Vector* d, Vector* v) {
+    v[3] = d[6] - d[2];
+    v[0] = fused(2, d[0] - d[4], v[3]);
+    v[1] = v[3] - (d[2] + d[4]);
+    v[2] = fused(3, d[2] - d[4], v[3]);
+    v[4] = fused(-2, v[3], d[8] - d[4]);
+    FERRULE_UNROLL
+    for (int i = 0; i < 4; ++i) v[5 + i] = d[(2 * i) + 1];
+  }
+
+  static HWY_INLINE void output(const Vector* m, Vector* y) {
+    const Vector even = m[1] + m[2];
+    const Vector odd = m[1] - m[2];
+    y[0] = (m[0] + m[3]) + (even + m[5]);
+    y[1] = fused(2, m[3], odd) + m[6];
+    y[2] = fused(4, m[3], even) + m[7];
+    y[3] = fused(8, m[3], odd) + (m[4] + m[8]);
+  }
+};
+
+/// Takes a square of `kFrom` through `kTransform` along both axes, to one of `kTo`.
+template <int kFrom, int kTo, auto kTransform, class Read, class Write>
+HWY_INLINE void transform_square(const Read& read, const Write& write) {
+  Vector half[kTo][kFrom];
+  Vector from[kFrom];
+  Vector to[kTo];
+  FERRULE_UNROLL
+  for (int64_t x = 0; x < kFrom; ++x) {
+    FERRULE_UNROLL
+    for (int64_t y = 0; y < kFrom; ++y) from[y] = read(y, x);
+    kTransform(from, to);
+    FERRULE_UNROLL
+    for (int y = 0; y < kTo; ++y) half[y][x] = to[y];
+  }
+  FERRULE_UNROLL
+  for (int64_t y = 0; y < kTo; ++y) {
+    kTransform(half[y], to);
+    FERRULE_UNROLL
+    for (int64_t x = 0; x < kTo; ++x) write(y, x, to[x]);
+  }
+}
+
+/// Calls `visit(index, y, x)` with each tile's first output pixel.
+template <int kSide, class Visit>
+HWY_INLINE void for_tiles(const Tiles& tiles, const Visit& visit) {
+  int64_t row = tiles.first / tiles.per_row;
+  int64_t column = tiles.first % tiles.per_row;
+  for (int64_t index = 0; index < tiles.count; ++index) {
+    visit(index, row * kSide, column * kSide);
+    if (++column == tiles.per_row) {
+      column = 0;
+      ++row;
+    }
+  }
+}
+
+template <class Scheme>
+void transform_weights(const float* taps, int64_t size, float* out) {
+  for (int64_t i = 0; i < size; i += kLanes) {
+    transform_square<3, Scheme::kWeights, Scheme::weights>(
+        [&](int64_t y, int64_t x) HWY_ATTR { return load(taps + (((y * 3) + x) * size) + i); },
+        [&](int64_t y, int64_t x, Vector value)
+            HWY_ATTR { store(value, out + (((y * Scheme::kWeights) + x) * size) + i); });
+  }
+}
+
+template <class Scheme>
+HWY_NOINLINE void transform_patch(const float* patch, int64_t row_stride, int64_t pixel_stride,
+                                  float* planes, int64_t plane_stride) {
+  const float* next = nullptr;
+  transform_square<Scheme::kInputs, Scheme::kInputs, Scheme::input>(
+      [&](int64_t y, int64_t x) HWY_ATTR {
+        next = y == 0 ? patch + (x * pixel_stride) : next + row_stride;
+        return load(next);
+      },
+      [&](int64_t /*y*/, int64_t /*x*/, Vector value) HWY_ATTR {
+        store(value, planes);
+        planes += plane_stride;
+      });
+}
+
+template <class Scheme>
+void transform_input(const Windows& windows, const Tiles& tiles, const Spectra& out) {
+  constexpr int64_t kSide = Scheme::kInputs;
+  const Picture<const float>& in = windows.input;
+  for_tiles<Scheme::kOutputs>(tiles, [&](int64_t tile, int64_t out_y, int64_t out_x) HWY_ATTR {
+    const int64_t top = (out_y * Scheme::kStride) - windows.y.pad;
+    const int64_t left = (out_x * Scheme::kStride) - windows.x.pad;
+    float* planes = out.data + (tile * out.tile_stride);
+    int64_t c = 0;
+    if (top >= 0 && left >= 0 && top + kSide <= in.height && left + kSide <= in.width) {
+      for (; c + kLanes <= in.channels; c += kLanes) {
+        transform_patch<Scheme>(in.at(top, left) + c, in.row_stride, in.pixel_stride, planes + c,
+                                out.plane_stride);
+      }
+    }
+    if (c == in.channels) return;
+    // What overhangs the picture or its channels is padded aside.
+    HWY_ALIGN float patch[kSide][kSide][kLanes];
+    FERRULE_UNROLL
+    for (auto& row : patch) {
+      FERRULE_UNROLL
+      for (float* pixel : row) store(zeros(), pixel);
+    }
+    const int64_t bottom = std::min(top + kSide, in.height);
+    const int64_t right = std::min(left + kSide, in.width);
+    for (; c < in.channels; c += kLanes) {
+      for (int64_t y = std::max<int64_t>(top, 0); y < bottom; ++y) {
+        for (int64_t x = std::max<int64_t>(left, 0); x < right; ++x) {
+          store(load(in.at(y, x) + c, in.channels - c), patch[y - top][x - left]);
+        }
+      }
+      transform_patch<Scheme>(&patch[0][0][0], kSide * kLanes, kLanes, planes + c,
+                              out.plane_stride);
+    }
+  });
+}
+
+template <class Scheme>
+HWY_NOINLINE void restore_patch(const float* planes, int64_t plane_stride, const float* bias,
+                                const SplitFinish& finish, float* patch, int64_t row_stride,
+                                int64_t pixel_stride) {
+  const Vector offset = load(bias);
+  const Vector low = splat(finish.low);
+  const Vector high = splat(finish.high);
+  const bool clips = finish.clips;
+  const float* next = nullptr;
+  transform_square<Scheme::kInputs, Scheme::kOutputs, Scheme::output>(
+      [&](int64_t y, int64_t x) HWY_ATTR {
+        next = y == 0 ? planes + (x * plane_stride) : next + (Scheme::kInputs * plane_stride);
+        return load(next);
+      },
+      [&](int64_t y, int64_t x, Vector value) HWY_ATTR {
+        value += offset;
+        store(clips ? at_most(at_least(value, low), high) : value,
+              patch + (y * row_stride) + (x * pixel_stride));
+      });
+}
+
+template <class Scheme>
+void transform_output(const Spectra& in, const Tiles& tiles, const float* bias,
+                      const Finish& finish, const Picture<float>& out) {
+  constexpr int64_t kSide = Scheme::kOutputs;
+  constexpr int64_t kMaxChannels = 4 * kLanes;
+  const SplitFinish quick(finish);
+  const SplitFinish nothing({});
+  const bool is_quick = quick.is_quick && quick.residual.data == nullptr;
+  for_tiles<kSide>(tiles, [&](int64_t tile, int64_t top, int64_t left) HWY_ATTR {
+    const float* planes = in.data + (tile * in.tile_stride);
+    const int64_t height = std::min(kSide, out.height - top);
+    const int64_t width = std::min(kSide, out.width - left);
+    if (is_quick && height == kSide && width == kSide && out.channels % kLanes == 0) {
+      for (int64_t c = 0; c < out.channels; c += kLanes) {
+        restore_patch<Scheme>(planes + c, in.plane_stride, bias + c, quick, out.at(top, left) + c,
+                              out.row_stride, out.pixel_stride);
+      }
+      return;
+    }
+    HWY_ALIGN float patch[kSide][kSide][kMaxChannels];
+    for (int64_t c = 0; c < out.channels; c += kLanes) {
+      restore_patch<Scheme>(planes + c, in.plane_stride, bias + c, nothing, &patch[0][0][c],
+                            kSide * kMaxChannels, kMaxChannels);
+    }
+    for (int64_t y = 0; y < height; ++y) {
+      finish_rows(width, out.channels, {patch[y][0], kMaxChannels},
+                  finish.from(((top + y) * out.width) + left),
+                  {out.at(top + y, left), out.pixel_stride});
+    }
+  });
+}
+
+template <class Scheme>
+Winograd describe() {
+  return {Scheme::kStride,         Scheme::kOutputs,        Scheme::kInputs,
+          Scheme::kWeights,        Scheme::kWeightOf,       transform_weights<Scheme>,
+          transform_input<Scheme>, transform_output<Scheme>};
+}
+
+}  // namespace
+
+void add_winograd(Routines& routines) {
+  routines.winograd = {describe<TwoOutputs>(), describe<FourOutputs>(),
+                       describe<FourOutputsAtStrideTwo>()};
+}
+
+}  // namespace ferrule::cpu::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

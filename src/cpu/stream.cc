@@ -1,0 +1,30 @@
+#include "cpu/stream.h"
+
+#include "cpu/platform.h"
+
+namespace ferrule::cpu {
+
+void Stream::begin() {
+  team_.enter();
+  callers_float_mode_ = enter_float_mode();
+}
+
+void Stream::end() noexcept {
+  restore_float_mode(callers_float_mode_);
+  team_.leave();
+  scratch_.end_run();
+}
+
+int64_t Stream::tasks_for(int64_t work) const {
+  // A task should take a few microseconds, and several per thread even out their speeds.
+  constexpr int64_t kLeastWork = 12'000;
+  constexpr int64_t kTasksPerThread = 8;
+  const int count = threads();
+  return count == 1 ? 1 : std::clamp<int64_t>(work / kLeastWork, 1, count * kTasksPerThread);
+}
+
+float* Stream::reserve(int64_t floats) {
+  return reinterpret_cast<float*>(scratch_.reserve(checked_multiply(floats, sizeof(float))));
+}
+
+}  // namespace ferrule::cpu
