@@ -38,8 +38,8 @@ constexpr auto kSignatures = std::to_array<Signature>({
     {0, "\x89HDF", "a Keras model or another HDF5 file", kConvert},
     {0, "GGUF", "a GGUF model", "get an ONNX export of the network"},
     {0, "\x1f\x8b", "a gzip archive", "unpack it"},
-    {0, "{", "JSON, such as a configuration or a server's error", "check the path or the download"},
     {8, "{\"", "a safetensors file, which holds only weights", kExport},
+    {0, "{", "JSON, such as a configuration or a server's error", "check the path or the download"},
 });
 
 bool is_markup(std::string_view head) {

@@ -1,6 +1,7 @@
 #include "onnx/import.h"
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <string_view>
 #include <system_error>
@@ -15,9 +16,11 @@
 namespace ferrule::onnx {
 namespace {
 
+/// These are not in the table: they become something else as the graph is built.
+constexpr std::array kImporterOperators = {"Constant", "Upsample"};
+
 bool is_supported(const std::string& type) {
-  return ops::find_operator(type) != nullptr || type == "Constant" ||
-         std::ranges::count(retired_operators(), type) != 0;
+  return ops::find_operator(type) != nullptr || std::ranges::count(kImporterOperators, type) != 0;
 }
 
 void refuse_unknown_operators(const std::vector<NodeProto>& nodes) {
@@ -126,11 +129,9 @@ ModelInfo read_info(const std::filesystem::path& path) { return with_source(path
 ModelInfo read_info(std::span<const std::byte> bytes) { return with_source(bytes, info_from); }
 
 std::vector<std::string> supported_operators() {
-  std::vector<std::string> types{"Constant"};
+  std::vector<std::string> types(kImporterOperators.begin(), kImporterOperators.end());
   for (const std::string_view type : ops::operator_types()) types.emplace_back(type);
-  for (const char* type : retired_operators()) types.emplace_back(type);
   std::ranges::sort(types);
-  types.erase(std::unique(types.begin(), types.end()), types.end());
   return types;
 }
 

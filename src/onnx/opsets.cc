@@ -24,8 +24,6 @@ constexpr std::array kChangedByOldestOpset = {"Add",      "And",     "BatchNorma
                                               "Split",    "Sub",     "Tile",
                                               "Upsample", "Xor"};
 
-constexpr std::array kRetired = {"Scatter", "Upsample"};
-
 /// An attribute that later became an input.
 struct Moved {
   const char* type;
@@ -134,8 +132,6 @@ void make_resize_current(Draft& node, Graph& graph) {
 
 }  // namespace
 
-std::span<const char* const> retired_operators() { return kRetired; }
-
 void make_current(Draft& node, Graph& graph) {
   const std::int64_t opset = node.attributes.opset;
   if (opset <= 0) invalid("the model imports no valid opset for the default domain");
@@ -151,7 +147,6 @@ void make_current(Draft& node, Graph& graph) {
       if (node.type == moved.type) move_to_input(moved, node, graph);
     }
   }
-  if (node.type == "Scatter") node.type = "ScatterElements";
   if (node.type == "Upsample" || (node.type == "Resize" && opset < 11)) {
     make_resize_current(node, graph);
   }

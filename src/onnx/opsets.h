@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <span>
 #include <string>
 #include <vector>
 
@@ -21,9 +20,6 @@ struct Draft {
   ops::Attributes attributes;
   std::vector<Value*> inputs;
 };
-
-/// Operators that ONNX has dropped, and that `make_current` turns into others.
-std::span<const char* const> retired_operators();
 
 /// Gives a node the type and the inputs that the newest opset would. It may add constants, and
 /// nodes that come before this one, to `graph`.
