@@ -22,11 +22,12 @@ PictureResult process(const vision::Detector& detector, const std::string& path,
   }
   PictureResult result{.picture = path, .saved_as = target.string()};
   for (const vision::Detection& detection : detector.detect(*picture)) {
+    vision::draw_box(*picture, detection);
     result.detections.push_back({detection, detector.class_name(detection.label)});
   }
-  // The best is drawn last, on top.
+  // Tags go over all the boxes, and the best one's on top.
   std::for_each(result.detections.rbegin(), result.detections.rend(),
-                [&](const NamedDetection& each) { vision::annotate(*picture, each, each.name); });
+                [&](const NamedDetection& each) { vision::draw_tag(*picture, each, each.name); });
   picture->save_png(target);
   return result;
 }

@@ -61,27 +61,37 @@ void write(Picture& picture, std::string& text, float left, float top, float sca
   }
 }
 
+/// Lines and letters grow with the picture.
+float scale_for(Size size) {
+  return std::ceil(static_cast<float>(std::max(size.width, size.height)) / 600);
+}
+
+Colour colour_of(int label) { return kPalette[static_cast<std::size_t>(label) % kPalette.size()]; }
+
 }  // namespace
 
-void annotate(Picture& picture, const Detection& detection, std::string_view name) {
-  const auto [width, height] = picture.size();
-  const float scale = std::ceil(static_cast<float>(std::max(width, height)) / 600);
-  const float line = scale + 1;
-  const Colour colour = kPalette[static_cast<std::size_t>(detection.label) % kPalette.size()];
+void draw_box(Picture& picture, const Detection& detection) {
+  const float line = scale_for(picture.size()) + 1;
+  const Colour colour = colour_of(detection.label);
   const auto [left, top, right, bottom] = detection.box;
   fill(picture, {left, top, right, top + line}, colour);
   fill(picture, {left, bottom - line, right, bottom}, colour);
   fill(picture, {left, top, left + line, bottom}, colour);
   fill(picture, {right - line, top, right, bottom}, colour);
+}
 
-  // The tag sits on the box, and moves inwards where it would leave the picture.
+void draw_tag(Picture& picture, const Detection& detection, std::string_view name) {
   std::string text = caption(name, detection.score);
+  const float scale = scale_for(picture.size());
   const float margin = 2 * scale;
-  const float tag_width = static_cast<float>(stb_easy_font_width(text.data())) * scale + 2 * margin;
-  const float tag_height = 8 * scale + 2 * margin;
-  const float x = std::max(0.0F, std::min(std::round(left), static_cast<float>(width) - tag_width));
-  const float y = std::max(0.0F, std::round(top) - tag_height);
-  fill(picture, {x, y, x + tag_width, y + tag_height}, colour);
+  const float width = static_cast<float>(stb_easy_font_width(text.data())) * scale + 2 * margin;
+  const float height = 8 * scale + 2 * margin;
+
+  // The tag moves inwards where it would leave the picture.
+  const float rightmost = static_cast<float>(picture.size().width) - width;
+  const float x = std::max(0.0F, std::min(std::round(detection.box.left), rightmost));
+  const float y = std::max(0.0F, std::round(detection.box.top) - height);
+  fill(picture, {x, y, x + width, y + height}, colour_of(detection.label));
   write(picture, text, x + margin, y + margin, scale);
 }
 

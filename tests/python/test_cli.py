@@ -117,8 +117,9 @@ def test_run_writes_only_in_its_folder_and_never_over_an_input():
     np.save("x.npy", np.ones(1, np.float32))
     call("run", one_node("Neg", output="../up"), "x.npy")
     assert os.listdir("outputs") == ["_.._up.npy"]
-    assert "would replace" in error("run", one_node("Neg", output="x"), "x.npy", "-o", ".")
-    assert np.load("x.npy") == 1
+    os.rename("x.npy", "y.npy")
+    assert "would replace" in error("run", one_node("Neg"), "y.npy", "-o", ".")
+    assert np.load("y.npy") == 1
 
 
 @pytest.mark.parametrize(

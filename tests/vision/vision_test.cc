@@ -136,7 +136,9 @@ TEST(Metadata, ReadsHeightThenWidth) {
 TEST(Annotate, OutlinesTheBoxAndWritesAboveIt) {
   constexpr Colour kGround = {9, 9, 9};
   Picture picture({100, 100}, kGround);
-  annotate(picture, {{10, 40, 90, 80}, 0.5F, 0}, "star");
+  const Detection detection = {{10, 40, 90, 80}, 0.5F, 0};
+  draw_box(picture, detection);
+  draw_tag(picture, detection, "star");
   const Colour line = picture.at(10, 60);
   EXPECT_NE(line, kGround);
   EXPECT_THAT((std::array{picture.at(89, 60), picture.at(80, 40), picture.at(80, 79)}), Each(line));
@@ -149,7 +151,7 @@ TEST(Annotate, OutlinesTheBoxAndWritesAboveIt) {
 
 TEST(Annotate, TakesAnyNameOnAnyPicture) {
   Picture picture({1, 1});
-  annotate(picture, {{0, 0, 1, 1}, 1e30F, 12345}, "\xE6\x98\x9F\n\x7F" + std::string(1000, '#'));
+  draw_tag(picture, {{0, 0, 1, 1}, 1e30F, 12345}, "\xE6\x98\x9F\n\x7F" + std::string(1000, '#'));
   EXPECT_NE(picture.at(0, 0), Colour{});
 }
 
