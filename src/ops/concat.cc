@@ -37,8 +37,7 @@ void Concat::compute(Inputs inputs, Outputs outputs) const {
 }
 
 OpPtr make_concat(const Attributes& attributes) {
-  return std::make_shared<Concat>(attributes.opset < 4 ? attributes.get<int64_t>("axis", 1)
-                                                       : attributes.require<int64_t>("axis"));
+  return std::make_shared<Concat>(attributes.require<int64_t>("axis"));
 }
 
 }  // namespace ferrule::ops

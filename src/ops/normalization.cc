@@ -243,8 +243,6 @@ void GroupNormalization::compute(Inputs inputs, Outputs outputs) const {
 }
 
 OpPtr make_batch_normalization(const Attributes& attributes) {
-  if (!flag(attributes, "spatial", true))
-    unsupported("attribute \"spatial\" of 0 is not supported");
   if (!flag(attributes, "training_mode"))
     return std::make_shared<BatchNormalization>(epsilon_of(attributes));
   return std::make_shared<TrainingBatchNormalization>(epsilon_of(attributes),

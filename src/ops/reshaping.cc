@@ -78,6 +78,7 @@ void Reshape::infer(InputFacts inputs, OutputFacts outputs) const {
       if (size.value() < 0) refuse();
       shape.push_back(size);
     } else {
+      // A symbol that turns out to be 0 is mistaken here, but only until a run binds.
       shape.push_back(size.is_size() ? size : Dim::unknown());
     }
   }

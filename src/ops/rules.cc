@@ -147,6 +147,7 @@ std::vector<std::size_t> resolve_axes(std::span<const int64_t> axes, std::size_t
 
 std::optional<std::vector<std::size_t>> listed_axes(const Fact* list, std::size_t rank) {
   if (list == nullptr) return row_major(rank);
+  if (list->shape && list->rank() > 1) expect_rank(list, 1, "axes");
   if (list->shape && product(list->dims()) == 0) return std::vector<std::size_t>{};
   const std::optional<std::vector<int64_t>> axes = list->integers();
   if (!axes) return std::nullopt;

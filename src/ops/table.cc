@@ -144,7 +144,6 @@ constexpr auto kTable = std::to_array<Entry>({
     {"Reshape", make_reshape},
     {"Resize", make_resize},
     {"Round", of_kind<make_unary, Unary::Kind::Round>},
-    {"Scatter", make_scatter_elements},
     {"ScatterElements", make_scatter_elements},
     {"ScatterND", make_scatter_nd},
     {"Selu", of_kind<make_unary, Unary::Kind::Selu>},

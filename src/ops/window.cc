@@ -107,11 +107,12 @@ void for_each_footprint(std::span<const WindowAxis> axes,
                         const std::function<void(const Footprint&)>& visit) {
   int64_t places = 1;
   for (const WindowAxis& axis : axes) places *= axis.output;
+  const bool has_input = std::ranges::count(axes, 0, &WindowAxis::input) == 0;
   Shape position(axes.size());
   Footprint footprint;
   std::vector<Footprint::Tap> outer_taps;
   for (; footprint.output < places; ++footprint.output) {
-    footprint.taps.assign(1, {0, 0});
+    footprint.taps.assign(has_input ? 1 : 0, {0, 0});
     footprint.padded_taps = 1;
     for (std::size_t i = 0; i < axes.size(); ++i) {
       const WindowAxis& axis = axes[i];
