@@ -133,7 +133,7 @@ double source_position(const Options& options, const Stretch& axis, double x) {
     case HalfPixel:
       return unscaled(x + 0.5) - 0.5;
     case HalfPixelSymmetric:
-      return ((input - unscaled(output)) / 2) + unscaled(x + 0.5) - 0.5;
+      return ((input - 1) / 2) + unscaled(x - ((output - 1) / 2));
     case PytorchHalfPixel:
       return output > 1 ? unscaled(x + 0.5) - 0.5 : 0;
     case AlignCorners:

@@ -6,10 +6,12 @@
 namespace ferrule::ops {
 namespace {
 
-/// Makes the largest element zero, so that no exponential overflows.
-void subtract_max(std::span<double> lane) {
-  const double top = *std::ranges::max_element(lane);
+/// Makes the largest element zero, so that no exponential overflows, and returns it.
+double& subtract_max(std::span<double> lane) {
+  double& largest = *std::ranges::max_element(lane);
+  const double top = largest;
   for (double& value : lane) value -= top;
+  return largest;
 }
 
 class Hardmax final : public LaneOp {
@@ -80,10 +82,12 @@ void Softmax::rescale(std::span<double> lane) const {
 }
 
 void LogSoftmax::rescale(std::span<double> lane) const {
-  subtract_max(lane);
-  double sum = 0;
-  for (const double value : lane) sum += std::exp(value);
-  const double logarithm = std::log(sum);
+  // The largest term is 1, and would swamp the others if it were summed with them.
+  const double& largest = subtract_max(lane);
+  double others = 0;
+  for (const double& value : lane)
+    others += &value == &largest ? std::expm1(value) : std::exp(value);
+  const double logarithm = std::log1p(others);
   for (double& value : lane) value -= logarithm;
 }
 

@@ -75,6 +75,11 @@ TEST(Activations, AreAccurateInTheTails) {
     EXPECT_THAT(at({type}, kNan), IsNan()) << type;
 }
 
+TEST(LogSoftmax, KeepsATinyLogarithm) {
+  EXPECT_DOUBLE_EQ(Operator("LogSoftmax")({list<double>({0, -40})}).data<double>()[0],
+                   -std::exp(-40.0));
+}
+
 TEST(Variadic, BroadcastsManyInputs) {
   std::vector<Tensor> inputs(20, floats({1, 2}));
   inputs.push_back(counting({2, 1}));
@@ -254,6 +259,9 @@ TEST(Resize, KeepsTiesAndWholeNumbersExact) {
       "Resize", {{"nearest_mode", "floor"}, {"coordinate_transformation_mode", "asymmetric"}});
   EXPECT_THAT(values<float>(floor({counting({9}), {}, floats({1.F / 3})})), ElementsAre(1, 4, 7));
   EXPECT_THAT(floor({counting({10}), {}, floats({0.7F})}).shape(), ElementsAre(7));
+  const Operator symmetric("Resize", {{"nearest_mode", "floor"},
+                                      {"coordinate_transformation_mode", "half_pixel_symmetric"}});
+  EXPECT_THAT(values<float>(symmetric({counting({5}), {}, floats({0.7F})})), ElementsAre(1, 3, 4));
 }
 
 TEST(Resize, WorksOnAnyAxisAndSaturatesIntegers) {

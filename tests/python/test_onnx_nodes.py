@@ -1,5 +1,6 @@
 """ONNX's own node tests, on each device. Rules select them, and no list of names does."""
 
+import copy
 import warnings
 
 import numpy as np
@@ -8,6 +9,8 @@ import pytest
 from onnx import TensorProto, numpy_helper
 from onnx.backend.test.loader import load_model_tests
 from onnx.backend.test.runner import Runner
+from onnx.reference import ReferenceEvaluator
+from onnx.reference.op_run import OpRun
 
 import ferrule
 
@@ -59,13 +62,51 @@ def is_supported(case):
     )
 
 
+class Softmax(OpRun):
+    """For ONNX's evaluator, whose own Softmax rounds each step to the input's type."""
+
+    def _run(self, x, axis):
+        powers = np.exp(x.astype(np.float64) - x.max(axis, keepdims=True))
+        return ((powers / powers.sum(axis, keepdims=True)).astype(x.dtype),)
+
+
+def model_to_evaluate(case):
+    """The model from which to compute the expected outputs, where the stored ones are not right.
+
+    The tolerance stays that of the case.
+    """
+    graph = case.model.graph
+    # A function's body inherits the outputs of the function. It cannot reproduce those that were
+    # derived analytically, nor the rounding errors of a Softmax that was computed in float16.
+    if "_expanded" in case.name:
+        is_half = graph.input[0].type.tensor_type.elem_type == TensorProto.FLOAT16
+        if case.atol == 0 or (is_half and any(node.op_type == "Softmax" for node in graph.node)):
+            return case.model
+    # Without pads, `count_include_pad` has nothing to count. The stored outputs count what
+    # `ceil_mode` reaches beyond the input, which neither PyTorch nor ONNX Runtime does.
+    names = [attribute.name for attribute in graph.node[0].attribute]
+    if {"ceil_mode", "count_include_pad"} <= set(names) and not {"pads", "auto_pad"} & set(names):
+        model = copy.deepcopy(case.model)
+        model.graph.node[0].attribute[names.index("count_include_pad")].i = 0
+        return model
+    return None
+
+
+def expected_outputs(case, feeds, stored):
+    model = model_to_evaluate(case)
+    if model is None:
+        return [to_array(output) for output in stored]
+    with np.errstate(all="ignore"):
+        return ReferenceEvaluator(model, new_ops=[Softmax]).run(None, feeds)
+
+
 with warnings.catch_warnings():
     warnings.simplefilter("ignore")  # Making the cases overflows and divides by zero on purpose.
     CASES = [case for case in load_model_tests(kind="node") if is_supported(case)]
 
 
 def test_the_selection_is_large_and_has_every_operator():
-    assert len(CASES) > 1400
+    assert sum(model_to_evaluate(case) is None for case in CASES) > 1300
     assert {node.op_type for case in CASES for node in case.model.graph.node} == OPERATORS
 
 
@@ -74,6 +115,7 @@ def test_the_selection_is_large_and_has_every_operator():
 def test_node(case, device):
     session = ferrule.InferenceSession(case.model.SerializeToString(), device=device)
     for inputs, outputs in case.data_sets:
-        expected = [to_array(output) for output in outputs]
-        actual = session.run(None, feeds_of(case, inputs))
+        feeds = feeds_of(case, inputs)
+        actual = session.run(None, feeds)
+        expected = expected_outputs(case, feeds, outputs)
         Runner.assert_similar_outputs(expected, actual, rtol=case.rtol, atol=case.atol)
