@@ -21,16 +21,40 @@ void ask_for_huge_pages([[maybe_unused]] void* memory, [[maybe_unused]] std::siz
 #endif
 }
 
+[[noreturn]] void out_of_memory(std::size_t bytes) {
+  fail(ErrorCode::OutOfMemory, "out of memory for {} bytes", bytes);
+}
+
 }  // namespace
 
 std::shared_ptr<std::byte> allocate(std::size_t bytes) {
   const bool huge = bytes >= kHugePage;
   const std::align_val_t alignment{huge ? kHugePage : kAlignment};
   void* memory = ::operator new(std::max<std::size_t>(bytes, 1), alignment, std::nothrow);
-  if (memory == nullptr) fail(ErrorCode::OutOfMemory, "out of memory for {} bytes", bytes);
+  if (memory == nullptr) out_of_memory(bytes);
   if (huge) ask_for_huge_pages(memory, bytes);
   return {static_cast<std::byte*>(memory),
           [alignment](std::byte* block) { ::operator delete(block, alignment); }};
+}
+
+std::shared_ptr<std::byte> allocate_returnable(std::size_t bytes) {
+#if defined(__linux__)
+  if (bytes >= kHugePage / 2) {
+    // The slack, which is never touched, lets the block start on a huge page.
+    const std::size_t mapped = bytes + kHugePage;
+    if (mapped < bytes) out_of_memory(bytes);
+    void* const mapping =
+        mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (mapping == MAP_FAILED) out_of_memory(bytes);
+    void* memory = mapping;
+    std::size_t room = mapped;
+    std::align(kHugePage, bytes, memory, room);
+    ask_for_huge_pages(memory, bytes);
+    return {static_cast<std::byte*>(memory),
+            [mapping, mapped](std::byte* /*block*/) { munmap(mapping, mapped); }};
+  }
+#endif
+  return allocate(bytes);
 }
 
 }  // namespace ferrule

@@ -1,9 +1,12 @@
 #include "cpu/platform.h"
 
 #include <algorithm>
-#include <fstream>
-#include <locale>
+#include <array>
+#include <charconv>
+#include <cstdio>
+#include <memory>
 #include <string>
+#include <string_view>
 #include <thread>
 
 #if defined(__x86_64__) || defined(_M_X64)
@@ -11,33 +14,53 @@
 #define FERRULE_X86 1
 #endif
 
-#if defined(__linux__)
+#if !defined(_WIN32)
 #include <pthread.h>
 #include <sched.h>
 #include <unistd.h>
-
-#include <csignal>
 #endif
 
 #include "base/arithmetic.h"
+#include "base/float_mode.h"
 
 namespace ferrule::cpu {
 namespace {
 
-std::ifstream open_text(const std::filesystem::path& path) {
-  std::ifstream file(path);
-  file.imbue(std::locale::classic());
-  return file;
+/// Empty if the file cannot be read. A C++ stream would take the lock on the global locale, which
+/// the child of a fork can inherit held.
+std::string read_text(const std::filesystem::path& path) {
+  const auto close = [](std::FILE* file) { std::fclose(file); };
+  const std::unique_ptr<std::FILE, decltype(close)> file(std::fopen(path.string().c_str(), "re"));
+  std::string text;
+  std::array<char, 256> piece{};
+  while (file && std::fgets(piece.data(), piece.size(), file.get()) != nullptr)
+    text += piece.data();
+  return text;
+}
+
+/// Removes what comes before the first `separator` from `text`, with the separator, and returns it.
+std::string_view take_until(std::string_view& text, char separator) {
+  const std::string_view taken = text.substr(0, text.find(separator));
+  text.remove_prefix(std::min(text.size(), taken.size() + 1));
+  return taken;
+}
+
+/// 0 if the text does not start with one.
+int64_t to_number(std::string_view text) {
+  int64_t number = 0;
+  std::from_chars(text.data(), text.data() + text.size(), number);
+  return number;
 }
 
 /// One group's own limit, in either version of the format. "max" and -1 mean none.
 std::optional<int64_t> group_quota(const std::filesystem::path& group) {
-  int64_t quota = 0;
-  int64_t period = 0;
-  if (!(open_text(group / "cpu.max") >> quota >> period)) {
-    open_text(group / "cpu.cfs_quota_us") >> quota;
-    open_text(group / "cpu.cfs_period_us") >> period;
+  std::string text = read_text(group / "cpu.max");
+  if (text.empty()) {
+    text = read_text(group / "cpu.cfs_quota_us") + " " + read_text(group / "cpu.cfs_period_us");
   }
+  std::string_view rest = text;
+  const int64_t quota = to_number(take_until(rest, ' '));
+  const int64_t period = to_number(rest);
   return quota > 0 && period > 0 ? std::optional(ceil_divide(quota, period)) : std::nullopt;
 }
 
@@ -45,19 +68,18 @@ std::optional<int64_t> group_quota(const std::filesystem::path& group) {
 
 std::optional<int> cpu_quota(const std::filesystem::path& root) {
   int64_t least = INT32_MAX;
-  std::ifstream groups = open_text(root / "proc/self/cgroup");
+  const std::string groups = read_text(root / "proc/self/cgroup");
   // A line is "number:controllers:path". A limit anywhere along the path holds.
-  for (std::string line; std::getline(groups, line);) {
-    const std::size_t first = line.find(':');
-    const std::size_t second = line.find(':', first + 1);
-    if (second == std::string::npos) continue;
-    const std::string controllers = line.substr(first + 1, second - first - 1);
+  for (std::string_view rest = groups; !rest.empty();) {
+    std::string_view line = take_until(rest, '\n');
+    take_until(line, ':');
+    const std::string controllers(take_until(line, ':'));
     if (!controllers.empty() && ("," + controllers + ",").find(",cpu,") == std::string::npos) {
       continue;
     }
     std::filesystem::path group = root / "sys/fs/cgroup" / controllers;
     least = std::min(least, group_quota(group).value_or(least));
-    for (const auto& part : std::filesystem::path(line.substr(second + 1)).relative_path()) {
+    for (const auto& part : std::filesystem::path(line).relative_path()) {
       group /= part;
       least = std::min(least, group_quota(group).value_or(least));
     }
@@ -76,10 +98,10 @@ int usable_cores() {
 }
 
 int64_t process_id() {
-#if defined(__linux__)
-  return getpid();
+#if defined(_WIN32)
+  return 0;  // It cannot fork.
 #else
-  return 0;
+  return getpid();
 #endif
 }
 
@@ -91,38 +113,39 @@ void relax() {
 #endif
 }
 
-std::uint64_t enter_float_mode() {
-  std::uint64_t mode = 0;
-#if defined(FERRULE_X86)
-  constexpr unsigned kDenormalsAreZero = 0x40;
-  mode = _mm_getcsr();
-  _mm_setcsr(_MM_MASK_MASK | _MM_FLUSH_ZERO_ON | kDenormalsAreZero);
-#elif defined(__aarch64__)
-  constexpr std::uint64_t kFlushToZero = 1 << 24;
-  asm volatile("mrs %0, fpcr" : "=r"(mode));
-  restore_float_mode(kFlushToZero);
-#endif
-  return mode;
-}
+std::uint64_t enter_float_mode() { return exchange_float_mode(flushing_float_mode()); }
 
-void restore_float_mode([[maybe_unused]] std::uint64_t mode) {
-#if defined(FERRULE_X86)
-  _mm_setcsr(static_cast<unsigned>(mode));
-#elif defined(__aarch64__)
-  asm volatile("msr fpcr, %0" : : "r"(mode));
-#endif
-}
+void restore_float_mode(std::uint64_t mode) { exchange_float_mode(mode); }
 
 void prepare_worker_thread() {
   enter_float_mode();
 #if defined(__linux__)
+  cpu_set_t own;
+  cpu_set_t process;
+  if (sched_getaffinity(0, sizeof own, &own) == 0 &&
+      sched_getaffinity(getpid(), sizeof process, &process) == 0) {
+    CPU_OR(&process, &process, &own);
+    if (!CPU_EQUAL(&process, &own)) sched_setaffinity(0, sizeof process, &process);
+  }
   pthread_setname_np(pthread_self(), "ferrule");
-  sigset_t blocked;
-  sigfillset(&blocked);
-  // A fault of the thread's own, and a profiler's tick, are meant for it.
-  for (const int own : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGPROF}) sigdelset(&blocked, own);
-  pthread_sigmask(SIG_BLOCK, &blocked, nullptr);
 #endif
 }
+
+#if defined(_WIN32)
+HostSignalsBlocked::HostSignalsBlocked() = default;
+HostSignalsBlocked::~HostSignalsBlocked() = default;
+#else
+HostSignalsBlocked::HostSignalsBlocked() {
+  sigset_t blocked;
+  sigfillset(&blocked);
+  // A fault or trap of the thread's own, and a profiler's tick, are meant for it.
+  for (const int own : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS, SIGPROF}) {
+    sigdelset(&blocked, own);
+  }
+  pthread_sigmask(SIG_BLOCK, &blocked, &callers_);
+}
+
+HostSignalsBlocked::~HostSignalsBlocked() { pthread_sigmask(SIG_SETMASK, &callers_, nullptr); }
+#endif
 
 }  // namespace ferrule::cpu

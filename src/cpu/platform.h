@@ -1,5 +1,6 @@
 #pragma once
 
+#include <csignal>
 #include <cstdint>
 #include <filesystem>
 #include <optional>
@@ -24,7 +25,22 @@ void relax();
 std::uint64_t enter_float_mode();
 void restore_float_mode(std::uint64_t mode);
 
-/// Names the calling thread, sets its floating-point mode, and keeps the host's signals off it.
+/// Names the calling thread, sets its floating-point mode, and lets it run on all of the process's
+/// cores, even if the thread that started it is pinned to one.
 void prepare_worker_thread();
+
+/// Threads that the calling thread starts meanwhile never receive a signal meant for the host.
+class HostSignalsBlocked {
+ public:
+  HostSignalsBlocked();
+  HostSignalsBlocked(const HostSignalsBlocked&) = delete;
+  HostSignalsBlocked& operator=(const HostSignalsBlocked&) = delete;
+  ~HostSignalsBlocked();
+
+ private:
+#if !defined(_WIN32)
+  sigset_t callers_{};
+#endif
+};
 
 }  // namespace ferrule::cpu

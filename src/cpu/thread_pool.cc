@@ -3,10 +3,9 @@
 #include <algorithm>
 #include <chrono>
 #include <condition_variable>
-#include <deque>
+#include <exception>
 #include <mutex>
 #include <span>
-#include <system_error>
 #include <thread>
 
 #include "cpu/platform.h"
@@ -23,6 +22,23 @@ constexpr auto kSpinDuringRun = std::chrono::microseconds(1000);
 constexpr auto kSpinAfterRun = std::chrono::microseconds(100);
 
 class Worker;
+
+/// Waits for a worker that is in the middle of a loop. One that is long in coming has lost its
+/// core, perhaps to this very thread, whose priority may be too high for a yield to give it back.
+void wait_for(const std::atomic<bool>& finished) {
+  constexpr int kSpins = 4096;
+  constexpr auto kYielding = std::chrono::milliseconds(5);
+  constexpr auto kNap = std::chrono::microseconds(50);
+  for (int spins = 0; spins < kSpins; ++spins) {
+    if (finished.load(std::memory_order_acquire)) return;
+    relax();
+  }
+  const Clock::time_point start = Clock::now();
+  while (!finished.load(std::memory_order_acquire)) {
+    Clock::now() - start < kYielding ? std::this_thread::yield()
+                                     : std::this_thread::sleep_for(kNap);
+  }
+}
 
 }  // namespace
 
@@ -84,7 +100,9 @@ class alignas(64) Worker {
   bool offer(Team::Seat& seat) {
     void* idle = nullptr;
     if (!mail_.compare_exchange_strong(idle, &seat)) return false;
-    if (sleeping_) wake();
+    // A run goes on with these workers in the child, if its callback forks. Their locks may be
+    // held.
+    if (sleeping_ && process_ == process_id()) wake();
     return true;
   }
 
@@ -98,7 +116,9 @@ class alignas(64) Worker {
   bool has_news() const { return mail_ != nullptr || stopping_; }
 
   void wake() {
-    { const std::scoped_lock lock(mutex_); }
+    {
+      const std::scoped_lock lock(mutex_);
+    }
     wakeup_.notify_one();
   }
 
@@ -137,6 +157,7 @@ class alignas(64) Worker {
   std::atomic<bool> stopping_ = false;
   const std::atomic<int>& runs_;
   const int pool_threads_;
+  const int64_t process_ = process_id();
   std::mutex mutex_;
   std::condition_variable wakeup_;
   std::thread thread_;
@@ -145,10 +166,18 @@ class alignas(64) Worker {
 }  // namespace
 
 struct ThreadPool::Crew {
-  explicit Crew(int threads) {
+  explicit Crew(int threads) : workers(threads - 1) {}
+
+  /// For one thread, once. Meanwhile other runs use the workers that have started.
+  void start() {
+    const int threads = static_cast<int>(workers.size()) + 1;
+    const HostSignalsBlocked inherited_by_workers;
     try {
-      for (int i = 1; i < threads; ++i) workers.emplace_back(runs, threads);
-    } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch)
+      for (std::unique_ptr<Worker>& worker : workers) {
+        worker = std::make_unique<Worker>(runs, threads);
+        ++started;
+      }
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
       // The system has no more threads to give. Runs do with those there are.
     }
   }
@@ -156,7 +185,8 @@ struct ThreadPool::Crew {
   const int64_t process = process_id();
   std::atomic<int> runs = 0;
   Crew* inherited = nullptr;  // The parent process's. Its threads are not here to be stopped.
-  std::deque<Worker> workers;
+  std::atomic<std::size_t> started = 0;
+  std::vector<std::unique_ptr<Worker>> workers;
 };
 
 ThreadPool::~ThreadPool() {
@@ -169,7 +199,10 @@ ThreadPool::Crew& ThreadPool::crew() {
   if (current != nullptr && current->process == process_id()) return *current;
   auto fresh = std::make_unique<Crew>(threads_);
   fresh->inherited = current;
-  return crew_.compare_exchange_strong(current, fresh.get()) ? *fresh.release() : *current;
+  if (!crew_.compare_exchange_strong(current, fresh.get())) return *current;
+  Crew& crew = *fresh.release();
+  crew.start();
+  return crew;
 }
 
 Team::Team(ThreadPool& pool, int limit)
@@ -214,16 +247,13 @@ void Team::loop(int64_t count, int threads, LoopBody body) noexcept {
     seat.batch_size = batch_size;
   }
   std::size_t taken = 1;
-  for (Worker& worker : crew_->workers) {
+  for (const auto& worker : std::span(crew_->workers).first(crew_->started)) {
     if (taken == seats.size()) break;
-    if (worker.offer(seats[taken])) seats[taken++].worker = &worker;
+    if (worker->offer(seats[taken])) seats[taken++].worker = worker.get();
   }
   seats[0].work();
   for (Seat& seat : seats.subspan(1, taken - 1)) {
-    if (seat.worker->withdraw(seat)) continue;
-    for (int64_t spins = 0; !seat.finished.load(std::memory_order_acquire); ++spins) {
-      spins < 4096 ? relax() : std::this_thread::yield();
-    }
+    if (!seat.worker->withdraw(seat)) wait_for(seat.finished);
   }
 }
 

@@ -49,11 +49,12 @@ bool is_same(const Place& a, const Place& b) {
 class Binder {
  public:
   Binder(const Plan& plan, const Segment& segment, MemoryBudget& budget)
-      : plan_(plan), segment_(segment), values_(segment.readers.size()), host_charge_(budget) {}
+      : plan_(plan), segment_(segment), values_(segment.readers.size()), binding_{Charge(budget)} {}
 
-  Binding bind(std::span<const Tensor> slots) {
+  Binding bind(std::span<const Tensor> slots, const std::function<void()>& checkpoint) {
     place_sources(slots);
     for (const Step& step : segment_.steps) {
+      if (step.kind == Step::Kind::Host) checkpoint();
       in_context([&] { return step.describe(); }, [&] { settle_shapes(step); });
     }
     const std::vector<Place> outputs = place_outputs();
@@ -110,7 +111,9 @@ class Binder {
     const std::vector<const Fact*> inputs = input_facts(step);
     std::vector<Fact> facts = infer_outputs(*step.op, inputs, step.outputs.size());
     if (step.kind == Step::Kind::Host) {
-      for (const Fact& fact : facts) host_charge_.add(byte_count(fact.type, bound_shape(fact)));
+      for (const Fact& fact : facts) {
+        binding_.host_results.add(byte_count(fact.type, bound_shape(fact)));
+      }
       const std::vector<Tensor> results = evaluate(*step.op, inputs, facts.size());
       for (std::size_t i = 0; i < results.size(); ++i) {
         place_constant(step.outputs[i], Fact::of(results[i]));
@@ -304,15 +307,14 @@ class Binder {
   const Plan& plan_;
   const Segment& segment_;
   std::vector<BoundValue> values_;
-  Charge host_charge_;
   Binding binding_;
 };
 
 }  // namespace
 
 Binding Binding::bind(const Plan& plan, const Segment& segment, std::span<const Tensor> slots,
-                      MemoryBudget& budget) {
-  return Binder(plan, segment, budget).bind(slots);
+                      MemoryBudget& budget, const std::function<void()>& checkpoint) {
+  return Binder(plan, segment, budget).bind(slots, checkpoint);
 }
 
 bool Binding::suits(const Segment& segment, std::span<const Tensor> slots) const {

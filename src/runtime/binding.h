@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -31,10 +32,11 @@ struct Command {
 /// A segment with its sizes, layouts and memory settled for one set of input shapes. It points into
 /// the plan, and belongs to one Context.
 struct Binding {
-  /// Takes time in proportion to the steps. It packs nothing and runs only the Host steps, whose
-  /// results count against `budget` meanwhile.
+  /// Takes time in proportion to the steps. It packs nothing and runs only the Host steps. Before
+  /// each of those it calls `checkpoint`, which may throw, and their results count against
+  /// `budget`.
   static Binding bind(const Plan& plan, const Segment& segment, std::span<const Tensor> slots,
-                      MemoryBudget& budget);
+                      MemoryBudget& budget, const std::function<void()>& checkpoint);
 
   /// Whether `bind` would give the same again.
   bool suits(const Segment& segment, std::span<const Tensor> slots) const;
@@ -48,6 +50,7 @@ struct Binding {
     Shape shape;
   };
 
+  Charge host_results;
   std::vector<Input> inputs;
   std::vector<Output> outputs;
   std::vector<Buffer> buffers;

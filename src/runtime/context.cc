@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/errors.h"
+#include "base/float_mode.h"
 
 namespace ferrule::runtime {
 namespace {
@@ -25,13 +26,32 @@ class RunScope {
   Workspace& arena_;
 };
 
-void stop_if_asked(const RunOptions& options, Clock::time_point start) {
-  if (options.cancelled && options.cancelled()) fail(ErrorCode::Cancelled, "the run was cancelled");
-  if (options.timeout && Clock::now() - start >= *options.timeout) {
-    fail(ErrorCode::TimedOut, "the run passed its timeout of {} s",
-         std::chrono::duration<double>(*options.timeout).count());
+/// The caller's side of one run. Its callbacks get the floating-point mode that it came with.
+class Caller {
+ public:
+  Caller(const RunOptions& options, Clock::time_point start) : options_(options), start_(start) {}
+
+  void stop_if_asked() const {
+    if (options_.cancelled) {
+      const FloatModeScope callers(mode_.outer());
+      if (options_.cancelled()) fail(ErrorCode::Cancelled, "the run was cancelled");
+    }
+    if (options_.timeout && Clock::now() - start_ >= *options_.timeout) {
+      fail(ErrorCode::TimedOut, "the run passed its timeout of {} s",
+           std::chrono::duration<double>(*options_.timeout).count());
+    }
   }
-}
+
+  void tell(const StepProfile& step) const {
+    const FloatModeScope callers(mode_.outer());
+    options_.profile(step);
+  }
+
+ private:
+  const RunOptions& options_;
+  const Clock::time_point start_;
+  const FloatModeScope mode_{standard_float_mode()};
+};
 
 std::byte* address(Buffer& buffer, std::byte* arena, std::span<Tensor> slots) {
   if (buffer.kind == Buffer::Kind::Arena) return arena + buffer.place;
@@ -78,15 +98,18 @@ Context::Context(std::shared_ptr<const Plan> plan, MemoryBudget& budget)
       arena_(budget),
       bindings_(plan_->segments.size()) {}
 
-Binding& Context::bind(std::size_t segment, std::span<const Tensor> slots) {
+Binding& Context::bind(std::size_t segment, std::span<const Tensor> slots,
+                       const std::function<void()>& checkpoint) {
   std::optional<Binding>& binding = bindings_[segment];
   if (binding && binding->suits(plan_->segments[segment], slots)) return *binding;
   binding.reset();
-  return binding.emplace(Binding::bind(*plan_, plan_->segments[segment], slots, budget_));
+  return binding.emplace(
+      Binding::bind(*plan_, plan_->segments[segment], slots, budget_, checkpoint));
 }
 
 std::vector<Tensor> Context::run(std::span<const Tensor> inputs, const RunOptions& options,
                                  Clock::time_point start) {
+  const Caller caller(options, start);
   const RunScope scope(*stream_, arena_);
   Charge results_charge(budget_);
   std::vector<Tensor> slots(plan_->slot_count);
@@ -94,7 +117,7 @@ std::vector<Tensor> Context::run(std::span<const Tensor> inputs, const RunOption
 
   for (std::size_t index = 0; index < plan_->segments.size(); ++index) {
     const Segment& segment = plan_->segments[index];
-    Binding& binding = bind(index, slots);
+    Binding& binding = bind(index, slots, [&] { caller.stop_if_asked(); });
     std::byte* arena = arena_.reserve(binding.arena_bytes);
     for (std::size_t i = 0; i < segment.outputs.size(); ++i) {
       const auto& [type, shape] = binding.outputs[i];
@@ -102,16 +125,18 @@ std::vector<Tensor> Context::run(std::span<const Tensor> inputs, const RunOption
       slots[segment.outputs[i].slot] = Tensor::uninitialized(type, shape);
     }
     for (Command& command : binding.commands) {
-      stop_if_asked(options, start);
+      caller.stop_if_asked();
       point_operands(command, binding, arena, slots);
       if (options.profile) {
-        options.profile(execute_timed(command, *stream_, start));
+        caller.tell(execute_timed(command, *stream_, start));
       } else {
         execute(command, *stream_);
       }
     }
     for (const Segment::Input& input : segment.inputs) {
-      if (input.is_last_use) slots[input.slot] = {};
+      if (!input.is_last_use) continue;
+      if (input.slot >= inputs.size()) results_charge.remove(slots[input.slot].bytes().size());
+      slots[input.slot] = {};
     }
   }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -26,7 +27,8 @@ class Context {
                           Clock::time_point start);
 
  private:
-  Binding& bind(std::size_t segment, std::span<const Tensor> slots);
+  Binding& bind(std::size_t segment, std::span<const Tensor> slots,
+                const std::function<void()>& checkpoint);
 
   std::shared_ptr<const Plan> plan_;
   MemoryBudget& budget_;

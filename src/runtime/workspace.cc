@@ -1,7 +1,5 @@
 #include "runtime/workspace.h"
 
-#include <utility>
-
 #include "base/errors.h"
 #include "base/memory.h"
 
@@ -13,22 +11,24 @@ void Charge::add(std::size_t bytes) {
   do {
     if (bytes > budget_.limit_ - used) {
       fail(ErrorCode::OutOfMemory,
-           "the run needs {} more bytes, with {} in use and the session's memory limit at {}", bytes,
-           used, budget_.limit_);
+           "the run needs {} more bytes, with {} in use and the session's memory limit at {}",
+           bytes, used, budget_.limit_);
     }
   } while (!budget_.used_.compare_exchange_weak(used, used + bytes));
   bytes_ += bytes;
 }
 
-void Charge::clear() noexcept {
-  if (bytes_ != 0) budget_.used_ -= std::exchange(bytes_, 0);
+void Charge::remove(std::size_t bytes) noexcept {
+  if (budget_.limit_ == 0) return;
+  budget_.used_ -= bytes;
+  bytes_ -= bytes;
 }
 
 std::byte* Workspace::reserve(std::size_t bytes) {
   if (!memory_ || bytes > capacity_) {
     release();
     charge_.add(bytes);
-    memory_ = allocate(bytes);
+    memory_ = allocate_returnable(bytes);
     capacity_ = bytes;
   }
   if (bytes >= capacity_ / 2) runs_since_needed_ = 0;

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstddef>
 #include <memory>
+#include <utility>
 
 namespace ferrule::runtime {
 
@@ -22,14 +23,15 @@ class MemoryBudget {
 class Charge {
  public:
   explicit Charge(MemoryBudget& budget) : budget_(budget) {}
-  Charge(const Charge&) = delete;
+  Charge(Charge&& other) noexcept
+      : budget_(other.budget_), bytes_(std::exchange(other.bytes_, 0)) {}
   Charge& operator=(const Charge&) = delete;
   ~Charge() { clear(); }
 
   /// Throws OutOfMemory past the limit.
   void add(std::size_t bytes);
-  void clear() noexcept;
-  std::size_t bytes() const { return bytes_; }
+  void remove(std::size_t bytes) noexcept;
+  void clear() noexcept { remove(bytes_); }
 
  private:
   MemoryBudget& budget_;

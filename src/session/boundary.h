@@ -1,7 +1,9 @@
 #pragma once
 
 #include <new>
+#include <stdexcept>
 
+#include "base/float_mode.h"
 #include "ferrule/error.h"
 
 namespace ferrule::session {
@@ -13,18 +15,24 @@ auto at_boundary(const Action& action) {
     return action();
   } catch (const std::bad_alloc&) {
     throw Error(ErrorCode::OutOfMemory, "out of memory");
+  } catch (const std::length_error&) {
+    throw Error(ErrorCode::OutOfMemory, "out of memory");
   }
 }
 
-/// The same for a load, where whatever is invalid is the model's fault.
+/// The same for a load, where whatever is invalid is the model's fault. A load computes constants,
+/// which must not depend on the host's floating-point mode.
 template <class Action>
 auto while_loading(const Action& action) {
-  try {
-    return at_boundary(action);
-  } catch (const Error& error) {
-    if (error.code() != ErrorCode::InvalidArgument) throw;
-    throw Error(ErrorCode::InvalidModel, error.what());
-  }
+  const FloatModeScope mode(standard_float_mode());
+  return at_boundary([&] {
+    try {
+      return action();
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::InvalidArgument) throw;
+      throw Error(ErrorCode::InvalidModel, error.what());
+    }
+  });
 }
 
 }  // namespace ferrule::session

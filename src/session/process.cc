@@ -36,10 +36,16 @@ ProcessState& process_state() {
 
 std::shared_ptr<const runtime::Device> shared_cpu() {
   ProcessState& state = process_state();
+  {
+    const std::scoped_lock lock(state.mutex);
+    if (auto device = state.cpu.lock()) return device;
+  }
+  // Made without the lock, since it reads files. One that loses the race has started no thread.
+  std::shared_ptr<const runtime::Device> fresh = cpu::make_device(cpu::default_threads());
   const std::scoped_lock lock(state.mutex);
-  std::shared_ptr<const runtime::Device> device = state.cpu.lock();
-  if (!device) state.cpu = device = cpu::make_device(cpu::default_threads());
-  return device;
+  if (auto device = state.cpu.lock()) return device;
+  state.cpu = fresh;
+  return fresh;
 }
 
 }  // namespace ferrule::session
