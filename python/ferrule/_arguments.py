@@ -46,9 +46,15 @@ def seconds(timeout: object) -> float:
 
 
 def output_names(names: Iterable[str]) -> list[str]:
-    if isinstance(names, Iterable) and not isinstance(names, str | Mapping):
+    # A list comes first, because the abstract classes take a microsecond to check.
+    if type(names) is list or (
+        isinstance(names, Iterable) and not isinstance(names, str | Mapping)
+    ):
         listed = list(names)
-        if all(isinstance(name, str) for name in listed):
+        for name in listed:
+            if not isinstance(name, str):
+                break
+        else:
             return listed
     raise InvalidArgument(f"output_names: expected a list of names or None, got {names!r:.80}")
 
