@@ -1,0 +1,248 @@
+// Convolutions, linear layers and attention.
+#include <cmath>
+#include <limits>
+
+#include "cpu/trial.h"
+
+namespace ferrule::testing {
+namespace {
+
+using std::int64_t;
+using ::testing::Contains;
+using ::testing::HasSubstr;
+using ::testing::IsSupersetOf;
+using ::testing::Not;
+
+struct ConvSizes {
+  int64_t batch = 1;
+  int64_t groups = 1;
+  int64_t inputs = 1;  // Per group, like the outputs.
+  int64_t outputs = 1;
+  Shape picture = {};
+  Shape kernel = {};
+  Shape strides = Shape(kernel.size(), 1);
+  Shape dilations = Shape(kernel.size(), 1);
+  Shape pads = Shape(2 * kernel.size(), 0);
+};
+
+float weight_size(int64_t depth) { return 2 / std::sqrt(static_cast<float>(depth)); }
+
+/// A convolution with a random bias, residual and activations.
+void add_conv(Trial& trial, const ConvSizes& sizes) {
+  Shape input{sizes.batch, sizes.groups * sizes.inputs};
+  Shape weights{sizes.groups * sizes.outputs, sizes.inputs};
+  Shape output{sizes.batch, weights[0]};
+  int64_t depth = sizes.inputs;
+  for (std::size_t axis = 0; axis < sizes.kernel.size(); ++axis) {
+    const int64_t span = ((sizes.kernel[axis] - 1) * sizes.dilations[axis]) + 1;
+    const int64_t pads = sizes.pads[axis] + sizes.pads[axis + sizes.kernel.size()];
+    input.push_back(std::max(sizes.picture[axis], span - pads));
+    weights.push_back(sizes.kernel[axis]);
+    output.push_back(((input.back() + pads - span) / sizes.strides[axis]) + 1);
+    depth *= sizes.kernel[axis];
+  }
+  Names operands{trial.scattered(input), trial.weights(weights, weight_size(depth))};
+  if (trial.random.flip()) operands.push_back(trial.weights({weights[0]}));
+  std::string y = trial.activate(trial.node("Conv", operands,
+                                            {{"group", sizes.groups},
+                                             {"strides", sizes.strides},
+                                             {"dilations", sizes.dilations},
+                                             {"pads", sizes.pads}}));
+  if (trial.random.flip()) y = trial.activate(trial.node("Add", {y, trial.scattered(output)}));
+  trial.result(y, trial.random.integer(0, 2));
+}
+
+Shape random_list(Random& random, std::size_t size, int64_t low, int64_t high) {
+  Shape list(size);
+  for (int64_t& value : list) value = random.integer(low, high);
+  return list;
+}
+
+TEST(Conv, AnyWindow) {
+  std::set<std::string> kernels;
+  for (unsigned seed = 0; seed < 150; ++seed) {
+    Trial trial(seed);
+    Random& random = trial.random;
+    const std::size_t rank = random.pick({1, 2, 2, 2});
+    add_conv(trial, {.batch = random.integer(1, 2),
+                     .groups = random.pick({1, 1, 2, 3}),
+                     .inputs = random.pick({1, 2, 3, 5, 16, 19}),
+                     .outputs = random.pick({1, 2, 8, 17, 48, 70}),
+                     .picture = random_list(random, rank, 1, 21),
+                     .kernel = random_list(random, rank, 1, 4),
+                     .strides = random_list(random, rank, 1, 3),
+                     .dilations = random_list(random, rank, 1, 2),
+                     .pads = random_list(random, 2 * rank, 0, 3)});
+    trial.check(kernels, 1e-5F, false);
+  }
+  EXPECT_THAT(kernels, Contains("conv direct"));
+  EXPECT_THAT(kernels, Not(Contains(HasSubstr("winograd"))));
+}
+
+TEST(Conv, OneByOne) {
+  std::set<std::string> kernels;
+  for (unsigned seed = 0; seed < 60; ++seed) {
+    Trial trial(seed);
+    Random& random = trial.random;
+    add_conv(trial, {.batch = random.integer(1, 3),
+                     .inputs = random.pick({2, 4, 7, 32, 33, 600}),
+                     .outputs = random.pick({1, 15, 16, 24, 80, 131}),
+                     .picture = {random.integer(1, 4), random.pick({1, 5, 13, 50})},
+                     .kernel = {1, 1}});
+    trial.check(kernels);
+  }
+  EXPECT_THAT(kernels, Contains("conv 1x1"));
+}
+
+TEST(Conv, Depthwise) {
+  std::set<std::string> kernels;
+  for (unsigned seed = 0; seed < 100; ++seed) {
+    Trial trial(seed);
+    Random& random = trial.random;
+    add_conv(trial, {.batch = random.integer(1, 2),
+                     .groups = random.pick({1, 3, 16, 21, 40}),
+                     .picture = random_list(random, 2, 1, 36),
+                     .kernel = {random.integer(1, 5), random.pick({2, 3, 3, 5, 7})},
+                     .strides = random_list(random, 2, 1, 2),
+                     .dilations = {random.integer(1, 2), random.pick({1, 1, 1, 2})},
+                     .pads = random_list(random, 4, 0, 3)});
+    trial.check(kernels);
+  }
+  EXPECT_THAT(kernels, Contains("conv depthwise"));
+}
+
+TEST(Conv, Winograd) {
+  std::set<std::string> kernels;
+  for (unsigned seed = 0; seed < 70; ++seed) {
+    Trial trial(seed);
+    Random& random = trial.random;
+    const int64_t stride = random.pick({1, 1, 2});
+    add_conv(trial, {.batch = random.pick({1, 1, 2}),
+                     .inputs = random.pick({16, 33, 64}) * stride,
+                     .outputs = random.pick({16, 47, 80, 112}),
+                     .picture = random_list(random, 2, 3 * stride, 18 * stride),
+                     .kernel = {3, 3},
+                     .strides = {stride, stride},
+                     .pads = random_list(random, 4, 0, 2)});
+    trial.check(kernels, 2e-5F);
+  }
+  EXPECT_THAT(kernels, IsSupersetOf({"conv winograd 2x2", "conv winograd 4x4",
+                                     "conv winograd 4x4 stride 2"}));
+}
+
+TEST(Conv, WinogradOverManyBlocks) {
+  std::set<std::string> kernels;
+  Trial trial(1);
+  add_conv(trial, {.inputs = 32, .outputs = 32, .picture = {61, 83}, .kernel = {3, 3}});
+  add_conv(trial, {.inputs = 261, .outputs = 70, .picture = {18, 18}, .kernel = {3, 3}});
+  trial.check(kernels, 2e-5F);
+  EXPECT_THAT(kernels, Contains("conv winograd 4x4"));
+}
+
+TEST(Conv, PaddingAloneGivesTheBias) {
+  std::set<std::string> kernels;
+  for (const int64_t groups : {1, 16}) {
+    Trial trial(0);
+    add_conv(trial, {.groups = groups,
+                     .inputs = 16 / groups,
+                     .outputs = 16 / groups,
+                     .picture = {0, 5},
+                     .kernel = {3, 3},
+                     .pads = {2, 1, 2, 1}});
+    trial.check(kernels);
+  }
+}
+
+TEST(Linear, AnySize) {
+  std::set<std::string> kernels;
+  for (unsigned seed = 0; seed < 100; ++seed) {
+    Trial trial(seed);
+    Random& random = trial.random;
+    const int64_t depth = random.pick({1, 3, 32, 77, 1100});
+    const int64_t columns = random.pick({1, 7, 16, 40, 64, 99, 150});
+    Shape shape = random_list(random, random.integer(0, 2), 1, depth > 100 ? 7 : 19);
+    shape.push_back(depth);
+    std::string y = trial.node(
+        "MatMul", {trial.scattered(shape), trial.weights({depth, columns}, weight_size(depth))});
+    if (random.flip()) y = trial.node("Add", {y, trial.weights({columns})});
+    y = trial.activate(y);
+    shape.back() = columns;
+    if (shape.size() > 1 && random.flip()) shape[0] = 1;
+    if (random.flip()) y = trial.activate(trial.node("Add", {trial.scattered(shape), y}));
+    trial.result(y, random.pick({0, -1}));
+    trial.check(kernels);
+  }
+  EXPECT_THAT(kernels, Contains("linear"));
+}
+
+TEST(Linear, TransposedWeightsAndManyRows) {
+  std::set<std::string> kernels;
+  Trial trial(0);
+  trial.output(trial.node("Gemm", {trial.scattered({701, 37}), trial.weights({83, 37})},
+                          {{"transB", 1}}));
+  trial.check(kernels);
+  EXPECT_THAT(kernels, Contains("linear"));
+}
+
+TEST(MatMul, AnySize) {
+  std::set<std::string> kernels;
+  for (unsigned seed = 0; seed < 80; ++seed) {
+    Trial trial(seed);
+    Random& random = trial.random;
+    const int64_t depth = random.pick({0, 1, 9, 64, 530});
+    Shape a{random.pick({1, 2}), random.pick({1, 3}), random.integer(1, 30), depth};
+    Shape b{random.pick({1, 3}), depth, random.pick({1, 5, 32, 90})};
+    if (random.integer(0, 7) == 0) (random.flip() ? a : b) = {depth};
+    trial.result(trial.node("MatMul", {trial.scattered(a), trial.scattered(b)}), -1);
+    trial.check(kernels);
+  }
+  EXPECT_THAT(kernels, Contains("matmul"));
+}
+
+std::string add_attention(Trial& trial, const Names& qkv, const std::string& mask, bool guarded) {
+  std::string scores = trial.node("MatMul", {qkv[0], qkv[1]});
+  scores = trial.node("Mul", {scores, trial.scalar(0.7F)});
+  if (!mask.empty()) scores = trial.node("Add", {scores, mask});
+  std::string shares = trial.node("Softmax", {scores});
+  if (guarded) {
+    shares = trial.node("Where", {trial.node("IsNaN", {shares}), trial.scalar(0), shares});
+  }
+  return trial.node("MatMul", {shares, qkv[2]});
+}
+
+TEST(Attention, AnySize) {
+  std::set<std::string> kernels;
+  for (unsigned seed = 0; seed < 80; ++seed) {
+    Trial trial(seed);
+    Random& random = trial.random;
+    const int64_t heads = random.integer(1, 3);
+    const int64_t queries = random.pick({1, 7, 25, 60});
+    const int64_t keys = random.pick({1, 3, 16, 37, 70});
+    const int64_t depth = random.pick({1, 8, 33});
+    const Names qkv{trial.scattered({2, heads, queries, depth}),
+                    trial.scattered({2, random.pick({int64_t{1}, heads}), depth, keys}),
+                    trial.scattered({2, heads, keys, random.pick({1, 19, 32, 80})})};
+    const Shape mask{random.integer(1, 2), 1, random.pick({int64_t{1}, queries}),
+                     random.pick({int64_t{1}, keys, keys})};
+    const std::string masked = random.flip() ? trial.scattered(mask, -9, 0) : "";
+    trial.result(add_attention(trial, qkv, masked, random.flip()), random.integer(1, 3));
+    trial.check(kernels);
+  }
+  EXPECT_THAT(kernels, Contains("attention"));
+}
+
+TEST(Attention, AWhollyMaskedRowIsNaNUnlessGuarded) {
+  constexpr float kHidden = -std::numeric_limits<float>::infinity();
+  std::set<std::string> kernels;
+  for (const bool guarded : {false, true}) {
+    Trial trial(0);
+    const Names qkv{trial.scattered({2, 4}), trial.scattered({4, 2}), trial.scattered({2, 3})};
+    const Tensor mask = Tensor::from<float>({2, 2}, {kHidden, kHidden, 0, kHidden});
+    trial.output(add_attention(trial, qkv, trial.feed(mask), guarded));
+    trial.check(kernels);
+  }
+  EXPECT_THAT(kernels, Contains("attention"));
+}
+
+}  // namespace
+}  // namespace ferrule::testing

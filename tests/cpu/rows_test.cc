@@ -1,0 +1,225 @@
+// The kernels that take each element through a few operations.
+#include <cmath>
+#include <limits>
+
+#include "cpu/simd/routines.h"
+#include "cpu/trial.h"
+
+namespace ferrule::testing {
+namespace {
+
+using std::int64_t;
+using ::testing::Contains;
+using ::testing::IsSupersetOf;
+
+constexpr float kInfinity = std::numeric_limits<float>::infinity();
+constexpr float kNaN = std::numeric_limits<float>::quiet_NaN();
+
+/// Now and then large enough to be shared among threads.
+Shape random_shape(Random& random, int64_t rank) {
+  Shape shape(rank);
+  for (int64_t& size : shape) size = random.pick({1, 2, 3, 5, 9});
+  shape[random.integer(0, rank - 1)] = random.pick({1, 4, 16, 37, 300});
+  return shape;
+}
+
+TEST(Elementwise, AnyLayoutAndBroadcast) {
+  std::set<std::string> kernels;
+  for (unsigned seed = 0; seed < 200; ++seed) {
+    Trial trial(seed);
+    Random& random = trial.random;
+    Shape a = random_shape(random, random.integer(1, 4));
+    Shape b(a.begin() + random.integer(0, random.flip() ? 0 : std::ssize(a)), a.end());
+    for (Shape* shape : {&a, &b}) {
+      for (int64_t& size : *shape) size = random.integer(0, 4) == 0 ? 1 : size;
+    }
+    Names operands{trial.activate(trial.scattered(a, -4, 4)), trial.scattered(b, 1, 2)};
+    const std::string type = random.pick({"Add", "Sub", "Mul", "Div"});
+    if (type != "Div" && random.flip()) std::swap(operands[0], operands[1]);
+    trial.result(trial.node(type, operands), random.pick({0, -1}));
+    trial.check(kernels);
+  }
+  EXPECT_THAT(kernels, IsSupersetOf({"activation", "arithmetic", "copy"}));
+}
+
+double true_value(Activation::Kind kind, double x) {
+  using Kind = Activation::Kind;
+  const auto sigmoid = [](double u) { return 1 / (1 + std::exp(-u)); };
+  if (kind == Kind::Sigmoid) return sigmoid(x);
+  if (kind == Kind::Silu) return x * sigmoid(x);
+  if (kind == Kind::Tanh) return std::tanh(x);
+  if (kind == Kind::Gelu) return x * std::erfc(-x / std::sqrt(2.0)) / 2;
+  return x * sigmoid(std::sqrt(8 / std::acos(-1.0)) * (x + (0.044715 * x * x * x)));
+}
+
+TEST(Activations, AreAccurateIntoTheirTails) {
+  using Kind = Activation::Kind;
+  std::vector<float> xs{0, 1e-20F, -1e-20F, 1e10F, -1e10F, 3e38F, -3e38F};
+  for (int i = -4000; i <= 4000; ++i) xs.push_back(std::sinh(static_cast<float>(i) / 700) / 1.3F);
+  for (const auto& simd : cpu::simd::supported_routines()) {
+    for (const Kind kind : {Kind::Sigmoid, Kind::Silu, Kind::Tanh, Kind::Gelu, Kind::GeluTanh}) {
+      std::vector<float> ys(xs.size());
+      simd.finish(1, std::ssize(xs), {xs.data()}, {{kind}}, {ys.data()});
+      for (std::size_t i = 0; i < xs.size(); ++i) {
+        const double expected = true_value(kind, xs[i]);
+        const double size = std::abs(expected);
+        // Relative to the value; in a tail that fades to zero, absolute and fading with it.
+        const double allowed = (1e-6 * size) + std::min(1e-7, 1e-3 * std::sqrt(size)) + 1e-20;
+        ASSERT_NEAR(ys[i], expected, allowed)
+            << simd.name << ", kind " << static_cast<int>(kind) << " at " << xs[i];
+      }
+    }
+  }
+}
+
+TEST(Activations, KeepNaNAndReachTheirLimits) {
+  std::set<std::string> kernels;
+  Trial trial(0);
+  const std::string x = trial.feed(Tensor::from<float>({3}, {kNaN, kInfinity, -kInfinity}));
+  for (const char* type : {"Relu", "LeakyRelu", "Sigmoid", "HardSigmoid", "Tanh"}) {
+    trial.output(trial.node(type, {x}));
+  }
+  const std::string y = trial.feed(Tensor::from<float>({2}, {kNaN, kInfinity}));
+  trial.output(trial.node("Gelu", {y}));
+  trial.output(trial.node("HardSwish", {y}));
+  trial.check(kernels);
+  EXPECT_THAT(kernels, Contains("activation"));
+}
+
+TEST(Softmax, AnyAxis) {
+  std::set<std::string> kernels;
+  for (unsigned seed = 0; seed < 80; ++seed) {
+    Trial trial(seed);
+    const int64_t rank = trial.random.integer(1, 4);
+    const std::string x = trial.scattered(random_shape(trial.random, rank), -200, -190);
+    trial.result(trial.node("Softmax", {x}, {{"axis", trial.random.integer(0, rank - 1)}}), -1);
+    trial.check(kernels, 1e-6F);
+  }
+  EXPECT_THAT(kernels, Contains("softmax"));
+}
+
+TEST(LayerNorm, AnyLengthAndFarFromZero) {
+  std::set<std::string> kernels;
+  for (unsigned seed = 0; seed < 60; ++seed) {
+    Trial trial(seed);
+    const Shape shape = random_shape(trial.random, trial.random.integer(1, 4));
+    const float low = trial.random.pick({-2.0F, 40000.0F});
+    Names operands{trial.scattered(shape, low, low + 4), trial.weights({shape.back()})};
+    if (trial.random.flip()) operands.push_back(trial.weights({shape.back()}));
+    trial.result(trial.node("LayerNormalization", operands), 0);
+    trial.check(kernels);
+  }
+  EXPECT_THAT(kernels, Contains("layer norm"));
+}
+
+TEST(Reduce, AnyNeighbouringAxes) {
+  std::set<std::string> kernels;
+  for (unsigned seed = 0; seed < 150; ++seed) {
+    Trial trial(seed);
+    Random& random = trial.random;
+    const std::string x = trial.scattered(random_shape(random, 4));
+    Shape axes{random.integer(0, 3)};
+    while (axes.back() < 3 && random.flip()) axes.push_back(axes.back() + 1);
+    trial.result(trial.node(random.pick({"ReduceSum", "ReduceMean", "ReduceMax"}),
+                            {x, trial.integers(axes)},
+                            {{"keepdims", axes.size() == 4 ? 1 : random.integer(0, 1)}}),
+                 -1);
+    trial.result(trial.node(random.pick({"GlobalAveragePool", "GlobalMaxPool"}), {x}), 1);
+    trial.check(kernels);
+  }
+  EXPECT_THAT(kernels, Contains("reduce"));
+}
+
+TEST(Reduce, LongSumsDoNotDrift) {
+  std::set<std::string> kernels;
+  Trial trial(0);
+  const std::string x = trial.feed(trial.random.floats({400'000, 2}, 0.1F, 0.1001F));
+  trial.output(trial.node("ReduceSum", {x}));
+  trial.output(trial.node("ReduceSum", {x, trial.integers({0})}));
+  trial.check(kernels);
+}
+
+TEST(Maxima, KeepANaNAtAnyPosition) {
+  std::set<std::string> kernels;
+  Trial trial(0);
+  constexpr int64_t kSide = 35;
+  Tensor values = trial.random.floats({1, 1, kSide, kSide});
+  for (int64_t i = 0; i < kSide - 1; ++i) values.data<float>()[i * (kSide + 1)] = kNaN;
+  const std::string x = trial.feed(values);
+  trial.output(trial.node("ReduceMax", {x, trial.integers({2})}));
+  trial.output(trial.node("ReduceMax", {x, trial.integers({3})}));
+  trial.output(trial.node("MaxPool", {x}, {{"kernel_shape", Shape{3, 3}}}));
+  trial.output(trial.node("Softmax", {x}));
+  trial.check(kernels);
+  EXPECT_THAT(kernels, IsSupersetOf({"reduce", "max pool", "softmax"}));
+}
+
+TEST(Pool, AnyWindow) {
+  std::set<std::string> kernels;
+  for (unsigned seed = 0; seed < 120; ++seed) {
+    Trial trial(seed);
+    Random& random = trial.random;
+    Shape shape{random.integer(1, 2), random.pick({1, 5, 16, 41})};
+    Shape kernel;
+    Shape strides;
+    Shape dilations;
+    Shape pads(random.pick({2, 4, 4}));
+    for (std::size_t axis = 0; axis < pads.size() / 2; ++axis) {
+      kernel.push_back(random.integer(1, 5));
+      strides.push_back(random.integer(1, 3));
+      dilations.push_back(random.pick({1, 1, 2}));
+      shape.push_back(random.integer(9, 20));
+      pads[axis] = random.integer(0, kernel.back() - 1);
+      pads[axis + (pads.size() / 2)] = random.integer(0, kernel.back() - 1);
+    }
+    std::vector<Attribute> attributes{{"kernel_shape", kernel},
+                                      {"strides", strides},
+                                      {"dilations", dilations},
+                                      {"pads", pads},
+                                      {"ceil_mode", random.integer(0, 1)}};
+    const std::string x = trial.scattered(shape, -2, 1);
+    trial.result(trial.node("MaxPool", {x}, attributes), 1);
+    attributes.emplace_back("count_include_pad", random.integer(0, 1));
+    trial.result(trial.node("AveragePool", {x}, attributes), 2);
+    trial.check(kernels);
+  }
+  EXPECT_THAT(kernels, IsSupersetOf({"max pool", "average pool"}));
+}
+
+TEST(Resize, AnyMode) {
+  std::set<std::string> kernels;
+  for (unsigned seed = 0; seed < 80; ++seed) {
+    Trial trial(seed);
+    Random& random = trial.random;
+    const Shape shape{2, random.pick({1, 3, 20}), random.integer(1, 9), random.integer(1, 9)};
+    const Shape sizes{2, random.pick({shape[1], shape[1], int64_t{4}}), random.integer(1, 19),
+                      random.integer(1, 19)};
+    const std::string mode = random.pick({"nearest", "linear", "cubic"});
+    const std::string coordinates = random.pick({"half_pixel", "align_corners", "asymmetric"});
+    trial.result(trial.node("Resize", {trial.scattered(shape), "", "", trial.integers(sizes)},
+                            {{"mode", mode}, {"coordinate_transformation_mode", coordinates}}),
+                 1);
+    trial.check(kernels);
+  }
+  EXPECT_THAT(kernels, Contains("resize"));
+}
+
+TEST(GridSample, InsideAndOutside) {
+  std::set<std::string> kernels;
+  for (unsigned seed = 0; seed < 40; ++seed) {
+    Trial trial(seed);
+    Random& random = trial.random;
+    const std::string x =
+        trial.scattered({2, random.pick({1, 7, 32}), random.integer(1, 9), random.integer(1, 9)});
+    const std::string grid = trial.scattered({2, random.integer(1, 40), 4, 2}, -1.6F, 1.6F);
+    const Tensor odd = Tensor::from<float>({2, 1, 2, 2}, {kNaN, 0, 1e30F, 0, 0, -1e30F, 1, -1});
+    const Attribute corners{"align_corners", random.integer(0, 1)};
+    trial.result(trial.node("GridSample", {x, grid}, {corners}), 3);
+    trial.output(trial.node("GridSample", {x, trial.feed(odd)}, {corners}));
+    trial.check(kernels);
+  }
+  EXPECT_THAT(kernels, Contains("grid sample"));
+}
+
+}  // namespace
+}  // namespace ferrule::testing
