@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
@@ -57,5 +58,14 @@ struct BenchArguments {
   bool json = false;
 };
 int execute(const BenchArguments& arguments);
+
+struct StressArguments {
+  ModelArguments model;
+  std::vector<std::string> shapes;
+  int threads = 16;
+  double seconds = 10;
+  std::uint32_t seed = 0;
+};
+int execute(const StressArguments& arguments);
 
 }  // namespace ferrule::cli

@@ -96,6 +96,17 @@ void add_flags(CLI::App& command, BenchArguments& arguments) {
   command.add_flag("--json", arguments.json, "Print JSON");
 }
 
+void add_flags(CLI::App& command, StressArguments& arguments) {
+  command.add_option("model", arguments.model.path, "An ONNX file")->required();
+  command.add_option("--device", arguments.model.device, "Where to run")->capture_default_str();
+  add_number(command, "--threads", arguments.threads, 1, kMostThreads,
+             "Threads that do it at once");
+  add_number(command, "--seconds", arguments.seconds, 0, 1e6, "How long to go on");
+  add_number(command, "--seed", arguments.seed, 0, UINT32_MAX, "Picks the inputs and the actions");
+  add_list(command, "--shapes", arguments.shapes, "Shapes not to vary, as NAME:1x3x640x640,...")
+      ->delimiter(',');
+}
+
 template <class Arguments>
 void add_command(CLI::App& program, const char* name, const char* help, int& status) {
   const auto arguments = std::make_shared<Arguments>();
@@ -113,6 +124,8 @@ int run_program(int argc, char** argv) {
   add_command<RunArguments>(program, "run", "Run a model on .npy files", status);
   add_command<DetectArguments>(program, "detect", "Find objects in pictures", status);
   add_command<BenchArguments>(program, "bench", "Time a model, and each of its steps", status);
+  add_command<StressArguments>(program, "stress", "Load, run, cancel and drop from many threads",
+                               status);
   try {
     program.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
