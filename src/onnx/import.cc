@@ -17,7 +17,7 @@ namespace ferrule::onnx {
 namespace {
 
 /// These are not in the table: they become something else as the graph is built.
-constexpr std::array kImporterOperators = {"Constant", "Upsample"};
+constexpr std::array kImporterOperators = {"Constant", "Scatter", "Upsample"};
 
 bool is_supported(const std::string& type) {
   return ops::find_operator(type) != nullptr || std::ranges::count(kImporterOperators, type) != 0;

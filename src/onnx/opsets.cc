@@ -147,6 +147,7 @@ void make_current(Draft& node, Graph& graph) {
       if (node.type == moved.type) move_to_input(moved, node, graph);
     }
   }
+  if (node.type == "Scatter") node.type = "ScatterElements";
   if (node.type == "Upsample" || (node.type == "Resize" && opset < 11)) {
     make_resize_current(node, graph);
   }
