@@ -19,15 +19,20 @@ struct Layer {
 };
 
 /// The model counts in multiplications. These many take as long as one value takes through a
-/// transform, and as one weight takes to come from memory and to be held there.
+/// transform, and as one weight takes to come from memory.
 constexpr double kCostPerTransformed = 12;
-constexpr double kCostPerWeight = 10;
+constexpr double kCostPerWeight = 30;
+
+/// Weights are fetched during the arithmetic, though not quite for free.
+double overlapped(double arithmetic, double weights) {
+  const double fetching = weights * kCostPerWeight;
+  return std::max(arithmetic, fetching) + (std::min(arithmetic, fetching) / 4);
+}
 
 double direct_cost(const Layer& layer) {
-  const double pixels = layer.height * layer.width;
   const double weights = 9 * layer.inputs * layer.outputs;
-  return (pixels * (weights + (9 * layer.inputs * kCostPerTransformed / 2))) +
-         (weights * kCostPerWeight);
+  const double gathered = 9 * layer.inputs * kCostPerTransformed / 2;
+  return overlapped(layer.height * layer.width * (weights + gathered), weights);
 }
 
 double winograd_cost(const Layer& layer, const simd::Winograd& scheme, int64_t lanes) {
@@ -35,8 +40,9 @@ double winograd_cost(const Layer& layer, const simd::Winograd& scheme, int64_t l
       std::ceil(layer.height / scheme.outputs) * std::ceil(layer.width / scheme.outputs);
   const double products = layer.inputs * layer.outputs;
   const double transformed = std::max(layer.inputs, static_cast<double>(lanes)) + layer.outputs;
-  return (tiles * scheme.inputs * scheme.inputs * (products + (transformed * kCostPerTransformed))) +
-         (scheme.weights * scheme.weights * products * kCostPerWeight);
+  return overlapped(
+      tiles * scheme.inputs * scheme.inputs * (products + (transformed * kCostPerTransformed)),
+      scheme.weights * scheme.weights * products);
 }
 
 /// The size of an output's axis. Where it is open, a network's maps are taken to halve as its

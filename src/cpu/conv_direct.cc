@@ -1,5 +1,7 @@
 // A convolution as a matrix product: of the pixels as they lie, or of windows gathered in blocks.
 #include <algorithm>
+#include <array>
+#include <utility>
 
 #include "base/row_walk.h"
 #include "cpu/conv.h"
@@ -16,6 +18,31 @@ Operand channels_at_end(const Operand& operand) {
   if (!operand) return operand;
   return {operand.permuted(channels_last(operand.rank())), operand.type, operand.buffer};
 }
+
+/// The input that so many pixels from `first` on will need a row of output later, taking the picture
+/// to be read from top to bottom at an even pace. There is a stretch for each plane.
+struct Lookahead {
+  Lookahead(const simd::Windows& windows, int64_t first, int64_t pixels) {
+    const simd::Picture<const float>& in = windows.input;
+    const int64_t planes = in.channel_stride == 1 ? 1 : in.channels;
+    if (std::cmp_greater(planes, kMaxUpcoming) || windows.y.stride > windows.y.kernel ||
+        windows.y.dilation > 1 || in.row_stride < 0 || in.row_stride > 2 * in.width * in.channels) {
+      return;
+    }
+    const int64_t row = ((first / windows.output_width) * windows.y.stride) - windows.y.pad;
+    const int64_t per_pixel = ceil_divide(windows.y.stride * in.row_stride, windows.output_width);
+    const int64_t lead = (first % windows.output_width) + std::max<int64_t>(pixels - windows.output_width, 0);
+    if (row + windows.y.kernel < 0 || row + windows.y.kernel >= in.height) return;
+    for (; std::cmp_less(count, planes); ++count) {
+      stretches[count] = {in.at(row + windows.y.kernel, 0) + (lead * per_pixel) +
+                              (static_cast<int64_t>(count) * in.channel_stride),
+                          pixels * per_pixel};
+    }
+  }
+
+  std::array<simd::Upcoming, kMaxUpcoming> stretches;
+  std::size_t count = 0;
+};
 
 class DirectConv final : public ConvKernel {
  public:
@@ -96,10 +123,13 @@ class DirectConv final : public ConvKernel {
       part.input.channels = inputs_;
       const auto gather = by_columns ? stream.simd.windows_to_columns : stream.simd.windows_to_rows;
       gather(part, rows.begin, rows.size, {scratch, stride});
+      const Lookahead next(part, rows.begin, rows.size);
+ static const long use = knob("PD", 1);
       multiply(stream.simd, rows.size,
                by_columns ? simd::Left{scratch, 1, stride} : simd::Left{scratch, stride},
                of_group(group), panels, finish(call, item).from(rows.begin, group * outputs_),
-               pixel_rows<float>(out, item).from(rows.begin, group * outputs_));
+               pixel_rows<float>(out, item).from(rows.begin, group * outputs_),
+ std::span(next.stretches).first(matrix_.panels.count() == 1 && use ? next.count : 0));
     });
   }
 

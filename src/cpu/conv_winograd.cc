@@ -94,9 +94,9 @@ class WinogradConv final : public ConvKernel {
                                      .columns = sums.tile_stride,
                                      .left = {scratch, in_stride},
                                      .panel = matrix_.panel(panel),
-                                     .out = {sums.data, sums.tile_stride},
-                                     .upcoming = matrix_.panel((panel + 1) % panels.count())},
-                                    {order_, in_plane, out_plane});
+                                     .out = {sums.data, sums.tile_stride}},
+                                    {order_, in_plane, out_plane,
+                                     matrix_.panel((panel + 1) % panels.count())});
         simd::Picture<float> slice = picture<float>(out, item);
         slice.data += channel;
         slice.channels = panels.width(panel);

@@ -1,6 +1,7 @@
 #include "cpu/matrix.h"
 
 #include <algorithm>
+#include <array>
 #include <cstdlib>
 
 #include "base/memory.h"
@@ -65,21 +66,30 @@ void pack_panel(const simd::Routines& simd, simd::Left source, const PackedMatri
 }
 
 void multiply(const simd::Routines& simd, int64_t rows, simd::Left left, const PackedMatrix& right,
-              Stretch panels, const simd::Finish& finish, simd::Sink out) {
+              Stretch panels, const simd::Finish& finish, simd::Sink out,
+ std::span<const simd::Upcoming> upcoming) {
   const int64_t passes = ceil_divide(right.depth, kMostDepth);
   const int64_t pass_depth = round_up(ceil_divide(right.depth, passes), 16);
   const auto part = [&](int64_t panel, int64_t k) {
     return right.panel(panel) + (k * right.panels.padded_width(panel));
   };
+  // Each product fetches the panel that comes next, and its share of the upcoming input.
+  std::array<simd::Upcoming, 1 + kMaxUpcoming> fetched;
+  const std::span<simd::Upcoming> inputs = std::span(fetched).subspan(1, upcoming.size());
+  for (std::size_t i = 0; i < upcoming.size(); ++i) {
+    inputs[i] = {upcoming[i].data, ceil_divide(upcoming[i].size, passes * panels.size)};
+  }
+  const bool has_other_panels = passes * right.panels.count() > 1;
   for (int64_t k = 0; k < right.depth; k += pass_depth) {
     const bool is_last_pass = k + pass_depth >= right.depth;
     for (int64_t panel = panels.begin; panel < panels.end(); ++panel) {
       const int64_t column = right.panels.begin(panel);
       // After its last panel, a thread most likely takes the next group.
       const bool turns_back = panel + 1 == panels.end() && !is_last_pass;
-      const float* upcoming = turns_back ? part(panels.begin, k + pass_depth)
-                                         : part((panel + 1) % right.panels.count(),
-                                                panel + 1 == panels.end() ? 0 : k);
+      const int64_t next = turns_back ? panels.begin : (panel + 1) % right.panels.count();
+      const int64_t next_k = panel + 1 < panels.end() ? k : (turns_back ? k + pass_depth : 0);
+      fetched[0] = {part(next, next_k),
+                    std::min(pass_depth, right.depth) * right.panels.padded_width(next)};
       simd.multiply({.rows = rows,
                      .depth = std::min(pass_depth, right.depth - k),
                      .columns = right.panels.width(panel),
@@ -90,7 +100,8 @@ void multiply(const simd::Routines& simd, int64_t rows, simd::Left left, const P
                      .accumulate = k > 0,
                      .bias = right.bias != nullptr ? right.bias + column : nullptr,
                      .finish = is_last_pass ? finish.from(0, column) : simd::Finish{},
-                     .upcoming = upcoming});
+                     .upcoming = std::span(fetched).first(1 + inputs.size()).subspan(has_other_panels ? 0 : 1)});
+ for (simd::Upcoming& input : inputs) input.data += input.size;
     }
   }
 }

@@ -66,9 +66,11 @@ void pack_panel(const simd::Routines& simd, simd::Left source, const PackedMatri
                 int64_t panel);
 
 /// `out = finish(left right + bias)` for some of the panels. `out` and the residual start at the
-/// matrix's first column.
+/// matrix's first column. Up to kMaxUpcoming stretches of input are fetched meanwhile.
+inline constexpr std::size_t kMaxUpcoming = 4;
 void multiply(const simd::Routines& simd, int64_t rows, simd::Left left, const PackedMatrix& right,
-              Stretch panels, const simd::Finish& finish, simd::Sink out);
+              Stretch panels, const simd::Finish& finish, simd::Sink out,
+              std::span<const simd::Upcoming> upcoming = {});
 
 /// A product's work as tasks: blocks of rows, times groups of panels.
 struct Blocking {

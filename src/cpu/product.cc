@@ -8,6 +8,7 @@
 #include "runtime/plain.h"
 
 namespace ferrule::cpu {
+long knob(const char* name, long fallback);
 namespace {
 
 /// The operand repeated to `shape`, but for its last `kept` axes.
@@ -137,10 +138,14 @@ void apply_weights(Stream& stream, const Operand& x, const PackedMatrix& weights
     const auto offsets = position_offsets(walk, (run * walk.length()) + rows.begin);
     const simd::Source added{residual ? residual.elements<float>() + offsets[2] : nullptr,
                              walk.step(2)};
-    multiply(stream.simd, rows.size,
-             {x.elements<float>() + offsets[1], walk.step(1), x.strides[last]}, weights, panels,
-             {epilogue.before, added, epilogue.after},
-             {out.elements<float>() + offsets[0], walk.step(0)});
+    const simd::Left left{x.elements<float>() + offsets[1], walk.step(1), x.strides[last]};
+    // The next block's rows, unless they are mostly gaps, or too many to wait in the cache.
+    const simd::Upcoming next{left.data + (rows.size * left.row_stride), rows.size * left.row_stride};
+    static const long most = knob("PF", 70000);
+    const bool fetches = blocking.blocks > 1 && blocking.groups == 1 && next.size <= most &&
+                         next.size > 0 && left.row_stride <= 2 * weights.depth;
+    multiply(stream.simd, rows.size, left, weights, panels, {epilogue.before, added, epilogue.after},
+             {out.elements<float>() + offsets[0], walk.step(0)}, {&next, fetches ? 1U : 0U});
   });
 }
 

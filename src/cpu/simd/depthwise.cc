@@ -67,27 +67,33 @@ void convolve_any(const Windows& windows, const Row& row, const SplitFinish& fin
 
 constexpr int64_t kPixels = 8;
 
-/// Up to kPixels neighbours at once, so that each input is loaded once for all that read it.
+/// Up to kPixels neighbours at once, so that each input is loaded once for all that read it. Unless
+/// `kInside`, bit `i` of `columns` says whether input `left + i` is inside the picture.
 template <int kWidth, int kStride, bool kInside>
-HWY_INLINE void convolve_neighbours(const Row row, const SplitFinish finish, int64_t out_x,
-                                    int64_t count, int64_t left) {
+HWY_NOINLINE void convolve_neighbours(const Row& row, const SplitFinish& finish, int64_t out_x,
+                                      int64_t count, int64_t left, unsigned columns) {
   constexpr int64_t kInputs = ((kPixels - 1) * kStride) + kWidth;
+  const int64_t pixel_stride = row.in.pixel_stride;
+  const int64_t weight_stride = row.weights.stride;
+  const int64_t lines = row.end_tap - row.first_tap;
+  const int64_t line_stride = lines > 1 ? row.dilation * row.in.row_stride : 0;
+  const float* const corner = row.in.at(lines > 0 ? row.y(row.first_tap) : 0, left);
+  const Vector low = splat(finish.low);
+  const Vector high = splat(finish.high);
   for (int64_t c = 0; c + kLanes <= row.in.channels; c += kLanes) {
     Vector sums[kPixels];
     FERRULE_UNROLL
     for (Vector& sum : sums) sum = load(row.weights[0] + c);
-    for (int64_t ky = row.first_tap; ky < row.end_tap; ++ky) {
+    const float* weight = row.weights[1 + (row.first_tap * kWidth)] + c;
+    for (int64_t line = 0; line < lines; ++line) {
       Vector weights[kWidth];
       FERRULE_UNROLL
-      for (int k = 0; k < kWidth; ++k) weights[k] = load(row.weights[1 + (ky * kWidth) + k] + c);
-      const float* line = row.in.at(row.y(ky), 0) + c;
-      int64_t offset = left * row.in.pixel_stride;
+      for (int k = 0; k < kWidth; ++k, advance(weight, weight_stride)) weights[k] = load(weight);
+      const float* input = corner + (line * line_stride) + c;
       FERRULE_UNROLL
-      for (int64_t i = 0; i < kInputs; ++i, offset += row.in.pixel_stride) {
-        if (!kInside && static_cast<uint64_t>(left + i) >= static_cast<uint64_t>(row.in.width)) {
-          continue;
-        }
-        const Vector value = load(line + offset);
+      for (int64_t i = 0; i < kInputs; ++i, advance(input, pixel_stride)) {
+        if (!kInside && (columns & (1U << i)) == 0) continue;
+        const Vector value = load(input);
         FERRULE_UNROLL
         for (int64_t k = 0; k < kWidth; ++k) {
           const int64_t pixel = (i - k) / kStride;
@@ -97,23 +103,28 @@ HWY_INLINE void convolve_neighbours(const Row row, const SplitFinish finish, int
         }
       }
     }
+    const Source residual = row.residual.from(out_x, c);
+    Sink out = row.out.from(out_x, c);
     FERRULE_UNROLL
-    for (int64_t pixel = 0; pixel < kPixels; ++pixel) {
-      if (kInside || pixel < count) row.write(sums[pixel], finish, out_x + pixel, c, kLanes);
+    for (int64_t pixel = 0; pixel < kPixels; ++pixel, advance(out.data, out.stride)) {
+      if (!kInside && pixel == count) break;
+      if (HWY_UNLIKELY(residual.data != nullptr)) sums[pixel] += load(residual[pixel]);
+      store(at_most(at_least(sums[pixel], low), high), out.data);
     }
   }
 }
 
 template <int kWidth, int kStride>
 void convolve(const Windows& windows, const Row& row, const SplitFinish& finish) {
+  constexpr int64_t kInputs = ((kPixels - 1) * kStride) + kWidth;
   for (int64_t x = 0; x < windows.output_width; x += kPixels) {
     const int64_t count = windows.output_width - x;
     const int64_t left = (x * kStride) - windows.x.pad;
-    if (count >= kPixels && left >= 0 &&
-        left + ((kPixels - 1) * kStride) + kWidth <= row.in.width) {
-      convolve_neighbours<kWidth, kStride, true>(row, finish, x, count, left);
+    const unsigned columns = inside(left, kInputs, row.in.width);
+    if (count >= kPixels && columns == (1U << kInputs) - 1) {
+      convolve_neighbours<kWidth, kStride, true>(row, finish, x, count, left, columns);
     } else {
-      convolve_neighbours<kWidth, kStride, false>(row, finish, x, count, left);
+      convolve_neighbours<kWidth, kStride, false>(row, finish, x, count, left, columns);
     }
   }
 }

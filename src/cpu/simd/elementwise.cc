@@ -1,5 +1,6 @@
 // Activations, arithmetic and rearrangement.
 #include <algorithm>
+#include <utility>
 
 #include "cpu/simd/targets.h"
 // clang-format off
@@ -12,58 +13,73 @@ HWY_BEFORE_NAMESPACE();
 namespace ferrule::cpu::simd::HWY_NAMESPACE {
 namespace {
 
+/// `count` vectors of `lanes`, one from each row.
 template <class Function>
-HWY_INLINE void map_rows(int64_t rows, int64_t columns, Source in, Source residual, Sink out,
-                         const Function& function) {
-  for (int64_t row = 0; row < rows; ++row) {
-    const float* from = in[row];
-    float* to = out[row];
-    if (residual.data == nullptr) {
-      for_vectors(columns, [&](int64_t i, int64_t n)
-                               HWY_ATTR { store(function(load(from + i, n)), to + i, n); });
-    } else {
-      const float* added = residual[row];
-      for_vectors(columns, [&](int64_t i, int64_t n) HWY_ATTR {
-        store(function(load(from + i, n)) + load(added + i, n), to + i, n);
-      });
-    }
+HWY_INLINE void map_vectors(int64_t count, int64_t lanes, Source in, Source residual, Sink out,
+                            const Function& function) {
+  if (residual.data == nullptr) {
+    for (int64_t i = 0; i < count; ++i) store(function(load(in[i], lanes)), out[i], lanes);
+    return;
+  }
+  for (int64_t i = 0; i < count; ++i) {
+    store(function(load(in[i], lanes)) + load(residual[i], lanes), out[i], lanes);
   }
 }
 
-/// `out = activation(in) + residual`.
-void activate(int64_t rows, int64_t columns, Source in, const Activation& activation,
-              Source residual, Sink out) {
-  const auto apply = [&](const auto& function) HWY_ATTR {
-    map_rows(rows, columns, in, residual, out, function);
-  };
+template <Activation::Kind kKind>
+HWY_INLINE Vector apply(Vector x, Vector alpha, Vector beta) {
+  using Kind = Activation::Kind;
+  const Vector ramp = at_most(at_least(fused(alpha, x, beta), zeros()), splat(1));
+  if constexpr (kKind == Kind::Clip) return at_most(at_least(x, alpha), beta);
+  if constexpr (kKind == Kind::LeakyRelu) return hn::IfThenElse(x < zeros(), alpha * x, x);
+  if constexpr (kKind == Kind::Sigmoid) return times_sigmoid(splat(1), x);
+  if constexpr (kKind == Kind::HardSigmoid) return ramp;
+  if constexpr (kKind == Kind::Tanh) return tanh(x);
+  if constexpr (kKind == Kind::Silu) return times_sigmoid(x, x);
+  if constexpr (kKind == Kind::HardSwish) return x * ramp;
+  if constexpr (kKind == Kind::Gelu) return gelu(x);
+  if constexpr (kKind == Kind::GeluTanh) return gelu_tanh(x);
+  return x;
+}
+
+template <Activation::Kind kKind>
+HWY_FLATTEN void map_rows(int64_t rows, int64_t columns, Source in, Sink out, const Source& residual,
+                          const Activation& activation) {
   const Vector alpha = splat(activation.alpha);
   const Vector beta = splat(activation.beta);
-  const auto hard_sigmoid = [=](Vector x) HWY_ATTR {
-    return at_most(at_least(fused(alpha, x, beta), zeros()), splat(1));
-  };
-  using Kind = Activation::Kind;
-  switch (activation.kind) {
-    case Kind::Identity:
-      return apply([](Vector x) HWY_ATTR { return x; });
-    case Kind::Clip:
-      return apply([=](Vector x) HWY_ATTR { return at_most(at_least(x, alpha), beta); });
-    case Kind::LeakyRelu:
-      return apply([=](Vector x) HWY_ATTR { return hn::IfThenElse(x < zeros(), alpha * x, x); });
-    case Kind::Sigmoid:
-      return apply([](Vector x) HWY_ATTR { return times_sigmoid(splat(1), x); });
-    case Kind::HardSigmoid:
-      return apply(hard_sigmoid);
-    case Kind::Tanh:
-      return apply([](Vector x) HWY_ATTR { return tanh(x); });
-    case Kind::Silu:
-      return apply([](Vector x) HWY_ATTR { return times_sigmoid(x, x); });
-    case Kind::HardSwish:
-      return apply([=](Vector x) HWY_ATTR { return x * hard_sigmoid(x); });
-    case Kind::Gelu:
-      return apply([](Vector x) HWY_ATTR { return gelu(x); });
-    case Kind::GeluTanh:
-      return apply([](Vector x) HWY_ATTR { return gelu_tanh(x); });
+  const auto function = [&](Vector x) HWY_ATTR { return apply<kKind>(x, alpha, beta); };
+  const int64_t vectors = columns / kLanes;
+  const int64_t done = vectors * kLanes;
+  // A tile is taken a column at a time, since its rows are too short for a loop each.
+  if (vectors <= 4 && rows <= 16) {
+    for (int64_t c = 0; c < done; c += kLanes) {
+      map_vectors(rows, kLanes, in.from(0, c), residual.from(0, c), out.from(0, c), function);
+    }
+  } else {
+    for (int64_t r = 0; r < rows; ++r) {
+      map_vectors(vectors, kLanes, {in[r], kLanes}, {residual.from(r).data, kLanes},
+                  {out[r], kLanes}, function);
+    }
   }
+  if (done < columns) {
+    map_vectors(rows, columns - done, in.from(0, done), residual.from(0, done), out.from(0, done),
+                function);
+  }
+}
+
+template <std::size_t... kIndex>
+constexpr auto maps_of(std::index_sequence<kIndex...> /*kinds*/) {
+  return std::array{&map_rows<static_cast<Activation::Kind>(kIndex)>...};
+}
+
+/// By the kind of activation.
+constexpr auto kMaps =
+    maps_of(std::make_index_sequence<static_cast<std::size_t>(Activation::Kind::GeluTanh) + 1>());
+
+/// `out = activation(in) + residual`.
+HWY_INLINE void activate(int64_t rows, int64_t columns, Source in, const Activation& activation,
+              const Source& residual, Sink out) {
+  kMaps[static_cast<std::size_t>(activation.kind)](rows, columns, in, out, residual, activation);
 }
 
 template <class Operation>
@@ -90,34 +106,52 @@ void combine(Arithmetic operation, int64_t length, Run a, Run b, float* out) {
   }
 }
 
-HWY_INLINE void transpose_four_by_four(Source in, Sink out) {
-  const hn::Full128<float> d;
-  const auto row0 = hn::LoadU(d, in[0]);
-  const auto row1 = hn::LoadU(d, in[1]);
-  const auto row2 = hn::LoadU(d, in[2]);
-  const auto row3 = hn::LoadU(d, in[3]);
-  const auto low02 = hn::InterleaveLower(d, row0, row2);
-  const auto low13 = hn::InterleaveLower(d, row1, row3);
-  const auto high02 = hn::InterleaveUpper(d, row0, row2);
-  const auto high13 = hn::InterleaveUpper(d, row1, row3);
-  hn::StoreU(hn::InterleaveLower(d, low02, low13), d, out[0]);
-  hn::StoreU(hn::InterleaveUpper(d, low02, low13), d, out[1]);
-  hn::StoreU(hn::InterleaveLower(d, high02, high13), d, out[2]);
-  hn::StoreU(hn::InterleaveUpper(d, high02, high13), d, out[3]);
+/// Four floats from every fourth row, side by side.
+template <class Tag>
+HWY_INLINE hn::Vec<Tag> load_fours(Tag tag, Source in) {
+  constexpr int64_t kCount = hn::MaxLanes(Tag());
+  if constexpr (kCount == 4) {
+    return hn::LoadU(tag, in.data);
+  } else {
+    const hn::Half<Tag> half;
+    return hn::Combine(tag, load_fours(half, {in[kCount / 2], in.stride}), load_fours(half, in));
+  }
 }
 
-void transpose(int64_t rows, int64_t columns, Source in, Sink out) {
-  // A band of rows fills whole cache lines of the output.
-  constexpr int64_t kBand = 32;
+/// Four columns of as many rows as `tag` has lanes.
+template <class Tag>
+HWY_INLINE void transpose_four_columns(Tag tag, Source in, Sink out) {
+  const auto row0 = load_fours(tag, in);
+  const auto row1 = load_fours(tag, {in[1], in.stride});
+  const auto row2 = load_fours(tag, {in[2], in.stride});
+  const auto row3 = load_fours(tag, {in[3], in.stride});
+  const auto low02 = hn::InterleaveLower(tag, row0, row2);
+  const auto low13 = hn::InterleaveLower(tag, row1, row3);
+  const auto high02 = hn::InterleaveUpper(tag, row0, row2);
+  const auto high13 = hn::InterleaveUpper(tag, row1, row3);
+  hn::StoreU(hn::InterleaveLower(tag, low02, low13), tag, out[0]);
+  hn::StoreU(hn::InterleaveUpper(tag, low02, low13), tag, out[1]);
+  hn::StoreU(hn::InterleaveLower(tag, high02, high13), tag, out[2]);
+  hn::StoreU(hn::InterleaveUpper(tag, high02, high13), tag, out[3]);
+}
+
+HWY_FLATTEN void transpose(int64_t rows, int64_t columns, Source in, Sink out) {
+  // A band of rows stays in the cache, and fills several cache lines of each row of the output.
+  constexpr int64_t kBand = 64;
   for (int64_t top = 0; top < rows; top += kBand) {
     const int64_t bottom = std::min(top + kBand, rows);
     for (int64_t column = 0; column < columns; column += 4) {
       int64_t row = top;
-      for (; row + 4 <= bottom && column + 4 <= columns; row += 4) {
-        transpose_four_by_four({in[row] + column, in.stride}, {out[column] + row, out.stride});
-      }
-      for (; row < bottom; ++row) {
-        for (int64_t c = column; c < std::min(column + 4, columns); ++c) out[c][row] = in[row][c];
+      const auto take = [&](auto tag) HWY_ATTR {
+        const auto step = static_cast<int64_t>(hn::Lanes(tag));
+        for (; row + step <= bottom && column + 4 <= columns; row += step) {
+          transpose_four_columns(tag, {in[row] + column, in.stride}, {out[column] + row, out.stride});
+        }
+      };
+      take(Floats());
+      take(hn::Full128<float>());
+      for (int64_t c = column; row < bottom && c < std::min(column + 4, columns); ++c) {
+        for (int64_t r = row; r < bottom; ++r) out[c][r] = in[r][c];
       }
     }
   }

@@ -31,16 +31,12 @@ HWY_INLINE Vector polynomial(Vector x, float constant, Rest... rest) {
   }
 }
 
-/// A minimax fit on [-1/2, 1/2], with a relative error of 1e-7.
-HWY_INLINE Vector exp2_of_fraction(Vector x) {
-  return polynomial(x, 1.0F, 0.693147004F, 0.240222424F, 0.0555073358F, 0.00967151765F,
-                    0.00132647424F);
-}
-
+/// By minimax fits to the fraction's power, with a relative error of 1e-7.
 HWY_INLINE Vector exp2(Vector x) {
 #if HWY_TARGET == HWY_AVX3
-  const Vector fraction{_mm512_reduce_ps(x.raw, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC)};
-  return {_mm512_maskz_scalef_ps(0xFFFF, exp2_of_fraction(fraction).raw, (x - fraction).raw)};
+  const Vector fraction{_mm512_reduce_ps(x.raw, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC)};
+  const Vector power = polynomial(fraction, 1.0F, 0.693151295F, 0.240164444F, 0.0557999387F, 0.00901699718F, 0.00186714588F);
+  return {_mm512_maskz_scalef_ps(0xFFFF, power.raw, x.raw)};
 #else
   // Adding this leaves the nearest integer, biased as an exponent, in the lowest bits. At the two
   // ends of the range, that exponent stands for zero and for infinity.
@@ -48,7 +44,9 @@ HWY_INLINE Vector exp2(Vector x) {
   x = at_most(at_least(x, splat(-127)), splat(128));
   const Vector biased = x + rounder;
   const auto exponent = hn::ShiftLeft<23>(hn::BitCast(hn::RebindToSigned<Floats>(), biased));
-  return exp2_of_fraction(x - (biased - rounder)) * hn::BitCast(Floats(), exponent);
+  const Vector power = polynomial(x - (biased - rounder), 1.0F, 0.693147004F, 0.240222424F,
+                                  0.0555073358F, 0.00967151765F, 0.00132647424F);
+  return power * hn::BitCast(Floats(), exponent);
 #endif
 }
 

@@ -1,5 +1,6 @@
 // The matrix product that convolutions, linear layers and attention all come down to.
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "cpu/simd/targets.h"
@@ -29,12 +30,15 @@ struct Cursor {
   int64_t upcoming_step;  // Bytes per step of the depth.
 };
 
-/// Hides where a pointer came from, so that the compiler keeps it in one register and does not
-/// spend another on each row's offset.
-HWY_INLINE void pin([[maybe_unused]] const float*& pointer) {
-#if defined(__GNUC__)
-  asm("" : "+r"(pointer));
-#endif
+/// Calls `visit(sum, element)` for each of a tile's sums, with its place in `rows`.
+template <int kRows, int kVectors, class T, class Visit>
+HWY_INLINE void for_sums(Vector (&sums)[kRows][kVectors], Rows<T> rows, const Visit& visit) {
+  FERRULE_UNROLL
+  for (int r = 0; r < kRows; ++r) {
+    FERRULE_UNROLL
+    for (int64_t v = 0; v < kVectors; ++v) visit(sums[r][v], rows.data + (v * kLanes));
+    advance(rows.data, rows.stride);
+  }
 }
 
 template <int kRows, int kVectors>
@@ -46,9 +50,11 @@ HWY_INLINE void sum_over_depth(const Product& product, Cursor& at, Vector (&sums
   const float* groups[kGroups];
   FERRULE_UNROLL
   for (int64_t g = 0; g < kGroups; ++g) groups[g] = at.left + (3 * g * row_stride);
+  at.left += kRows * row_stride;
 
   const char* upcoming = at.upcoming;
   const int64_t upcoming_step = at.upcoming_step;
+  at.upcoming += upcoming_step * product.depth;
   const float* weights = at.panel;
   const float* const end = weights + (product.depth * kVectors * kLanes);
   do {
@@ -62,65 +68,52 @@ HWY_INLINE void sum_over_depth(const Product& product, Cursor& at, Vector (&sums
       const Vector left = splat(groups[r / 3][(r % 3) * row_stride]);
       FERRULE_UNROLL
       for (int v = 0; v < kVectors; ++v) sums[r][v] = fused(left, right[v], sums[r][v]);
-    }
-    FERRULE_UNROLL
-    for (int g = 0; g < kGroups; ++g) {
-      groups[g] += step;
-      pin(groups[g]);
+      if (r % 3 == 2 || r + 1 == kRows) advance(groups[r / 3], step);
     }
     weights += kVectors * kLanes;
   } while (weights != end);
-  at.upcoming = upcoming;
 }
 
-/// Computes `count` tiles, one below the other, and moves the cursor past them.
+/// Computes a tile, and moves the cursor to the one below it.
 template <int kRows, int kVectors>
-void multiply_tiles(const Product& product, const SplitFinish& finish, int count, Cursor& at) {
-  for (; count > 0; --count) {
-    Vector sums[kRows][kVectors];
-    const auto for_sums = [&](const auto& visit) HWY_ATTR __attribute__((always_inline)) {
+void multiply_tile(const Product& product, const SplitFinish& finish, Cursor& at) {
+  Vector sums[kRows][kVectors];
+  if (product.accumulate) {
+    for_sums(sums, at.out, [](Vector& sum, const float* out) HWY_ATTR { sum = load(out); });
+  } else {
+    FERRULE_UNROLL
+    for (int64_t v = 0; v < kVectors; ++v) {
+      const Vector start = product.bias != nullptr ? load(product.bias + (v * kLanes)) : zeros();
       FERRULE_UNROLL
-      for (int64_t r = 0; r < kRows; ++r) {
-        FERRULE_UNROLL
-        for (int64_t v = 0; v < kVectors; ++v) visit(sums[r][v], r, v * kLanes);
-      }
-    };
-    const Sink out = at.out;
-    const Source residual = at.residual;
-    if (product.accumulate) {
-      for_sums([&](Vector& sum, int64_t r, int64_t c) HWY_ATTR { sum = load(out[r] + c); });
-    } else if (const float* bias = product.bias) {
-      for_sums([&](Vector& sum, int64_t r, int64_t c) HWY_ATTR {
-        sum = load(bias + c);
-        __builtin_prefetch(out[r] + c, 1);
-      });
-    } else {
-      for_sums([&](Vector& sum, int64_t, int64_t) HWY_ATTR { sum = zeros(); });
+      for (int r = 0; r < kRows; ++r) sums[r][v] = start;
     }
-    if (residual.data != nullptr) {
-      for_sums([&](Vector&, int64_t r, int64_t c) HWY_ATTR { hwy::Prefetch(residual[r] + c); });
-    }
-
-    sum_over_depth(product, at, sums);
-
-    if (residual.data != nullptr) {
-      for_sums([&](Vector& sum, int64_t r, int64_t c) HWY_ATTR { sum += load(residual[r] + c); });
-    }
-    if (finish.clips) {
-      for_sums([&](Vector& sum, int64_t, int64_t) HWY_ATTR { sum = finish.clip(sum); });
-    }
-    for_sums([&](Vector& sum, int64_t r, int64_t c) HWY_ATTR { store(sum, out[r] + c); });
-    at.left += kRows * product.left.row_stride;
-    at.out = out.from(kRows);
-    at.residual = residual.from(kRows);
   }
+  // Layers have a bias, and their results go far. The others' stay in scratch memory.
+  const auto fetch = [](Vector& /*sum*/, const float* at) HWY_ATTR { __builtin_prefetch(at); };
+  if (product.bias != nullptr && !product.accumulate) for_sums(sums, at.out, fetch);
+  if (at.residual.data != nullptr) for_sums(sums, at.residual, fetch);
+
+  sum_over_depth(product, at, sums);
+
+  if (at.residual.data != nullptr) {
+    for_sums(sums, at.residual, [](Vector& sum, const float* in) HWY_ATTR { sum += load(in); });
+    at.residual.data = at.residual[kRows];
+  }
+  if (finish.clips) {
+    FERRULE_UNROLL
+    for (int i = 0; i < kRows * kVectors; ++i) {
+      sums[i / kVectors][i % kVectors] = finish.clip(sums[i / kVectors][i % kVectors]);
+    }
+  }
+  for_sums(sums, at.out, [](Vector& sum, float* out) HWY_ATTR { store(sum, out); });
+  at.out.data = at.out[kRows];
 }
 
-using TileFunction = void (*)(const Product&, const SplitFinish&, int, Cursor&);
+using TileFunction = void (*)(const Product&, const SplitFinish&, Cursor&);
 
 template <int kVectors, int... kIndex>
 constexpr std::array<TileFunction, kMaxRows> tiles_of(std::integer_sequence<int, kIndex...> /*rows*/) {
-  return {&multiply_tiles<kIndex + 1, kVectors>...};
+  return {&multiply_tile<kIndex + 1, kVectors>...};
 }
 
 template <int... kIndex>
@@ -138,41 +131,66 @@ struct Tiling {
       : vectors(static_cast<int>((product.columns + kLanes - 1) / kLanes)),
         count((static_cast<int>(product.rows) + tile_rows(vectors) - 1) / tile_rows(vectors)),
         short_rows(static_cast<int>(product.rows) / count),
-        tall_count(static_cast<int>(product.rows) % count),
-        upcoming_step(std::min<int>(64, ((vectors * kLanes * sizeof(float)) + count - 1) / count)) {
-  }
+        tall_count(static_cast<int>(product.rows) % count) {}
 
-  TileFunction function(int rows) const { return kTiles[vectors - 1][rows - 1]; }
-
-  void run(const Product& product, const SplitFinish& finish, Cursor& at) const {
-    if (tall_count > 0) function(short_rows + 1)(product, finish, tall_count, at);
-    function(short_rows)(product, finish, count - tall_count, at);
-  }
-
-  Cursor start(const float* left, const float* panel, Sink out, const float* upcoming) const {
-    return {left,
-            panel,
-            out,
-            {},
-            reinterpret_cast<const char*>(upcoming != nullptr ? upcoming : panel),
-            upcoming != nullptr ? upcoming_step : 0};
-  }
+  int rows(int tile) const { return short_rows + (tile < tall_count ? 1 : 0); }
+  TileFunction function(int tile) const { return kTiles[vectors - 1][rows(tile) - 1]; }
 
   int vectors;
   int count;
   int short_rows;
   int tall_count;
-  int upcoming_step;
+};
+
+/// The bytes to prefetch per step of the depth, for so many floats to arrive within so many tiles.
+/// More than a cache line would skip some.
+int64_t prefetch_step(int64_t floats, int64_t tiles, int64_t depth) {
+  const auto bytes = static_cast<float>(floats * sizeof(float));
+  return static_cast<int64_t>(std::min(64.0F, std::ceil(bytes / static_cast<float>(tiles * depth))));
+}
+
+/// Has the tiles fetch the upcoming stretches of memory one after the other, at an even pace.
+class Prefetcher {
+ public:
+  Prefetcher(const Product& product, const Tiling& tiling) : left_(product.upcoming) {
+    int64_t total = 0;
+    for (const Upcoming& stretch : left_) total += stretch.size;
+    const int64_t tiles = std::max<int64_t>(tiling.count + 1 - std::ssize(left_), 1);
+    step_ = prefetch_step(total, tiles, product.depth);
+  }
+
+  void steer(Cursor& at) {
+    if (at.upcoming < end_) return;
+    if (left_.empty()) {
+      at.upcoming = reinterpret_cast<const char*>(at.panel);
+      at.upcoming_step = 0;
+      end_ = at.upcoming + 1;
+      return;
+    }
+    at.upcoming = reinterpret_cast<const char*>(left_.front().data);
+    at.upcoming_step = step_;
+    end_ = at.upcoming + (left_.front().size * sizeof(float));
+    left_ = left_.subspan(1);
+  }
+
+ private:
+  std::span<const Upcoming> left_;
+  int64_t step_;
+  const char* end_ = nullptr;
 };
 
 void multiply(const Product& product) {
   const Tiling tiling(product);
   const SplitFinish finish(product.finish);
   const bool is_ragged = product.columns % kLanes != 0;
-  Cursor at = tiling.start(product.left.data, product.panel, product.out, product.upcoming);
+  Prefetcher prefetcher(product, tiling);
+  Cursor at{product.left.data, product.panel, product.out};
   if (finish.is_quick && !is_ragged) {
     at.residual = finish.residual;
-    tiling.run(product, finish, at);
+    for (int tile = 0; tile < tiling.count; ++tile) {
+      prefetcher.steer(at);
+      tiling.function(tile)(product, finish, at);
+    }
     return;
   }
   // Each tile is finished while it is in the cache. A ragged one is computed aside.
@@ -180,17 +198,17 @@ void multiply(const Product& product) {
   if (is_ragged && product.accumulate) std::fill_n(aside, std::size(aside), 0.0F);
   const SplitFinish nothing({});
   int64_t row = 0;
-  for (int tile = 0; tile < tiling.count; ++tile) {
-    const int rows = tiling.short_rows + (tile < tiling.tall_count ? 1 : 0);
+  for (int tile = 0; tile < tiling.count; row += tiling.rows(tile++)) {
+    const int rows = tiling.rows(tile);
     const Sink out = product.out.from(row);
     const Sink sums = is_ragged ? Sink{aside, kMaxVectors * kLanes} : out;
     if (is_ragged && product.accumulate) {
       finish_rows(rows, product.columns, {out.data, out.stride}, {}, sums);
     }
     at.out = sums;
-    tiling.function(rows)(product, nothing, 1, at);
+    prefetcher.steer(at);
+    tiling.function(tile)(product, nothing, at);
     finish_rows(rows, product.columns, {sums.data, sums.stride}, product.finish.from(row), out);
-    row += rows;
   }
 }
 
@@ -198,15 +216,21 @@ void multiply_planes(const Product& product, const Planes& planes) {
   const Tiling tiling(product);
   const SplitFinish nothing({});
   const int64_t panel_size = product.depth * product.columns;
-  for (std::size_t i = 0; i < planes.order.size(); ++i) {
-    const auto [data, panel] = planes.order[i];
-    const float* upcoming = i + 1 < planes.order.size()
-                                ? product.panel + (planes.order[i + 1].panel * panel_size)
-                                : product.upcoming;
-    Cursor at = tiling.start(product.left.data + (data * planes.left_stride),
-                             product.panel + (panel * panel_size),
-                             product.out.from(0, data * planes.out_stride), upcoming);
-    tiling.run(product, nothing, at);
+  // Each panel is fetched during all the planes that share the one before it.
+  for (std::span<const Planes::Plane> left = planes.order; !left.empty();) {
+    const int64_t panel = left.front().panel;
+    int64_t sharing = 1;
+    while (sharing < std::ssize(left) && left[sharing].panel == panel) ++sharing;
+    Cursor at{.panel = product.panel + (panel * panel_size)};
+    at.upcoming = reinterpret_cast<const char*>(sharing < std::ssize(left) ? at.panel + panel_size
+                                                                           : planes.next_panel);
+    at.upcoming_step = prefetch_step(panel_size, sharing * tiling.count, product.depth);
+    for (const Planes::Plane& plane : left.first(sharing)) {
+      at.left = product.left.data + (plane.data * planes.left_stride);
+      at.out = product.out.from(0, plane.data * planes.out_stride);
+      for (int tile = 0; tile < tiling.count; ++tile) tiling.function(tile)(product, nothing, at);
+    }
+    left = left.subspan(sharing);
   }
 }
 

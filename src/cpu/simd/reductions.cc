@@ -70,40 +70,53 @@ void fold_columns(Fold fold, int64_t rows, int64_t columns, Source in, float sca
   }
 }
 
-void softmax(const Softmax& job) {
+/// A few rows go through each stage together, so that one's work fills another's latency.
+template <bool kMasked>
+HWY_FLATTEN void softmax_rows(const Softmax job) {
+  constexpr int64_t kTogether = 8;
   const Vector scale = splat(job.scale);
-  const int64_t length = job.length;
-  for (int64_t r = 0; r < job.rows; ++r) {
-    const float* in = job.in[r];
-    const float* mask = job.mask.from(r).data;
-    float* out = job.out[r];
-    const auto score = [&](int64_t i, int64_t n) HWY_ATTR {
-      const Vector scaled = load(in + i, n) * scale;
-      return mask != nullptr ? scaled + load(mask + i, n) : scaled;
-    };
+  const auto score = [&](int64_t row, int64_t i, int64_t n) HWY_ATTR {
+    const Vector scaled = load(job.in[row] + i, n) * scale;
+    return kMasked ? scaled + load(job.mask[row] + i, n) : scaled;
+  };
+  for (int64_t top = 0; top < job.rows; top += kTogether) {
+    const int64_t count = std::min(kTogether, job.rows - top);
+    Vector mosts[kTogether];
+    float sums[kTogether];
     // A NaN need not win here: it makes the sum NaN, and so the whole row.
-    Vector most = splat(-kInfinity);
-    for_vectors(length, [&](int64_t i, int64_t n)
-                            HWY_ATTR { most = hn::Max(most, first_lanes(score(i, n), n, most)); });
-    most = hn::MaxOfLanes(Floats(), most);
-    if (length <= kLanes && !job.zero_nans) {
-      const Vector powers = first_lanes(exp(score(0, length) - most), length, zeros());
-      store(powers * splat(1 / sum_of_lanes(powers)), out, length);
-      continue;
+    for (int64_t r = 0; r < count; ++r) {
+      Vector most = splat(-kInfinity);
+      for_vectors(job.length, [&](int64_t i, int64_t n) HWY_ATTR {
+        most = hn::Max(most, first_lanes(score(top + r, i, n), n, most));
+      });
+      mosts[r] = hn::MaxOfLanes(Floats(), most);
     }
-    const float sum = sum_over(length, [&](int64_t i, int64_t n) HWY_ATTR {
-      const Vector powers = exp(score(i, n) - most);
-      store(powers, out + i, n);
-      return powers;
-    });
-    const Vector share = splat(1 / sum);
-    const bool clears = job.zero_nans && std::isnan(sum);
-    for_vectors(length, [&](int64_t i, int64_t n)
-                            HWY_ATTR { store(clears ? zeros() : load(out + i, n) * share, out + i, n); });
+    for (int64_t r = 0; r < count; ++r) {
+      const Vector most = mosts[r];
+      sums[r] = sum_over(job.length, [&](int64_t i, int64_t n) HWY_ATTR {
+        const Vector powers = exp(score(top + r, i, n) - most);
+        store(powers, job.out[top + r] + i, n);
+        return powers;
+      });
+    }
+    for (int64_t r = 0; r < count; ++r) {
+      float* out = job.out[top + r];
+      if (job.zero_nans && std::isnan(sums[r])) {
+        std::fill_n(out, job.length, 0.0F);
+        continue;
+      }
+      const Vector share = splat(1 / sums[r]);
+      for_vectors(job.length, [&](int64_t i, int64_t n)
+                                  HWY_ATTR { store(load(out + i, n) * share, out + i, n); });
+    }
   }
 }
 
-void layer_norm(const LayerNorm& job) {
+void softmax(const Softmax& job) {
+  job.mask.data != nullptr ? softmax_rows<true>(job) : softmax_rows<false>(job);
+}
+
+HWY_FLATTEN void layer_norm(const LayerNorm& job) {
   const int64_t length = job.length;
   const float share = 1 / static_cast<float>(length);
   for (int64_t r = 0; r < job.rows; ++r) {

@@ -48,6 +48,13 @@ struct Left {
   int64_t column_stride = 1;
 };
 
+/// Memory that will be read soon, to be fetched into the cache during the arithmetic. It is only
+/// ever prefetched, so it may overhang its buffer.
+struct Upcoming {
+  const float* data = nullptr;
+  int64_t size = 0;
+};
+
 /// `out = finish(start + left panel)`.
 struct Product {
   int64_t rows;
@@ -62,19 +69,19 @@ struct Product {
   const float* bias = nullptr;
   Finish finish = {};
 
-  /// The panel that comes next, to be fetched into the cache meanwhile.
-  const float* upcoming = nullptr;
+  std::span<const Upcoming> upcoming = {};
 };
 
-/// Repeats a product of whole vectors, with no start and no finish, over planes.
+/// Repeats a product of whole vectors, with no start, finish or upcoming memory, over planes.
 struct Planes {
   struct Plane {
     std::uint8_t data;   ///< Which plane of `left` and `out`.
     std::uint8_t panel;  ///< Which of the panels, which follow one another.
   };
-  std::span<const Plane> order;
+  std::span<const Plane> order;  ///< By panel.
   int64_t left_stride;
   int64_t out_stride;
+  const float* next_panel;  ///< The one that follows the last of these.
 };
 
 /// One picture. Its channels are consecutive unless a routine says otherwise.
@@ -147,7 +154,8 @@ struct Winograd {
 
   void (*transform_input)(const Windows& windows, const Tiles& tiles, const Spectra& out);
 
-  /// For one panel of channels, with its padded bias. The residual has a row per pixel of `out`.
+  /// For one panel of channels, with its padded bias. The pixels of `out` are evenly
+  /// spaced across the ends of its rows, and the residual has a row for each.
   void (*transform_output)(const Spectra& in, const Tiles& tiles, const float* bias,
                            const Finish& finish, const Picture<float>& out);
 };

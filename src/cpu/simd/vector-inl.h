@@ -10,6 +10,7 @@
 #include <hwy/cache_control.h>
 #include <hwy/highway.h>
 
+#include <algorithm>
 #include <limits>
 
 #include "cpu/simd/routines.h"
@@ -73,12 +74,28 @@ HWY_INLINE void store(Vector value, float* to, int64_t count) {
 #endif
 }
 
+/// Moves a pointer on, and hides that from the compiler, which would otherwise work out all the
+/// offsets of an unrolled loop ahead, and spill them.
+template <class T>
+HWY_INLINE void advance(T*& pointer, int64_t step) {
+  pointer += step;
+#if defined(__GNUC__)
+  asm("" : "+r"(pointer));
+#endif
+}
+
 /// Calls `visit(offset, lanes)` for each vector of a row.
 template <class Visit>
 HWY_INLINE void for_vectors(int64_t length, const Visit& visit) {
   int64_t offset = 0;
   for (; offset + kLanes <= length; offset += kLanes) visit(offset, kLanes);
   if (offset < length) visit(offset, length - offset);
+}
+
+/// A bit for each of `count` positions from `start`, set if it is below `size` and not below zero.
+HWY_INLINE unsigned inside(int64_t start, int64_t count, int64_t size) {
+  const auto below = [&](int64_t limit) { return (1U << std::clamp<int64_t>(limit - start, 0, count)) - 1; };
+  return below(size) & ~below(0);
 }
 
 /// These keep a NaN in `x`, as x86 does with its second operand.

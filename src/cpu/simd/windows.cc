@@ -32,7 +32,7 @@ HWY_INLINE void for_row_parts(int64_t width, int64_t first, int64_t count, const
   }
 }
 
-void windows_to_rows(const Windows& windows, int64_t first, int64_t count, Sink out) {
+HWY_FLATTEN void windows_to_rows(const Windows& windows, int64_t first, int64_t count, Sink out) {
   const Picture<const float> in = windows.input;
   const Slide across = windows.x;
   const int64_t width = windows.output_width;
@@ -66,17 +66,19 @@ HWY_INLINE void copy_stepping(const float* from, int64_t step, int64_t count, fl
   if (step == 1) {
     copy(from, count, to);
   } else if (step == 2) {
-    for (int64_t i = 0; i < count; i += kLanes) {
-      const int64_t rest = (2 * (count - i)) - 1;
-      const Vector high = rest > kLanes ? load(from + (2 * i) + kLanes, rest - kLanes) : zeros();
-      store(hn::ConcatEven(Floats(), high, load(from + (2 * i), rest)), to + i, count - i);
+    int64_t i = 0;
+    for (; i + kLanes < count; i += kLanes) {
+      store(hn::ConcatEven(Floats(), load(from + (2 * i) + kLanes), load(from + (2 * i))), to + i);
     }
+    const int64_t rest = (2 * (count - i)) - 1;
+    const Vector high = rest > kLanes ? load(from + (2 * i) + kLanes, rest - kLanes) : zeros();
+    store(hn::ConcatEven(Floats(), high, load(from + (2 * i), rest)), to + i, count - i);
   } else {
     for (int64_t i = 0; i < count; ++i) to[i] = from[i * step];
   }
 }
 
-void windows_to_columns(const Windows& windows, int64_t first, int64_t count, Sink out) {
+HWY_FLATTEN void windows_to_columns(const Windows& windows, int64_t first, int64_t count, Sink out) {
   const Picture<const float> in = windows.input;
   const Slide down = windows.y;
   const Slide across = windows.x;

@@ -7,7 +7,7 @@
 // clang-format off
 #define HWY_TARGET_INCLUDE "cpu/simd/winograd.cc"
 #include <hwy/foreach_target.h>
-#include "cpu/simd/vector-inl.h"
+#include "cpu/simd/math-inl.h"
 // clang-format on
 
 HWY_BEFORE_NAMESPACE();
@@ -173,77 +173,91 @@ void transform_weights(const float* taps, int64_t size, float* out) {
   }
 }
 
-template <class Scheme>
-HWY_NOINLINE void transform_patch(const float* patch, int64_t row_stride, int64_t pixel_stride,
-                                  float* planes, int64_t plane_stride) {
+/// One vector of channels of one tile. Bit `i` of `rows` and `columns` says whether that row or
+/// column is inside the picture; if `kWhole`, all are, and so are all lanes.
+template <class Scheme, bool kWhole>
+HWY_NOINLINE HWY_FLATTEN void transform_patch(const float* patch, int64_t row_stride, int64_t pixel_stride,
+                                  Sink planes, unsigned rows, unsigned columns, int64_t lanes) {
   const float* next = nullptr;
   transform_square<Scheme::kInputs, Scheme::kInputs, Scheme::input>(
       [&](int64_t y, int64_t x) HWY_ATTR {
-        next = y == 0 ? patch + (x * pixel_stride) : next + row_stride;
-        return load(next);
+        if (y > 0) {
+          advance(next, row_stride);
+        } else {
+          next = patch;
+          advance(patch, pixel_stride);
+        }
+        if (kWhole) return load(next);
+        return ((columns >> x) & 1) != 0 && ((rows >> y) & 1) != 0 ? load(next, lanes) : zeros();
       },
       [&](int64_t /*y*/, int64_t /*x*/, Vector value) HWY_ATTR {
-        store(value, planes);
-        planes += plane_stride;
+        store(value, planes.data);
+        advance(planes.data, planes.stride);
       });
 }
 
 template <class Scheme>
 void transform_input(const Windows& windows, const Tiles& tiles, const Spectra& out) {
   constexpr int64_t kSide = Scheme::kInputs;
-  const Picture<const float>& in = windows.input;
+  const Picture<const float> in = windows.input;
   for_tiles<Scheme::kOutputs>(tiles, [&](int64_t tile, int64_t out_y, int64_t out_x) HWY_ATTR {
     const int64_t top = (out_y * Scheme::kStride) - windows.y.pad;
     const int64_t left = (out_x * Scheme::kStride) - windows.x.pad;
-    float* planes = out.data + (tile * out.tile_stride);
-    int64_t c = 0;
-    if (top >= 0 && left >= 0 && top + kSide <= in.height && left + kSide <= in.width) {
-      for (; c + kLanes <= in.channels; c += kLanes) {
-        transform_patch<Scheme>(in.at(top, left) + c, in.row_stride, in.pixel_stride, planes + c,
-                                out.plane_stride);
-      }
-    }
-    if (c == in.channels) return;
-    // What overhangs the picture or its channels is padded aside.
-    HWY_ALIGN float patch[kSide][kSide][kLanes];
-    FERRULE_UNROLL
-    for (auto& row : patch) {
-      FERRULE_UNROLL
-      for (float* pixel : row) store(zeros(), pixel);
-    }
-    const int64_t bottom = std::min(top + kSide, in.height);
-    const int64_t right = std::min(left + kSide, in.width);
-    for (; c < in.channels; c += kLanes) {
-      for (int64_t y = std::max<int64_t>(top, 0); y < bottom; ++y) {
-        for (int64_t x = std::max<int64_t>(left, 0); x < right; ++x) {
-          store(load(in.at(y, x) + c, in.channels - c), patch[y - top][x - left]);
-        }
-      }
-      transform_patch<Scheme>(&patch[0][0][0], kSide * kLanes, kLanes, planes + c,
-                              out.plane_stride);
+    const unsigned rows = inside(top, kSide, in.height);
+    const unsigned columns = inside(left, kSide, in.width);
+    const bool is_inside = (rows & columns) == (1U << kSide) - 1;
+    for (int64_t c = 0; c < in.channels; c += kLanes) {
+      const int64_t lanes = in.channels - c;
+      const auto transform = is_inside && lanes >= kLanes ? transform_patch<Scheme, true>
+                                                          : transform_patch<Scheme, false>;
+      transform(in.at(top, left) + c, in.row_stride, in.pixel_stride,
+                {out.data + (tile * out.tile_stride) + c, out.plane_stride}, rows, columns, lanes);
     }
   });
 }
 
-template <class Scheme>
-HWY_NOINLINE void restore_patch(const float* planes, int64_t plane_stride, const float* bias,
-                                const SplitFinish& finish, float* patch, int64_t row_stride,
-                                int64_t pixel_stride) {
-  const Vector offset = load(bias);
-  const Vector low = splat(finish.low);
-  const Vector high = splat(finish.high);
-  const bool clips = finish.clips;
+/// Calls `write(y, x, value)` with one vector of channels of each of a tile's outputs.
+template <class Scheme, class Write>
+HWY_INLINE void restore_patch(Source planes, Vector bias, const Write& write) {
   const float* next = nullptr;
   transform_square<Scheme::kInputs, Scheme::kOutputs, Scheme::output>(
-      [&](int64_t y, int64_t x) HWY_ATTR {
-        next = y == 0 ? planes + (x * plane_stride) : next + (Scheme::kInputs * plane_stride);
+      [&](int64_t y, int64_t /*x*/) HWY_ATTR {
+        if (y > 0) {
+          advance(next, Scheme::kInputs * planes.stride);
+        } else {
+          next = planes.data;
+          advance(planes.data, planes.stride);
+        }
         return load(next);
       },
-      [&](int64_t y, int64_t x, Vector value) HWY_ATTR {
-        value += offset;
-        store(clips ? at_most(at_least(value, low), high) : value,
-              patch + (y * row_stride) + (x * pixel_stride));
-      });
+      [&](int64_t y, int64_t x, Vector value) HWY_ATTR { write(y, x, value + bias); });
+}
+
+/// A tile that is all inside an output `width` wide, finished in registers: `silu(x) + residual` or
+/// `clip(x + residual)`. The residual may be null.
+template <class Scheme, bool kSilu>
+HWY_NOINLINE HWY_FLATTEN void restore_whole(Source planes, const float* bias, const SplitFinish& finish,
+                                Source residual, int64_t width, Sink out) {
+  const Vector low = splat(finish.low);
+  const Vector high = splat(finish.high);
+  const bool adds = residual.data != nullptr;
+  restore_patch<Scheme>(planes, load(bias), [&](int64_t /*y*/, int64_t x, Vector value) HWY_ATTR {
+    const int64_t step = x + 1 < Scheme::kOutputs ? 1 : width - x;
+    if (kSilu) value = times_sigmoid(value, value);
+    if (adds) {
+      value += load(residual.data);
+      advance(residual.data, step * residual.stride);
+    }
+    store(kSilu ? value : at_most(at_least(value, low), high), out.data);
+    advance(out.data, step * out.stride);
+  });
+}
+
+template <class Scheme>
+HWY_NOINLINE HWY_FLATTEN void restore_aside(Source planes, const float* bias, Sink pixels) {
+  restore_patch<Scheme>(planes, load(bias), [&](int64_t y, int64_t x, Vector value) HWY_ATTR {
+    store(value, pixels[(y * Scheme::kOutputs) + x]);
+  });
 }
 
 template <class Scheme>
@@ -252,28 +266,29 @@ void transform_output(const Spectra& in, const Tiles& tiles, const float* bias,
   constexpr int64_t kSide = Scheme::kOutputs;
   constexpr int64_t kMaxChannels = 4 * kLanes;
   const SplitFinish quick(finish);
-  const SplitFinish nothing({});
-  const bool is_quick = quick.is_quick && quick.residual.data == nullptr;
+  const bool is_silu = finish.before.kind == Activation::Kind::Silu &&
+                       finish.after.kind == Activation::Kind::Identity;
+  const auto restore = is_silu ? restore_whole<Scheme, true> : restore_whole<Scheme, false>;
+  const bool in_registers = (is_silu || quick.is_quick) && out.channels % kLanes == 0;
   for_tiles<kSide>(tiles, [&](int64_t tile, int64_t top, int64_t left) HWY_ATTR {
-    const float* planes = in.data + (tile * in.tile_stride);
+    const Source planes{in.data + (tile * in.tile_stride), in.plane_stride};
     const int64_t height = std::min(kSide, out.height - top);
     const int64_t width = std::min(kSide, out.width - left);
-    if (is_quick && height == kSide && width == kSide && out.channels % kLanes == 0) {
+    const int64_t pixel = (top * out.width) + left;
+    if (in_registers && height == kSide && width == kSide) {
       for (int64_t c = 0; c < out.channels; c += kLanes) {
-        restore_patch<Scheme>(planes + c, in.plane_stride, bias + c, quick, out.at(top, left) + c,
-                              out.row_stride, out.pixel_stride);
+        restore(planes.from(0, c), bias + c, quick, finish.residual.from(pixel, c), out.width,
+                {out.at(top, left) + c, out.pixel_stride});
       }
       return;
     }
     HWY_ALIGN float patch[kSide][kSide][kMaxChannels];
     for (int64_t c = 0; c < out.channels; c += kLanes) {
-      restore_patch<Scheme>(planes + c, in.plane_stride, bias + c, nothing, &patch[0][0][c],
-                            kSide * kMaxChannels, kMaxChannels);
+      restore_aside<Scheme>(planes.from(0, c), bias + c, {&patch[0][0][c], kMaxChannels});
     }
     for (int64_t y = 0; y < height; ++y) {
       finish_rows(width, out.channels, {patch[y][0], kMaxChannels},
-                  finish.from(((top + y) * out.width) + left),
-                  {out.at(top + y, left), out.pixel_stride});
+                  finish.from(pixel + (y * out.width)), {out.at(top + y, left), out.pixel_stride});
     }
   });
 }
