@@ -11,7 +11,7 @@
 namespace ferrule::cpu {
 namespace {
 
-constexpr int64_t kQueriesAtOnce = 24;
+constexpr int64_t kQueriesAtOnce = kWholeTiles;
 
 /// An operand of [..., rows, columns], repeated over the output's leading axes.
 struct Matrices {
@@ -87,7 +87,7 @@ class AttentionKernel final : public Kernel {
     const PackedMatrix key_sizes{{simd, key_count}, depth};
     const Panels score_panels(simd, key_sizes.panels.padded_columns());
     const PackedMatrix value_sizes{{simd, shape.back()}, key_count};
-    const int64_t score_stride = round_up(key_count, 16) | 16;
+    const int64_t score_stride = skewed(key_count);
     const int64_t head_count = heads.rows() * heads.length();
     const int64_t parts = std::min(ceil_divide(2 * (stream.threads() - 1) + 1, head_count),
                                    ceil_divide(query_count, kQueriesAtOnce));
@@ -107,8 +107,13 @@ class AttentionKernel final : public Kernel {
         const int64_t rows = std::min(kQueriesAtOnce, part.end() - row);
         multiply(simd, rows, queries.at(at[1], row), packed_keys, {score_panels.count(), 1, 0}, {},
                  scores);
-        simd.softmax({rows, key_count, {scores.data, score_stride}, scores, op_.scale,
-                      {bias ? mask.at(at[4], row).data : nullptr, mask.row_stride}, op_.zero_nans});
+        simd.softmax({rows,
+                      key_count,
+                      {scores.data, score_stride},
+                      scores,
+                      op_.scale,
+                      {bias ? mask.at(at[4], row).data : nullptr, mask.row_stride},
+                      op_.zero_nans});
         multiply(simd, rows, {scores.data, score_stride}, packed_values,
                  {packed_values.panels.count(), 1, 0}, {},
                  simd::Sink{out.data + at[0], out.row_stride}.from(row));

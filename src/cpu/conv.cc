@@ -7,7 +7,6 @@
 #include "cpu/product.h"
 
 namespace ferrule::cpu {
-long knob(const char* name, long fallback);
 namespace {
 
 /// A 3×3 convolution's sizes, for the cost model.
@@ -21,7 +20,7 @@ struct Layer {
 /// The model counts in multiplications. These many take as long as one value takes through a
 /// transform, and as one weight takes to come from memory.
 constexpr double kCostPerTransformed = 12;
-constexpr double kCostPerWeight = 30;
+constexpr double kCostPerWeight = 24;
 
 /// Weights are fetched during the arithmetic, though not quite for free.
 double overlapped(double arithmetic, double weights) {
@@ -40,9 +39,10 @@ double winograd_cost(const Layer& layer, const simd::Winograd& scheme, int64_t l
       std::ceil(layer.height / scheme.outputs) * std::ceil(layer.width / scheme.outputs);
   const double products = layer.inputs * layer.outputs;
   const double transformed = std::max(layer.inputs, static_cast<double>(lanes)) + layer.outputs;
-  return overlapped(
-      tiles * scheme.inputs * scheme.inputs * (products + (transformed * kCostPerTransformed)),
-      scheme.weights * scheme.weights * products);
+  const double planes = scheme.inputs * scheme.inputs;
+  const double crowding = planes > 36 ? 1.2 : 1;  // So many planes overflow the cache.
+  return crowding * overlapped(tiles * planes * (products + (transformed * kCostPerTransformed)),
+                               scheme.weights * scheme.weights * products);
 }
 
 /// The size of an output's axis. Where it is open, a network's maps are taken to halve as its
@@ -62,14 +62,13 @@ const simd::Winograd* best_scheme(const Node& node, const ConvWeights& weights,
       window.dilation(0) != 1 || window.dilation(1) != 1 || window.stride(0) != window.stride(1)) {
     return nullptr;
   }
-  const Layer layer{static_cast<double>(shape[1]),
-                    static_cast<double>(round_up(shape[0], simd.lanes)),
-                    likely_size(*node.outputs[0], 2, shape[0]),
-                    likely_size(*node.outputs[0], 3, shape[0])};
+  const Layer layer{
+      static_cast<double>(shape[1]), static_cast<double>(round_up(shape[0], simd.lanes)),
+      likely_size(*node.outputs[0], 2, shape[0]), likely_size(*node.outputs[0], 3, shape[0])};
   const simd::Winograd* best = nullptr;
   double least = direct_cost(layer);
   for (const simd::Winograd& scheme : simd.winograd) {
-    const double cost = winograd_cost(layer, scheme, simd.lanes) * knob("WB", 100) / 100;
+    const double cost = winograd_cost(layer, scheme, simd.lanes);
     if (scheme.stride == window.stride(0) && cost < least) {
       best = &scheme;
       least = cost;
@@ -134,7 +133,8 @@ KernelPtr lower_conv(const Node& node, const Lowering& lowering) {
   if (weights.shape[1] == 1 && weights.shape[0] == op->conv.groups) {
     return make_depthwise_conv(weights, stream);
   }
-  const simd::Winograd* scheme = lowering.winograd ? best_scheme(node, weights, stream.simd) : nullptr;
+  const simd::Winograd* scheme =
+      lowering.winograd ? best_scheme(node, weights, stream.simd) : nullptr;
   return scheme != nullptr ? make_winograd_conv(weights, *scheme, stream)
                            : make_direct_conv(weights, stream);
 }

@@ -12,7 +12,8 @@ class DepthwiseConv final : public ConvKernel {
         weights_(Floats::padded(weights.bias, conv_.groups,
                                 (1 + taps_) * round_up(conv_.groups, simd.lanes))) {
     const int64_t padded = round_up(conv_.groups, simd.lanes);
-    simd.transpose(conv_.groups, taps_, {weights.values, taps_}, {weights_.data() + padded, padded});
+    simd.transpose(conv_.groups, taps_, {weights.values, taps_},
+                   {weights_.data() + padded, padded});
   }
 
   std::string_view name() const override { return "conv depthwise"; }

@@ -8,7 +8,6 @@
 #include "cpu/product.h"
 
 namespace ferrule::cpu {
-long knob(const char* name, long fallback);
 namespace {
 
 /// Up to this many channels, a picture is read as it lies, in planes or in pixels.
@@ -19,8 +18,8 @@ Operand channels_at_end(const Operand& operand) {
   return {operand.permuted(channels_last(operand.rank())), operand.type, operand.buffer};
 }
 
-/// The input that so many pixels from `first` on will need a row of output later, taking the picture
-/// to be read from top to bottom at an even pace. There is a stretch for each plane.
+/// The input that so many pixels from `first` on will need a row of output later, taking the
+/// picture to be read from top to bottom at an even pace. There is a stretch for each plane.
 struct Lookahead {
   Lookahead(const simd::Windows& windows, int64_t first, int64_t pixels) {
     const simd::Picture<const float>& in = windows.input;
@@ -31,7 +30,8 @@ struct Lookahead {
     }
     const int64_t row = ((first / windows.output_width) * windows.y.stride) - windows.y.pad;
     const int64_t per_pixel = ceil_divide(windows.y.stride * in.row_stride, windows.output_width);
-    const int64_t lead = (first % windows.output_width) + std::max<int64_t>(pixels - windows.output_width, 0);
+    const int64_t lead =
+        (first % windows.output_width) + std::max<int64_t>(pixels - windows.output_width, 0);
     if (row + windows.y.kernel < 0 || row + windows.y.kernel >= in.height) return;
     for (; std::cmp_less(count, planes); ++count) {
       stretches[count] = {in.at(row + windows.y.kernel, 0) + (lead * per_pixel) +
@@ -92,6 +92,17 @@ class DirectConv final : public ConvKernel {
     return has_pixel_rows(x) || out.back() >= 48;
   }
 
+  /// Columns must be long enough to gather in whole vectors. Rows that only one panel reads should
+  /// not leave the nearest cache, and otherwise they must be many, to repay reading the weights.
+  int64_t windows_at_once(bool by_columns) const {
+    const auto fitting = [&](int64_t floats, int64_t least_tiles) {
+      return kWholeTiles *
+             std::clamp<int64_t>(floats / matrix_.depth / kWholeTiles, least_tiles, 10);
+    };
+    if (by_columns) return fitting(20'000, 4);
+    return matrix_.panels.count() == 1 ? fitting(6'000, 1) : fitting(120'000, 3);
+  }
+
   void compute(const Call& call, Stream& stream) const override {
     const simd::Windows all = windows(call);
     const Operand& out = call.outputs[0];
@@ -104,14 +115,9 @@ class DirectConv final : public ConvKernel {
     const bool by_columns = !is_consecutive(call.inputs[0], 1) || all.input.channels == 1;
     const int64_t depth = matrix_.depth;
     const int64_t pixels = element_count(std::span(out.shape).subspan(2));
-    static const long gather = knob("GF", 4096);
-    // With one panel, the windows are used once, and should not leave the nearest cache.
-    const int64_t most_rows = matrix_.panels.count() == 1
-                                  ? std::max<int64_t>(gather / depth / 48 * 48, depth > 256 ? 24 : 48)
-                                  : std::clamp<int64_t>(120'000 / depth, 60, 240);
+    const int64_t most_rows = windows_at_once(by_columns);
     const Blocking blocking(stream, out.shape[0] * conv_.groups, pixels, most_rows, matrix_);
-    // An odd number of cache lines spreads the rows over the cache's sets.
-    const int64_t stride = round_up(by_columns ? blocking.block_rows() : depth, 16) | 16;
+    const int64_t stride = skewed(by_columns ? blocking.block_rows() : depth);
     const int64_t scratch_floats = stride * (by_columns ? depth : blocking.block_rows());
 
     stream.for_each(blocking.tasks(), scratch_floats, [&](int64_t index, float* scratch) {
@@ -124,12 +130,11 @@ class DirectConv final : public ConvKernel {
       const auto gather = by_columns ? stream.simd.windows_to_columns : stream.simd.windows_to_rows;
       gather(part, rows.begin, rows.size, {scratch, stride});
       const Lookahead next(part, rows.begin, rows.size);
- static const long use = knob("PD", 1);
       multiply(stream.simd, rows.size,
                by_columns ? simd::Left{scratch, 1, stride} : simd::Left{scratch, stride},
                of_group(group), panels, finish(call, item).from(rows.begin, group * outputs_),
                pixel_rows<float>(out, item).from(rows.begin, group * outputs_),
- std::span(next.stretches).first(matrix_.panels.count() == 1 && use ? next.count : 0));
+               std::span(next.stretches).first(matrix_.panels.count() == 1 ? next.count : 0));
     });
   }
 

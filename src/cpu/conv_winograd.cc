@@ -6,7 +6,6 @@
 #include "cpu/conv.h"
 
 namespace ferrule::cpu {
-long knob(const char* name, long fallback);
 namespace {
 
 /// Planes that share weights follow one another.
@@ -14,17 +13,14 @@ std::vector<simd::Planes::Plane> plane_order(const simd::Winograd& scheme) {
   std::vector<simd::Planes::Plane> order;
   for (int y = 0; y < scheme.inputs; ++y) {
     for (int x = 0; x < scheme.inputs; ++x) {
-      order.push_back(
-          {static_cast<std::uint8_t>((y * scheme.inputs) + x),
-           static_cast<std::uint8_t>((scheme.weight_of[y] * scheme.weights) + scheme.weight_of[x])});
+      order.push_back({static_cast<std::uint8_t>((y * scheme.inputs) + x),
+                       static_cast<std::uint8_t>((scheme.weight_of[y] * scheme.weights) +
+                                                 scheme.weight_of[x])});
     }
   }
   std::ranges::sort(order, {}, &simd::Planes::Plane::panel);
   return order;
 }
-
-/// An odd number of cache lines, which spreads rows over the cache's sets.
-int64_t skewed(int64_t floats) { return round_up(floats, 16) | 16; }
 
 class WinogradConv final : public ConvKernel {
  public:
@@ -52,10 +48,9 @@ class WinogradConv final : public ConvKernel {
  private:
   /// Few tiles keep the planes in the cache, and many repay weights that do not fit beside them.
   int64_t most_tiles() const {
-    static const long cached = knob("WC", 160000), small = knob("WS", 50000), big = knob("WT", 54), least = knob("WL", 18);
+    if (matrix_.size() > kCachedWeights) return 54;
     const int64_t floats_per_tile = std::ssize(order_) * (inputs_ + matrix_.panels.padded_width(0));
-    if (matrix_.size() > cached) return big;
-    return std::clamp<int64_t>(small / floats_per_tile / 6 * 6, least, 48);
+    return std::clamp<int64_t>(50'000 / floats_per_tile / 6 * 6, 18, 48);
   }
 
   void compute(const Call& call, Stream& stream) const override {
@@ -74,7 +69,8 @@ class WinogradConv final : public ConvKernel {
     if (groups == 1) blocks = std::min(round_up(blocks, threads), tiles);
 
     const int64_t block_tiles = ceil_divide(tiles, blocks);
-    const int64_t in_stride = inputs_ < 256 ? round_up(inputs_, stream.simd.lanes) : skewed(inputs_);
+    const int64_t in_stride =
+        inputs_ < 256 ? round_up(inputs_, stream.simd.lanes) : skewed(inputs_);
     const int64_t in_plane = skewed(block_tiles * in_stride);
     const int64_t out_plane = skewed(block_tiles * panels.padded_width(0));
     const int64_t planes = std::ssize(order_);
@@ -89,14 +85,14 @@ class WinogradConv final : public ConvKernel {
         const int64_t channel = panels.begin(panel);
         const simd::Spectra sums{scratch + (planes * in_plane), out_plane,
                                  panels.padded_width(panel)};
-        stream.simd.multiply_planes({.rows = block.count,
-                                     .depth = inputs_,
-                                     .columns = sums.tile_stride,
-                                     .left = {scratch, in_stride},
-                                     .panel = matrix_.panel(panel),
-                                     .out = {sums.data, sums.tile_stride}},
-                                    {order_, in_plane, out_plane,
-                                     matrix_.panel((panel + 1) % panels.count())});
+        stream.simd.multiply_planes(
+            {.rows = block.count,
+             .depth = inputs_,
+             .columns = sums.tile_stride,
+             .left = {scratch, in_stride},
+             .panel = matrix_.panel(panel),
+             .out = {sums.data, sums.tile_stride}},
+            {order_, in_plane, out_plane, matrix_.panel((panel + 1) % panels.count())});
         simd::Picture<float> slice = picture<float>(out, item);
         slice.data += channel;
         slice.channels = panels.width(panel);

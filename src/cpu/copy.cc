@@ -16,60 +16,62 @@ std::optional<std::size_t> consecutive_axis(const Strided& view) {
   return best;
 }
 
+/// Where the source is consecutive along `axis` and the destination along the walk's rows.
+bool transpose(const Operand& from, const Operand& to, Stream& stream) {
+  const std::optional<std::size_t> axis = consecutive_axis(from);
+  if (!axis || to.strides[*axis] == 1) return false;
+  const RowWalk walk({line_starts(to, *axis), line_starts(from, *axis)});
+  if (walk.step(0) != 1) return false;
+  const int64_t columns = from.shape[*axis];
+  if (walk.rows() * walk.length() >= columns) {
+    for_each_run(stream, walk, columns, [&](RowWalk::Offsets at, int64_t rows) {
+      stream.simd.transpose(rows, columns, {from.elements<float>() + at[1], walk.step(1)},
+                            {to.elements<float>() + at[0], to.strides[*axis]});
+    });
+    return true;
+  }
+  stream.for_stretches(columns, walk.rows() * walk.length(), [&](int64_t begin, int64_t end) {
+    walk.for_each([&](RowWalk::Offsets at) {
+      const simd::Sink sink{to.elements<float>() + at[0], to.strides[*axis]};
+      stream.simd.transpose(walk.length(), end - begin,
+                            {from.elements<float>() + at[1] + begin, walk.step(1)},
+                            sink.from(begin));
+    });
+  });
+  return true;
+}
+
 class CopyKernel final : public Kernel {
  public:
   std::string_view name() const override { return "copy"; }
 
  private:
-  /// Where the source is consecutive along `axis` and the destination along the walk's rows.
-  static bool transpose(const Operand& from, const Operand& to, Stream& stream) {
-    const std::optional<std::size_t> axis = consecutive_axis(from);
-    if (!axis || to.strides[*axis] == 1) return false;
-    const RowWalk walk({line_starts(to, *axis), line_starts(from, *axis)});
-    if (walk.step(0) != 1) return false;
-    const int64_t columns = from.shape[*axis];
-    if (walk.rows() * walk.length() >= columns) {
-      for_each_run(stream, walk, columns, [&](RowWalk::Offsets at, int64_t rows) {
-        stream.simd.transpose(rows, columns, {from.elements<float>() + at[1], walk.step(1)},
-                              {to.elements<float>() + at[0], to.strides[*axis]});
-      });
-      return true;
-    }
-    stream.for_stretches(columns, walk.rows() * walk.length(), [&](int64_t begin, int64_t end) {
-      walk.for_each([&](RowWalk::Offsets at) {
-        const simd::Sink sink{to.elements<float>() + at[0], to.strides[*axis]};
-        stream.simd.transpose(walk.length(), end - begin,
-                              {from.elements<float>() + at[1] + begin, walk.step(1)},
-                              sink.from(begin));
-      });
-    });
-    return true;
-  }
-
   void compute(const Call& call, Stream& stream) const override {
-    const Operand& from = call.inputs[0];
-    const Operand& to = call.outputs[0];
-    if (from.type != DataType::Float32) {
-      copy_strided(element_size(from.type), from.buffer, from, to.buffer, to);
-      return;
-    }
-    if (transpose(from, to, stream)) return;
-    const RowWalk walk = long_rows({to, from});
-    const int64_t to_step = walk.step(0);
-    const int64_t from_step = walk.step(1);
-    for_each_run(stream, walk, 1, [&](RowWalk::Offsets at, int64_t length) {
-      const float* source = from.elements<float>() + at[1];
-      float* sink = to.elements<float>() + at[0];
-      if (to_step == 1 && from_step == 1) {
-        std::copy_n(source, length, sink);
-      } else {
-        for (int64_t i = 0; i < length; ++i) sink[i * to_step] = source[i * from_step];
-      }
-    });
+    copy(stream, call.inputs[0], call.outputs[0]);
   }
 };
 
 }  // namespace
+
+void copy(Stream& stream, const Operand& from, const Operand& to) {
+  if (from.type != DataType::Float32) {
+    copy_strided(element_size(from.type), from.buffer, from, to.buffer, to);
+    return;
+  }
+  if (transpose(from, to, stream)) return;
+  const RowWalk walk = long_rows({to, from});
+  const int64_t to_step = walk.step(0);
+  const int64_t from_step = walk.step(1);
+  for_each_run(stream, walk, 1, [&](RowWalk::Offsets at, int64_t length) {
+    const float* source = from.elements<float>() + at[1];
+    float* sink = to.elements<float>() + at[0];
+    if (to_step == 1 && from_step == 1) {
+      std::copy_n(source, length, sink);
+    } else {
+      for (int64_t i = 0; i < length; ++i) sink[i * to_step] = source[i * from_step];
+    }
+  });
+}
 
 KernelPtr make_copier() { return std::make_unique<CopyKernel>(); }
 

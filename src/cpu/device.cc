@@ -14,7 +14,7 @@ namespace {
 
 /// Each gives a kernel for the nodes that it knows, and null for the others.
 constexpr std::array kLowerings = {
-    lower_attention, lower_conv,   lower_elementwise, lower_normalization,
+    lower_attention, lower_conv,    lower_elementwise, lower_normalization, lower_pad,
     lower_pool,      lower_product, lower_reduce,      lower_sampling,
 };
 

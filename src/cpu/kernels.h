@@ -51,10 +51,14 @@ KernelPtr lower_attention(const Node& node, const Lowering& lowering);
 KernelPtr lower_conv(const Node& node, const Lowering& lowering);
 KernelPtr lower_elementwise(const Node& node, const Lowering& lowering);
 KernelPtr lower_normalization(const Node& node, const Lowering& lowering);
+KernelPtr lower_pad(const Node& node, const Lowering& lowering);
 KernelPtr lower_pool(const Node& node, const Lowering& lowering);
 KernelPtr lower_product(const Node& node, const Lowering& lowering);
 KernelPtr lower_reduce(const Node& node, const Lowering& lowering);
 KernelPtr lower_sampling(const Node& node, const Lowering& lowering);
+
+/// Copies between two arrangements of one shape, of any type.
+void copy(Stream& stream, const Operand& from, const Operand& to);
 
 KernelPtr make_copier();
 

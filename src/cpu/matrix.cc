@@ -2,28 +2,26 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
 
 #include "base/memory.h"
 
 namespace ferrule::cpu {
-long knob(const char* name, long fallback) { const char* v = getenv(name); return v ? atol(v) : fallback; }
 namespace {
 
 /// The most of the depth to take in one pass, so that a panel and the next fit in the cache.
-const int64_t kMostDepth = knob("KD", 512);
-const int64_t kLeftFloats = knob("KL", 100000);
-const int64_t kMostRows = knob("KR", 264);
+constexpr int64_t kMostDepth = 512;
 
 /// Fewer rows than this do not repay the reading of a panel.
-constexpr int64_t kLeastRows = 48;
+constexpr int64_t kLeastRows = 2 * kWholeTiles;
+constexpr int64_t kMostRows = 11 * kWholeTiles;
 
 /// Multiplications that take as long as loading and storing an element.
 constexpr int64_t kProductsPerWork = 12;
 
 }  // namespace
 
-Panels::Panels(const simd::Routines& simd, int64_t columns) : lanes_(simd.lanes), columns_(columns) {
+Panels::Panels(const simd::Routines& simd, int64_t columns)
+    : lanes_(simd.lanes), columns_(columns) {
   const int64_t vectors = ceil_divide(columns, lanes_);
   // The best tile is four vectors wide with 32 registers, and two or three with 16.
   count_ = std::max<int64_t>(simd.registers == 32 ? ceil_divide(vectors, 4) : vectors / 2, 1);
@@ -67,7 +65,7 @@ void pack_panel(const simd::Routines& simd, simd::Left source, const PackedMatri
 
 void multiply(const simd::Routines& simd, int64_t rows, simd::Left left, const PackedMatrix& right,
               Stretch panels, const simd::Finish& finish, simd::Sink out,
- std::span<const simd::Upcoming> upcoming) {
+              std::span<const simd::Upcoming> upcoming) {
   const int64_t passes = ceil_divide(right.depth, kMostDepth);
   const int64_t pass_depth = round_up(ceil_divide(right.depth, passes), 16);
   const auto part = [&](int64_t panel, int64_t k) {
@@ -79,7 +77,7 @@ void multiply(const simd::Routines& simd, int64_t rows, simd::Left left, const P
   for (std::size_t i = 0; i < upcoming.size(); ++i) {
     inputs[i] = {upcoming[i].data, ceil_divide(upcoming[i].size, passes * panels.size)};
   }
-  const bool has_other_panels = passes * right.panels.count() > 1;
+  const bool has_other_panels = passes * right.panels.count() > 1 && upcoming.empty();
   for (int64_t k = 0; k < right.depth; k += pass_depth) {
     const bool is_last_pass = k + pass_depth >= right.depth;
     for (int64_t panel = panels.begin; panel < panels.end(); ++panel) {
@@ -90,18 +88,19 @@ void multiply(const simd::Routines& simd, int64_t rows, simd::Left left, const P
       const int64_t next_k = panel + 1 < panels.end() ? k : (turns_back ? k + pass_depth : 0);
       fetched[0] = {part(next, next_k),
                     std::min(pass_depth, right.depth) * right.panels.padded_width(next)};
-      simd.multiply({.rows = rows,
-                     .depth = std::min(pass_depth, right.depth - k),
-                     .columns = right.panels.width(panel),
-                     .left = {left.data + (k * left.column_stride), left.row_stride,
-                              left.column_stride},
-                     .panel = part(panel, k),
-                     .out = out.from(0, column),
-                     .accumulate = k > 0,
-                     .bias = right.bias != nullptr ? right.bias + column : nullptr,
-                     .finish = is_last_pass ? finish.from(0, column) : simd::Finish{},
-                     .upcoming = std::span(fetched).first(1 + inputs.size()).subspan(has_other_panels ? 0 : 1)});
- for (simd::Upcoming& input : inputs) input.data += input.size;
+      simd.multiply(
+          {.rows = rows,
+           .depth = std::min(pass_depth, right.depth - k),
+           .columns = right.panels.width(panel),
+           .left = {left.data + (k * left.column_stride), left.row_stride, left.column_stride},
+           .panel = part(panel, k),
+           .out = out.from(0, column),
+           .accumulate = k > 0,
+           .bias = right.bias != nullptr ? right.bias + column : nullptr,
+           .finish = is_last_pass ? finish.from(0, column) : simd::Finish{},
+           .upcoming =
+               std::span(fetched).first(1 + inputs.size()).subspan(has_other_panels ? 0 : 1)});
+      for (simd::Upcoming& input : inputs) input.data += input.size;
     }
   }
 }
@@ -128,7 +127,13 @@ Blocking::Blocking(const Stream& stream, int64_t repeats, int64_t rows, int64_t 
 }
 
 int64_t rows_in_cache(int64_t depth) {
-  return std::clamp(kLeftFloats / std::min(depth, kMostDepth), kLeastRows, kMostRows);
+  constexpr int64_t kFloats = 100'000;
+  return std::clamp(kFloats / std::min(depth, kMostDepth), kLeastRows, kMostRows);
+}
+
+int64_t rows_in_stream(int64_t floats_per_row) {
+  constexpr int64_t kFloats = 24'000;
+  return std::clamp(kFloats / floats_per_row / kWholeTiles * kWholeTiles, kLeastRows, kMostRows);
 }
 
 }  // namespace ferrule::cpu

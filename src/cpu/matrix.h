@@ -7,6 +7,16 @@
 // Matrix products, cut to fit the registers, the caches and the threads.
 namespace ferrule::cpu {
 
+/// So many rows are a whole number of register tiles, of any width.
+inline constexpr int64_t kWholeTiles = 24;
+
+/// Weights of up to so many floats stay in a core's own cache while the data streams past.
+inline constexpr int64_t kCachedWeights = 160'000;
+
+/// An odd number of cache lines of at least `floats`. As a stride, it spreads rows over the
+/// cache's sets.
+constexpr int64_t skewed(int64_t floats) { return round_up(floats, 16) | 16; }
+
 /// How a matrix's columns are cut into panels, each as wide as a tile of registers.
 class Panels {
  public:
@@ -100,7 +110,11 @@ struct Blocking {
   int64_t groups = 1;
 };
 
-/// The most rows of a left operand to take through the panels together, for it to stay in the cache.
+/// The most rows of a left operand to take through the panels together, for it to stay in the
+/// cache.
 int64_t rows_in_cache(int64_t depth);
+
+/// The same where the weights stay in the cache, and each block is fetched during the one before.
+int64_t rows_in_stream(int64_t floats_per_row);
 
 }  // namespace ferrule::cpu

@@ -81,9 +81,9 @@ class LayerNormKernel final : public LineKernel {
 
 /// Whether an input is omitted, or has one float for each position along the last axis of `x`.
 bool spans_last_axis(const Value* input, const Value& x) {
-  return input == nullptr || (input->type == DataType::Float32 && input->shape &&
-                              input->rank() > 0 && input->dims().back() == x.dims().back() &&
-                              product(input->dims()) == x.dims().back());
+  return input == nullptr ||
+         (input->type == DataType::Float32 && input->shape && input->rank() > 0 &&
+          input->dims().back() == x.dims().back() && product(input->dims()) == x.dims().back());
 }
 
 }  // namespace
@@ -96,8 +96,9 @@ KernelPtr lower_normalization(const Node& node, const Lowering& /*lowering*/) {
     return !op->flatten || axis + 1 == x.rank() ? std::make_unique<SoftmaxKernel>(axis) : nullptr;
   }
   const auto* op = node.as<ops::LayerNormalization>();
-  if (op == nullptr || node.outputs.size() > 1 || resolve_axis(op->axis, x.rank()) + 1 != x.rank() ||
-      !spans_last_axis(node.inputs[1], x) || !spans_last_axis(node.inputs[2], x)) {
+  if (op == nullptr || node.outputs.size() > 1 ||
+      resolve_axis(op->axis, x.rank()) + 1 != x.rank() || !spans_last_axis(node.inputs[1], x) ||
+      !spans_last_axis(node.inputs[2], x)) {
     return nullptr;
   }
   return std::make_unique<LayerNormKernel>(x.rank() - 1, op->epsilon);

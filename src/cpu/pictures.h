@@ -25,9 +25,8 @@ simd::Picture<T> picture(const Operand& operand, int64_t index) {
 
 /// Whether the channels are consecutive, and the pixels evenly spaced across the ends of rows.
 inline bool has_pixel_rows(const Strided& view) {
-  return is_consecutive(view, 1) &&
-         (view.rank() == 3 || view.shape[2] <= 1 || view.shape[3] <= 1 ||
-          view.strides[2] == view.shape[3] * view.strides[3]);
+  return is_consecutive(view, 1) && (view.rank() == 3 || view.shape[2] <= 1 || view.shape[3] <= 1 ||
+                                     view.strides[2] == view.shape[3] * view.strides[3]);
 }
 
 /// One picture of an operand that `has_pixel_rows`, as a row per pixel. Null if it is omitted.

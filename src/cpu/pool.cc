@@ -41,7 +41,9 @@ class PoolKernel final : public PictureKernel {
   explicit PoolKernel(OpPtr op)
       : op_(std::move(op)), average_(dynamic_cast<const ops::AveragePool*>(op_.get())) {}
 
-  std::string_view name() const override { return average_ != nullptr ? "average pool" : "max pool"; }
+  std::string_view name() const override {
+    return average_ != nullptr ? "average pool" : "max pool";
+  }
 
  private:
   void compute(const Call& call, Stream& stream) const override {
@@ -68,8 +70,8 @@ class PoolKernel final : public PictureKernel {
           std::size_t count = 0;
           for (int64_t i = 0; i < row.inside; ++i) {
             for (int64_t j = 0; j < column.inside; ++j) {
-              taps[count++] = in.at(row.first + (i * axes[0].dilation),
-                                    column.first + (j * axes[1].dilation));
+              taps[count++] =
+                  in.at(row.first + (i * axes[0].dilation), column.first + (j * axes[1].dilation));
             }
           }
           if (average_ == nullptr) {
@@ -93,7 +95,8 @@ class PoolKernel final : public PictureKernel {
 }  // namespace
 
 KernelPtr lower_pool(const Node& node, const Lowering& /*lowering*/) {
-  const bool is_known = node.as<ops::MaxPool>() != nullptr || node.as<ops::AveragePool>() != nullptr;
+  const bool is_known =
+      node.as<ops::MaxPool>() != nullptr || node.as<ops::AveragePool>() != nullptr;
   if (!is_known || node.outputs.size() > 1 || !is_picture(*node.inputs[0]) ||
       element_count(node.as<ops::Pool>()->window.kernel_shape) > kMaxTaps) {
     return nullptr;

@@ -2,13 +2,13 @@
 #include "cpu/product.h"
 
 #include <algorithm>
+#include <array>
 
 #include "cpu/rows.h"
 #include "ops/matmul.h"
 #include "runtime/plain.h"
 
 namespace ferrule::cpu {
-long knob(const char* name, long fallback);
 namespace {
 
 /// The operand repeated to `shape`, but for its last `kept` axes.
@@ -31,11 +31,12 @@ class LinearKernel final : public Kernel {
     const float* values = constant_floats(node.inputs[1]);
     const simd::Left source = op.transposed ? simd::Left{values, 1, matrix_.depth}
                                             : simd::Left{values, matrix_.panels.columns(), 1};
-    stream.for_stretches(matrix_.panels.count(), matrix_.depth * 16, [&](int64_t begin, int64_t end) {
-      for (int64_t panel = begin; panel < end; ++panel) {
-        pack_panel(stream.simd, source, matrix_, panel);
-      }
-    });
+    stream.for_stretches(matrix_.panels.count(), matrix_.depth * 16,
+                         [&](int64_t begin, int64_t end) {
+                           for (int64_t panel = begin; panel < end; ++panel) {
+                             pack_panel(stream.simd, source, matrix_, panel);
+                           }
+                         });
   }
 
   std::string_view name() const override { return "linear"; }
@@ -46,7 +47,8 @@ class LinearKernel final : public Kernel {
       // Rows that come a few at a time would each pay for reading all the weights.
       constexpr int64_t kLeastRun = 48;
       const RowWalk walk({line_starts(view, view.rank() - 1)});
-      if (view.order() != row_major(view.rank()) || (walk.rows() > 1 && walk.length() < kLeastRun)) {
+      if (view.order() != row_major(view.rank()) ||
+          (walk.rows() > 1 && walk.length() < kLeastRun)) {
         return row_major(view.rank());
       }
     }
@@ -130,22 +132,36 @@ class MatMulKernel final : public Kernel {
 void apply_weights(Stream& stream, const Operand& x, const PackedMatrix& weights,
                    const ops::Epilogue& epilogue, const Operand& residual, const Operand& out) {
   const std::size_t last = out.rank() - 1;
-  const RowWalk walk({line_starts(out, last), line_starts(x, last),
-                      line_starts(residual ? residual : out, last)});
-  const Blocking blocking(stream, walk.rows(), walk.length(), rows_in_cache(weights.depth), weights);
+  const RowWalk walk(
+      {line_starts(out, last), line_starts(x, last), line_starts(residual ? residual : out, last)});
+  const int64_t width = out.shape[last];
+  const bool streams =
+      weights.size() <= kCachedWeights && walk.length() > rows_in_cache(weights.depth);
+  const int64_t most_rows = streams ? rows_in_stream(weights.depth + (residual ? 2 * width : width))
+                                    : rows_in_cache(weights.depth);
+  const Blocking blocking(stream, walk.rows(), walk.length(), most_rows, weights);
   stream.for_each(blocking.tasks(), 0, [&](int64_t index, float* /*scratch*/) {
-    const auto [run, rows, panels] = blocking.task(index);
-    const auto offsets = position_offsets(walk, (run * walk.length()) + rows.begin);
+    const Blocking::Task task = blocking.task(index);
+    const int64_t rows = task.rows.size;
+    const auto offsets = position_offsets(walk, (task.repeat * walk.length()) + task.rows.begin);
+    const simd::Sink sink{out.elements<float>() + offsets[0], walk.step(0)};
+    const simd::Left left{x.elements<float>() + offsets[1], walk.step(1), x.strides[last]};
     const simd::Source added{residual ? residual.elements<float>() + offsets[2] : nullptr,
                              walk.step(2)};
-    const simd::Left left{x.elements<float>() + offsets[1], walk.step(1), x.strides[last]};
-    // The next block's rows, unless they are mostly gaps, or too many to wait in the cache.
-    const simd::Upcoming next{left.data + (rows.size * left.row_stride), rows.size * left.row_stride};
-    static const long most = knob("PF", 70000);
-    const bool fetches = blocking.blocks > 1 && blocking.groups == 1 && next.size <= most &&
-                         next.size > 0 && left.row_stride <= 2 * weights.depth;
-    multiply(stream.simd, rows.size, left, weights, panels, {epilogue.before, added, epilogue.after},
-             {out.elements<float>() + offsets[0], walk.step(0)}, {&next, fetches ? 1U : 0U});
+    std::array<simd::Upcoming, 3> next;
+    std::size_t count = 0;
+    const auto fetch_next = [&](simd::Source block, int64_t used) {
+      if (block.data == nullptr || block.stride < used || block.stride > 2 * used) return;
+      next[count++] = {block[rows], rows * block.stride};
+    };
+    // The first block fetches the weights instead.
+    if (streams && blocking.groups == 1 && task.rows.begin > 0 && task.rows.end() < walk.length()) {
+      fetch_next({left.data, left.row_stride}, weights.depth);
+      fetch_next(added, width);
+      fetch_next({sink.data, sink.stride}, width);
+    }
+    multiply(stream.simd, rows, left, weights, task.panels,
+             {epilogue.before, added, epilogue.after}, sink, {next.data(), count});
   });
 }
 

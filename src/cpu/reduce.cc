@@ -27,7 +27,8 @@ class ReduceKernel final : public Kernel {
   AxisOrder output_order(InputViews inputs, const Shape& output) const override {
     AxisOrder order = inputs[0]->order();
     if (output.size() == order.size()) return order;
-    std::erase_if(order, [&](std::size_t axis) { return axis >= first_ && axis < first_ + count_; });
+    std::erase_if(order,
+                  [&](std::size_t axis) { return axis >= first_ && axis < first_ + count_; });
     for (std::size_t& axis : order) axis -= axis > first_ ? count_ : 0;
     return order;
   }
@@ -68,7 +69,8 @@ class ReduceKernel final : public Kernel {
         stream.simd.fold_columns(fold, length, lines, {from, stride}, scale, to.data);
       } else {
         for (int64_t i = 0; i < lines; ++i) {
-          stream.simd.fold_columns(fold, length, 1, {from + (i * walk.step(0)), stride}, scale, to[i]);
+          stream.simd.fold_columns(fold, length, 1, {from + (i * walk.step(0)), stride}, scale,
+                                   to[i]);
         }
       }
     });
@@ -89,7 +91,8 @@ KernelPtr lower_reduce(const Node& node, const Lowering& /*lowering*/) {
   if (node.as<ops::GlobalPool>() != nullptr && x.rank() > 2) {
     const bool is_mean = node.as<ops::GlobalAveragePool>() != nullptr;
     if (!is_mean && node.as<ops::GlobalMaxPool>() == nullptr) return nullptr;
-    return std::make_unique<ReduceKernel>(node.op, is_mean ? Kind::Mean : Kind::Max, 2, x.rank() - 2);
+    return std::make_unique<ReduceKernel>(node.op, is_mean ? Kind::Mean : Kind::Max, 2,
+                                          x.rank() - 2);
   }
   const auto* op = node.as<ops::Reduce>();
   if (op == nullptr || (op->kind != Kind::Sum && op->kind != Kind::Mean && op->kind != Kind::Max)) {

@@ -53,7 +53,12 @@ void for_each_pixel(Stream& stream, const Operand& output, int64_t taps, const S
   });
 }
 
-class ResizeKernel final : public PictureKernel {
+class SamplingKernel : public PictureKernel {
+ public:
+  bool can_write(const Strided& view) const final { return is_consecutive(view, 1); }
+};
+
+class ResizeKernel final : public SamplingKernel {
  public:
   explicit ResizeKernel(const ops::Resize& op) : op_(op) {}
 
@@ -99,7 +104,7 @@ class ResizeKernel final : public PictureKernel {
 };
 
 /// Bilinear, with zeros outside the picture.
-class GridSampleKernel final : public PictureKernel {
+class GridSampleKernel final : public SamplingKernel {
  public:
   explicit GridSampleKernel(bool align_corners) : align_corners_(align_corners) {}
 

@@ -178,8 +178,8 @@ TEST(Linear, AnySize) {
 TEST(Linear, TransposedWeightsAndManyRows) {
   std::set<std::string> kernels;
   Trial trial(0);
-  trial.output(trial.node("Gemm", {trial.scattered({701, 37}), trial.weights({83, 37})},
-                          {{"transB", 1}}));
+  trial.output(
+      trial.node("Gemm", {trial.scattered({701, 37}), trial.weights({83, 37})}, {{"transB", 1}}));
   trial.check(kernels);
   EXPECT_THAT(kernels, Contains("linear"));
 }

@@ -120,10 +120,10 @@ TEST(Reduce, AnyNeighbouringAxes) {
     const std::string x = trial.scattered(random_shape(random, 4));
     Shape axes{random.integer(0, 3)};
     while (axes.back() < 3 && random.flip()) axes.push_back(axes.back() + 1);
-    trial.result(trial.node(random.pick({"ReduceSum", "ReduceMean", "ReduceMax"}),
-                            {x, trial.integers(axes)},
-                            {{"keepdims", axes.size() == 4 ? 1 : random.integer(0, 1)}}),
-                 -1);
+    trial.result(
+        trial.node(random.pick({"ReduceSum", "ReduceMean", "ReduceMax"}), {x, trial.integers(axes)},
+                   {{"keepdims", axes.size() == 4 ? 1 : random.integer(0, 1)}}),
+        -1);
     trial.result(trial.node(random.pick({"GlobalAveragePool", "GlobalMaxPool"}), {x}), 1);
     trial.check(kernels);
   }
@@ -184,6 +184,24 @@ TEST(Pool, AnyWindow) {
     trial.check(kernels);
   }
   EXPECT_THAT(kernels, IsSupersetOf({"max pool", "average pool"}));
+}
+
+TEST(Pad, AnyModeAndLayout) {
+  std::set<std::string> kernels;
+  for (unsigned seed = 0; seed < 80; ++seed) {
+    Trial trial(seed);
+    Random& random = trial.random;
+    const Shape shape = random_shape(random, random.integer(1, 4));
+    Shape amounts(2 * shape.size());
+    for (int64_t& amount : amounts) amount = random.pick({0, 0, 1, 2});
+    const std::string mode = random.pick({"constant", "reflect", "edge", "wrap"});
+    const std::string value = random.flip() ? trial.scalar(7) : "";
+    trial.result(trial.node("Pad", {trial.scattered(shape), trial.integers(amounts), value},
+                            {{"mode", mode}}),
+                 0);
+    trial.check(kernels);
+  }
+  EXPECT_THAT(kernels, Contains("pad"));
 }
 
 TEST(Resize, AnyMode) {

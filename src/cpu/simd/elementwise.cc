@@ -43,8 +43,8 @@ HWY_INLINE Vector apply(Vector x, Vector alpha, Vector beta) {
 }
 
 template <Activation::Kind kKind>
-HWY_FLATTEN void map_rows(int64_t rows, int64_t columns, Source in, Sink out, const Source& residual,
-                          const Activation& activation) {
+HWY_FLATTEN void map_rows(int64_t rows, int64_t columns, Source in, Sink out,
+                          const Source& residual, const Activation& activation) {
   const Vector alpha = splat(activation.alpha);
   const Vector beta = splat(activation.beta);
   const auto function = [&](Vector x) HWY_ATTR { return apply<kKind>(x, alpha, beta); };
@@ -78,7 +78,7 @@ constexpr auto kMaps =
 
 /// `out = activation(in) + residual`.
 HWY_INLINE void activate(int64_t rows, int64_t columns, Source in, const Activation& activation,
-              const Source& residual, Sink out) {
+                         const Source& residual, Sink out) {
   kMaps[static_cast<std::size_t>(activation.kind)](rows, columns, in, out, residual, activation);
 }
 
@@ -145,7 +145,8 @@ HWY_FLATTEN void transpose(int64_t rows, int64_t columns, Source in, Sink out) {
       const auto take = [&](auto tag) HWY_ATTR {
         const auto step = static_cast<int64_t>(hn::Lanes(tag));
         for (; row + step <= bottom && column + 4 <= columns; row += step) {
-          transpose_four_columns(tag, {in[row] + column, in.stride}, {out[column] + row, out.stride});
+          transpose_four_columns(tag, {in[row] + column, in.stride},
+                                 {out[column] + row, out.stride});
         }
       };
       take(Floats());
@@ -160,7 +161,8 @@ HWY_FLATTEN void transpose(int64_t rows, int64_t columns, Source in, Sink out) {
 void blend(std::span<const float* const> rows, const float* weights, int64_t length, float* out) {
   for_vectors(length, [&](int64_t i, int64_t n) HWY_ATTR {
     Vector sum = zeros();
-    for (std::size_t r = 0; r < rows.size(); ++r) sum = fused(weights[r], load(rows[r] + i, n), sum);
+    for (std::size_t r = 0; r < rows.size(); ++r)
+      sum = fused(weights[r], load(rows[r] + i, n), sum);
     store(sum, out + i, n);
   });
 }

@@ -35,7 +35,8 @@ HWY_INLINE Vector polynomial(Vector x, float constant, Rest... rest) {
 HWY_INLINE Vector exp2(Vector x) {
 #if HWY_TARGET == HWY_AVX3
   const Vector fraction{_mm512_reduce_ps(x.raw, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC)};
-  const Vector power = polynomial(fraction, 1.0F, 0.693151295F, 0.240164444F, 0.0557999387F, 0.00901699718F, 0.00186714588F);
+  const Vector power = polynomial(fraction, 1.0F, 0.693151295F, 0.240164444F, 0.0557999387F,
+                                  0.00901699718F, 0.00186714588F);
   return {_mm512_maskz_scalef_ps(0xFFFF, power.raw, x.raw)};
 #else
   // Adding this leaves the nearest integer, biased as an exponent, in the lowest bits. At the two

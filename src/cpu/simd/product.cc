@@ -42,7 +42,8 @@ HWY_INLINE void for_sums(Vector (&sums)[kRows][kVectors], Rows<T> rows, const Vi
 }
 
 template <int kRows, int kVectors>
-HWY_INLINE void sum_over_depth(const Product& product, Cursor& at, Vector (&sums)[kRows][kVectors]) {
+HWY_INLINE void sum_over_depth(const Product& product, Cursor& at,
+                               Vector (&sums)[kRows][kVectors]) {
   // x86 reaches three rows from one pointer: base, base + stride and base + 2 * stride.
   constexpr int kGroups = (kRows + 2) / 3;
   const int64_t row_stride = product.left.row_stride;
@@ -112,13 +113,15 @@ void multiply_tile(const Product& product, const SplitFinish& finish, Cursor& at
 using TileFunction = void (*)(const Product&, const SplitFinish&, Cursor&);
 
 template <int kVectors, int... kIndex>
-constexpr std::array<TileFunction, kMaxRows> tiles_of(std::integer_sequence<int, kIndex...> /*rows*/) {
+constexpr std::array<TileFunction, kMaxRows> tiles_of(
+    std::integer_sequence<int, kIndex...> /*rows*/) {
   return {&multiply_tile<kIndex + 1, kVectors>...};
 }
 
 template <int... kIndex>
 constexpr auto all_tiles(std::integer_sequence<int, kIndex...> /*vectors*/) {
-  return std::array{tiles_of<kIndex + 1>(std::make_integer_sequence<int, tile_rows(kIndex + 1)>())...};
+  return std::array{
+      tiles_of<kIndex + 1>(std::make_integer_sequence<int, tile_rows(kIndex + 1)>())...};
 }
 
 /// By vectors and rows, each less one.
@@ -146,7 +149,8 @@ struct Tiling {
 /// More than a cache line would skip some.
 int64_t prefetch_step(int64_t floats, int64_t tiles, int64_t depth) {
   const auto bytes = static_cast<float>(floats * sizeof(float));
-  return static_cast<int64_t>(std::min(64.0F, std::ceil(bytes / static_cast<float>(tiles * depth))));
+  return static_cast<int64_t>(
+      std::min(64.0F, std::ceil(bytes / static_cast<float>(tiles * depth))));
 }
 
 /// Has the tiles fetch the upcoming stretches of memory one after the other, at an even pace.

@@ -94,7 +94,9 @@ HWY_INLINE void for_vectors(int64_t length, const Visit& visit) {
 
 /// A bit for each of `count` positions from `start`, set if it is below `size` and not below zero.
 HWY_INLINE unsigned inside(int64_t start, int64_t count, int64_t size) {
-  const auto below = [&](int64_t limit) { return (1U << std::clamp<int64_t>(limit - start, 0, count)) - 1; };
+  const auto below = [&](int64_t limit) {
+    return (1U << std::clamp<int64_t>(limit - start, 0, count)) - 1;
+  };
   return below(size) & ~below(0);
 }
 

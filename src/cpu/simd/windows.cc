@@ -41,7 +41,8 @@ HWY_FLATTEN void windows_to_rows(const Windows& windows, int64_t first, int64_t 
   const auto copy_taps = [&](int64_t y, int64_t left, float* to) HWY_ATTR {
     if (y < 0 || y >= in.height) {
       clear(length, to);
-    } else if (taps_touch && left >= 0 && left + ((across.kernel - 1) * across.dilation) < in.width) {
+    } else if (taps_touch && left >= 0 &&
+               left + ((across.kernel - 1) * across.dilation) < in.width) {
       copy(in.at(y, left), length, to);
     } else {
       for (int64_t k = 0; k < across.kernel; ++k, to += in.channels) {
@@ -50,15 +51,16 @@ HWY_FLATTEN void windows_to_rows(const Windows& windows, int64_t first, int64_t 
       }
     }
   };
-  for_row_parts(width, first, count, [&](int64_t y, int64_t x, int64_t part, int64_t done) HWY_ATTR {
-    const int64_t top = (y * windows.y.stride) - windows.y.pad;
-    for (int64_t i = 0; i < part; ++i) {
-      const int64_t left = ((x + i) * windows.x.stride) - windows.x.pad;
-      for (int64_t k = 0; k < windows.y.kernel; ++k) {
-        copy_taps(top + (k * windows.y.dilation), left, out[done + i] + (k * length));
-      }
-    }
-  });
+  for_row_parts(width, first, count,
+                [&](int64_t y, int64_t x, int64_t part, int64_t done) HWY_ATTR {
+                  const int64_t top = (y * windows.y.stride) - windows.y.pad;
+                  for (int64_t i = 0; i < part; ++i) {
+                    const int64_t left = ((x + i) * windows.x.stride) - windows.x.pad;
+                    for (int64_t k = 0; k < windows.y.kernel; ++k) {
+                      copy_taps(top + (k * windows.y.dilation), left, out[done + i] + (k * length));
+                    }
+                  }
+                });
 }
 
 /// `to[i] = from[i * step]`.
@@ -78,7 +80,8 @@ HWY_INLINE void copy_stepping(const float* from, int64_t step, int64_t count, fl
   }
 }
 
-HWY_FLATTEN void windows_to_columns(const Windows& windows, int64_t first, int64_t count, Sink out) {
+HWY_FLATTEN void windows_to_columns(const Windows& windows, int64_t first, int64_t count,
+                                    Sink out) {
   const Picture<const float> in = windows.input;
   const Slide down = windows.y;
   const Slide across = windows.x;

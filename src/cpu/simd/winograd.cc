@@ -176,8 +176,9 @@ void transform_weights(const float* taps, int64_t size, float* out) {
 /// One vector of channels of one tile. Bit `i` of `rows` and `columns` says whether that row or
 /// column is inside the picture; if `kWhole`, all are, and so are all lanes.
 template <class Scheme, bool kWhole>
-HWY_NOINLINE HWY_FLATTEN void transform_patch(const float* patch, int64_t row_stride, int64_t pixel_stride,
-                                  Sink planes, unsigned rows, unsigned columns, int64_t lanes) {
+HWY_NOINLINE HWY_FLATTEN void transform_patch(const float* patch, int64_t row_stride,
+                                              int64_t pixel_stride, Sink planes, unsigned rows,
+                                              unsigned columns, int64_t lanes) {
   const float* next = nullptr;
   transform_square<Scheme::kInputs, Scheme::kInputs, Scheme::input>(
       [&](int64_t y, int64_t x) HWY_ATTR {
@@ -236,8 +237,9 @@ HWY_INLINE void restore_patch(Source planes, Vector bias, const Write& write) {
 /// A tile that is all inside an output `width` wide, finished in registers: `silu(x) + residual` or
 /// `clip(x + residual)`. The residual may be null.
 template <class Scheme, bool kSilu>
-HWY_NOINLINE HWY_FLATTEN void restore_whole(Source planes, const float* bias, const SplitFinish& finish,
-                                Source residual, int64_t width, Sink out) {
+HWY_NOINLINE HWY_FLATTEN void restore_whole(Source planes, const float* bias,
+                                            const SplitFinish& finish, Source residual,
+                                            int64_t width, Sink out) {
   const Vector low = splat(finish.low);
   const Vector high = splat(finish.high);
   const bool adds = residual.data != nullptr;
