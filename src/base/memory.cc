@@ -2,12 +2,14 @@
 
 #include <algorithm>
 #include <new>
+#include <utility>
 
 #if defined(__linux__)
 #include <sys/mman.h>
 #endif
 
 #include "base/errors.h"
+#include "base/shape.h"
 
 namespace ferrule {
 namespace {
@@ -17,6 +19,7 @@ constexpr std::size_t kHugePage = std::size_t{2} << 20;
 /// Huge pages spare most page faults at load and most TLB misses in a run.
 void ask_for_huge_pages([[maybe_unused]] void* memory, [[maybe_unused]] std::size_t bytes) {
 #if defined(__linux__)
+  if (std::align(kHugePage, kHugePage, memory, bytes) == nullptr) return;
   madvise(memory, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
 #endif
 }
@@ -28,13 +31,14 @@ void ask_for_huge_pages([[maybe_unused]] void* memory, [[maybe_unused]] std::siz
 }  // namespace
 
 std::shared_ptr<std::byte> allocate(std::size_t bytes) {
-  const bool huge = bytes >= kHugePage;
-  const std::align_val_t alignment{huge ? kHugePage : kAlignment};
-  void* memory = ::operator new(std::max<std::size_t>(bytes, 1), alignment, std::nothrow);
+  // With a larger alignment, the heap would not use a freed block again, and each of a run's
+  // outputs would start with page faults.
+  constexpr std::align_val_t kAligned{kAlignment};
+  void* memory = ::operator new(std::max<std::size_t>(bytes, 1), kAligned, std::nothrow);
   if (memory == nullptr) out_of_memory(bytes);
-  if (huge) ask_for_huge_pages(memory, bytes);
+  ask_for_huge_pages(memory, bytes);
   return {static_cast<std::byte*>(memory),
-          [alignment](std::byte* block) { ::operator delete(block, alignment); }};
+          [](std::byte* block) { ::operator delete(block, kAligned); }};
 }
 
 std::shared_ptr<std::byte> allocate_returnable(std::size_t bytes) {
@@ -55,6 +59,12 @@ std::shared_ptr<std::byte> allocate_returnable(std::size_t bytes) {
   }
 #endif
   return allocate(bytes);
+}
+
+Tensor returnable_tensor(DataType type, Shape shape) {
+  const std::shared_ptr<std::byte> memory =
+      allocate_returnable(element_count(shape) * element_size(type));
+  return Tensor::view(type, std::move(shape), memory.get(), memory);
 }
 
 }  // namespace ferrule

@@ -3,6 +3,8 @@
 #include <cstddef>
 #include <memory>
 
+#include "ferrule/tensor.h"
+
 namespace ferrule {
 
 /// A cache line, and the widest vector.
@@ -14,5 +16,8 @@ std::shared_ptr<std::byte> allocate(std::size_t bytes);
 /// The same, but a large block goes back to the system when it is freed, where the heap might keep
 /// it. Every such block starts with page faults, so this is for memory that is kept and used again.
 std::shared_ptr<std::byte> allocate_returnable(std::size_t bytes);
+
+/// An uninitialised tensor in returnable memory, for weights: most are freed once they are packed.
+Tensor returnable_tensor(DataType type, Shape shape);
 
 }  // namespace ferrule

@@ -15,7 +15,7 @@ namespace {
 /// Each gives a kernel for the nodes that it knows, and null for the others.
 constexpr std::array kLowerings = {
     lower_attention, lower_conv,    lower_elementwise, lower_normalization, lower_pad,
-    lower_pool,      lower_product, lower_reduce,      lower_sampling,
+    lower_pool,      lower_product, lower_reduce,      lower_sampling,      lower_transposed_conv,
 };
 
 std::string_view environment(const char* name) {

@@ -1,11 +1,13 @@
 // Activations and arithmetic, in whatever layout the operands have.
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "cpu/kernels.h"
 #include "cpu/rows.h"
 #include "ops/binary.h"
 #include "ops/fused.h"
+#include "ops/unary.h"
 
 namespace ferrule::cpu {
 namespace {
@@ -88,6 +90,21 @@ class ActivationKernel final : public ElementwiseKernel {
   simd::Finish finish_;
 };
 
+class FunctionKernel final : public ElementwiseKernel {
+ public:
+  explicit FunctionKernel(simd::Function function) : function_(function) {}
+
+  std::string_view name() const override { return "function"; }
+
+ private:
+  void apply(const simd::Routines& simd, int64_t length, simd::Run a, simd::Run /*b*/,
+             float* out) const override {
+    simd.evaluate(function_, length, a.data, out);
+  }
+
+  simd::Function function_;
+};
+
 class ArithmeticKernel final : public ElementwiseKernel {
  public:
   explicit ArithmeticKernel(simd::Arithmetic operation) : operation_(operation) {}
@@ -103,26 +120,49 @@ class ArithmeticKernel final : public ElementwiseKernel {
   simd::Arithmetic operation_;
 };
 
+/// A kernel for an operator of a family, if the table has its kind.
+template <class Tuned, class Family, class Operation, std::size_t kSize>
+KernelPtr look_up(const Family& op,
+                  const std::pair<typename Family::Kind, Operation> (&table)[kSize]) {
+  for (const auto& [kind, operation] : table) {
+    if (kind == op.kind) return std::make_unique<Tuned>(operation);
+  }
+  return nullptr;
+}
+
+using ops::Binary;
+using ops::Unary;
+using ops::Variadic;
+using simd::Arithmetic;
+using simd::Function;
+
+constexpr std::pair<Unary::Kind, Function> kUnary[] = {
+    {Unary::Kind::Neg, Function::Negate}, {Unary::Kind::Abs, Function::Absolute},
+    {Unary::Kind::Sqrt, Function::Root},  {Unary::Kind::Reciprocal, Function::Reciprocal},
+    {Unary::Kind::Exp, Function::Exp},    {Unary::Kind::Erf, Function::Erf},
+};
+constexpr std::pair<Binary::Kind, Arithmetic> kBinary[] = {
+    {Binary::Kind::Add, Arithmetic::Add},      {Binary::Kind::Sub, Arithmetic::Subtract},
+    {Binary::Kind::Mul, Arithmetic::Multiply}, {Binary::Kind::Div, Arithmetic::Divide},
+    {Binary::Kind::PRelu, Arithmetic::PRelu},
+};
+constexpr std::pair<Variadic::Kind, Arithmetic> kVariadic[] = {
+    {Variadic::Kind::Sum, Arithmetic::Add},
+    {Variadic::Kind::Min, Arithmetic::Min},
+    {Variadic::Kind::Max, Arithmetic::Max},
+};
+
 }  // namespace
 
 KernelPtr lower_elementwise(const Node& node, const Lowering& /*lowering*/) {
   if (const auto* op = node.as<ops::Activate>()) {
     return std::make_unique<ActivationKernel>(op->activation);
   }
-  const auto* binary = node.as<ops::Binary>();
-  if (binary == nullptr) return nullptr;
-  switch (binary->kind) {
-    case ops::Binary::Kind::Add:
-      return std::make_unique<ArithmeticKernel>(simd::Arithmetic::Add);
-    case ops::Binary::Kind::Sub:
-      return std::make_unique<ArithmeticKernel>(simd::Arithmetic::Subtract);
-    case ops::Binary::Kind::Mul:
-      return std::make_unique<ArithmeticKernel>(simd::Arithmetic::Multiply);
-    case ops::Binary::Kind::Div:
-      return std::make_unique<ArithmeticKernel>(simd::Arithmetic::Divide);
-    default:
-      return nullptr;
-  }
+  if (const auto* op = node.as<Unary>()) return look_up<FunctionKernel>(*op, kUnary);
+  if (const auto* op = node.as<Binary>()) return look_up<ArithmeticKernel>(*op, kBinary);
+  const auto* op = node.as<Variadic>();
+  return op != nullptr && node.inputs.size() == 2 ? look_up<ArithmeticKernel>(*op, kVariadic)
+                                                  : nullptr;
 }
 
 }  // namespace ferrule::cpu

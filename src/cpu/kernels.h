@@ -56,6 +56,7 @@ KernelPtr lower_pool(const Node& node, const Lowering& lowering);
 KernelPtr lower_product(const Node& node, const Lowering& lowering);
 KernelPtr lower_reduce(const Node& node, const Lowering& lowering);
 KernelPtr lower_sampling(const Node& node, const Lowering& lowering);
+KernelPtr lower_transposed_conv(const Node& node, const Lowering& lowering);
 
 /// Copies between two arrangements of one shape, of any type.
 void copy(Stream& stream, const Operand& from, const Operand& to);

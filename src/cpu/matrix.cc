@@ -29,7 +29,8 @@ Panels::Panels(const simd::Routines& simd, int64_t columns)
   wider_count_ = vectors % count_;
 }
 
-Floats::Floats(int64_t count) : memory_(allocate(checked_multiply(count, sizeof(float)))) {}
+Floats::Floats(int64_t count)
+    : memory_(allocate_returnable(checked_multiply(count, sizeof(float)))) {}
 
 Floats Floats::padded(const float* values, int64_t count, int64_t padded_count) {
   Floats floats(padded_count);

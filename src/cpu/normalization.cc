@@ -1,4 +1,4 @@
-// Softmax and LayerNormalization, a line at a time.
+// Softmax and the normalisations, a line at a time.
 #include "ops/normalization.h"
 
 #include <algorithm>
@@ -72,8 +72,40 @@ class LayerNormKernel final : public LineKernel {
   void apply(const simd::Routines& simd, const Call& call, int64_t lines, int64_t length,
              simd::Source in, simd::Sink out) const override {
     const Operand& bias = call.inputs[2];
-    simd.layer_norm({lines, length, in, out, call.inputs[1].first<float>(),
-                     bias ? bias.first<float>() : nullptr, epsilon_});
+    const float zero = 0;
+    simd.layer_norm({lines,
+                     length,
+                     in,
+                     out,
+                     {call.inputs[1].first<float>(), false},
+                     {bias ? bias.first<float>() : &zero, !bias},
+                     epsilon_});
+  }
+
+  float epsilon_;
+};
+
+/// Each channel is a line, so a picture with its channels last is copied.
+class InstanceNormKernel final : public Kernel {
+ public:
+  explicit InstanceNormKernel(float epsilon) : epsilon_(epsilon) {}
+  std::string_view name() const override { return "instance norm"; }
+
+ private:
+  void compute(const Call& call, Stream& stream) const override {
+    const Shape& shape = call.outputs[0].shape;
+    const int64_t length = element_count(std::span(shape).subspan(2));
+    stream.for_stretches(shape[0] * shape[1], 2 * length, [&](int64_t begin, int64_t end) {
+      for (int64_t line = begin; line < end; ++line) {
+        stream.simd.layer_norm({1,
+                                length,
+                                {call.inputs[0].first<float>() + (line * length)},
+                                {call.outputs[0].first<float>() + (line * length)},
+                                {call.inputs[1].first<float>() + (line % shape[1]), true},
+                                {call.inputs[2].first<float>() + (line % shape[1]), true},
+                                epsilon_});
+      }
+    });
   }
 
   float epsilon_;
@@ -94,6 +126,9 @@ KernelPtr lower_normalization(const Node& node, const Lowering& /*lowering*/) {
   if (const auto* op = node.as<ops::Softmax>()) {
     const std::size_t axis = resolve_axis(op->axis, x.rank());
     return !op->flatten || axis + 1 == x.rank() ? std::make_unique<SoftmaxKernel>(axis) : nullptr;
+  }
+  if (const auto* op = node.as<ops::InstanceNormalization>()) {
+    return std::make_unique<InstanceNormKernel>(op->epsilon);
   }
   const auto* op = node.as<ops::LayerNormalization>();
   if (op == nullptr || node.outputs.size() > 1 ||

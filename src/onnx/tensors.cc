@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/errors.h"
+#include "base/memory.h"
 #include "base/shape.h"
 #include "onnx/foreign_files.h"
 
@@ -90,7 +91,7 @@ Tensor TensorReader::read(const TensorProto& proto) {
 
 Tensor TensorReader::read_raw(const TensorProto& proto, Extent raw) {
   expect_bytes(proto, raw.size);
-  Tensor tensor = Tensor::uninitialized(proto.type, proto.shape);
+  Tensor tensor = returnable_tensor(proto.type, proto.shape);
   source_.copy(raw.offset, tensor.bytes());
   return tensor;
 }
@@ -112,7 +113,7 @@ Tensor TensorReader::read_list(const TensorProto& proto) {
   }
   expect_bytes(proto, real_bytes + (integers.size() * size));
 
-  Tensor tensor = Tensor::uninitialized(proto.type, proto.shape);
+  Tensor tensor = returnable_tensor(proto.type, proto.shape);
   std::byte* next = tensor.bytes().data();
   for (const Extent& extent : reals) {
     source_.copy(extent.offset, {next, extent.size});
@@ -135,14 +136,14 @@ Tensor TensorReader::read_external(const TensorProto& proto) {
   if (const auto length = external_number(proto, "length")) expect_bytes(proto, *length);
   const std::uint64_t offset = external_number(proto, "offset").value_or(0);
   const std::uint64_t needed = offset + byte_count(proto);
-  const std::filesystem::path path = data_folder_ / location;
+  const std::filesystem::path path = join(data_folder_, location);
   const auto where = [&] {
     return format("external data \"{}\", which needs at least {} bytes", display(path), needed);
   };
   return in_context(where, [&] {
     File& file = open(path);
     if (file.size() < needed) invalid("it has {}; download or copy it again", file.size());
-    Tensor tensor = Tensor::uninitialized(proto.type, proto.shape);
+    Tensor tensor = returnable_tensor(proto.type, proto.shape);
     file.read(offset, tensor.bytes());
     return tensor;
   });

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/memory.h"
 #include "ops/fused.h"
 #include "ops/normalization.h"
 #include "passes/match.h"
@@ -98,7 +99,7 @@ std::optional<Affine> from_batch_norm(const Node& node, const Channels& channels
 
 /// None if a weight would not be finite: that would turn infinite results into NaN.
 Tensor scaled_weights(const Tensor& weights, const std::vector<double>& scale, std::size_t axis) {
-  Tensor result = Tensor::uninitialized(DataType::Float32, weights.shape());
+  Tensor result = returnable_tensor(DataType::Float32, weights.shape());
   const std::size_t run = axis == 0 ? weights.size() / scale.size() : 1;
   const float* from = weights.data<float>().data();
   const std::span<float> all = result.data<float>();
@@ -131,6 +132,27 @@ bool fold(Patch patch, const Node& product, const Affine& affine, const Channels
   return patch.apply(patch.add(product.op, {product.inputs[0], weights, patch.constant(bias)}));
 }
 
+/// A BatchNormalization with nothing to fold into becomes a 1×1 depthwise convolution, which keeps
+/// the layout of the convolutions around it and takes an epilogue.
+bool convolve_batch_norm(Patch patch, const Node& node) {
+  Value* x = node.inputs[0];
+  if (x->type != DataType::Float32 || !x->shape || x->rank() < 3 || x->rank() > 4) return false;
+  const Dim count = x->dims()[1];
+  if (!count.is_constant() || count.value() == 0) return false;
+  const std::optional<Affine> affine =
+      from_batch_norm(node, {static_cast<std::size_t>(count.value()), 0, x->rank() - 2, x->rank()});
+  const auto is_tame = [](double number) { return std::abs(number) < 1e30; };
+  if (!affine || !std::ranges::all_of(affine->scale, is_tame)) return false;
+  const auto constant = [&](const std::vector<double>& numbers, std::size_t rank) {
+    Shape shape(rank, 1);
+    shape[0] = count.value();
+    return patch.constant(Tensor::from(shape, std::vector<float>(numbers.begin(), numbers.end())));
+  };
+  return patch.apply(
+      patch.add(ops::FusedConv({{}, count.value()}, {}),
+                {x, constant(affine->scale, x->rank()), constant(affine->shift, 1)}));
+}
+
 }  // namespace
 
 bool fold_affine(Graph& graph, Node& node) {
@@ -139,7 +161,7 @@ bool fold_affine(Graph& graph, Node& node) {
   const std::size_t side = is_binary && node.inputs[0]->is_constant() ? 1 : 0;
   const Node* product = made_by<Op>(exclusive(node.inputs[side]));
   const std::optional<Channels> channels = channels_of(product);
-  if (!channels) return false;
+  if (!channels) return !is_binary && convolve_batch_norm(Patch(graph, node), node);
   const std::optional<Affine> affine =
       is_binary ? from_binary(node, side, *channels) : from_batch_norm(node, *channels);
   return affine && fold(Patch(graph, node, product), *product, *affine, *channels);

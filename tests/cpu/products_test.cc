@@ -102,7 +102,7 @@ TEST(Conv, Depthwise) {
     add_conv(trial, {.batch = random.integer(1, 2),
                      .groups = random.pick({1, 3, 16, 21, 40}),
                      .picture = random_list(random, 2, 1, 36),
-                     .kernel = {random.integer(1, 5), random.pick({2, 3, 3, 5, 7})},
+                     .kernel = {random.integer(1, 5), random.pick({1, 2, 3, 3, 5, 7})},
                      .strides = random_list(random, 2, 1, 2),
                      .dilations = {random.integer(1, 2), random.pick({1, 1, 1, 2})},
                      .pads = random_list(random, 4, 0, 3)});
@@ -111,16 +111,33 @@ TEST(Conv, Depthwise) {
   EXPECT_THAT(kernels, Contains("conv depthwise"));
 }
 
+TEST(Conv, StandsInForALoneBatchNormalization) {
+  std::set<std::string> kernels;
+  for (const Shape& shape : {Shape{2, 35, 9, 11}, Shape{1, 3, 20}}) {
+    Trial trial(0);
+    const Shape list{shape[1]};
+    const std::string normal =
+        trial.node("BatchNormalization",
+                   {trial.scattered(shape), trial.weights(list), trial.weights(list),
+                    trial.weights(list), trial.constant(trial.random.floats(list, 1, 2))});
+    trial.output(trial.node("Relu", {normal}));
+    trial.check(kernels);
+  }
+  EXPECT_THAT(kernels, Contains("conv depthwise"));
+  EXPECT_THAT(kernels, Not(Contains("activation")));
+}
+
 TEST(Conv, Winograd) {
   std::set<std::string> kernels;
   for (unsigned seed = 0; seed < 70; ++seed) {
     Trial trial(seed);
     Random& random = trial.random;
-    const int64_t stride = random.pick({1, 1, 2});
+    const int64_t stride = seed % 7 == 0 ? 2 : 1;
     add_conv(trial, {.batch = random.pick({1, 1, 2}),
-                     .inputs = random.pick({16, 33, 64}) * stride,
-                     .outputs = random.pick({16, 47, 80, 112}),
-                     .picture = random_list(random, 2, 3 * stride, 18 * stride),
+                     .inputs = stride == 1 ? random.pick({16, 33, 64}) : random.pick({64, 99}),
+                     .outputs = stride == 1 ? random.pick({16, 47, 112}) : random.pick({80, 127}),
+                     .picture = stride == 1 ? random_list(random, 2, 3, 18)
+                                            : random_list(random, 2, 36, 41),
                      .kernel = {3, 3},
                      .strides = {stride, stride},
                      .pads = random_list(random, 4, 0, 2)});
@@ -151,6 +168,32 @@ TEST(Conv, PaddingAloneGivesTheBias) {
                      .pads = {2, 1, 2, 1}});
     trial.check(kernels);
   }
+}
+
+TEST(ConvTranspose, AnyWindow) {
+  std::set<std::string> kernels;
+  for (unsigned seed = 0; seed < 80; ++seed) {
+    Trial trial(seed);
+    Random& random = trial.random;
+    const std::size_t rank = random.integer(1, 2);
+    Shape input = random_list(random, rank, 5, rank == 1 ? 300 : 9);
+    Shape weights = random_list(random, rank, 1, 5);
+    input.insert(input.begin(), {random.integer(1, 2), random.pick({1, 3, 20})});
+    weights.insert(weights.begin(), {input[1], random.pick({1, 5, 16, 23})});
+    Names operands{trial.scattered(input), trial.weights(weights)};
+    if (random.flip()) operands.push_back(trial.weights({weights[1]}));
+    const Shape strides = random_list(random, rank, 1, 4);
+    Shape extra;
+    for (const int64_t stride : strides) extra.push_back(random.integer(0, stride - 1));
+    trial.result(trial.node("ConvTranspose", operands,
+                            {{"strides", strides},
+                             {"dilations", random_list(random, rank, 1, 2)},
+                             {"pads", random_list(random, 2 * rank, 0, 2)},
+                             {"output_padding", extra}}),
+                 1);
+    trial.check(kernels);
+  }
+  EXPECT_THAT(kernels, Contains("conv transposed"));
 }
 
 TEST(Linear, AnySize) {

@@ -34,12 +34,44 @@ TEST(Elementwise, AnyLayoutAndBroadcast) {
       for (int64_t& size : *shape) size = random.integer(0, 4) == 0 ? 1 : size;
     }
     Names operands{trial.activate(trial.scattered(a, -4, 4)), trial.scattered(b, 1, 2)};
-    const std::string type = random.pick({"Add", "Sub", "Mul", "Div"});
+    const std::string type = random.pick({"Add", "Sub", "Mul", "Div", "Min", "Max", "Sum"});
     if (type != "Div" && random.flip()) std::swap(operands[0], operands[1]);
     trial.result(trial.node(type, operands), random.pick({0, -1}));
     trial.check(kernels);
   }
   EXPECT_THAT(kernels, IsSupersetOf({"activation", "arithmetic", "copy"}));
+}
+
+TEST(Elementwise, Functions) {
+  std::set<std::string> kernels;
+  for (unsigned seed = 0; seed < 20; ++seed) {
+    Trial trial(seed);
+    const Shape shape = random_shape(trial.random, 3);
+    const std::string x = trial.scattered(shape, -4, 4);
+    for (const char* type : {"Neg", "Abs", "Sqrt", "Reciprocal", "Exp", "Erf"}) {
+      trial.result(trial.node(type, {x}), 1);
+    }
+    trial.result(trial.node("PRelu", {x, trial.weights({shape[1], 1})}), 1);
+    trial.check(kernels, 1e-6F);
+  }
+  EXPECT_THAT(kernels, Contains("function"));
+}
+
+TEST(Elementwise, ExpAndErfKeepTheirDigits) {
+  using cpu::simd::Function;
+  std::vector<float> xs{0, 1e-20F, 88.7F, -87};
+  for (int i = -4000; i <= 4000; ++i) xs.push_back(std::sinh(static_cast<float>(i) / 780));
+  std::vector<float> ys(xs.size());
+  for (const auto& simd : cpu::simd::supported_routines()) {
+    for (const Function function : {Function::Exp, Function::Erf}) {
+      simd.evaluate(function, std::ssize(xs), xs.data(), ys.data());
+      for (std::size_t i = 0; i < xs.size(); ++i) {
+        const double x = xs[i];
+        const double expected = function == Function::Exp ? std::exp(x) : std::erf(x);
+        ASSERT_NEAR(ys[i], expected, 5e-7 * std::abs(expected)) << simd.name << " at " << x;
+      }
+    }
+  }
 }
 
 double true_value(Activation::Kind kind, double x) {
@@ -76,7 +108,7 @@ TEST(Activations, KeepNaNAndReachTheirLimits) {
   std::set<std::string> kernels;
   Trial trial(0);
   const std::string x = trial.feed(Tensor::from<float>({3}, {kNaN, kInfinity, -kInfinity}));
-  for (const char* type : {"Relu", "LeakyRelu", "Sigmoid", "HardSigmoid", "Tanh"}) {
+  for (const char* type : {"Relu", "LeakyRelu", "Sigmoid", "HardSigmoid", "Tanh", "Exp", "Erf"}) {
     trial.output(trial.node(type, {x}));
   }
   const std::string y = trial.feed(Tensor::from<float>({2}, {kNaN, kInfinity}));
@@ -110,6 +142,20 @@ TEST(LayerNorm, AnyLengthAndFarFromZero) {
     trial.check(kernels);
   }
   EXPECT_THAT(kernels, Contains("layer norm"));
+}
+
+TEST(InstanceNorm, AnySize) {
+  std::set<std::string> kernels;
+  for (unsigned seed = 0; seed < 30; ++seed) {
+    Trial trial(seed);
+    const Shape shape = random_shape(trial.random, trial.random.integer(3, 4));
+    trial.result(
+        trial.node("InstanceNormalization", {trial.scattered(shape, 5, 9),
+                                             trial.weights({shape[1]}), trial.weights({shape[1]})}),
+        1);
+    trial.check(kernels);
+  }
+  EXPECT_THAT(kernels, Contains("instance norm"));
 }
 
 TEST(Reduce, AnyNeighbouringAxes) {

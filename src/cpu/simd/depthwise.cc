@@ -133,6 +133,7 @@ using RowFunction = void (*)(const Windows&, const Row&, const SplitFinish&);
 
 RowFunction find_unrolled(const Slide& x) {
   if (x.dilation != 1 || x.stride > 2) return nullptr;
+  if (x.kernel == 1 && x.stride == 1) return convolve<1, 1>;
   if (x.kernel == 3) return x.stride == 1 ? convolve<3, 1> : convolve<3, 2>;
   if (x.kernel == 5) return x.stride == 1 ? convolve<5, 1> : convolve<5, 2>;
   return x.kernel == 7 && x.stride == 1 ? convolve<7, 1> : nullptr;

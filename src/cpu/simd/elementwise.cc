@@ -84,16 +84,11 @@ HWY_INLINE void activate(int64_t rows, int64_t columns, Source in, const Activat
 
 template <class Operation>
 HWY_INLINE void combine_runs(int64_t length, Run a, Run b, float* out, const Operation& operation) {
-  const Vector same_a = splat(*a.data);
-  const Vector same_b = splat(*b.data);
-  for_vectors(length, [&](int64_t i, int64_t n) HWY_ATTR {
-    store(operation(a.repeats ? same_a : load(a.data + i, n),
-                    b.repeats ? same_b : load(b.data + i, n)),
-          out + i, n);
-  });
+  for_vectors(length, [&](int64_t i, int64_t n)
+                          HWY_ATTR { store(operation(load(a, i, n), load(b, i, n)), out + i, n); });
 }
 
-void combine(Arithmetic operation, int64_t length, Run a, Run b, float* out) {
+HWY_FLATTEN void combine(Arithmetic operation, int64_t length, Run a, Run b, float* out) {
   switch (operation) {
     case Arithmetic::Add:
       return combine_runs(length, a, b, out, [](Vector x, Vector y) HWY_ATTR { return x + y; });
@@ -103,6 +98,38 @@ void combine(Arithmetic operation, int64_t length, Run a, Run b, float* out) {
       return combine_runs(length, a, b, out, [](Vector x, Vector y) HWY_ATTR { return x * y; });
     case Arithmetic::Divide:
       return combine_runs(length, a, b, out, [](Vector x, Vector y) HWY_ATTR { return x / y; });
+    case Arithmetic::Min:
+      return combine_runs(length, a, b, out, [](Vector x, Vector y) HWY_ATTR {
+        return hn::Neg(larger(hn::Neg(x), hn::Neg(y)));
+      });
+    case Arithmetic::Max:
+      return combine_runs(length, a, b, out,
+                          [](Vector x, Vector y) HWY_ATTR { return larger(x, y); });
+    case Arithmetic::PRelu:
+      return combine_runs(length, a, b, out, [](Vector x, Vector y) HWY_ATTR {
+        return hn::IfThenElse(x < zeros(), x * y, x);
+      });
+  }
+}
+
+HWY_FLATTEN void evaluate(Function function, int64_t length, const float* in, float* out) {
+  const auto map = [&](const auto& of) HWY_ATTR {
+    for_vectors(length,
+                [&](int64_t i, int64_t n) HWY_ATTR { store(of(load(in + i, n)), out + i, n); });
+  };
+  switch (function) {
+    case Function::Negate:
+      return map([](Vector x) HWY_ATTR { return hn::Neg(x); });
+    case Function::Absolute:
+      return map([](Vector x) HWY_ATTR { return hn::Abs(x); });
+    case Function::Root:
+      return map([](Vector x) HWY_ATTR { return hn::Sqrt(x); });
+    case Function::Reciprocal:
+      return map([](Vector x) HWY_ATTR { return splat(1) / x; });
+    case Function::Exp:
+      return map([](Vector x) HWY_ATTR { return precise_exp(x); });
+    case Function::Erf:
+      return map([](Vector x) HWY_ATTR { return erf(x); });
   }
 }
 
@@ -185,6 +212,7 @@ void finish_rows(int64_t rows, int64_t columns, Source in, const Finish& finish,
 
 void add_elementwise(Routines& routines) {
   routines.finish = finish_rows;
+  routines.evaluate = evaluate;
   routines.combine = combine;
   routines.transpose = transpose;
   routines.blend = blend;

@@ -51,7 +51,17 @@ HWY_INLINE Vector exp2(Vector x) {
 #endif
 }
 
+/// For x up to 88. The error grows with |x|, which a softmax can afford.
 HWY_INLINE Vector exp(Vector x) { return exp2(x * splat(kLog2E)); }
+
+/// For any x. Whole powers of two come off first, by a logarithm in two exact parts.
+HWY_INLINE Vector precise_exp(Vector x) {
+  const Vector rounder = splat(0x1.8p23F);
+  x = at_most(at_least(x, splat(-100)), splat(100));
+  const Vector half_twos = fused(kLog2E / 2, x, rounder) - rounder;
+  const Vector rest = fused(2 * 2.12194440e-4F, half_twos, fused(-2 * 0.693359375F, half_twos, x));
+  return exp(rest) * exp2(half_twos) * exp2(half_twos);
+}
 
 /// `factor * sigmoid(x)`.
 HWY_INLINE Vector times_sigmoid(Vector factor, Vector x) {
@@ -65,14 +75,24 @@ HWY_INLINE Vector tanh(Vector x) {
   return hn::IfThenElse(hn::Abs(x) < splat(0.3F), near, far);
 }
 
-/// `max(x, 0) - |x| Φ(-|x|)`. The logarithm of the normal distribution's tail is nearly a parabola,
-/// so a minimax fit to it gives an absolute error of 3e-8. From 12 on, the tail is zero.
+/// Φ(-x) for x from 0 to 12, where it is zero. Its logarithm is nearly a parabola, so a minimax fit
+/// to that gives an absolute error of 3e-8.
+HWY_INLINE Vector normal_tail(Vector x) {
+  return exp2(polynomial(x, -1.0F, -1.15110970F, -0.459160686F, -0.0526562631F, 0.00731009478F,
+                         -3.34076321e-4F, -1.02031743e-4F, 2.12654741e-5F, -1.29733519e-6F));
+}
+
 HWY_INLINE Vector gelu(Vector x) {
   const Vector size = at_most(hn::Abs(x), splat(12));
-  const Vector tail =
-      exp2(polynomial(size, -1.0F, -1.15110970F, -0.459160686F, -0.0526562631F, 0.00731009478F,
-                      -3.34076321e-4F, -1.02031743e-4F, 2.12654741e-5F, -1.29733519e-6F));
-  return hn::NegMulAdd(size, tail, at_least(x, zeros()));
+  return hn::NegMulAdd(size, normal_tail(size), at_least(x, zeros()));
+}
+
+HWY_INLINE Vector erf(Vector x) {
+  const Vector near = x * splat(2 * std::numbers::inv_sqrtpi_v<float>) *
+                      polynomial(x * x, 1.0F, -1.0F / 3, 1.0F / 10, -1.0F / 42, 1.0F / 216);
+  const Vector size = at_most(hn::Abs(x) * splat(std::numbers::sqrt2_v<float>), splat(12));
+  const Vector far = hn::CopySign(fused(-2, normal_tail(size), splat(1)), x);
+  return hn::IfThenElse(hn::Abs(x) < splat(0.4F), near, far);
 }
 
 /// `x (1 + tanh(u)) / 2` is `x sigmoid(2 u)`.

@@ -17,6 +17,9 @@ namespace {
 constexpr int kMaxVectors = kRegisters == 32 ? 4 : 3;
 constexpr int kMaxRows = 12;
 
+/// A prefetch about every dozen cycles is all that memory can serve.
+constexpr int64_t kStepsPerPrefetch = kRegisters == 32 ? 1 : 2;
+
 /// A tile's sums take three quarters of the registers.
 constexpr int tile_rows(int vectors) { return std::min(kRegisters * 3 / 4 / vectors, kMaxRows); }
 
@@ -57,27 +60,52 @@ HWY_INLINE void sum_over_depth(const Product& product, Cursor& at,
   const int64_t upcoming_step = at.upcoming_step;
   at.upcoming += upcoming_step * product.depth;
   const float* weights = at.panel;
-  const float* const end = weights + (product.depth * kVectors * kLanes);
-  do {
+  const auto add_products = [&](int64_t ahead) HWY_ATTR {
     Vector right[kVectors];
     FERRULE_UNROLL
-    for (int64_t v = 0; v < kVectors; ++v) right[v] = load(weights + (v * kLanes));
-    __builtin_prefetch(upcoming, 0, 2);
-    upcoming += upcoming_step;
+    for (int64_t v = 0; v < kVectors; ++v) {
+      right[v] = load(weights + (((ahead * kVectors) + v) * kLanes));
+    }
     FERRULE_UNROLL
     for (int64_t r = 0; r < kRows; ++r) {
-      const Vector left = splat(groups[r / 3][(r % 3) * row_stride]);
+      const Vector left = splat((groups[r / 3] + ahead)[(r % 3) * row_stride]);
       FERRULE_UNROLL
       for (int v = 0; v < kVectors; ++v) sums[r][v] = fused(left, right[v], sums[r][v]);
-      if (r % 3 == 2 || r + 1 == kRows) advance(groups[r / 3], step);
     }
-    weights += kVectors * kLanes;
-  } while (weights != end);
+  };
+  const auto move_on = [&](int64_t steps, int64_t left_distance) HWY_ATTR {
+    FERRULE_UNROLL
+    for (int g = 0; g < kGroups; ++g) advance(groups[g], left_distance);
+    weights += steps * kVectors * kLanes;
+  };
+  const auto prefetch = [&](int64_t steps) {
+    __builtin_prefetch(upcoming, 0, 2);
+    upcoming += steps * upcoming_step;
+  };
+
+  // A processor that decodes four instructions a cycle has no room for a loop's upkeep at each
+  // step.
+  constexpr int64_t kUnrolled = 2 * kStepsPerPrefetch;
+  const int64_t rounds = step == 1 ? product.depth / kUnrolled : 0;
+  const float* const end = weights + (product.depth * kVectors * kLanes);
+  for (const float* last = weights + (rounds * kUnrolled * kVectors * kLanes); weights != last;) {
+    FERRULE_UNROLL
+    for (int64_t ahead = 0; ahead < kUnrolled; ++ahead) {
+      if (ahead % kStepsPerPrefetch == 0) prefetch(kStepsPerPrefetch);
+      add_products(ahead);
+    }
+    move_on(kUnrolled, kUnrolled);
+  }
+  while (weights != end) {
+    prefetch(1);
+    add_products(0);
+    move_on(1, step);
+  }
 }
 
 /// Computes a tile, and moves the cursor to the one below it.
 template <int kRows, int kVectors>
-void multiply_tile(const Product& product, const SplitFinish& finish, Cursor& at) {
+HWY_FLATTEN void multiply_tile(const Product& product, const SplitFinish& finish, Cursor& at) {
   Vector sums[kRows][kVectors];
   if (product.accumulate) {
     for_sums(sums, at.out, [](Vector& sum, const float* out) HWY_ATTR { sum = load(out); });
@@ -150,7 +178,7 @@ struct Tiling {
 int64_t prefetch_step(int64_t floats, int64_t tiles, int64_t depth) {
   const auto bytes = static_cast<float>(floats * sizeof(float));
   return static_cast<int64_t>(
-      std::min(64.0F, std::ceil(bytes / static_cast<float>(tiles * depth))));
+      std::min(64.0F / kStepsPerPrefetch, std::ceil(bytes / static_cast<float>(tiles * depth))));
 }
 
 /// Has the tiles fetch the upcoming stretches of memory one after the other, at an even pace.

@@ -116,7 +116,8 @@ void softmax(const Softmax& job) {
   job.mask.data != nullptr ? softmax_rows<true>(job) : softmax_rows<false>(job);
 }
 
-HWY_FLATTEN void layer_norm(const LayerNorm& job) {
+HWY_FLATTEN void layer_norm(const LayerNorm& norm) {
+  const LayerNorm job = norm;  // Stores cannot alias a copy.
   const int64_t length = job.length;
   const float share = 1 / static_cast<float>(length);
   for (int64_t r = 0; r < job.rows; ++r) {
@@ -138,8 +139,7 @@ HWY_FLATTEN void layer_norm(const LayerNorm& job) {
     const Vector shift = splat(-bias * inverse);
     for_vectors(length, [&](int64_t i, int64_t n) HWY_ATTR {
       const Vector normal = fused(inverse, load(in + i, n) - rough, shift);
-      const Vector added = job.bias != nullptr ? load(job.bias + i, n) : zeros();
-      store(fused(normal, load(job.scale + i, n), added), out + i, n);
+      store(fused(normal, load(job.scale, i, n), load(job.bias, i, n)), out + i, n);
     });
   }
 }

@@ -160,7 +160,8 @@ struct Winograd {
                            const Finish& finish, const Picture<float>& out);
 };
 
-enum class Arithmetic : std::uint8_t { Add, Subtract, Multiply, Divide };
+enum class Arithmetic : std::uint8_t { Add, Subtract, Multiply, Divide, Min, Max, PRelu };
+enum class Function : std::uint8_t { Negate, Absolute, Root, Reciprocal, Exp, Erf };
 enum class Fold : std::uint8_t { Sum, Max };
 
 /// A row whose elements are consecutive, or all the same one.
@@ -184,8 +185,8 @@ struct LayerNorm {
   int64_t length;
   Source in;
   Sink out;
-  const float* scale;
-  const float* bias;  ///< May be null.
+  Run scale;
+  Run bias;
   float epsilon;
 };
 
@@ -211,6 +212,7 @@ struct Routines {
 
   /// `out` may be `in`.
   void (*finish)(int64_t rows, int64_t columns, Source in, const Finish& finish, Sink out);
+  void (*evaluate)(Function function, int64_t length, const float* in, float* out);
   void (*combine)(Arithmetic operation, int64_t length, Run a, Run b, float* out);
 
   /// `in` has `rows` by `columns`.

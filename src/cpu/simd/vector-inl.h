@@ -58,6 +58,10 @@ HWY_INLINE Vector load(const float* from, int64_t count) {
 #endif
 }
 
+HWY_INLINE Vector load(Run run, int64_t offset, int64_t count) {
+  return run.repeats ? splat(*run.data) : load(run.data + offset, count);
+}
+
 HWY_INLINE void store(Vector value, float* to, int64_t count) {
   if (count >= kLanes) {
     store(value, to);
