@@ -23,9 +23,10 @@ bool fits_into(const Value* addend, const Value* sum) {
 bool from_gemm(Patch patch, const Node& node, const ops::Gemm& gemm) {
   Value* x = node.inputs[0];
   Value* addend = node.inputs[2];
-  // Only Gemm would refuse an x of another rank, or an addend that enlarges the result.
+  // A transpose depends on the rank, and only Gemm would refuse an addend that enlarges the result.
   if (!x->shape || (addend != nullptr && !fits_into(addend, node.outputs[0]))) return false;
-  if (gemm.transpose_a) x = patch.add(ops::Transpose({1, 0}), {x});
+  if (gemm.transpose_a && x->rank() > 1)
+    x = patch.add(ops::Transpose(last_two_swapped(x->rank())), {x});
   const Binary multiply(Binary::Kind::Mul);
   Value* result = patch.add(ops::Linear(gemm.transpose_b, {}), {x, node.inputs[1]});
   if (gemm.alpha != 1) result = patch.add(multiply, {result, patch.constant(gemm.alpha)});

@@ -46,7 +46,7 @@ TEST(Conv, LeavesWhatDoesNotFit) {
   EXPECT_EQ(then([](Sketch& s, Value* y) { return s("Tanh", {s("Relu", {y})}); }),
             "FusedConv Activate");
   EXPECT_EQ(then([](Sketch& s, Value* y) { return batch_norm(s, s("Relu", {y})); }),
-            "FusedConv BatchNormalization");
+            "FusedConv FusedConv");
   EXPECT_EQ(then([](Sketch& s, Value* y) { return s.mul(s.add(y, s.input({1, 4, 4, 4})), 2); }),
             "FusedConv Mul");
 }
@@ -120,7 +120,7 @@ TEST(Linear, BatchNormOnlyAlongItsColumns) {
         [&](Sketch& s) { return batch_norm(s, s.matmul(s.input(x), s.weights({4, 4}))); });
   };
   EXPECT_EQ(normalized({3, 4}), "Linear");
-  EXPECT_EQ(normalized({3, 4, 4}), "Linear BatchNormalization");
+  EXPECT_EQ(normalized({3, 4, 4}), "Linear FusedConv");
 }
 
 TEST(Linear, EveryGemm) {
@@ -136,6 +136,17 @@ TEST(Linear, EveryGemm) {
                                             {"transB", random.flip()}}));
     EXPECT_THAT(left, HasSubstr("Linear"));
   }
+}
+
+TEST(Linear, GemmTransposesTheLastTwoAxesOfAnyRank) {
+  const auto gemm = [](const Shape& a) {
+    return optimized([&](Sketch& s) {
+      return s("Gemm", {s.input(a), s.weights({4, 5}), s.weights({5})}, {{"transA", 1}});
+    });
+  };
+  EXPECT_EQ(gemm({4}), "Linear");
+  EXPECT_EQ(gemm({2, 4, 3}), "Transpose Linear");
+  EXPECT_EQ(gemm({-4, 4, 4, -4}), "Transpose Linear");
 }
 
 TEST(Linear, SeesThroughReshapes) {
