@@ -29,8 +29,9 @@ void optimize(Graph& graph) {
   // Ahead of the epilogues: attention takes a scale for free, where a Linear copies its weights.
   sweep(graph, {fuse_attention});
   sweep(graph, {hoist_reshape, fold_affine, extend_epilogue});
+  sweep(graph, {delay_upsampling});
   simplify(graph);
-  merge_linears(graph);
+  merge_siblings(graph);
   graph.prune();
 }
 

@@ -52,7 +52,11 @@ bool fold_affine(Graph& graph, Node& node);
 /// Makes an Activate or an Add part of the epilogue of a FusedConv or Linear.
 bool extend_epilogue(Graph& graph, Node& node);
 
-/// Turns small Linears that read one value into one Linear and a Split. It takes the whole graph.
-void merge_linears(Graph& graph);
+/// Lets a 1×1 FusedConv multiply what a nearest-neighbour Resize enlarges while it is still small.
+bool delay_upsampling(Graph& graph, Node& node);
+
+/// Turns small Linears, or FusedConvs with one window, that read one value into one and a Split.
+/// It takes the whole graph.
+void merge_siblings(Graph& graph);
 
 }  // namespace ferrule::passes
