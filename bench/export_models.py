@@ -44,6 +44,23 @@ def seed_weights(network: nn.Module, side: int, batch: int) -> None:
     network.eval()
 
 
+def separate_copies(network: nn.Module) -> None:
+    """Gives each layer weights of its own, as training would.
+
+    RT-DETR's decoder layers start as copies of one. The exporter merges equal weights, and then the
+    products that have become equal, so the model would do less work than a trained one.
+    """
+    seen = set()
+    for parameter in network.parameters():
+        values = parameter.detach().view(-1)
+        fingerprint = hash(values.numpy().tobytes())
+        if fingerprint in seen and parameter.ndim > 1:
+            values.copy_(values[torch.randperm(len(values))])
+        elif fingerprint in seen:
+            values.add_(torch.randn_like(values), alpha=0.02)
+        seen.add(fingerprint)
+
+
 def seed_class_scores(branches: Iterable[nn.Sequential]) -> None:
     """Spreads YOLO's scores, which start near 1e-5 everywhere, so that some count as detections."""
     for *_, last in branches:
@@ -58,12 +75,17 @@ def export_detector(name: str, folder: Path) -> Path:
     import ultralytics
 
     _, side = models.PICTURE_INPUTS[name]
-    detector = (ultralytics.RTDETR if name == "rtdetr-l" else ultralytics.YOLO)(f"{name}.yaml")
-    if name != "rtdetr-l":
+    architecture = name.removesuffix("-dynamic")
+    is_yolo = name.startswith("yolo")
+    detector = (ultralytics.YOLO if is_yolo else ultralytics.RTDETR)(f"{architecture}.yaml")
+    if is_yolo:
         seed_class_scores(detector.model.model[-1].cv3)
     seed_weights(detector.model, side, batch=4)
+    if not is_yolo:
+        separate_copies(detector.model)
     detector.model.pt_path = str(folder / f"{name}.pt")  # The export is written beside this.
-    return Path(detector.export(format="onnx", imgsz=side, device="cpu"))
+    dynamic = name != architecture
+    return Path(detector.export(format="onnx", imgsz=side, dynamic=dynamic, device="cpu"))
 
 
 def export_network(network: nn.Module, name: str, folder: Path) -> Path:
@@ -136,6 +158,7 @@ EXPORTERS: dict[str, Callable[[str, Path], Path]] = {
     "mobilenetv2": export_seeded_classifier,
     "vit-b16": export_vit,
     "minilm": download_minilm,
+    "yolov8n-dynamic": export_detector,
     "resnet18-320": export_resnet,
     "efficientnet-b0": export_seeded_classifier,
     "vit-b16-dynamo": export_vit,

@@ -23,7 +23,14 @@ MAIN = (
     "minilm",
 )
 # Other sizes, architectures and exporters, to show whether speed carries over from the main ones.
-EXTRA = ("resnet18-320", "efficientnet-b0", "vit-b16-dynamo", "distilbert", "distilbert-dynamo")
+EXTRA = (
+    "yolov8n-dynamic",
+    "resnet18-320",
+    "efficientnet-b0",
+    "vit-b16-dynamo",
+    "distilbert",
+    "distilbert-dynamo",
+)
 NAMES = MAIN + EXTRA
 
 # The input's name and the side of its square picture. The models not listed here read text.
@@ -35,6 +42,7 @@ PICTURE_INPUTS = {
     "resnet50": ("input", 224),
     "mobilenetv2": ("input", 224),
     "vit-b16": ("pixel_values", 224),
+    "yolov8n-dynamic": ("images", 640),
     "resnet18-320": ("input", 320),
     "efficientnet-b0": ("input", 224),
     "vit-b16-dynamo": ("pixel_values", 224),
