@@ -9,6 +9,7 @@ from pathlib import Path
 from bench.models import Array, Feeds
 
 Run = Callable[[Feeds], list[Array]]
+Shared = Callable[[], Run]  # One loaded model, which gives each calling thread a Run.
 
 PEERS = ("onnxruntime", "openvino")
 NAMES = ("ferrule", *PEERS)
@@ -20,25 +21,38 @@ sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # OpenVINO
 
 def load(engine: str, model: Path, threads: int = 0) -> Run:
     """A function that runs the model. With 0 threads, the engine chooses how many."""
+    return share(engine, model, threads)()
+
+
+def share(engine: str, model: Path, threads: int = 0) -> Shared:
     if engine == "openvino":
-        return load_openvino(model, threads)
+        return share_openvino(model, threads)
     api = import_module(engine)
     options = api.SessionOptions()
     options.intra_op_num_threads = threads
     session = api.InferenceSession(str(model), options)
-    return lambda feeds: session.run(None, feeds)
+    return lambda: lambda feeds: session.run(None, feeds)
 
 
-def load_openvino(model: Path, threads: int) -> Run:
+def share_openvino(model: Path, threads: int = 0, hint: str = "LATENCY") -> Shared:
     settings = {
         "INFERENCE_PRECISION_HINT": "f32",  # Left alone, it picks bf16 where the CPU has it.
-        "PERFORMANCE_HINT": "LATENCY",
+        "PERFORMANCE_HINT": hint,
         "INFERENCE_NUM_THREADS": threads,
     }
-    core = import_module("openvino").Core()
-    request = core.compile_model(model, "CPU", settings).create_infer_request()
-    # Like the others, it reads the caller's arrays in place and returns new ones.
-    return lambda feeds: list(request.infer(feeds, share_inputs=True).to_tuple())
+    compiled = import_module("openvino").Core().compile_model(model, "CPU", settings)
+
+    def for_one_caller() -> Run:
+        request = compiled.create_infer_request()
+        # Like the others, it reads the caller's arrays in place and returns new ones.
+        return lambda feeds: list(request.infer(feeds, share_inputs=True).to_tuple())
+
+    return for_one_caller
+
+
+def repeat(run: Run, feeds: Feeds, count: int) -> None:
+    for _ in range(count):
+        run(feeds)
 
 
 def version(engine: str) -> str:

@@ -16,7 +16,7 @@ def cpu_name() -> str:
 
 def print_setup(engine_names: Iterable[str]) -> None:
     versions = ", ".join(f"{engine} {engines.version(engine)}" for engine in engine_names)
-    print(f"{cpu_name()}; {versions}.\n")
+    print(f"\n{cpu_name()}; {versions}.\n")
 
 
 def print_header(titles: Sequence[str]) -> None:

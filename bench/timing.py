@@ -1,0 +1,66 @@
+"""Fair timing on a machine whose speed changes from one second to the next."""
+
+import itertools
+import statistics
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import TypeVar
+
+Key = TypeVar("Key")
+Action = Callable[[], object]
+
+TURN_SECONDS = 0.04
+LONG_SECONDS = 0.2  # Cold caches and sleeping threads add next to nothing to an action this long.
+
+
+def seconds_for(action: Action) -> float:
+    start = time.perf_counter()
+    action()
+    return time.perf_counter() - start
+
+
+def settle() -> None:
+    """Waits for idle threads: an engine's spin after a run, and would slow the next engine."""
+    pause = 0.01  # Longer than a scheduler's tick, by which other threads' time is counted.
+    for _ in range(50):
+        used = time.process_time()
+        time.sleep(pause)
+        if time.process_time() - used < pause / 10:
+            return
+
+
+def rotations(keys: Iterable[Key]) -> Iterator[list[Key]]:
+    """Endless rounds, each of which starts one key later."""
+    order = list(keys)
+    for first in itertools.cycle(range(len(order))):
+        yield order[first:] + order[:first]
+
+
+def time_turn(action: Action, warm_up: bool) -> list[float]:
+    """The seconds taken by each of one or more consecutive calls."""
+    settle()
+    if warm_up:
+        action()
+    deadline = time.perf_counter() + TURN_SECONDS
+    times = [seconds_for(action)]
+    while time.perf_counter() < deadline:
+        times.append(seconds_for(action))
+    return times
+
+
+def medians(actions: Mapping[Key, Action], rounds: int, seconds: float = 0) -> dict[Key, float]:
+    """Each action's median seconds, over short turns, so that a slow spell slows all alike.
+
+    It goes on for at least `rounds` rounds, and for at least `seconds` in all.
+    """
+    # First calls allocate and compile, so they are not counted.
+    warm_up = min(seconds_for(action) for action in actions.values()) < LONG_SECONDS
+    times: dict[Key, list[float]] = {key: [] for key in actions}
+    deadline = time.perf_counter() + seconds
+    for done, order in enumerate(rotations(actions), 1):
+        for key in order:
+            # One figure a turn: a fast spell fits more calls in, and must not count for more.
+            times[key].append(statistics.median(time_turn(actions[key], warm_up)))
+        if done >= rounds and time.perf_counter() >= deadline:
+            break
+    return {key: statistics.median(times[key]) for key in actions}
