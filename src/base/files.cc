@@ -31,6 +31,13 @@ std::string display(const std::filesystem::path& path) {
   return {text.begin(), text.end()};
 }
 
+std::filesystem::path join(const std::filesystem::path& folder,
+                           const std::filesystem::path& relative) {
+  std::filesystem::path::string_type text = folder.native();
+  if (folder.has_filename()) text += std::filesystem::path::preferred_separator;
+  return text + relative.native();
+}
+
 File::File(const std::filesystem::path& path) {
   // The system would stop at the NUL and open another file.
   if (path.native().find('\0') != std::string::npos) unreadable("its name holds a NUL");

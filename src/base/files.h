@@ -13,6 +13,11 @@ namespace ferrule {
 /// A path in UTF-8, for messages.
 std::string display(const std::filesystem::path& path);
 
+/// `folder / relative`, for a folder that is not empty. In libstdc++, that operator can free a
+/// block twice when an allocation fails.
+std::filesystem::path join(const std::filesystem::path& folder,
+                           const std::filesystem::path& relative);
+
 /// A regular file, open for reading. It is never mapped, so one that shrinks gives an error and no
 /// signal. For one thread at a time.
 class File {

@@ -21,6 +21,7 @@
 #endif
 
 #include "base/arithmetic.h"
+#include "base/files.h"
 #include "base/float_mode.h"
 
 namespace ferrule::cpu {
@@ -33,8 +34,9 @@ std::string read_text(const std::filesystem::path& path) {
   const std::unique_ptr<std::FILE, decltype(close)> file(std::fopen(path.string().c_str(), "re"));
   std::string text;
   std::array<char, 256> piece{};
-  while (file && std::fgets(piece.data(), piece.size(), file.get()) != nullptr)
+  while (file && std::fgets(piece.data(), piece.size(), file.get()) != nullptr) {
     text += piece.data();
+  }
   return text;
 }
 
@@ -54,9 +56,10 @@ int64_t to_number(std::string_view text) {
 
 /// One group's own limit, in either version of the format. "max" and -1 mean none.
 std::optional<int64_t> group_quota(const std::filesystem::path& group) {
-  std::string text = read_text(group / "cpu.max");
+  std::string text = read_text(join(group, "cpu.max"));
   if (text.empty()) {
-    text = read_text(group / "cpu.cfs_quota_us") + " " + read_text(group / "cpu.cfs_period_us");
+    text = read_text(join(group, "cpu.cfs_quota_us")) + " " +
+           read_text(join(group, "cpu.cfs_period_us"));
   }
   std::string_view rest = text;
   const int64_t quota = to_number(take_until(rest, ' '));
@@ -68,7 +71,7 @@ std::optional<int64_t> group_quota(const std::filesystem::path& group) {
 
 std::optional<int> cpu_quota(const std::filesystem::path& root) {
   int64_t least = INT32_MAX;
-  const std::string groups = read_text(root / "proc/self/cgroup");
+  const std::string groups = read_text(join(root, "proc/self/cgroup"));
   // A line is "number:controllers:path". A limit anywhere along the path holds.
   for (std::string_view rest = groups; !rest.empty();) {
     std::string_view line = take_until(rest, '\n');
@@ -77,10 +80,9 @@ std::optional<int> cpu_quota(const std::filesystem::path& root) {
     if (!controllers.empty() && ("," + controllers + ",").find(",cpu,") == std::string::npos) {
       continue;
     }
-    std::filesystem::path group = root / "sys/fs/cgroup" / controllers;
-    least = std::min(least, group_quota(group).value_or(least));
-    for (const auto& part : std::filesystem::path(line).relative_path()) {
-      group /= part;
+    // The path starts with a slash, so its first part is empty and stands for the top group.
+    for (std::filesystem::path group = join(root, "sys/fs/cgroup/" + controllers); !line.empty();) {
+      group = join(group, take_until(line, '/'));
       least = std::min(least, group_quota(group).value_or(least));
     }
   }
