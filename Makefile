@@ -3,6 +3,7 @@
 PYTHON ?= python3
 JOBS ?= $(shell nproc 2> /dev/null || getconf _NPROCESSORS_ONLN)
 MODELS ?= main
+FUZZ_SECONDS ?= 60
 
 BUILD := build/release
 VENV := .venv
@@ -12,7 +13,7 @@ WITH_FERRULE := PYTHONPATH=$(BUILD)/python $(BIN)/python
 
 PACKAGES := g++ cmake ninja-build ccache libhwy-dev libprotozero-dev libcli11-dev libfmt-dev \
 	nlohmann-json3-dev libstb-dev libgtest-dev libgmock-dev
-CXX_FILES = $(shell find cli examples include python src tests -name '*.cc' -o -name '*.h')
+CXX_FILES = $(shell find cli examples fuzz include python src tests -name '*.cc' -o -name '*.h')
 
 # These take a build folder first. Where there is flock, two builds of one folder take turns.
 in_turn = $(if $(shell command -v flock),flock $(1))
@@ -22,8 +23,8 @@ compile = $(in_turn) cmake --build $(1) -j $(JOBS) $(if $(2),--target $(2))
 run_tests = ctest --test-dir $(1) -j $(JOBS) --verbose --no-tests=error --timeout 600 $(2)
 
 .NOTPARALLEL:
-.PHONY: help demo cli python test test-sanitizers test-models models bench lint format \
-	packages configured
+.PHONY: help demo cli python test test-sanitizers test-models fuzz models bench bench-behaviour \
+	lint format packages configured
 
 help: ## List the targets.
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-16s %s\n", $$1, $$2 }' Makefile
@@ -56,8 +57,28 @@ test-models: override MODELS := all
 test-models: python models $(VENV)/bench.installed ## Compare full-size models with ONNX Runtime.
 	$(BIN)/pytest -q tests/models
 
-bench: python models $(VENV)/bench.installed ## Time MODELS beside ONNX Runtime and OpenVINO.
-	$(WITH_FERRULE) -m bench.latency --models $(MODELS)
+fuzz: packages $(VENV)/test.installed ## Fuzz loads and runs for FUZZ_SECONDS.
+	@tools/install-packages clang-19 libclang-rt-19-dev llvm-19
+	$(call configure,build/fuzz,$(FUZZ))
+	$(call compile,build/fuzz,fuzzer)
+	$(BIN)/python fuzz/seeds.py build/fuzz/corpus
+	build/fuzz/fuzz/fuzzer build/fuzz/corpus fuzz/regressions -artifact_prefix=build/fuzz/ \
+		-max_total_time=$(FUZZ_SECONDS) -max_len=16384 -timeout=30 -rss_limit_mb=2048
+FUZZ := -DCMAKE_CXX_COMPILER=clang++-19 -DFERRULE_SANITIZE=address,undefined,fuzzer-no-link \
+	-DFERRULE_CLI=OFF
+
+bench: python models $(VENV)/bench.installed ## Run every benchmark, beside the peers.
+	$(EXPORT_VENV)/bin/python -m bench.export_models yolov8n yolov8n-dynamic resnet50 rtdetr-l minilm
+	$(WITH_FERRULE) -m bench.latency --models $(MODELS) --chart build/latency.svg
+	$(WITH_FERRULE) -m bench.throughput
+	$(WITH_FERRULE) -m bench.lengths
+	$(WITH_FERRULE) -m bench.startup
+	$(WITH_FERRULE) -m bench.overhead
+	$(WITH_FERRULE) -m bench.scaling
+	$(WITH_FERRULE) -m bench.behaviour
+
+bench-behaviour: python $(VENV)/bench.installed $(VENV)/test.installed ## Idle CPU, Ctrl-C, memory.
+	$(WITH_FERRULE) -m bench.behaviour
 
 models: $(EXPORT_VENV)/installed ## Export MODELS (names, main, extra or all) to .cache/models.
 	$(EXPORT_VENV)/bin/python -m bench.export_models $(MODELS)

@@ -23,3 +23,11 @@ foreach(room base graph ops onnx passes runtime cpu session)
   endif()
   add_test(NAME ${room} COMMAND ${room}_test --gtest_brief=1)
 endforeach()
+
+if(TARGET ferrule_cli)
+  add_test(NAME stress COMMAND ferrule_cli stress demo/shapes.onnx --threads 8 --seconds 1
+           WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+endif()
+
+add_subdirectory(session)
+add_subdirectory(${PROJECT_SOURCE_DIR}/fuzz ${PROJECT_BINARY_DIR}/fuzz)

@@ -1,0 +1,246 @@
+// scenarios NAME DEVICE plays a scenario that needs a process of its own. If all goes well it
+// prints nothing and exits with 42, a code that nothing but this program would choose.
+#include <pthread.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cstdio>
+#include <cstdlib>
+#include <latch>
+#include <optional>
+#include <source_location>
+#include <string_view>
+#include <thread>
+
+#include "session/support/models.h"
+#include "session/support/process.h"
+
+// NOLINTBEGIN(concurrency-mt-unsafe): exiting while threads run is the point.
+
+/// TSan's pause at exit only lets other threads run on.
+extern "C" [[gnu::visibility("default")]] const char* __tsan_default_options() {
+  return "atexit_sleep_ms=20";
+}
+
+namespace ferrule::testing {
+namespace {
+
+constexpr int kSuccess = 42;
+constexpr unsigned kSecondsToHang = 200;
+constexpr int kPoolThreads = 4;
+
+const char* device_name = nullptr;
+
+void check(bool holds, std::source_location where = std::source_location::current()) {
+  if (holds) return;
+  std::fprintf(stderr, "the check on line %u failed\n", where.line());
+  std::_Exit(1);
+}
+
+Session load() { return Session(network(), {.device = Device::open(device_name)}); }
+
+/// A session with its first results, which it must give ever after.
+struct Model {
+  /// Large enough for the workers to take part.
+  static Feeds feeds() { return picture(1, 16, 16); }
+
+  void verify(const RunOptions& options = {}) const {
+    check(same_results(session.run(feeds(), options), expected));
+  }
+
+  Session session = load();
+  Results expected = session.run(feeds());
+};
+
+/// Runs its session once more, and loads another, as it is destroyed.
+struct LastWords : Model {
+  ~LastWords() {
+    verify();
+    check(same_results(Model().expected, expected));
+  }
+};
+
+std::optional<LastWords> global;
+Model* volatile leaked = nullptr;
+
+void first_loads() {
+  const Bytes model = network();
+  std::vector<Results> results(32);
+  on_threads(32, [&](int thread) {
+    results[thread] = Session(model, {.device = Device::open(device_name)}).run(picture(1, 2, 2));
+  });
+  const Results serial = load().run(picture(1, 2, 2));
+  for (const Results& each : results) check(same_results(each, serial));
+}
+
+void shapes_then_worker() {
+  check(load().info().inputs.size() == 1);
+  static std::atomic<bool> has_run = false;
+  std::thread([model = Model()] {
+    model.verify();
+    has_run = true;
+    for (;;) pause();
+  }).detach();
+  check(eventually([] { return has_run.load(); }));
+}
+
+void in_thread_local() {
+  const auto use = [](int /*thread*/) {
+    thread_local const LastWords model;
+    model.verify();
+  };
+  on_threads(2, use);
+  use(0);
+}
+
+void in_exit_handler() {
+  // Registered before the library is first used, so it runs after whatever that might register.
+  std::atexit([] { global.reset(); });
+  global.emplace();
+}
+
+// These run before every constructor and after every destructor that has no priority.
+LastWords* early = nullptr;
+
+[[gnu::constructor(101)]] void before_main(int argc, char** argv) {
+  setenv("FERRULE_THREADS", std::to_string(kPoolThreads).c_str(), 1);
+  alarm(kSecondsToHang);
+  if (argc != 3) return;
+  device_name = argv[2];
+  if (std::string_view(argv[1]) == "init-and-fini") early = new LastWords;
+}
+
+[[gnu::destructor(101)]] void after_main() { delete early; }
+
+/// Starts threads that run, load and drop sessions for ever, and returns once they are at it.
+void keep_busy(const Model& model) {
+  static std::atomic<int> rounds = 0;
+  for (int thread = 0; thread < 3; ++thread) {
+    std::thread([model, thread] {
+      for (;; ++rounds) thread == 0 ? Model().verify() : model.verify();
+    }).detach();
+  }
+  check(eventually([] { return rounds > getpid() % 8; }));
+}
+
+void exit_from_callback() {
+  global.emplace().verify({.profile = [](const StepProfile& /*step*/) { std::exit(kSuccess); }});
+  check(false);
+}
+
+void without_threads() {
+  const Results expected = Model().expected;
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  check(pthread_attr_setstacksize(&attributes, std::size_t{1} << 60) == 0);
+  check(pthread_setattr_default_np(&attributes) == 0);
+  const Model model;
+  check(same_results(model.expected, expected) && has_workers(0));
+}
+
+/// What the child of a fork does: it runs on several threads, loads, drops and exits.
+[[noreturn]] void live_as_child(std::optional<Model>& model) {
+  alarm(kSecondsToHang);
+  on_threads(3, [&](int /*thread*/) { model->verify(); });
+  check(has_workers(std::string_view(device_name) == "cpu" ? kPoolThreads - 1 : 0));
+  check(same_results(Model().expected, model->expected));
+  model->session.close();
+  model.reset();
+  std::_Exit(kSuccess);
+}
+
+void expect_success(pid_t child) {
+  int status = 0;
+  check(waitpid(child, &status, 0) == child);
+  check(WIFEXITED(status) && WEXITSTATUS(status) == kSuccess);
+}
+
+void fork_and_go_on(std::optional<Model>& model) {
+  const pid_t child = fork();
+  if (child == 0) live_as_child(model);
+  model->verify();
+  expect_success(child);
+}
+
+void fork_after_run() {
+  std::optional<Model> model(std::in_place);
+  fork_and_go_on(model);
+
+  const pid_t only_drops = fork();
+  if (only_drops == 0) {
+    alarm(kSecondsToHang);
+    model.reset();
+    std::_Exit(kSuccess);
+  }
+  expect_success(only_drops);
+}
+
+void fork_during_run() {
+  std::optional<Model> model(std::in_place);
+  std::latch held(1);
+  std::latch forked(1);
+  std::thread runner([&] {
+    model->verify({.profile = [&](const StepProfile& /*step*/) {
+      if (!held.try_wait()) held.count_down();
+      forked.wait();
+    }});
+  });
+  held.wait();
+  fork_and_go_on(model);
+  forked.count_down();
+  runner.join();
+}
+
+void fork_from_callback() {
+  std::optional<Model> model(std::in_place);
+  std::optional<pid_t> child;
+  model->verify({.profile = [&](const StepProfile& /*step*/) {
+    if (!child) child = fork();
+  }});
+  if (child == 0) live_as_child(model);
+  expect_success(child.value());
+}
+
+void fork_while_busy() {
+  std::optional<Model> model(std::in_place);
+  keep_busy(*model);
+  for (int round = 0; round < 20; ++round) fork_and_go_on(model);
+}
+
+struct Scenario {
+  std::string_view name;
+  void (*play)();
+};
+
+constexpr Scenario kScenarios[] = {
+    {"first-loads", first_loads},
+    {"shapes-then-worker", shapes_then_worker},
+    {"global", [] { global.emplace(); }},
+    {"thread-local", in_thread_local},
+    {"atexit", in_exit_handler},
+    {"init-and-fini", [] { early->verify(); }},
+    {"leaked", [] { leaked = new Model; }},
+    {"exit-in-flight", [] { keep_busy(global.emplace()); }},
+    {"exit-from-callback", exit_from_callback},
+    {"no-threads", without_threads},
+    {"fork-after-run", fork_after_run},
+    {"fork-during-run", fork_during_run},
+    {"fork-from-callback", fork_from_callback},
+    {"fork-while-busy", fork_while_busy},
+};
+
+}  // namespace
+}  // namespace ferrule::testing
+
+int main(int argc, char** argv) {
+  for (const auto& [name, play] : ferrule::testing::kScenarios) {
+    if (argc != 3 || name != argv[1]) continue;
+    play();
+    return ferrule::testing::kSuccess;
+  }
+  std::fputs("usage: scenarios NAME DEVICE\n", stderr);
+  return 2;
+}
+
+// NOLINTEND(concurrency-mt-unsafe)
