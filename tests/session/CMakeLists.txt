@@ -3,7 +3,7 @@
 add_library(session_support STATIC support/models.cc support/process.cc)
 target_include_directories(session_support PUBLIC .. ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(session_support PRIVATE ferrule::protozero)
-target_compile_definitions(session_support PUBLIC FERRULE_SANITIZED=$<BOOL:${FERRULE_SANITIZE}>)
+target_compile_definitions(session_support PUBLIC FERRULE_SANITIZE="${FERRULE_SANITIZE}")
 
 function(session_program name)
   add_executable(${name} programs/${name}.cc)
@@ -30,5 +30,4 @@ target_compile_definitions(session_test PRIVATE
   STATIC_PLUGIN="$<TARGET_FILE:static_plugin>"
   LIBRARY="$<TARGET_FILE:ferrule_static>"
   OFFENDERS="$<TARGET_FILE:offenders>"
-  NM="${CMAKE_NM}"
-  THREAD_SANITIZER=$<STREQUAL:${FERRULE_SANITIZE},thread>)
+  NM="${CMAKE_NM}")

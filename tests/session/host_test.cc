@@ -237,7 +237,8 @@ TEST_P(Process, MayExitFromACallback) { play("exit-from-callback"); }
 TEST_P(Process, MayHaveNoThreadsToGive) { play("no-threads"); }
 
 TEST_P(Process, MayForkAfterARunDuringOneAndFromItsCallback) {
-  if (THREAD_SANITIZER) GTEST_SKIP() << "TSan does not let the child of a fork start threads";
+  if (kSanitizers == "thread")
+    GTEST_SKIP() << "TSan does not let the child of a fork start threads";
   play("fork-after-run");
   play("fork-during-run");
   play("fork-from-callback");

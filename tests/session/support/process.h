@@ -9,8 +9,9 @@
 // Threads and files for tests, and what Linux says about this process.
 namespace ferrule::testing {
 
-/// Whether the build has a sanitizer, which makes everything many times slower.
-inline constexpr bool kSanitized = FERRULE_SANITIZED;
+/// The build's sanitizers, which make everything many times slower.
+inline constexpr std::string_view kSanitizers = FERRULE_SANITIZE;
+inline constexpr bool kSanitized = !kSanitizers.empty();
 
 /// Calls `work(0)` to `work(count - 1)`, each on its own thread and all starting together.
 void on_threads(int count, const std::function<void(int)>& work);
