@@ -58,13 +58,14 @@ const simd::Winograd* best_scheme(const Node& node, const ConvWeights& weights,
                                   const simd::Routines& simd) {
   const ops::Window& window = weights.op.conv.window;
   const Shape& shape = weights.shape;
-  if (shape.size() != 4 || shape[2] != 3 || shape[3] != 3 || weights.op.conv.groups != 1 ||
-      window.dilation(0) != 1 || window.dilation(1) != 1 || window.stride(0) != window.stride(1)) {
+  if (shape.size() != 4 || shape[2] != 3 || shape[3] != 3 || window.dilation(0) != 1 ||
+      window.dilation(1) != 1 || window.stride(0) != window.stride(1)) {
     return nullptr;
   }
-  const Layer layer{
-      static_cast<double>(shape[1]), static_cast<double>(round_up(shape[0], simd.lanes)),
-      likely_size(*node.outputs[0], 2, shape[0]), likely_size(*node.outputs[0], 3, shape[0])};
+  const Layer layer{static_cast<double>(shape[1]),
+                    static_cast<double>(round_up(shape[0] / weights.op.conv.groups, simd.lanes)),
+                    likely_size(*node.outputs[0], 2, shape[0]),
+                    likely_size(*node.outputs[0], 3, shape[0])};
   const simd::Winograd* best = nullptr;
   double least = direct_cost(layer);
   for (const simd::Winograd& scheme : simd.winograd) {
@@ -75,6 +76,35 @@ const simd::Winograd* best_scheme(const Node& node, const ConvWeights& weights,
     }
   }
   return best;
+}
+
+KernelPtr make_fastest(const Node& node, const ConvWeights& weights, Stream& stream) {
+  const simd::Winograd* scheme = best_scheme(node, weights, stream.simd);
+  return scheme != nullptr ? make_winograd_conv(weights, *scheme, stream)
+                           : make_direct_conv(weights, stream);
+}
+
+/// How many groups to take as one, so that their outputs fill a vector.
+int64_t groups_per_vector(const ConvWeights& weights, int64_t lanes) {
+  const int64_t groups = weights.op.conv.groups;
+  int64_t count = std::max<int64_t>(lanes / (weights.shape[0] / groups), 1);
+  while (groups % count != 0) --count;
+  return count;
+}
+
+/// The weights with so many groups taken as one, and zeros between them. Those zeros carry a NaN
+/// from one group to its neighbours, as Winograd's transforms carry it from one pixel.
+Tensor bundle_groups(const ConvWeights& weights, int64_t count) {
+  const int64_t outputs = weights.shape[0] / weights.op.conv.groups;
+  const int64_t depth = element_count(std::span(weights.shape).subspan(1));
+  Shape shape = weights.shape;
+  shape[1] *= count;
+  Tensor bundled(DataType::Float32, shape);
+  for (int64_t output = 0; output < shape[0]; ++output) {
+    const int64_t place = (output * count) + (output / outputs % count);
+    std::copy_n(weights.values + (output * depth), depth, &bundled.data<float>()[place * depth]);
+  }
+  return bundled;
 }
 
 }  // namespace
@@ -105,6 +135,17 @@ simd::Windows ConvKernel::windows(const Call& call) const {
           x.output};
 }
 
+GroupMatrices::GroupMatrices(const ConvWeights& weights, const simd::Routines& simd, int64_t depth)
+    : panels(simd, weights.shape[0] / weights.op.conv.groups),
+      depth_(depth),
+      weights_(weights.op.conv.groups * depth * panels.padded_columns()),
+      bias_(Floats::padded(nullptr, 0, weights.op.conv.groups * panels.padded_columns())) {
+  for (int64_t group = 0; weights.bias != nullptr && group < weights.op.conv.groups; ++group) {
+    std::copy_n(weights.bias + (group * panels.columns()), panels.columns(),
+                bias_.data() + (group * panels.padded_columns()));
+  }
+}
+
 void pack_taps(const simd::Routines& simd, const float* weights, int64_t inputs, int64_t taps,
                const Panels& panels, int64_t panel, float* out) {
   const int64_t depth = inputs * taps;
@@ -133,10 +174,13 @@ KernelPtr lower_conv(const Node& node, const Lowering& lowering) {
   if (weights.shape[1] == 1 && weights.shape[0] == op->conv.groups) {
     return make_depthwise_conv(weights, stream);
   }
-  const simd::Winograd* scheme =
-      lowering.winograd ? best_scheme(node, weights, stream.simd) : nullptr;
-  return scheme != nullptr ? make_winograd_conv(weights, *scheme, stream)
-                           : make_direct_conv(weights, stream);
+  if (!lowering.winograd) return make_direct_conv(weights, stream);
+  const int64_t bundle = groups_per_vector(weights, stream.simd.lanes);
+  if (bundle == 1) return make_fastest(node, weights, stream);
+  const ops::FusedConv fewer({op->conv.window, op->conv.groups / bundle}, op->epilogue);
+  const Tensor bundled = bundle_groups(weights, bundle);
+  return make_fastest(node, {fewer, bundled.shape(), bundled.data<float>().data(), weights.bias},
+                      stream);
 }
 
 }  // namespace ferrule::cpu

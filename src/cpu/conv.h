@@ -33,6 +33,13 @@ class ConvKernel : public PictureKernel {
     return windows;
   }
 
+  /// The same over one group's channels.
+  simd::Windows in_group(simd::Windows windows, int64_t group) const {
+    windows.input.data += group * inputs_ * windows.input.channel_stride;
+    windows.input.channels = inputs_;
+    return windows;
+  }
+
   /// With the residual of one picture.
   simd::Finish finish(const Call& call, int64_t index) const {
     return {epilogue_.before, pixel_rows<const float>(call.inputs[3], index), epilogue_.after};
@@ -44,6 +51,25 @@ class ConvKernel : public PictureKernel {
   const int64_t outputs_;  // Channels per group, like the inputs.
   const int64_t inputs_;
   const int64_t taps_;
+};
+
+/// Packed weights and a padded bias for each of a convolution's groups.
+class GroupMatrices {
+ public:
+  /// The weights are left for the caller to pack.
+  GroupMatrices(const ConvWeights& weights, const simd::Routines& simd, int64_t depth);
+
+  PackedMatrix operator[](int64_t group) const {
+    return {panels, depth_, weights_.data() + (group * depth_ * panels.padded_columns()),
+            bias_.data() + (group * panels.padded_columns())};
+  }
+
+  const Panels panels;
+
+ private:
+  int64_t depth_;
+  Floats weights_;
+  Floats bias_;
 };
 
 /// Fills one panel as [tap][input channel][padded width], from [output][input channel][tap].

@@ -47,24 +47,17 @@ struct Lookahead {
 class DirectConv final : public ConvKernel {
  public:
   DirectConv(const ConvWeights& weights, Stream& stream)
-      : ConvKernel(weights),
-        matrix_{{stream.simd, outputs_}, inputs_ * taps_},
-        weights_(checked_multiply(conv_.groups, matrix_.size())),
-        bias_(Floats::padded(nullptr, 0, conv_.groups * matrix_.panels.padded_columns())) {
-    const Panels& panels = matrix_.panels;
+      : ConvKernel(weights), depth_(inputs_ * taps_), matrices_(weights, stream.simd, depth_) {
+    const Panels& panels = matrices_.panels;
     const auto pack = [&](int64_t begin, int64_t end) {
       for (int64_t index = begin; index < end; ++index) {
         const int64_t group = index / panels.count();
         const int64_t panel = index % panels.count();
-        pack_taps(stream.simd, weights.values + (group * outputs_ * matrix_.depth), inputs_, taps_,
-                  panels, panel, of_group(group).panel(panel));
+        pack_taps(stream.simd, weights.values + (group * outputs_ * depth_), inputs_, taps_, panels,
+                  panel, matrices_[group].panel(panel));
       }
     };
-    stream.for_stretches(conv_.groups * panels.count(), matrix_.depth * 16, pack);
-    for (int64_t group = 0; weights.bias != nullptr && group < conv_.groups; ++group) {
-      std::copy_n(weights.bias + (group * outputs_), outputs_,
-                  bias_.data() + (group * panels.padded_columns()));
-    }
+    stream.for_stretches(conv_.groups * panels.count(), depth_ * 16, pack);
   }
 
   std::string_view name() const override { return taps_ == 1 ? "conv 1x1" : "conv direct"; }
@@ -75,11 +68,6 @@ class DirectConv final : public ConvKernel {
   }
 
  private:
-  PackedMatrix of_group(int64_t group) const {
-    return {matrix_.panels, matrix_.depth, weights_.data() + (group * matrix_.size()),
-            bias_.data() + (group * matrix_.panels.padded_columns())};
-  }
-
   /// Whether each output pixel is a product of the input pixel at its place, and these lie in runs
   /// long enough to repay reading the weights.
   bool can_read_in_place(const Call& call, const simd::Windows& all) const {
@@ -96,51 +84,47 @@ class DirectConv final : public ConvKernel {
   /// not leave the nearest cache, and otherwise they must be many, to repay reading the weights.
   int64_t windows_at_once(bool by_columns) const {
     const auto fitting = [&](int64_t floats, int64_t least_tiles) {
-      return kWholeTiles *
-             std::clamp<int64_t>(floats / matrix_.depth / kWholeTiles, least_tiles, 10);
+      return kWholeTiles * std::clamp<int64_t>(floats / depth_ / kWholeTiles, least_tiles, 10);
     };
     if (by_columns) return fitting(20'000, 4);
-    return matrix_.panels.count() == 1 ? fitting(6'000, 1) : fitting(120'000, 3);
+    return matrices_.panels.count() == 1 ? fitting(6'000, 1) : fitting(120'000, 3);
   }
 
   void compute(const Call& call, Stream& stream) const override {
     const simd::Windows all = windows(call);
     const Operand& out = call.outputs[0];
     if (can_read_in_place(call, all)) {
-      apply_weights(stream, channels_at_end(call.inputs[0]), of_group(0), epilogue_,
+      apply_weights(stream, channels_at_end(call.inputs[0]), matrices_[0], epilogue_,
                     channels_at_end(call.inputs[3]), channels_at_end(out));
       return;
     }
     // Few channels are gathered along the picture's rows, where there are whole vectors to copy.
     const bool by_columns = !is_consecutive(call.inputs[0], 1) || all.input.channels == 1;
-    const int64_t depth = matrix_.depth;
     const int64_t pixels = element_count(std::span(out.shape).subspan(2));
     const int64_t most_rows = windows_at_once(by_columns);
-    const Blocking blocking(stream, out.shape[0] * conv_.groups, pixels, most_rows, matrix_);
-    const int64_t stride = skewed(by_columns ? blocking.block_rows() : depth);
-    const int64_t scratch_floats = stride * (by_columns ? depth : blocking.block_rows());
+    const Blocking blocking(stream, out.shape[0] * conv_.groups, pixels, most_rows, matrices_[0]);
+    const int64_t stride = skewed(by_columns ? blocking.block_rows() : depth_);
+    const int64_t scratch_floats = stride * (by_columns ? depth_ : blocking.block_rows());
 
     stream.for_each(blocking.tasks(), scratch_floats, [&](int64_t index, float* scratch) {
       const auto [repeat, rows, panels] = blocking.task(index);
       const int64_t item = repeat / conv_.groups;
       const int64_t group = repeat % conv_.groups;
-      simd::Windows part = in_picture(all, call, item);
-      part.input.data += group * inputs_ * part.input.channel_stride;
-      part.input.channels = inputs_;
+      const simd::Windows part = in_group(in_picture(all, call, item), group);
       const auto gather = by_columns ? stream.simd.windows_to_columns : stream.simd.windows_to_rows;
       gather(part, rows.begin, rows.size, {scratch, stride});
       const Lookahead next(part, rows.begin, rows.size);
       multiply(stream.simd, rows.size,
                by_columns ? simd::Left{scratch, 1, stride} : simd::Left{scratch, stride},
-               of_group(group), panels, finish(call, item).from(rows.begin, group * outputs_),
+               matrices_[group], panels, finish(call, item).from(rows.begin, group * outputs_),
                pixel_rows<float>(out, item).from(rows.begin, group * outputs_),
-               std::span(next.stretches).first(matrix_.panels.count() == 1 ? next.count : 0));
+               std::span(next.stretches)
+                   .first(matrices_.panels.count() * conv_.groups == 1 ? next.count : 0));
     });
   }
 
-  PackedMatrix matrix_;  // The sizes of each group's.
-  Floats weights_;
-  Floats bias_;
+  int64_t depth_;
+  GroupMatrices matrices_;
 };
 
 }  // namespace

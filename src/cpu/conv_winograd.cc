@@ -28,16 +28,17 @@ class WinogradConv final : public ConvKernel {
       : ConvKernel(weights),
         scheme_(scheme),
         order_(plane_order(scheme)),
-        matrix_{{stream.simd, outputs_}, inputs_ * scheme.weights * scheme.weights},
-        weights_(matrix_.size()),
-        bias_(Floats::padded(weights.bias, outputs_, matrix_.panels.padded_columns())) {
-    matrix_.data = weights_.data();
-    const Panels& panels = matrix_.panels;
-    const auto pack = [&](int64_t panel, float* taps) {
-      pack_taps(stream.simd, weights.values, inputs_, taps_, panels, panel, taps);
-      scheme_.transform_weights(taps, inputs_ * panels.padded_width(panel), matrix_.panel(panel));
+        matrices_(weights, stream.simd, inputs_ * scheme.weights * scheme.weights) {
+    const Panels& panels = matrices_.panels;
+    const auto pack = [&](int64_t index, float* taps) {
+      const int64_t group = index / panels.count();
+      const int64_t panel = index % panels.count();
+      pack_taps(stream.simd, weights.values + (group * outputs_ * inputs_ * taps_), inputs_, taps_,
+                panels, panel, taps);
+      scheme_.transform_weights(taps, inputs_ * panels.padded_width(panel),
+                                matrices_[group].panel(panel));
     };
-    stream.for_each(panels.count(), taps_ * inputs_ * panels.padded_width(0), pack);
+    stream.for_each(conv_.groups * panels.count(), taps_ * inputs_ * panels.padded_width(0), pack);
   }
 
   std::string_view name() const override {
@@ -48,8 +49,9 @@ class WinogradConv final : public ConvKernel {
  private:
   /// Few tiles keep the planes in the cache, and many repay weights that do not fit beside them.
   int64_t most_tiles() const {
-    if (matrix_.size() > kCachedWeights) return 54;
-    const int64_t floats_per_tile = std::ssize(order_) * (inputs_ + matrix_.panels.padded_width(0));
+    if (matrices_[0].size() > kCachedWeights) return 54;
+    const int64_t floats_per_tile =
+        std::ssize(order_) * (inputs_ + matrices_.panels.padded_width(0));
     return std::clamp<int64_t>(50'000 / floats_per_tile / 6 * 6, 18, 48);
   }
 
@@ -58,15 +60,15 @@ class WinogradConv final : public ConvKernel {
     const Operand& out = call.outputs[0];
     const int64_t per_row = ceil_divide(out.shape[3], scheme_.outputs);
     const int64_t tiles = per_row * ceil_divide(out.shape[2], scheme_.outputs);
-    const Panels& panels = matrix_.panels;
+    const Panels& panels = matrices_.panels;
 
     // Tasks that share tiles each transform them, so tiles are shared only when there are too few.
-    const int64_t threads = ceil_divide(stream.threads(), out.shape[0]);
+    const int64_t threads = ceil_divide(stream.threads(), out.shape[0] * conv_.groups);
     int64_t blocks = ceil_divide(tiles, most_tiles());
-    const int64_t groups = blocks % threads == 0 || blocks > 4 * threads
+    const int64_t shares = blocks % threads == 0 || blocks > 4 * threads
                                ? 1
                                : std::min(panels.count(), ceil_divide(threads, blocks));
-    if (groups == 1) blocks = std::min(round_up(blocks, threads), tiles);
+    if (shares == 1) blocks = std::min(round_up(blocks, threads), tiles);
 
     const int64_t block_tiles = ceil_divide(tiles, blocks);
     const int64_t in_stride =
@@ -76,13 +78,16 @@ class WinogradConv final : public ConvKernel {
     const int64_t planes = std::ssize(order_);
 
     const auto run_task = [&](int64_t index, float* scratch) {
-      const int64_t item = index / (groups * blocks);
-      const Stretch group(panels.count(), groups, index % groups);
-      const Stretch stretch(tiles, blocks, index / groups % blocks);
+      const int64_t group = index / shares % conv_.groups;
+      const int64_t item = index / shares / conv_.groups / blocks;
+      const Stretch share(panels.count(), shares, index % shares);
+      const Stretch stretch(tiles, blocks, index / shares / conv_.groups % blocks);
+      const PackedMatrix matrix = matrices_[group];
       const simd::Tiles block{stretch.begin, stretch.size, per_row};
-      scheme_.transform_input(in_picture(all, call, item), block, {scratch, in_plane, in_stride});
-      for (int64_t panel = group.begin; panel < group.end(); ++panel) {
-        const int64_t channel = panels.begin(panel);
+      scheme_.transform_input(in_group(in_picture(all, call, item), group), block,
+                              {scratch, in_plane, in_stride});
+      for (int64_t panel = share.begin; panel < share.end(); ++panel) {
+        const int64_t channel = (group * outputs_) + panels.begin(panel);
         const simd::Spectra sums{scratch + (planes * in_plane), out_plane,
                                  panels.padded_width(panel)};
         stream.simd.multiply_planes(
@@ -90,24 +95,23 @@ class WinogradConv final : public ConvKernel {
              .depth = inputs_,
              .columns = sums.tile_stride,
              .left = {scratch, in_stride},
-             .panel = matrix_.panel(panel),
+             .panel = matrix.panel(panel),
              .out = {sums.data, sums.tile_stride}},
-            {order_, in_plane, out_plane, matrix_.panel((panel + 1) % panels.count())});
+            {order_, in_plane, out_plane, matrix.panel((panel + 1) % panels.count())});
         simd::Picture<float> slice = picture<float>(out, item);
         slice.data += channel;
         slice.channels = panels.width(panel);
-        scheme_.transform_output(sums, block, bias_.data() + channel,
+        scheme_.transform_output(sums, block, matrix.bias + panels.begin(panel),
                                  finish(call, item).from(0, channel), slice);
       }
     };
-    stream.for_each(out.shape[0] * blocks * groups, planes * (in_plane + out_plane), run_task);
+    stream.for_each(out.shape[0] * blocks * conv_.groups * shares, planes * (in_plane + out_plane),
+                    run_task);
   }
 
   simd::Winograd scheme_;
   std::vector<simd::Planes::Plane> order_;
-  PackedMatrix matrix_;  // Each panel holds its planes one after the other.
-  Floats weights_;
-  Floats bias_;
+  GroupMatrices matrices_;  // Each panel holds its planes one after the other.
 };
 
 }  // namespace

@@ -29,7 +29,7 @@ void optimize(Graph& graph) {
   // Ahead of the epilogues: attention takes a scale for free, where a Linear copies its weights.
   sweep(graph, {fuse_attention});
   sweep(graph, {hoist_reshape, fold_affine, extend_epilogue});
-  sweep(graph, {delay_upsampling});
+  sweep(graph, {delay_upsampling, nest_concats()});
   simplify(graph);
   merge_siblings(graph);
   graph.prune();

@@ -1,3 +1,4 @@
+#include "ops/gather.h"
 #include "ops/unary.h"
 #include "ops/views.h"
 #include "passes/match.h"
@@ -27,6 +28,24 @@ std::optional<Shape> constant_target(const Node& reshape) {
   return target;
 }
 
+/// A Gather of one constant position is a view. Those that pick sizes stay, for rewrites to follow.
+bool gather_as_slice(Patch patch, const Node& node) {
+  Value* x = node.inputs[0];
+  const Value* index = node.inputs[1];
+  if (x->type != DataType::Float32 || !x->shape || !index->is_constant() || index->rank() != 0) {
+    return false;
+  }
+  const std::size_t axis = resolve_axis(node.as<ops::Gather>()->axis, x->rank());
+  const Dim size = x->dims()[axis];
+  const int64_t position = to_integers(index->data)[0];
+  if (!size.is_constant() || position < -size.value() || position >= size.value()) return false;
+  const int64_t start = position < 0 ? position + size.value() : position;
+  Value* axes = patch.integers({static_cast<int64_t>(axis)});
+  Value* slice =
+      patch.add(ops::Slice(), {x, patch.integers({start}), patch.integers({start + 1}), axes});
+  return patch.apply(patch.add(ops::Squeeze(), {slice, axes}));
+}
+
 }  // namespace
 
 bool respell(Graph& graph, Node& node) {
@@ -40,6 +59,7 @@ bool respell(Graph& graph, Node& node) {
   if (made_by<ops::Variadic>(node.outputs[0], ops::Variadic::Kind::Sum) && in.size() == 2) {
     return patch.apply(patch.add(Binary(Binary::Kind::Add), in));
   }
+  if (node.as<ops::Gather>()) return gather_as_slice(patch, node);
   if (node.as<ops::CastLike>()) return patch.apply(patch.add(ops::Cast(type), {in[0]}));
   if (const auto target = node.as<ops::Reshape>() ? constant_target(node) : std::nullopt) {
     return patch.apply(patch.add(ops::Reshape(), {in[0], patch.integers(*target)}));

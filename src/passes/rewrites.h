@@ -28,6 +28,10 @@ bool merge_views(Graph& graph, Node& node);
 /// Lets a Concat read the input of a Split in place of all its parts.
 bool undo_split(Graph& graph, Node& node);
 
+/// Lets a Concat that begins with all the parts of an earlier one read that instead, so that both
+/// are written in one place. For one sweep.
+Rewrite nest_concats();
+
 /// Turns an activation, or the arithmetic that spells one out, into Activate.
 bool fuse_activation(Graph& graph, Node& node);
 

@@ -147,6 +147,24 @@ TEST(Conv, Winograd) {
                                      "conv winograd 4x4 stride 2"}));
 }
 
+TEST(Conv, NarrowGroupsAreBundled) {
+  std::set<std::string> kernels;
+  for (unsigned seed = 0; seed < 40; ++seed) {
+    Trial trial(seed);
+    Random& random = trial.random;
+    add_conv(trial, {.batch = random.integer(1, 2),
+                     .groups = random.pick({2, 6, 8}),
+                     .inputs = random.pick({1, 4, 7, 16}),
+                     .outputs = random.pick({2, 4, 7, 16}),
+                     .picture = random_list(random, 2, 6, 18),
+                     .kernel = {3, 3},
+                     .strides = Shape(2, random.pick({1, 1, 2})),
+                     .pads = random_list(random, 4, 0, 1)});
+    trial.check(kernels, 2e-5F);
+  }
+  EXPECT_THAT(kernels, IsSupersetOf({"conv direct", "conv winograd 4x4"}));
+}
+
 TEST(Conv, WinogradOverManyBlocks) {
   std::set<std::string> kernels;
   Trial trial(1);

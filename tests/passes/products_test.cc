@@ -120,7 +120,7 @@ TEST(Linear, BatchNormOnlyAlongItsColumns) {
         [&](Sketch& s) { return batch_norm(s, s.matmul(s.input(x), s.weights({4, 4}))); });
   };
   EXPECT_EQ(normalized({3, 4}), "Linear");
-  EXPECT_EQ(normalized({3, 4, 4}), "Linear FusedConv");
+  EXPECT_EQ(normalized({3, 4, 4}), "Linear BatchNormalization");
 }
 
 TEST(Linear, EveryGemm) {

@@ -141,6 +141,35 @@ TEST(SplitThenConcat, ReadsTheWhole) {
   EXPECT_EQ(concat_inputs({0, 1, 2}, 0), 3);
 }
 
+TEST(GrowingConcats, ReadTheOneBefore) {
+  const auto last_inputs = [](int64_t axis, bool swapped) {
+    Sketch s;
+    Sketch::Values parts{s.input({2, 2})};
+    for (int i = 0; i < 3; ++i) {
+      parts.push_back(s.input({2, 2}));
+      s.keep(s("Neg", {s.concat(parts, 1)}));
+    }
+    parts.push_back(s.input({2, 2}));
+    if (swapped) std::swap(parts[1], parts[2]);
+    s.optimized(s.concat(parts, axis));
+    return s.graph.nodes().back()->inputs.size();
+  };
+  EXPECT_EQ(last_inputs(1, false), 2);
+  EXPECT_EQ(last_inputs(0, false), 5);
+  EXPECT_EQ(last_inputs(1, true), 5);
+}
+
+TEST(Gather, OfOnePositionIsAView) {
+  const auto gather = [](const Shape& x, const Tensor& index) {
+    Sketch s;
+    return s.optimized(s("Gather", {s.input(x), s.constant(index)}, {{"axis", -2}}));
+  };
+  EXPECT_EQ(gather({-2, 3, 4}, Tensor::from<int64_t>({}, {1})), "Slice Squeeze");
+  EXPECT_EQ(gather({2, 3, 4}, Tensor::from<std::int32_t>({}, {-1})), "Slice Squeeze");
+  EXPECT_EQ(gather({2, -3, 4}, Tensor::from<int64_t>({}, {1})), "Gather");
+  EXPECT_EQ(gather({2, 3, 4}, Tensor::from<int64_t>({2}, {1, 0})), "Gather");
+}
+
 TEST(Optimize, LongChains) {
   Sketch s;
   Value* x = s.input({1});

@@ -162,6 +162,25 @@ HWY_INLINE void transpose_four_columns(Tag tag, Source in, Sink out) {
   hn::StoreU(hn::InterleaveUpper(tag, high02, high13), tag, out[3]);
 }
 
+void blend(std::span<const float* const> rows, const float* weights, int64_t length, float* out) {
+  for_vectors(length, [&](int64_t i, int64_t n) HWY_ATTR {
+    Vector sum = zeros();
+    for (std::size_t r = 0; r < rows.size(); ++r)
+      sum = fused(weights[r], load(rows[r] + i, n), sum);
+    store(sum, out + i, n);
+  });
+}
+
+void maximum(std::span<const float* const> rows, int64_t length, float* out) {
+  for_vectors(length, [&](int64_t i, int64_t n) HWY_ATTR {
+    Vector most = load(rows[0] + i, n);
+    for (const float* row : rows.subspan(1)) most = larger(most, load(row + i, n));
+    store(most, out + i, n);
+  });
+}
+
+}  // namespace
+
 HWY_FLATTEN void transpose(int64_t rows, int64_t columns, Source in, Sink out) {
   // A band of rows stays in the cache, and fills several cache lines of each row of the output.
   constexpr int64_t kBand = 64;
@@ -184,25 +203,6 @@ HWY_FLATTEN void transpose(int64_t rows, int64_t columns, Source in, Sink out) {
     }
   }
 }
-
-void blend(std::span<const float* const> rows, const float* weights, int64_t length, float* out) {
-  for_vectors(length, [&](int64_t i, int64_t n) HWY_ATTR {
-    Vector sum = zeros();
-    for (std::size_t r = 0; r < rows.size(); ++r)
-      sum = fused(weights[r], load(rows[r] + i, n), sum);
-    store(sum, out + i, n);
-  });
-}
-
-void maximum(std::span<const float* const> rows, int64_t length, float* out) {
-  for_vectors(length, [&](int64_t i, int64_t n) HWY_ATTR {
-    Vector most = load(rows[0] + i, n);
-    for (const float* row : rows.subspan(1)) most = larger(most, load(row + i, n));
-    store(most, out + i, n);
-  });
-}
-
-}  // namespace
 
 void finish_rows(int64_t rows, int64_t columns, Source in, const Finish& finish, Sink out) {
   activate(rows, columns, in, finish.before, finish.residual, out);

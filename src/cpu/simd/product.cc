@@ -229,6 +229,11 @@ void multiply(const Product& product) {
   HWY_ALIGN float aside[kMaxRows * kMaxVectors * kLanes];
   if (is_ragged && product.accumulate) std::fill_n(aside, std::size(aside), 0.0F);
   const SplitFinish nothing({});
+  Finish rest = product.finish;
+  if (!is_ragged && rest.before.kind == Activation::Kind::Identity) {
+    at.residual = rest.residual;
+    rest = {rest.after};
+  }
   int64_t row = 0;
   for (int tile = 0; tile < tiling.count; row += tiling.rows(tile++)) {
     const int rows = tiling.rows(tile);
@@ -240,7 +245,7 @@ void multiply(const Product& product) {
     at.out = sums;
     prefetcher.steer(at);
     tiling.function(tile)(product, nothing, at);
-    finish_rows(rows, product.columns, {sums.data, sums.stride}, product.finish.from(row), out);
+    finish_rows(rows, product.columns, {sums.data, sums.stride}, rest.from(row), out);
   }
 }
 

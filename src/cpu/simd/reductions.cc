@@ -112,7 +112,35 @@ HWY_FLATTEN void softmax_rows(const Softmax job) {
   }
 }
 
+constexpr int64_t kShortRow = 24;
+
+/// Short rows are turned on their side, so that each has a lane to itself.
+void softmax_short_rows(const Softmax& job) {
+  constexpr int64_t kTogether = 64;
+  HWY_ALIGN float turned[kShortRow][kTogether] = {};
+  for (int64_t top = 0; top < job.rows; top += kTogether) {
+    const int64_t count = std::min(kTogether, job.rows - top);
+    transpose(count, job.length, job.in.from(top), {turned[0], kTogether});
+    for (int64_t c = 0; c < count; c += kLanes) {
+      Vector most = splat(-kInfinity);
+      Vector sum = zeros();
+      for (int64_t i = 0; i < job.length; ++i) most = hn::Max(most, load(turned[i] + c));
+      for (int64_t i = 0; i < job.length; ++i) {
+        const Vector power = exp(load(turned[i] + c) - most);
+        store(power, turned[i] + c);
+        sum += power;
+      }
+      const Vector share = splat(1) / sum;
+      for (int64_t i = 0; i < job.length; ++i) store(load(turned[i] + c) * share, turned[i] + c);
+    }
+    transpose(job.length, count, {turned[0], kTogether}, job.out.from(top));
+  }
+}
+
 void softmax(const Softmax& job) {
+  if (job.length <= kShortRow && job.scale == 1 && job.mask.data == nullptr && !job.zero_nans) {
+    return softmax_short_rows(job);
+  }
   job.mask.data != nullptr ? softmax_rows<true>(job) : softmax_rows<false>(job);
 }
 

@@ -137,7 +137,9 @@ struct SplitFinish {
   Source residual;
 };
 
+// The routines that others build on.
 void finish_rows(int64_t rows, int64_t columns, Source in, const Finish& finish, Sink out);
+void transpose(int64_t rows, int64_t columns, Source in, Sink out);
 
 }  // namespace ferrule::cpu::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -16,6 +16,16 @@ HWY_INLINE void copy(const float* from, int64_t length, float* to) {
   for_vectors(length, [&](int64_t i, int64_t n) HWY_ATTR { store(load(from + i, n), to + i, n); });
 }
 
+HWY_NOINLINE HWY_FLATTEN void copy_rows(int64_t rows, int64_t length, Source from, Sink to) {
+  if (length > 2 * kLanes) {
+    for (int64_t r = 0; r < rows; ++r) copy(from[r], length, to[r]);
+    return;
+  }
+  for_vectors(length, [&](int64_t i, int64_t n) HWY_ATTR {
+    for (int64_t r = 0; r < rows; ++r) store(load(from[r] + i, n), to[r] + i, n);
+  });
+}
+
 HWY_INLINE void clear(int64_t length, float* to) {
   for_vectors(length, [&](int64_t i, int64_t n) HWY_ATTR { store(zeros(), to + i, n); });
 }
@@ -37,30 +47,38 @@ HWY_FLATTEN void windows_to_rows(const Windows& windows, int64_t first, int64_t 
   const Slide across = windows.x;
   const int64_t width = windows.output_width;
   const int64_t length = across.kernel * in.channels;
-  const bool taps_touch = across.dilation * in.pixel_stride == in.channels;
+  const int64_t reach = (across.kernel - 1) * across.dilation;
   const auto copy_taps = [&](int64_t y, int64_t left, float* to) HWY_ATTR {
-    if (y < 0 || y >= in.height) {
-      clear(length, to);
-    } else if (taps_touch && left >= 0 &&
-               left + ((across.kernel - 1) * across.dilation) < in.width) {
-      copy(in.at(y, left), length, to);
-    } else {
-      for (int64_t k = 0; k < across.kernel; ++k, to += in.channels) {
-        const int64_t x = left + (k * across.dilation);
-        x >= 0 && x < in.width ? copy(in.at(y, x), in.channels, to) : clear(in.channels, to);
+    for (int64_t k = 0; k < across.kernel; ++k, to += in.channels) {
+      const int64_t x = left + (k * across.dilation);
+      const bool is_inside = y >= 0 && y < in.height && x >= 0 && x < in.width;
+      is_inside ? copy(in.at(y, x), in.channels, to) : clear(in.channels, to);
+    }
+  };
+  const auto copy_part = [&](int64_t y, int64_t x, int64_t part, int64_t done) HWY_ATTR {
+    const Slide down = windows.y;
+    for (int64_t k = 0; k < down.kernel; ++k) {
+      const int64_t row = (y * down.stride) - down.pad + (k * down.dilation);
+      const Sink to = out.from(done, k * length);
+      const auto left = [&](int64_t i) { return ((x + i) * across.stride) - across.pad; };
+      // The pixels from `begin` to `end` have all these taps inside the picture.
+      int64_t begin = 0;
+      int64_t end = part;
+      for (; begin < end && (left(begin) < 0 || row < 0 || row >= in.height); ++begin) {
+        copy_taps(row, left(begin), to[begin]);
+      }
+      for (; end > begin && left(end - 1) + reach >= in.width; --end) {
+        copy_taps(row, left(end - 1), to[end - 1]);
+      }
+      for (int64_t tap = 0; tap < across.kernel && begin < end; ++tap) {
+        copy_rows(end - begin, in.channels,
+                  {in.at(row, left(begin) + (tap * across.dilation)),
+                   end - begin > 1 ? across.stride * in.pixel_stride : 0},
+                  to.from(begin, tap * in.channels));
       }
     }
   };
-  for_row_parts(width, first, count,
-                [&](int64_t y, int64_t x, int64_t part, int64_t done) HWY_ATTR {
-                  const int64_t top = (y * windows.y.stride) - windows.y.pad;
-                  for (int64_t i = 0; i < part; ++i) {
-                    const int64_t left = ((x + i) * windows.x.stride) - windows.x.pad;
-                    for (int64_t k = 0; k < windows.y.kernel; ++k) {
-                      copy_taps(top + (k * windows.y.dilation), left, out[done + i] + (k * length));
-                    }
-                  }
-                });
+  for_row_parts(width, first, count, copy_part);
 }
 
 /// `to[i] = from[i * step]`.
