@@ -7,6 +7,7 @@ from pathlib import Path
 
 import ml_dtypes
 import numpy as np
+import onnxruntime
 import pytest
 from numpy.testing import assert_array_equal
 from onnx import helper
@@ -139,17 +140,38 @@ def test_run_refuses_a_bad_npy(spoil, message):
     assert message in error("run", one_node("Neg"), "x.npy")
 
 
-def test_detect_finds_the_drawn_shapes():
+def reference_boxes(picture, side=256):
+    """Corners and score of every anchor, with both the resizing and the model in ONNX Runtime."""
+    size = np.round(np.array(picture.size) * side / max(picture.size)).astype(int)
+    left, top = margin = (side - size) // 2
+    node = helper.make_node("Resize", ["x", "", "", "sizes"], ["y"], mode="linear")
+    sizes = {"sizes": np.int64([1, 3, *size[::-1]])}
+    resize = build([node], [tensor("x", None)], [tensor("y", None)], sizes)
+    x = np.asarray(picture, np.float32).transpose(2, 0, 1)[None]
+    canvas = np.full((1, 3, side, side), 114, np.float32)
+    (scaled,) = onnxruntime.InferenceSession(resize).run(None, {"x": x})
+    canvas[..., top : top + size[1], left : left + size[0]] = scaled
+
+    rows = onnxruntime.InferenceSession(DETECTOR).run(None, {"images": canvas / 255})[0][0].T
+    centre, half = rows[:, :2] - margin, rows[:, 2:4] / 2
+    corners = np.hstack([centre - half, centre + half]) * np.tile(picture.size / size, 2)
+    return corners.clip(0, picture.size * 2), rows[:, 4:].max(axis=1)
+
+
+def test_detect_reports_the_models_box_for_each_drawn_shape():
     results = call_json("detect", DETECTOR, *(PICTURES / name for name in TRUTH))
     for result, (name, shapes) in zip(results, TRUTH.items(), strict=True):
+        corners, scores = reference_boxes(Image.open(PICTURES / name))
         assert len(result["detections"]) == len(shapes)
         for shape in shapes:
-            slack = 0.1 * (shape["box"][2] - shape["box"][0])
-            assert any(
-                found["name"] == shape["name"]
-                and np.allclose(found["box"], shape["box"], rtol=0, atol=slack)
-                for found in result["detections"]
-            ), (name, shape)
+            found = min(
+                result["detections"],
+                key=lambda each: np.abs(np.subtract(each["box"], shape["box"])).sum(),
+            )
+            errors = np.abs(corners - found["box"]).max(axis=1)
+            assert found["name"] == shape["name"]
+            assert errors.min() < 0.5  # Pixels. Two JPEG decoders differ a little.
+            assert found["score"] == pytest.approx(scores[errors.argmin()], abs=0.02)
         saved, original = Image.open(result["saved_as"]), Image.open(PICTURES / name)
         changed = np.abs(np.asarray(saved, int) - original).max(axis=2) > 20
         assert 0.01 < changed.mean() < 0.3
