@@ -245,7 +245,8 @@ void multiply(const Product& product) {
     at.out = sums;
     prefetcher.steer(at);
     tiling.function(tile)(product, nothing, at);
-    finish_rows(rows, product.columns, {sums.data, sums.stride}, rest.from(row), out);
+    finish_rows(rows, product.columns, {sums.data, sums.stride}, rest, out);
+    rest.residual = rest.residual.from(rows);
   }
 }
 

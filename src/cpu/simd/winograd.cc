@@ -272,6 +272,7 @@ void transform_output(const Spectra& in, const Tiles& tiles, const float* bias,
                        finish.after.kind == Activation::Kind::Identity;
   const auto restore = is_silu ? restore_whole<Scheme, true> : restore_whole<Scheme, false>;
   const bool in_registers = (is_silu || quick.is_quick) && out.channels % kLanes == 0;
+  Finish of_row = finish;
   for_tiles<kSide>(tiles, [&](int64_t tile, int64_t top, int64_t left) HWY_ATTR {
     const Source planes{in.data + (tile * in.tile_stride), in.plane_stride};
     const int64_t height = std::min(kSide, out.height - top);
@@ -289,8 +290,9 @@ void transform_output(const Spectra& in, const Tiles& tiles, const float* bias,
       restore_aside<Scheme>(planes.from(0, c), bias + c, {&patch[0][0][c], kMaxChannels});
     }
     for (int64_t y = 0; y < height; ++y) {
-      finish_rows(width, out.channels, {patch[y][0], kMaxChannels},
-                  finish.from(pixel + (y * out.width)), {out.at(top + y, left), out.pixel_stride});
+      of_row.residual = finish.residual.from(pixel + (y * out.width));
+      finish_rows(width, out.channels, {patch[y][0], kMaxChannels}, of_row,
+                  {out.at(top + y, left), out.pixel_stride});
     }
   });
 }
