@@ -5,6 +5,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "onnx/lowering.h"
 #include "onnx/opsets.h"
 #include "onnx/order.h"
 #include "ops/table.h"
@@ -81,6 +82,9 @@ class Builder {
     if (draft.type == "Constant") {
       outputs = {
           graph_.add_constant(in_context(where, [&] { return constant_value(draft.attributes); }))};
+    } else if (const Lowering* lowering = find_lowering(draft.type)) {
+      drop_omitted_tail(node.outputs);
+      outputs = in_context(where, [&] { return lower(*lowering, draft, node.outputs.size()); });
     } else {
       OpPtr op =
           in_context(where, [&] { return ops::find_operator(draft.type)(draft.attributes); });
@@ -92,6 +96,20 @@ class Builder {
     in_context(where, [&] { name_outputs(node, outputs); });
   }
 
+  Values lower(const Lowering& lowering, const Draft& draft, std::size_t count) {
+    if (draft.inputs.size() > lowering.max_inputs) {
+      invalid("expected at most {} inputs, got {}", lowering.max_inputs, draft.inputs.size());
+    }
+    Composer composer(draft, graph_);
+    Values outputs = lowering.lower(composer);
+    outputs.resize(std::min(outputs.size(), count));
+    for (Value*& output : outputs) {
+      // An input that is passed on keeps its own name.
+      if (std::ranges::count(draft.inputs, output) != 0) output = composer("Identity", {output});
+    }
+    return outputs;
+  }
+
   Draft make_draft(NodeProto& node) {
     Draft draft{node.name, node.type, {.opset = node.opset}};
     for (AttributeProto& attribute : node.attributes) {
@@ -101,7 +119,7 @@ class Builder {
     for (const std::string& name : node.inputs) {
       draft.inputs.push_back(name.empty() ? nullptr : look_up(name));
     }
-    make_current(draft, graph_);
+    if (!draft.type.starts_with("com.microsoft.")) make_current(draft, graph_);
     return draft;
   }
 

@@ -10,6 +10,7 @@
 #include "onnx/build_graph.h"
 #include "onnx/foreign_files.h"
 #include "onnx/functions.h"
+#include "onnx/lowering.h"
 #include "onnx/opsets.h"
 #include "ops/table.h"
 
@@ -17,10 +18,11 @@ namespace ferrule::onnx {
 namespace {
 
 /// These are not in the table: they become something else as the graph is built.
-constexpr std::array kImporterOperators = {"Constant", "Scatter", "Upsample"};
+constexpr auto kImporterOperators = std::to_array({"Constant", "Scatter", "Upsample"});
 
 bool is_supported(const std::string& type) {
-  return ops::find_operator(type) != nullptr || std::ranges::count(kImporterOperators, type) != 0;
+  return ops::find_operator(type) != nullptr || find_lowering(type) != nullptr ||
+         std::ranges::count(kImporterOperators, type) != 0;
 }
 
 void refuse_unknown_operators(const std::vector<NodeProto>& nodes) {
@@ -131,6 +133,7 @@ ModelInfo read_info(std::span<const std::byte> bytes) { return with_source(bytes
 std::vector<std::string> supported_operators() {
   std::vector<std::string> types(kImporterOperators.begin(), kImporterOperators.end());
   for (const std::string_view type : ops::operator_types()) types.emplace_back(type);
+  for (const Lowering& lowering : lowerings()) types.emplace_back(lowering.type);
   std::ranges::sort(types);
   return types;
 }

@@ -14,15 +14,15 @@ namespace {
 constexpr std::int64_t kOldestOpset = 7;
 
 /// These meant something else before the oldest opset. The other operators did not.
-constexpr std::array kChangedByOldestOpset = {"Add",      "And",     "BatchNormalization",
-                                              "Cast",     "Concat",  "Div",
-                                              "Dropout",  "Equal",   "GRU",
-                                              "Gemm",     "Greater", "LSTM",
-                                              "Less",     "Mul",     "Or",
-                                              "PRelu",    "Pad",     "Pow",
-                                              "RNN",      "Reshape", "Selu",
-                                              "Split",    "Sub",     "Tile",
-                                              "Upsample", "Xor"};
+constexpr auto kChangedByOldestOpset = std::to_array({"Add",      "And",     "BatchNormalization",
+                                                      "Cast",     "Concat",  "Div",
+                                                      "Dropout",  "Equal",   "GRU",
+                                                      "Gemm",     "Greater", "LSTM",
+                                                      "Less",     "Mul",     "Or",
+                                                      "PRelu",    "Pad",     "Pow",
+                                                      "RNN",      "Reshape", "Selu",
+                                                      "Split",    "Sub",     "Tile",
+                                                      "Upsample", "Xor"});
 
 /// An attribute that later became an input.
 struct Moved {

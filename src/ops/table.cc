@@ -4,6 +4,8 @@
 #include <array>
 
 #include "ops/binary.h"
+#include "ops/bits.h"
+#include "ops/boxes.h"
 #include "ops/concat.h"
 #include "ops/conv.h"
 #include "ops/gather.h"
@@ -12,12 +14,19 @@
 #include "ops/normalization.h"
 #include "ops/pad.h"
 #include "ops/pool.h"
+#include "ops/quantized.h"
 #include "ops/ranking.h"
 #include "ops/rearrange.h"
+#include "ops/recurrent.h"
 #include "ops/reduce.h"
 #include "ops/resize.h"
+#include "ops/selection.h"
+#include "ops/signal.h"
 #include "ops/sizes.h"
 #include "ops/softmax.h"
+#include "ops/spatial.h"
+#include "ops/statistics.h"
+#include "ops/transformer.h"
 #include "ops/unary.h"
 #include "ops/views.h"
 
@@ -46,6 +55,7 @@ constexpr auto kTable = std::to_array<Entry>({
     {"Acos", of_kind<make_unary, Unary::Kind::Acos>},
     {"Acosh", of_kind<make_unary, Unary::Kind::Acosh>},
     {"Add", plain<Binary, Binary::Kind::Add>},
+    {"AffineGrid", make_affine_grid},
     {"And", plain<Binary, Binary::Kind::And>},
     {"ArgMax", make_arg_max},
     {"ArgMin", make_arg_min},
@@ -55,46 +65,63 @@ constexpr auto kTable = std::to_array<Entry>({
     {"Atanh", of_kind<make_unary, Unary::Kind::Atanh>},
     {"AveragePool", make_average_pool},
     {"BatchNormalization", make_batch_normalization},
+    {"BitCast", make_bit_cast},
     {"BitShift", make_bit_shift},
     {"BitwiseAnd", plain<Binary, Binary::Kind::BitwiseAnd>},
     {"BitwiseNot", make_bitwise_not},
     {"BitwiseOr", plain<Binary, Binary::Kind::BitwiseOr>},
     {"BitwiseXor", plain<Binary, Binary::Kind::BitwiseXor>},
+    {"BlackmanWindow", make_blackman_window},
     {"Cast", make_cast},
     {"CastLike", plain<CastLike>},
     {"Ceil", of_kind<make_unary, Unary::Kind::Ceil>},
     {"Celu", of_kind<make_unary, Unary::Kind::Celu>},
+    {"CenterCropPad", make_center_crop_pad},
     {"Clip", plain<Clip>},
+    {"Col2Im", make_col2im},
+    {"Compress", make_compress},
     {"Concat", make_concat},
     {"ConstantOfShape", make_constant_of_shape},
     {"Conv", make_conv},
+    {"ConvInteger", make_conv_integer},
     {"ConvTranspose", make_conv_transpose},
     {"Cos", of_kind<make_unary, Unary::Kind::Cos>},
     {"Cosh", of_kind<make_unary, Unary::Kind::Cosh>},
     {"CumProd", make_cum_prod},
     {"CumSum", make_cum_sum},
+    {"DFT", make_dft},
+    {"DeformConv", make_deform_conv},
     {"DepthToSpace", make_depth_to_space},
+    {"DequantizeLinear", make_dequantize_linear},
+    {"Det", make_det},
     {"Div", plain<Binary, Binary::Kind::Div>},
     {"Dropout", plain<Dropout>},
+    {"DynamicQuantizeLinear", make_dynamic_quantize_linear},
     {"Elu", of_kind<make_unary, Unary::Kind::Elu>},
     {"Equal", plain<Compare, Compare::Kind::Equal>},
     {"Erf", of_kind<make_unary, Unary::Kind::Erf>},
     {"Exp", of_kind<make_unary, Unary::Kind::Exp>},
     {"Expand", plain<Expand>},
     {"Expm1", of_kind<make_unary, Unary::Kind::Expm1>},
+    {"EyeLike", make_eye_like},
     {"Flatten", make_flatten},
     {"Floor", of_kind<make_unary, Unary::Kind::Floor>},
+    {"GRU", make_gru},
     {"Gather", make_gather},
     {"GatherElements", make_gather_elements},
     {"GatherND", make_gather_nd},
     {"Gelu", of_kind<make_unary, Unary::Kind::Gelu>},
     {"Gemm", make_gemm},
     {"GlobalAveragePool", plain<GlobalAveragePool>},
+    {"GlobalLpPool", make_global_lp_pool},
     {"GlobalMaxPool", plain<GlobalMaxPool>},
     {"Greater", plain<Compare, Compare::Kind::Greater>},
     {"GreaterOrEqual", plain<Compare, Compare::Kind::GreaterOrEqual>},
     {"GridSample", make_grid_sample},
     {"GroupNormalization", make_group_normalization},
+    {"GroupedMatMul", make_grouped_mat_mul},
+    {"HammingWindow", make_hamming_window},
+    {"HannWindow", make_hann_window},
     {"HardSigmoid", of_kind<make_unary, Unary::Kind::HardSigmoid>},
     {"HardSwish", of_kind<make_unary, Unary::Kind::HardSwish>},
     {"Hardmax", make_hardmax},
@@ -102,12 +129,16 @@ constexpr auto kTable = std::to_array<Entry>({
     {"InstanceNormalization", make_instance_normalization},
     {"IsInf", make_is_inf},
     {"IsNaN", plain<IsNaN>},
+    {"LRN", make_lrn},
+    {"LSTM", make_lstm},
     {"LayerNormalization", make_layer_normalization},
     {"LeakyRelu", of_kind<make_unary, Unary::Kind::LeakyRelu>},
     {"Less", plain<Compare, Compare::Kind::Less>},
     {"LessOrEqual", plain<Compare, Compare::Kind::LessOrEqual>},
+    {"LinearAttention", make_linear_attention},
     {"Log", of_kind<make_unary, Unary::Kind::Log>},
     {"Log1p", of_kind<make_unary, Unary::Kind::Log1p>},
+    {"LogCumSumExp", make_log_cum_sum_exp},
     {"LogSoftmax", make_log_softmax},
     {"LpNormalization", make_lp_normalization},
     {"LpPool", make_lp_pool},
@@ -115,19 +146,31 @@ constexpr auto kTable = std::to_array<Entry>({
     {"MatMulInteger", make_mat_mul_integer},
     {"Max", plain<Variadic, Variadic::Kind::Max>},
     {"MaxPool", make_max_pool},
+    {"MaxRoiPool", make_max_roi_pool},
+    {"MaxUnpool", make_max_unpool},
     {"Mean", plain<Variadic, Variadic::Kind::Mean>},
+    {"MeanVarianceNormalization", make_mean_variance_normalization},
+    {"MelWeightMatrix", make_mel_weight_matrix},
     {"Min", plain<Variadic, Variadic::Kind::Min>},
     {"Mish", of_kind<make_unary, Unary::Kind::Mish>},
     {"Mod", make_mod},
     {"Mul", plain<Binary, Binary::Kind::Mul>},
     {"Neg", of_kind<make_unary, Unary::Kind::Neg>},
+    {"NegativeLogLikelihoodLoss", make_negative_log_likelihood_loss},
+    {"NonMaxSuppression", make_non_max_suppression},
     {"NonZero", make_non_zero},
     {"Not", plain<Not>},
+    {"OneHot", make_one_hot},
     {"Or", plain<Binary, Binary::Kind::Or>},
     {"PRelu", plain<Binary, Binary::Kind::PRelu>},
+    {"Pack", make_pack},
     {"Pad", make_pad},
     {"Pow", plain<Binary, Binary::Kind::Pow>},
+    {"QLinearConv", make_q_linear_conv},
+    {"QLinearMatMul", make_q_linear_mat_mul},
+    {"QuantizeLinear", make_quantize_linear},
     {"RMSNormalization", make_rms_normalization},
+    {"RNN", make_rnn},
     {"Range", make_range},
     {"Reciprocal", of_kind<make_unary, Unary::Kind::Reciprocal>},
     {"ReduceL1", of_kind<make_reduce, Reduce::Kind::L1>},
@@ -143,7 +186,10 @@ constexpr auto kTable = std::to_array<Entry>({
     {"Relu", of_kind<make_unary, Unary::Kind::Relu>},
     {"Reshape", make_reshape},
     {"Resize", make_resize},
+    {"ReverseSequence", make_reverse_sequence},
+    {"RoiAlign", make_roi_align},
     {"Round", of_kind<make_unary, Unary::Kind::Round>},
+    {"STFT", make_stft},
     {"ScatterElements", make_scatter_elements},
     {"ScatterND", make_scatter_nd},
     {"Selu", of_kind<make_unary, Unary::Kind::Selu>},
@@ -156,6 +202,7 @@ constexpr auto kTable = std::to_array<Entry>({
     {"Size", make_size},
     {"Slice", plain<Slice>},
     {"Softmax", make_softmax},
+    {"SoftmaxCrossEntropyLoss", make_softmax_cross_entropy_loss},
     {"Softplus", of_kind<make_unary, Unary::Kind::Softplus>},
     {"Softsign", of_kind<make_unary, Unary::Kind::Softsign>},
     {"SpaceToDepth", make_space_to_depth},
@@ -167,11 +214,14 @@ constexpr auto kTable = std::to_array<Entry>({
     {"Swish", of_kind<make_unary, Unary::Kind::Swish>},
     {"Tan", of_kind<make_unary, Unary::Kind::Tan>},
     {"Tanh", of_kind<make_unary, Unary::Kind::Tanh>},
+    {"TensorScatter", make_tensor_scatter},
     {"ThresholdedRelu", of_kind<make_unary, Unary::Kind::ThresholdedRelu>},
     {"Tile", make_tile},
     {"TopK", make_top_k},
     {"Transpose", make_transpose},
     {"Trilu", make_trilu},
+    {"Unique", make_unique},
+    {"Unpack", make_unpack},
     {"Unsqueeze", plain<Unsqueeze>},
     {"Where", plain<Where>},
     {"Xor", plain<Binary, Binary::Kind::Xor>},

@@ -46,7 +46,7 @@ double shrink(double x, double threshold, double bias) {
         }                                                                                     \
   }
 
-constexpr std::array kDefinitions = {
+constexpr auto kDefinitions = std::to_array({
     FERRULE_UNARY(Abs, std::abs(x)),
     FERRULE_UNARY(Neg, -x),
     FERRULE_UNARY(Sign, sign(x)),
@@ -88,7 +88,7 @@ constexpr std::array kDefinitions = {
     FERRULE_UNARY(Softsign, x / (1 + std::abs(x))),
     FERRULE_UNARY(Mish, (x * std::tanh(softplus(x)))),
     FERRULE_UNARY(Shrink, shrink(x, alpha, beta)),
-};
+});
 
 #undef FERRULE_UNARY
 

@@ -1,5 +1,6 @@
 #include <cstring>
 
+#include "ops/examples.h"
 #include "ops/operators.h"
 
 namespace ferrule::testing {
@@ -63,8 +64,23 @@ class Nodes {
     return result;
   }
 
+  /// Valid inputs, of which some lose their values, a size, or their place.
+  std::vector<Tensor> near(std::vector<Tensor> valid, const Arity& arity) {
+    valid.resize(arity.max_inputs);
+    for (std::size_t i = 0; i < valid.size(); ++i) {
+      if (!valid[i] || random_.integer(0, std::ssize(valid)) > 1) continue;
+      Shape shape = valid[i].shape();
+      if (!shape.empty() && random_.flip())
+        shape[random_.integer(0, std::ssize(shape) - 1)] = random_.integer(0, 4);
+      if (random_.integer(0, 7) == 0) shape.resize(random_.integer(0, 4), 1);
+      valid[i] = cast(Tensor::from(shape, numbers(element_count(shape))), valid[i].type());
+      if (i >= arity.required_inputs && random_.flip()) valid[i] = {};
+    }
+    return valid;
+  }
+
   std::size_t outputs(const Arity& arity) {
-    return std::min<std::size_t>(random_.integer(1, 3), arity.max_outputs);
+    return std::min<std::size_t>(random_.integer(1, 4), arity.max_outputs);
   }
 
  private:
@@ -125,6 +141,7 @@ TEST(AnyInput, IsRefusedOrFillsTheOutputs) {
   for (const std::string_view type : ops::operator_types()) {
     SCOPED_TRACE(type);
     Nodes nodes(1);
+    const std::optional<Example> example = example_of(type);
     int accepted = 0;
     for (int trial = 0; trial < kTrials && accepted < kTrials / 20; ++trial) {
       OpPtr op;
@@ -132,8 +149,12 @@ TEST(AnyInput, IsRefusedOrFillsTheOutputs) {
       std::vector<Fact> facts;
       std::vector<Tensor> outputs;
       try {
-        op = ops::find_operator(type)(nodes.attributes());
-        inputs = nodes.inputs(op->arity());
+        ops::Attributes attributes = nodes.attributes();
+        if (example) {
+          for (const auto& [name, value] : example->attributes) attributes.values[name] = value;
+        }
+        op = ops::find_operator(type)(attributes);
+        inputs = example ? nodes.near(example->inputs, op->arity()) : nodes.inputs(op->arity());
         facts = infer_outputs(*op, TensorFacts(inputs), nodes.outputs(op->arity()));
         outputs = compute(*op, inputs, facts, 0);
       } catch (const Error& error) {

@@ -1,5 +1,6 @@
 #include "graph/graph.h"
 #include "ops/conv.h"
+#include "ops/examples.h"
 #include "ops/operators.h"
 #include "ops/views.h"
 
@@ -27,8 +28,12 @@ TEST(Table, EachOperatorHasTheNameItIsFoundBy) {
                                   {"num_groups", 1},
                                   {"to", 1}},
                                  21};
-  for (const std::string_view type : ops::operator_types())
-    EXPECT_EQ(ops::find_operator(type)(required)->name(), type);
+  for (const std::string_view type : ops::operator_types()) {
+    const std::optional<Example> example = example_of(type);
+    const ops::Attributes attributes =
+        example ? ops::Attributes{example->attributes, 21} : required;
+    EXPECT_EQ(ops::find_operator(type)(attributes)->name(), type);
+  }
   EXPECT_EQ(ops::find_operator("Ab"), nullptr);
   EXPECT_EQ(ops::find_operator("Zeta"), nullptr);
 }

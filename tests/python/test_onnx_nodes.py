@@ -14,7 +14,7 @@ from onnx.reference.op_run import OpRun
 
 import ferrule
 
-OPERATORS = set(ferrule.supported_operators())
+OPERATORS = {name for name in ferrule.supported_operators() if "." not in name}
 TYPES = {
     getattr(TensorProto, name)
     for name in ["BOOL", "FLOAT16", "BFLOAT16", "FLOAT", "DOUBLE"]
@@ -93,6 +93,13 @@ def model_to_evaluate(case):
 
 
 def expected_outputs(case, feeds, stored):
+    # The stored outputs of an inverse DFT hold float32's rounding errors where they should be zero,
+    # and those exceed the tolerance.
+    node = case.model.graph.node[0]
+    if node.op_type == "DFT" and any(a.name == "inverse" and a.i for a in node.attribute):
+        signal = feeds[node.input[0]]
+        wide = {**feeds, node.input[0]: signal.astype(np.float64)}
+        return [ReferenceEvaluator(case.model).run(None, wide)[0].astype(signal.dtype)]
     model = model_to_evaluate(case)
     if model is None:
         return [to_array(output) for output in stored]
@@ -102,12 +109,14 @@ def expected_outputs(case, feeds, stored):
 
 with warnings.catch_warnings():
     warnings.simplefilter("ignore")  # Making the cases overflows and divides by zero on purpose.
-    CASES = [case for case in load_model_tests(kind="node") if is_supported(case)]
+    SUITE = load_model_tests(kind="node")
+CASES = [case for case in SUITE if is_supported(case)]
 
 
 def test_the_selection_is_large_and_has_every_operator():
-    assert sum(model_to_evaluate(case) is None for case in CASES) > 1300
-    assert {node.op_type for case in CASES for node in case.model.graph.node} == OPERATORS
+    assert sum(model_to_evaluate(case) is None for case in CASES) > 1800
+    tested = {node.op_type for case in CASES for node in case.model.graph.node}
+    assert OPERATORS - tested == {"MaxRoiPool"}  # ONNX has no case; test_operators.py has one.
 
 
 @pytest.mark.parametrize("device", ["cpu", "reference"])
@@ -119,3 +128,26 @@ def test_node(case, device):
         actual = session.run(None, feeds)
         expected = expected_outputs(case, feeds, outputs)
         Runner.assert_similar_outputs(expected, actual, rtol=case.rtol, atol=case.atol)
+
+
+def gives_the_stored_outputs(case):
+    try:
+        session = ferrule.InferenceSession(case.model.SerializeToString())
+        for inputs, outputs in case.data_sets:
+            actual = session.run(None, feeds_of(case, inputs))
+            expected = [to_array(output) for output in outputs]
+            Runner.assert_similar_outputs(expected, actual, rtol=case.rtol, atol=case.atol)
+    except (ferrule.Error, AssertionError):
+        return False
+    return True
+
+
+def test_the_score_on_the_whole_suite(capsys):
+    """No case is left out and no output is recomputed. The floor may only rise."""
+    passed = sum(gives_the_stored_outputs(case) for case in SUITE)
+    with capsys.disabled():
+        print(
+            f"\nferrule passes {passed} of the {len(SUITE)} node tests of onnx {onnx.__version__}"
+            f" ({passed / len(SUITE):.1%})"
+        )
+    assert passed >= 1864

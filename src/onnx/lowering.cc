@@ -1,0 +1,173 @@
+#include "onnx/lowering.h"
+
+#include <algorithm>
+#include <array>
+#include <numeric>
+
+#include "ops/rules.h"
+
+namespace ferrule::onnx {
+namespace {
+
+using ops::Types;
+
+/// `activation(a) * b`, where the activation reads the node's attributes.
+Values gated(Composer& c, std::string_view activation) {
+  Value* a = c.input(0);
+  Value* b = c.input(1);
+  ops::common_type(std::array{a->type, b->type}, Types::Float);
+  if (a->shape) ops::expect_shape(ranked(b), a->dims(), "B");
+  Value* gate = c.add(activation, {c.widened(a)}, c.attributes())[0];
+  return {c.cast(c("Mul", {gate, c.widened(b)}), a->type)};
+}
+
+Values lower_ge_glu(Composer& c) { return gated(c, "Gelu"); }
+Values lower_swi_glu(Composer& c) { return gated(c, "Swish"); }
+
+/// (x [B, C, L], weights [C, 1, K], bias?, past [B, C, (K - 1) * dilation]?) to (y, present).
+Values lower_causal_conv(Composer& c) {
+  Value* x = c.input(0);
+  Value* weights = c.input(1);
+  ops::expect_rank(ranked(x), 3, "input");
+  ops::expect_shape(ranked(weights), {dim_of(x, 1), 1, Dim::unknown()}, "weight");
+  const Dim channels = ops::merge(dim_of(x, 1), dim_of(weights, 0));
+  if (!channels.is_constant()) unsupported("the number of channels must be known at load");
+  const int64_t dilation = ops::bounded(c.attributes(), "dilation", 1, 1);
+  const bool has_silu = ops::choice<bool>(c.attributes(), "activation",
+                                          {{"none", false}, {"silu", true}, {"swish", true}});
+  Value* history =
+      c("Mul", {c("Sub", {c.size(weights, 2), c.integers({1})}), c.integers({dilation})});
+  Value* shape = c.join({c.sizes(x, 0, 2), history});
+  ops::expect_shape(ranked(c.optional(3)),
+                    {dim_of(x, 0), channels, (dim_of(weights, 2) - 1) * dilation}, "past_state");
+  Value* past = c.optional(3) != nullptr ? c.reshape(c.input(3), {shape})
+                                         : c("Expand", {c.number(0, x->type), shape});
+  Value* padded = c.join({past, x}, 2);
+  // One more place, which is cut off again, lets the window fit where x is empty.
+  const bool may_be_empty = !differs(dim_of(x, 2), 0);
+  const ops::Attributes window{{{"group", channels.value()},
+                                {"dilations", Shape{dilation}},
+                                {"pads", Shape{0, may_be_empty ? 1 : 0}}}};
+  Value* y =
+      c.add("Conv", {c.widened(padded), c.widened(weights), c.widened(c.optional(2))}, window)[0];
+  if (has_silu) y = c("Mul", {y, c("Sigmoid", {y})});
+  if (may_be_empty) y = c.slice(y, 2, c.integers({0}), c.size(x, 2));
+  return {c.cast(y, x->type), c.slice(padded, 2, c.size(x, 2), c.integers({INT64_MAX}))};
+}
+
+Values lower_gelu(Composer& c) { return {c("Gelu", {c.plus(c.input(0), c.optional(1))})}; }
+
+Values lower_fast_gelu(Composer& c) {
+  return c.add("Gelu", {c.plus(c.input(0), c.optional(1))}, {{{"approximate", "tanh"}}});
+}
+
+Values lower_quick_gelu(Composer& c) {
+  Value* x = c.widened(c.input(0));
+  Value* alpha = c.number(c.attributes().get("alpha", 1.702F), x->type);
+  return {c.cast(c("Mul", {x, c("Sigmoid", {c("Mul", {x, alpha})})}), c.input(0)->type)};
+}
+
+/// (x, weights, bias?, residual?), and then the activation.
+Values lower_fused_conv(Composer& c) {
+  Value* y = c.plus(c.add("Conv", {c.input(0), c.input(1), c.optional(2)}, c.attributes())[0],
+                    c.optional(3));
+  const std::optional<std::string> name = c.attributes().find<std::string>("activation");
+  if (!name) return {y};
+  const auto count = ops::choice<std::size_t>(c.attributes(), "activation",
+                                              {{"Relu", 0},
+                                               {"Tanh", 0},
+                                               {"Sigmoid", 0},
+                                               {"HardSwish", 0},
+                                               {"LeakyRelu", 1},
+                                               {"HardSigmoid", 2},
+                                               {"Clip", 2}});
+  const auto numbers = c.attributes().get("activation_params", std::vector<float>{});
+  if (numbers.size() < count)
+    invalid("attribute \"activation_params\": expected {} numbers, got {}", count, numbers.size());
+  if (name == "Clip")
+    return {c("Clip", {y, c.number(numbers[0], y->type), c.number(numbers[1], y->type)})};
+  ops::Attributes parameters;
+  for (std::size_t i = 0; i < count; ++i) parameters.values[i == 0 ? "alpha" : "beta"] = numbers[i];
+  return c.add(*name, {y}, parameters);
+}
+
+/// `transBatch` moves the first axis behind the others of the batch, and `trans` swaps the last
+/// two.
+Values lower_fused_mat_mul(Composer& c) {
+  const auto operand = [&](Value* x, const std::string& letter) {
+    const bool swaps = ops::flag(c.attributes(), "trans" + letter);
+    const bool rotates = ops::flag(c.attributes(), "transBatch" + letter);
+    if (!(swaps || rotates) || known_rank(x, letter) < 2) return x;
+    Shape order(x->rank());
+    std::iota(order.begin(), order.end(), 0);
+    if (rotates) std::rotate(order.begin(), order.begin() + 1, order.end() - 1);
+    if (swaps) std::swap(order.end()[-2], order.back());
+    return c.transpose(x, order);
+  };
+  Value* y = c("MatMul", {operand(c.input(0), "A"), operand(c.input(1), "B")});
+  const float alpha = c.attributes().get("alpha", 1.0F);
+  return {alpha == 1 ? y : c("Mul", {y, c.number(alpha, y->type)})};
+}
+
+/// Each set of outputs is a node of its own, and those that nothing reads are pruned.
+Values normalized(Composer& c, std::string_view type, const Values& inputs,
+                  std::size_t outputs = 1) {
+  return c.add(type, inputs, {{{"epsilon", c.attributes().get("epsilon", 1e-12F)}}}, outputs);
+}
+
+/// (x, skip, gamma, beta?, bias?) to (y, mean, inverse deviation, sum).
+Values lower_skip_layer_normalization(Composer& c) {
+  Value* sum = c("Add", {c.plus(c.input(0), c.optional(4)), c.input(1)});
+  const Values inputs{sum, c.input(2), c.optional(3)};
+  const Values all = normalized(c, "LayerNormalization", inputs, 3);
+  return {normalized(c, "LayerNormalization", inputs)[0], all[1], all[2], sum};
+}
+
+/// (ids, segment_ids?, words, positions, segments?, gamma, beta, mask?, position_ids?) to
+/// (y, lengths, sum).
+Values lower_embed_layer_normalization(Composer& c) {
+  Value* ids = c.input(0);
+  ops::expect_rank(ranked(ids), 2, "input_ids");
+  Value* places = c.optional(8);
+  if (places == nullptr) {
+    places = c("Range", {c.number(0, DataType::Int64), c.reshape(c.size(ids, 1), {}),
+                         c.number(1, DataType::Int64)});
+  }
+  Value* sum = c("Add", {c("Gather", {c.input(2), ids}), c("Gather", {c.input(3), places})});
+  if (c.optional(1) != nullptr) sum = c("Add", {sum, c("Gather", {c.input(4), c.input(1)})});
+  Value* mask = c.optional(7) != nullptr ? c.input(7) : c("Mul", {ids, c.number(0, ids->type)});
+  return {normalized(c, "LayerNormalization", {sum, c.input(5), c.input(6)})[0],
+          c("ReduceSum", {mask, c.integers({1})}, {{"keepdims", 0}}), sum};
+}
+
+constexpr auto kLowerings = std::to_array<Lowering>({
+    {"Attention", 7, lower_attention},
+    {"CausalConvWithState", 4, lower_causal_conv},
+    {"Einsum", Arity::kVariadic, lower_einsum},
+    {"GeGLU", 2, lower_ge_glu},
+    {"RotaryEmbedding", 4, lower_rotary_embedding},
+    {"SwiGLU", 2, lower_swi_glu},
+    {"com.microsoft.Attention", 7, lower_microsoft_attention},
+    {"com.microsoft.BiasGelu", 2, lower_gelu},
+    {"com.microsoft.EmbedLayerNormalization", 9, lower_embed_layer_normalization},
+    {"com.microsoft.FastGelu", 2, lower_fast_gelu},
+    {"com.microsoft.FusedConv", 4, lower_fused_conv},
+    {"com.microsoft.FusedMatMul", 2, lower_fused_mat_mul},
+    {"com.microsoft.Gelu", 1, lower_gelu},
+    {"com.microsoft.MultiHeadAttention", 10, lower_multi_head_attention},
+    {"com.microsoft.QuickGelu", 1, lower_quick_gelu},
+    {"com.microsoft.SkipLayerNormalization", 5, lower_skip_layer_normalization},
+});
+
+static_assert(std::ranges::is_sorted(kLowerings, {}, &Lowering::type));
+
+}  // namespace
+
+std::span<const Lowering> lowerings() { return kLowerings; }
+
+const Lowering* find_lowering(std::string_view type) {
+  const auto found = std::ranges::equal_range(kLowerings, type, {}, &Lowering::type);
+  return found.empty() ? nullptr : &found.front();
+}
+
+}  // namespace ferrule::onnx

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstddef>
+#include <string_view>
+#include <vector>
+
+#include "onnx/composer.h"
+
+// Operators that are compositions of those in the table. The importer adds the parts in their
+// place, so the passes fuse them and every device runs them on its tuned kernels.
+namespace ferrule::onnx {
+
+struct Lowering {
+  std::string_view type;
+  std::size_t max_inputs;
+
+  /// Returns every output that the operator can have.
+  Values (*lower)(Composer&);
+};
+
+std::span<const Lowering> lowerings();
+
+/// Null for any other type.
+const Lowering* find_lowering(std::string_view type);
+
+Values lower_attention(Composer& c);
+Values lower_einsum(Composer& c);
+Values lower_microsoft_attention(Composer& c);
+Values lower_multi_head_attention(Composer& c);
+Values lower_rotary_embedding(Composer& c);
+
+}  // namespace ferrule::onnx

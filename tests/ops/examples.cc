@@ -1,0 +1,71 @@
+#include "ops/examples.h"
+
+#include "ops/elements.h"
+
+namespace ferrule::testing {
+namespace {
+
+Tensor ones(DataType type, Shape shape) {
+  Tensor tensor(type, std::move(shape));
+  ops::store<int64_t>(Shape(tensor.size(), 1), tensor);
+  return tensor;
+}
+
+Tensor real(Shape shape = {}) { return ones(DataType::Float32, std::move(shape)); }
+Tensor byte(Shape shape = {}) { return ones(DataType::UInt8, std::move(shape)); }
+Tensor whole(Shape shape = {}) { return ones(DataType::Int64, std::move(shape)); }
+Tensor list(const Shape& values) { return Tensor::from({std::ssize(values)}, values); }
+
+Example recurrent(int64_t gates) {
+  return {{{"direction", "bidirectional"}},
+          {real({3, 2, 1}), real({2, gates, 1}), real({2, gates, 1}), real({2, 2 * gates}),
+           whole({2}), real({2, 2, 1}), real({2, 2, 1}), real({2, 3})}};
+}
+
+}  // namespace
+
+std::optional<Example> example_of(std::string_view type) {
+  const auto node = [](std::initializer_list<Tensor> inputs) { return Example{{}, inputs}; };
+  const Tensor picture = real({2, 2, 3, 3});
+  if (type == "AffineGrid") return node({real({1, 2, 3}), list({1, 1, 2, 3})});
+  if (type == "Col2Im") return node({real({1, 4, 2}), list({3}), list({2})});
+  if (type == "ConvInteger") return node({byte({1, 2, 3}), byte({2, 2, 2}), byte(), byte({2})});
+  if (type == "DFT") return node({real({2, 3, 2}), list({3}), whole()});
+  if (type == "DeformConv")
+    return node({real({1, 2, 3}), real({2, 2, 2}), real({1, 2, 2}), real({2}), real({1, 2, 2})});
+  if (type == "GRU") return recurrent(3);
+  if (type == "GroupedMatMul")
+    return node({real({2, 3}), real({2, 3, 3}), whole({2, 2}), real({2, 3})});
+  if (type == "LRN") return Example{{{"size", 2}}, {picture}};
+  if (type == "LSTM") return recurrent(4);
+  if (type == "LinearAttention") {
+    return Example{{{"q_num_heads", 2}, {"kv_num_heads", 1}},
+                   {real({1, 2, 4}), real({1, 2, 2}), real({1, 2, 3}), real({1, 1, 2, 3}),
+                    real({1, 2, 2}), real({1, 2, 1})}};
+  }
+  if (type == "MaxRoiPool")
+    return Example{{{"pooled_shape", Shape{2, 1}}}, {picture, real({1, 5})}};
+  if (type == "MaxUnpool")
+    return Example{{{"kernel_shape", Shape{2}}},
+                   {real({1, 1, 2}), whole({1, 1, 2}), list({1, 1, 4})}};
+  if (type == "MelWeightMatrix") return node({list({2}), list({8}), list({4}), real(), real()});
+  if (type == "NonMaxSuppression")
+    return node(
+        {real({1, 3, 4}), real({1, 2, 3}), list({2}), real(), Tensor(DataType::Float32, {})});
+  if (type == "Pack") return Example{{{"bits", 3}}, {byte({2, 3})}};
+  if (type == "QLinearConv")
+    return node({byte({1, 2, 3}), real(), byte(), byte({2, 2, 2}), real({2}), byte({2}), real(),
+                 byte(), whole({2})});
+  if (type == "QLinearMatMul")
+    return node({byte({2, 3}), real({2}), byte({2, 1}), byte({3, 4}), real({4}), byte({4}), real(),
+                 byte()});
+  if (type == "RNN") return recurrent(1);
+  if (type == "RoiAlign") return node({picture, real({1, 4}), whole({1})});
+  if (type == "STFT") return node({real({1, 4, 1}), whole(), real({3}), list({3})});
+  if (type == "TensorScatter") return node({picture, real({2, 2, 2, 3}), whole({2})});
+  if (type == "Unpack")
+    return Example{{{"radix", 3}, {"group_size", 2}}, {byte({2, 1}), list({3})}};
+  return std::nullopt;
+}
+
+}  // namespace ferrule::testing
