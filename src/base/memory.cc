@@ -43,9 +43,9 @@ std::shared_ptr<std::byte> allocate(std::size_t bytes) {
 
 std::shared_ptr<std::byte> allocate_returnable(std::size_t bytes) {
 #if defined(__linux__)
-  if (bytes >= kHugePage / 2) {
+  if (bytes >= kHugePage / 16) {
     // The slack, which is never touched, lets the block start on a huge page.
-    const std::size_t mapped = bytes + kHugePage;
+    const std::size_t mapped = bytes >= kHugePage ? bytes + kHugePage : bytes;
     if (mapped < bytes) out_of_memory(bytes);
     void* const mapping =
         mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

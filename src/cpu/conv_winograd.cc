@@ -49,7 +49,7 @@ class WinogradConv final : public ConvKernel {
  private:
   /// Few tiles keep the planes in the cache, and many repay weights that do not fit beside them.
   int64_t most_tiles() const {
-    if (matrices_[0].size() > kCachedWeights) return 54;
+    if (matrices_[0].size() > kCachedWeights) return scheme_.stride == 1 ? 54 : 30;
     const int64_t floats_per_tile =
         std::ssize(order_) * (inputs_ + matrices_.panels.padded_width(0));
     return std::clamp<int64_t>(50'000 / floats_per_tile / 6 * 6, 18, 48);

@@ -25,7 +25,9 @@ struct Place {
 
 struct BoundValue {
   Fact fact;
+  const Fact* packed = nullptr;  ///< In place of all else, for a constant that only kernels hold.
   Place place;
+  bool has_moved = false;     ///< Whether its view is not, or may not be, that of the first sweep.
   std::optional<Place> wish;  ///< Where a Concat or the caller wants it, so as not to copy it.
 };
 
@@ -43,6 +45,11 @@ bool is_same(const Place& a, const Place& b) {
   return a.buffer == b.buffer && a.view.offset == b.view.offset;
 }
 
+/// Whether a step's input is neither omitted nor packed.
+bool is_passed(const Step& step, std::size_t input) {
+  return step.inputs[input] != kOmitted && !(step.kernel && step.kernel->has_packed(input));
+}
+
 /// Binds in three sweeps. Forwards, each value gets its shape and the order of its axes. Backwards,
 /// it gets its memory, inside a Concat or an output where it can. Forwards again, steps become
 /// commands, with a copy wherever a tensor does not lie as its reader needs.
@@ -52,6 +59,8 @@ class Binder {
       : plan_(plan), segment_(segment), values_(segment.readers.size()), binding_{Charge(budget)} {}
 
   Binding bind(std::span<const Tensor> slots, const std::function<void()>& checkpoint) {
+    binding_.buffers.reserve(values_.size());
+    binding_.commands.reserve(segment_.steps.size());
     place_sources(slots);
     for (const Step& step : segment_.steps) {
       if (step.kind == Step::Kind::Host) checkpoint();
@@ -94,7 +103,11 @@ class Binder {
       binding_.inputs.push_back({tensor.shape(), remembered ? tensor.clone() : Tensor()});
     }
     for (const Segment::Constant& constant : segment_.constants) {
-      place_constant(constant.value, constant.fact);
+      if (constant.fact.data) {
+        place_constant(constant.value, constant.fact);
+      } else {
+        values_[constant.value].packed = &constant.fact;
+      }
     }
   }
 
@@ -102,7 +115,11 @@ class Binder {
     std::vector<const Fact*> facts;
     facts.reserve(step.inputs.size());
     for (const ValueId id : step.inputs) {
-      facts.push_back(id == kOmitted ? nullptr : &values_[id].fact);
+      if (id == kOmitted) {
+        facts.push_back(nullptr);
+      } else {
+        facts.push_back(values_[id].packed != nullptr ? values_[id].packed : &values_[id].fact);
+      }
     }
     return facts;
   }
@@ -126,23 +143,24 @@ class Binder {
       output.fact = {facts[i].type, std::move(facts[i].shape)};
     }
     if (step.kind == Step::Kind::View) {
-      const Strided& source = values_[step.inputs[0]].place.view;
-      if (!set_views(step, {kNoBuffer, source})) {
-        set_views(step, {kNoBuffer, Strided::dense(source.shape)});
-      }
+      const Place& source = values_[step.inputs[0]].place;
+      if (set_views(step, source)) return;
+      set_views(step, {kNoBuffer, Strided::dense(source.view.shape)});
+      for (const ValueId id : step.outputs) values_[id].has_moved = true;
       return;
     }
     for (const ValueId id : step.outputs) {
       Strided& view = values_[id].place.view;
-      view = Strided::dense(view.shape, output_order(step, view.shape));
+      const AxisOrder order = output_order(step, view.shape);
+      view = Strided::dense(std::move(view.shape), order);
     }
   }
 
   AxisOrder output_order(const Step& step, const Shape& shape) const {
     std::vector<const Strided*> views;
     views.reserve(step.inputs.size());
-    for (const ValueId id : step.inputs) {
-      views.push_back(id == kOmitted ? nullptr : &values_[id].place.view);
+    for (std::size_t i = 0; i < step.inputs.size(); ++i) {
+      views.push_back(is_passed(step, i) ? &values_[step.inputs[i]].place.view : nullptr);
     }
     if (step.kind == Step::Kind::Kernel) return step.kernel->output_order(views, shape);
     const auto size = [](const Strided* view) { return element_count(view->shape); };
@@ -220,6 +238,7 @@ class Binder {
       BoundValue& value = values_[id];
       if (value.wish && grants_wish(step, id)) {
         value.place = *value.wish;
+        value.has_moved = true;
       } else {
         value.place.buffer = add_arena_buffer(value);
       }
@@ -244,11 +263,20 @@ class Binder {
     return place;
   }
 
+  void settle_views(const Step& step) {
+    const BoundValue& source = values_[step.inputs[0]];
+    const bool again = source.has_moved || values_[step.outputs[0]].has_moved;
+    for (const ValueId id : step.outputs) {
+      values_[id].place.buffer = source.place.buffer;
+      values_[id].has_moved = again;
+    }
+    if (!again || set_views(step, source.place)) return;
+    set_views(step, dense_copy(step, source, row_major(source.place.view.rank())));
+  }
+
   void add_commands(const Step& step) {
     if (step.kind == Step::Kind::View) {
-      const BoundValue& source = values_[step.inputs[0]];
-      if (set_views(step, source.place)) return;
-      set_views(step, dense_copy(step, source, row_major(source.place.view.rank())));
+      settle_views(step);
     } else if (step.kind == Step::Kind::Concat) {
       for_each_part(step, [&](ValueId id, const Place& part) { copy(&step, values_[id], part); });
     } else if (step.kind == Step::Kind::Kernel) {
@@ -260,15 +288,16 @@ class Binder {
     const auto has_nothing = [&](ValueId id) { return is_empty(values_[id].place.view); };
     if (std::ranges::all_of(step.outputs, has_nothing)) return;
     Command command{&step, step.kernel.get()};
+    command.call.inputs.reserve(step.inputs.size());
+    command.buffers.reserve(step.inputs.size() + step.outputs.size());
     for (std::size_t i = 0; i < step.inputs.size(); ++i) {
-      if (step.inputs[i] == kOmitted) {
+      if (!is_passed(step, i)) {
         command.call.inputs.emplace_back();
         command.buffers.push_back(kNoBuffer);
         continue;
       }
       const BoundValue& value = values_[step.inputs[i]];
-      const std::optional<AxisOrder> order =
-          step.kernel->has_packed(i) ? std::nullopt : step.kernel->needs_copy(i, value.place.view);
+      const std::optional<AxisOrder> order = step.kernel->needs_copy(i, value.place.view);
       Place place = order ? dense_copy(step, value, *order) : value.place;
       command.call.inputs.push_back({std::move(place.view), value.fact.type});
       command.buffers.push_back(place.buffer);

@@ -57,7 +57,7 @@ class Kernel {
 
   virtual std::string_view name() const = 0;
 
-  /// Whether it has its own copy of this constant input. A call then has the shape alone.
+  /// Whether it has its own copy of this constant input. It then counts as omitted.
   virtual bool has_packed(std::size_t /*input*/) const { return false; }
 
   /// None if it can read the input as it lies; otherwise the order of the dense copy that it needs.
