@@ -48,17 +48,13 @@ multiplies its terms from left to right, and needs the rank of any term that has
 
 ## Where results differ from ONNX Runtime
 
-Where the two disagree, ferrule follows the ONNX specification. These cases were seen with ONNX
-Runtime 1.26; later releases may agree with ferrule.
+Where the two disagree, ferrule follows the ONNX specification.
 
-| Case | ferrule |
-|---|---|
-| `AveragePool` with `ceil_mode` and `count_include_pad` | Counts nothing beyond the padding. |
-| `Pad` with zeros ahead of `MaxPool` | The zeros take part in the maximum. |
-| `MatMulInteger` of large `uint8` by `int8` values | No partial sum saturates. |
-| `LayerNormalization` of values with a large mean | Keeps the variance accurate. |
-| `ReduceMax` with a NaN | Gives NaN, wherever it is. |
-| Integer division by zero | An error that names the node. |
+| Case | ferrule | ONNX Runtime 1.32 |
+|---|---|---|
+| `MatMulInteger`, 64 products of 255 by 127 | 2,072,640 | 1,048,544 on some x86 processors |
+| `ReduceMax` with a NaN | NaN, wherever it is | May miss it |
+| `Div` of the lowest `int32` by -1 | Wraps around | Ends the process with SIGFPE |
 
 ## Where the specification is open
 

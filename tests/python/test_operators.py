@@ -1,5 +1,6 @@
 """What ONNX's node tests leave out: attributes, dynamic shapes, bad input and `com.microsoft`."""
 
+import copy
 from pathlib import Path
 
 import numpy as np
@@ -399,6 +400,22 @@ def test_edge_values(node, expected):
 def test_bad_nodes_are_refused_by_name(node, message):
     with pytest.raises(ferrule.Error, match=f'node "only" .*{message}'):
         node.run()
+
+
+@pytest.mark.parametrize("valid", LIKE_ONNX_RUNTIME, ids=lambda node: node.type)
+def test_a_misshapen_input_is_refused_by_name_or_runs(valid):
+    random = np.random.default_rng(1)
+    for _ in range(20):
+        node = copy.deepcopy(valid)
+        name = random.choice(list(node.feeds))
+        shape = list(node.feeds[name].shape)
+        at = random.integers(len(shape) + 1)
+        shape[at : at + random.integers(2)] = random.integers(0, 4, random.integers(2))
+        node.feeds[name] = np.resize(node.feeds[name], shape)
+        try:
+            node.run(random.choice(["static", "dynamic", "weights"]))
+        except (ferrule.InvalidModel, ferrule.InvalidArgument, ferrule.Unsupported) as error:
+            assert 'node "only"' in str(error)
 
 
 def test_the_list_of_operators_is_current():
