@@ -20,6 +20,8 @@ if(NOT MSVC)
 endif()
 
 if(FERRULE_SANITIZE)
-  add_compile_options(-fsanitize=${FERRULE_SANITIZE} -fno-sanitize-recover=all -g1 -O1)
+  # Instrumented code takes three times as long to compile at -O1, and longer still if unrolled.
+  add_compile_options(-fsanitize=${FERRULE_SANITIZE} -fno-sanitize-recover=all -g1 -Og)
+  add_compile_definitions(FERRULE_UNROLL=)
   add_link_options(-fsanitize=${FERRULE_SANITIZE})
 endif()

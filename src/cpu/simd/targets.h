@@ -13,4 +13,6 @@
 #endif
 
 /// For a loop over registers, which must be unrolled whole.
+#ifndef FERRULE_UNROLL
 #define FERRULE_UNROLL _Pragma("GCC unroll 32")
+#endif
