@@ -50,6 +50,8 @@ function(ferrule_library)
     target_link_options(ferrule PRIVATE LINKER:-z,nodelete)
     target_link_options(ferrule_static INTERFACE LINKER:-z,nodelete)
   endif()
+  set_target_properties(ferrule PROPERTIES
+    SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
   add_library(ferrule::ferrule ALIAS ferrule)
   add_library(ferrule::static ALIAS ferrule_static)
 endfunction()

@@ -12,7 +12,10 @@
 
 namespace ferrule {
 
-/// How to load a model. Later releases add fields at the end.
+// Later releases add fields at the end of these structs. Programs then compile unchanged, and the
+// shared library takes a new version in its name.
+
+/// How to load a model.
 struct SessionOptions {
   /// `Device::cpu()` if not given.
   std::optional<Device> device = {};
@@ -23,7 +26,9 @@ struct SessionOptions {
   /// Whether to fold and fuse operators. Off, every node runs as the model has it.
   bool optimize = true;
 
-  /// Whether convolutions may use Winograd's algorithm, which is faster and rounds differently.
+  /// Whether convolutions may take short cuts: Winograd's algorithm, and narrow groups taken as
+  /// one. They round differently, and let a NaN, an infinity or the rounding error of a huge value
+  /// reach nearby pixels and channels.
   bool winograd = true;
 
   /// The most bytes of working memory that all runs together may hold, weights apart. A run that
@@ -45,9 +50,9 @@ struct StepProfile {
   std::chrono::nanoseconds duration{};
 };
 
-/// How to run a model once. Later releases add fields at the end.
+/// How to run a model once.
 struct RunOptions {
-  /// The outputs to return, by name. Empty means all.
+  /// The outputs to return, by name. Empty means all. The others are computed all the same.
   std::vector<std::string> outputs = {};
 
   /// Past this time the run throws TimedOut, at the end of the current step.

@@ -23,6 +23,13 @@ class FERRULE_API Tensor {
   /// No tensor: it converts to false.
   Tensor() = default;
 
+  Tensor(const Tensor&) = default;
+  Tensor& operator=(const Tensor&) = default;
+
+  /// Moving leaves no tensor behind.
+  Tensor(Tensor&& other) noexcept;
+  Tensor& operator=(Tensor&& other) noexcept;
+
   /// A tensor of zeros.
   Tensor(DataType type, Shape shape);
 
@@ -30,17 +37,22 @@ class FERRULE_API Tensor {
   static Tensor uninitialized(DataType type, Shape shape);
 
   /// A copy of `values`, which must number as many as `shape` holds.
+  template <std::ranges::sized_range Values>
+  static Tensor from_range(Shape shape, const Values& values) {
+    using T = std::ranges::range_value_t<Values>;
+    Tensor tensor = uninitialized(data_type_of<T>(), std::move(shape));
+    tensor.expect_size(std::ranges::size(values));
+    std::copy(std::ranges::begin(values), std::ranges::end(values), tensor.data<T>().begin());
+    return tensor;
+  }
   template <class T>
   static Tensor from(Shape shape, const std::vector<T>& values) {
-    Tensor tensor = uninitialized(data_type_of<T>(), std::move(shape));
-    tensor.expect_size(values.size());
-    std::copy(values.begin(), values.end(), tensor.data<T>().begin());
-    return tensor;
+    return from_range(std::move(shape), values);
   }
 
   /// A tensor over the caller's memory, which must be aligned for its type. The tensor keeps
   /// `owner` alive; without one, the memory must outlive the tensor. A run never writes to an
-  /// input.
+  /// input, so the memory may be read-only, as long as you do not write through `data` either.
   static Tensor view(DataType type, Shape shape, const void* data,
                      const std::shared_ptr<const void>& owner = {});
 
@@ -51,7 +63,7 @@ class FERRULE_API Tensor {
   /// The number of elements.
   std::size_t size() const noexcept { return size_; }
 
-  /// The elements. Throws unless they are of type `T`.
+  /// The elements, for as long as a copy of the tensor lives. Throws unless they are of type `T`.
   template <class T>
   std::span<T> data() {
     expect_type(data_type_of<T>());

@@ -37,7 +37,7 @@ class SessionOptions:
     """The most threads that one run uses, the caller's included. 0 means all the device has."""
     graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL
     winograd: bool = True
-    """Whether convolutions may use Winograd's algorithm, which is faster and rounds differently."""
+    """Allows faster convolutions, which round differently and spread a NaN to its neighbours."""
     memory_limit: int = 0
     """The most bytes of working memory for all runs together, weights apart. 0 means no limit."""
     data_folder: str | os.PathLike[str] | None = None

@@ -17,6 +17,16 @@ Tensor::Tensor(DataType type, Shape shape) : Tensor(uninitialized(type, std::mov
   std::ranges::fill(bytes(), std::byte{0});
 }
 
+Tensor::Tensor(Tensor&& other) noexcept { *this = std::move(other); }
+
+Tensor& Tensor::operator=(Tensor&& other) noexcept {
+  type_ = std::exchange(other.type_, DataType::Undefined);
+  shape_ = std::exchange(other.shape_, {});
+  size_ = std::exchange(other.size_, 0);
+  data_ = std::exchange(other.data_, {});
+  return *this;
+}
+
 Tensor Tensor::uninitialized(DataType type, Shape shape) {
   Tensor tensor(type, std::move(shape), nullptr);
   tensor.data_ = allocate(tensor.size_ * element_size(type));

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "cpu/product.h"
+#include "runtime/plain.h"
 
 namespace ferrule::cpu {
 namespace {
@@ -78,6 +79,40 @@ const simd::Winograd* best_scheme(const Node& node, const ConvWeights& weights,
   return best;
 }
 
+bool is_depthwise(const ConvWeights& weights) {
+  return weights.shape[1] == 1 && weights.shape[0] == weights.op.conv.groups;
+}
+
+KernelPtr make_exact(const ConvWeights& weights, Stream& stream) {
+  return is_depthwise(weights) ? make_depthwise_conv(weights, stream)
+                               : make_direct_conv(weights, stream);
+}
+
+/// A Conv whose weights or bias are computed, and so are packed in each run.
+class ComputedConv final : public PictureKernel {
+ public:
+  explicit ComputedConv(const ops::Conv& conv) : op_(conv, {}) {}
+
+  std::string_view name() const override { return "conv, packed in the run"; }
+
+ private:
+  void compute(const Call& call, Stream& stream) const override {
+    const Operand& weights = call.inputs[1];
+    const Operand& bias = call.inputs[2];
+    if (element_count(weights.shape) == 0) {
+      runtime::run_plain(op_.conv, call);
+      return;
+    }
+    runtime::PackedWeights packed;
+    make_exact({op_, weights.shape, weights.first<float>(), bias ? bias.first<float>() : nullptr,
+                nullptr, packed},
+               stream)
+        ->run({{call.inputs[0], {}, {}}, call.outputs}, stream);
+  }
+
+  ops::FusedConv op_;
+};
+
 KernelPtr make_fastest(const Node& node, const ConvWeights& weights, Stream& stream) {
   const simd::Winograd* scheme = best_scheme(node, weights, stream.simd);
   return scheme != nullptr ? make_winograd_conv(weights, *scheme, stream)
@@ -135,51 +170,29 @@ simd::Windows ConvKernel::windows(const Call& call) const {
           x.output};
 }
 
-GroupMatrices::GroupMatrices(const ConvWeights& weights, const simd::Routines& simd, int64_t depth)
-    : panels(simd, weights.shape[0] / weights.op.conv.groups),
-      depth_(depth),
-      weights_(weights.op.conv.groups * depth * panels.padded_columns()),
-      bias_(Floats::padded(nullptr, 0, weights.op.conv.groups * panels.padded_columns())) {
-  for (int64_t group = 0; weights.bias != nullptr && group < weights.op.conv.groups; ++group) {
-    std::copy_n(weights.bias + (group * panels.columns()), panels.columns(),
-                bias_.data() + (group * panels.padded_columns()));
-  }
-}
-
-void pack_taps(const simd::Routines& simd, const float* weights, int64_t inputs, int64_t taps,
-               const Panels& panels, int64_t panel, float* out) {
-  const int64_t depth = inputs * taps;
-  const int64_t width = panels.width(panel);
-  const int64_t padded = panels.padded_width(panel);
-  weights += panels.begin(panel) * depth;
-  if (taps == 1) {
-    pack_rows(simd, {weights, 1, depth}, depth, width, padded, {out, padded});
-    return;
-  }
-  for (int64_t c = 0; c < inputs; ++c) {
-    pack_rows(simd, {weights + (c * taps), 1, depth}, taps, width, padded,
-              {out + (c * padded), inputs * padded});
-  }
-}
-
 KernelPtr lower_conv(const Node& node, const Lowering& lowering) {
-  const auto* op = node.as<ops::FusedConv>();
-  if (op == nullptr || !has_constant_weights(node) || !is_picture(*node.inputs[1]) ||
-      !is_picture(*node.inputs[0])) {
-    return nullptr;
+  const auto* plain = node.as<ops::Conv>();
+  const auto* fused = node.as<ops::FusedConv>();
+  if ((plain == nullptr && fused == nullptr) || !is_picture(*node.inputs[1])) return nullptr;
+  if (!has_constant_weights(node)) {
+    return plain != nullptr ? std::make_unique<ComputedConv>(*plain) : nullptr;
   }
-  const ConvWeights weights{*op, node.inputs[1]->data.shape(), constant_floats(node.inputs[1]),
-                            constant_floats(node.inputs[2])};
+  const ops::FusedConv op = fused != nullptr ? *fused : ops::FusedConv(*plain, {});
+  const ConvWeights weights{op,
+                            node.inputs[1]->data.shape(),
+                            constant_floats(node.inputs[1]),
+                            constant_floats(node.inputs[2]),
+                            node.inputs[1],
+                            lowering.packed};
   Stream& stream = lowering.stream;
-  if (weights.shape[1] == 1 && weights.shape[0] == op->conv.groups) {
-    return make_depthwise_conv(weights, stream);
-  }
-  if (!lowering.winograd) return make_direct_conv(weights, stream);
+  if (!lowering.winograd || is_depthwise(weights)) return make_exact(weights, stream);
   const int64_t bundle = groups_per_vector(weights, stream.simd.lanes);
   if (bundle == 1) return make_fastest(node, weights, stream);
-  const ops::FusedConv fewer({op->conv.window, op->conv.groups / bundle}, op->epilogue);
+  const ops::FusedConv fewer({op.conv.window, op.conv.groups / bundle}, op.epilogue);
   const Tensor bundled = bundle_groups(weights, bundle);
-  return make_fastest(node, {fewer, bundled.shape(), bundled.data<float>().data(), weights.bias},
+  return make_fastest(node,
+                      {fewer, bundled.shape(), bundled.data<float>().data(), weights.bias,
+                       weights.source, weights.packed},
                       stream);
 }
 

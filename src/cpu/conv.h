@@ -6,12 +6,14 @@
 
 namespace ferrule::cpu {
 
-/// A FusedConv with constant weights and one or two spatial axes.
+/// A convolution with one or two spatial axes, and its weights.
 struct ConvWeights {
   const ops::FusedConv& op;
   const Shape& shape;
   const float* values;
-  const float* bias;  ///< May be null.
+  const float* bias;    ///< May be null.
+  const Value* source;  ///< What the packed weights are remembered under.
+  runtime::PackedWeights& packed;
 };
 
 /// What the ways to compute a convolution share.
@@ -42,8 +44,11 @@ class ConvKernel : public PictureKernel {
 
   /// With the residual of one picture.
   simd::Finish finish(const Call& call, int64_t index) const {
-    return {epilogue_.before, pixel_rows<const float>(call.inputs[3], index), epilogue_.after};
+    return {epilogue_.before, pixel_rows<const float>(residual(call), index), epilogue_.after};
   }
+
+  /// A plain Conv has no place for one: its last input is packed, and so counts as omitted.
+  static const Operand& residual(const Call& call) { return call.inputs.back(); }
 
   const ops::Conv conv_;
   const ops::Epilogue epilogue_;
@@ -56,8 +61,8 @@ class ConvKernel : public PictureKernel {
 /// Packed weights and a padded bias for each of a convolution's groups.
 class GroupMatrices {
  public:
-  /// The weights are left for the caller to pack.
-  GroupMatrices(const ConvWeights& weights, const simd::Routines& simd, int64_t depth);
+  /// `scheme` is null for the taps as they are.
+  GroupMatrices(const ConvWeights& weights, const simd::Winograd* scheme, Stream& stream);
 
   PackedMatrix operator[](int64_t group) const {
     return {panels, depth_, weights_.data() + (group * depth_ * panels.padded_columns()),
@@ -67,14 +72,13 @@ class GroupMatrices {
   const Panels panels;
 
  private:
+  void pack(const ConvWeights& weights, const simd::Winograd* scheme, Stream& stream,
+            float* out) const;
+
   int64_t depth_;
   Floats weights_;
   Floats bias_;
 };
-
-/// Fills one panel as [tap][input channel][padded width], from [output][input channel][tap].
-void pack_taps(const simd::Routines& simd, const float* weights, int64_t inputs, int64_t taps,
-               const Panels& panels, int64_t panel, float* out);
 
 KernelPtr make_direct_conv(const ConvWeights& weights, Stream& stream);
 KernelPtr make_depthwise_conv(const ConvWeights& weights, Stream& stream);

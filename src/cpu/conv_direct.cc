@@ -47,18 +47,7 @@ struct Lookahead {
 class DirectConv final : public ConvKernel {
  public:
   DirectConv(const ConvWeights& weights, Stream& stream)
-      : ConvKernel(weights), depth_(inputs_ * taps_), matrices_(weights, stream.simd, depth_) {
-    const Panels& panels = matrices_.panels;
-    const auto pack = [&](int64_t begin, int64_t end) {
-      for (int64_t index = begin; index < end; ++index) {
-        const int64_t group = index / panels.count();
-        const int64_t panel = index % panels.count();
-        pack_taps(stream.simd, weights.values + (group * outputs_ * depth_), inputs_, taps_, panels,
-                  panel, matrices_[group].panel(panel));
-      }
-    };
-    stream.for_stretches(conv_.groups * panels.count(), depth_ * 16, pack);
-  }
+      : ConvKernel(weights), depth_(inputs_ * taps_), matrices_(weights, nullptr, stream) {}
 
   std::string_view name() const override { return taps_ == 1 ? "conv 1x1" : "conv direct"; }
 
@@ -95,7 +84,7 @@ class DirectConv final : public ConvKernel {
     const Operand& out = call.outputs[0];
     if (can_read_in_place(call, all)) {
       apply_weights(stream, channels_at_end(call.inputs[0]), matrices_[0], epilogue_,
-                    channels_at_end(call.inputs[3]), channels_at_end(out));
+                    channels_at_end(residual(call)), channels_at_end(out));
       return;
     }
     // Few channels are gathered along the picture's rows, where there are whole vectors to copy.

@@ -123,7 +123,7 @@ class TransposedConv final : public PictureKernel {
 KernelPtr lower_transposed_conv(const Node& node, const Lowering& lowering) {
   const auto* op = node.as<ops::ConvTranspose>();
   if (op == nullptr || op->groups != 1 || !has_constant_weights(node) ||
-      !is_picture(*node.inputs[0]) ||
+      !is_picture(*node.inputs[1]) ||
       element_count(std::span(node.inputs[1]->data.shape()).subspan(2)) > kMaxTaps) {
     return nullptr;
   }

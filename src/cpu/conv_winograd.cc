@@ -28,18 +28,7 @@ class WinogradConv final : public ConvKernel {
       : ConvKernel(weights),
         scheme_(scheme),
         order_(plane_order(scheme)),
-        matrices_(weights, stream.simd, inputs_ * scheme.weights * scheme.weights) {
-    const Panels& panels = matrices_.panels;
-    const auto pack = [&](int64_t index, float* taps) {
-      const int64_t group = index / panels.count();
-      const int64_t panel = index % panels.count();
-      pack_taps(stream.simd, weights.values + (group * outputs_ * inputs_ * taps_), inputs_, taps_,
-                panels, panel, taps);
-      scheme_.transform_weights(taps, inputs_ * panels.padded_width(panel),
-                                matrices_[group].panel(panel));
-    };
-    stream.for_each(conv_.groups * panels.count(), taps_ * inputs_ * panels.padded_width(0), pack);
-  }
+        matrices_(weights, &scheme, stream) {}
 
   std::string_view name() const override {
     if (scheme_.stride == 2) return "conv winograd 4x4 stride 2";

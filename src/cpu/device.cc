@@ -52,11 +52,13 @@ class Device final : public runtime::Device {
                   pool_.threads() == 1 ? "" : "s");
   }
 
-  KernelPtr lower(const Node& node, const runtime::DeviceOptions& options) const override {
+  KernelPtr lower(const Node& node, const runtime::DeviceOptions& options,
+                  runtime::PackedWeights& packed) const override {
     if (node.inputs.empty() || node.inputs[0]->type != DataType::Float32) return nullptr;
     Packing packing(simd_, pool_, options.threads);
     for (const auto lowering : kLowerings) {
-      if (KernelPtr kernel = lowering(node, {packing.stream, options.winograd})) return kernel;
+      if (KernelPtr kernel = lowering(node, {packing.stream, options.winograd, packed}))
+        return kernel;
     }
     return nullptr;
   }

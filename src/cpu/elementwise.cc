@@ -159,7 +159,13 @@ KernelPtr lower_elementwise(const Node& node, const Lowering& /*lowering*/) {
     return std::make_unique<ActivationKernel>(op->activation);
   }
   if (const auto* op = node.as<Unary>()) return look_up<FunctionKernel>(*op, kUnary);
-  if (const auto* op = node.as<Binary>()) return look_up<ArithmeticKernel>(*op, kBinary);
+  if (const auto* op = node.as<Binary>()) {
+    if (op->kind != Binary::Kind::Pow) return look_up<ArithmeticKernel>(*op, kBinary);
+    const Tensor& power = node.inputs[1]->data;
+    const bool cubes =
+        power.type() == DataType::Float32 && power.size() == 1 && power.data<float>()[0] == 3;
+    return cubes ? std::make_unique<FunctionKernel>(Function::Cube) : nullptr;
+  }
   const auto* op = node.as<Variadic>();
   return op != nullptr && node.inputs.size() == 2 ? look_up<ArithmeticKernel>(*op, kVariadic)
                                                   : nullptr;

@@ -44,6 +44,7 @@ inline Strided line_starts(const Strided& view, std::size_t axis) {
 struct Lowering {
   Stream& stream;  ///< For packing weights.
   bool winograd;
+  runtime::PackedWeights& packed;
 };
 
 // Each is given a node whose first input is float32, and returns null if it has no kernel for it.

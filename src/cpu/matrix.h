@@ -1,6 +1,8 @@
 #pragma once
 
 #include <memory>
+#include <string>
+#include <utility>
 
 #include "cpu/stream.h"
 
@@ -60,9 +62,24 @@ class Floats {
   /// `values`, or zeros if that is null, followed by zeros up to `padded_count`.
   static Floats padded(const float* values, int64_t count, int64_t padded_count);
 
+  /// A constant in one form. `pack(floats)` makes it, unless another node has had that done.
+  template <class Pack>
+  static Floats shared(runtime::PackedWeights& packed, const Value* constant, std::string form,
+                       int64_t count, const Pack& pack) {
+    std::shared_ptr<std::byte>& memory = packed[{constant, std::move(form)}];
+    if (!memory) {
+      const Floats fresh(count);
+      pack(fresh.data());
+      memory = fresh.memory_;
+    }
+    return Floats(memory);
+  }
+
   float* data() const { return reinterpret_cast<float*>(memory_.get()); }
 
  private:
+  explicit Floats(std::shared_ptr<std::byte> memory) : memory_(std::move(memory)) {}
+
   std::shared_ptr<std::byte> memory_;
 };
 

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <limits>
 #include <utility>
 
 #include "cpu/pictures.h"
@@ -46,44 +47,98 @@ class PoolKernel final : public PictureKernel {
   }
 
  private:
+  struct Job {
+    ops::WindowAxis down;
+    ops::WindowAxis across;
+    std::vector<Reach> rows;
+    std::vector<Reach> columns;
+  };
+  using Taps = std::array<const float*, kMaxTaps>;
+
+  /// The maximum, or `share` of the sum.
+  void fold(const simd::Routines& simd, const Taps& taps, std::size_t count, float share,
+            int64_t length, float* out) const {
+    if (average_ == nullptr) {
+      simd.maximum({taps.data(), count}, length, out);
+      return;
+    }
+    std::array<float, kMaxTaps> shares;
+    std::fill_n(shares.begin(), count, share);
+    simd.blend({taps.data(), count}, shares.data(), length, out);
+  }
+
+  float share(const Reach& reach) const {
+    if (average_ == nullptr) return 1;
+    return 1 / static_cast<float>(average_->count_include_pad ? reach.padded : reach.inside);
+  }
+
+  void pool_pixels(const simd::Routines& simd, const Job& job, const Reach& row,
+                   const simd::Picture<const float>& in, simd::Sink out) const {
+    Taps taps;
+    for (const Reach& column : job.columns) {
+      std::size_t count = 0;
+      for (int64_t i = 0; i < row.inside; ++i) {
+        for (int64_t j = 0; j < column.inside; ++j) {
+          taps[count++] =
+              in.at(row.first + (i * job.down.dilation), column.first + (j * job.across.dilation));
+        }
+      }
+      fold(simd, taps, count, share(row) * share(column), in.channels, out.data);
+      out = out.from(1);
+    }
+  }
+
+  /// For channels too few to fill a vector: whole rows are folded downwards, and then across at
+  /// every position. `scratch` holds two rows of `padded_width` pixels.
+  void pool_row(const simd::Routines& simd, const Job& job, const Reach& row,
+                const simd::Picture<const float>& in, simd::Sink out, int64_t padded_width,
+                float* scratch) const {
+    const ops::WindowAxis& across = job.across;
+    float* folded = scratch + (padded_width * in.channels);
+    std::fill(scratch, folded, average_ != nullptr ? 0 : -std::numeric_limits<float>::infinity());
+    Taps taps;
+    for (int64_t i = 0; i < row.inside; ++i)
+      taps[i] = in.at(row.first + (i * job.down.dilation), 0);
+    fold(simd, taps, row.inside, share(row), in.width * in.channels,
+         scratch + (across.pad_begin * in.channels));
+    for (int64_t k = 0; k < across.kernel; ++k)
+      taps[k] = scratch + (k * across.dilation * in.channels);
+    fold(simd, taps, across.kernel, 1, (((across.output - 1) * across.stride) + 1) * in.channels,
+         folded);
+    for (int64_t x = 0; x < across.output; ++x) {
+      const float scale = share(job.columns[x]);
+      for (int64_t c = 0; c < in.channels; ++c)
+        out[x][c] = scale * folded[(x * across.stride * in.channels) + c];
+    }
+  }
+
   void compute(const Call& call, Stream& stream) const override {
     const Operand& x = call.inputs[0];
     const auto axes = two_axes(static_cast<const ops::Pool&>(*op_).axes(x.shape));
-    const std::vector<Reach> rows = reaches(axes[0]);
-    const std::vector<Reach> columns = reaches(axes[1]);
+    const Job job{axes[0], axes[1], reaches(axes[0]), reaches(axes[1])};
     const auto misses = [](const Reach& reach) { return reach.inside == 0; };
-    if (std::ranges::any_of(rows, misses) || std::ranges::any_of(columns, misses)) {
+    if (std::ranges::any_of(job.rows, misses) || std::ranges::any_of(job.columns, misses)) {
       runtime::run_plain(*op_, call);
       return;
     }
-    const int64_t height = axes[0].output;
-    const int64_t work_per_row = axes[1].output * x.shape[1] * axes[1].kernel;
-    stream.for_stretches(x.shape[0] * height, work_per_row, [&](int64_t begin, int64_t end) {
-      std::array<const float*, kMaxTaps> taps;
-      std::array<float, kMaxTaps> shares;
-      for (int64_t index = begin; index < end; ++index) {
-        const auto in = picture<const float>(x, index / height);
-        const auto out = picture<float>(call.outputs[0], index / height);
-        const Reach& row = rows[index % height];
-        float* to = out.at(index % height, 0);
-        for (const Reach& column : columns) {
-          std::size_t count = 0;
-          for (int64_t i = 0; i < row.inside; ++i) {
-            for (int64_t j = 0; j < column.inside; ++j) {
-              taps[count++] =
-                  in.at(row.first + (i * axes[0].dilation), column.first + (j * axes[1].dilation));
-            }
-          }
-          if (average_ == nullptr) {
-            stream.simd.maximum({taps.data(), count}, in.channels, to);
-          } else {
-            const int64_t divisor = average_->count_include_pad ? row.padded * column.padded
-                                                                : row.inside * column.inside;
-            std::fill_n(shares.begin(), count, 1 / static_cast<float>(divisor));
-            stream.simd.blend({taps.data(), count}, shares.data(), in.channels, to);
-          }
-          to += out.pixel_stride;
-        }
+    const int64_t channels = x.shape[1];
+    const int64_t reach = job.across.dilation * (job.across.kernel - 1);
+    const bool by_rows = channels < 8 && x.strides.back() == channels && reach < kMaxTaps &&
+                         job.across.pad_begin <= reach && job.across.stride <= 8;
+    const int64_t padded_width = by_rows ? x.shape.back() + (2 * reach) : 0;
+    const int64_t height = job.down.output;
+    const int64_t lines = x.shape[0] * height;
+    const int64_t tasks =
+        std::min(lines, stream.tasks_for(lines * job.across.output * channels * job.across.kernel));
+    stream.for_each(tasks, 2 * padded_width * channels, [&](int64_t task, float* scratch) {
+      const Stretch stretch(lines, tasks, task);
+      for (int64_t line = stretch.begin; line < stretch.end(); ++line) {
+        const auto in = picture<const float>(x, line / height);
+        const auto out = picture<float>(call.outputs[0], line / height);
+        const Reach& row = job.rows[line % height];
+        const simd::Sink pixels{out.at(line % height, 0), out.pixel_stride};
+        by_rows ? pool_row(stream.simd, job, row, in, pixels, padded_width, scratch)
+                : pool_pixels(stream.simd, job, row, in, pixels);
       }
     });
   }
@@ -97,10 +152,9 @@ class PoolKernel final : public PictureKernel {
 KernelPtr lower_pool(const Node& node, const Lowering& /*lowering*/) {
   const bool is_known =
       node.as<ops::MaxPool>() != nullptr || node.as<ops::AveragePool>() != nullptr;
-  if (!is_known || node.outputs.size() > 1 || !is_picture(*node.inputs[0]) ||
-      element_count(node.as<ops::Pool>()->window.kernel_shape) > kMaxTaps) {
-    return nullptr;
-  }
+  if (!is_known || node.outputs.size() > 1) return nullptr;
+  const Shape& kernel = node.as<ops::Pool>()->window.kernel_shape;
+  if (kernel.empty() || kernel.size() > 2 || element_count(kernel) > kMaxTaps) return nullptr;
   return std::make_unique<PoolKernel>(node.op);
 }
 

@@ -19,24 +19,17 @@ Operand broadcast_leading(const Operand& operand, Shape shape, std::size_t kept)
 
 class LinearKernel final : public Kernel {
  public:
-  LinearKernel(const Node& node, const ops::Linear& op, Stream& stream)
+  LinearKernel(const Node& node, const ops::Linear& op, const Lowering& lowering)
       : epilogue_(op.epilogue),
-        matrix_{{stream.simd, node.inputs[1]->data.shape()[op.transposed ? 0 : 1]},
+        matrix_{{lowering.stream.simd, node.inputs[1]->data.shape()[op.transposed ? 0 : 1]},
                 node.inputs[1]->data.shape()[op.transposed ? 1 : 0]},
-        weights_(matrix_.size()),
+        weights_(Floats::shared(lowering.packed, node.inputs[1],
+                                op.transposed ? "transposed" : "matrix", matrix_.size(),
+                                [&](float* out) { pack(node, op, lowering.stream, out); })),
         bias_(Floats::padded(constant_floats(node.inputs[2]), matrix_.panels.columns(),
                              matrix_.panels.padded_columns())) {
     matrix_.data = weights_.data();
     matrix_.bias = bias_.data();
-    const float* values = constant_floats(node.inputs[1]);
-    const simd::Left source = op.transposed ? simd::Left{values, 1, matrix_.depth}
-                                            : simd::Left{values, matrix_.panels.columns(), 1};
-    stream.for_stretches(matrix_.panels.count(), matrix_.depth * 16,
-                         [&](int64_t begin, int64_t end) {
-                           for (int64_t panel = begin; panel < end; ++panel) {
-                             pack_panel(stream.simd, source, matrix_, panel);
-                           }
-                         });
   }
 
   std::string_view name() const override { return "linear"; }
@@ -63,6 +56,18 @@ class LinearKernel final : public Kernel {
   }
 
  private:
+  void pack(const Node& node, const ops::Linear& op, Stream& stream, float* out) const {
+    const float* values = constant_floats(node.inputs[1]);
+    const simd::Left source = op.transposed ? simd::Left{values, 1, matrix_.depth}
+                                            : simd::Left{values, matrix_.panels.columns(), 1};
+    stream.for_stretches(
+        matrix_.panels.count(), matrix_.depth * 16, [&](int64_t begin, int64_t end) {
+          for (int64_t panel = begin; panel < end; ++panel) {
+            pack_panel(stream.simd, source, {matrix_.panels, matrix_.depth, out}, panel);
+          }
+        });
+  }
+
   void compute(const Call& call, Stream& stream) const override {
     const Operand& out = call.outputs[0];
     const Operand& residual = call.inputs[3];
@@ -132,8 +137,9 @@ class MatMulKernel final : public Kernel {
 void apply_weights(Stream& stream, const Operand& x, const PackedMatrix& weights,
                    const ops::Epilogue& epilogue, const Operand& residual, const Operand& out) {
   const std::size_t last = out.rank() - 1;
-  const RowWalk walk(
-      {line_starts(out, last), line_starts(x, last), line_starts(residual ? residual : out, last)});
+  const RowWalk walk = long_rows(
+      {line_starts(out, last), line_starts(x, last), line_starts(residual ? residual : out, last)},
+      kWholeTiles);
   const int64_t width = out.shape[last];
   const bool streams =
       weights.size() <= kCachedWeights && walk.length() > rows_in_cache(weights.depth);
@@ -178,7 +184,7 @@ KernelPtr lower_product(const Node& node, const Lowering& lowering) {
   if (node.as<ops::MatMul>() != nullptr) return std::make_unique<MatMulKernel>();
   const auto* linear = node.as<ops::Linear>();
   if (linear == nullptr || !has_constant_weights(node)) return nullptr;
-  return std::make_unique<LinearKernel>(node, *linear, lowering.stream);
+  return std::make_unique<LinearKernel>(node, *linear, lowering);
 }
 
 }  // namespace ferrule::cpu

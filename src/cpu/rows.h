@@ -7,9 +7,9 @@
 
 namespace ferrule::cpu {
 
-/// A walk in memory order, unless its rows would be too short to repay their setting up: then they
-/// go along the longest axis.
-RowWalk long_rows(const std::vector<Strided>& operands);
+/// A walk in memory order, unless its rows would be no longer than `short_row`, and so not repay
+/// their setting up: then they go along an axis that is much longer, if there is one.
+RowWalk long_rows(const std::vector<Strided>& operands, int64_t short_row = 4);
 
 /// Spreads a walk over the threads. Calls `visit(offsets, count)` for runs of consecutive positions
 /// within a row, each position being so much work.

@@ -3,6 +3,7 @@
 #include <array>
 #include <cmath>
 #include <limits>
+#include <utility>
 
 #include "cpu/pictures.h"
 #include "graph/evaluate.h"
@@ -16,7 +17,6 @@ namespace {
 /// The pixels that make one output pixel.
 class Mix {
  public:
-  /// A bicubic sample's.
   static constexpr int64_t kMaxPixels = 16;
 
   void add(const float* pixel, float weight) {
@@ -38,31 +38,24 @@ class Mix {
   std::size_t count_ = 0;
 };
 
-/// Calls `sample(item, y, x, out)` for each pixel of the output.
-template <class Sample>
-void for_each_pixel(Stream& stream, const Operand& output, int64_t taps, const Sample& sample) {
-  const int64_t height = output.shape[2];
-  const int64_t work_per_row = output.shape[3] * output.shape[1] * taps;
-  stream.for_stretches(output.shape[0] * height, work_per_row, [&](int64_t begin, int64_t end) {
-    for (int64_t index = begin; index < end; ++index) {
-      const int64_t item = index / height;
-      const int64_t y = index % height;
-      const auto out = picture<float>(output, item);
-      for (int64_t x = 0; x < out.width; ++x) sample(item, y, x, out.at(y, x));
-    }
-  });
-}
-
-class SamplingKernel : public PictureKernel {
+/// An output row at a time: the input rows are blended, and then that row's pixels.
+class ResizeKernel final : public Kernel {
  public:
-  bool can_write(const Strided& view) const final { return is_consecutive(view, 1); }
-};
-
-class ResizeKernel final : public SamplingKernel {
- public:
-  explicit ResizeKernel(const ops::Resize& op) : op_(op) {}
+  /// `axes` are the batch, the channels, the height and the width.
+  ResizeKernel(const ops::Resize& op, AxisOrder axes) : op_(op), axes_(std::move(axes)) {}
 
   std::string_view name() const override { return "resize"; }
+
+  std::optional<AxisOrder> needs_copy(std::size_t input, const Strided& view) const override {
+    if (input > 0) return Kernel::needs_copy(input, view);
+    return can_write(view) ? std::nullopt : std::optional(output_order({}, {}));
+  }
+
+  AxisOrder output_order(InputViews /*inputs*/, const Shape& /*output*/) const override {
+    return {axes_[0], axes_[2], axes_[3], axes_[1]};
+  }
+
+  bool can_write(const Strided& view) const override { return is_consecutive(view, axes_[1]); }
 
  private:
   std::vector<ops::Taps> taps(const Call& call) const {
@@ -77,38 +70,82 @@ class ResizeKernel final : public SamplingKernel {
     return op_.taps(facts);
   }
 
+  /// Row `y` of the picture resized downwards only. It may be made in `scratch`.
+  static simd::Source blend_rows(const simd::Routines& simd, const simd::Picture<const float>& in,
+                                 const ops::Taps& down, int64_t y, float* scratch) {
+    const int64_t first = y * down.width;
+    if (down.width == 1 && down.weights[first] == 1)
+      return {in.at(down.indices[first], 0), in.pixel_stride};
+    const int64_t together = in.pixel_stride == in.channels ? in.width : 1;
+    for (int64_t x = 0; x < in.width; x += together) {
+      Mix mix;
+      for (int64_t i = first; i < first + down.width; ++i) {
+        if (down.weights[i] != 0)
+          mix.add(in.at(down.indices[i], x), static_cast<float>(down.weights[i]));
+      }
+      mix.write(simd, together * in.channels, scratch + (x * in.channels));
+    }
+    return {scratch, in.channels};
+  }
+
+  static void blend_pixels(const simd::Routines& simd, simd::Source row, const ops::Taps& across,
+                           int64_t width, int64_t channels, simd::Sink out) {
+    const int64_t count = across.width;
+    for (int64_t x = 0; channels >= 8 && x < width; ++x) {
+      Mix mix;
+      for (int64_t i = x * count; i < (x + 1) * count; ++i) {
+        if (across.weights[i] != 0)
+          mix.add(row[across.indices[i]], static_cast<float>(across.weights[i]));
+      }
+      mix.write(simd, channels, out[x]);
+    }
+    for (int64_t c = 0; channels < 8 && c < channels; ++c) {
+      for (int64_t x = 0; x < width; ++x) {
+        double sum = -0.0;
+        for (int64_t i = x * count; i < (x + 1) * count; ++i) {
+          if (across.weights[i] != 0) sum += across.weights[i] * row[across.indices[i]][c];
+        }
+        out[x][c] = static_cast<float>(sum);
+      }
+    }
+  }
+
   void compute(const Call& call, Stream& stream) const override {
-    const std::vector<ops::Taps> axes = taps(call);
-    const ops::Taps& down = axes[2];
-    const ops::Taps& across = axes[3];
-    if (!axes[0].is_identity || !axes[1].is_identity || !down.outside.empty() ||
-        !across.outside.empty() || down.width * across.width > Mix::kMaxPixels) {
+    const std::vector<ops::Taps> all = taps(call);
+    const ops::Taps& down = all[axes_[2]];
+    const ops::Taps& across = all[axes_[3]];
+    if (!all[axes_[0]].is_identity || !all[axes_[1]].is_identity || !down.outside.empty() ||
+        !across.outside.empty() || std::max(down.width, across.width) > Mix::kMaxPixels) {
       runtime::run_plain(op_, call);
       return;
     }
-    const auto sample = [&](int64_t item, int64_t y, int64_t x, float* out) {
-      const auto in = picture<const float>(call.inputs[0], item);
-      Mix mix;
-      for (int64_t i = y * down.width; i < (y + 1) * down.width; ++i) {
-        for (int64_t j = x * across.width; j < (x + 1) * across.width; ++j) {
-          const auto weight = static_cast<float>(down.weights[i] * across.weights[j]);
-          if (weight != 0) mix.add(in.at(down.indices[i], across.indices[j]), weight);
-        }
+    const Operand x{call.inputs[0].permuted(axes_), DataType::Float32, call.inputs[0].buffer};
+    const Operand y{call.outputs[0].permuted(axes_), DataType::Float32, call.outputs[0].buffer};
+    const int64_t lines = y.shape[0] * y.shape[2];
+    const int64_t tasks = std::min(lines, stream.tasks_for(element_count(y.shape) * across.width));
+    stream.for_each(tasks, x.shape[3] * x.shape[1], [&](int64_t task, float* scratch) {
+      const Stretch stretch(lines, tasks, task);
+      for (int64_t line = stretch.begin; line < stretch.end(); ++line) {
+        const auto in = picture<const float>(x, line / y.shape[2]);
+        const auto out = picture<float>(y, line / y.shape[2]);
+        blend_pixels(stream.simd, blend_rows(stream.simd, in, down, line % out.height, scratch),
+                     across, out.width, out.channels,
+                     {out.at(line % out.height, 0), out.pixel_stride});
       }
-      mix.write(stream.simd, in.channels, out);
-    };
-    for_each_pixel(stream, call.outputs[0], down.width * across.width, sample);
+    });
   }
 
   ops::Resize op_;
+  AxisOrder axes_;
 };
 
 /// Bilinear, with zeros outside the picture.
-class GridSampleKernel final : public SamplingKernel {
+class GridSampleKernel final : public PictureKernel {
  public:
   explicit GridSampleKernel(bool align_corners) : align_corners_(align_corners) {}
 
   std::string_view name() const override { return "grid sample"; }
+  bool can_write(const Strided& view) const override { return is_consecutive(view, 1); }
 
   std::optional<AxisOrder> needs_copy(std::size_t input, const Strided& view) const override {
     return input == 0 ? PictureKernel::needs_copy(input, view) : std::nullopt;
@@ -145,7 +182,17 @@ class GridSampleKernel final : public SamplingKernel {
       }
       mix.write(stream.simd, in.channels, out);
     };
-    for_each_pixel(stream, call.outputs[0], 4, sample);
+    const Shape& shape = call.outputs[0].shape;
+    stream.for_stretches(shape[0] * shape[2], 4 * shape[1] * shape[3],
+                         [&](int64_t begin, int64_t end) {
+                           for (int64_t line = begin; line < end; ++line) {
+                             const int64_t item = line / shape[2];
+                             const int64_t row = line % shape[2];
+                             const auto out = picture<float>(call.outputs[0], item);
+                             for (int64_t x = 0; x < out.width; ++x)
+                               sample(item, row, x, out.at(row, x));
+                           }
+                         });
   }
 
   bool align_corners_;
@@ -157,7 +204,15 @@ bool has_rank_four(const Value& value) { return value.shape && value.rank() == 4
 
 KernelPtr lower_sampling(const Node& node, const Lowering& /*lowering*/) {
   if (!has_rank_four(*node.inputs[0])) return nullptr;
-  if (const auto* resize = node.as<ops::Resize>()) return std::make_unique<ResizeKernel>(*resize);
+  if (const auto* resize = node.as<ops::Resize>()) {
+    // TensorFlow's pictures have their channels on the last axis.
+    const auto keeps = [&](std::size_t axis) {
+      return has_rank_four(*node.outputs[0]) &&
+             node.outputs[0]->dims()[axis] == node.inputs[0]->dims()[axis];
+    };
+    return std::make_unique<ResizeKernel>(
+        *resize, keeps(3) && !keeps(1) ? AxisOrder{0, 3, 1, 2} : row_major(4));
+  }
   const auto* op = node.as<ops::GridSample>();
   if (op == nullptr || op->mode != ops::GridSample::Mode::Linear ||
       op->padding != ops::GridSample::Padding::Zeros || node.inputs[1]->type != DataType::Float32) {

@@ -1,4 +1,5 @@
 #include "ops/gather.h"
+#include "ops/matmul.h"
 #include "ops/unary.h"
 #include "ops/views.h"
 #include "passes/match.h"
@@ -46,6 +47,28 @@ bool gather_as_slice(Patch patch, const Node& node) {
   return patch.apply(patch.add(ops::Squeeze(), {slice, axes}));
 }
 
+/// A Gemm of two computed matrices is a MatMul, which is tuned.
+bool gemm_as_matmul(Patch patch, const Node& node) {
+  const auto& gemm = *node.as<ops::Gemm>();
+  const std::vector<Value*>& in = node.inputs;
+  const auto is_matrix = [](const Value* value) { return value->shape && value->rank() == 2; };
+  if (in[0]->type != DataType::Float32 || in[1]->is_constant() || !is_matrix(in[0]) ||
+      !is_matrix(in[1])) {
+    return false;
+  }
+  const auto turned = [&](Value* x, bool turn) {
+    return turn ? patch.add(ops::Transpose({1, 0}), {x}) : x;
+  };
+  const auto scaled = [&](Value* x, float by) {
+    return by != 1 ? patch.add(Binary(Binary::Kind::Mul), {x, patch.constant(by)}) : x;
+  };
+  Value* product = scaled(
+      patch.add(ops::MatMul(), {turned(in[0], gemm.transpose_a), turned(in[1], gemm.transpose_b)}),
+      gemm.alpha);
+  if (in[2] == nullptr || gemm.beta == 0) return patch.apply(product);
+  return patch.apply(patch.add(Binary(Binary::Kind::Add), {product, scaled(in[2], gemm.beta)}));
+}
+
 }  // namespace
 
 bool respell(Graph& graph, Node& node) {
@@ -60,6 +83,7 @@ bool respell(Graph& graph, Node& node) {
     return patch.apply(patch.add(Binary(Binary::Kind::Add), in));
   }
   if (node.as<ops::Gather>()) return gather_as_slice(patch, node);
+  if (node.as<ops::Gemm>()) return gemm_as_matmul(patch, node);
   if (node.as<ops::CastLike>()) return patch.apply(patch.add(ops::Cast(type), {in[0]}));
   if (const auto target = node.as<ops::Reshape>() ? constant_target(node) : std::nullopt) {
     return patch.apply(patch.add(ops::Reshape(), {in[0], patch.integers(*target)}));

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <string>
+#include <utility>
 
 #include "graph/graph.h"
 #include "runtime/kernel.h"
@@ -14,6 +16,9 @@ struct DeviceOptions {
   int threads = 0;  ///< The most that one run or one load uses; 0 means all.
   bool winograd = true;
 };
+
+/// What one load has packed so far, by the constant and the form, for nodes that share weights.
+using PackedWeights = std::map<std::pair<const Value*, std::string>, std::shared_ptr<std::byte>>;
 
 /// What a device needs for one run at a time, such as threads and scratch memory.
 class Stream {
@@ -40,7 +45,8 @@ class Device {
   virtual std::string description() const = 0;
 
   /// A kernel for the node, with its weights packed, or null to leave it to the plain kernel.
-  virtual KernelPtr lower(const Node& node, const DeviceOptions& options) const = 0;
+  virtual KernelPtr lower(const Node& node, const DeviceOptions& options,
+                          PackedWeights& packed) const = 0;
 
   /// A kernel that copies its input to its output, however either lies.
   virtual KernelPtr copier() const = 0;

@@ -37,7 +37,8 @@ class ReferenceDevice final : public Device {
   std::string name() const override { return "reference"; }
   std::string description() const override { return "reference (plain loops, 1 thread)"; }
 
-  KernelPtr lower(const Node& /*node*/, const DeviceOptions& /*options*/) const override {
+  KernelPtr lower(const Node& /*node*/, const DeviceOptions& /*options*/,
+                  PackedWeights& /*packed*/) const override {
     return nullptr;
   }
 

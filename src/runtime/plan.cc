@@ -104,7 +104,7 @@ class PlanBuilder {
     const bool is_host = step.kind == Step::Kind::Host;
     if (step.kind == Step::Kind::Kernel) {
       step.kernel = in_context([&] { return node.describe(); },
-                               [&] { return plan_.device->lower(node, plan_.options); });
+                               [&] { return plan_.device->lower(node, plan_.options, packed_); });
       if (!step.kernel) step.kernel = plain_kernel(node.op);
     }
     for (std::size_t i = 0; i < node.inputs.size(); ++i) {
@@ -181,6 +181,7 @@ class PlanBuilder {
   const Graph& graph_;
   Plan& plan_;
   const NodeSet host_nodes_;
+  PackedWeights packed_;
   std::unordered_map<const Value*, Origin> origins_;
   std::vector<std::unordered_map<const Value*, Local>> locals_;
 };

@@ -156,6 +156,14 @@ TEST(Tensor, CopiesShareAndClonesDoNot) {
   EXPECT_THAT(values<std::int32_t>(clone), ElementsAre(0, 0, 0, 0));
 }
 
+TEST(Tensor, MovingLeavesNone) {
+  std::vector<Tensor> tensors{Tensor::from_range({}, std::array{2.0F})};
+  const Tensor taken = std::move(tensors[0]);
+  EXPECT_EQ(taken.data<float>()[0], 2);
+  EXPECT_FALSE(tensors[0]);
+  EXPECT_EQ(tensors[0].size(), 0);
+}
+
 TEST(Tensor, AViewKeepsItsOwnerAlive) {
   auto owner = std::make_shared<std::vector<float>>(3, 1.0F);
   const std::weak_ptr<const void> watcher = owner;

@@ -188,6 +188,68 @@ TEST(Conv, PaddingAloneGivesTheBias) {
   }
 }
 
+TEST(Conv, ComputedWeights) {
+  std::set<std::string> kernels;
+  for (const int64_t groups : {1, 2, 6}) {
+    Trial trial(0);
+    trial.result(trial.node("Conv",
+                            {trial.scattered({2, 6, 7, 9}), trial.scattered({6, 6 / groups, 3, 2}),
+                             trial.scattered({6})},
+                            {{"group", groups}}),
+                 1);
+    trial.check(kernels);
+  }
+  EXPECT_THAT(kernels, Contains("conv, packed in the run"));
+}
+
+TEST(Conv, DepthwiseAlongALongLine) {
+  std::set<std::string> kernels;
+  for (const int64_t stride : {1, 2}) {
+    Trial trial(0);
+    add_conv(trial, {.batch = 2,
+                     .groups = 35,
+                     .picture = {1501},
+                     .kernel = {5},
+                     .strides = {stride},
+                     .pads = {2, 1}});
+    trial.check(kernels);
+  }
+  EXPECT_THAT(kernels, Contains("conv depthwise"));
+}
+
+TEST(SharedWeights, ServeEachFormThatReadsThem) {
+  std::set<std::string> kernels;
+  Trial trial(0);
+  const std::string filters = trial.weights({64, 64, 3, 3}, weight_size(576));
+  const std::string matrix = trial.weights({20, 20});
+  for (const int64_t side : {3, 8, 16, 16, 41}) {
+    const Attribute strides{"strides", Shape(2, side > 16 ? 2 : 1)};
+    trial.output(trial.node(
+        "Conv", {trial.scattered({1, 64, side, side}), filters, trial.weights({64})}, {strides}));
+    trial.output(trial.node("Gemm", {trial.scattered({side, 20}), matrix}, {{"transB", side % 2}}));
+  }
+  trial.check(kernels, 2e-5F);
+  EXPECT_THAT(kernels,
+              IsSupersetOf({"conv direct", "conv winograd 4x4", "conv winograd 4x4 stride 2"}));
+}
+
+TEST(MatMul, StandsInForAGemmOfComputedMatrices) {
+  std::set<std::string> kernels;
+  for (unsigned seed = 0; seed < 12; ++seed) {
+    Trial trial(seed);
+    Random& random = trial.random;
+    trial.output(trial.node("Gemm",
+                            {trial.scattered({9, 9}), trial.scattered({9, 9}),
+                             seed % 3 == 0 ? "" : trial.scattered({9})},
+                            {{"transA", random.integer(0, 1)},
+                             {"transB", random.integer(0, 1)},
+                             {"alpha", random.pick({1.0F, -2.0F})},
+                             {"beta", random.pick({0.0F, 1.0F, 0.5F})}}));
+    trial.check(kernels);
+  }
+  EXPECT_THAT(kernels, Contains("matmul"));
+}
+
 TEST(ConvTranspose, AnyWindow) {
   std::set<std::string> kernels;
   for (unsigned seed = 0; seed < 80; ++seed) {
@@ -241,6 +303,9 @@ TEST(Linear, TransposedWeightsAndManyRows) {
   Trial trial(0);
   trial.output(
       trial.node("Gemm", {trial.scattered({701, 37}), trial.weights({83, 37})}, {{"transB", 1}}));
+  const std::string pairs =
+      trial.node("MatMul", {trial.scattered({90, 2, 7}), trial.weights({7, 19})});
+  trial.output(trial.node("Add", {pairs, trial.scattered({2, 19})}));
   trial.check(kernels);
   EXPECT_THAT(kernels, Contains("linear"));
 }

@@ -51,6 +51,7 @@ TEST(Elementwise, Functions) {
     for (const char* type : {"Neg", "Abs", "Sqrt", "Reciprocal", "Exp", "Erf"}) {
       trial.result(trial.node(type, {x}), 1);
     }
+    trial.result(trial.node("Pow", {x, trial.scalar(3)}), 1);
     trial.result(trial.node("PRelu", {x, trial.weights({shape[1], 1})}), 1);
     trial.check(kernels, 1e-6F);
   }
@@ -255,9 +256,13 @@ TEST(Resize, AnyMode) {
   for (unsigned seed = 0; seed < 80; ++seed) {
     Trial trial(seed);
     Random& random = trial.random;
-    const Shape shape{2, random.pick({1, 3, 20}), random.integer(1, 9), random.integer(1, 9)};
-    const Shape sizes{2, random.pick({shape[1], shape[1], int64_t{4}}), random.integer(1, 19),
-                      random.integer(1, 19)};
+    Shape shape{2, random.pick({1, 3, 20}), random.integer(1, 9), random.integer(1, 9)};
+    Shape sizes{2, random.pick({shape[1], shape[1], int64_t{4}}), random.integer(1, 19),
+                random.integer(1, 19)};
+    if (seed % 3 == 0) {
+      std::swap(shape[1], shape[3]);
+      std::swap(sizes[1], sizes[3]);
+    }
     const std::string mode = random.pick({"nearest", "linear", "cubic"});
     const std::string coordinates = random.pick({"half_pixel", "align_corners", "asymmetric"});
     trial.result(trial.node("Resize", {trial.scattered(shape), "", "", trial.integers(sizes)},

@@ -126,6 +126,8 @@ HWY_FLATTEN void evaluate(Function function, int64_t length, const float* in, fl
       return map([](Vector x) HWY_ATTR { return hn::Sqrt(x); });
     case Function::Reciprocal:
       return map([](Vector x) HWY_ATTR { return splat(1) / x; });
+    case Function::Cube:
+      return map([](Vector x) HWY_ATTR { return x * x * x; });
     case Function::Exp:
       return map([](Vector x) HWY_ATTR { return precise_exp(x); });
     case Function::Erf:

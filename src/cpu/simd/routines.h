@@ -161,7 +161,7 @@ struct Winograd {
 };
 
 enum class Arithmetic : std::uint8_t { Add, Subtract, Multiply, Divide, Min, Max, PRelu };
-enum class Function : std::uint8_t { Negate, Absolute, Root, Reciprocal, Exp, Erf };
+enum class Function : std::uint8_t { Negate, Absolute, Root, Reciprocal, Cube, Exp, Erf };
 enum class Fold : std::uint8_t { Sum, Max };
 
 /// A row whose elements are consecutive, or all the same one.
