@@ -31,7 +31,8 @@ packed inputs and a shared cache.
 Tensors hold `bool`, signed and unsigned integers of 8 to 64 bits, `float16`, `bfloat16`, `float32`
 and `float64`. The tuned kernels are for `float32`. Everything else runs on plain single-threaded
 kernels that compute in 64 bits: other types, and operators such as the recurrent, quantised and
-signal ones, `NonMaxSuppression`, `RoiAlign` and `DeformConv`.
+signal ones, `NonMaxSuppression`, `RoiAlign`, `DeformConv`, `LogSoftmax`, `Where`, convolutions
+and pools in three dimensions, and `ConvTranspose` with groups. A profile marks them as "plain".
 
 `Attention`, `CausalConvWithState`, `Einsum`, `GeGLU`, `RotaryEmbedding`, `SwiGLU` and those of
 `com.microsoft` become simpler operators at load, so they run on the tuned kernels. `Einsum`

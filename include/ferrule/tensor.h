@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <iterator>
 #include <memory>
 #include <span>
 #include <vector>
@@ -37,12 +38,12 @@ class FERRULE_API Tensor {
   static Tensor uninitialized(DataType type, Shape shape);
 
   /// A copy of `values`, which must number as many as `shape` holds.
-  template <std::ranges::sized_range Values>
+  template <class Values>
   static Tensor from_range(Shape shape, const Values& values) {
-    using T = std::ranges::range_value_t<Values>;
+    using T = std::iter_value_t<decltype(std::begin(values))>;
     Tensor tensor = uninitialized(data_type_of<T>(), std::move(shape));
-    tensor.expect_size(std::ranges::size(values));
-    std::copy(std::ranges::begin(values), std::ranges::end(values), tensor.data<T>().begin());
+    tensor.expect_size(std::size(values));
+    std::copy(std::begin(values), std::end(values), tensor.data<T>().begin());
     return tensor;
   }
   template <class T>

@@ -1,3 +1,5 @@
+#include <array>
+
 #include "base/memory.h"
 #include "base/row_walk.h"
 #include "base/strided.h"
