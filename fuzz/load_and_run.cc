@@ -1,6 +1,7 @@
 // The fuzz target. Any bytes must give an error that blames them, or a session whose runs do the
 // same or give tensors of the shapes that the unoptimised model has on the reference device.
 #include <algorithm>
+#include <array>
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
@@ -65,8 +66,10 @@ std::optional<std::vector<Tensor>> run(const Session& session, std::int64_t open
 
 /// Sizes that are computed from floats may differ with the rounding.
 bool has_exact_shapes(const ModelInfo& info) {
-  return !info.operators.contains("NonZero") && !info.operators.contains("Cast") &&
-         !info.operators.contains("CastLike");
+  constexpr auto kRounding =
+      std::to_array({"Cast", "CastLike", "Compress", "NonMaxSuppression", "NonZero", "Unique"});
+  return std::ranges::none_of(kRounding,
+                              [&](const char* name) { return info.operators.contains(name); });
 }
 
 void load_and_run(std::span<const std::byte> bytes) {

@@ -18,6 +18,10 @@ INPUTS = {
     "u": (np.uint8, [4, 4]),
     "b": (np.bool_, ["n", 4]),
     "size": (np.int64, [2]),
+    "tokens": (np.float32, ["n", "length", 4]),
+    "ids": (np.int32, ["n", "length"]),
+    "each": (np.int64, ["n"]),
+    "pixels": (np.uint8, ["n", 1, 4, 4]),
 }
 WEIGHTS = {
     "w1": (4, 4, 1, 1),
@@ -32,6 +36,15 @@ WEIGHTS = {
     "channels": (4, 1, 1),
     "grid": (4, 2, 2, 2),
     "s": (),
+    "rnn": (2, 4, 4),
+    "gru": (1, 12, 4),
+    "lstm": (1, 16, 4),
+    "qkv": (4, 12),
+    "qkv_bias": (12,),
+    "taps": (4, 1, 2),
+    "angles": (4, 2),
+    "theta": (1, 2, 3),
+    "scores": (2, 2, 4),
 }
 
 UNARY = """Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Dropout Erf Exp Flatten Floor
@@ -49,12 +62,17 @@ def ints(name: str, *values: int) -> str:
     return f"{name}=Constant<value=int64[{len(values)}]{{{','.join(map(str, values))}}}>()"
 
 
+def integer(name: str, value: int) -> str:
+    return f"{name}=Constant<value_int={value}>()"
+
+
 def scalar(name: str, value: float) -> str:
     return f"{name}=Constant<value=float{{{value}}}>()"
 
 
 SCALES = "k=Constant<value=float[4]{1,1,2,1.5}>()"
-FIRST = "k=Constant<value_int=1>()"
+FIRST = integer("k", 1)
+ZERO_POINT = "k=Constant<value=uint8{3}>()"
 
 CURRENT = [
     *(f"y={op}(x)" for op in UNARY.split()),
@@ -86,6 +104,8 @@ CURRENT = [
     ' y=Resize<coordinate_transformation_mode="tf_crop_and_resize">(x,r,k)',
     "y=Gemm<alpha=0.5, beta=2.0, transA=1, transB=1>(m,w,c) z=MatMul(x,m) q=MatMul(c,x)",
     "y=MatMulInteger(u,u)",
+    f"{SCALES} r=Resize(x,,k) j=Concat<axis=1>(r,r) y=Conv<group=2>(j,w1)",
+    "r=Conv(x,w1) k=Conv(x,w1,c) j=Concat<axis=1>(r,k) e=Relu(j) y=Concat<axis=1>(j,e)",
     "y=InstanceNormalization(x,c,c) z=GroupNormalization<num_groups=2>(x,c,c)",
     "y,z,q=LayerNormalization<axis=-1, epsilon=0.01>(x,c,c)",
     "y=Gather<axis=1>(x,i) z=GatherElements<axis=1>(m,i) q=GatherND<batch_dims=0>(m,i)",
@@ -102,6 +122,35 @@ CURRENT = [
     "r=Shape<start=1, end=-1>(x) y=ConstantOfShape<value=int32[1]{1}>(r)",
     f"{ints('k', 0)} {ints('e', -1)} r=Shape(x) g=Gather(r,k) j=Concat<axis=0>(g,e) y=Reshape(x,j)",
     "r=Relu(v) k=NonZero(r) g=Gather(r,k) y=Softmax(g)",
+    'y,z=RNN<hidden_size=4, direction="bidirectional", clip=2.0>(tokens,rnn,rnn)',
+    "y,z=GRU<hidden_size=4, linear_before_reset=1, layout=1>(tokens,gru,gru)",
+    "k=Cast<to=6>(each) y,z,q=LSTM<hidden_size=4, input_forget=0, layout=1>(tokens,lstm,lstm,,k)",
+    f"{ZERO_POINT} r=QuantizeLinear<axis=1>(x,s,k) y=DequantizeLinear<axis=1>(r,c)",
+    "r,d,k=DynamicQuantizeLinear(m) y=QLinearMatMul(r,d,k,u,s,k,s,k)",
+    f"{ZERO_POINT} y=QLinearConv{SAME}(pixels,s,k,pixels,s,k,s,k) z=ConvInteger(pixels,pixels,k,k)",
+    f"{ints('k', 2)} y=NonMaxSuppression<center_point_box=1>(rnn,scores,k,s,s)",
+    f"{ints('k', 0, 0, 0, 0)} y=RoiAlign<output_height=2, output_width=2, sampling_ratio=0,"
+    " spatial_scale=1.0>(x,w,k)",
+    "k=Constant<value=float[1,5]{0,0,0,2,3}>()"
+    " y=MaxRoiPool<pooled_shape=[2,2], spatial_scale=1.0>(x,k)",
+    "k=Greater(v,s) y=Compress<axis=0>(x,k) z=EyeLike<k=1, dtype=7>(m) q=Det(m)",
+    f"{integer('k', 3)} {ints('e', 0, 1)} y=OneHot<axis=1>(i,k,e)",
+    "y=ReverseSequence<batch_axis=0, time_axis=1>(x,each)",
+    "y,z,q,r=Unique<axis=1, sorted=0>(x)",
+    f"{FIRST} {integer('e', 6)} {ints('a', 3)} r=Unsqueeze(tokens,a) y=DFT<onesided=1>(r,e,k)",
+    f"{FIRST} {ints('e', 0, -1, 1)} r=Reshape(x,e) y=STFT<onesided=1>(r,k,c)",
+    f"{integer('k', 5)} y=HannWindow<periodic=0>(k) z=HammingWindow(k) q=BlackmanWindow(k)",
+    f"{integer('k', 4)} {integer('e', 16)} {scalar('a', 8)} y=MelWeightMatrix(k,e,e,s,a)",
+    f"{ints('k', 1, 1, 2, 3)} y=AffineGrid<align_corners=1>(theta,k)",
+    f"{ints('k', 3, 7)} y=CenterCropPad<axes=[2,3]>(x,k)",
+    f"{ints('k', 3, 3)} {ints('e', 2, 2)}"
+    " y=Col2Im<strides=[1,1], pads=[0,0,0,0], dilations=[1,1]>(rnn,k,e)",
+    "y=DeformConv<offset_group=2, strides=[1,1], pads=[0,0,0,0], group=1>(x,w1,x,c)",
+    "r,k=MaxPool<kernel_shape=[1,2]>(x) y=MaxUnpool<kernel_shape=[1,2], strides=[1,1]>(r,k)",
+    "y=LRN<size=3, beta=0.5>(x) z=GlobalLpPool<p=3>(x) q=MeanVarianceNormalization<axes=[0,2]>(x)",
+    "r=Cast<to=1>(b) y=NegativeLogLikelihoodLoss<ignore_index=2>(r,each,c)"
+    ' z,q=SoftmaxCrossEntropyLoss<reduction="none">(r,each)',
+    'y=Einsum<equation="...ij,jk->...ki">(x,w) z=Einsum<equation="ii">(m)',
     # What the passes rewrite.
     f"r=Conv{SAME}(x,w3) k=BatchNormalization(r,c,c,c,c) g=Sigmoid(k) e=Mul(k,g) y=Add(e,x)",
     f"r=Conv{SAME}(x,wide) k=Conv{SAME}(r,deep) e=Add(k,r) y=Relu(e)",
@@ -118,7 +167,40 @@ CURRENT = [
     " y=MatMul(p,x)",
 ]
 
+NEWEST = [
+    "y=RMSNormalization<axis=-1>(x,c) z=Swish<alpha=0.5>(x) q=LogCumSumExp<axis=1>(x)",
+    "y=BitCast<to=6>(x) z=SwiGLU(x,x) q=GeGLU(x,x)",
+    f"{FIRST} y=Log1p(x) z=Expm1(x) q=CumProd(x,k)",
+    f"{integer('k', 4)} r=Pack<bits=2, axis=1>(u) y=Unpack<bits=2, axis=1>(r,k)",
+    'y=TensorScatter<axis=1, mode="circular">(x,x,each)',
+    "y,z,q,r=Attention<is_causal=1, softcap=2.0, qk_matmul_output_mode=1>(x,x,x,,x,x)",
+    "y=Attention<q_num_heads=2, kv_num_heads=2, left_window_size=2>(tokens,tokens,tokens,,,,each)",
+    "k=Cast<to=7>(ids) y=RotaryEmbedding<num_heads=1, interleaved=1, rotary_embedding_dim=4>"
+    "(tokens,angles,angles,k)",
+    'y,z=LinearAttention<q_num_heads=2, kv_num_heads=2, update_rule="gated">'
+    "(tokens,tokens,tokens,,tokens)",
+    "y=GroupedMatMul<transB=1>(m,rnn,i)",
+    'r=Transpose<perm=[0,2,1]>(tokens) y,z=CausalConvWithState<activation="silu">(r,taps,c)',
+]
+
+MICROSOFT = [
+    f"{outputs}=com.microsoft.{call}"
+    for outputs, call in [
+        ("y", "Attention<num_heads=2, unidirectional=1>(tokens,qkv,qkv_bias,ids)"),
+        ("y", "MultiHeadAttention<num_heads=2>(tokens,tokens,tokens,qkv_bias,ids)"),
+        ("y,z", "EmbedLayerNormalization(ids,ids,w,w,w,c,c,ids)"),
+        ("y", "SkipLayerNormalization(tokens,tokens,c,c,c)"),
+        ("y", 'FusedConv<activation="LeakyRelu", activation_params=[0.1]>(x,w1,c,x)'),
+        ("y", "FusedMatMul<alpha=0.5, transB=1>(x,w)"),
+        ("y", "BiasGelu(x,c)"),
+        ("y", "FastGelu(x,c)"),
+        ("y", "Gelu(x)"),
+        ("y", "QuickGelu<alpha=1.7>(x)"),
+    ]
+]
+
 OLD = [
+    "r=Cast<to=1>(i) y=Scatter<axis=1>(m,i,r)",
     "y=Softmax<axis=1>(x) z=Clip<min=0.0, max=6.0>(x) q=ReduceSum<axes=[1]>(x)",
     "y=Slice<starts=[1], ends=[3], axes=[1]>(x) z,q=Split<axis=1, split=[1,3]>(x)",
     "r=Unsqueeze<axes=[0]>(x) y=Squeeze<axes=[0]>(r) z,q=TopK<k=2>(x)",
@@ -148,13 +230,14 @@ def build(text: str, opset: int) -> ModelProto:
     for node in graph.node:
         unread = [name for name in node.output if name not in read]
         graph.output.extend(helper.make_tensor_value_info(name, 1, None) for name in unread)
-    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=8)
+    opsets = [helper.make_opsetid("", opset), helper.make_opsetid("com.microsoft", 1)]
+    return helper.make_model(graph, opset_imports=opsets, ir_version=8)
 
 
 def seeds() -> Iterator[ModelProto]:
-    yield from (build(text, 21) for text in CURRENT)
+    yield from (build(text, 21) for text in CURRENT + MICROSOFT)
     yield from (build(text, 9) for text in OLD)
-    yield build("y=RMSNormalization<axis=-1>(x,c) z=Swish<alpha=0.5>(x)", 24)
+    yield from (build(text, 29) for text in NEWEST)
     yield parser.parse_model(FUNCTIONS)
 
 
