@@ -19,7 +19,7 @@ from demo.network import SIDE, STRIDE, Detector, anchors
 MODEL = Path(__file__).resolve().parent / "shapes.onnx"
 SEED = 0
 PICTURES = 4000
-STEPS = 4000
+STEPS = 6000
 BATCH = 8
 PADDING = 114
 
@@ -27,8 +27,8 @@ PADDING = 114
 START, END, LABEL, OFF_CENTRE = slice(0, 2), slice(2, 4), 4, 5
 
 
-def example(rng: np.random.Generator) -> tuple[Tensor, Tensor]:
-    """A letterboxed picture as bytes [3, SIDE, SIDE], and its targets [6, anchors]."""
+def example(rng: np.random.Generator) -> tuple[Tensor, Tensor, Tensor]:
+    """A letterboxed picture as bytes [3, SIDE, SIDE], its boxes [n, 4] and their labels."""
     longer = int(rng.integers(SIDE, 2 * SIDE))
     shorter = int(longer * min(1, rng.uniform(0.41, 1.2)))
     width, height = (longer, shorter) if rng.random() < 0.5 else (shorter, longer)
@@ -44,7 +44,19 @@ def example(rng: np.random.Generator) -> tuple[Tensor, Tensor]:
     )[0]
 
     boxes = torch.tensor([shape.box for shape in shapes]) * scale + torch.tensor([left, top] * 2)
-    return image, assign(boxes, torch.tensor([shape.label for shape in shapes]))
+    return image, boxes, torch.tensor([shape.label for shape in shapes])
+
+
+def varied(image: Tensor, boxes: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    """An example turned, mirrored and recoloured at random, with its targets [6, anchors]."""
+    for _ in range(2):
+        if torch.rand(()) < 0.5:
+            image = image.flip(2)
+            left, top, right, bottom = boxes.T
+            boxes = torch.stack([SIDE - right, top, SIDE - left, bottom], dim=1)
+        if torch.rand(()) < 0.5:
+            image, boxes = image.transpose(1, 2), boxes[:, [1, 0, 3, 2]]
+    return image[torch.randperm(3)], assign(boxes, labels)
 
 
 def assign(boxes: Tensor, labels: Tensor) -> Tensor:
@@ -74,16 +86,16 @@ def loss(detector: Detector, images: Tensor, targets: Tensor) -> Tensor:
 def train() -> Detector:
     torch.manual_seed(SEED)
     rng = np.random.default_rng(SEED)
-    images, targets = map(torch.stack, zip(*(example(rng) for _ in range(PICTURES)), strict=True))
+    examples = [example(rng) for _ in range(PICTURES)]
 
     detector = Detector(len(drawing.CLASSES))
     optimiser = torch.optim.AdamW(detector.parameters(), weight_decay=0.05)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 6e-3, STEPS, pct_start=0.1)
     for step in range(1, STEPS + 1):
-        chosen = torch.randint(PICTURES, (BATCH,))
-        recoloured = images[chosen][:, torch.randperm(3)]
-        batch = recoloured.contiguous(memory_format=torch.channels_last) / 255
-        error = loss(detector, batch, targets[chosen])
+        chosen = (varied(*examples[i]) for i in rng.integers(PICTURES, size=BATCH))
+        images, targets = map(torch.stack, zip(*chosen, strict=True))
+        batch = images.contiguous(memory_format=torch.channels_last) / 255
+        error = loss(detector, batch, targets)
         optimiser.zero_grad()
         torch.autograd.backward(error)
         optimiser.step()
