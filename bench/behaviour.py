@@ -136,13 +136,10 @@ def memory_kept(load: Load) -> float:
 
 
 def denormal_slowdown(load: Load) -> float:
-    def median_seconds(run: engines.Run, feeds: models.Feeds) -> float:
-        return statistics.median(seconds_for(lambda: run(feeds)) for _ in range(31))
-
-    normal, denormal = (
-        median_seconds(load(name), ones(256, 512)) for name in ("normal", "denormal")
+    normal, denormal, feeds = load("normal"), load("denormal"), ones(256, 512)
+    return statistics.median(
+        seconds_for(lambda: denormal(feeds)) / seconds_for(lambda: normal(feeds)) for _ in range(21)
     )
-    return denormal / normal
 
 
 def load_chain(load: Load, nodes: int) -> None:

@@ -9,7 +9,7 @@ from onnx import ModelProto, helper, numpy_helper, parser
 
 # A seed is ONNX's text syntax for some nodes. It gets those of these values that it names, and its
 # outputs are the results that no node reads.
-INPUTS = {
+INPUTS: dict[str, tuple[type, list[str | int]]] = {
     "x": (np.float32, ["n", 4, "h", 4]),
     "m": (np.float32, [4, 4]),
     "v": (np.float32, ["n"]),

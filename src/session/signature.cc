@@ -18,9 +18,6 @@ std::string list_names(const std::vector<TensorInfo>& tensors) {
   return text.empty() ? "none" : text;
 }
 
-/// A tensor that has been moved from still has its type.
-bool has_elements(const Tensor& tensor) { return tensor.bytes().data() != nullptr; }
-
 bool matches(const TensorInfo& declared, const Tensor& tensor) {
   const auto allows = [](const Dimension& axis, int64_t size) {
     return axis.size.value_or(size) == size;
@@ -46,7 +43,7 @@ std::vector<Tensor> arrange_inputs(const ModelInfo& info, const Feeds& feeds) {
   inputs.reserve(info.inputs.size());
   for (const TensorInfo& declared : info.inputs) {
     const auto found = feeds.find(declared.name);
-    if (found == feeds.end() || !has_elements(found->second)) {
+    if (found == feeds.end() || !found->second) {
       refuse_unknown_inputs(info, feeds);
       invalid("input \"{}\" is missing: expected {}", declared.name, describe(declared));
     }
