@@ -13,10 +13,18 @@ namespace ferrule::cpu {
 namespace {
 
 /// Each gives a kernel for the nodes that it knows, and null for the others.
-constexpr std::array kLowerings = {
-    lower_attention, lower_conv,    lower_elementwise, lower_normalization, lower_pad,
-    lower_pool,      lower_product, lower_reduce,      lower_sampling,      lower_transposed_conv,
-};
+constexpr auto kLowerings = std::to_array({
+    lower_attention,
+    lower_conv,
+    lower_elementwise,
+    lower_normalization,
+    lower_pad,
+    lower_pool,
+    lower_product,
+    lower_reduce,
+    lower_sampling,
+    lower_transposed_conv,
+});
 
 std::string_view environment(const char* name) {
   const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): ferrule never sets one.
