@@ -48,7 +48,7 @@ struct Axis {
     const double position = position_of(coordinate);
     if (std::isnan(position)) return include(0, position);
     if (op.mode == GridSample::Mode::Nearest)
-      return include(static_cast<int64_t>(std::rint(position)), 1);
+      return include(static_cast<int64_t>(std::rint(position)), 1.0);
     const int64_t reach = op.mode == GridSample::Mode::Linear ? 1 : 2;
     const auto below = static_cast<int64_t>(std::floor(position));
     for (int64_t index = below - reach + 1; index <= below + reach; ++index) {
