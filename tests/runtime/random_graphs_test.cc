@@ -133,7 +133,8 @@ class RandomModel {
     const int64_t side = random_.pick({1, 3});
     Shape shape = x.shape;
     if (groups == 1 && random_.flip()) shape[1] = random_.pick({1, 4, 19});
-    const float bound = 1.0F / static_cast<float>(side * channels / groups);
+    const int64_t depth = side * channels / groups;
+    const float bound = 1.0F / static_cast<float>(depth);
     const Tensor weights = random_.floats({shape[1], channels / groups, side, side}, -bound, bound);
     const Names inputs = {x.name, model.constant(weights),
                           model.constant(random_.floats({shape[1]}))};
