@@ -33,11 +33,13 @@ auto unless_refused(const Action& action) -> std::optional<decltype(action())> {
   }
 }
 
-/// Small numbers, which serve as indices and sizes too. Dynamic axes have `open_size`.
+/// Small numbers, which serve as indices and sizes too. Dynamic axes have `open_size`, and an open
+/// rank follows it.
 Tensor make_input(const TensorInfo& input, std::int64_t open_size) {
   Shape shape;
   std::int64_t count = 1;
-  for (const Dimension& axis : input.shape.value_or(std::vector<Dimension>(2))) {
+  for (const Dimension& axis :
+       input.shape.value_or(std::vector<Dimension>(std::min<std::int64_t>(open_size + 2, 4)))) {
     shape.push_back(axis.size.value_or(open_size));
     count *= std::clamp<std::int64_t>(shape.back(), 0, kMostInputElements + 1);
     if (count > kMostInputElements) return {};

@@ -239,6 +239,13 @@ def seeds() -> Iterator[ModelProto]:
     yield from (build(text, 9) for text in OLD)
     yield from (build(text, 29) for text in NEWEST)
     yield parser.parse_model(FUNCTIONS)
+    # Where ranks are open, the shape rules have checked less by the time that weights are packed.
+    for text in CURRENT + MICROSOFT:
+        model = build(text, 21)
+        for value in model.graph.input:
+            value.type.tensor_type.ClearField("shape")
+        if model.graph.initializer:
+            yield model
 
 
 def main() -> None:

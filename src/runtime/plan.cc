@@ -1,12 +1,14 @@
 #include "runtime/plan.h"
 
 #include <algorithm>
+#include <array>
 #include <ranges>
 #include <unordered_map>
 #include <unordered_set>
 #include <utility>
 
 #include "base/errors.h"
+#include "graph/evaluate.h"
 #include "ops/concat.h"
 #include "runtime/plain.h"
 
@@ -40,6 +42,33 @@ NodeSet find_host_nodes(const std::vector<Node*>& nodes) {
     }
   }
   return needed;
+}
+
+/// Whether the node's shape rule takes its inputs, with `open_rank` for those whose rank is open.
+bool passes_shape_rule(const Node& node, std::size_t open_rank) {
+  std::vector<Fact> assumed(node.inputs.size());
+  std::vector<const Fact*> inputs(node.inputs.begin(), node.inputs.end());
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (inputs[i] == nullptr || inputs[i]->shape) continue;
+    assumed[i] = {inputs[i]->type, Dims(open_rank, Dim::unknown())};
+    inputs[i] = &assumed[i];
+  }
+  try {
+    infer_outputs(*node.op, inputs, node.outputs.size());
+    return true;
+  } catch (const Error& error) {
+    if (error.code() == ErrorCode::OutOfMemory) throw;
+    return false;
+  }
+}
+
+/// A device packs weights on trust, but the graph has not checked those of a node that has an input
+/// of open rank, and keeps a node that folding has shown to be wrong. Such a node gets the plain
+/// kernel, and its error when a run binds.
+bool has_sound_constants(const Node& node) {
+  constexpr auto kLikelyRanks = std::to_array<std::size_t>({4, 3, 2, 5, 1});
+  return std::ranges::any_of(kLikelyRanks,
+                             [&](std::size_t rank) { return passes_shape_rule(node, rank); });
 }
 
 class PlanBuilder {
@@ -97,16 +126,21 @@ class PlanBuilder {
     return node.as<ops::Concat>() != nullptr ? Step::Kind::Concat : Step::Kind::Kernel;
   }
 
+  KernelPtr kernel_for(const Node& node) {
+    KernelPtr kernel;
+    if (has_sound_constants(node)) {
+      kernel = in_context([&] { return node.describe(); },
+                          [&] { return plan_.device->lower(node, plan_.options, packed_); });
+    }
+    return kernel ? std::move(kernel) : plain_kernel(node.op);
+  }
+
   void add_step(Node& node) {
     const std::size_t index = earliest_segment(node);
     add_segment(index);
     Step step{kind_of(node), node.name, node.op};
     const bool is_host = step.kind == Step::Kind::Host;
-    if (step.kind == Step::Kind::Kernel) {
-      step.kernel = in_context([&] { return node.describe(); },
-                               [&] { return plan_.device->lower(node, plan_.options, packed_); });
-      if (!step.kernel) step.kernel = plain_kernel(node.op);
-    }
+    if (step.kind == Step::Kind::Kernel) step.kernel = kernel_for(node);
     for (std::size_t i = 0; i < node.inputs.size(); ++i) {
       Value* input = node.inputs[i];
       if (input == nullptr) {

@@ -185,6 +185,45 @@ TEST(ChannelsLast, SplitAndConcatBetweenConvolutionsCostNoCopy) {
   EXPECT_EQ(copies(true), copies(false));
 }
 
+TEST_P(Binding, WeightsThatNothingHasCheckedAreRefusedWhenARunBinds) {
+  const auto run = [](const char* op, bool open_rank, int groups, std::int64_t biases) {
+    const Tensor x = Random(1).floats({1, 4, 3, 3});
+    ModelBuilder model;
+    std::string weights = model.constant(Random(2).floats({4, 4, 3, 3}));
+    std::string bias = model.constant(Tensor(DataType::Float32, {biases}));
+    if (open_rank) {
+      model.graph.add(11, ModelBuilder::value_info("x", DataType::Float32, std::nullopt));
+    } else {
+      // Only folding shows these sizes.
+      const auto hidden = [&](const std::string& constant, const Shape& shape) {
+        const std::string sizes = model.constant(floats({shape.begin(), shape.end()}));
+        return model.node("Reshape", {constant, model.node("Cast", {sizes}, {{"to", 7}})});
+      };
+      model.input("x", x);
+      weights = hidden(weights, {4, 4, 3, 3});
+      bias = hidden(bias, {biases});
+    }
+    model.named_node(op, {"x", weights, bias}, {"y"}, {{"group", groups}});
+    model.output("y");
+    std::string kernels;
+    load(model.bytes()).run({{"x", x}}, {.profile = [&](const StepProfile& step) {
+                              kernels += step.kernel;
+                            }});
+    return kernels;
+  };
+  const auto names_the_node = fails_with(ErrorCode::InvalidArgument, R"(node "y")");
+  EXPECT_THAT([&] { run("Conv", true, 5, 4); }, names_the_node);
+  EXPECT_THAT([&] { run("Conv", true, 1, 2); }, names_the_node);
+  EXPECT_THAT([&] { run("ConvTranspose", true, 1, 2); }, names_the_node);
+  EXPECT_THAT([&] { run("ConvTranspose", false, 1, 2); }, names_the_node);
+
+  // Weights that are right keep their tuned kernel.
+  for (const bool open_rank : {true, false}) {
+    const bool is_plain = run("Conv", open_rank, 1, 4).find("plain") != std::string::npos;
+    EXPECT_EQ(is_plain, GetParam() == "reference");
+  }
+}
+
 TEST_P(Binding, AChainReusesItsMemory) {
   const Tensor x = Random(1).floats({1000});
   ModelBuilder model;
