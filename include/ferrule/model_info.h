@@ -20,7 +20,7 @@ struct Dimension {
   std::string name;                  ///< What the model calls a dynamic axis; may be empty.
 };
 
-/// An input or output, as the model declares it.
+/// An input or output, as the model declares it. A container's shape is that of the tensors in it.
 struct TensorInfo {
   std::string name;
   DataType type = DataType::Undefined;

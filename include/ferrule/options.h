@@ -38,6 +38,9 @@ struct SessionOptions {
   /// Where external weights are. By default that is the model file's folder; a model given as
   /// bytes has no default.
   std::filesystem::path data_folder = {};
+
+  /// Tensors inside the model to make outputs too, by name. They follow the model's own outputs.
+  std::vector<std::string> extra_outputs = {};
 };
 
 /// What one step of a run did.

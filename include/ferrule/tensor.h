@@ -6,6 +6,8 @@
 #include <iterator>
 #include <memory>
 #include <span>
+#include <string_view>
+#include <type_traits>
 #include <vector>
 
 #include "ferrule/data_type.h"
@@ -15,7 +17,8 @@ namespace ferrule {
 
 using Shape = std::vector<std::int64_t>;
 
-/// A dense, row-major array in host memory.
+/// A dense, row-major array in host memory, or a container of such: a sequence, a map or an
+/// optional. The elements of a tensor of strings are `std::string_view`s of text that it owns.
 ///
 /// Copies share the elements, which live until the last copy goes, on whichever thread. Any number
 /// of threads may read a tensor; nobody may write to one while a run reads it.
@@ -41,9 +44,12 @@ class FERRULE_API Tensor {
   template <class Values>
   static Tensor from_range(Shape shape, const Values& values) {
     using T = std::iter_value_t<decltype(std::begin(values))>;
-    Tensor tensor = uninitialized(data_type_of<T>(), std::move(shape));
+    constexpr bool is_text = std::is_convertible_v<T, std::string_view>;
+    using Element = std::conditional_t<is_text, std::string_view, T>;
+    Tensor tensor = uninitialized(data_type_of<Element>(), std::move(shape));
     tensor.expect_size(std::size(values));
-    std::copy(std::begin(values), std::end(values), tensor.data<T>().begin());
+    std::copy(std::begin(values), std::end(values), tensor.data<Element>().begin());
+    if constexpr (is_text) tensor = tensor.clone();
     return tensor;
   }
   template <class T>
@@ -56,6 +62,18 @@ class FERRULE_API Tensor {
   /// input, so the memory may be read-only, as long as you do not write through `data` either.
   static Tensor view(DataType type, Shape shape, const void* data,
                      const std::shared_ptr<const void>& owner = {});
+
+  /// Containers share the tensors that they are given. Their shape is the number of their items.
+  static Tensor sequence(DataType item_type, std::vector<Tensor> items);
+
+  /// From two tensors of rank 1 and one size. They are its two items.
+  static Tensor map(Tensor keys, Tensor values);
+
+  /// It has one item, or none if `item` is no tensor.
+  static Tensor optional(DataType item_type, Tensor item);
+
+  /// What a container holds, for as long as a copy of it lives. Throws for any other tensor.
+  std::span<const Tensor> items() const;
 
   explicit operator bool() const noexcept { return type_ != DataType::Undefined; }
   DataType type() const noexcept { return type_; }
@@ -86,11 +104,13 @@ class FERRULE_API Tensor {
   /// The same elements, shared, under another shape of the same size.
   Tensor reshaped(Shape shape) const;
 
-  /// A tensor with its own copy of the elements.
+  /// A tensor with its own copy of the elements, the text or the items.
   Tensor clone() const;
 
  private:
   Tensor(DataType type, Shape shape, std::shared_ptr<void> data);
+  static Tensor container(DataType type, std::vector<Tensor> items);
+  Tensor clone_strings() const;
   void expect_type(DataType type) const;
   void expect_size(std::size_t size) const;
 

@@ -17,6 +17,9 @@ inline constexpr std::size_t kMaxNodes = 2'000'000;
 /// How deep a model's functions may call one another.
 inline constexpr std::size_t kMaxFunctionDepth = 64;
 
+/// How deep If, Loop and Scan may be nested.
+inline constexpr std::size_t kMaxGraphDepth = 32;
+
 /// The most memory that the nodes of a model's functions may take once every call is inlined. A
 /// few nested calls can stand for billions of nodes.
 inline constexpr std::size_t kMaxInlinedBytes = std::size_t{256} << 20;

@@ -5,7 +5,7 @@
 namespace ferrule {
 
 std::string describe(const TensorInfo& info) {
-  if (!info.shape) return format("{} of any shape", type_name(info.type));
+  if (!info.shape) return format("{} of any shape", describe(info.type));
   std::string axes;
   for (const auto& [size, name] : *info.shape) {
     if (!axes.empty()) axes += ", ";
@@ -15,7 +15,7 @@ std::string describe(const TensorInfo& info) {
       axes += name.empty() ? "?" : name;
     }
   }
-  return format("{} [{}]", type_name(info.type), axes);
+  return format("{} [{}]", describe(info.type), axes);
 }
 
 }  // namespace ferrule

@@ -37,6 +37,7 @@ std::string to_string(std::span<const int64_t> shape) {
 
 std::string describe(const Tensor& tensor) {
   if (!tensor) return "no tensor";
+  if (is_container(tensor.type())) return describe(tensor.type());
   return format("{} {}", type_name(tensor.type()), to_string(tensor.shape()));
 }
 

@@ -34,6 +34,8 @@ auto element_copier(std::size_t size) {
       return &copy_elements<4>;
     case 8:
       return &copy_elements<8>;
+    case 16:
+      return &copy_elements<16>;
     default:
       unsupported("elements of {} bytes cannot be copied", size);
   }

@@ -1,7 +1,6 @@
 #include "cpu/device.h"
 
 #include <algorithm>
-#include <array>
 #include <charconv>
 #include <cstdlib>
 
@@ -11,20 +10,6 @@
 
 namespace ferrule::cpu {
 namespace {
-
-/// Each gives a kernel for the nodes that it knows, and null for the others.
-constexpr auto kLowerings = std::to_array({
-    lower_attention,
-    lower_conv,
-    lower_elementwise,
-    lower_normalization,
-    lower_pad,
-    lower_pool,
-    lower_product,
-    lower_reduce,
-    lower_sampling,
-    lower_transposed_conv,
-});
 
 std::string_view environment(const char* name) {
   const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): ferrule never sets one.
@@ -62,13 +47,8 @@ class Device final : public runtime::Device {
 
   KernelPtr lower(const Node& node, const runtime::DeviceOptions& options,
                   runtime::PackedWeights& packed) const override {
-    if (node.inputs.empty() || node.inputs[0]->type != DataType::Float32) return nullptr;
     Packing packing(simd_, pool_, options.threads);
-    for (const auto lowering : kLowerings) {
-      if (KernelPtr kernel = lowering(node, {packing.stream, options.winograd, packed}))
-        return kernel;
-    }
-    return nullptr;
+    return lower_floats(node, {packing.stream, options.winograd, packed});
   }
 
   KernelPtr copier() const override { return make_copier(); }

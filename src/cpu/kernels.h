@@ -47,6 +47,9 @@ struct Lowering {
   runtime::PackedWeights& packed;
 };
 
+/// The tuned kernel for a node on floats, or null.
+KernelPtr lower_floats(const Node& node, const Lowering& lowering);
+
 // Each is given a node whose first input is float32, and returns null if it has no kernel for it.
 KernelPtr lower_attention(const Node& node, const Lowering& lowering);
 KernelPtr lower_conv(const Node& node, const Lowering& lowering);

@@ -20,10 +20,16 @@ std::vector<Fact> infer_outputs(const Op& op, InputFacts inputs, std::size_t out
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     if (inputs[i] == nullptr) continue;
     types[i] = inputs[i]->type;
+    if (is_container(types[i]) && dynamic_cast<const EagerOp*>(&op) == nullptr) {
+      invalid("input {}: expected a tensor, got {}", i, describe(types[i]));
+    }
     ranks_known = ranks_known && inputs[i]->shape;
   }
   std::vector<Fact> facts(outputs);
-  for (std::size_t i = 0; i < outputs; ++i) facts[i].type = op.output_type(types, i);
+  for (std::size_t i = 0; i < outputs; ++i) {
+    facts[i].type = op.output_type(types, i);
+    if (is_container(facts[i].type)) facts[i].shape = Dims{Dim::unknown()};
+  }
   if (ranks_known) op.infer(inputs, facts);
   return facts;
 }
@@ -45,14 +51,18 @@ std::vector<Tensor> evaluate(const Op& op, InputFacts inputs, std::size_t output
     }
     return results;
   }
-  for (const Fact& fact : facts) {
-    results.push_back(Tensor::uninitialized(fact.type, bound_shape(fact)));
-  }
   std::vector<Tensor> tensors(inputs.size());
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     if (inputs[i] != nullptr) tensors[i] = inputs[i]->data;
   }
+  if (const auto* eager = dynamic_cast<const EagerOp*>(&op)) return eager->run(tensors, outputs);
+  for (const Fact& fact : facts) {
+    results.push_back(Tensor::uninitialized(fact.type, bound_shape(fact)));
+  }
   if (std::ranges::any_of(results, &Tensor::size)) op.compute(tensors, results);
+  for (Tensor& result : results) {
+    if (result.type() == DataType::String) result = result.clone();
+  }
   return results;
 }
 

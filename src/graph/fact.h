@@ -13,7 +13,7 @@ namespace ferrule {
 struct Fact {
   DataType type = DataType::Undefined;
 
-  /// None if even the rank is open.
+  /// None if even the rank is open. A container has one axis, for its items.
   std::optional<Dims> shape = {};
 
   /// The elements, where they are known.

@@ -6,6 +6,7 @@
 
 #include "base/errors.h"
 #include "graph/contents.h"
+#include "graph/control.h"
 #include "graph/evaluate.h"
 
 namespace ferrule {
@@ -47,7 +48,26 @@ void settle_contents(Fact& fact) {
   fact.contents.reset();
 }
 
+std::vector<Fact> output_facts(const Node& node, InputFacts inputs) {
+  const auto* control = node.as<ControlOp>();
+  if (control == nullptr) return infer_outputs(*node.op, inputs, node.outputs.size());
+  std::vector<Fact> facts = control->results(inputs, node.bodies);
+  if (facts.size() != node.outputs.size()) {
+    invalid("expected {} outputs, got {}", facts.size(), node.outputs.size());
+  }
+  return facts;
+}
+
 }  // namespace
+
+Fact without_symbols(const Fact& fact) {
+  Fact plain{fact.type, fact.shape};
+  if (!plain.shape) return plain;
+  for (Dim& dim : *plain.shape) {
+    if (!dim.is_constant()) dim = Dim::unknown();
+  }
+  return plain;
+}
 
 std::string Node::describe() const { return format("node \"{}\" ({})", name, op->name()); }
 
@@ -55,7 +75,7 @@ Value* Graph::add_input(std::string name, DataType type, std::optional<Dims> sha
   Value& value = values_.emplace_back();
   value.name = std::move(name);
   value.type = type;
-  value.shape = std::move(shape);
+  value.shape = is_container(type) ? Dims{Dim::unknown()} : std::move(shape);
   check_limits(value);
   name_unknowns(value);
   return inputs_.emplace_back(&value);
@@ -75,20 +95,59 @@ void Graph::add_output(Value* value) {
   outputs_.push_back(value);
 }
 
+void Graph::narrow_input(std::size_t index, const Fact& known) {
+  Value* input = inputs_[index];
+  if (known.data) {
+    replace(input, add_constant(known.data, input->name));
+  } else if (known.shape) {
+    input->shape = without_symbols(known).shape;
+    name_unknowns(*input);
+  }
+}
+
 Node& Graph::add_node(std::string name, OpPtr op, std::vector<Value*> inputs, std::size_t outputs,
                       const Node* before) {
+  return add_node(std::move(name), std::move(op), std::move(inputs), outputs, before, {});
+}
+
+Node& Graph::add_node(std::string name, OpPtr op, std::vector<Value*> inputs, std::size_t outputs,
+                      const Node* before, std::vector<Graph> bodies) {
   Node& node = nodes_.emplace_back();
+  node.bodies = std::move(bodies);
   node.name = std::move(name);
   node.op = std::move(op);
   const Arity arity = node.op->arity();
   in_context([&] { return node.describe(); }, [&] { check_arity(arity, inputs, outputs); });
   node.inputs = std::move(inputs);
   if (arity.max_inputs != Arity::kVariadic) node.inputs.resize(arity.max_inputs);
-  for (std::size_t i = 0; i < outputs; ++i) {
+  add_outputs(node, outputs);
+  refresh(node);
+  link(node, before);
+  return node;
+}
+
+Node& Graph::adopt(Node& stranger, std::vector<Value*> inputs, const Node* before) {
+  Node& node = nodes_.emplace_back();
+  node.name = stranger.name;
+  node.op = stranger.op;
+  node.bodies = std::move(stranger.bodies);
+  node.inputs = std::move(inputs);
+  add_outputs(node, stranger.outputs.size());
+  for (std::size_t i = 0; i < node.outputs.size(); ++i) {
+    static_cast<Fact&>(*node.outputs[i]) = without_symbols(*stranger.outputs[i]);
+    name_unknowns(*node.outputs[i]);
+  }
+  link(node, before);
+  return node;
+}
+
+void Graph::add_outputs(Node& node, std::size_t count) {
+  for (std::size_t i = 0; i < count; ++i) {
     node.outputs.emplace_back(&values_.emplace_back())->producer = &node;
   }
-  refresh(node);
+}
 
+void Graph::link(Node& node, const Node* before) {
   node.use_slots_.resize(node.inputs.size());
   for (std::size_t i = 0; i < node.inputs.size(); ++i) {
     if (node.inputs[i] == nullptr) continue;
@@ -96,14 +155,13 @@ Node& Graph::add_node(std::string name, OpPtr op, std::vector<Value*> inputs, st
     node.inputs[i]->uses.push_back({&node, i});
   }
   node.place_ = order_.insert(before != nullptr ? before->place_ : order_.end(), &node);
-  return node;
 }
 
 void Graph::refresh(Node& node) {
   const std::vector<const Fact*> inputs(node.inputs.begin(), node.inputs.end());
   in_context([&] { return node.describe(); },
              [&] {
-               std::vector<Fact> facts = infer_outputs(*node.op, inputs, node.outputs.size());
+               std::vector<Fact> facts = output_facts(node, inputs);
                std::ranges::for_each(facts, check_limits);
                follow_contents(*node.op, inputs, facts);
                for (std::size_t i = 0; i < facts.size(); ++i) {
@@ -121,6 +179,16 @@ void Graph::replace(Value* old, Value* with) {
     static_cast<Fact&>(*with) = static_cast<const Fact&>(*old);
     with->name = old->name;
   }
+  redirect(old, with);
+  remove_if_unused(old);
+}
+
+void Graph::replace_outputs(Node& node, const std::vector<Value*>& with) {
+  for (std::size_t i = 0; i < with.size(); ++i) redirect(node.outputs[i], with[i]);
+  remove_if_unused(node.outputs[0]);
+}
+
+void Graph::redirect(Value* old, Value* with) {
   for (const Use use : std::exchange(old->uses, {})) {
     use.node->inputs[use.input] = with;
     use.node->use_slots_[use.input] = with->uses.size();
@@ -130,7 +198,6 @@ void Graph::replace(Value* old, Value* with) {
     outputs_[slot] = with;
     with->output_slots.push_back(slot);
   }
-  remove_if_unused(old);
 }
 
 Node& Graph::rewrite(Node& node, OpPtr op, std::vector<Value*> inputs) {
@@ -172,6 +239,7 @@ void Graph::remove_if_unused(Value* start) {
     }
     order_.erase(node->place_);
     node->op = nullptr;
+    node->bodies.clear();
   }
 }
 

@@ -10,6 +10,7 @@
 
 namespace ferrule {
 
+class Graph;
 struct Node;
 
 /// One input of one node.
@@ -38,6 +39,7 @@ struct Node {
   OpPtr op;
   std::vector<Value*> inputs;  ///< As the operator's Arity has them; null where omitted.
   std::vector<Value*> outputs;
+  std::vector<Graph> bodies;  ///< Those of a ControlOp.
 
   /// The operator, if it is a `T`. A removed node has none.
   template <class T>
@@ -70,14 +72,27 @@ class Graph {
   Value* add_constant(Tensor tensor, std::string name = {});
   void add_output(Value* value);
 
+  /// Tells an input what has become known about it: its elements, or its rank and constant sizes.
+  /// The nodes must then be refreshed, in order.
+  void narrow_input(std::size_t index, const Fact& known);
+
   /// Adds a node at the end, or just ahead of `before`, and infers its outputs. Throws, naming the
   /// node, if the operator does not take these inputs.
   Node& add_node(std::string name, OpPtr op, std::vector<Value*> inputs, std::size_t outputs = 1,
                  const Node* before = nullptr);
+  Node& add_node(std::string name, OpPtr op, std::vector<Value*> inputs, std::size_t outputs,
+                 const Node* before, std::vector<Graph> bodies);
+
+  /// Adds a node of another graph, with its facts and its bodies, just ahead of `before`. It must
+  /// then be refreshed.
+  Node& adopt(Node& stranger, std::vector<Value*> inputs, const Node* before);
 
   /// Makes everything that read `old` read `with`, which must hold the same tensor, come before
   /// those readers and not depend on `old`. Whatever is then unused is removed.
   void replace(Value* old, Value* with);
+
+  /// The same for all of a node's outputs at once.
+  void replace_outputs(Node& node, const std::vector<Value*>& with);
 
   /// Replaces the one output of `node` with a new node in the same place, and returns that.
   Node& rewrite(Node& node, OpPtr op, std::vector<Value*> inputs);
@@ -96,6 +111,9 @@ class Graph {
   const std::vector<Value*>& outputs() const { return outputs_; }
 
  private:
+  void add_outputs(Node& node, std::size_t count);
+  void link(Node& node, const Node* before);
+  void redirect(Value* old, Value* with);
   void name_unknowns(Fact& fact);
   void remove_if_unused(Value* start);
 
@@ -106,6 +124,9 @@ class Graph {
   std::vector<Value*> outputs_;
   int64_t symbols_ = 0;
 };
+
+/// What a fact says that holds in another graph too, where its symbols mean nothing.
+Fact without_symbols(const Fact& fact);
 
 /// One line per node, for people.
 std::string to_string(const Graph& graph);

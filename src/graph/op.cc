@@ -1,10 +1,21 @@
 #include "graph/op.h"
 
+#include <algorithm>
 #include <vector>
 
+#include "base/errors.h"
+#include "graph/control.h"
 #include "graph/evaluate.h"
 
 namespace ferrule {
+
+void EagerOp::compute(Inputs inputs, Outputs outputs) const {
+  std::ranges::move(run(inputs, outputs.size()), outputs.begin());
+}
+
+void ControlOp::compute(Inputs /*inputs*/, Outputs /*outputs*/) const {
+  fail(ErrorCode::Failed, "{} cannot be computed without its bodies", name());
+}
 
 void ViewOp::compute(Inputs inputs, Outputs outputs) const {
   const TensorFacts facts(inputs);

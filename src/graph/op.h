@@ -6,6 +6,7 @@
 #include <optional>
 #include <span>
 #include <string_view>
+#include <vector>
 
 #include "base/strided.h"
 #include "graph/fact.h"
@@ -56,6 +57,7 @@ class Op {
 
   /// The plain kernel: fills outputs that have the shapes that `infer` gave, not all of them empty.
   /// It serves constant folding and rare types, and is the reference for every tuned kernel.
+  /// An output of strings may be given views of the inputs' or the operator's text, or be assigned.
   virtual void compute(Inputs inputs, Outputs outputs) const = 0;
 
   /// Whether the shape rule needs the elements of this input.
@@ -70,6 +72,23 @@ class Op {
 };
 
 using OpPtr = std::shared_ptr<const Op>;
+
+/// An operator that makes its outputs itself, on the host: it takes or gives containers, which no
+/// other may, or only computing its outputs shows their sizes.
+class EagerOp : public Op {
+ public:
+  /// The outputs have the types that `output_type` gave, and may share memory with the inputs.
+  /// `infer` has passed the inputs.
+  virtual std::vector<Tensor> run(Inputs inputs, std::size_t outputs) const = 0;
+
+  /// It may leave any size or rank open, and need not set a container's shape.
+  void infer(InputFacts /*inputs*/, OutputFacts /*outputs*/) const override {}
+
+  /// Whether equal inputs may give different outputs. Such a node is never folded.
+  virtual bool is_random() const { return false; }
+
+  void compute(Inputs inputs, Outputs outputs) const final;
+};
 
 /// An operator whose outputs are its first input seen another way. In a run it costs nothing.
 class ViewOp : public Op {

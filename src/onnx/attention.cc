@@ -196,6 +196,29 @@ Values lower_attention(Composer& c) {
           results[1 + mode]};
 }
 
+Values lower_flex_attention(Composer& c) {
+  const Attention attention{c.input(0), c.input(1), c.input(2)};
+  attention.check();
+  Value* q = c.widened(attention.q);
+  const auto precision = c.attributes().find<int64_t>("softmax_precision");
+  const DataType type = precision ? ops::to_data_type(*precision) : q->type;
+  // The bodies see every head of queries, so each gets its keys and values.
+  Value* sharers = c("Div", {c.size(q, 1), c.size(attention.keys, 1)});
+  const auto for_each_head = [&](Value* x) {
+    Value* repeated = c(
+        "Expand", {c.unsqueeze(x, {2}), c.join({c.integers({1, 1}), sharers, c.integers({1, 1})})});
+    return c.reshape(repeated, {c.sizes(q, 0, 2), c.sizes(x, 2, 4)});
+  };
+  const auto scale = c.attributes().find<float>("scale");
+  Value* scores =
+      c("MatMul", {q, c.transpose(for_each_head(c.widened(attention.keys)), {0, 1, 3, 2})});
+  scores = c("Mul", {scores, scale ? c.number(*scale, q->type) : attention.factor(c, q->type)});
+  scores = c.cast(c.apply_body("score_mod", c.cast(scores, type)), type);
+  Value* weights = c.cast(c.apply_body("prob_mod", c("Softmax", {scores})), type);
+  return {c.cast(c("MatMul", {weights, for_each_head(c.cast(attention.values, type))}),
+                 attention.values->type)};
+}
+
 // (x, weights, bias?, mask?, past [2, B, heads, P, D]?, attention_bias?) to (y, present).
 Values lower_microsoft_attention(Composer& c) {
   for (const char* name : {"do_rotary", "past_present_share_buffer"}) {

@@ -5,6 +5,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "onnx/control_flow.h"
 #include "onnx/lowering.h"
 #include "onnx/opsets.h"
 #include "onnx/order.h"
@@ -31,36 +32,67 @@ Tensor constant_value(const ops::Attributes& attributes) {
   if (const auto list = attributes.find<std::vector<int64_t>>("value_ints")) {
     return Tensor::from({std::ssize(*list)}, *list);
   }
+  if (const auto x = attributes.find<std::string>("value_string")) {
+    return Tensor::from<std::string>({}, {*x});
+  }
+  if (const auto list = attributes.find<std::vector<std::string>>("value_strings")) {
+    return Tensor::from({std::ssize(*list)}, *list);
+  }
   if (attributes.values.empty()) invalid("it has no value");
   unsupported("\"{}\" is not supported", attributes.values.begin()->first);
 }
 
-void drop_omitted_tail(std::vector<std::string>& names) {
-  while (!names.empty() && names.back().empty()) names.pop_back();
+using Names = std::span<const std::string>;
+
+Names without_omitted_tail(Names names) {
+  while (!names.empty() && names.back().empty()) names = names.first(names.size() - 1);
+  return names;
 }
 
+const GraphProto* find_body(const NodeProto& node, std::string_view attribute) {
+  const auto found = std::ranges::find(node.attributes, attribute, &AttributeProto::name);
+  return found != node.attributes.end() ? found->graph.get() : nullptr;
+}
+
+/// Adds the nodes of one GraphProto to a Graph, and knows what its names stand for.
 class Builder {
  public:
-  Builder(ModelProto& model, TensorReader& reader) : model_(model), reader_(reader) {}
-
-  Graph build() && {
-    if (!model_.sparse_initializers.empty()) {
+  Builder(const GraphProto& proto, TensorReader& reader, Graph& graph, bool trusts_shapes)
+      : proto_(proto), reader_(reader), graph_(graph), trusts_shapes_(trusts_shapes) {
+    if (!proto.sparse_initializers.empty()) {
       unsupported("weight \"{}\" is sparse, which is not supported; save it as a dense tensor",
-                  model_.sparse_initializers[0]);
+                  proto.sparse_initializers[0]);
     }
-    if (model_.info.outputs.empty()) invalid("the graph has no outputs");
+    if (proto.outputs.empty()) invalid("the graph has no outputs");
     // Some exporters write a weight twice. The last one counts.
-    for (const TensorProto& weight : model_.initializers) names_[weight.name] = {.weight = &weight};
-    for (const TensorInfo& input : model_.info.inputs) {
-      in_context([&] { return format("input \"{}\"", input.name); }, [&] { add_input(input); });
+    for (const TensorProto& weight : proto.initializers) names_[weight.name] = {.weight = &weight};
+  }
+
+  void add_declared_inputs() {
+    for (const TensorInfo& input : proto_.inputs) {
+      in_context([&] { return format("input \"{}\"", input.name); },
+                 [&] {
+                   expect_supported(item_type(item_type(item_type(input.type))));
+                   define(input.name,
+                          graph_.add_input(input.name, input.type, declared_dims(input)));
+                 });
     }
-    for (NodeProto* node : running_order(model_.nodes)) add_node(*node);
-    for (const TensorInfo& output : model_.info.outputs) {
-      in_context([] { return "the graph's outputs"; },
-                 [&] { graph_.add_output(look_up(output.name)); });
+  }
+
+  /// Returns the outputs.
+  Values add_nodes() {
+    for (const NodeProto* node : running_order(proto_.nodes)) add_node(*node);
+    Values outputs;
+    for (const TensorInfo& output : proto_.outputs) {
+      outputs.push_back(
+          in_context([] { return "the graph's outputs"; }, [&] { return look_up(output.name); }));
     }
+    return outputs;
+  }
+
+  void finish() {
+    for (Value* output : add_nodes()) graph_.add_output(output);
     graph_.prune();
-    return std::move(graph_);
   }
 
  private:
@@ -69,31 +101,39 @@ class Builder {
     Value* value = nullptr;
     const TensorProto* weight = nullptr;
   };
+  struct Capture {
+    std::string_view name;
+    Value* value;
+  };
 
-  void add_input(const TensorInfo& input) {
-    expect_supported(input.type);
-    define(input.name, graph_.add_input(input.name, input.type, declared_dims(input)));
-  }
-
-  void add_node(NodeProto& node) {
+  void add_node(const NodeProto& node) {
     const auto where = [&] { return format("node \"{}\" ({})", node.name, node.type); };
-    Draft draft = in_context(where, [&] { return make_draft(node); });
-    std::vector<Value*> outputs;
+    const Draft draft = in_context(where, [&] { return make_draft(node); });
+    Names names = without_omitted_tail(node.outputs);
+    Values outputs;
     if (draft.type == "Constant") {
       outputs = {
           graph_.add_constant(in_context(where, [&] { return constant_value(draft.attributes); }))};
+    } else if (draft.type == "Identity" && draft.inputs.size() == 1 &&
+               is_container(draft.inputs[0]->type)) {
+      outputs = draft.inputs;
+    } else if (std::ranges::count(kControlOperators, draft.type) != 0) {
+      names = node.outputs;
+      ControlNode made = in_context(where, [&] { return make_control(node, draft); });
+      outputs = graph_
+                    .add_node(node.name, std::move(made.op), std::move(made.inputs), names.size(),
+                              nullptr, std::move(made.bodies))
+                    .outputs;
     } else if (const Lowering* lowering = find_lowering(draft.type)) {
-      drop_omitted_tail(node.outputs);
-      outputs = in_context(where, [&] { return lower(*lowering, draft, node.outputs.size()); });
+      outputs = in_context(where, [&] { return lower(*lowering, draft, names.size()); });
     } else {
       OpPtr op =
           in_context(where, [&] { return ops::find_operator(draft.type)(draft.attributes); });
       // An omitted output of a Split still takes its share.
-      if (op->arity().max_outputs != Arity::kVariadic) drop_omitted_tail(node.outputs);
-      outputs =
-          graph_.add_node(node.name, std::move(op), draft.inputs, node.outputs.size()).outputs;
+      if (op->arity().max_outputs == Arity::kVariadic) names = node.outputs;
+      outputs = graph_.add_node(node.name, std::move(op), draft.inputs, names.size()).outputs;
     }
-    in_context(where, [&] { name_outputs(node, outputs); });
+    in_context(where, [&] { name_outputs(names, outputs); });
   }
 
   Values lower(const Lowering& lowering, const Draft& draft, std::size_t count) {
@@ -110,36 +150,119 @@ class Builder {
     return outputs;
   }
 
-  Draft make_draft(NodeProto& node) {
-    Draft draft{node.name, node.type, {.opset = node.opset}};
-    for (AttributeProto& attribute : node.attributes) {
-      draft.attributes.values[attribute.name] = take_value(attribute);
+  std::vector<Capture> captures_of(const NodeProto& node) {
+    std::vector<Capture> captures;
+    for (const std::string_view name : captured_names(node))
+      captures.push_back({name, look_up(name)});
+    return captures;
+  }
+
+  /// A branch that is never taken may be wrong for the shapes around it, and a loop may change the
+  /// rank of a state. Such bodies are built again, for any shapes.
+  ControlNode make_control(const NodeProto& node, const Draft& draft) {
+    const std::vector<Capture> captures = captures_of(node);
+    Values passed;
+    for (const Capture& capture : captures) {
+      if (!capture.value->data) passed.push_back(capture.value);
     }
-    drop_omitted_tail(node.inputs);
-    for (const std::string& name : node.inputs) {
+    const auto attempt = [&](bool trusts_shapes) {
+      const auto build = [&](std::string_view attribute, std::span<const Fact> inputs) {
+        const GraphProto* body = find_body(node, attribute);
+        if (body == nullptr) invalid("attribute \"{}\" is missing", attribute);
+        return in_context([&] { return std::string(attribute); },
+                          [&] { return build_body(*body, inputs, captures, trusts_shapes); });
+      };
+      ControlNode made = make_control_node(draft, passed.size(), trusts_shapes, build, graph_);
+      made.inputs.insert(made.inputs.end(), passed.begin(), passed.end());
+      return made;
+    };
+    try {
+      if (trusts_shapes_) return attempt(true);
+    } catch (const Error& error) {
+      if (error.code() == ErrorCode::OutOfMemory) throw;
+    }
+    return attempt(false);
+  }
+
+  /// Constants are copied in, so that the body's kernels can pack them.
+  Graph build_body(const GraphProto& proto, std::span<const Fact> inputs,
+                   std::span<const Capture> captures, bool trusts_shapes) {
+    if (proto.inputs.size() != inputs.size()) {
+      invalid("expected a graph of {} inputs, got {}", inputs.size(), proto.inputs.size());
+    }
+    Graph body;
+    Builder builder(proto, reader_, body, trusts_shapes);
+    for (std::size_t i = 0; i < inputs.size(); ++i)
+      builder.add_formal_input(proto.inputs[i], inputs[i]);
+    for (const auto& [name, value] : captures) {
+      const std::optional<Dims> shape =
+          trusts_shapes ? without_symbols(*value).shape : std::nullopt;
+      builder.captures_[name] = value->data ? body.add_constant(value->data, value->name)
+                                            : body.add_input(value->name, value->type, shape);
+    }
+    builder.finish();
+    return body;
+  }
+
+  /// Exporters declare a Loop's index and condition as scalars, or as lists of one.
+  void add_formal_input(const TensorInfo& declared, const Fact& fact) {
+    Value* value = graph_.add_input(declared.name, fact.type, fact.shape);
+    if (is_loop_counter(fact) && declared.shape && declared.shape->size() == 1) {
+      const Draft draft{declared.name};
+      value = Composer(draft, graph_).unsqueeze(value, {0});
+    }
+    define(declared.name, value);
+  }
+
+  bool is_loop_counter(const Fact& fact) const {
+    const DataType expected = graph_.inputs().size() == 1 ? DataType::Int64 : DataType::Bool;
+    return graph_.inputs().size() <= 2 && fact.type == expected && fact.shape && fact.rank() == 0;
+  }
+
+  Value* apply_body(const NodeProto& node, std::string_view attribute, Value* x) {
+    const GraphProto* body = find_body(node, attribute);
+    if (body == nullptr) return x;
+    if (body->inputs.size() != 1 || body->outputs.size() != 1) {
+      invalid("attribute \"{}\": expected a graph of one input and one output", attribute);
+    }
+    Builder builder(*body, reader_, graph_, trusts_shapes_);
+    builder.define(body->inputs[0].name, x);
+    for (const auto& [name, value] : captures_of(node)) builder.captures_[name] = value;
+    return builder.add_nodes()[0];
+  }
+
+  Draft make_draft(const NodeProto& node) {
+    Draft draft{node.name, node.type, {.opset = node.opset}};
+    for (const AttributeProto& attribute : node.attributes) {
+      if (!attribute.graph) draft.attributes.values[attribute.name] = value_of(attribute);
+    }
+    for (const std::string& name : without_omitted_tail(node.inputs)) {
       draft.inputs.push_back(name.empty() ? nullptr : look_up(name));
     }
-    if (!draft.type.starts_with("com.microsoft.")) make_current(draft, graph_);
+    draft.apply_body = [this, &node](std::string_view attribute, Value* x) {
+      return apply_body(node, attribute, x);
+    };
+    if (draft.type.find('.') == std::string::npos) make_current(draft, graph_);
     return draft;
   }
 
-  ops::Attribute take_value(AttributeProto& attribute) {
+  ops::Attribute value_of(const AttributeProto& attribute) {
     if (!attribute.reference.empty()) {
       invalid("attribute \"{}\" is a reference outside a function", attribute.name);
     }
-    if (attribute.value) return *std::move(attribute.value);
+    if (attribute.value) return *attribute.value;
     if (attribute.tensor) return reader_.read(*attribute.tensor);
-    unsupported("attribute \"{}\" is a graph, a type or a sparse tensor, which is not supported",
+    unsupported("attribute \"{}\" is sparse or a list of tensors or graphs, which is not supported",
                 attribute.name);
   }
 
-  void name_outputs(const NodeProto& node, const std::vector<Value*>& outputs) {
-    if (outputs.size() != node.outputs.size()) {
-      invalid("expected {} outputs, got {}", outputs.size(), node.outputs.size());
+  void name_outputs(Names names, const Values& outputs) {
+    if (outputs.size() != names.size()) {
+      invalid("expected {} outputs, got {}", outputs.size(), names.size());
     }
     for (std::size_t i = 0; i < outputs.size(); ++i) {
-      outputs[i]->name = node.outputs[i];
-      if (!node.outputs[i].empty()) define(node.outputs[i], outputs[i]);
+      outputs[i]->name = names[i];
+      if (!names[i].empty()) define(names[i], outputs[i]);
     }
   }
 
@@ -147,28 +270,39 @@ class Builder {
     if (!names_.try_emplace(name, Meaning{value}).second) invalid("\"{}\" is defined twice", name);
   }
 
-  Value* look_up(const std::string& name) {
+  Value* look_up(std::string_view name) {
     const auto found = names_.find(name);
-    if (found == names_.end()) invalid("\"{}\" is no input, weight or output of a node", name);
+    if (found == names_.end()) {
+      if (const auto outer = captures_.find(name); outer != captures_.end()) return outer->second;
+      invalid("\"{}\" is no input, weight or output of a node", name);
+    }
     Meaning& meaning = found->second;
     if (meaning.value == nullptr) {
       Tensor tensor = in_context([&] { return format("weight \"{}\"", name); },
                                  [&] { return reader_.read(*meaning.weight); });
-      meaning.value = graph_.add_constant(std::move(tensor), name);
+      meaning.value = graph_.add_constant(std::move(tensor), std::string(name));
     }
     return meaning.value;
   }
 
-  ModelProto& model_;
+  const GraphProto& proto_;
   TensorReader& reader_;
-  Graph graph_;
-  std::unordered_map<std::string_view, Meaning> names_;  // The keys lie in `model_`.
+  Graph& graph_;
+  const bool trusts_shapes_;
+
+  // The keys lie in the model.
+  std::unordered_map<std::string_view, Meaning> names_;
+  std::unordered_map<std::string_view, Value*> captures_;
 };
 
 }  // namespace
 
-Graph build_graph(ModelProto& model, TensorReader& reader) {
-  return Builder(model, reader).build();
+Graph build_graph(const GraphProto& proto, TensorReader& reader) {
+  Graph graph;
+  Builder builder(proto, reader, graph, true);
+  builder.add_declared_inputs();
+  builder.finish();
+  return graph;
 }
 
 }  // namespace ferrule::onnx

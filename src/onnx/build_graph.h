@@ -7,7 +7,7 @@
 namespace ferrule::onnx {
 
 /// The graph of a model whose functions have been inlined and whose operators are all supported.
-/// It uses up the model's nodes, and reads only the weights that they name.
-Graph build_graph(ModelProto& model, TensorReader& reader);
+/// It reads only the weights that the nodes name.
+Graph build_graph(const GraphProto& proto, TensorReader& reader);
 
 }  // namespace ferrule::onnx

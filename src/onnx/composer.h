@@ -34,6 +34,8 @@ class Composer {
              std::size_t outputs = 1);
   Values add(OpPtr op, Values inputs, std::size_t outputs);
 
+  Value* apply_body(std::string_view attribute, Value* x) { return node_.apply_body(attribute, x); }
+
   Value* integers(const Shape& values);
   Value* number(double value, DataType type);
   Value* size(Value* x, int64_t axis);

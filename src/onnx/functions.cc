@@ -77,10 +77,22 @@ class Call {
       if (!attribute.reference.empty()) value = attributes_[attribute.reference];
       budget_.spend(sizeof(AttributeProto) + attribute.name.size());
       if (value == nullptr) continue;
-      budget_.spend(value->encoded_size);
+      budget_.spend(value->graph ? 0 : value->encoded_size);
       copy.attributes.emplace_back(*value).name = attribute.name;
+      // A graph that the call brings already has the caller's names.
+      if (attribute.graph) copy.attributes.back().graph = instantiate(*attribute.graph);
     }
     return copy;
+  }
+
+  std::shared_ptr<const GraphProto> instantiate(const GraphProto& body) {
+    GraphProto copy{body.inputs, body.outputs, {}, body.initializers, body.sparse_initializers};
+    budget_.spend(sizeof(TensorProto) * copy.initializers.size());
+    for (TensorInfo& input : copy.inputs) input.name = rename(input.name);
+    for (TensorInfo& output : copy.outputs) output.name = rename(output.name);
+    for (TensorProto& weight : copy.initializers) weight.name = rename(weight.name);
+    for (const NodeProto& node : body.nodes) copy.nodes.push_back(instantiate(node));
+    return std::make_shared<GraphProto>(std::move(copy));
   }
 
   const NodeProto& call_;
@@ -97,33 +109,59 @@ struct Frame {
   std::size_t next = 0;
 };
 
+class FunctionInliner {
+ public:
+  explicit FunctionInliner(const Functions& functions) : functions_(functions) {}
+
+  /// The nodes lie in a graph nested so deep, which stands within so many calls.
+  std::vector<NodeProto> expand(std::vector<NodeProto> nodes, std::size_t graph_depth,
+                                std::size_t call_depth) {
+    expect_graph_depth(graph_depth);
+    std::vector<NodeProto> result;
+    std::vector<Frame> stack;
+    stack.push_back({std::move(nodes)});
+    while (!stack.empty()) {
+      Frame& frame = stack.back();
+      if (frame.next == frame.nodes.size()) {
+        stack.pop_back();
+        continue;
+      }
+      NodeProto& node = frame.nodes[frame.next++];
+      const std::size_t calls_open = call_depth + stack.size() - 1;
+      const auto function = functions_.find({node.type, node.overload});
+      if (function == functions_.end()) {
+        expand_bodies(result.emplace_back(std::move(node)), graph_depth, calls_open);
+      } else if (calls_open >= kMaxFunctionDepth) {
+        invalid("the function {} calls itself, or is nested past the limit of {} levels", node.type,
+                kMaxFunctionDepth);
+      } else {
+        stack.push_back({Call(node, function->second, ++calls_, budget_).body()});
+      }
+    }
+    return result;
+  }
+
+ private:
+  void expand_bodies(NodeProto& node, std::size_t graph_depth, std::size_t call_depth) {
+    for (AttributeProto& attribute : node.attributes) {
+      if (!attribute.graph) continue;
+      GraphProto body = *attribute.graph;
+      if (call_depth > 0) budget_.spend(sizeof(body) + (body.nodes.size() * sizeof(NodeProto)));
+      body.nodes = expand(std::move(body.nodes), graph_depth + 1, call_depth);
+      attribute.graph = std::make_shared<GraphProto>(std::move(body));
+    }
+  }
+
+  const Functions& functions_;
+  Budget budget_;
+  std::size_t calls_ = 0;
+};
+
 }  // namespace
 
 std::vector<NodeProto> inline_functions(std::vector<NodeProto> nodes, const Functions& functions) {
   if (functions.empty()) return nodes;
-  std::vector<NodeProto> result;
-  std::vector<Frame> stack;
-  stack.push_back({std::move(nodes)});
-  Budget budget;
-  std::size_t calls = 0;
-  while (!stack.empty()) {
-    Frame& frame = stack.back();
-    if (frame.next == frame.nodes.size()) {
-      stack.pop_back();
-      continue;
-    }
-    NodeProto& node = frame.nodes[frame.next++];
-    const auto function = functions.find({node.type, node.overload});
-    if (function == functions.end()) {
-      result.push_back(std::move(node));
-    } else if (stack.size() > kMaxFunctionDepth) {
-      invalid("the function {} calls itself, or is nested past the limit of {} levels", node.type,
-              kMaxFunctionDepth);
-    } else {
-      stack.push_back({Call(node, function->second, ++calls, budget).body()});
-    }
-  }
-  return result;
+  return FunctionInliner(functions).expand(std::move(nodes), 0, 0);
 }
 
 }  // namespace ferrule::onnx

@@ -5,9 +5,11 @@
 #include <map>
 #include <string_view>
 #include <system_error>
+#include <unordered_set>
 #include <utility>
 
 #include "onnx/build_graph.h"
+#include "onnx/control_flow.h"
 #include "onnx/foreign_files.h"
 #include "onnx/functions.h"
 #include "onnx/lowering.h"
@@ -22,15 +24,16 @@ constexpr auto kImporterOperators = std::to_array({"Constant", "Scatter", "Upsam
 
 bool is_supported(const std::string& type) {
   return ops::find_operator(type) != nullptr || find_lowering(type) != nullptr ||
-         std::ranges::count(kImporterOperators, type) != 0;
+         std::ranges::count(kImporterOperators, type) != 0 ||
+         std::ranges::count(kControlOperators, type) != 0;
 }
 
 void refuse_unknown_operators(const std::vector<NodeProto>& nodes) {
   constexpr std::size_t kNamesShown = 3;
   std::map<std::string_view, std::vector<std::string_view>> unknown;
-  for (const NodeProto& node : nodes) {
+  for_each_node(nodes, [&](const NodeProto& node) {
     if (!is_supported(node.type)) unknown[node.type].push_back(node.name);
-  }
+  });
   if (unknown.empty()) return;
   std::string list;
   for (const auto& [type, names] : unknown) {
@@ -46,7 +49,7 @@ void refuse_unknown_operators(const std::vector<NodeProto>& nodes) {
 
 std::vector<std::string> version_warnings(const ModelProto& model) {
   std::int64_t opset = 0;
-  for (const NodeProto& node : model.nodes) opset = std::max(opset, node.opset);
+  for (const NodeProto& node : model.graph.nodes) opset = std::max(opset, node.opset);
   if (opset <= kNewestOpset && model.info.ir_version <= kNewestIrVersion) return {};
   return {
       format("the model has opset {} and IR version {}, and ferrule knows those up to {} and {}; "
@@ -63,16 +66,48 @@ ModelProto parse(Source& source) {
   }
 }
 
-Model import_from(Source& source, const std::filesystem::path& data_folder) {
+void add_outputs(GraphProto& graph, std::span<const std::string> names) {
+  if (names.empty()) return;
+  std::unordered_set<std::string_view> defined;
+  for (const TensorInfo& input : graph.inputs) defined.insert(input.name);
+  for (const TensorProto& weight : graph.initializers) defined.insert(weight.name);
+  for (const NodeProto& node : graph.nodes)
+    defined.insert(node.outputs.begin(), node.outputs.end());
+  std::unordered_set<std::string> listed;
+  for (const TensorInfo& output : graph.outputs) listed.insert(output.name);
+  for (const std::string& name : names) {
+    if (name.empty() || !defined.contains(name)) {
+      throw BadOption(format("extra_outputs: the model's main graph has no tensor \"{}\"", name));
+    }
+    if (listed.insert(name).second) graph.outputs.push_back({name});
+  }
+}
+
+std::optional<std::vector<Dimension>> inferred_shape(const Fact& fact) {
+  if (!fact.shape || is_container(fact.type)) return std::nullopt;
+  std::vector<Dimension> shape;
+  for (const Dim& dim : fact.dims()) {
+    shape.push_back({dim.is_constant() ? std::optional(dim.value()) : std::nullopt});
+  }
+  return shape;
+}
+
+Model import_from(Source& source, const std::filesystem::path& data_folder,
+                  std::span<const std::string> extra_outputs) {
   ModelProto proto = parse(source);
-  proto.nodes = inline_functions(std::move(proto.nodes), proto.functions);
-  refuse_unknown_operators(proto.nodes);
+  GraphProto& graph = proto.graph;
+  add_outputs(graph, extra_outputs);
+  graph.nodes = inline_functions(std::move(graph.nodes), proto.functions);
+  refuse_unknown_operators(graph.nodes);
   TensorReader reader(source, data_folder);
-  Model model{.graph = build_graph(proto, reader), .warnings = version_warnings(proto)};
+  Model model{.graph = build_graph(graph, reader), .warnings = version_warnings(proto)};
   model.info = std::move(proto.info);
-  // Callers size their buffers by this type, so a stale annotation must not stand.
-  for (std::size_t i = 0; i < model.info.outputs.size(); ++i) {
-    model.info.outputs[i].type = model.graph.outputs()[i]->type;
+  std::vector<TensorInfo>& outputs = model.info.outputs;
+  for (std::size_t i = 0; i < graph.outputs.size(); ++i) {
+    const Value& value = *model.graph.outputs()[i];
+    if (i == outputs.size()) outputs.push_back({graph.outputs[i].name, {}, inferred_shape(value)});
+    // Callers size their buffers by this type, so a stale annotation must not stand.
+    outputs[i].type = value.type;
   }
   return model;
 }
@@ -89,6 +124,8 @@ template <class Read>
 auto reading(const std::string& model, const Read& read) {
   try {
     return read();
+  } catch (const BadOption&) {
+    throw;
   } catch (const Error& error) {
     const bool is_invalid = error.code() == ErrorCode::InvalidArgument;
     fail(is_invalid ? ErrorCode::InvalidModel : error.code(), "{}: {}", model, error.what());
@@ -114,16 +151,19 @@ ModelInfo info_from(Source& source) { return parse(source).info; }
 
 }  // namespace
 
-Model import_model(const std::filesystem::path& path, const std::filesystem::path& data_folder) {
+Model import_model(const std::filesystem::path& path, const std::filesystem::path& data_folder,
+                   std::span<const std::string> extra_outputs) {
   // Links are not resolved first: in Hugging Face's cache, only the links have the files' names.
   const std::filesystem::path beside = path.has_parent_path() ? path.parent_path() : ".";
   return with_source(path, [&](Source& source) {
-    return import_from(source, data_folder.empty() ? beside : data_folder);
+    return import_from(source, data_folder.empty() ? beside : data_folder, extra_outputs);
   });
 }
 
-Model import_model(std::span<const std::byte> bytes, const std::filesystem::path& data_folder) {
-  return with_source(bytes, [&](Source& source) { return import_from(source, data_folder); });
+Model import_model(std::span<const std::byte> bytes, const std::filesystem::path& data_folder,
+                   std::span<const std::string> extra_outputs) {
+  return with_source(
+      bytes, [&](Source& source) { return import_from(source, data_folder, extra_outputs); });
 }
 
 ModelInfo read_info(const std::filesystem::path& path) { return with_source(path, info_from); }
@@ -132,6 +172,7 @@ ModelInfo read_info(std::span<const std::byte> bytes) { return with_source(bytes
 
 std::vector<std::string> supported_operators() {
   std::vector<std::string> types(kImporterOperators.begin(), kImporterOperators.end());
+  types.insert(types.end(), kControlOperators.begin(), kControlOperators.end());
   for (const std::string_view type : ops::operator_types()) types.emplace_back(type);
   for (const Lowering& lowering : lowerings()) types.emplace_back(lowering.type);
   std::ranges::sort(types);

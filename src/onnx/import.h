@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "ferrule/error.h"
 #include "ferrule/model_info.h"
 #include "graph/graph.h"
 
@@ -19,10 +20,17 @@ struct Model {
   std::vector<std::string> warnings;
 };
 
+/// What is invalid in a load is the model's fault, except for this.
+struct BadOption : Error {
+  explicit BadOption(const std::string& message) : Error(ErrorCode::InvalidArgument, message) {}
+};
+
 /// Reads a model, with old opsets made current. External data is looked for in `data_folder`, or
-/// beside the file if that is empty.
-Model import_model(const std::filesystem::path& path, const std::filesystem::path& data_folder);
-Model import_model(std::span<const std::byte> bytes, const std::filesystem::path& data_folder);
+/// beside the file if that is empty. The extra outputs follow the model's own.
+Model import_model(const std::filesystem::path& path, const std::filesystem::path& data_folder,
+                   std::span<const std::string> extra_outputs = {});
+Model import_model(std::span<const std::byte> bytes, const std::filesystem::path& data_folder,
+                   std::span<const std::string> extra_outputs = {});
 
 /// Reads the description alone.
 ModelInfo read_info(const std::filesystem::path& path);

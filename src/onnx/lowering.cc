@@ -147,6 +147,7 @@ constexpr auto kLowerings = std::to_array<Lowering>({
     {"GeGLU", 2, lower_ge_glu},
     {"RotaryEmbedding", 4, lower_rotary_embedding},
     {"SwiGLU", 2, lower_swi_glu},
+    {"ai.onnx.preview.FlexAttention", 3, lower_flex_attention},
     {"com.microsoft.Attention", 7, lower_microsoft_attention},
     {"com.microsoft.BiasGelu", 2, lower_gelu},
     {"com.microsoft.EmbedLayerNormalization", 9, lower_embed_layer_normalization},

@@ -25,6 +25,7 @@ const Lowering* find_lowering(std::string_view type);
 
 Values lower_attention(Composer& c);
 Values lower_einsum(Composer& c);
+Values lower_flex_attention(Composer& c);
 Values lower_microsoft_attention(Composer& c);
 Values lower_multi_head_attention(Composer& c);
 Values lower_rotary_embedding(Composer& c);

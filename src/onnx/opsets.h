@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "graph/graph.h"
@@ -19,6 +21,10 @@ struct Draft {
   std::string type;
   ops::Attributes attributes;
   std::vector<Value*> inputs;
+
+  /// Adds the nodes of the graph in an attribute, applied to a value, and returns its one output.
+  /// Without such an attribute it returns the value.
+  std::function<Value*(std::string_view attribute, Value* x)> apply_body = {};
 };
 
 /// Gives a node the type and the inputs that the newest opset would. It may add constants, and

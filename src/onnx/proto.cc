@@ -6,6 +6,7 @@
 
 #include "base/errors.h"
 #include "base/limits.h"
+#include "onnx/types.h"
 
 namespace ferrule::onnx {
 namespace {
@@ -16,14 +17,6 @@ bool is_default(const std::string& domain) { return domain.empty() || domain == 
 
 std::string qualified(const std::string& domain, const std::string& name) {
   return is_default(domain) ? name : format("{}.{}", domain, name);
-}
-
-/// The message in the first field of this number.
-std::optional<Message> find_message(Message message, std::uint32_t field) {
-  while (message.next()) {
-    if (message.field() == field) return message.message();
-  }
-  return std::nullopt;
 }
 
 void parse_entry(Message entry, std::map<std::string, std::string>& entries) {
@@ -54,7 +47,7 @@ TensorProto parse_tensor(const Message& parent) {
   TensorProto tensor{.extent = parent.bytes()};
   for (Message m = parent.message(); m.next();) {
     if (m.field() == kDims) m.append_to(tensor.shape);
-    if (m.field() == kType) tensor.type = static_cast<DataType>(m.integer());
+    if (m.field() == kType) tensor.type = element_type(m.integer());
     if (m.field() == kName) tensor.name = m.text();
     if (m.field() == kRaw) tensor.raw_data = m.bytes();
     if (m.field() == kExternal) parse_entry(m.message(), tensor.external_data);
@@ -71,8 +64,16 @@ std::string parse_sparse_name(Message sparse) {
   return {};
 }
 
+/// Where a node stands.
+struct Scope {
+  std::int64_t opset;  ///< That of the default domain; 0 if none.
+  std::size_t depth = 0;
+};
+
+std::shared_ptr<const GraphProto> parse_body(Message m, Scope scope);
+
 /// From the field that holds it.
-AttributeProto parse_attribute(const Message& parent) {
+AttributeProto parse_attribute(const Message& parent, Scope scope) {
   enum : std::uint8_t {
     kName = 1,
     kFloat,
@@ -84,7 +85,7 @@ AttributeProto parse_attribute(const Message& parent) {
     kInts,
     kStrings
   };
-  enum : std::uint8_t { kType = 20, kReference = 21 };
+  enum : std::uint8_t { kTypeProto = 14, kType = 20, kReference = 21 };
   AttributeProto attribute{.encoded_size = parent.bytes().size};
   float real = 0;
   std::int64_t integer = 0;
@@ -100,6 +101,9 @@ AttributeProto parse_attribute(const Message& parent) {
     if (m.field() == kInt) integer = m.integer();
     if (m.field() == kString) text = m.text();
     if (m.field() == kTensor) attribute.tensor = std::make_shared<TensorProto>(parse_tensor(m));
+    if (m.field() == kGraph) attribute.graph = parse_body(m.message(), scope);
+    if (m.field() == kTypeProto)
+      attribute.value = static_cast<int64_t>(parse_type(m.message()).type);
     if (m.field() == kFloats) m.append_to(reals);
     if (m.field() == kInts) m.append_to(integers);
     if (m.field() == kStrings) texts.push_back(m.text());
@@ -119,17 +123,18 @@ AttributeProto parse_attribute(const Message& parent) {
   return attribute;
 }
 
-void parse_node(Message m, std::vector<NodeProto>& nodes) {
+void parse_node(Message m, Scope scope, std::vector<NodeProto>& nodes) {
   enum : std::uint8_t { kInput = 1, kOutput, kName, kType, kAttribute, kDomain = 7, kOverload };
   if (nodes.size() == kMaxNodes) invalid("it is past the limit of {} nodes", kMaxNodes);
   NodeProto& node = nodes.emplace_back();
+  node.opset = scope.opset;
   std::string domain;
   while (m.next()) {
     if (m.field() == kInput) node.inputs.push_back(m.text());
     if (m.field() == kOutput) node.outputs.push_back(m.text());
     if (m.field() == kName) node.name = m.text();
     if (m.field() == kType) node.type = m.text();
-    if (m.field() == kAttribute) node.attributes.push_back(parse_attribute(m));
+    if (m.field() == kAttribute) node.attributes.push_back(parse_attribute(m, scope));
     if (m.field() == kDomain) domain = m.text();
     if (m.field() == kOverload) node.overload = m.text();
   }
@@ -137,71 +142,61 @@ void parse_node(Message m, std::vector<NodeProto>& nodes) {
   if (node.name.empty() && !node.outputs.empty()) node.name = node.outputs[0];
 }
 
-Dimension parse_dimension(Message m) {
-  enum : std::uint8_t { kValue = 1, kParam = 2 };
-  Dimension dimension;
-  while (m.next()) {
-    // Some exporters write a dynamic axis as -1.
-    if (m.field() == kValue && m.integer() >= 0) dimension.size = m.integer();
-    if (m.field() == kParam) dimension.name = m.text();
-  }
-  return dimension;
+void drop_weights_from_inputs(GraphProto& graph) {
+  std::unordered_set<std::string_view> weights(graph.sparse_initializers.begin(),
+                                               graph.sparse_initializers.end());
+  for (const TensorProto& tensor : graph.initializers) weights.insert(tensor.name);
+  std::erase_if(graph.inputs,
+                [&](const TensorInfo& input) { return weights.contains(input.name); });
 }
 
-void parse_tensor_type(Message m, TensorInfo& info) {
-  enum : std::uint8_t { kElementType = 1, kShape = 2 };
-  constexpr std::uint32_t kDim = 1;
+void parse_graph(Message m, Scope scope, GraphProto& graph) {
+  enum : std::uint8_t { kNode = 1, kInitializer = 5, kInput = 11, kOutput, kSparse = 15 };
   while (m.next()) {
-    if (m.field() == kElementType) info.type = static_cast<DataType>(m.integer());
-    if (m.field() != kShape) continue;
-    std::vector<Dimension>& shape = info.shape.emplace();
-    for (Message axes = m.message(); axes.next();) {
-      if (axes.field() == kDim) shape.push_back(parse_dimension(axes.message()));
-    }
+    if (m.field() == kNode) parse_node(m.message(), scope, graph.nodes);
+    if (m.field() == kInitializer) graph.initializers.push_back(parse_tensor(m));
+    if (m.field() == kInput) graph.inputs.push_back(parse_value_info(m.message()));
+    if (m.field() == kOutput) graph.outputs.push_back(parse_value_info(m.message()));
+    if (m.field() == kSparse) graph.sparse_initializers.push_back(parse_sparse_name(m.message()));
   }
+  drop_weights_from_inputs(graph);
 }
 
-/// A value that is not a tensor keeps the type Undefined.
-TensorInfo parse_value_info(Message m) {
-  enum : std::uint8_t { kName = 1, kType = 2 };
-  constexpr std::uint32_t kTensorType = 1;
-  TensorInfo info;
-  while (m.next()) {
-    if (m.field() == kName) info.name = m.text();
-    if (m.field() != kType) continue;
-    if (const auto type = find_message(m.message(), kTensorType)) parse_tensor_type(*type, info);
-  }
-  return info;
+std::shared_ptr<const GraphProto> parse_body(Message m, Scope scope) {
+  expect_graph_depth(++scope.depth);
+  auto body = std::make_shared<GraphProto>();
+  parse_graph(m, scope, *body);
+  return body;
 }
 
-void parse_graph(Message m, ModelProto& model) {
-  enum : std::uint8_t { kNode = 1, kName = 2, kInitializer = 5, kDoc = 10, kInput, kOutput };
-  constexpr std::uint32_t kSparse = 15;
+void parse_main_graph(Message m, Scope scope, ModelProto& model) {
+  enum : std::uint8_t { kName = 2, kDoc = 10 };
+  parse_graph(m, scope, model.graph);
   while (m.next()) {
-    if (m.field() == kNode) parse_node(m.message(), model.nodes);
     if (m.field() == kName) model.info.graph_name = m.text();
-    if (m.field() == kInitializer) model.initializers.push_back(parse_tensor(m));
     if (m.field() == kDoc) model.info.graph_description = m.text();
-    if (m.field() == kInput) model.info.inputs.push_back(parse_value_info(m.message()));
-    if (m.field() == kOutput) model.info.outputs.push_back(parse_value_info(m.message()));
-    if (m.field() == kSparse) model.sparse_initializers.push_back(parse_sparse_name(m.message()));
   }
 }
 
-/// Gives the nodes that have no opset yet that of the default domain.
-void assign_opset(const Opsets& opsets, std::vector<NodeProto>& nodes) {
+/// The opsets of a model or a function, which may come after its nodes.
+Opsets parse_opsets(Message m, std::uint32_t field) {
+  Opsets opsets;
+  while (m.next()) {
+    if (m.field() == field) parse_opset(m.message(), opsets);
+  }
+  return opsets;
+}
+
+Scope scope_of(const Opsets& opsets, Scope fallback = {0}) {
   const auto found = opsets.find("");
-  if (found == opsets.end()) return;
-  for (NodeProto& node : nodes) {
-    if (node.opset == 0) node.opset = found->second;
-  }
+  return found != opsets.end() ? Scope{found->second} : fallback;
 }
 
-void parse_function(Message m, Functions& functions) {
+void parse_function(Message m, Scope outer, Functions& functions) {
   enum : std::uint8_t { kName = 1, kInput = 4, kOutput, kNode = 7, kOpset = 9, kDomain, kDefault };
   constexpr std::uint32_t kOverload = 13;
+  const Scope scope = scope_of(parse_opsets(m, kOpset), outer);
   FunctionProto function;
-  Opsets opsets;
   std::string name;
   std::string domain;
   std::string overload;
@@ -209,63 +204,66 @@ void parse_function(Message m, Functions& functions) {
     if (m.field() == kName) name = m.text();
     if (m.field() == kInput) function.inputs.push_back(m.text());
     if (m.field() == kOutput) function.outputs.push_back(m.text());
-    if (m.field() == kNode) parse_node(m.message(), function.nodes);
-    if (m.field() == kOpset) parse_opset(m.message(), opsets);
+    if (m.field() == kNode) parse_node(m.message(), scope, function.nodes);
     if (m.field() == kDomain) domain = m.text();
-    if (m.field() == kDefault) function.defaults.push_back(parse_attribute(m));
+    if (m.field() == kDefault) function.defaults.push_back(parse_attribute(m, scope));
     if (m.field() == kOverload) overload = m.text();
   }
-  assign_opset(opsets, function.nodes);
   functions[{qualified(domain, name), overload}] = std::move(function);
-}
-
-void drop_weights_from_inputs(ModelProto& model) {
-  std::unordered_set<std::string_view> weights(model.sparse_initializers.begin(),
-                                               model.sparse_initializers.end());
-  for (const TensorProto& tensor : model.initializers) weights.insert(tensor.name);
-  std::erase_if(model.info.inputs,
-                [&](const TensorInfo& input) { return weights.contains(input.name); });
 }
 
 /// The nodes of a function count once, and the calls to it not at all.
 void count_operators(const std::vector<NodeProto>& nodes, ModelProto& model) {
-  for (const NodeProto& node : nodes) {
+  for_each_node(nodes, [&](const NodeProto& node) {
     if (!model.functions.contains({node.type, node.overload})) ++model.info.operators[node.type];
-  }
+  });
 }
 
 }  // namespace
 
+void expect_graph_depth(std::size_t depth) {
+  if (depth > kMaxGraphDepth) invalid("its graphs are nested past the limit of {}", kMaxGraphDepth);
+}
+
+void for_each_node(const std::vector<NodeProto>& nodes,
+                   const std::function<void(const NodeProto&)>& visit) {
+  for (const NodeProto& node : nodes) {
+    visit(node);
+    for (const AttributeProto& attribute : node.attributes) {
+      if (attribute.graph) for_each_node(attribute.graph->nodes, visit);
+    }
+  }
+}
+
 ModelProto parse_model(Source& source) {
   enum : std::uint8_t { kIr = 1, kProducer, kProducerVersion, kDomain, kVersion, kDoc, kGraph };
   enum : std::uint8_t { kOpset = 8, kMetadata = 14, kFunction = 25 };
+  const Message whole(source, {0, source.size()});
   ModelProto model;
   ModelInfo& info = model.info;
+  info.opsets = parse_opsets(whole, kOpset);
+  const Scope scope = scope_of(info.opsets);
   bool has_graph = false;
-  for (Message m(source, {0, source.size()}); m.next();) {
+  for (Message m = whole; m.next();) {
     if (m.field() == kIr) info.ir_version = m.integer();
     if (m.field() == kProducer) info.producer_name = m.text();
     if (m.field() == kProducerVersion) info.producer_version = m.text();
     if (m.field() == kDomain) info.domain = m.text();
     if (m.field() == kVersion) info.model_version = m.integer();
     if (m.field() == kDoc) info.description = m.text();
-    if (m.field() == kGraph) parse_graph(m.message(), model);
-    if (m.field() == kOpset) parse_opset(m.message(), info.opsets);
+    if (m.field() == kGraph) parse_main_graph(m.message(), scope, model);
     if (m.field() == kMetadata) parse_entry(m.message(), info.metadata);
-    if (m.field() == kFunction) parse_function(m.message(), model.functions);
+    if (m.field() == kFunction) parse_function(m.message(), scope, model.functions);
     has_graph = has_graph || m.field() == kGraph;
   }
   if (!has_graph || info.opsets.empty()) {
     invalid("it has no {}: it is truncated, or not an ONNX model", has_graph ? "opset" : "graph");
   }
 
-  drop_weights_from_inputs(model);
-  assign_opset(info.opsets, model.nodes);
-  count_operators(model.nodes, model);
-  for (auto& [name, function] : model.functions) {
-    assign_opset(info.opsets, function.nodes);
-    count_operators(function.nodes, model);
-  }
+  info.inputs = model.graph.inputs;
+  info.outputs = model.graph.outputs;
+  count_operators(model.graph.nodes, model);
+  for (const auto& [name, function] : model.functions) count_operators(function.nodes, model);
   return model;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -26,11 +27,15 @@ struct TensorProto {
   std::map<std::string, std::string> external_data;
 };
 
-/// It has a value, a tensor or a reference, or none if it is a graph, a type or a sparse tensor.
+struct GraphProto;
+
+/// It has a value, a tensor, a graph or a reference, or none if it is a sparse tensor or a list of
+/// those. A type is given as the integer of its DataType.
 struct AttributeProto {
   std::string name;
   std::optional<ops::Attribute> value;
   std::shared_ptr<const TensorProto> tensor;
+  std::shared_ptr<const GraphProto> graph;
   std::string reference;  ///< In a function, the attribute of the call that it stands for.
   std::uint64_t encoded_size = 0;
 };
@@ -45,6 +50,14 @@ struct NodeProto {
   std::int64_t opset = 0;  ///< That of the default domain where the node stands; 0 if none.
 };
 
+struct GraphProto {
+  std::vector<TensorInfo> inputs;  ///< Without those that are weights.
+  std::vector<TensorInfo> outputs;
+  std::vector<NodeProto> nodes;
+  std::vector<TensorProto> initializers;
+  std::vector<std::string> sparse_initializers;
+};
+
 struct FunctionProto {
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;
@@ -57,11 +70,16 @@ using Functions = std::map<std::pair<std::string, std::string>, FunctionProto>;
 
 struct ModelProto {
   ModelInfo info;
-  std::vector<NodeProto> nodes;
-  std::vector<TensorProto> initializers;
-  std::vector<std::string> sparse_initializers;
+  GraphProto graph;
   Functions functions;
 };
+
+/// Throws past the limit on how deep bodies are nested.
+void expect_graph_depth(std::size_t depth);
+
+/// Calls `visit` for each node, and for those in its bodies.
+void for_each_node(const std::vector<NodeProto>& nodes,
+                   const std::function<void(const NodeProto&)>& visit);
 
 /// Throws InvalidArgument unless `source` holds a whole model.
 ModelProto parse_model(Source& source);

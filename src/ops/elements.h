@@ -41,8 +41,10 @@ void with_element_size(DataType type, const Action& action) {
       return action(std::integral_constant<int64_t, 2>{});
     case 4:
       return action(std::integral_constant<int64_t, 4>{});
-    default:
+    case 8:
       return action(std::integral_constant<int64_t, 8>{});
+    default:
+      return action(std::integral_constant<int64_t, 16>{});
   }
 }
 

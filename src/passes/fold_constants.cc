@@ -33,6 +33,8 @@ int64_t constant_elements(const Graph& graph) {
 
 /// By how many elements folding would grow the constants. None if it cannot or should not fold.
 std::optional<int64_t> growth(const Node& node) {
+  const auto* eager = node.as<EagerOp>();
+  if (!node.bodies.empty() || (eager != nullptr && eager->is_random())) return std::nullopt;
   int64_t read = 0;
   int64_t freed = 0;
   for (const Value* input : node.inputs) {

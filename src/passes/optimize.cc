@@ -2,29 +2,46 @@
 
 #include <initializer_list>
 
+#include "passes/bodies.h"
 #include "passes/rewrites.h"
 
 namespace ferrule::passes {
 namespace {
 
-/// Offers each node to the rewrites, until one takes it.
-void sweep(Graph& graph, std::initializer_list<Rewrite> rewrites) {
-  for (Node* node : graph.nodes()) {
-    for (const Rewrite& rewrite : rewrites) {
-      if (node->is_removed() || rewrite(graph, *node)) break;
-    }
+/// Offers a node to the rewrites, until one takes it.
+void offer(Graph& graph, Node& node, std::initializer_list<Rewrite> rewrites) {
+  for (const Rewrite& rewrite : rewrites) {
+    if (node.is_removed() || rewrite(graph, node)) break;
   }
 }
 
-void simplify(Graph& graph) {
-  sweep(graph, {fold_constants(graph), remove_identity, respell, merge_views, undo_split,
-                merge_duplicates()});
+void sweep(Graph& graph, std::initializer_list<Rewrite> rewrites) {
+  for (Node* node : graph.nodes()) offer(graph, *node, rewrites);
+}
+
+enum class Depth : std::uint8_t { ThisGraph, BodiesToo };
+
+/// A branch that takes the place of its If is simplified at once, since it may decide the next.
+void simplify(Graph& graph, Depth depth = Depth::ThisGraph) {
+  const std::initializer_list<Rewrite> rewrites = {
+      fold_constants(graph), remove_identity, respell, merge_views, undo_split, merge_duplicates()};
+  std::vector<Node*> pending;
+  const auto schedule = [&](const std::vector<Node*>& nodes) {
+    pending.insert(pending.end(), nodes.rbegin(), nodes.rend());
+  };
+  for (schedule(graph.nodes()); !pending.empty();) {
+    Node& node = *pending.back();
+    pending.pop_back();
+    offer(graph, node, rewrites);
+    schedule(inline_branch(graph, node));
+    if (depth == Depth::BodiesToo) optimize_bodies(graph, node, optimize);
+  }
 }
 
 }  // namespace
 
 void optimize(Graph& graph) {
-  simplify(graph);
+  simplify(graph, Depth::BodiesToo);
   sweep(graph, {fuse_activation, fuse_layer_norm, fuse_conv, fuse_linear});
   // Ahead of the epilogues: attention takes a scale for free, where a Linear copies its weights.
   sweep(graph, {fuse_attention});

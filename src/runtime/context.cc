@@ -4,7 +4,8 @@
 #include <utility>
 
 #include "base/errors.h"
-#include "base/float_mode.h"
+#include "graph/control.h"
+#include "graph/evaluate.h"
 
 namespace ferrule::runtime {
 namespace {
@@ -26,33 +27,6 @@ class RunScope {
   Workspace& arena_;
 };
 
-/// The caller's side of one run. Its callbacks get the floating-point mode that it came with.
-class Caller {
- public:
-  Caller(const RunOptions& options, Clock::time_point start) : options_(options), start_(start) {}
-
-  void stop_if_asked() const {
-    if (options_.cancelled) {
-      const FloatModeScope callers(mode_.outer());
-      if (options_.cancelled()) fail(ErrorCode::Cancelled, "the run was cancelled");
-    }
-    if (options_.timeout && Clock::now() - start_ >= *options_.timeout) {
-      fail(ErrorCode::TimedOut, "the run passed its timeout of {} s",
-           std::chrono::duration<double>(*options_.timeout).count());
-    }
-  }
-
-  void tell(const StepProfile& step) const {
-    const FloatModeScope callers(mode_.outer());
-    options_.profile(step);
-  }
-
- private:
-  const RunOptions& options_;
-  const Clock::time_point start_;
-  const FloatModeScope mode_{standard_float_mode()};
-};
-
 std::byte* address(Buffer& buffer, std::byte* arena, std::span<Tensor> slots) {
   if (buffer.kind == Buffer::Kind::Arena) return arena + buffer.place;
   return (buffer.kind == Buffer::Kind::Slot ? slots[buffer.place] : buffer.constant).bytes().data();
@@ -68,15 +42,7 @@ void point_operands(Command& command, Binding& binding, std::byte* arena, std::s
   }
 }
 
-void execute(const Command& command, Stream& stream) {
-  in_context([&] { return command.step != nullptr ? command.step->describe() : "an output"; },
-             [&] { command.kernel->run(command.call, stream); });
-}
-
-StepProfile execute_timed(const Command& command, Stream& stream, Clock::time_point run_start) {
-  const Clock::time_point start = Clock::now();
-  execute(command, stream);
-  const Clock::time_point end = Clock::now();
+StepProfile profile_of(const Command& command) {
   const Call& call = command.call;
   std::string kernel(command.kernel->name());
   if (kernel == "plain") kernel = format("plain {}", command.step->op->name());
@@ -84,9 +50,188 @@ StepProfile execute_timed(const Command& command, Stream& stream, Clock::time_po
           .kernel = std::move(kernel),
           .shapes = format("{} -> {}", call.inputs.empty() ? "" : to_string(call.inputs[0].shape),
                            to_string(call.outputs[0].shape)),
-          .flop = command.kernel->flop(call),
-          .start = start - run_start,
-          .duration = end - start};
+          .flop = command.kernel->flop(call)};
+}
+
+/// The memory that a tensor keeps, near enough for the limit.
+std::size_t footprint(const Tensor& tensor) {
+  std::size_t bytes = sizeof(Tensor) + tensor.bytes().size();
+  if (is_container(tensor.type())) {
+    for (const Tensor& item : tensor.items()) bytes += footprint(item);
+  } else if (tensor.type() == DataType::String) {
+    for (const std::string_view text : tensor.data<std::string_view>()) bytes += text.size();
+  }
+  return bytes;
+}
+
+/// What a run shares with the runs of its bodies.
+struct Resources {
+  const Caller& caller;
+  Stream& stream;
+  Workspace& arena;
+  MemoryBudget& budget;
+};
+
+/// One run of one plan.
+class Execution {
+ public:
+  Execution(const Plan& plan, Frame& frame, const Resources& resources)
+      : plan_(plan),
+        frame_(frame),
+        shared_(resources),
+        slots_(plan.slot_count),
+        charged_(resources.budget.is_limited() ? plan.slot_count : 0),
+        charge_(resources.budget) {
+    frame.bindings.resize(plan.segments.size());
+    frame.bodies.resize(plan.body_count);
+  }
+
+  /// The outputs that the plan marks as shared are not copied.
+  std::vector<Tensor> run(Inputs inputs) {
+    std::ranges::copy(inputs, slots_.begin());
+    for (const auto& [slot, tensor] : plan_.constants) slots_[slot] = tensor;
+    for (std::size_t index = 0; index < plan_.segments.size(); ++index) {
+      const Segment& segment = plan_.segments[index];
+      if (!segment.outputs.empty()) run_segment(segment, frame_.bindings[index]);
+      release(segment.finishes);
+      for (const EagerStep& step : segment.eager_steps) run_eager(step);
+    }
+    std::vector<Tensor> outputs;
+    outputs.reserve(plan_.outputs.size());
+    for (const Plan::Output& output : plan_.outputs) {
+      outputs.push_back(output.is_shared ? slots_[output.slot] : std::move(slots_[output.slot]));
+    }
+    return outputs;
+  }
+
+ private:
+  class StepBodies;
+
+  void charge(std::size_t slot, std::size_t bytes) {
+    if (charged_.empty()) return;
+    charge_.add(bytes);
+    charged_[slot] = bytes;
+  }
+
+  void release(const std::vector<std::size_t>& slots) {
+    for (const std::size_t slot : slots) {
+      if (!charged_.empty()) charge_.remove(charged_[slot]);
+      slots_[slot] = {};
+    }
+  }
+
+  Binding& bind(const Segment& segment, std::optional<Binding>& binding) {
+    if (binding && binding->suits(segment, slots_)) return *binding;
+    binding.reset();
+    return binding.emplace(Binding::bind(plan_, segment, slots_, shared_.budget,
+                                         [&] { shared_.caller.stop_if_asked(); }));
+  }
+
+  void run_segment(const Segment& segment, std::optional<Binding>& last_binding) {
+    Binding& binding = bind(segment, last_binding);
+    std::byte* arena = shared_.arena.reserve(binding.arena_bytes);
+    for (std::size_t i = 0; i < segment.outputs.size(); ++i) {
+      const auto& [type, shape] = binding.outputs[i];
+      charge(segment.outputs[i].slot, element_count(shape) * element_size(type));
+      slots_[segment.outputs[i].slot] = Tensor::uninitialized(type, shape);
+    }
+    for (Command& command : binding.commands) {
+      point_operands(command, binding, arena, slots_);
+      const auto where = [&] {
+        return command.step != nullptr ? command.step->describe() : "an output";
+      };
+      shared_.caller.take_step(
+          [&] { in_context(where, [&] { command.kernel->run(command.call, shared_.stream); }); },
+          [&] { return profile_of(command); });
+    }
+  }
+
+  std::vector<Tensor> run_control(const EagerStep& step, const ControlOp& op, Inputs inputs);
+
+  /// What the shape rule can tell is held against the limit before it is allocated.
+  std::vector<Tensor> run_operator(const EagerStep& step, Inputs inputs) const {
+    const TensorFacts facts(inputs);
+    Charge expected(shared_.budget);
+    if (shared_.budget.is_limited()) {
+      for (const Fact& fact : infer_outputs(*step.op, facts, step.outputs.size())) {
+        const std::optional<Shape> shape = fact.shape ? to_shape(fact.dims()) : std::nullopt;
+        if (shape) expected.add(element_count(*shape) * element_size(fact.type));
+      }
+    }
+    return evaluate(*step.op, facts, step.outputs.size());
+  }
+
+  void run_eager(const EagerStep& step) {
+    std::vector<Tensor> inputs;
+    inputs.reserve(step.inputs.size());
+    for (const std::size_t slot : step.inputs) {
+      inputs.push_back(slot != kOmitted ? slots_[slot] : Tensor());
+    }
+    std::vector<Tensor> outputs;
+    const auto where = [&] { return format("node \"{}\" ({})", step.name, step.op->name()); };
+    if (step.bodies.empty()) {
+      shared_.caller.take_step(
+          [&] { outputs = in_context(where, [&] { return run_operator(step, inputs); }); },
+          [&] {
+            return StepProfile{
+                step.name, format("plain {}", step.op->name()),
+                format("{} -> {}", inputs.empty() ? "" : to_string(inputs[0].shape()),
+                       to_string(outputs[0].shape()))};
+          });
+    } else {
+      outputs = in_context(where, [&] {
+        return run_control(step, static_cast<const ControlOp&>(*step.op), inputs);
+      });
+    }
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
+      if (!charged_.empty()) charge(step.outputs[i], footprint(outputs[i]));
+      slots_[step.outputs[i]] = std::move(outputs[i]);
+    }
+    release(step.finishes);
+  }
+
+  const Plan& plan_;
+  Frame& frame_;
+  const Resources& shared_;
+  std::vector<Tensor> slots_;
+  std::vector<std::size_t> charged_;  // Per slot, if there is a limit.
+  Charge charge_;
+};
+
+class Execution::StepBodies final : public Bodies {
+ public:
+  StepBodies(const EagerStep& step, Frame& frame, const Resources& resources)
+      : step_(step), frame_(frame), shared_(resources), held_(resources.budget) {}
+
+  std::vector<Tensor> run(std::size_t body, Inputs inputs) override {
+    stop_if_asked();
+    return Execution(*step_.bodies[body], frame_.bodies[step_.first_body + body], shared_)
+        .run(inputs);
+  }
+
+  void stop_if_asked() const override { shared_.caller.stop_if_asked(); }
+
+  std::size_t output_count(std::size_t body) const override {
+    return step_.bodies[body]->outputs.size();
+  }
+
+  const Fact& output(std::size_t body, std::size_t index) const override {
+    return step_.bodies[body]->outputs[index].fact;
+  }
+
+  void hold(const Tensor& tensor) override { held_.add(footprint(tensor)); }
+
+ private:
+  const EagerStep& step_;
+  Frame& frame_;
+  const Resources& shared_;
+  Charge held_;
+};
+
+std::vector<Tensor> Execution::run_control(const EagerStep& step, const ControlOp& op,
+                                           Inputs inputs) {
+  StepBodies bodies(step, frame_, shared_);
+  return op.run(inputs, bodies);
 }
 
 }  // namespace
@@ -95,54 +240,17 @@ Context::Context(std::shared_ptr<const Plan> plan, MemoryBudget& budget)
     : plan_(std::move(plan)),
       budget_(budget),
       stream_(plan_->device->open_stream(plan_->options, budget)),
-      arena_(budget),
-      bindings_(plan_->segments.size()) {}
-
-Binding& Context::bind(std::size_t segment, std::span<const Tensor> slots,
-                       const std::function<void()>& checkpoint) {
-  std::optional<Binding>& binding = bindings_[segment];
-  if (binding && binding->suits(plan_->segments[segment], slots)) return *binding;
-  binding.reset();
-  return binding.emplace(
-      Binding::bind(*plan_, plan_->segments[segment], slots, budget_, checkpoint));
-}
+      arena_(budget) {}
 
 std::vector<Tensor> Context::run(std::span<const Tensor> inputs, const RunOptions& options,
                                  Clock::time_point start) {
   const Caller caller(options, start);
   const RunScope scope(*stream_, arena_);
-  Charge results_charge(budget_);
-  std::vector<Tensor> slots(plan_->slot_count);
-  std::ranges::copy(inputs, slots.begin());
-
-  for (std::size_t index = 0; index < plan_->segments.size(); ++index) {
-    const Segment& segment = plan_->segments[index];
-    Binding& binding = bind(index, slots, [&] { caller.stop_if_asked(); });
-    std::byte* arena = arena_.reserve(binding.arena_bytes);
-    for (std::size_t i = 0; i < segment.outputs.size(); ++i) {
-      const auto& [type, shape] = binding.outputs[i];
-      results_charge.add(element_count(shape) * element_size(type));
-      slots[segment.outputs[i].slot] = Tensor::uninitialized(type, shape);
-    }
-    for (Command& command : binding.commands) {
-      caller.stop_if_asked();
-      point_operands(command, binding, arena, slots);
-      if (options.profile) {
-        caller.tell(execute_timed(command, *stream_, start));
-      } else {
-        execute(command, *stream_);
-      }
-    }
-    for (const Segment::Input& input : segment.inputs) {
-      if (!input.is_last_use) continue;
-      if (input.slot >= inputs.size()) results_charge.remove(slots[input.slot].bytes().size());
-      slots[input.slot] = {};
-    }
+  const Resources resources{caller, *stream_, arena_, budget_};
+  std::vector<Tensor> outputs = Execution(*plan_, frame_, resources).run(inputs);
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    if (plan_->outputs[i].is_shared) outputs[i] = outputs[i].clone();
   }
-
-  std::vector<Tensor> outputs;
-  outputs.reserve(plan_->output_slots.size());
-  for (const std::size_t slot : plan_->output_slots) outputs.push_back(std::move(slots[slot]));
   return outputs;
 }
 

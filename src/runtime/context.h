@@ -1,18 +1,20 @@
 #pragma once
 
-#include <chrono>
-#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
 #include <vector>
 
-#include "ferrule/options.h"
 #include "runtime/binding.h"
+#include "runtime/caller.h"
 
 namespace ferrule::runtime {
 
-using Clock = std::chrono::steady_clock;
+/// What the last run of a plan has left for the next.
+struct Frame {
+  std::vector<std::optional<Binding>> bindings;  ///< Per segment.
+  std::vector<Frame> bodies;
+};
 
 /// Everything that a run changes: its shapes, its arena and its stream. For one run at a time, on
 /// any thread. A run that throws leaves it usable.
@@ -27,14 +29,11 @@ class Context {
                           Clock::time_point start);
 
  private:
-  Binding& bind(std::size_t segment, std::span<const Tensor> slots,
-                const std::function<void()>& checkpoint);
-
   std::shared_ptr<const Plan> plan_;
   MemoryBudget& budget_;
   std::unique_ptr<Stream> stream_;
-  Workspace arena_;
-  std::vector<std::optional<Binding>> bindings_;  // Per segment, from the last run.
+  Workspace arena_;  // Bodies run between segments, so they use it too.
+  Frame frame_;
 };
 
 }  // namespace ferrule::runtime

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "base/errors.h"
+#include "graph/control.h"
 #include "graph/evaluate.h"
 #include "ops/concat.h"
 #include "runtime/plain.h"
@@ -17,11 +18,21 @@ namespace {
 
 using NodeSet = std::unordered_set<const Node*>;
 
+bool is_eager(const Node& node) {
+  const auto holds_text = [](const Value* x) {
+    return x != nullptr && x->type == DataType::String;
+  };
+  return node.as<EagerOp>() != nullptr || node.as<ControlOp>() != nullptr ||
+         std::ranges::any_of(node.inputs, holds_text) ||
+         std::ranges::any_of(node.outputs, holds_text);
+}
+
 /// The nodes to compute when a run binds: those that read only shapes, and those that make, from
 /// shapes and constants alone, something that a shape depends on.
 NodeSet find_host_nodes(const std::vector<Node*>& nodes) {
   NodeSet possible;
   for (const Node* node : nodes) {
+    if (is_eager(*node)) continue;
     const bool known = std::ranges::all_of(node->inputs, [&](const Value* input) {
       return input == nullptr || input->is_constant() || possible.contains(input->producer);
     });
@@ -29,6 +40,7 @@ NodeSet find_host_nodes(const std::vector<Node*>& nodes) {
   }
   NodeSet needed;
   for (const Node* node : nodes | std::views::reverse) {
+    if (is_eager(*node)) continue;
     if (node->op->reads_only_shapes()) {
       needed.insert(node);
       continue;
@@ -79,9 +91,17 @@ class PlanBuilder {
   void build() {
     add_segment(0);
     for (const Value* input : graph_.inputs()) origins_[input].slot = plan_.slot_count++;
-    for (Node* node : graph_.nodes()) add_step(*node);
+    for (Node* node : graph_.nodes()) {
+      if (is_eager(*node)) {
+        add_eager_step(*node);
+      } else {
+        add_step(*node);
+      }
+    }
     for (const Value* output : graph_.outputs()) {
-      plan_.output_slots.push_back(add_output(output));
+      const bool is_shared = output->producer == nullptr || origins_[output].is_eager;
+      const std::size_t slot = is_shared ? slot_of(output) : add_output(output);
+      plan_.outputs.push_back({slot, is_shared, without_symbols(*output)});
     }
     mark_last_uses();
   }
@@ -95,6 +115,7 @@ class PlanBuilder {
     std::size_t known_from = 0;  ///< The first segment that has its elements when it binds.
     std::size_t slot = kNone;    ///< Set once it passes between segments.
     std::size_t packed_uses = 0;
+    bool is_eager = false;  ///< Whether an eager step just ahead of `segment` makes it.
   };
 
   /// A value as one segment knows it.
@@ -106,8 +127,8 @@ class PlanBuilder {
 
   void add_segment(std::size_t index) {
     if (index < plan_.segments.size()) return;
-    plan_.segments.emplace_back();
-    locals_.emplace_back();
+    plan_.segments.resize(index + 1);
+    locals_.resize(index + 1);
   }
 
   std::size_t earliest_segment(const Node& node) {
@@ -162,6 +183,35 @@ class PlanBuilder {
     plan_.segments[index].steps.push_back(std::move(step));
   }
 
+  void add_eager_step(Node& node) {
+    EagerStep step{node.name, node.op};
+    std::size_t index = 0;
+    for (const Value* input : node.inputs) {
+      step.inputs.push_back(input != nullptr ? slot_of(input) : kOmitted);
+      index = std::max(index, origins_[input].segment - (origins_[input].is_eager ? 1 : 0));
+    }
+    for (const Value* output : node.outputs) {
+      origins_[output] = {index + 1, index + 1, plan_.slot_count, 0, true};
+      step.outputs.push_back(plan_.slot_count++);
+    }
+    step.first_body = plan_.body_count;
+    plan_.body_count += node.bodies.size();
+    for (Graph& body : node.bodies) {
+      step.bodies.push_back(
+          in_context([&] { return node.describe(); },
+                     [&] { return Plan::build(std::move(body), plan_.device, plan_.options); }));
+    }
+    plan_.segments[index].eager_steps.push_back(std::move(step));
+  }
+
+  /// The slot in which a value passes out of its segment.
+  std::size_t slot_of(const Value* value) {
+    if (origins_[value].slot != kNone) return origins_[value].slot;
+    if (!value->is_constant()) return origins_[value].slot = add_output(value);
+    plan_.constants.emplace_back(plan_.slot_count, value->data);
+    return origins_[value].slot = plan_.slot_count++;
+  }
+
   Local& add_value(const Value* value, std::size_t segment) {
     std::vector<std::size_t>& readers = plan_.segments[segment].readers;
     readers.push_back(0);
@@ -177,9 +227,9 @@ class PlanBuilder {
       segment.constants.push_back({local.id, {value->type, value->shape}});
       return local;
     }
-    if (origins_[value].slot == kNone) origins_[value].slot = add_output(value);
+    const std::size_t slot = slot_of(value);
     local.input = segment.inputs.size();
-    segment.inputs.push_back({local.id, origins_[value].slot});
+    segment.inputs.push_back({local.id, slot});
     return local;
   }
 
@@ -204,11 +254,17 @@ class PlanBuilder {
   }
 
   void mark_last_uses() {
-    std::unordered_set<std::size_t> read_later;
+    std::unordered_set<std::size_t> read_later{kOmitted};
+    for (const Plan::Output& output : plan_.outputs) read_later.insert(output.slot);
+    const auto mark = [&](std::size_t slot, std::vector<std::size_t>& finishes) {
+      if (read_later.insert(slot).second) finishes.push_back(slot);
+    };
     for (Segment& segment : plan_.segments | std::views::reverse) {
-      for (Segment::Input& input : segment.inputs) {
-        input.is_last_use = read_later.insert(input.slot).second;
+      for (EagerStep& step : segment.eager_steps | std::views::reverse) {
+        for (const std::size_t slot : step.outputs) mark(slot, step.finishes);
+        for (const std::size_t slot : step.inputs) mark(slot, step.finishes);
       }
+      for (const Segment::Input& input : segment.inputs) mark(input.slot, segment.finishes);
     }
   }
 

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "graph/graph.h"
@@ -34,6 +35,20 @@ struct Step {
   std::string describe() const;
 };
 
+struct Plan;
+
+/// A node that runs between segments, on the host, from slots to slots: an EagerOp, a ControlOp, or
+/// any that touches strings.
+struct EagerStep {
+  std::string name;
+  OpPtr op;
+  std::vector<std::size_t> inputs;  ///< kOmitted where one is.
+  std::vector<std::size_t> outputs;
+  std::vector<std::shared_ptr<const Plan>> bodies;
+  std::size_t first_body = 0;         ///< Its number among all the bodies in the plan's steps.
+  std::vector<std::size_t> finishes;  ///< The slots that nothing reads after it.
+};
+
 /// Steps whose shapes are all known before the first of them runs. A shape that depends on computed
 /// data, as NonZero's does, starts a new segment. Dense tensors pass between segments, in slots.
 struct Segment {
@@ -41,7 +56,6 @@ struct Segment {
     ValueId value;
     std::size_t slot;
     bool decides_shapes = false;  ///< Whether binding reads its elements.
-    bool is_last_use = false;
   };
   struct Output {
     ValueId value;
@@ -56,7 +70,9 @@ struct Segment {
   std::vector<Constant> constants;
   std::vector<Step> steps;
   std::vector<Output> outputs;
-  std::vector<std::size_t> readers;  ///< Per value, how many steps and outputs read it.
+  std::vector<std::size_t> readers;    ///< Per value, how many steps and outputs read it.
+  std::vector<std::size_t> finishes;   ///< The slots that nothing reads after these steps.
+  std::vector<EagerStep> eager_steps;  ///< They run next.
 };
 
 /// The steps that compute a model's outputs, with weights packed for one device.
@@ -74,8 +90,17 @@ struct Plan {
   /// The graph's inputs fill the first slots.
   std::size_t slot_count = 0;
 
-  /// A slot of its own for each of the graph's outputs.
-  std::vector<std::size_t> output_slots;
+  std::size_t body_count = 0;
+
+  /// The constants that eager steps read or that are outputs, and their slots.
+  std::vector<std::pair<std::size_t, Tensor>> constants;
+
+  struct Output {
+    std::size_t slot;
+    bool is_shared;  ///< Whether its memory may be an input's, a constant's or another output's.
+    Fact fact;
+  };
+  std::vector<Output> outputs;
 };
 
 }  // namespace ferrule::runtime

@@ -13,6 +13,8 @@ class MemoryBudget {
   /// 0 means no limit.
   explicit MemoryBudget(std::size_t limit) : limit_(limit) {}
 
+  bool is_limited() const { return limit_ != 0; }
+
  private:
   friend class Charge;
   const std::size_t limit_;

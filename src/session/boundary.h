@@ -4,7 +4,7 @@
 #include <stdexcept>
 
 #include "base/float_mode.h"
-#include "ferrule/error.h"
+#include "onnx/import.h"
 
 namespace ferrule::session {
 
@@ -28,6 +28,8 @@ auto while_loading(const Action& action) {
   return at_boundary([&] {
     try {
       return action();
+    } catch (const onnx::BadOption&) {
+      throw;
     } catch (const Error& error) {
       if (error.code() != ErrorCode::InvalidArgument) throw;
       throw Error(ErrorCode::InvalidModel, error.what());

@@ -19,8 +19,8 @@ struct Session::State {
     if (options.threads < 0) invalid("threads: expected 0 or more, got {}", options.threads);
     const Device device = options.device ? *options.device : Device::cpu();
     return session::while_loading([&] {
-      return std::make_shared<State>(onnx::import_model(source, options.data_folder), device,
-                                     options);
+      return std::make_shared<State>(
+          onnx::import_model(source, options.data_folder, options.extra_outputs), device, options);
     });
   }
 

@@ -1,6 +1,7 @@
 #include "session/signature.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/errors.h"
 #include "base/shape.h"
@@ -18,12 +19,25 @@ std::string list_names(const std::vector<TensorInfo>& tensors) {
   return text.empty() ? "none" : text;
 }
 
-bool matches(const TensorInfo& declared, const Tensor& tensor) {
+bool has_declared_shape(const TensorInfo& declared, const Tensor& tensor) {
+  // The tensors in a sequence often differ from the one shape that an exporter declared for all.
+  if (is_sequence(tensor.type()) || is_map(tensor.type())) return true;
+  if (is_optional(tensor.type())) {
+    return tensor.size() == 0 || has_declared_shape(declared, tensor.items()[0]);
+  }
   const auto allows = [](const Dimension& axis, int64_t size) {
     return axis.size.value_or(size) == size;
   };
-  return tensor.type() == declared.type &&
-         (!declared.shape || std::ranges::equal(*declared.shape, tensor.shape(), allows));
+  return !declared.shape || std::ranges::equal(*declared.shape, tensor.shape(), allows);
+}
+
+/// An optional input may be left out, or be fed what it holds.
+Tensor fed_to(const TensorInfo& declared, const Feeds& feeds) {
+  const auto found = feeds.find(declared.name);
+  Tensor fed = found != feeds.end() ? found->second : Tensor();
+  const DataType item = item_type(declared.type);
+  if (!is_optional(declared.type) || (fed && fed.type() != item)) return fed;
+  return Tensor::optional(item, std::move(fed));
 }
 
 void refuse_unknown_inputs(const ModelInfo& info, const Feeds& feeds) {
@@ -38,21 +52,23 @@ void refuse_unknown_inputs(const ModelInfo& info, const Feeds& feeds) {
 }  // namespace
 
 std::vector<Tensor> arrange_inputs(const ModelInfo& info, const Feeds& feeds) {
-  if (feeds.size() > info.inputs.size()) refuse_unknown_inputs(info, feeds);
+  std::size_t known = 0;
   std::vector<Tensor> inputs;
   inputs.reserve(info.inputs.size());
   for (const TensorInfo& declared : info.inputs) {
-    const auto found = feeds.find(declared.name);
-    if (found == feeds.end() || !found->second) {
+    Tensor fed = fed_to(declared, feeds);
+    known += is_optional(declared.type) ? feeds.count(declared.name) : 1;
+    if (!fed) {
       refuse_unknown_inputs(info, feeds);
       invalid("input \"{}\" is missing: expected {}", declared.name, describe(declared));
     }
-    if (!matches(declared, found->second)) {
+    if (fed.type() != declared.type || !has_declared_shape(declared, fed)) {
       invalid("input \"{}\": expected {}, got {}", declared.name, describe(declared),
-              describe(found->second));
+              describe(fed));
     }
-    inputs.push_back(found->second);
+    inputs.push_back(std::move(fed));
   }
+  if (feeds.size() > known) refuse_unknown_inputs(info, feeds);
   return inputs;
 }
 
