@@ -4,28 +4,60 @@
 #include <charconv>
 #include <cstring>
 #include <string_view>
+#include <utility>
 #include <vector>
 
+#include "base/arithmetic.h"
 #include "base/errors.h"
 #include "base/memory.h"
 #include "base/shape.h"
 #include "onnx/foreign_files.h"
+#include "ops/small_types.h"
 
 namespace ferrule::onnx {
 namespace {
 
 /// The fields of a TensorProto that list elements.
-enum ListField : std::uint8_t { kFloats = 4, kInt32s = 5, kInt64s = 7, kDoubles = 10, kUInt64s };
+enum ListField : std::uint8_t {
+  kFloats = 4,
+  kInt32s = 5,
+  kStrings = 6,
+  kInt64s = 7,
+  kDoubles = 10,
+  kUInt64s
+};
 
 ListField list_field(DataType type) {
-  if (type == DataType::Float32) return kFloats;
-  if (type == DataType::Float64) return kDoubles;
+  if (type == DataType::Float32 || type == DataType::Complex64) return kFloats;
+  if (type == DataType::Float64 || type == DataType::Complex128) return kDoubles;
   if (type == DataType::Int64) return kInt64s;
   return type == DataType::UInt32 || type == DataType::UInt64 ? kUInt64s : kInt32s;
 }
 
+/// In a model, elements of fewer than 8 bits follow each other without gaps, the lowest bit first.
 std::uint64_t byte_count(const TensorProto& proto) {
-  return element_count(proto.shape) * element_size(proto.type);
+  return ceil_divide(checked_multiply(element_count(proto.shape), ops::element_bits(proto.type)),
+                     8);
+}
+
+/// Gives each of the packed elements at the start of the tensor its own byte, the last one first.
+void spread_out(Tensor& tensor) {
+  const std::size_t bits = ops::element_bits(tensor.type());
+  if (bits >= 8) return;
+  const std::span<std::byte> bytes = tensor.bytes();
+  const auto mask = static_cast<std::byte>((1 << bits) - 1);
+  for (std::size_t i = bytes.size(); i-- > 0;) {
+    const std::size_t shift = i * bits % 8;
+    std::byte element = bytes[i * bits / 8] >> shift;
+    if (shift + bits > 8) element |= bytes[(i * bits / 8) + 1] << (8 - shift);
+    bytes[i] = element & mask;
+  }
+}
+
+void expect_elements(const TensorProto& proto, std::size_t count) {
+  if (std::cmp_equal(count, element_count(proto.shape))) return;
+  invalid("{} {} has {} elements, and the model gives {}", type_name(proto.type),
+          to_string(proto.shape), element_count(proto.shape), count);
 }
 
 void expect_bytes(const TensorProto& proto, std::uint64_t bytes) {
@@ -79,6 +111,7 @@ void expect_supported(DataType type) {
 
 Tensor TensorReader::read(const TensorProto& proto) {
   expect_supported(proto.type);
+  if (proto.type == DataType::String) return read_strings(proto);
   Tensor tensor = proto.is_external ? read_external(proto)
                   : proto.raw_data  ? read_raw(proto, *proto.raw_data)
                                     : read_list(proto);
@@ -92,8 +125,21 @@ Tensor TensorReader::read(const TensorProto& proto) {
 Tensor TensorReader::read_raw(const TensorProto& proto, Extent raw) {
   expect_bytes(proto, raw.size);
   Tensor tensor = returnable_tensor(proto.type, proto.shape);
-  source_.copy(raw.offset, tensor.bytes());
+  source_.copy(raw.offset, tensor.bytes().first(raw.size));
+  spread_out(tensor);
   return tensor;
+}
+
+Tensor TensorReader::read_strings(const TensorProto& proto) {
+  if (proto.is_external || (proto.raw_data && proto.raw_data->size > 0)) {
+    invalid("strings must be listed in string_data, and these are raw or external data");
+  }
+  std::vector<std::string> strings;
+  for (Message m(source_, proto.extent); m.next();) {
+    if (m.field() == kStrings) strings.push_back(m.text());
+  }
+  expect_elements(proto, strings.size());
+  return Tensor::from(proto.shape, strings);
 }
 
 Tensor TensorReader::read_list(const TensorProto& proto) {
@@ -111,7 +157,14 @@ Tensor TensorReader::read_list(const TensorProto& proto) {
       m.append_to(integers);
     }
   }
-  expect_bytes(proto, real_bytes + (integers.size() * size));
+  // A list has one entry for each element of 6 bits, and one for each packed byte of fewer.
+  const bool is_six_bits = ops::element_bits(proto.type) == 6;
+  if (is_six_bits) {
+    expect_elements(proto, integers.size());
+    for (int64_t& integer : integers) integer &= 0x3F;
+  } else {
+    expect_bytes(proto, real_bytes + (integers.size() * size));
+  }
 
   Tensor tensor = returnable_tensor(proto.type, proto.shape);
   std::byte* next = tensor.bytes().data();
@@ -123,6 +176,7 @@ Tensor TensorReader::read_list(const TensorProto& proto) {
     std::memcpy(next, &integer, size);  // The low bytes come first.
     next += size;
   }
+  if (!is_six_bits) spread_out(tensor);
   return tensor;
 }
 
@@ -144,7 +198,8 @@ Tensor TensorReader::read_external(const TensorProto& proto) {
     File& file = open(path);
     if (file.size() < needed) invalid("it has {}; download or copy it again", file.size());
     Tensor tensor = returnable_tensor(proto.type, proto.shape);
-    file.read(offset, tensor.bytes());
+    file.read(offset, tensor.bytes().first(byte_count(proto)));
+    spread_out(tensor);
     return tensor;
   });
 }

@@ -25,6 +25,7 @@ class TensorReader {
 
  private:
   Tensor read_raw(const TensorProto& proto, Extent raw);
+  Tensor read_strings(const TensorProto& proto);
   Tensor read_list(const TensorProto& proto);
   Tensor read_external(const TensorProto& proto);
   File& open(const std::filesystem::path& path);

@@ -32,24 +32,60 @@ std::uint16_t to_short_float(double value) {
   return sign | std::min(((exponent + kBias - 1) << kFraction) + digits, kInfinity);
 }
 
-float to_float(Float16 value) {
+// The conversions between float and the 16-bit formats have no branch, so their loops vectorise,
+// and they do no arithmetic on subnormal floats, which a run flushes to zero.
+
+std::uint32_t pick_bits(bool condition, std::uint32_t yes, std::uint32_t no) {
+  const std::uint32_t mask = -static_cast<std::uint32_t>(condition);
+  return (yes & mask) | (no & ~mask);
+}
+
+inline float to_float(Float16 value) {
+  constexpr std::int32_t kSmallestNormal = 0x0400;
+  constexpr std::int32_t kInfinity = 0x7C00;
   const std::uint32_t sign = static_cast<std::uint32_t>(value.bits & kSignBit) << 16;
-  const std::uint32_t rest = value.bits & (kSignBit - 1U);
-  constexpr std::uint32_t kSmallestNormal = 0x0400;
-  constexpr std::uint32_t kInfinity = 0x7C00;
-  if (rest < kSmallestNormal) return static_cast<float>(rest) * (sign != 0 ? -0x1p-24F : 0x1p-24F);
-  const std::uint32_t rebias = rest < kInfinity ? 127 - 15 : 255 - 31;
-  return std::bit_cast<float>(sign | ((rest << 13) + (rebias << 23)));
+  const std::int32_t rest = value.bits & (kSignBit - 1);
+  const std::uint32_t normal =
+      (rest << 13) + pick_bits(rest < kInfinity, (127 - 15) << 23, (255 - 31) << 23);
+  const auto subnormal = std::bit_cast<std::uint32_t>(static_cast<float>(rest) * 0x1p-24F);
+  return std::bit_cast<float>(sign | pick_bits(rest < kSmallestNormal, subnormal, normal));
+}
+
+constexpr std::int32_t kFloatInfinity = 0x7F800000;
+
+inline Float16 to_float16(float value) {
+  const auto bits = std::bit_cast<std::uint32_t>(value);
+  const auto rest = static_cast<std::int32_t>(bits & INT32_MAX);
+  const std::uint32_t normal = (rest - ((127U - 15) << 23) + 0xFFF + ((rest >> 13) & 1)) >> 13;
+  // The last digit of 0.5 is worth the smallest subnormal, so the sum does the rounding.
+  const std::uint32_t subnormal =
+      std::bit_cast<std::uint32_t>(std::abs(value) + 0.5F) - std::bit_cast<std::uint32_t>(0.5F);
+  const std::uint32_t finite = pick_bits(rest < (127 - 14) << 23, subnormal, normal);
+  const std::uint32_t beyond = pick_bits(rest > kFloatInfinity, 0x7E00, 0x7C00);
+  return {static_cast<std::uint16_t>(((bits >> 16) & kSignBit) |
+                                     pick_bits(rest < (127 + 16) << 23, finite, beyond))};
+}
+
+inline BFloat16 to_bfloat16(float value) {
+  const auto bits = std::bit_cast<std::uint32_t>(value);
+  const bool is_number = static_cast<std::int32_t>(bits & INT32_MAX) <= kFloatInfinity;
+  const std::uint32_t rounded = (bits + 0x7FFF + ((bits >> 16) & 1)) >> 16;
+  return {static_cast<std::uint16_t>(
+      pick_bits(is_number, rounded, ((bits >> 16) & kSignBit) | 0x7FC0))};
 }
 
 template <class To, class From>
-To cast(From value) {
+inline To cast(From value) {
   if constexpr (std::is_same_v<From, Float16>) {
     return cast<To>(to_float(value));
   } else if constexpr (std::is_same_v<From, BFloat16>) {
     return cast<To>(std::bit_cast<float>(std::uint32_t{value.bits} << 16));
   } else if constexpr (std::is_same_v<From, Byte>) {
     return value.bits != 0;
+  } else if constexpr (std::is_same_v<To, Float16> && std::is_same_v<From, float>) {
+    return to_float16(value);
+  } else if constexpr (std::is_same_v<To, BFloat16> && std::is_same_v<From, float>) {
+    return to_bfloat16(value);
   } else if constexpr (std::is_same_v<To, Float16>) {
     return {to_short_float<10>(static_cast<double>(value))};
   } else if constexpr (std::is_same_v<To, BFloat16>) {
@@ -96,14 +132,36 @@ void with_stored_type(DataType type, const Action& action) {
     case DataType::UInt64:
       return action(std::uint64_t{});
     default:
-      unsupported("tensors of {} are not supported", type_name(type));
+      invalid("expected real numbers, got {}", type_name(type));
   }
+}
+
+/// Converts if the tensors have these types, and says whether it did.
+template <class From, class To>
+bool convert_directly(const Tensor& from, Tensor& to) {
+  if (from.type() != data_type_of<From>() || to.type() != data_type_of<To>()) return false;
+  constexpr std::size_t kBlock = 16;  // At -O2, only a loop of known length is vectorised.
+  const std::span<const From> source = from.data<From>();
+  To* const target = to.data<To>().data();
+  std::size_t done = 0;
+  for (; done + kBlock <= source.size(); done += kBlock) {
+    for (std::size_t i = 0; i < kBlock; ++i) target[done + i] = cast<To>(source[done + i]);
+  }
+  for (; done < source.size(); ++done) target[done] = cast<To>(source[done]);
+  return true;
 }
 
 }  // namespace
 
 template <class T>
 void load(const Tensor& tensor, std::span<T> values, int64_t offset, int64_t step) {
+  const auto decode_all = [&](const auto& small) {
+    const auto* codes = reinterpret_cast<const std::uint8_t*>(tensor.bytes().data());
+    for (int64_t i = 0; i < std::ssize(values); ++i)
+      values[i] = cast<T>(small.decode(codes[offset + (i * step)]));
+  };
+  if (is_small_float(tensor.type())) return decode_all(SmallFloat(tensor.type()));
+  if (is_small_integer(tensor.type())) return decode_all(SmallInteger(tensor.type()));
   with_stored_type(tensor.type(), [&]<class Stored>(Stored) {
     const auto* elements = reinterpret_cast<const Stored*>(tensor.bytes().data());
     int64_t at = offset;
@@ -116,7 +174,20 @@ void load(const Tensor& tensor, std::span<T> values, int64_t offset, int64_t ste
 }
 
 template <class T>
-void store(std::span<const T> values, Tensor& tensor, int64_t offset, int64_t step) {
+void store(std::span<const T> values, Tensor& tensor, int64_t offset, int64_t step,
+           Narrowing narrowing) {
+  const auto encode_all = [&]<class Small>(const Small& small) {
+    auto* codes = reinterpret_cast<std::uint8_t*>(tensor.bytes().data());
+    for (int64_t i = 0; i < std::ssize(values); ++i) {
+      if constexpr (std::is_same_v<Small, SmallInteger> && std::is_integral_v<T>) {
+        codes[offset + (i * step)] = small.wrap(values[i]);
+      } else {
+        codes[offset + (i * step)] = small.encode(static_cast<double>(values[i]), narrowing);
+      }
+    }
+  };
+  if (is_small_float(tensor.type())) return encode_all(SmallFloat(tensor.type()));
+  if (is_small_integer(tensor.type())) return encode_all(SmallInteger(tensor.type()));
   with_stored_type(tensor.type(), [&]<class Stored>(Stored) {
     auto* elements = reinterpret_cast<Stored*>(tensor.bytes().data());
     int64_t at = offset;
@@ -131,13 +202,17 @@ void store(std::span<const T> values, Tensor& tensor, int64_t offset, int64_t st
 template void load(const Tensor&, std::span<double>, int64_t, int64_t);
 template void load(const Tensor&, std::span<int64_t>, int64_t, int64_t);
 template void load(const Tensor&, std::span<std::uint64_t>, int64_t, int64_t);
-template void store(std::span<const double>, Tensor&, int64_t, int64_t);
-template void store(std::span<const int64_t>, Tensor&, int64_t, int64_t);
-template void store(std::span<const std::uint64_t>, Tensor&, int64_t, int64_t);
+template void store(std::span<const double>, Tensor&, int64_t, int64_t, Narrowing);
+template void store(std::span<const int64_t>, Tensor&, int64_t, int64_t, Narrowing);
+template void store(std::span<const std::uint64_t>, Tensor&, int64_t, int64_t, Narrowing);
 
-void convert(const Tensor& from, Tensor& to) {
+void convert(const Tensor& from, Tensor& to, Narrowing narrowing) {
   if (from.type() == to.type()) {
     std::ranges::copy(from.bytes(), to.bytes().begin());
+    return;
+  }
+  if (convert_directly<Float16, float>(from, to) || convert_directly<float, Float16>(from, to) ||
+      convert_directly<BFloat16, float>(from, to) || convert_directly<float, BFloat16>(from, to)) {
     return;
   }
   with_wide_type(from.type(), [&]<class T>(T) {
@@ -145,7 +220,7 @@ void convert(const Tensor& from, Tensor& to) {
     for (std::size_t done = 0; done < from.size(); done += buffer.size()) {
       const std::span<T> values(buffer.data(), std::min(buffer.size(), from.size() - done));
       load<T>(from, values, static_cast<int64_t>(done));
-      store<T>(values, to, static_cast<int64_t>(done));
+      store<T>(values, to, static_cast<int64_t>(done), 1, narrowing);
     }
   });
 }

@@ -9,20 +9,33 @@
 
 #include "base/strided.h"
 #include "ferrule/tensor.h"
+#include "ops/small_types.h"
 
 // Plain kernels compute in one of three wide types: double, int64_t and uint64_t. The templates
-// here exist for those three, and convert from and to every type that a tensor holds.
+// here exist for those three, and convert from and to every type but strings and complex numbers,
+// for which they throw.
 namespace ferrule::ops {
 
+/// Of 16 bits or more.
 constexpr bool is_float(DataType type) {
   return type == DataType::Float32 || type == DataType::Float64 || type == DataType::Float16 ||
          type == DataType::BFloat16;
 }
 
+/// Of 8 bits or more, and not bool.
+constexpr bool is_integer(DataType type) {
+  return (type >= DataType::UInt8 && type <= DataType::Int64) || type == DataType::UInt32 ||
+         type == DataType::UInt64;
+}
+
+constexpr bool is_complex(DataType type) {
+  return type == DataType::Complex64 || type == DataType::Complex128;
+}
+
 /// Calls `action` with a zero of the wide type that holds every value of `type`.
 template <class Action>
 void with_wide_type(DataType type, const Action& action) {
-  if (is_float(type)) {
+  if (is_float(type) || is_small_float(type)) {
     action(double{});
   } else if (type == DataType::UInt64) {
     action(std::uint64_t{});
@@ -53,9 +66,11 @@ template <class T>
 void load(const Tensor& tensor, std::span<T> values, int64_t offset = 0, int64_t step = 1);
 
 /// The reverse. A float is rounded to the nearest float, or truncated to the nearest integer in
-/// range, where NaN gives zero. An integer that does not fit keeps its low bits.
+/// range, where NaN gives zero. An integer that does not fit keeps its low bits. `narrowing` is
+/// for the small types alone.
 template <class T>
-void store(std::span<const T> values, Tensor& tensor, int64_t offset = 0, int64_t step = 1);
+void store(std::span<const T> values, Tensor& tensor, int64_t offset = 0, int64_t step = 1,
+           Narrowing narrowing = {});
 
 /// All the elements. An omitted input has none.
 template <class T>
@@ -72,8 +87,8 @@ T scalar(const Tensor& tensor, T fallback = {}) {
   return fallback;
 }
 
-/// Copies between tensors of one size and any two types.
-void convert(const Tensor& from, Tensor& to);
+/// Copies between tensors of one size, and of one type or any two that `load` takes.
+void convert(const Tensor& from, Tensor& to, Narrowing narrowing = {});
 
 /// Sets every element to the one element of `value`, which has the same type.
 void fill(Tensor& tensor, const Tensor& value);

@@ -19,9 +19,15 @@ std::string_view mismatch(DataType type, Types allowed) {
     case Types::Float:
       return is_float(type) ? "" : "a floating-point type";
     case Types::Integer:
-      return !is_float(type) && type != DataType::Bool ? "" : "an integer type";
+      return is_integer(type) ? "" : "an integer type";
     case Types::Number:
-      return type != DataType::Bool ? "" : "a numeric type";
+      return is_float(type) || is_integer(type) ? "" : "a numeric type";
+    case Types::NumberOrBool:
+      return is_float(type) || is_integer(type) || type == DataType::Bool
+                 ? ""
+                 : "a numeric type or bool";
+    case Types::FloatOrFloat8:
+      return is_float(type) || is_float8(type) ? "" : "a floating-point type";
     case Types::Index:
       return type == DataType::Int32 || type == DataType::Int64 ? "" : "int32 or int64";
   }
@@ -53,7 +59,8 @@ Shape bounded_list(const Attributes& attributes, std::string_view name, int64_t 
 }
 
 DataType to_data_type(int64_t number) {
-  if (number <= 0 || number > INT32_MAX) invalid("{} is not the number of an element type", number);
+  if (number <= 0 || number > type_bits::kElement)
+    invalid("{} is not the number of an element type", number);
   const auto type = static_cast<DataType>(number);
   if (element_size(type) == 0)
     unsupported("element type {} ({}) is not supported", number, type_name(type));
@@ -63,7 +70,9 @@ DataType to_data_type(int64_t number) {
 DataType expect_type(DataType type, Types allowed, std::string_view what) {
   const std::string_view expected = mismatch(type, allowed);
   if (type != DataType::Undefined && !expected.empty()) {
-    invalid("{}: expected {}, got {}", what, expected, type_name(type));
+    const bool is_small = is_small_float(type) || is_small_integer(type);
+    invalid("{}: expected {}, got {}{}", what, expected, type_name(type),
+            is_small ? ", which must be cast or dequantised first" : "");
   }
   return type;
 }

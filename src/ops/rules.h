@@ -39,12 +39,14 @@ T choice(const Attributes& attributes, std::string_view name,
 DataType to_data_type(int64_t number);
 
 enum class Types : std::uint8_t {
-  Any,
+  Any,  ///< Strings, complex numbers and the small types too.
   Bool,
-  Float,
-  Integer,
-  Number,  ///< Float or Integer.
-  Index,   ///< int32 or int64.
+  Float,    ///< Of 16 bits or more.
+  Integer,  ///< Of 8 bits or more.
+  Number,   ///< Float or Integer.
+  Index,    ///< int32 or int64.
+  NumberOrBool,
+  FloatOrFloat8,
 };
 
 /// Returns `type`.
