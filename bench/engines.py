@@ -1,4 +1,4 @@
-"""ferrule and its peers behind one interface, on the CPU in f32. Each is imported on first use."""
+"""ferrule and its peers behind one interface, on the CPU. Each is imported on first use."""
 
 import os
 import sys
@@ -30,6 +30,9 @@ def share(engine: str, model: Path, threads: int = 0) -> Shared:
     api = import_module(engine)
     options = api.SessionOptions()
     options.intra_op_num_threads = threads
+    if engine == "onnxruntime":
+        # Without VNNI its 8-bit products saturate, unless it is asked for exact sums.
+        options.add_session_config_entry("session.x64quantprecision", "1")
     session = api.InferenceSession(str(model), options)
     return lambda: lambda feeds: session.run(None, feeds)
 

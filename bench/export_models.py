@@ -21,6 +21,17 @@ from bench import engines, models
 
 CALIBRATION_SEED = 1000  # Apart from the seeds of the inputs that are measured.
 
+TORCHVISION_NAMES = {
+    "mobilenetv2": "mobilenet_v2",
+    "efficientnet-b0": "efficientnet_b0",
+    "resnext50": "resnext50_32x4d",
+    "regnet-y": "regnet_y_800mf",
+    "densenet121": "densenet121",
+    "mobilenetv3": "mobilenet_v3_large",
+    "convnext-t": "convnext_tiny",
+    "swin-t": "swin_t",
+}
+
 
 def seed_weights(network: nn.Module, side: int, batch: int) -> None:
     """Makes an untrained network carry a signal from its input to its output.
@@ -121,9 +132,11 @@ def export_resnet(name: str, folder: Path) -> Path:
 
 
 def export_seeded_classifier(name: str, folder: Path) -> Path:
-    from torchvision.models import efficientnet_b0, mobilenet_v2
+    from torchvision.models import get_model
 
-    network = {"mobilenetv2": mobilenet_v2, "efficientnet-b0": efficientnet_b0}[name]()
+    # ConvNeXt's blocks start all but switched off.
+    settings = {"layer_scale": 0.5} if name == "convnext-t" else {}
+    network = get_model(TORCHVISION_NAMES[name], **settings)
     seed_weights(network, side=224, batch=16)
     return export_network(network, name, folder)
 
@@ -155,15 +168,14 @@ EXPORTERS: dict[str, Callable[[str, Path], Path]] = {
     "yolo11n": export_detector,
     "rtdetr-l": export_detector,
     "resnet50": export_resnet,
-    "mobilenetv2": export_seeded_classifier,
     "vit-b16": export_vit,
     "minilm": download_minilm,
     "yolov8n-dynamic": export_detector,
     "resnet18-320": export_resnet,
-    "efficientnet-b0": export_seeded_classifier,
     "vit-b16-dynamo": export_vit,
     "distilbert": export_distilbert,
     "distilbert-dynamo": export_distilbert,
+    **dict.fromkeys(TORCHVISION_NAMES, export_seeded_classifier),
 }
 
 

@@ -30,8 +30,32 @@ EXTRA = (
     "vit-b16-dynamo",
     "distilbert",
     "distilbert-dynamo",
+    "resnext50",
+    "regnet-y",
+    "densenet121",
+    "mobilenetv3",
+    "convnext-t",
+    "swin-t",
 )
 NAMES = MAIN + EXTRA
+
+# Models as their users get them, which bench.tasks puts to work on real inputs.
+TRAINED = (
+    "ocr-detector",
+    "ocr-classifier",
+    "ocr-recogniser",
+    "silero-vad",
+    "magika",
+    "minilm",
+    "minilm-fp16",
+    "minilm-int8",
+    "piper",
+    "whisper-encoder",
+    "whisper-decoder",
+    "distilgpt2",
+    "detr",
+    "forest",
+)
 
 # The input's name and the side of its square picture. The models not listed here read text.
 PICTURE_INPUTS = {
@@ -46,6 +70,12 @@ PICTURE_INPUTS = {
     "resnet18-320": ("input", 320),
     "efficientnet-b0": ("input", 224),
     "vit-b16-dynamo": ("pixel_values", 224),
+    "resnext50": ("input", 224),
+    "regnet-y": ("input", 224),
+    "densenet121": ("input", 224),
+    "mobilenetv3": ("input", 224),
+    "convnext-t": ("input", 224),
+    "swin-t": ("input", 224),
 }
 
 
@@ -58,11 +88,12 @@ def select(words: Iterable[str]) -> list[str]:
         raise SystemExit(f"unknown model {unknown}: choose from {', '.join(groups)}") from None
 
 
-def path(name: str) -> Path:
-    """The file of an exported model. Raises if it has not been exported."""
-    file = CACHE / f"{name}.onnx"
+def path(name: str, suffix: str = ".onnx") -> Path:
+    """The file of an exported model, or one that comes with it. Raises if it is not there."""
+    file = CACHE / f"{name}{suffix}"
     if not file.exists():
-        raise FileNotFoundError(f"{file} is missing: run `python -m bench.export_models {name}`")
+        exporter = "export_trained" if name in TRAINED else "export_models"
+        raise FileNotFoundError(f"{file} is missing: run `python -m bench.{exporter} {name}`")
     return file
 
 
