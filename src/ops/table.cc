@@ -12,20 +12,24 @@
 #include "ops/grid_sample.h"
 #include "ops/matmul.h"
 #include "ops/normalization.h"
+#include "ops/optional.h"
 #include "ops/pad.h"
 #include "ops/pool.h"
 #include "ops/quantized.h"
+#include "ops/random.h"
 #include "ops/ranking.h"
 #include "ops/rearrange.h"
 #include "ops/recurrent.h"
 #include "ops/reduce.h"
 #include "ops/resize.h"
 #include "ops/selection.h"
+#include "ops/sequence.h"
 #include "ops/signal.h"
 #include "ops/sizes.h"
 #include "ops/softmax.h"
 #include "ops/spatial.h"
 #include "ops/statistics.h"
+#include "ops/training.h"
 #include "ops/transformer.h"
 #include "ops/unary.h"
 #include "ops/views.h"
@@ -65,6 +69,7 @@ constexpr auto kTable = std::to_array<Entry>({
     {"Atanh", of_kind<make_unary, Unary::Kind::Atanh>},
     {"AveragePool", make_average_pool},
     {"BatchNormalization", make_batch_normalization},
+    {"Bernoulli", make_bernoulli},
     {"BitCast", make_bit_cast},
     {"BitShift", make_bit_shift},
     {"BitwiseAnd", plain<Binary, Binary::Kind::BitwiseAnd>},
@@ -81,6 +86,7 @@ constexpr auto kTable = std::to_array<Entry>({
     {"Col2Im", make_col2im},
     {"Compress", make_compress},
     {"Concat", make_concat},
+    {"ConcatFromSequence", make_concat_from_sequence},
     {"ConstantOfShape", make_constant_of_shape},
     {"Conv", make_conv},
     {"ConvInteger", make_conv_integer},
@@ -155,12 +161,16 @@ constexpr auto kTable = std::to_array<Entry>({
     {"Mish", of_kind<make_unary, Unary::Kind::Mish>},
     {"Mod", make_mod},
     {"Mul", plain<Binary, Binary::Kind::Mul>},
+    {"Multinomial", make_multinomial},
     {"Neg", of_kind<make_unary, Unary::Kind::Neg>},
     {"NegativeLogLikelihoodLoss", make_negative_log_likelihood_loss},
     {"NonMaxSuppression", make_non_max_suppression},
     {"NonZero", make_non_zero},
     {"Not", plain<Not>},
     {"OneHot", make_one_hot},
+    {"Optional", make_optional},
+    {"OptionalGetElement", make_optional_get_element},
+    {"OptionalHasElement", make_optional_has_element},
     {"Or", plain<Binary, Binary::Kind::Or>},
     {"PRelu", plain<Binary, Binary::Kind::PRelu>},
     {"Pack", make_pack},
@@ -171,6 +181,10 @@ constexpr auto kTable = std::to_array<Entry>({
     {"QuantizeLinear", make_quantize_linear},
     {"RMSNormalization", make_rms_normalization},
     {"RNN", make_rnn},
+    {"RandomNormal", make_random_normal},
+    {"RandomNormalLike", make_random_normal_like},
+    {"RandomUniform", make_random_uniform},
+    {"RandomUniformLike", make_random_uniform_like},
     {"Range", make_range},
     {"Reciprocal", of_kind<make_unary, Unary::Kind::Reciprocal>},
     {"ReduceL1", of_kind<make_reduce, Reduce::Kind::L1>},
@@ -193,6 +207,12 @@ constexpr auto kTable = std::to_array<Entry>({
     {"ScatterElements", make_scatter_elements},
     {"ScatterND", make_scatter_nd},
     {"Selu", of_kind<make_unary, Unary::Kind::Selu>},
+    {"SequenceAt", make_sequence_at},
+    {"SequenceConstruct", make_sequence_construct},
+    {"SequenceEmpty", make_sequence_empty},
+    {"SequenceErase", make_sequence_erase},
+    {"SequenceInsert", make_sequence_insert},
+    {"SequenceLength", make_sequence_length},
     {"Shape", make_shape},
     {"Shrink", of_kind<make_unary, Unary::Kind::Shrink>},
     {"Sigmoid", of_kind<make_unary, Unary::Kind::Sigmoid>},
@@ -207,6 +227,7 @@ constexpr auto kTable = std::to_array<Entry>({
     {"Softsign", of_kind<make_unary, Unary::Kind::Softsign>},
     {"SpaceToDepth", make_space_to_depth},
     {"Split", make_split},
+    {"SplitToSequence", make_split_to_sequence},
     {"Sqrt", of_kind<make_unary, Unary::Kind::Sqrt>},
     {"Squeeze", plain<Squeeze>},
     {"Sub", plain<Binary, Binary::Kind::Sub>},
@@ -225,6 +246,9 @@ constexpr auto kTable = std::to_array<Entry>({
     {"Unsqueeze", plain<Unsqueeze>},
     {"Where", plain<Where>},
     {"Xor", plain<Binary, Binary::Kind::Xor>},
+    {"ai.onnx.preview.training.Adagrad", make_adagrad},
+    {"ai.onnx.preview.training.Adam", make_adam},
+    {"ai.onnx.preview.training.Momentum", make_momentum},
 });
 
 static_assert(std::ranges::is_sorted(kTable, {}, &Entry::type));

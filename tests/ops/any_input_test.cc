@@ -66,14 +66,16 @@ class Nodes {
 
   /// Valid inputs, of which some lose their values, a size, or their place.
   std::vector<Tensor> near(std::vector<Tensor> valid, const Arity& arity) {
-    valid.resize(arity.max_inputs);
+    if (arity.max_inputs != Arity::kVariadic) valid.resize(arity.max_inputs);
     for (std::size_t i = 0; i < valid.size(); ++i) {
       if (!valid[i] || random_.integer(0, std::ssize(valid)) > 1) continue;
+      if (is_container(valid[i].type()) || valid[i].type() == DataType::String) continue;
       Shape shape = valid[i].shape();
       if (!shape.empty() && random_.flip())
         shape[random_.integer(0, std::ssize(shape) - 1)] = random_.integer(0, 4);
       if (random_.integer(0, 7) == 0) shape.resize(random_.integer(0, 4), 1);
       valid[i] = cast(Tensor::from(shape, numbers(element_count(shape))), valid[i].type());
+      if (arity.max_inputs == Arity::kVariadic) continue;
       if (i >= arity.required_inputs && random_.flip()) valid[i] = {};
     }
     return valid;
@@ -136,6 +138,18 @@ void check_open_rule(const Op& op, Inputs inputs, std::span<const Fact> bound) {
   }
 }
 
+/// What an EagerOp makes has to agree with as much as its rules said.
+void check_made(Inputs outputs, std::span<const Fact> facts) {
+  ASSERT_EQ(outputs.size(), facts.size());
+  for (std::size_t i = 0; i < facts.size(); ++i) {
+    EXPECT_EQ(outputs[i].type(), facts[i].type);
+    if (!facts[i].shape) continue;
+    EXPECT_TRUE(std::ranges::equal(facts[i].dims(), outputs[i].shape(),
+                                   [](const Dim& a, const Dim& b) { return !differs(a, b); }))
+        << describe(outputs[i]) << " for " << to_string(facts[i].dims());
+  }
+}
+
 // Under the sanitizers, this also shows that a shape rule lets nothing through to harm its kernel.
 TEST(AnyInput, IsRefusedOrFillsTheOutputs) {
   for (const std::string_view type : ops::operator_types()) {
@@ -148,6 +162,7 @@ TEST(AnyInput, IsRefusedOrFillsTheOutputs) {
       std::vector<Tensor> inputs;
       std::vector<Fact> facts;
       std::vector<Tensor> outputs;
+      bool is_eager = false;
       try {
         ops::Attributes attributes = nodes.attributes();
         if (example) {
@@ -156,12 +171,17 @@ TEST(AnyInput, IsRefusedOrFillsTheOutputs) {
         op = ops::find_operator(type)(attributes);
         inputs = example ? nodes.near(example->inputs, op->arity()) : nodes.inputs(op->arity());
         facts = infer_outputs(*op, TensorFacts(inputs), nodes.outputs(op->arity()));
-        outputs = compute(*op, inputs, facts, 0);
+        is_eager = dynamic_cast<const EagerOp*>(op.get()) != nullptr;
+        outputs = is_eager ? evaluate(*op, inputs, facts.size()) : compute(*op, inputs, facts, 0);
       } catch (const Error& error) {
         ASSERT_NE(error.code(), ErrorCode::Failed) << error.what();
         continue;
       }
       ++accepted;
+      if (is_eager) {
+        check_made(outputs, facts);
+        continue;
+      }
       ASSERT_TRUE(std::ranges::equal(outputs, compute(*op, inputs, facts, 1), same_bits));
       check_open_rule(*op, inputs, facts);
     }

@@ -22,9 +22,28 @@ Example recurrent(int64_t gates) {
            whole({2}), real({2, 2, 1}), real({2, 2, 1}), real({2, 3})}};
 }
 
+std::optional<Example> eager_example(std::string_view type) {
+  const Tensor sequence = Tensor::sequence(DataType::Float32, {real({2}), real({1})});
+  if (type == "ConcatFromSequence") return Example{{{"axis", 0}}, {sequence}};
+  if (type == "RandomNormal" || type == "RandomUniform")
+    return Example{{{"shape", Shape{2, 3}}}, {}};
+  if (type == "SequenceAt" || type == "SequenceErase") return Example{{}, {sequence, whole()}};
+  if (type == "SequenceInsert") return Example{{}, {sequence, real(), whole()}};
+  if (type == "SequenceLength") return Example{{}, {sequence}};
+  return std::nullopt;
+}
+
+Example optimizer_example(std::string_view type) {
+  Example example{{{"alpha", 0.5F}, {"beta", 0.5F}, {"mode", "nesterov"}}, {real(), whole()}};
+  example.inputs.resize(type == "Adam" ? 10 : 8, real({2}));
+  return example;
+}
+
 }  // namespace
 
 std::optional<Example> example_of(std::string_view type) {
+  const std::string_view unqualified = type.substr(type.rfind('.') + 1);
+  if (type.starts_with("ai.onnx.preview.training.")) return optimizer_example(unqualified);
   const auto node = [](std::initializer_list<Tensor> inputs) { return Example{{}, inputs}; };
   const Tensor picture = real({2, 2, 3, 3});
   if (type == "AffineGrid") return node({real({1, 2, 3}), list({1, 1, 2, 3})});
@@ -65,7 +84,7 @@ std::optional<Example> example_of(std::string_view type) {
   if (type == "TensorScatter") return node({picture, real({2, 2, 2, 3}), whole({2})});
   if (type == "Unpack")
     return Example{{{"radix", 3}, {"group_size", 2}}, {byte({2, 1}), list({3})}};
-  return std::nullopt;
+  return eager_example(type);
 }
 
 }  // namespace ferrule::testing

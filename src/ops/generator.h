@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+
+namespace ferrule::ops {
+
+/// Random numbers for one computation, from SplitMix64. They are not for cryptography.
+/// A seed gives the same numbers on every platform: nothing here depends on the standard library's
+/// distributions, or on how its mathematical functions round.
+class Generator {
+ public:
+  /// Without a seed, the system gives one.
+  explicit Generator(std::optional<float> seed);
+
+  /// In [0, 1), and a multiple of 2 to the power of `-digits`.
+  double uniform(int digits = 53) {
+    return static_cast<double>(static_cast<std::int64_t>(next() >> (64 - digits))) /
+           static_cast<double>(std::int64_t{1} << digits);
+  }
+
+  /// With mean 0 and variance 1.
+  void fill_normal(std::span<double> values);
+
+  /// Indices, each as likely as the exponential of its logit. The logits are overwritten. Throws
+  /// unless the largest is finite and none is NaN.
+  void fill_categorical(std::span<double> logits, std::span<std::int64_t> indices);
+
+ private:
+  std::uint64_t next() {
+    std::uint64_t bits = state_ += 0x9E3779B97F4A7C15;
+    bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9;
+    bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EB;
+    return bits ^ (bits >> 31);
+  }
+
+  double normal_at_edge(std::size_t layer, double x);
+
+  std::uint64_t state_;
+};
+
+}  // namespace ferrule::ops
