@@ -104,6 +104,13 @@ void combine(Kind kind, const Tensor& a, const Tensor& b, Tensor& y) {
   }
 }
 
+void compare_strings(const Tensor& a, const Tensor& b, Tensor& y) {
+  const Tensor left = arrange(a, Strided::dense(a.shape()).broadcast(y.shape()));
+  const Tensor right = arrange(b, Strided::dense(b.shape()).broadcast(y.shape()));
+  std::ranges::transform(left.data<std::string_view>(), right.data<std::string_view>(),
+                         y.data<bool>().begin(), std::equal_to());
+}
+
 Dims broadcast_all(InputFacts inputs) {
   Dims shape = inputs[0]->dims();
   for (const Fact* input : inputs.subspan(1)) shape = broadcast(shape, input->dims());
@@ -230,7 +237,8 @@ std::string_view Compare::name() const {
 }
 
 DataType Compare::output_type(InputTypes inputs, std::size_t /*index*/) const {
-  common_type(inputs, kind == Kind::Equal ? Types::Any : Types::Number);
+  const Types equatable = inputs[0] == DataType::String ? Types::Any : Types::NumberOrBool;
+  common_type(inputs, kind == Kind::Equal ? equatable : Types::Number);
   return DataType::Bool;
 }
 
@@ -255,6 +263,7 @@ void Compare::infer(InputFacts inputs, OutputFacts outputs) const {
 void Compare::compute(Inputs inputs, Outputs outputs) const {
   const Tensor& a = inputs[0];
   const Tensor& b = inputs[1];
+  if (a.type() == DataType::String) return compare_strings(a, b, outputs[0]);
   with_wide_type(a.type(), [&]<class T>(T) {
     switch (kind) {
       case Kind::Equal:

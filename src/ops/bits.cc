@@ -15,7 +15,11 @@ class BitCast final : public Op {
   std::string_view name() const override { return "BitCast"; }
 
   DataType output_type(InputTypes inputs, std::size_t /*index*/) const override {
-    if (element_size(inputs[0]) != element_size(to_)) {
+    if (inputs[0] == DataType::String || to_ == DataType::String) {
+      invalid("expected types other than string, got {} and {}", type_name(inputs[0]),
+              type_name(to_));
+    }
+    if (element_bits(inputs[0]) != element_bits(to_)) {
       invalid("expected types of one width, got {} and {}", type_name(inputs[0]), type_name(to_));
     }
     return to_;

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "base/row_walk.h"
+#include "ops/complex_numbers.h"
 #include "ops/loops.h"
 #include "ops/rules.h"
 
@@ -171,6 +172,11 @@ void scatter(const Tensor& data, const Selection& selection, const Tensor& updat
     }
     return;
   }
+  if (is_complex(data.type())) {
+    Tensor parts = complex_parts(y);
+    return scatter(complex_parts(data), {selection.rows, 2 * selection.length},
+                   complex_parts(updates), reduction, parts);
+  }
   with_wide_type(data.type(), [&]<class T>(T) {
     std::vector<T> result = widen<T>(data);
     const std::vector<T> values = widen<T>(updates);
@@ -196,8 +202,11 @@ class ScatterBy final : public Op {
 
   DataType output_type(InputTypes inputs, std::size_t /*index*/) const override {
     expect_type(inputs[1], Types::Index, "indices");
-    return common_type(std::array{inputs[0], inputs[2]},
-                       reduction_ == Reduction::Mean ? Types::Number : Types::Any);
+    const DataType type = common_type(std::array{inputs[0], inputs[2]}, Types::Any);
+    const bool sums = reduction_ == Reduction::Add || reduction_ == Reduction::Mean;
+    if (reduction_ == Reduction::None || (sums && is_complex(type))) return type;
+    return expect_type(type, reduction_ == Reduction::Mean ? Types::Number : Types::NumberOrBool,
+                       "the input of a reduction");
   }
 
   void infer(InputFacts inputs, OutputFacts outputs) const override {

@@ -1,6 +1,9 @@
 #include "ops/grid_sample.h"
 
+#include <numeric>
 #include "ops/filters.h"
+
+#include "ops/complex_numbers.h"
 #include "ops/loops.h"
 #include "ops/rules.h"
 
@@ -61,11 +64,26 @@ struct Axis {
   int64_t size;
 };
 
+/// Samples the strings' positions, counted from 1, so that the padding's zero is an empty string.
+template <class Kernel>
+void pick_strings(const Tensor& x, Tensor& y, const Kernel& sample) {
+  std::vector<int64_t> positions(x.size());
+  std::iota(positions.begin(), positions.end(), 1);
+  Tensor picked = Tensor::uninitialized(DataType::Int64, y.shape());
+  sample(Tensor::from(x.shape(), positions), picked);
+  std::ranges::transform(
+      picked.data<int64_t>(), y.data<std::string_view>().begin(), [&](int64_t position) {
+        return position > 0 ? x.data<std::string_view>()[position - 1] : std::string_view();
+      });
+}
+
 }  // namespace
 
 DataType GridSample::output_type(InputTypes inputs, std::size_t /*index*/) const {
   expect_type(inputs[1], Types::Float, "grid");
-  return inputs[0];
+  if (is_complex(inputs[0]) || (inputs[0] == DataType::String && mode == Mode::Nearest))
+    return inputs[0];
+  return expect_type(inputs[0], Types::NumberOrBool, "input");
 }
 
 void GridSample::infer(InputFacts inputs, OutputFacts outputs) const {
@@ -81,6 +99,11 @@ void GridSample::infer(InputFacts inputs, OutputFacts outputs) const {
 }
 
 void GridSample::compute(Inputs inputs, Outputs outputs) const {
+  const auto sample = [&](const Tensor& x, Tensor& y) {
+    compute(std::array{x, inputs[1]}, {&y, 1});
+  };
+  if (is_complex(inputs[0].type())) return for_each_part(inputs[0], outputs[0], sample);
+  if (inputs[0].type() == DataType::String) return pick_strings(inputs[0], outputs[0], sample);
   const std::vector<double> x = widen<double>(inputs[0]);
   const std::vector<double> grid = widen<double>(inputs[1]);
   const auto sizes = std::span(inputs[0].shape()).subspan(2);

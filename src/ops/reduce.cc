@@ -150,7 +150,8 @@ std::string_view Reduce::name() const {
 
 DataType Reduce::output_type(InputTypes inputs, std::size_t /*index*/) const {
   expect_type(inputs[1], Types::Index, "axes");
-  return expect_type(inputs[0], kind == Kind::Min || kind == Kind::Max ? Types::Any : Types::Number,
+  return expect_type(inputs[0],
+                     kind == Kind::Min || kind == Kind::Max ? Types::NumberOrBool : Types::Number,
                      "input");
 }
 

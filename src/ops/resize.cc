@@ -4,6 +4,7 @@
 
 #include "base/limits.h"
 #include "graph/evaluate.h"
+#include "ops/complex_numbers.h"
 #include "ops/filters.h"
 #include "ops/loops.h"
 #include "ops/rules.h"
@@ -237,7 +238,8 @@ Tensor interpolate(const Tensor& x, std::size_t axis, const Taps& taps) {
 
 void extrapolate(std::span<const Taps> axes, double value, Tensor& y) {
   Tensor element(y.type(), {});
-  store<double>({&value, 1}, element);
+  Tensor real = is_complex(y.type()) ? complex_parts(element) : element;
+  if (y.type() != DataType::String) store<double>({&value, 1}, real);
   for (std::size_t axis = 0; axis < axes.size(); ++axis) {
     for (const int64_t position : axes[axis].outside) {
       const Strided slice = Strided::dense(y.shape()).sliced(axis, position, 1);
@@ -252,8 +254,8 @@ void extrapolate(std::span<const Taps> axes, double value, Tensor& y) {
 DataType Resize::output_type(InputTypes inputs, std::size_t /*index*/) const {
   expect_type(inputs[2], Types::Float, "scales");
   expect_type(inputs[3], Types::Index, "sizes");
-  return expect_type(inputs[0], options.mode == Mode::Nearest ? Types::Any : Types::Number,
-                     "input");
+  if (options.mode == Mode::Nearest || is_complex(inputs[0])) return inputs[0];
+  return expect_type(inputs[0], Types::Number, "input");
 }
 
 void Resize::infer(InputFacts inputs, OutputFacts outputs) const {
@@ -268,9 +270,10 @@ std::vector<Taps> Resize::taps(InputFacts inputs) const {
 }
 
 void Resize::compute(Inputs inputs, Outputs outputs) const {
-  Tensor& y = outputs[0];
+  const bool has_parts = is_complex(inputs[0].type());
+  Tensor y = has_parts ? complex_parts(outputs[0]) : outputs[0];
   const std::vector<Taps> axes = taps(TensorFacts(inputs));
-  Tensor result = inputs[0];
+  Tensor result = has_parts ? complex_parts(inputs[0]) : inputs[0];
   // Axes shrink before any grows, so that nothing in between is larger than both x and y.
   for (const bool grows : {false, true}) {
     for (std::size_t axis = axes.size(); axis-- > 0;) {
@@ -284,7 +287,7 @@ void Resize::compute(Inputs inputs, Outputs outputs) const {
   } else {
     convert(result, y);
   }
-  extrapolate(axes, options.extrapolation_value, y);
+  extrapolate(axes, options.extrapolation_value, outputs[0]);
 }
 
 OpPtr make_resize(const Attributes& attributes) {

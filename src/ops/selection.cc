@@ -3,6 +3,7 @@
 #include <bit>
 #include <numeric>
 
+#include "ops/complex_numbers.h"
 #include "ops/loops.h"
 #include "ops/rules.h"
 
@@ -120,7 +121,16 @@ class Unique final : public Slicing {
 
   /// Integers that compare as the elements do.
   static std::vector<int64_t> keys_of(const Tensor& x) {
-    if (!is_float(x.type())) {
+    if (x.type() == DataType::String) {
+      const std::span<const std::string_view> strings = x.data<std::string_view>();
+      std::vector<std::string_view> sorted(strings.begin(), strings.end());
+      std::ranges::sort(sorted);
+      std::vector<int64_t> keys;
+      for (const std::string_view string : strings)
+        keys.push_back(std::ranges::lower_bound(sorted, string) - sorted.begin());
+      return keys;
+    }
+    if (!is_float(x.type()) && !is_small_float(x.type())) {
       std::vector<int64_t> keys = widen<int64_t>(x);
       if (x.type() != DataType::UInt64) return keys;
       for (int64_t& key : keys) key ^= INT64_MIN;
@@ -136,9 +146,10 @@ class Unique final : public Slicing {
 
   /// For a tensor that is not empty.
   Groups group(const Tensor& x) const {
-    const Lanes lanes(x.shape(), axis(x.shape().size()));
-    const std::vector<int64_t> keys = keys_of(
-        arrange(x, Strided::dense({lanes.outer, lanes.length, lanes.inner}).permuted({1, 0, 2})));
+    const Tensor real = is_complex(x.type()) ? complex_parts(x) : x;
+    const Lanes lanes(real.shape(), axis(x.shape().size()));
+    const std::vector<int64_t> keys = keys_of(arrange(
+        real, Strided::dense({lanes.outer, lanes.length, lanes.inner}).permuted({1, 0, 2})));
     const int64_t width = lanes.outer * lanes.inner;
     const auto is_less = [&](int64_t a, int64_t b) {
       const int64_t* first = &keys[a * width];
@@ -227,7 +238,7 @@ class EyeLike final : public Op {
 
   std::string_view name() const override { return "EyeLike"; }
   DataType output_type(InputTypes inputs, std::size_t /*index*/) const override {
-    return type_.value_or(inputs[0]);
+    return expect_type(type_.value_or(inputs[0]), Types::NumberOrBool, "output");
   }
 
   void infer(InputFacts inputs, OutputFacts outputs) const override {

@@ -1,6 +1,7 @@
 #include "ops/sizes.h"
 
 #include "base/limits.h"
+#include "ops/complex_numbers.h"
 #include "ops/loops.h"
 #include "ops/rules.h"
 
@@ -163,12 +164,19 @@ class NonZero final : public Op {
 
  private:
   static std::vector<int64_t> offsets(const Tensor& x) {
-    Tensor mask = Tensor::uninitialized(DataType::Bool, x.shape());
-    convert(x, mask);
-    const std::span<const std::byte> flags = mask.bytes();
+    const bool has_parts = is_complex(x.type());
+    const Tensor source = has_parts ? complex_parts(x) : x;
+    Tensor mask = Tensor::uninitialized(DataType::Bool, source.shape());
+    const std::span<bool> flags = mask.data<bool>();
+    if (x.type() == DataType::String) {
+      std::ranges::transform(x.data<std::string_view>(), flags.begin(),
+                             [](std::string_view string) { return !string.empty(); });
+    } else {
+      convert(source, mask);
+    }
     std::vector<int64_t> found;
-    for (int64_t i = 0; i < std::ssize(flags); ++i) {
-      if (flags[i] != std::byte{0}) found.push_back(i);
+    for (int64_t i = 0; i < std::ssize(x); ++i) {
+      if (has_parts ? flags[2 * i] || flags[(2 * i) + 1] : flags[i]) found.push_back(i);
     }
     return found;
   }

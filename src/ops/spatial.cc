@@ -1,5 +1,6 @@
 #include "ops/spatial.h"
 
+#include "ops/complex_numbers.h"
 #include "ops/conv.h"
 #include "ops/loops.h"
 #include "ops/rules.h"
@@ -82,7 +83,7 @@ class Col2Im final : public Op {
 
   DataType output_type(InputTypes inputs, std::size_t /*index*/) const override {
     common_type(inputs.subspan(1), Types::Index);
-    return inputs[0];
+    return is_complex(inputs[0]) ? inputs[0] : expect_type(inputs[0], Types::NumberOrBool, "input");
   }
 
   void infer(InputFacts inputs, OutputFacts outputs) const override {
@@ -103,6 +104,11 @@ class Col2Im final : public Op {
   }
 
   void compute(Inputs inputs, Outputs outputs) const override {
+    if (is_complex(inputs[0].type())) {
+      return for_each_part(inputs[0], outputs[0], [&](const Tensor& x, Tensor& y) {
+        compute(std::array{x, inputs[1], inputs[2]}, {&y, 1});
+      });
+    }
     const std::vector<WindowAxis> axes =
         window_.resolve(to_integers(inputs[1]), to_integers(inputs[2]));
     const Lanes planes(outputs[0].shape(), 0, 2);

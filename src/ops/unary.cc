@@ -134,7 +134,7 @@ class IsInf final : public Op {
 
   std::string_view name() const override { return "IsInf"; }
   DataType output_type(InputTypes inputs, std::size_t /*index*/) const override {
-    common_type(inputs, Types::Float);
+    common_type(inputs, Types::FloatOrFloat8);
     return DataType::Bool;
   }
   void infer(InputFacts inputs, OutputFacts outputs) const override {
@@ -149,16 +149,6 @@ class IsInf final : public Op {
   bool negative_;
   bool positive_;
 };
-
-/// Sizes stay what they are through a cast to int32 or int64.
-void infer_cast(const Fact& input, Fact& output) {
-  output.shape = input.shape;
-  if (!input.contents || (output.type != DataType::Int64 && output.type != DataType::Int32)) return;
-  for (Dim& size : output.contents.emplace(*input.contents)) {
-    if (size.is_constant() && output.type == DataType::Int32)
-      size = static_cast<std::int32_t>(size.value());
-  }
-}
 
 }  // namespace
 
@@ -218,7 +208,7 @@ void Not::compute(Inputs inputs, Outputs outputs) const {
 }
 
 DataType IsNaN::output_type(InputTypes inputs, std::size_t /*index*/) const {
-  common_type(inputs, Types::Float);
+  common_type(inputs, Types::FloatOrFloat8);
   return DataType::Bool;
 }
 
@@ -230,21 +220,9 @@ void IsNaN::compute(Inputs inputs, Outputs outputs) const {
   map<double>(inputs[0], outputs[0], [](double x) { return std::isnan(x); });
 }
 
-void Cast::infer(InputFacts inputs, OutputFacts outputs) const {
-  infer_cast(*inputs[0], outputs[0]);
-}
-
-void Cast::compute(Inputs inputs, Outputs outputs) const { convert(inputs[0], outputs[0]); }
-
-void CastLike::infer(InputFacts inputs, OutputFacts outputs) const {
-  infer_cast(*inputs[0], outputs[0]);
-}
-
-void CastLike::compute(Inputs inputs, Outputs outputs) const { convert(inputs[0], outputs[0]); }
-
 DataType Dropout::output_type(InputTypes inputs, std::size_t index) const {
-  expect_type(inputs[0], Types::Float, "input");
-  expect_type(inputs[1], Types::Float, "ratio");
+  expect_type(inputs[0], Types::FloatOrFloat8, "input");
+  expect_type(inputs[1], Types::FloatOrFloat8, "ratio");
   expect_type(inputs[2], Types::Bool, "training_mode");
   return index == 0 ? inputs[0] : DataType::Bool;
 }
@@ -299,10 +277,6 @@ OpPtr make_unary(Kind kind, const Attributes& attributes) {
 }
 
 OpPtr make_bitwise_not(const Attributes& /*attributes*/) { return std::make_shared<BitwiseNot>(); }
-
-OpPtr make_cast(const Attributes& attributes) {
-  return std::make_shared<Cast>(to_data_type(attributes.require<int64_t>("to")));
-}
 
 OpPtr make_is_inf(const Attributes& attributes) {
   return std::make_shared<IsInf>(flag(attributes, "detect_negative", true),

@@ -92,13 +92,14 @@ class IsNaN final : public Op {
 };
 
 /// A float becomes the nearest integer in range after truncation, and NaN becomes zero. An integer
-/// that does not fit keeps its low bits.
+/// that does not fit keeps its low bits. This class and the next have the default `saturate` and
+/// `round_mode`: with others, the factories make an operator that no rewrite knows.
 class Cast final : public Op {
  public:
   explicit Cast(DataType to) : to(to) {}
 
   std::string_view name() const override { return "Cast"; }
-  DataType output_type(InputTypes /*inputs*/, std::size_t /*index*/) const override { return to; }
+  DataType output_type(InputTypes inputs, std::size_t index) const override;
   void infer(InputFacts inputs, OutputFacts outputs) const override;
   void compute(Inputs inputs, Outputs outputs) const override;
 
@@ -110,9 +111,7 @@ class CastLike final : public Op {
  public:
   std::string_view name() const override { return "CastLike"; }
   Arity arity() const override { return {2}; }
-  DataType output_type(InputTypes inputs, std::size_t /*index*/) const override {
-    return inputs[1];
-  }
+  DataType output_type(InputTypes inputs, std::size_t index) const override;
   void infer(InputFacts inputs, OutputFacts outputs) const override;
   void compute(Inputs inputs, Outputs outputs) const override;
 };
@@ -131,6 +130,7 @@ class Dropout final : public Op {
 OpPtr make_unary(Unary::Kind kind, const Attributes& attributes);
 OpPtr make_bitwise_not(const Attributes& attributes);
 OpPtr make_cast(const Attributes& attributes);
+OpPtr make_cast_like(const Attributes& attributes);
 OpPtr make_is_inf(const Attributes& attributes);
 
 }  // namespace ferrule::ops
