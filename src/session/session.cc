@@ -6,6 +6,7 @@
 #include "base/errors.h"
 #include "onnx/import.h"
 #include "passes/optimize.h"
+#include "passes/widen_halves.h"
 #include "runtime/runner.h"
 #include "session/boundary.h"
 #include "session/signature.h"
@@ -33,7 +34,10 @@ struct Session::State {
 
   static std::shared_ptr<runtime::Runner> compile(Graph graph, const Device& device,
                                                   const SessionOptions& options) {
-    if (options.optimize) passes::optimize(graph);
+    if (options.optimize) {
+      passes::widen_halves(graph);
+      passes::optimize(graph);
+    }
     return std::make_shared<runtime::Runner>(
         runtime::Plan::build(std::move(graph), device.device_, {options.threads, options.winograd}),
         options.memory_limit);

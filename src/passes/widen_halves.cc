@@ -1,0 +1,188 @@
+#include "passes/widen_halves.h"
+
+#include <algorithm>
+#include <unordered_map>
+#include <unordered_set>
+#include <utility>
+
+#include "base/memory.h"
+#include "ferrule/error.h"
+#include "ops/elements.h"
+#include "ops/gather.h"
+#include "ops/unary.h"
+
+namespace ferrule::passes {
+namespace {
+
+bool has_half_type(const Value* value) {
+  return value != nullptr &&
+         (value->type == DataType::Float16 || value->type == DataType::BFloat16);
+}
+
+/// By name, since the attributes that choose another class mean nothing to these types.
+bool is_any_cast(const Node& node) {
+  return node.op->name() == "Cast" || node.op->name() == "CastLike";
+}
+
+/// Where the digits of a float come from. Where several meet, the last one counts.
+enum class Precision : std::uint8_t { Constants, Halves, Full };
+
+/// Whether the model sees this float32 value only after it has been rounded to `type`.
+bool is_only_seen_as(const Value& value, DataType type) {
+  return !value.is_output() && std::ranges::all_of(value.uses, [&](const Use& use) {
+    return use.node->op->reads_only_shapes() ||
+           (is_any_cast(*use.node) && use.node->outputs[0]->type == type);
+  });
+}
+
+/// The Casts from float32 that end a detour from halves, as converters put around an operator.
+std::unordered_set<const Node*> ends_of_detours(const Graph& graph) {
+  std::unordered_map<const Value*, Precision> precision;
+  for (const Value* input : graph.inputs()) {
+    if (ops::is_float(input->type))
+      precision[input] = has_half_type(input) ? Precision::Halves : Precision::Full;
+  }
+  std::unordered_set<const Node*> ends;
+  for (const Node* node : graph.nodes()) {
+    const bool casts = is_any_cast(*node);
+    Precision read = Precision::Constants;
+    for (const Value* input : std::span(node->inputs).first(casts ? 1 : node->inputs.size()))
+      read = std::max(read, precision[input]);
+    for (const Value* output : node->outputs) {
+      if (ops::is_float(output->type))
+        precision[output] = has_half_type(output) && !casts ? Precision::Halves : read;
+    }
+    if (casts && read == Precision::Halves && node->inputs[0]->type == DataType::Float32 &&
+        has_half_type(node->outputs[0]) &&
+        is_only_seen_as(*node->inputs[0], node->outputs[0]->type)) {
+      ends.insert(node);
+    }
+  }
+  return ends;
+}
+
+/// Whether the operator takes float32 for halves, and then gives float32 for halves.
+bool has_float32_form(const Node& node) {
+  std::vector<DataType> types;
+  for (const Value* input : node.inputs) {
+    const DataType type = input != nullptr ? input->type : DataType::Undefined;
+    types.push_back(has_half_type(input) ? DataType::Float32 : type);
+  }
+  try {
+    for (std::size_t i = 0; i < node.outputs.size(); ++i) {
+      const Value* output = node.outputs[i];
+      if (node.op->output_type(types, i) !=
+          (has_half_type(output) ? DataType::Float32 : output->type))
+        return false;
+    }
+  } catch (const Error&) {
+    return false;
+  }
+  return true;
+}
+
+/// Goes through the nodes in order. A widened node is followed by a Cast back to halves, which goes
+/// again once all its readers have been widened too.
+class Widener {
+ public:
+  explicit Widener(Graph& graph) : graph_(graph), ends_of_detours_(ends_of_detours(graph)) {}
+
+  void visit(Node& node) {
+    if (is_any_cast(node)) {
+      visit_cast(node);
+    } else if (is_worth_widening(node) && has_float32_form(node)) {
+      widen(node);
+    }
+  }
+
+ private:
+  void visit_cast(Node& node) {
+    Value* x = node.inputs[0];
+    Value* y = node.outputs[0];
+    const bool is_byte =
+        x->type == DataType::UInt8 || x->type == DataType::Int8 || x->type == DataType::Bool;
+    if (ends_of_detours_.contains(&node)) {
+      wide_[y] = x;
+    } else if (has_half_type(x) && y->type == DataType::Float32) {
+      graph_.replace(y, wide(x, node));
+    } else if (has_half_type(y) && (is_byte || x->type == y->type)) {
+      wide_[y] = is_byte ? cast(x, DataType::Float32, node) : wide(x, node);  // Nothing is rounded.
+    }
+  }
+
+  bool is_worth_widening(const Node& node) const {
+    if (!node.bodies.empty() || node.as<EagerOp>() ||
+        std::ranges::none_of(node.inputs, has_half_type))
+      return false;
+    const bool has_wide_input = std::ranges::any_of(
+        node.inputs, [&](const Value* input) { return find_wide(input) != nullptr; });
+    if (node.op->reads_only_shapes()) return has_wide_input;
+    if (std::ranges::none_of(node.outputs, has_half_type)) return false;
+    // It is cheaper to widen a few rows than their table, and to copy halves straight to an output.
+    const bool is_last =
+        std::ranges::all_of(node.outputs, [](const Value* output) { return output->uses.empty(); });
+    return has_wide_input || !(node.as<ops::Gather>() || (node.op->moves(0) && is_last));
+  }
+
+  void widen(Node& node) {
+    std::vector<Value*> inputs;
+    for (Value* input : node.inputs)
+      inputs.push_back(has_half_type(input) ? wide(input, node) : input);
+    std::vector<Value*> results =
+        graph_.add_node(node.name, node.op, std::move(inputs), node.outputs.size(), &node).outputs;
+    for (std::size_t i = 0; i < results.size(); ++i) {
+      const Value* old = node.outputs[i];
+      results[i]->name = old->name;
+      if (!has_half_type(old) || (old->uses.empty() && !old->is_output())) continue;
+      Value* narrow = cast(results[i], old->type, node);
+      wide_[narrow] = std::exchange(results[i], narrow);
+    }
+    graph_.replace_outputs(node, results);
+  }
+
+  /// Null if there is none, or if the graph has dropped it as unused.
+  Value* find_wide(const Value* half) const {
+    const auto found = wide_.find(half);
+    if (found == wide_.end()) return nullptr;
+    const Value* value = found->second;
+    const bool is_alive =
+        value->producer != nullptr ? !value->producer->is_removed() : value->is_constant();
+    return is_alive ? found->second : nullptr;
+  }
+
+  Value* wide(Value* half, const Node& reader) {
+    if (Value* known = find_wide(half)) return known;
+    if (!half->is_constant()) return wide_[half] = cast(half, DataType::Float32, reader);
+    Tensor weights = returnable_tensor(DataType::Float32, half->data.shape());
+    ops::convert(half->data, weights);
+    return wide_[half] = graph_.add_constant(std::move(weights), half->name);
+  }
+
+  Value* cast(Value* value, DataType type, const Node& before) {
+    return graph_.add_node(before.name, std::make_shared<ops::Cast>(type), {value}, 1, &before)
+        .outputs[0];
+  }
+
+  Graph& graph_;
+  const std::unordered_set<const Node*> ends_of_detours_;
+  std::unordered_map<const Value*, Value*> wide_;  ///< The float32 value that stands for a half.
+};
+
+}  // namespace
+
+void widen_halves(Graph& graph) {
+  const std::vector<Node*> nodes = graph.nodes();
+  for (Node* node : nodes) std::ranges::for_each(node->bodies, widen_halves);
+  const auto reads_halves = [](const Node* node) {
+    return std::ranges::any_of(node->inputs, has_half_type);
+  };
+  if (std::ranges::none_of(nodes, reads_halves)) return;
+  graph.prune();
+  Widener widener(graph);
+  for (Node* node : nodes) {
+    if (!node->is_removed()) widener.visit(*node);
+  }
+  graph.prune();
+}
+
+}  // namespace ferrule::passes
