@@ -4,14 +4,9 @@ import operator
 import os
 from collections.abc import Iterable, Mapping
 from numbers import Real
-from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
 
 from ferrule._errors import InvalidArgument
 
-Array = NDArray[Any]
 Model = str | os.PathLike[str] | bytes | bytearray | memoryview
 
 MAX_THREADS = 2**31 - 1
@@ -59,45 +54,16 @@ def output_names(names: Iterable[str]) -> list[str]:
     raise InvalidArgument(f"output_names: expected a list of names or None, got {names!r:.80}")
 
 
+def tensor_names(what: str, names: Iterable[str]) -> list[str]:
+    try:
+        return [name.encode().decode() for name in output_names(names)]
+    except (InvalidArgument, UnicodeError):
+        raise InvalidArgument(f"{what}: expected a list of names, got {names!r:.80}") from None
+
+
 def feeds(inputs: Mapping[str, object]) -> dict[str, object]:
     if not isinstance(inputs, Mapping):
         raise InvalidArgument(
             f"input_feed: expected a dict from names to arrays, got {type(inputs).__name__}"
         )
     return dict(inputs)
-
-
-def dense_array(name: str, value: object, declared: str) -> Array:
-    """`value` as an array that can be read in place; a copy only if it is not one already.
-
-    Python's numbers and lists have no type of their own, so they take the `declared` one.
-    """
-    if not isinstance(name, str):
-        raise InvalidArgument(f"input_feed: expected names as keys, got {name!r:.80}")
-    expected = f'input "{name}": expected an array of {declared}'
-    try:
-        array = np.asarray(value)
-        if isinstance(value, list | tuple) or type(value) in (bool, int, float):
-            array = _converted(array, declared)
-    except (TypeError, ValueError) as error:
-        raise InvalidArgument(f"{expected}: {error}") from None
-    if array.dtype.name not in _TENSOR_TYPES:
-        came = array.dtype.name if isinstance(value, np.ndarray) else type(value).__name__
-        raise InvalidArgument(f"{expected}, got {came}")
-    return np.require(array, array.dtype.newbyteorder("="), ["C_CONTIGUOUS", "ALIGNED"])
-
-
-_TENSOR_TYPES = frozenset(
-    {"bool", "bfloat16", "float16", "float32", "float64"}
-    | {f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)}
-)
-
-
-def _converted(array: Array, declared: str) -> Array:
-    if declared not in _TENSOR_TYPES or array.dtype.name not in _TENSOR_TYPES:
-        return array
-    with np.errstate(all="ignore"):
-        converted = array.astype(declared)
-    if "float" not in declared and not np.array_equal(converted, array):
-        raise ValueError("some of the values are not of that type")
-    return converted

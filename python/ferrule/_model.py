@@ -5,7 +5,14 @@ from typing import Any
 
 from ferrule import _arguments, _core
 
-_ONNX_TYPE_NAMES = {"float32": "float", "float64": "double"}  # The others are NumPy's.
+_ONNX_TYPE_NAMES = {  # The others are NumPy's, without the underscore.
+    "float32": "float",
+    "float64": "double",
+    "float4_e2m1fn": "float4e2m1",
+    "float6_e2m3fn": "float6e2m3",
+    "float6_e3m2fn": "float6e3m2",
+    "float8_e8m0fnu": "float8e8m0",
+}
 
 
 @dataclass(frozen=True)
@@ -14,9 +21,10 @@ class NodeArg:
 
     name: str
     type: str
-    """Such as "tensor(float)"."""
+    """Such as "tensor(float)" or "seq(map(int64,tensor(float)))"."""
     shape: list[int | str | None]
-    """Each axis is a size, the name of a dynamic one, or None. Empty if the rank is open, too."""
+    """Each axis is a size, the name of a dynamic one, or None. Empty if the rank is open,
+    too, and for a sequence or a map."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,11 +54,28 @@ class ModelInfo:
         return model_info(_core.read_info(_arguments.source(path_or_bytes)))
 
 
+def _element_text(element: _core.Type) -> str:
+    return _ONNX_TYPE_NAMES.get(element.name, element.name.replace("_", ""))
+
+
+def _type_text(declared: _core.Type) -> str:
+    if declared.name == "sequence":
+        return f"seq({_type_text(declared.item)})"
+    if declared.name == "optional":
+        return f"optional({_type_text(declared.item)})"
+    if declared.name == "map":
+        return f"map({_element_text(declared.key)},{_type_text(declared.item)})"
+    return f"tensor({_element_text(declared)})"
+
+
+def _node_arg(name: str, text: str, shape: list[int | str | None]) -> NodeArg:
+    return NodeArg(name, text, shape if text.startswith(("tensor", "optional(tensor")) else [])
+
+
 def model_info(fields: dict[str, Any]) -> ModelInfo:
     for key in ("inputs", "outputs"):
         fields[key] = [
-            NodeArg(name, f"tensor({_ONNX_TYPE_NAMES.get(dtype, dtype)})", shape)
-            for name, dtype, shape in fields[key]
+            _node_arg(name, _type_text(declared), shape) for name, declared, shape in fields[key]
         ]
     return ModelInfo(**fields)
 

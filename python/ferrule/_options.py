@@ -42,6 +42,8 @@ class SessionOptions:
     """The most bytes of working memory for all runs together, weights apart. 0 means no limit."""
     data_folder: str | os.PathLike[str] | None = None
     """Where external weights are. By default that is the model file's folder."""
+    extra_outputs: list[str] = field(default_factory=list)
+    """Tensors inside the model to make outputs too, by name. They follow the model's own."""
 
     # These ask for a file that ferrule does not write, so setting one gives a warning.
     enable_profiling: bool = False

@@ -1,8 +1,6 @@
 """A loaded model, and the ways to run it."""
 
-import contextlib
 import dataclasses
-import importlib
 import sys
 import threading
 import time
@@ -11,15 +9,14 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
-from ferrule import _arguments, _background, _core
-from ferrule._arguments import Array
+from ferrule import _arguments, _background, _core, _values
 from ferrule._device import Device, Providers, preferred_device, providers_of
 from ferrule._errors import Closed, InvalidArgument
 from ferrule._model import ModelInfo, NodeArg, model_info
 from ferrule._options import GraphOptimizationLevel, RunOptions, SessionOptions
 
 Self = TypeVar("Self", bound="InferenceSession")
-Callback = Callable[[list[Array], Any, str], object]
+Callback = Callable[[list[Any], Any, str], object]
 
 
 class InferenceSession:
@@ -64,8 +61,10 @@ class InferenceSession:
         run_options: RunOptions | None = None,
         *,
         timeout: float | None = None,
-    ) -> list[Array]:
+    ) -> list[Any]:
         """Computes the named outputs, or all of them for None or [].
+
+        A tensor is an array, a sequence a list, a map a dict, and an optional None or its item.
 
         Inputs are read in place, so nobody may write to one meanwhile. After `timeout` seconds
         the run raises TimedOut at the end of its current step.
@@ -86,13 +85,13 @@ class InferenceSession:
         run_options: RunOptions | None = None,
         *,
         timeout: float | None = None,
-    ) -> Future[list[Array]]:
+    ) -> Future[list[Any]]:
         """Starts `run` in the background. `timeout` includes the wait for a thread.
 
         That thread then calls `callback(outputs, user_data, "")`, or on an error
         `callback([], user_data, message)`.
         """
-        future: Future[list[Array]] = Future()
+        future: Future[list[Any]] = Future()
         if callback is not None:
             future.add_done_callback(lambda done: _call_back(callback, done, user_data))
         self._start(future, output_names, input_feed, _stop_flags(run_options), timeout)
@@ -105,11 +104,11 @@ class InferenceSession:
         run_options: RunOptions | None = None,
         *,
         timeout: float | None = None,
-    ) -> list[Array]:
+    ) -> list[Any]:
         """`run` for asyncio. Cancelling the task stops the run."""
         import asyncio  # Here, because it takes longer to import than all of ferrule.
 
-        future: Future[list[Array]] = Future()
+        future: Future[list[Any]] = Future()
         abandoned = _core.Flag()
         flags = (abandoned, *_stop_flags(run_options))
         self._start(future, output_names, input_feed, flags, timeout)
@@ -152,7 +151,8 @@ class InferenceSession:
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle has the model's path or bytes, and unpickling loads it again."""
-        state = {key: value for key, value in vars(self).items() if key != "_session"}
+        loaded = ("_session", "_input_types")
+        state = {key: value for key, value in vars(self).items() if key not in loaded}
         if state["_source"] is None:
             raise Closed("the session is closed, so it cannot be pickled")
         return state
@@ -172,12 +172,11 @@ class InferenceSession:
             winograd=bool(options.winograd),
             memory_limit=options.memory_limit,
             data_folder=None if options.data_folder is None else str(options.data_folder),
+            extra_outputs=options.extra_outputs,
         )
         info = self._session.info()
-        self._input_types: dict[str, str] = {name: dtype for name, dtype, _ in info["inputs"]}
-        if any(dtype == "bfloat16" for _, dtype, _ in info["inputs"] + info["outputs"]):
-            with contextlib.suppress(ImportError):  # A run that needs it says so.
-                importlib.import_module("ml_dtypes")
+        self._input_types = {name: declared for name, declared, _ in info["inputs"]}
+        _values.import_dtypes(declared for _, declared, _ in info["inputs"] + info["outputs"])
 
     def _run(
         self,
@@ -185,22 +184,19 @@ class InferenceSession:
         feeds: Mapping[str, Any],
         flags: Sequence[_core.Flag],
         seconds: float | None,
-    ) -> list[Array]:
+    ) -> list[Any]:
         handles_signals = threading.get_ident() == threading.main_thread().ident
         outputs = self._session.run(names, feeds, flags, seconds, handles_signals)
         if outputs is None:
-            arrays = {
-                name: _arguments.dense_array(name, value, self._input_types.get(name, "numbers"))
-                for name, value in feeds.items()
-            }
-            outputs = self._session.run(names, arrays, flags, seconds, handles_signals)
+            readable = _values.readable(feeds, self._input_types)
+            outputs = self._session.run(names, readable, flags, seconds, handles_signals)
         if outputs is None:
             raise InvalidArgument(f"input_feed: expected names in UTF-8, got {list(feeds)!r}")
         return outputs
 
     def _start(
         self,
-        future: Future[list[Array]],
+        future: Future[list[Any]],
         output_names: Iterable[str] | None,
         input_feed: Mapping[str, Any],
         flags: Sequence[_core.Flag],
@@ -210,7 +206,7 @@ class InferenceSession:
         feeds = _arguments.feeds(input_feed)
         deadline = None if timeout is None else time.monotonic() + _arguments.seconds(timeout)
 
-        def job() -> list[Array]:
+        def job() -> list[Any]:
             left = None if deadline is None else max(0.0, deadline - time.monotonic())
             return self._run(names, feeds, flags, left)
 
@@ -230,6 +226,7 @@ def _checked_copy(options: SessionOptions | None) -> SessionOptions:
         ),
         memory_limit=_arguments.whole_number("memory_limit", options.memory_limit, 0, sys.maxsize),
         data_folder=None if folder is None else _arguments.path("data_folder", folder),
+        extra_outputs=_arguments.tensor_names("extra_outputs", options.extra_outputs),
     )
 
 
@@ -241,7 +238,7 @@ def _stop_flags(options: RunOptions | None) -> tuple[_core.Flag, ...]:
     return (options._stop,)
 
 
-def _call_back(callback: Callback, done: Future[list[Array]], user_data: Any) -> None:
+def _call_back(callback: Callback, done: Future[list[Any]], user_data: Any) -> None:
     if done.cancelled():
         callback([], user_data, "the run was cancelled before it began")
     elif error := done.exception():

@@ -4,17 +4,22 @@
 
 #include "ferrule/tensor.h"
 
-/// NumPy arrays as tensors and back, without a copy. Everything here needs the GIL and keeps it.
+/// NumPy arrays as tensors and back, without a copy except of strings. Everything here needs the
+/// GIL and keeps it.
 namespace ferrule::python {
 
 /// Call once, before the rest.
 void import_numpy();
 
 /// A tensor over the memory of `value`, which must outlive it. No tensor unless `value` is a dense,
-/// aligned array in the machine's byte order, of a type that tensors have.
+/// aligned array in the machine's byte order, of a type that tensors have or of objects that are
+/// all str or bytes.
 Tensor view_of(nanobind::handle value);
 
 /// A writable array that owns `tensor`.
 nanobind::object array_of(Tensor tensor);
+
+/// The elements of a tensor of rank 1, as Python's own numbers or strings.
+nanobind::list list_of(Tensor tensor);
 
 }  // namespace ferrule::python

@@ -16,6 +16,7 @@
 #include "arrays.h"
 #include "ferrule/ferrule.h"
 #include "gil.h"
+#include "values.h"
 
 namespace nb = nanobind;
 using namespace nb::literals;
@@ -67,6 +68,11 @@ void translate(const std::exception_ptr& exception, void* errors_module) {
   }
 }
 
+/// A class, since DataType has more values than names.
+struct Type {
+  DataType type;
+};
+
 nb::list describe_all(const std::vector<TensorInfo>& tensors) {
   nb::list described;
   for (const TensorInfo& tensor : tensors) {
@@ -78,7 +84,7 @@ nb::list describe_all(const std::vector<TensorInfo>& tensors) {
         shape.append(name.empty() ? nb::none() : text(name));
       }
     }
-    described.append(nb::make_tuple(text(tensor.name), type_name(tensor.type), shape));
+    described.append(nb::make_tuple(text(tensor.name), Type{tensor.type}, shape));
   }
   return described;
 }
@@ -139,13 +145,15 @@ class UnlockedSession {
  public:
   UnlockedSession(const Source& source, const Device& device, int threads, bool optimize,
                   bool winograd, std::size_t memory_limit,
-                  const std::optional<std::filesystem::path>& data_folder) {
+                  const std::optional<std::filesystem::path>& data_folder,
+                  std::vector<std::string> extra_outputs) {
     const SessionOptions options{.device = device,
                                  .threads = threads,
                                  .optimize = optimize,
                                  .winograd = winograd,
                                  .memory_limit = memory_limit,
-                                 .data_folder = data_folder.value_or("")};
+                                 .data_folder = data_folder.value_or(""),
+                                 .extra_outputs = std::move(extra_outputs)};
     read_source(source,
                 [&](const auto& model) { session_ = std::make_unique<Session>(model, options); });
   }
@@ -157,7 +165,7 @@ class UnlockedSession {
     ReleasedGil::during([&](ReleasedGil&) { session_.reset(); });
   }
 
-  /// The outputs, or None if a value in `inputs` is not an array that can be read in place.
+  /// The outputs, or None if a value in `inputs` is not one that `tensor_of` takes.
   nb::object run(std::vector<std::string> names, const nb::dict& inputs,
                  const std::vector<const Flag*>& flags, std::optional<double> seconds,
                  bool interruptible) const {
@@ -165,7 +173,7 @@ class UnlockedSession {
     std::vector<nb::object> arrays;  // Another thread may empty the dictionary meanwhile.
     for (const auto& [key, value] : inputs) {
       std::string name;
-      Tensor tensor = view_of(value);
+      Tensor tensor = tensor_of(value);
       if (!tensor || !nb::try_cast(key, name)) return nb::none();
       feeds.emplace(std::move(name), std::move(tensor));
       arrays.push_back(nb::borrow(value));
@@ -188,7 +196,7 @@ class UnlockedSession {
     });
 
     nb::list results;
-    for (Tensor& output : outputs) results.append(array_of(std::move(output)));
+    for (Tensor& output : outputs) results.append(object_of(std::move(output)));
     return results;
   }
 
@@ -229,6 +237,16 @@ void define(nb::module_& module) {
       .def("name", &Device::name)
       .def("description", &Device::description);
 
+  nb::class_<Type>(module, "Type")
+      .def_prop_ro("name", [](Type of) { return type_name(of.type); })
+      .def_prop_ro("item", [](Type of) { return Type{item_type(of.type)}; })
+      .def_prop_ro("key", [](Type of) { return Type{key_type(of.type)}; });
+
+  nb::class_<Container>(module, "Container")
+      .def("__init__", [](Container* self, Type of, const nb::list& items) {
+        new (self) Container(of.type, items);
+      });
+
   nb::class_<Flag>(module, "Flag")
       .def(nb::init<>())
       .def_prop_rw(
@@ -237,9 +255,9 @@ void define(nb::module_& module) {
 
   nb::class_<UnlockedSession>(module, "Session")
       .def(nb::init<const Source&, const Device&, int, bool, bool, std::size_t,
-                    const std::optional<std::filesystem::path>&>(),
+                    const std::optional<std::filesystem::path>&, std::vector<std::string>>(),
            "source"_a, "device"_a, "threads"_a, "optimize"_a, "winograd"_a, "memory_limit"_a,
-           "data_folder"_a.none())
+           "data_folder"_a.none(), "extra_outputs"_a)
       .def("run", &UnlockedSession::run, "names"_a, "inputs"_a, "flags"_a, "seconds"_a.none(),
            "interruptible"_a)
       .def("info", &UnlockedSession::info)

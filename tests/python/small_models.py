@@ -7,9 +7,14 @@ import textwrap
 from pathlib import Path
 
 import numpy as np
-from onnx import helper, numpy_helper
+from onnx import TensorProto, helper, numpy_helper
 
 import ferrule
+
+FLOATS = helper.make_tensor_type_proto(TensorProto.FLOAT, ["n"])
+MAP = helper.make_map_type_proto(
+    TensorProto.INT64, helper.make_tensor_type_proto(TensorProto.FLOAT, [])
+)
 
 
 def tensor(name, shape, dtype=np.float32):
@@ -29,6 +34,12 @@ def build(nodes, inputs, outputs, weights=None, metadata=None, opset=17, **field
 def one_node(operator, shape=None, dtype=np.float32, output="y", **fields):
     node = helper.make_node(operator, ["x"], [output], name="only")
     return build([node], [tensor("x", shape, dtype)], [tensor(output, shape, dtype)], **fields)
+
+
+def passing(declared):
+    """Its output is its input, of any type."""
+    x = helper.make_value_info("x", declared)
+    return build([], [x], [x])
 
 
 def sum_and_difference(shape=("n", 3), **fields):
