@@ -22,6 +22,11 @@ configure = mkdir -p $(1) && $(in_turn) cmake -S . -B $(1) -G Ninja --log-level=
 compile = $(in_turn) cmake --build $(1) -j $(JOBS) $(if $(2),--target $(2))
 run_tests = ctest --test-dir $(1) -j $(JOBS) --verbose --no-tests=error --timeout 600 $(2)
 
+# The checking builds compile files in batches, which saves most of their time. So a name that is
+# private to one file must be unique in its folder.
+BATCHED := -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=16
+WITH_PYTHON := -DFERRULE_PYTHON=ON -DPython_EXECUTABLE="$(CURDIR)/$(BIN)/python"
+
 .NOTPARALLEL:
 .PHONY: help demo cli python test test-sanitizers test-models fuzz models bench bench-behaviour \
 	lint format packages configured
@@ -45,13 +50,13 @@ test: configured $(VENV)/test.installed ## Run the C++ and Python tests.
 	$(BIN)/pytest -q
 
 test-sanitizers: packages ## Run the C++ tests under TSan, and under ASan with UBSan.
-	$(call configure,build/tsan,-DFERRULE_SANITIZE=thread -DFERRULE_CLI=OFF)
+	$(call configure,build/tsan,-DFERRULE_SANITIZE=thread -DFERRULE_CLI=OFF $(BATCHED))
 	$(call compile,build/tsan,runtime_test session_test)
 	$(call run_tests,build/tsan,-R '^(runtime|session)$$')
 	$(call configure,build/asan,$(ASAN))
 	$(call compile,build/asan)
 	$(call run_tests,build/asan)
-ASAN := -DFERRULE_SANITIZE=address,undefined -DFERRULE_CLI=OFF
+ASAN := -DFERRULE_SANITIZE=address,undefined -DFERRULE_CLI=OFF $(BATCHED)
 
 test-models: override MODELS := all
 test-models: python models $(VENV)/bench.installed ## Compare full-size models with ONNX Runtime.
@@ -65,7 +70,7 @@ fuzz: packages $(VENV)/test.installed ## Fuzz loads and runs for FUZZ_SECONDS.
 	build/fuzz/fuzz/fuzzer build/fuzz/corpus fuzz/regressions -artifact_prefix=build/fuzz/ \
 		-max_total_time=$(FUZZ_SECONDS) -max_len=16384 -timeout=30 -rss_limit_mb=2048
 FUZZ := -DCMAKE_CXX_COMPILER=clang++-19 -DFERRULE_SANITIZE=address,undefined,fuzzer-no-link \
-	-DFERRULE_CLI=OFF
+	-DFERRULE_CLI=OFF $(BATCHED)
 
 bench: python models $(VENV)/bench.installed ## Run every benchmark, beside the peers.
 	$(EXPORT_VENV)/bin/python -m bench.export_models yolov8n yolov8n-dynamic resnet50 rtdetr-l minilm
@@ -88,7 +93,8 @@ lint: configured $(VENV)/lint.installed $(VENV)/test.installed ## Check format, 
 	$(BIN)/ruff format --check
 	$(BIN)/ruff check
 	$(BIN)/mypy
-	$(BIN)/python tools/tidy.py $(BUILD) --jobs $(JOBS)
+	$(call configure,build/lint,$(WITH_PYTHON) $(BATCHED))
+	$(BIN)/python tools/tidy.py build/lint --jobs $(JOBS)
 
 format: $(VENV)/lint.installed ## Format the C++ and the Python.
 	@$(BIN)/clang-format -i $(CXX_FILES)
@@ -99,7 +105,7 @@ packages:
 	@tools/install-packages $(PACKAGES)
 
 configured: packages $(VENV)/build.installed
-	$(call configure,$(BUILD),-DFERRULE_PYTHON=ON -DPython_EXECUTABLE="$(CURDIR)/$(BIN)/python")
+	$(call configure,$(BUILD),$(WITH_PYTHON))
 
 $(VENV)/pyvenv.cfg $(EXPORT_VENV)/pyvenv.cfg:
 	@tools/install-packages python3-dev python3-venv

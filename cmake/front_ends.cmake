@@ -46,6 +46,7 @@ if(FERRULE_PYTHON)
   set(package ${PROJECT_BINARY_DIR}/python/ferrule)
   file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/python/native/*.cc)
   nanobind_add_module(ferrule_python NB_SUPPRESS_WARNINGS ${sources})
+  set_target_properties(nanobind-static PROPERTIES UNITY_BUILD OFF)
   set_target_properties(ferrule_python PROPERTIES
     OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY $<1:${package}>)
   target_link_libraries(ferrule_python PRIVATE ferrule::static Python::NumPy)

@@ -19,6 +19,10 @@ function(ferrule_room name)
             -P ${PROJECT_SOURCE_DIR}/cmake/check_includes.cmake
     COMMENT "Checking the includes of src/${name}")
 
+  # Highway has each of these include itself, so they cannot be joined to others.
+  file(GLOB vectorised ${folder}/simd/*.cc)
+  set_source_files_properties(${vectorised} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
   add_library(ferrule_${name} OBJECT ${files} ${stamp})
   set_target_properties(ferrule_${name} PROPERTIES FERRULE_ROOMS "${rooms}" LINKER_LANGUAGE CXX)
   target_include_directories(ferrule_${name} PUBLIC

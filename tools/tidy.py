@@ -9,6 +9,7 @@ import functools
 import hashlib
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -32,6 +33,14 @@ def content_hash(file: Path) -> bytes:
 @functools.cache
 def tool_version() -> bytes:
     return subprocess.check_output([CLANG_TIDY, "--version"])
+
+
+def sources(entry: Entry) -> list[Path]:
+    """The file, or those that a unity build has joined in it."""
+    file = Path(entry["file"]).resolve()
+    if file.parent.name != "Unity":
+        return [file]
+    return [Path(name).resolve() for name in re.findall(r'#include "(.+)"', file.read_text())]
 
 
 def included_files(entry: Entry) -> list[Path]:
@@ -73,7 +82,7 @@ def main() -> None:
     entries = [
         entry
         for entry in json.loads((args.build / "compile_commands.json").read_text())
-        if any(Path(entry["file"]).resolve().is_relative_to(path) for path in paths)
+        if any(file.is_relative_to(path) for file in sources(entry) for path in paths)
     ]
     if not entries:
         sys.exit(f"{args.build} compiles nothing in {', '.join(map(str, paths))}")

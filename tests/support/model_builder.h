@@ -64,6 +64,7 @@ struct Attribute : Proto {
     start(name, 6);
     for (const float value : values) add_float(7, value);
   }
+  Attribute(const std::string& name, const Proto& graph) { start(name, 5).add(6, graph); }
   Attribute(const std::string& name, const Tensor& value) {
     start(name, 4).add(5, tensor_proto("", value));
   }
@@ -153,15 +154,23 @@ class ModelBuilder {
     return Proto().add(1, name).add(2, Proto().add(1, tensor));
   }
 
+  /// An empty graph for an attribute, whose fresh names are not those of this one.
+  ModelBuilder body() {
+    ModelBuilder inner;
+    inner.prefix_ = fresh_name() + "/";
+    return inner;
+  }
+
   /// The GraphProto and the rest of the ModelProto, for the fields that have no method.
   Proto graph;
   Proto model;
 
  private:
-  std::string fresh_name() { return "v" + std::to_string(names_++); }
+  std::string fresh_name() { return prefix_ + std::to_string(names_++); }
 
   std::int64_t opset_;
   std::int64_t ir_version_;
+  std::string prefix_ = "v";
   int names_ = 0;
 };
 

@@ -60,8 +60,8 @@ std::string_view as_text(std::span<const std::byte> bytes) {
   return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
 }
 
-/// Writes a model that has external data, folds, fuses, packs, computes a shape and has two
-/// segments.
+/// Writes a model that has external data, folds, fuses, packs, computes a shape, loops and has
+/// several segments.
 std::filesystem::path write_model(const TemporaryFolder& folder) {
   ModelBuilder model;
   folder.write("data/w", as_text(noise({4, 4}, 2).bytes()));
@@ -74,6 +74,11 @@ std::filesystem::path write_model(const TemporaryFolder& folder) {
   y = model.node("Reshape", {model.node("Softmax", {y}), model.node("Shape", {x})});
   model.output(model.node("Concat", {x, y}, {{"axis", 1}}));
   model.output(model.node("NonZero", {x}), DataType::Int64);
+  ModelBuilder body = model.body();
+  body.input("index", DataType::Int64, {});
+  body.output(body.input("goes_on", DataType::Bool, {}), DataType::Bool);
+  body.output(body.node("Neg", {x}));
+  model.output(model.node("Loop", {model.integers({2})}, {{"body", body.graph}}));
   folder.write("model.onnx", as_text(model.bytes()));
   return folder.path / "model.onnx";
 }

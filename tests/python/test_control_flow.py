@@ -1,0 +1,267 @@
+"""If, Loop and Scan, with and without the passes."""
+
+import numpy as np
+import onnx
+import pytest
+from numpy.testing import assert_array_equal
+from onnx import TensorProto, helper
+
+import ferrule
+
+
+def parse(text, opset=21):
+    header = f'<ir_version: 10, opset_import: ["": {opset}, "local": 1]>'
+    return onnx.parser.parse_model(header + text).SerializeToString()
+
+
+@pytest.fixture(params=["ORT_ENABLE_ALL", "ORT_DISABLE_ALL"])
+def load(request):
+    def make(text, opset=21, **options):
+        level = ferrule.GraphOptimizationLevel[request.param]
+        settings = ferrule.SessionOptions(graph_optimization_level=level, **options)
+        return ferrule.InferenceSession(parse(text, opset), settings)
+
+    return make
+
+
+def floats(values):
+    return np.array(values, np.float32)
+
+
+SQUEEZE_IF_ONE = """
+g (float[{}, 3] x) => (float[] y) {{
+  rows = Shape<end = 1>(x)
+  one = Constant<value_ints = [1]>()
+  is_one = Equal(rows, one)
+  y = If(is_one) <
+    then_branch = a () => (float[] t) {{
+      zero = Constant<value_ints = [0]>()
+      t = Squeeze(x, zero)
+    }},
+    else_branch = b () => (float[] e) {{ e = Neg(x) }}>
+}}"""
+
+
+@pytest.mark.parametrize("declared", ["n", None])
+@pytest.mark.parametrize("rows", [1, 2])
+def test_a_branch_that_is_not_taken_may_not_suit_the_shapes(load, declared, rows):
+    x = np.arange(rows * 3, dtype=np.float32).reshape(rows, 3)
+    (y,) = load(SQUEEZE_IF_ONE.format(declared or rows)).run(None, {"x": x})
+    assert_array_equal(y, x[0] if rows == 1 else -x, strict=True)
+
+
+def test_outputs_that_pass_through_a_branch_own_their_memory(load):
+    session = load("""
+    g (bool c, float[2] x) => (float[2] y, float[2] z) <float[2] w = {1, 2}> {
+      y, z = If(c) <
+        then_branch = a () => (float[2] x, float[2] x) {},
+        else_branch = b () => (float[2] w, float[2] w) {}>
+    }""")
+    x = floats([5, 6])
+    for condition, expected in [(True, [5, 6]), (False, [1, 2])] * 2:
+        y, z = session.run(None, {"c": np.array(condition), "x": x})
+        y[:] = 0
+        assert z.tolist() == expected
+        assert x.tolist() == [5, 6]
+        z[:] = 0
+
+
+def test_a_nested_body_reads_names_that_come_later_in_the_file(load):
+    session = load("""
+    g (int64 n, float[2] x) => (float[2] last, float[?, 2] all) {
+      last, all = Loop(n, "", x) <body = b (int64 i, bool c, float[2] s) =>
+          (bool c, float[2] next, float[2] s) {
+        two = Constant<value_int = 2>()
+        is_early = Less(i, two)
+        next = If(is_early) <
+          then_branch = t () => (float[2] a) { a = Add(s, doubled) },
+          else_branch = e () => (float[2] m) { m = MatMul(s, swap) }>
+      }>
+      doubled = Add(x, x)
+      flat = Constant<value_floats = [0.0, 1.0, 1.0, 0.0]>()
+      square = Constant<value_ints = [2, 2]>()
+      swap = Reshape(flat, square)
+    }""")
+    last, stacked = session.run(None, {"n": np.array(3), "x": floats([1, 2])})
+    assert last.tolist() == [10, 5]
+    assert stacked.tolist() == [[1, 2], [3, 6], [5, 10]]
+    last, stacked = session.run(None, {"n": np.array(0), "x": floats([1, 2])})
+    assert last.tolist() == [1, 2]
+    assert stacked.shape[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("step", "shape"),
+    [("Concat<axis = 0>(s, s)", (16,)), ("Unsqueeze(s, zero)", (1, 1, 1, 2))],
+)
+def test_a_state_may_change_its_size_and_its_rank(load, step, shape):
+    session = load(f"""
+    g (float[2] x) => (int64[] shape) <int64 n = {{3}}, int64[1] zero = {{0}}> {{
+      y = Loop(n, "", x) <body = b (int64 i, bool c, float[2] s) => (bool c, float[2] next) {{
+        next = {step}
+      }}>
+      shape = Shape(y)
+    }}""")
+    assert tuple(session.run(None, {"x": floats([1, 2])})[0]) == shape
+
+
+COUNT = """
+g (int64 n, bool go) => (int64[] counted) {{
+  counted = Loop({}) <body = b (int64 i, bool c) => (bool more, int64 i) {{
+    two = Constant<value_int = 2>()
+    more = Less(i, two)
+  }}>
+}}"""
+
+
+@pytest.mark.parametrize(
+    ("inputs", "n", "go", "steps"),
+    [
+        ("n, go", 9, True, 3),
+        ("n, go", 2, True, 2),
+        ("n, go", 9, False, 0),
+        ("n, go", -1, True, 0),
+        ('"", go', 0, True, 3),
+        ("n", 5, False, 5),
+    ],
+)
+def test_when_a_loop_ends(load, inputs, n, go, steps):
+    (counted,) = load(COUNT.format(inputs)).run(None, {"n": np.array(n), "go": np.array(go)})
+    assert counted.tolist() == list(range(steps))
+
+
+ENDLESS = """
+g (bool go) => (int64[] counted) {
+  counted = Loop("", go) <body = b (int64 i, bool c) => (bool c, int64 i) {}>
+}"""
+
+
+def test_an_endless_loop_stops_at_the_timeout_or_the_memory_limit(load):
+    with pytest.raises(ferrule.TimedOut):
+        load(ENDLESS).run(None, {"go": np.array(True)}, timeout=0.02)
+    session = load(ENDLESS, memory_limit=100_000)
+    with pytest.raises(ferrule.OutOfMemory):
+        session.run(None, {"go": np.array(True)})
+    assert session.run(None, {"go": np.array(False)})[0].size == 0
+
+
+def test_items_of_different_shapes_cannot_be_stacked(load):
+    session = load("""
+    g (int64 n) => (int64[] all) <int64 zero = {0}, int64 one = {1}> {
+      all = Loop(n) <body = b (int64 i, bool c) => (bool c, int64[] r) { r = Range(zero, i, one) }>
+    }""")
+    with pytest.raises(ferrule.InvalidArgument, match=r"Loop.*\[0\] and then int64 \[1\]"):
+        session.run(None, {"n": np.array(2)})
+
+
+@pytest.mark.parametrize("axis", [0, 1, -1])
+@pytest.mark.parametrize("reads_back", [0, 1])
+@pytest.mark.parametrize("writes_back", [0, 1])
+def test_scan_along_any_axis_in_any_direction(load, axis, reads_back, writes_back):
+    session = load(f"""
+    g (float[?] start, float[?, ?] x) => (float[] total, float[] sums) {{
+      total, sums = Scan(start, x) <num_scan_inputs = 1,
+        scan_input_axes = [{axis}], scan_output_axes = [{axis}],
+        scan_input_directions = [{reads_back}], scan_output_directions = [{writes_back}],
+        body = b (float[] s, float[] item) => (float[] sum, float[] sum) {{ sum = Add(s, item) }}>
+    }}""")
+    x = np.arange(12, dtype=np.float32).reshape(3, 4)
+    total, sums = session.run(None, {"start": np.zeros_like(x.sum(axis)), "x": x})
+    expected = (np.flip(x, axis) if reads_back else x).cumsum(axis)
+    assert_array_equal(total, x.sum(axis), strict=True)
+    assert_array_equal(sums, np.flip(expected, axis) if writes_back else expected, strict=True)
+
+
+def test_the_scan_of_opset_8_has_a_batch_and_lengths(load):
+    text = """
+    g (int64[2] lengths, float[2] start, float[2, 3] x) => (float[] total, float[] sums) {
+      total, sums = Scan(lengths, start, x) <num_scan_inputs = 1, directions = [1],
+        body = b (float s, float item) => (float sum, float sum) { sum = Add(s, item) }>
+    }"""
+    feeds = {"start": floats([0, 10]), "x": floats([[1, 2, 3], [4, 5, 6]])}
+    total, sums = load(text, 8).run(None, {"lengths": np.array([3, 2]), **feeds})
+    assert total.tolist() == [6, 19]
+    assert sums.tolist() == [[3, 5, 6], [15, 19, 0]]
+    with pytest.raises(ferrule.InvalidArgument, match="up to 3, got 4"):
+        load(text, 8).run(None, {"lengths": np.array([4, 2]), **feeds})
+
+
+def test_functions_and_bodies_may_hold_each_other(load):
+    session = load("""
+    g (bool c, float x) => (float y) {
+      once = local.Maybe<factor = 3.0>(c, x)
+      y = If(c) <
+        then_branch = a () => (float t) { t = local.Maybe<factor = 5.0>(c, once) },
+        else_branch = b () => (float e) { e = local.Maybe<factor = 7.0>(c, once) }>
+    }
+    <domain: "local", opset_import: ["": 21]>
+    Maybe <factor> (flag, value) => (result) {
+      result = If(flag) <
+        then_branch = a () => (float t) {
+          k = Constant<value_float: float = @factor>()
+          t = Mul(value, k)
+        },
+        else_branch = b () => (float e) { e = Neg(value) }>
+    }""")
+    assert session.run(None, {"c": np.array(True), "x": floats(2)})[0] == 30
+    assert session.run(None, {"c": np.array(False), "x": floats(2)})[0] == 2
+
+
+def nested_ifs(depth):
+    """In wire format, since protobuf's own parser stops short of such depths."""
+
+    def field(number, payload):
+        size, length = len(payload), b""
+        while size >= 128:
+            size, length = size >> 7, length + bytes([size & 127 | 128])
+        return bytes([number << 3 | 2]) + length + bytes([size]) + payload
+
+    def graph(name, node=b"", inputs=()):
+        output = helper.make_tensor_value_info(name, TensorProto.BOOL, None)
+        return helper.make_graph([], "g", inputs, [output]).SerializeToString() + node
+
+    body = graph("c")
+    for level in range(depth):
+        node = helper.make_node("If", ["c"], [f"y{level}"]).SerializeToString()
+        for name, branch in [(b"then_branch", body), (b"else_branch", graph("c"))]:
+            node += field(5, field(1, name) + field(6, branch))
+        inputs = [helper.make_tensor_value_info("c", TensorProto.BOOL, [])] * (level == depth - 1)
+        body = graph(f"y{level}", field(1, node), inputs)
+    return field(8, helper.make_opsetid("", 21).SerializeToString()) + field(7, body)
+
+
+def test_the_limit_on_nesting():
+    assert ferrule.InferenceSession(nested_ifs(32)).run(None, {"c": np.array(True)})[0]
+    for depth in (33, 5000):
+        with pytest.raises(ferrule.InvalidModel, match="nested past the limit of 32"):
+            ferrule.InferenceSession(nested_ifs(depth))
+
+
+@pytest.mark.parametrize(
+    ("branches", "message"),
+    [
+        ("then_branch = a () => (float x) {}", '"else_branch" is missing'),
+        (
+            "then_branch = a () => (float x) {}, else_branch = b () => (bool c) {}",
+            "expected float32, got bool",
+        ),
+        (
+            "then_branch = a () => (float x) {}, else_branch = b () => (float nowhere) {}",
+            '"nowhere" is no input',
+        ),
+        (
+            "then_branch = a () => (float x) {}, else_branch = b () => (float t) { t = Neg(y) }",
+            "cycle",
+        ),
+    ],
+)
+def test_bad_branches_are_refused_at_load(load, branches, message):
+    with pytest.raises(ferrule.InvalidModel, match=message):
+        load(f"g (bool c, float x) => (float y) {{ y = If(c) <{branches}> }}")
+
+
+def test_an_unknown_operator_in_a_body_is_named(load):
+    with pytest.raises(ferrule.Unsupported, match="Mystery"):
+        load("""g (bool c, float x) => (float y) { y = If(c) <
+          then_branch = a () => (float x) {}, else_branch = b () => (float t) { t = Mystery(x) }>
+        }""")
