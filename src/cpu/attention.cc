@@ -92,6 +92,30 @@ class AttentionKernel final : public Kernel {
     const int64_t parts = std::min(ceil_divide(2 * (stream.threads() - 1) + 1, head_count),
                                    ceil_divide(query_count, kQueriesAtOnce));
 
+    const auto softmax = [&](RowWalk::Offsets at, int64_t row, int64_t rows, simd::Sink scores) {
+      simd.softmax({rows,
+                    key_count,
+                    {scores.data, score_stride},
+                    scores,
+                    op_.scale,
+                    {bias ? mask.at(at[4], row).data : nullptr, mask.row_stride},
+                    op_.zero_nans});
+    };
+    // A decoder asks for one query at a time, of keys and values that it reads only once.
+    if (is_unpacked_faster(query_count, keys.at(0)) &&
+        is_unpacked_faster(query_count, values.at(0))) {
+      stream.for_each(head_count, score_stride, [&](int64_t head, float* scores) {
+        const auto at = position_offsets(heads, head);
+        for (int64_t row = 0; row < query_count; ++row) {
+          simd.multiply_row(depth, key_count, queries.at(at[1], row).data, keys.at(at[2]), scores);
+          softmax(at, row, 1, {scores, score_stride});
+          simd.multiply_row(key_count, shape.back(), scores, values.at(at[3]),
+                            out.data + at[0] + (row * out.row_stride));
+        }
+      });
+      return;
+    }
+
     const auto run_task = [&](int64_t index, float* scratch) {
       const auto at = position_offsets(heads, index / parts);
       const auto pack = [&](PackedMatrix matrix, simd::Left source) {
@@ -107,13 +131,7 @@ class AttentionKernel final : public Kernel {
         const int64_t rows = std::min(kQueriesAtOnce, part.end() - row);
         multiply(simd, rows, queries.at(at[1], row), packed_keys, {score_panels.count(), 1, 0}, {},
                  scores);
-        simd.softmax({rows,
-                      key_count,
-                      {scores.data, score_stride},
-                      scores,
-                      op_.scale,
-                      {bias ? mask.at(at[4], row).data : nullptr, mask.row_stride},
-                      op_.zero_nans});
+        softmax(at, row, rows, scores);
         multiply(simd, rows, {scores.data, score_stride}, packed_values,
                  {packed_values.panels.count(), 1, 0}, {},
                  simd::Sink{out.data + at[0], out.row_stride}.from(row));

@@ -27,18 +27,23 @@ class TransposedConv final : public PictureKernel {
       : op_(op),
         shape_(node.inputs[1]->data.shape()),
         kernel_height_(shape_.size() == 4 ? shape_[2] : 1),
-        matrix_{{simd, shape_.back() * shape_[1]}, shape_[0]},
-        weights_(kernel_height_ * matrix_.size()),
-        bias_(Floats::padded(constant_floats(node.inputs[2]), shape_[1], shape_[1])) {
-    // From [input][output][y][x], each y becomes a matrix of [input][x][output].
+        matrix_{{simd, shape_.back() * shape_[1]}, shape_[0] / op.groups},
+        weights_(op.groups * kernel_height_ * matrix_.size()),
+        bias_(Floats::padded(constant_floats(node.inputs[2]), op.groups * shape_[1],
+                             op.groups * shape_[1])) {
+    // From [input][output][y][x], each group's y becomes a matrix of [input][x][output].
     const Strided taps = Strided::dense({shape_[0], shape_[1], kernel_height_, shape_.back()});
     const Floats matrix(matrix_.depth * matrix_.panels.columns());
-    for (int64_t y = 0; y < kernel_height_; ++y) {
-      const Strided row = taps.sliced(2, y, 1).permuted({2, 0, 3, 1});
+    for (int64_t index = 0; index < op.groups * kernel_height_; ++index) {
+      const int64_t group = index / kernel_height_;
+      const int64_t y = index % kernel_height_;
+      const Strided row = taps.sliced(0, group * matrix_.depth, matrix_.depth)
+                              .sliced(2, y, 1)
+                              .permuted({2, 0, 3, 1});
       copy_strided(sizeof(float), constant_floats(node.inputs[1]), row, matrix.data(),
                    Strided::dense(row.shape));
       for (int64_t panel = 0; panel < matrix_.panels.count(); ++panel) {
-        pack_panel(simd, {matrix.data(), matrix_.panels.columns()}, of_row(y), panel);
+        pack_panel(simd, {matrix.data(), matrix_.panels.columns()}, of_row(group, y), panel);
       }
     }
   }
@@ -52,14 +57,17 @@ class TransposedConv final : public PictureKernel {
   }
 
  private:
-  PackedMatrix of_row(int64_t y) const {
-    return {matrix_.panels, matrix_.depth, weights_.data() + (y * matrix_.size())};
+  PackedMatrix of_row(int64_t group, int64_t y) const {
+    return {matrix_.panels, matrix_.depth,
+            weights_.data() + (((group * kernel_height_) + y) * matrix_.size())};
   }
 
   /// Sums each of some output pixels from `products`: [layers][input pixel][x][output channel].
   void sum_taps(const simd::Routines& simd, const ops::WindowAxis& across, Stretch pixels,
-                int64_t first_input, simd::Source products, int64_t layers, simd::Sink out) const {
-    std::array<const float*, kMaxTaps + 1> terms{bias_.data()};
+                int64_t first_input, simd::Source products, int64_t layers, const float* bias,
+                simd::Sink out) const {
+    std::array<const float*, kMaxTaps + 1> terms;
+    terms[0] = bias;
     std::array<float, kMaxTaps + 1> ones;
     std::fill_n(ones.begin(), 1 + (layers * across.kernel), 1.0F);
     for (int64_t x = pixels.begin; x < pixels.end(); ++x) {
@@ -87,6 +95,8 @@ class TransposedConv final : public PictureKernel {
     const int64_t layer_size = checked_multiply(most_inputs, columns);
 
     const auto run_task = [&](int64_t index, float* scratch) {
+      const int64_t group = index % op_.groups;
+      index /= op_.groups;
       const int64_t item = index / parts / down.input;
       const int64_t y = index / parts % down.input;
       const Stretch pixels(across.input, parts, index % parts);
@@ -100,13 +110,16 @@ class TransposedConv final : public PictureKernel {
       for (int64_t k = 0; k < down.kernel && first < end; ++k) {
         const int64_t source = source_of(down, y, k);
         if (source < 0) continue;
-        multiply(stream.simd, end - first, {in.at(source, first), in.pixel_stride}, of_row(k),
-                 {matrix_.panels.count(), 1, 0}, {}, {scratch + (layers++ * layer_size), columns});
+        multiply(stream.simd, end - first,
+                 {in.at(source, first) + (group * matrix_.depth), in.pixel_stride},
+                 of_row(group, k), {matrix_.panels.count(), 1, 0}, {},
+                 {scratch + (layers++ * layer_size), columns});
       }
       sum_taps(stream.simd, across, pixels, first, {scratch, layer_size}, layers,
-               {out.at(y, 0), out.pixel_stride});
+               bias_.data() + (group * shape_[1]),
+               {out.at(y, 0) + (group * shape_[1]), out.pixel_stride});
     };
-    stream.for_each(call.outputs[0].shape[0] * down.input * parts,
+    stream.for_each(call.outputs[0].shape[0] * down.input * parts * op_.groups,
                     checked_multiply(down.kernel, layer_size), run_task);
   }
 
@@ -122,8 +135,7 @@ class TransposedConv final : public PictureKernel {
 
 KernelPtr lower_transposed_conv(const Node& node, const Lowering& lowering) {
   const auto* op = node.as<ops::ConvTranspose>();
-  if (op == nullptr || op->groups != 1 || !has_constant_weights(node) ||
-      !is_picture(*node.inputs[1]) ||
+  if (op == nullptr || !has_constant_weights(node) || !is_picture(*node.inputs[1]) ||
       element_count(std::span(node.inputs[1]->data.shape()).subspan(2)) > kMaxTaps) {
     return nullptr;
   }

@@ -22,7 +22,7 @@ struct Line {
 };
 
 /// A kernel whose output lies as its largest input does.
-class ElementwiseKernel : public Kernel {
+class FollowingKernel : public Kernel {
  public:
   std::optional<AxisOrder> needs_copy(std::size_t /*input*/, const Strided& /*view*/) const final {
     return std::nullopt;
@@ -34,7 +34,41 @@ class ElementwiseKernel : public Kernel {
   }
 
   bool can_write(const Strided& /*view*/) const final { return true; }
+};
 
+class WhereKernel final : public FollowingKernel {
+ public:
+  std::string_view name() const override { return "where"; }
+
+ private:
+  void compute(const Call& call, Stream& stream) const override {
+    const Operand& out = call.outputs[0];
+    const std::vector<Operand>& in = call.inputs;
+    const RowWalk walk = long_rows(
+        {out, in[0].broadcast(out.shape), in[1].broadcast(out.shape), in[2].broadcast(out.shape)});
+    const auto is_run = [&](std::size_t operand) {
+      return walk.step(operand) == 0 || walk.step(operand) == 1;
+    };
+    const bool is_direct = walk.step(0) == 1 && walk.step(1) == 1 && is_run(2) && is_run(3);
+    for_each_run(stream, walk, is_direct ? 1 : 4, [&](RowWalk::Offsets at, int64_t length) {
+      float* to = out.elements<float>() + at[0];
+      const bool* condition = in[0].elements<bool>() + at[1];
+      const float* a = in[1].elements<float>() + at[2];
+      const float* b = in[2].elements<float>() + at[3];
+      if (is_direct) {
+        stream.simd.select(length, condition, {a, walk.step(2) == 0}, {b, walk.step(3) == 0}, to);
+        return;
+      }
+      for (int64_t i = 0; i < length; ++i) {
+        to[i * walk.step(0)] =
+            condition[i * walk.step(1)] ? a[i * walk.step(2)] : b[i * walk.step(3)];
+      }
+    });
+  }
+};
+
+/// For one or two operands of floats.
+class ElementwiseKernel : public FollowingKernel {
  private:
   /// For consecutive outputs. `b` means nothing if there is one input.
   virtual void apply(const simd::Routines& simd, int64_t length, simd::Run a, simd::Run b,
@@ -137,9 +171,14 @@ using simd::Arithmetic;
 using simd::Function;
 
 constexpr std::pair<Unary::Kind, Function> kUnary[] = {
-    {Unary::Kind::Neg, Function::Negate}, {Unary::Kind::Abs, Function::Absolute},
-    {Unary::Kind::Sqrt, Function::Root},  {Unary::Kind::Reciprocal, Function::Reciprocal},
-    {Unary::Kind::Exp, Function::Exp},    {Unary::Kind::Erf, Function::Erf},
+    {Unary::Kind::Neg, Function::Negate},  {Unary::Kind::Abs, Function::Absolute},
+    {Unary::Kind::Sqrt, Function::Root},   {Unary::Kind::Reciprocal, Function::Reciprocal},
+    {Unary::Kind::Exp, Function::Exp},     {Unary::Kind::Erf, Function::Erf},
+    {Unary::Kind::Floor, Function::Floor}, {Unary::Kind::Ceil, Function::Ceil},
+    {Unary::Kind::Round, Function::Round}, {Unary::Kind::Log, Function::Log},
+    {Unary::Kind::Sin, Function::Sin},     {Unary::Kind::Cos, Function::Cos},
+    {Unary::Kind::Elu, Function::Elu},     {Unary::Kind::Softplus, Function::Softplus},
+    {Unary::Kind::Mish, Function::Mish},
 };
 constexpr std::pair<Binary::Kind, Arithmetic> kBinary[] = {
     {Binary::Kind::Add, Arithmetic::Add},      {Binary::Kind::Sub, Arithmetic::Subtract},
@@ -154,11 +193,19 @@ constexpr std::pair<Variadic::Kind, Arithmetic> kVariadic[] = {
 
 }  // namespace
 
+KernelPtr lower_where(const Node& node) {
+  const bool suits = node.as<ops::Where>() != nullptr && node.outputs[0]->type == DataType::Float32;
+  return suits ? std::make_unique<WhereKernel>() : nullptr;
+}
+
 KernelPtr lower_elementwise(const Node& node, const Lowering& /*lowering*/) {
   if (const auto* op = node.as<ops::Activate>()) {
     return std::make_unique<ActivationKernel>(op->activation);
   }
-  if (const auto* op = node.as<Unary>()) return look_up<FunctionKernel>(*op, kUnary);
+  if (const auto* op = node.as<Unary>()) {
+    return op->kind != Unary::Kind::Elu || op->alpha == 1 ? look_up<FunctionKernel>(*op, kUnary)
+                                                          : nullptr;
+  }
   if (const auto* op = node.as<Binary>()) {
     if (op->kind != Binary::Kind::Pow) return look_up<ArithmeticKernel>(*op, kBinary);
     const Tensor& power = node.inputs[1]->data;

@@ -14,6 +14,7 @@ constexpr auto kLowerings = std::to_array({
     lower_pad,
     lower_pool,
     lower_product,
+    lower_recurrent,
     lower_reduce,
     lower_sampling,
     lower_transposed_conv,
@@ -22,7 +23,8 @@ constexpr auto kLowerings = std::to_array({
 }  // namespace
 
 KernelPtr lower_floats(const Node& node, const Lowering& lowering) {
-  if (node.inputs.empty() || node.inputs[0]->type != DataType::Float32) return nullptr;
+  if (node.inputs.empty() || node.inputs[0] == nullptr) return nullptr;
+  if (node.inputs[0]->type != DataType::Float32) return lower_where(node);
   for (const auto lower : kLowerings) {
     if (KernelPtr kernel = lower(node, lowering)) return kernel;
   }

@@ -58,9 +58,12 @@ KernelPtr lower_normalization(const Node& node, const Lowering& lowering);
 KernelPtr lower_pad(const Node& node, const Lowering& lowering);
 KernelPtr lower_pool(const Node& node, const Lowering& lowering);
 KernelPtr lower_product(const Node& node, const Lowering& lowering);
+KernelPtr lower_recurrent(const Node& node, const Lowering& lowering);
 KernelPtr lower_reduce(const Node& node, const Lowering& lowering);
 KernelPtr lower_sampling(const Node& node, const Lowering& lowering);
 KernelPtr lower_transposed_conv(const Node& node, const Lowering& lowering);
+
+KernelPtr lower_where(const Node& node);
 
 /// Copies between two arrangements of one shape, of any type.
 void copy(Stream& stream, const Operand& from, const Operand& to);

@@ -99,6 +99,12 @@ void multiply(const simd::Routines& simd, int64_t rows, simd::Left left, const P
               Stretch panels, const simd::Finish& finish, simd::Sink out,
               std::span<const simd::Upcoming> upcoming = {});
 
+/// Whether so few rows are better taken through `multiply_row` than through a packed copy of
+/// `right`.
+inline bool is_unpacked_faster(int64_t rows, simd::Left right) {
+  return rows <= 2 && (right.row_stride == 1 || right.column_stride == 1);
+}
+
 /// A product's work as tasks: blocks of rows, times groups of panels.
 struct Blocking {
   /// For `repeats` products of this size. A block has at most `most_rows`. Rows are cut finer than

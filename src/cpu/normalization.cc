@@ -63,6 +63,18 @@ class SoftmaxKernel final : public LineKernel {
   }
 };
 
+class LogSoftmaxKernel final : public LineKernel {
+ public:
+  using LineKernel::LineKernel;
+  std::string_view name() const override { return "log softmax"; }
+
+ private:
+  void apply(const simd::Routines& simd, const Call& /*call*/, int64_t lines, int64_t length,
+             simd::Source in, simd::Sink out) const override {
+    simd.log_softmax(lines, length, in, out);
+  }
+};
+
 class LayerNormKernel final : public LineKernel {
  public:
   LayerNormKernel(std::size_t axis, float epsilon) : LineKernel(axis), epsilon_(epsilon) {}
@@ -123,9 +135,12 @@ bool spans_last_axis(const Value* input, const Value& x) {
 KernelPtr lower_normalization(const Node& node, const Lowering& /*lowering*/) {
   const Value& x = *node.inputs[0];
   if (!x.shape) return nullptr;
-  if (const auto* op = node.as<ops::Softmax>()) {
+  if (const auto* op = node.as<ops::LaneOp>()) {
     const std::size_t axis = resolve_axis(op->axis, x.rank());
-    return !op->flatten || axis + 1 == x.rank() ? std::make_unique<SoftmaxKernel>(axis) : nullptr;
+    if (op->flatten && axis + 1 != x.rank()) return nullptr;
+    if (node.as<ops::Softmax>() != nullptr) return std::make_unique<SoftmaxKernel>(axis);
+    return node.as<ops::LogSoftmax>() != nullptr ? std::make_unique<LogSoftmaxKernel>(axis)
+                                                 : nullptr;
   }
   if (const auto* op = node.as<ops::InstanceNormalization>()) {
     return std::make_unique<InstanceNormKernel>(op->epsilon);

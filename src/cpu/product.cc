@@ -81,6 +81,32 @@ class LinearKernel final : public Kernel {
   Floats bias_;
 };
 
+/// For each of `matrices`, whose operands are those of out, a and b.
+void multiply_unpacked(Stream& stream, const RowWalk& matrices, const Operand& a, const Operand& b,
+                       const Operand& out) {
+  constexpr int64_t kColumns = 256;
+  const std::size_t down = out.rank() - 2;
+  const int64_t depth = a.shape.back();
+  const int64_t parts = ceil_divide(out.shape.back(), kColumns);
+  const int64_t work =
+      std::min(out.shape.back(), kColumns) * std::min<int64_t>(depth, INT32_MAX) / 2;
+  stream.for_stretches(
+      matrices.rows() * matrices.length() * parts, work, [&](int64_t begin, int64_t end) {
+        for (int64_t index = begin; index < end; ++index) {
+          const auto at = position_offsets(matrices, index / parts);
+          const int64_t column = index % parts * kColumns;
+          const simd::Left right{b.elements<float>() + at[2] + (column * b.strides.back()),
+                                 b.strides[down], b.strides.back()};
+          for (int64_t row = 0; row < out.shape[down]; ++row) {
+            stream.simd.multiply_row(
+                depth, std::min(kColumns, out.shape.back() - column),
+                a.elements<float>() + at[1] + (row * a.strides[down]), right,
+                out.elements<float>() + at[0] + (row * out.strides[down]) + column);
+          }
+        }
+      });
+}
+
 /// A product of two computed tensors. Each task packs the panels that it needs.
 class MatMulKernel final : public Kernel {
  public:
@@ -111,6 +137,10 @@ class MatMulKernel final : public Kernel {
       return line_starts(line_starts(view, down), across);
     };
     const RowWalk matrices({corners(out), corners(a), corners(b)});
+    if (is_unpacked_faster(out.shape[down], {nullptr, b.strides[down], b.strides[across]})) {
+      multiply_unpacked(stream, matrices, a, b, out);
+      return;
+    }
     const PackedMatrix whole{{stream.simd, out.shape[across]}, depth};
     const Blocking blocking(stream, matrices.rows() * matrices.length(), out.shape[down],
                             rows_in_cache(depth), whole);

@@ -1,6 +1,7 @@
-// Sums, means and maxima over neighbouring axes, global pools among them.
+// Sums, means, norms, minima and maxima over neighbouring axes, global pools among them.
 #include "ops/reduce.h"
 
+#include <cmath>
 #include <utility>
 
 #include "cpu/kernels.h"
@@ -10,6 +11,14 @@
 
 namespace ferrule::cpu {
 namespace {
+
+std::optional<simd::Fold> fold_of(ops::Reduce::Kind kind) {
+  using Kind = ops::Reduce::Kind;
+  if (kind == Kind::Sum || kind == Kind::Mean) return simd::Fold::Sum;
+  if (kind == Kind::SumSquare || kind == Kind::L2) return simd::Fold::Squares;
+  if (kind == Kind::Min) return simd::Fold::Min;
+  return kind == Kind::Max ? std::optional(simd::Fold::Max) : std::nullopt;
+}
 
 class ReduceKernel final : public Kernel {
  public:
@@ -57,7 +66,7 @@ class ReduceKernel final : public Kernel {
     const RowWalk walk({starts, out.reshaped(starts.shape).value()});
     const int64_t length = in->shape[first_];
     const int64_t stride = in->strides[first_];
-    const simd::Fold fold = kind_ == ops::Reduce::Kind::Max ? simd::Fold::Max : simd::Fold::Sum;
+    const simd::Fold fold = fold_of(kind_).value_or(simd::Fold::Sum);
     const float scale = kind_ == ops::Reduce::Kind::Mean ? 1 / static_cast<float>(length) : 1;
     const bool side_by_side = walk.step(0) == 1 && walk.step(1) == 1;
     for_each_run(stream, walk, length, [&](RowWalk::Offsets at, int64_t lines) {
@@ -73,6 +82,8 @@ class ReduceKernel final : public Kernel {
                                    to[i]);
         }
       }
+      if (kind_ != ops::Reduce::Kind::L2) return;
+      for (int64_t i = 0; i < lines; ++i) *to[i] = std::sqrt(*to[i]);
     });
   }
 
@@ -95,9 +106,7 @@ KernelPtr lower_reduce(const Node& node, const Lowering& /*lowering*/) {
                                           x.rank() - 2);
   }
   const auto* op = node.as<ops::Reduce>();
-  if (op == nullptr || (op->kind != Kind::Sum && op->kind != Kind::Mean && op->kind != Kind::Max)) {
-    return nullptr;
-  }
+  if (op == nullptr || !fold_of(op->kind)) return nullptr;
   const std::vector<const Fact*> inputs(node.inputs.begin(), node.inputs.end());
   const auto axes = op->axes(inputs);
   if (!axes || axes->empty() || axes->back() - axes->front() + 1 != axes->size()) return nullptr;

@@ -13,6 +13,7 @@ void Stream::end() noexcept {
   restore_float_mode(callers_float_mode_);
   team_.leave();
   scratch_.end_run();
+  shared_.end_run();
 }
 
 int64_t Stream::tasks_for(int64_t work) const {
@@ -21,6 +22,10 @@ int64_t Stream::tasks_for(int64_t work) const {
   constexpr int64_t kTasksPerThread = 8;
   const int count = threads();
   return count == 1 ? 1 : std::clamp<int64_t>(work / kLeastWork, 1, count * kTasksPerThread);
+}
+
+float* Stream::shared_scratch(int64_t floats) {
+  return reinterpret_cast<float*>(shared_.reserve(checked_multiply(floats, sizeof(float))));
 }
 
 float* Stream::reserve(int64_t floats) {

@@ -28,7 +28,7 @@ struct Stretch {
 class Stream final : public runtime::Stream {
  public:
   Stream(const simd::Routines& simd, ThreadPool& pool, int threads, runtime::MemoryBudget& budget)
-      : simd(simd), team_(pool, threads), scratch_(budget) {}
+      : simd(simd), team_(pool, threads), scratch_(budget), shared_(budget) {}
 
   void begin() override;
   void end() noexcept override;
@@ -63,6 +63,9 @@ class Stream final : public runtime::Stream {
     });
   }
 
+  /// Memory that all threads see, and that lasts from one loop of a kernel to the next.
+  float* shared_scratch(int64_t floats);
+
   const simd::Routines& simd;
 
  private:
@@ -70,6 +73,7 @@ class Stream final : public runtime::Stream {
 
   Team team_;
   runtime::Workspace scratch_;
+  runtime::Workspace shared_;
   std::uint64_t callers_float_mode_ = 0;
 };
 

@@ -258,10 +258,11 @@ TEST(ConvTranspose, AnyWindow) {
     const std::size_t rank = random.integer(1, 2);
     Shape input = random_list(random, rank, 5, rank == 1 ? 300 : 9);
     Shape weights = random_list(random, rank, 1, 5);
-    input.insert(input.begin(), {random.integer(1, 2), random.pick({1, 3, 20})});
+    const int64_t groups = random.pick({1, 1, 3});
+    input.insert(input.begin(), {random.integer(1, 2), groups * random.pick({1, 3, 20})});
     weights.insert(weights.begin(), {input[1], random.pick({1, 5, 16, 23})});
     Names operands{trial.scattered(input), trial.weights(weights)};
-    if (random.flip()) operands.push_back(trial.weights({weights[1]}));
+    if (random.flip()) operands.push_back(trial.weights({groups * weights[1]}));
     const Shape strides = random_list(random, rank, 1, 4);
     Shape extra;
     for (const int64_t stride : strides) extra.push_back(random.integer(0, stride - 1));
@@ -269,6 +270,7 @@ TEST(ConvTranspose, AnyWindow) {
                             {{"strides", strides},
                              {"dilations", random_list(random, rank, 1, 2)},
                              {"pads", random_list(random, 2 * rank, 0, 2)},
+                             {"group", groups},
                              {"output_padding", extra}}),
                  1);
     trial.check(kernels);
@@ -316,8 +318,9 @@ TEST(MatMul, AnySize) {
     Trial trial(seed);
     Random& random = trial.random;
     const int64_t depth = random.pick({0, 1, 9, 64, 530});
-    Shape a{random.pick({1, 2}), random.pick({1, 3}), random.integer(1, 30), depth};
-    Shape b{random.pick({1, 3}), depth, random.pick({1, 5, 32, 90})};
+    Shape a{random.pick({1, 2}), random.pick({1, 3}), random.integer(1, random.pick({2, 30})),
+            depth};
+    Shape b{random.pick({1, 3}), depth, random.pick({1, 5, 32, 90, 300})};
     if (random.integer(0, 7) == 0) (random.flip() ? a : b) = {depth};
     trial.result(trial.node("MatMul", {trial.scattered(a), trial.scattered(b)}), -1);
     trial.check(kernels);
@@ -342,7 +345,7 @@ TEST(Attention, AnySize) {
     Trial trial(seed);
     Random& random = trial.random;
     const int64_t heads = random.integer(1, 3);
-    const int64_t queries = random.pick({1, 7, 25, 60});
+    const int64_t queries = random.pick({1, 2, 7, 25, 60});
     const int64_t keys = random.pick({1, 3, 16, 37, 70});
     const int64_t depth = random.pick({1, 8, 33});
     const Names qkv{trial.scattered({2, heads, queries, depth}),

@@ -48,7 +48,8 @@ TEST(Elementwise, Functions) {
     Trial trial(seed);
     const Shape shape = random_shape(trial.random, 3);
     const std::string x = trial.scattered(shape, -4, 4);
-    for (const char* type : {"Neg", "Abs", "Sqrt", "Reciprocal", "Exp", "Erf"}) {
+    for (const char* type : {"Neg", "Abs", "Sqrt", "Reciprocal", "Exp", "Erf", "Floor", "Ceil",
+                             "Round", "Log", "Sin", "Cos", "Elu", "Softplus", "Mish"}) {
       trial.result(trial.node(type, {x}), 1);
     }
     trial.result(trial.node("Pow", {x, trial.scalar(3)}), 1);
@@ -58,21 +59,58 @@ TEST(Elementwise, Functions) {
   EXPECT_THAT(kernels, Contains("function"));
 }
 
-TEST(Elementwise, ExpAndErfKeepTheirDigits) {
+TEST(Elementwise, FunctionsKeepTheirDigits) {
   using cpu::simd::Function;
-  std::vector<float> xs{0, 1e-20F, 88.7F, -87};
-  for (int i = -4000; i <= 4000; ++i) xs.push_back(std::sinh(static_cast<float>(i) / 780));
-  std::vector<float> ys(xs.size());
-  for (const auto& simd : cpu::simd::supported_routines()) {
-    for (const Function function : {Function::Exp, Function::Erf}) {
+  struct Case {
+    Function function;
+    double (*exact)(double);
+    double floor = 0;  ///< For a function with zeros between floats, an absolute error.
+  };
+  const auto cases = std::to_array<Case>({
+      {Function::Exp, [](double x) { return std::exp(x); }},
+      {Function::Erf, [](double x) { return std::erf(x); }},
+      {Function::Log, [](double x) { return std::log(x); }},
+      {Function::Sin, [](double x) { return std::sin(x); }, 1e-10},
+      {Function::Cos, [](double x) { return std::cos(x); }, 1e-10},
+      {Function::Elu, [](double x) { return x < 0 ? std::expm1(x) : x; }},
+      {Function::Softplus, [](double x) { return std::log1p(std::exp(x)); }},
+      {Function::Mish, [](double x) { return x * std::tanh(std::log1p(std::exp(x))); }},
+  });
+  std::vector<float> usual{0, 1e-20F, 88.7F, -86};
+  for (int i = -4000; i <= 4000; ++i) usual.push_back(std::sinh(static_cast<float>(i) / 780));
+  for (const auto& [function, exact, floor] : cases) {
+    std::vector<float> xs = usual;
+    if (function == Function::Exp) xs.push_back(-87);
+    if (function == Function::Log) std::erase_if(xs, [](float x) { return x <= 0; });
+    if (function == Function::Log || floor > 0)
+      xs.insert(xs.end(), {1000, 4095, 4097, 1e9F, 3e38F});
+    std::vector<float> ys(xs.size());
+    for (const auto& simd : cpu::simd::supported_routines()) {
       simd.evaluate(function, std::ssize(xs), xs.data(), ys.data());
       for (std::size_t i = 0; i < xs.size(); ++i) {
-        const double x = xs[i];
-        const double expected = function == Function::Exp ? std::exp(x) : std::erf(x);
-        ASSERT_NEAR(ys[i], expected, 5e-7 * std::abs(expected)) << simd.name << " at " << x;
+        const double expected = exact(xs[i]);
+        ASSERT_NEAR(ys[i], expected, (5e-7 * std::abs(expected)) + floor)
+            << simd.name << ", function " << static_cast<int>(function) << " at " << xs[i];
       }
     }
   }
+}
+
+TEST(Where, AnyLayoutAndBroadcast) {
+  std::set<std::string> kernels;
+  for (unsigned seed = 0; seed < 60; ++seed) {
+    Trial trial(seed);
+    const Shape whole = random_shape(trial.random, 3);
+    const auto operand = [&] {
+      Shape shape = whole;
+      for (int64_t& size : shape) size = trial.random.integer(0, 3) == 0 ? 1 : size;
+      return trial.scattered(shape);
+    };
+    const std::string condition = trial.node("Less", {operand(), trial.scalar(0)});
+    trial.result(trial.node("Where", {condition, operand(), operand()}), -1);
+    trial.check(kernels, 0);
+  }
+  EXPECT_THAT(kernels, Contains("where"));
 }
 
 double true_value(Activation::Kind kind, double x) {
@@ -109,7 +147,8 @@ TEST(Activations, KeepNaNAndReachTheirLimits) {
   std::set<std::string> kernels;
   Trial trial(0);
   const std::string x = trial.feed(Tensor::from<float>({3}, {kNaN, kInfinity, -kInfinity}));
-  for (const char* type : {"Relu", "LeakyRelu", "Sigmoid", "HardSigmoid", "Tanh", "Exp", "Erf"}) {
+  for (const char* type : {"Relu", "LeakyRelu", "Sigmoid", "HardSigmoid", "Tanh", "Exp", "Erf",
+                           "Log", "Sin", "Cos", "Elu", "Softplus", "Round"}) {
     trial.output(trial.node(type, {x}));
   }
   const std::string y = trial.feed(Tensor::from<float>({2}, {kNaN, kInfinity}));
@@ -126,9 +165,10 @@ TEST(Softmax, AnyAxis) {
     const int64_t rank = trial.random.integer(1, 4);
     const std::string x = trial.scattered(random_shape(trial.random, rank), -200, -190);
     trial.result(trial.node("Softmax", {x}, {{"axis", trial.random.integer(0, rank - 1)}}), -1);
+    trial.result(trial.node("LogSoftmax", {x}, {{"axis", trial.random.integer(0, rank - 1)}}), -1);
     trial.check(kernels, 1e-6F);
   }
-  EXPECT_THAT(kernels, Contains("softmax"));
+  EXPECT_THAT(kernels, IsSupersetOf({"softmax", "log softmax"}));
 }
 
 TEST(LayerNorm, AnyLengthAndFarFromZero) {
@@ -167,10 +207,11 @@ TEST(Reduce, AnyNeighbouringAxes) {
     const std::string x = trial.scattered(random_shape(random, 4));
     Shape axes{random.integer(0, 3)};
     while (axes.back() < 3 && random.flip()) axes.push_back(axes.back() + 1);
-    trial.result(
-        trial.node(random.pick({"ReduceSum", "ReduceMean", "ReduceMax"}), {x, trial.integers(axes)},
-                   {{"keepdims", axes.size() == 4 ? 1 : random.integer(0, 1)}}),
-        -1);
+    trial.result(trial.node(random.pick({"ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin",
+                                         "ReduceL2", "ReduceSumSquare"}),
+                            {x, trial.integers(axes)},
+                            {{"keepdims", axes.size() == 4 ? 1 : random.integer(0, 1)}}),
+                 -1);
     trial.result(trial.node(random.pick({"GlobalAveragePool", "GlobalMaxPool"}), {x}), 1);
     trial.check(kernels);
   }
@@ -195,6 +236,8 @@ TEST(Maxima, KeepANaNAtAnyPosition) {
   const std::string x = trial.feed(values);
   trial.output(trial.node("ReduceMax", {x, trial.integers({2})}));
   trial.output(trial.node("ReduceMax", {x, trial.integers({3})}));
+  trial.output(trial.node("ReduceMin", {x, trial.integers({2})}));
+  trial.output(trial.node("ReduceMin", {x, trial.integers({3})}));
   trial.output(trial.node("MaxPool", {x}, {{"kernel_shape", Shape{3, 3}}}));
   trial.output(trial.node("Softmax", {x}));
   trial.check(kernels);

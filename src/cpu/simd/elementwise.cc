@@ -122,6 +122,12 @@ HWY_FLATTEN void evaluate(Function function, int64_t length, const float* in, fl
       return map([](Vector x) HWY_ATTR { return hn::Neg(x); });
     case Function::Absolute:
       return map([](Vector x) HWY_ATTR { return hn::Abs(x); });
+    case Function::Floor:
+      return map([](Vector x) HWY_ATTR { return hn::Floor(x); });
+    case Function::Ceil:
+      return map([](Vector x) HWY_ATTR { return hn::Ceil(x); });
+    case Function::Round:
+      return map([](Vector x) HWY_ATTR { return hn::Round(x); });
     case Function::Root:
       return map([](Vector x) HWY_ATTR { return hn::Sqrt(x); });
     case Function::Reciprocal:
@@ -130,8 +136,37 @@ HWY_FLATTEN void evaluate(Function function, int64_t length, const float* in, fl
       return map([](Vector x) HWY_ATTR { return x * x * x; });
     case Function::Exp:
       return map([](Vector x) HWY_ATTR { return precise_exp(x); });
+    case Function::Log:
+      return map([](Vector x) HWY_ATTR { return log(x); });
+    case Function::Sin:
+      return map([](Vector x) HWY_ATTR { return sine<false>(x); });
+    case Function::Cos:
+      return map([](Vector x) HWY_ATTR { return sine<true>(x); });
+    case Function::Elu:
+      return map([](Vector x) HWY_ATTR { return elu(x); });
+    case Function::Softplus:
+      return map([](Vector x) HWY_ATTR { return softplus(x); });
+    case Function::Mish:
+      return map([](Vector x) HWY_ATTR { return mish(x); });
     case Function::Erf:
       return map([](Vector x) HWY_ATTR { return erf(x); });
+  }
+}
+
+HWY_FLATTEN void select(int64_t length, const bool* condition, Run a, Run b, float* out) {
+  const hn::Rebind<std::uint8_t, Floats> bytes;
+  const hn::RebindToSigned<Floats> integers;
+  const auto* flags = reinterpret_cast<const std::uint8_t*>(condition);
+  int64_t i = 0;
+  for (; i + kLanes <= length; i += kLanes) {
+    const auto is_off =
+        hn::Eq(hn::PromoteTo(integers, hn::LoadU(bytes, flags + i)), hn::Zero(integers));
+    store(hn::IfThenElse(hn::RebindMask(Floats(), is_off), load(b, i, kLanes), load(a, i, kLanes)),
+          out + i);
+  }
+  for (; i < length; ++i) {
+    const Run& chosen = flags[i] != 0 ? a : b;
+    out[i] = chosen.data[chosen.repeats ? 0 : i];
   }
 }
 
@@ -216,6 +251,7 @@ void add_elementwise(Routines& routines) {
   routines.finish = finish_rows;
   routines.evaluate = evaluate;
   routines.combine = combine;
+  routines.select = select;
   routines.transpose = transpose;
   routines.blend = blend;
   routines.maximum = maximum;

@@ -7,6 +7,7 @@
 #define FERRULE_SIMD_MATH_INL
 #endif
 
+#include <cmath>
 #include <numbers>
 
 #include "cpu/simd/vector-inl.h"
@@ -99,6 +100,69 @@ HWY_INLINE Vector erf(Vector x) {
 HWY_INLINE Vector gelu_tanh(Vector x) {
   constexpr float kSlope = 2 * std::numbers::sqrt2_v<float> * std::numbers::inv_sqrtpi_v<float>;
   return times_sigmoid(x, x * polynomial(x * x, kSlope, kSlope * 0.044715F));
+}
+
+/// `log(1 + x)` for x from √½ - 1 to 1, by the series of `2 atanh(x / (2 + x))`.
+HWY_INLINE Vector log1p_near_zero(Vector x) {
+  const Vector s = x / (splat(2) + x);
+  return s * polynomial(s * s, 2.0F, 2.0F / 3, 2.0F / 5, 2.0F / 7, 2.0F / 9, 2.0F / 11, 2.0F / 13);
+}
+
+HWY_INLINE Vector log(Vector x) {
+  // Counting from √½, the bits split into a whole power of two and a factor near 1.
+  const hn::RebindToSigned<Floats> integers;
+  const auto bits = hn::BitCast(integers, x);
+  const auto twos = hn::ShiftRight<23>(bits - hn::Set(integers, 0x3F3504F3));
+  const Vector factor = hn::BitCast(Floats(), bits - hn::ShiftLeft<23>(twos));
+  const Vector usual = fused(std::numbers::ln2_v<float>, hn::ConvertTo(Floats(), twos),
+                             log1p_near_zero(factor - splat(1)));
+  // The root keeps infinity, and is NaN where the logarithm is.
+  const Vector unusual = hn::IfThenElse(hn::Eq(x, zeros()), splat(-kInfinity), hn::Sqrt(x));
+  return hn::IfThenElse(hn::And(x > zeros(), x < splat(kInfinity)), usual, unusual);
+}
+
+HWY_INLINE Vector elu(Vector x) {
+  const Vector near =
+      x * polynomial(x, 1.0F, 1.0F / 2, 1.0F / 6, 1.0F / 24, 1.0F / 120, 1.0F / 720);
+  const Vector below = hn::IfThenElse(x > splat(-0.25F), near, exp(at_most(x, zeros())) - splat(1));
+  return hn::IfThenElse(x < zeros(), below, x);
+}
+
+HWY_INLINE Vector softplus(Vector x) {
+  return at_least(x, zeros()) + log1p_near_zero(precise_exp(hn::Neg(hn::Abs(x))));
+}
+
+/// `tanh(softplus(x))` is `n / (n + 2)`, where `n = e (e + 2)` and `e = exp(x)`.
+HWY_INLINE Vector mish(Vector x) {
+  const Vector e = precise_exp(at_most(x, splat(20)));
+  const Vector n = e * (e + splat(2));
+  return x * (n / (n + splat(2)));
+}
+
+/// `sin(x)`, or `cos(x)`. Each lane beyond the reach of three floats of π goes to the C library.
+template <bool kCosine>
+HWY_INLINE Vector sine(Vector x) {
+  constexpr float kReach = 4096;
+  const Vector rounder = splat(0x1.8p23F);
+  const Vector biased =
+      fused(std::numbers::inv_pi_v<float>, x, splat(kCosine ? 0.5F : 0)) + rounder;
+  const Vector turns = (biased - rounder) - splat(kCosine ? 0.5F : 0);
+  Vector rest = fused(-3.140625F, turns, x);
+  rest = fused(-9.67502593994140625e-4F, turns, rest);
+  rest = fused(-1.509957990978376432e-7F, turns, rest);
+  const Vector size = rest * polynomial(rest * rest, 1.0F, -1.0F / 6, 1.0F / 120, -1.0F / 5040,
+                                        1.0F / 362880, -1.0F / 39916800, 1.0F / 6227020800.0F);
+  const auto sign = hn::ShiftLeft<31>(hn::BitCast(hn::RebindToUnsigned<Floats>(), biased));
+  const Vector result = hn::Xor(size, hn::BitCast(Floats(), sign));
+  if (hn::AllTrue(Floats(), hn::Abs(x) < splat(kReach))) return result;
+  HWY_ALIGN float in[kLanes];
+  HWY_ALIGN float out[kLanes];
+  store(x, in);
+  store(result, out);
+  for (int64_t i = 0; i < kLanes; ++i) {
+    if (!(std::abs(in[i]) < kReach)) out[i] = kCosine ? std::cos(in[i]) : std::sin(in[i]);
+  }
+  return load(out);
 }
 
 }  // namespace ferrule::cpu::simd::HWY_NAMESPACE

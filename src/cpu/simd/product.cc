@@ -272,10 +272,61 @@ void multiply_planes(const Product& product, const Planes& planes) {
   }
 }
 
+/// Each sum is a vector's lane, and so many vectors are summed side by side.
+template <int kVectors>
+HWY_INLINE void blend_rows(int64_t depth, int64_t last_lanes, const float* row, Source right,
+                           float* out) {
+  Vector sums[kVectors];
+  FERRULE_UNROLL
+  for (int v = 0; v < kVectors; ++v) sums[v] = zeros();
+  const auto lanes = [&](int v) { return v + 1 < kVectors ? kLanes : last_lanes; };
+  for (int64_t k = 0; k < depth; ++k) {
+    FERRULE_UNROLL
+    for (int v = 0; v < kVectors; ++v) {
+      sums[v] = fused(row[k], load(right[k] + (v * kLanes), lanes(v)), sums[v]);
+    }
+  }
+  FERRULE_UNROLL
+  for (int v = 0; v < kVectors; ++v) store(sums[v], out + (v * kLanes), lanes(v));
+}
+
+template <int kCount>
+HWY_INLINE void dot_columns(int64_t depth, const float* row, Source columns, float* out) {
+  Vector sums[kCount];
+  FERRULE_UNROLL
+  for (int c = 0; c < kCount; ++c) sums[c] = zeros();
+  for_vectors(depth, [&](int64_t k, int64_t n) HWY_ATTR {
+    const Vector left = load(row + k, n);
+    FERRULE_UNROLL
+    for (int c = 0; c < kCount; ++c) sums[c] = fused(left, load(columns[c] + k, n), sums[c]);
+  });
+  FERRULE_UNROLL
+  for (int c = 0; c < kCount; ++c) out[c] = hn::GetLane(hn::SumOfLanes(Floats(), sums[c]));
+}
+
+HWY_FLATTEN void multiply_row(int64_t depth, int64_t columns, const float* row, Left right,
+                              float* out) {
+  constexpr int kTogether = 4;
+  int64_t c = 0;
+  if (right.row_stride == 1) {
+    const Source in{right.data, right.column_stride};
+    for (; c + kTogether <= columns; c += kTogether)
+      dot_columns<kTogether>(depth, row, in.from(c), out + c);
+    for (; c < columns; ++c) dot_columns<1>(depth, row, in.from(c), out + c);
+    return;
+  }
+  const Source in{right.data, right.row_stride};
+  for (; c + (kTogether * kLanes) <= columns; c += kTogether * kLanes) {
+    blend_rows<kTogether>(depth, kLanes, row, in.from(0, c), out + c);
+  }
+  for (; c < columns; c += kLanes) blend_rows<1>(depth, columns - c, row, in.from(0, c), out + c);
+}
+
 }  // namespace
 
 void add_products(Routines& routines) {
   routines.multiply = multiply;
+  routines.multiply_row = multiply_row;
   routines.multiply_planes = multiply_planes;
 }
 

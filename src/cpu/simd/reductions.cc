@@ -37,36 +37,65 @@ HWY_INLINE float sum_over(int64_t length, const Term& term) {
   return static_cast<float>(total);
 }
 
-HWY_INLINE float largest(const float* row, int64_t length) {
+/// Of a row times a sign.
+HWY_INLINE float largest(const float* row, int64_t length, float sign = 1) {
   Vector most = splat(-kInfinity);
   for_vectors(length, [&](int64_t i, int64_t n) HWY_ATTR {
-    most = larger(most, first_lanes(load(row + i, n), n, most));
+    most = larger(most, first_lanes(load(row + i, n) * splat(sign), n, most));
   });
   return hn::AllTrue(Floats(), hn::Eq(most, most)) ? hn::GetLane(hn::MaxOfLanes(Floats(), most))
                                                    : std::numeric_limits<float>::quiet_NaN();
 }
 
+HWY_INLINE float fold_row(Fold fold, const float* row, int64_t length) {
+  if (fold == Fold::Max) return largest(row, length);
+  if (fold == Fold::Min) return -largest(row, length, -1);
+  return sum_over(length, [&](int64_t i, int64_t n) HWY_ATTR {
+    const Vector x = load(row + i, n);
+    return fold == Fold::Squares ? x * x : x;
+  });
+}
+
 void fold_rows(Fold fold, int64_t rows, int64_t columns, Source in, float scale, Sink out) {
-  for (int64_t r = 0; r < rows; ++r) {
-    const auto element = [&](int64_t i, int64_t n) HWY_ATTR { return load(in[r] + i, n); };
-    *out[r] = scale * (fold == Fold::Sum ? sum_over(columns, element) : largest(in[r], columns));
+  for (int64_t r = 0; r < rows; ++r) *out[r] = scale * fold_row(fold, in[r], columns);
+}
+
+template <Fold kFold>
+void fold_columns_by(int64_t rows, int64_t columns, Source in, float scale, float* out) {
+  const auto join = [](Vector a, Vector b) HWY_ATTR {
+    if constexpr (kFold == Fold::Max) return larger(a, b);
+    if constexpr (kFold == Fold::Min) return hn::Neg(larger(hn::Neg(a), hn::Neg(b)));
+    return a + b;
+  };
+  for (int64_t top = 0; top < rows; top += kBlock) {
+    const int64_t bottom = std::min(top + kBlock, rows);
+    for_vectors(columns, [&](int64_t c, int64_t n) HWY_ATTR {
+      const auto term = [&](int64_t r) HWY_ATTR {
+        const Vector x = load(in[r] + c, n);
+        return kFold == Fold::Squares ? x * x : x;
+      };
+      Vector result = term(top);
+      for (int64_t r = top + 1; r < bottom; ++r) result = join(result, term(r));
+      if (top > 0) result = join(result, load(out + c, n));
+      store(bottom == rows ? result * splat(scale) : result, out + c, n);
+    });
   }
 }
 
 void fold_columns(Fold fold, int64_t rows, int64_t columns, Source in, float scale, float* out) {
-  for (int64_t top = 0; top < rows; top += kBlock) {
-    const int64_t bottom = std::min(top + kBlock, rows);
-    for_vectors(columns, [&](int64_t c, int64_t n) HWY_ATTR {
-      Vector result = load(in[top] + c, n);
-      if (fold == Fold::Sum) {
-        for (int64_t r = top + 1; r < bottom; ++r) result += load(in[r] + c, n);
-        if (top > 0) result += load(out + c, n);
-      } else {
-        for (int64_t r = top + 1; r < bottom; ++r) result = larger(result, load(in[r] + c, n));
-        if (top > 0) result = larger(result, load(out + c, n));
-      }
-      store(bottom == rows ? result * splat(scale) : result, out + c, n);
-    });
+  constexpr std::array kByFold{&fold_columns_by<Fold::Sum>, &fold_columns_by<Fold::Squares>,
+                               &fold_columns_by<Fold::Min>, &fold_columns_by<Fold::Max>};
+  kByFold[static_cast<std::size_t>(fold)](rows, columns, in, scale, out);
+}
+
+HWY_FLATTEN void log_softmax(int64_t rows, int64_t length, Source in, Sink out) {
+  for (int64_t r = 0; r < rows; ++r) {
+    const Vector most = splat(largest(in[r], length));
+    const auto shifted = [&](int64_t i, int64_t n) HWY_ATTR { return load(in[r] + i, n) - most; };
+    const Vector total = log(
+        splat(sum_over(length, [&](int64_t i, int64_t n) HWY_ATTR { return exp(shifted(i, n)); })));
+    for_vectors(length, [&](int64_t i, int64_t n)
+                            HWY_ATTR { store(shifted(i, n) - total, out[r] + i, n); });
   }
 }
 
@@ -178,6 +207,7 @@ void add_reductions(Routines& routines) {
   routines.fold_rows = fold_rows;
   routines.fold_columns = fold_columns;
   routines.softmax = softmax;
+  routines.log_softmax = log_softmax;
   routines.layer_norm = layer_norm;
 }
 

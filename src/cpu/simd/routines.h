@@ -41,7 +41,7 @@ struct Finish {
   }
 };
 
-/// The left operand of a product, read in place.
+/// An operand of a product that is read in place.
 struct Left {
   const float* data;
   int64_t row_stride;
@@ -161,8 +161,25 @@ struct Winograd {
 };
 
 enum class Arithmetic : std::uint8_t { Add, Subtract, Multiply, Divide, Min, Max, PRelu };
-enum class Function : std::uint8_t { Negate, Absolute, Root, Reciprocal, Cube, Exp, Erf };
-enum class Fold : std::uint8_t { Sum, Max };
+enum class Function : std::uint8_t {
+  Negate,
+  Absolute,
+  Floor,
+  Ceil,
+  Round,
+  Root,
+  Reciprocal,
+  Cube,
+  Exp,
+  Log,
+  Erf,
+  Sin,
+  Cos,
+  Elu,
+  Softplus,
+  Mish,
+};
+enum class Fold : std::uint8_t { Sum, Squares, Min, Max };
 
 /// A row whose elements are consecutive, or all the same one.
 struct Run {
@@ -200,6 +217,9 @@ struct Routines {
   void (*multiply)(const Product& product);
   void (*multiply_planes)(const Product& product, const Planes& planes);
 
+  /// `out = row right`, for a right operand that lies in rows or in columns, and is not packed.
+  void (*multiply_row)(int64_t depth, int64_t columns, const float* row, Left right, float* out);
+
   /// F(2×2, 3×3), F(4×4, 3×3), and the latter at stride 2.
   std::array<Winograd, 3> winograd;
 
@@ -215,6 +235,8 @@ struct Routines {
   void (*evaluate)(Function function, int64_t length, const float* in, float* out);
   void (*combine)(Arithmetic operation, int64_t length, Run a, Run b, float* out);
 
+  void (*select)(int64_t length, const bool* condition, Run a, Run b, float* out);
+
   /// `in` has `rows` by `columns`.
   void (*transpose)(int64_t rows, int64_t columns, Source in, Sink out);
 
@@ -223,12 +245,13 @@ struct Routines {
                 float* out);
   void (*maximum)(std::span<const float* const> rows, int64_t length, float* out);
 
-  /// `scale` times the fold of each row, or of each column. Neither size is 0.
+  /// `scale` times the fold of each row, or of each column. Neither size is 0, and NaN wins.
   void (*fold_rows)(Fold fold, int64_t rows, int64_t columns, Source in, float scale, Sink out);
   void (*fold_columns)(Fold fold, int64_t rows, int64_t columns, Source in, float scale,
                        float* out);
 
   void (*softmax)(const Softmax& softmax);
+  void (*log_softmax)(int64_t rows, int64_t length, Source in, Sink out);
   void (*layer_norm)(const LayerNorm& norm);
 };
 
