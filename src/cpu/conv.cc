@@ -79,13 +79,19 @@ const simd::Winograd* best_scheme(const Node& node, const ConvWeights& weights,
   return best;
 }
 
-bool is_depthwise(const ConvWeights& weights) {
-  return weights.shape[1] == 1 && weights.shape[0] == weights.op.conv.groups;
+/// Whether each group keeps to its own lanes of a vector, as `simd::Depthwise` needs.
+bool works_in_lanes(const ConvWeights& weights, int64_t lanes) {
+  const Shape& shape = weights.shape;
+  const ops::Conv& conv = weights.op.conv;
+  if (shape[0] != conv.groups * shape[1]) return false;
+  const std::size_t across = shape.size() - 3;
+  return shape[1] == 1 || (lanes % (2 * shape[1]) == 0 && shape[0] >= lanes && shape.back() == 3 &&
+                           conv.window.stride(across) <= 2 && conv.window.dilation(across) == 1);
 }
 
 KernelPtr make_exact(const ConvWeights& weights, Stream& stream) {
-  return is_depthwise(weights) ? make_depthwise_conv(weights, stream)
-                               : make_direct_conv(weights, stream);
+  return works_in_lanes(weights, stream.simd.lanes) ? make_depthwise_conv(weights, stream)
+                                                    : make_direct_conv(weights, stream);
 }
 
 /// A Conv whose weights or bias are computed, and so are packed in each run.
@@ -185,7 +191,8 @@ KernelPtr lower_conv(const Node& node, const Lowering& lowering) {
                             node.inputs[1],
                             lowering.packed};
   Stream& stream = lowering.stream;
-  if (!lowering.winograd || is_depthwise(weights)) return make_exact(weights, stream);
+  if (!lowering.winograd || works_in_lanes(weights, stream.simd.lanes))
+    return make_exact(weights, stream);
   const int64_t bundle = groups_per_vector(weights, stream.simd.lanes);
   if (bundle == 1) return make_fastest(node, weights, stream);
   const ops::FusedConv fewer({op.conv.window, op.conv.groups / bundle}, op.epilogue);

@@ -80,6 +80,9 @@ class GroupMatrices {
   Floats bias_;
 };
 
+/// As `simd::Depthwise` takes them.
+Floats pack_depthwise(const ConvWeights& weights, const simd::Routines& simd);
+
 KernelPtr make_direct_conv(const ConvWeights& weights, Stream& stream);
 KernelPtr make_depthwise_conv(const ConvWeights& weights, Stream& stream);
 KernelPtr make_winograd_conv(const ConvWeights& weights, const simd::Winograd& scheme,

@@ -8,21 +8,19 @@ namespace {
 class DepthwiseConv final : public ConvKernel {
  public:
   DepthwiseConv(const ConvWeights& weights, const simd::Routines& simd)
-      : ConvKernel(weights),
-        weights_(Floats::padded(weights.bias, conv_.groups,
-                                (1 + taps_) * round_up(conv_.groups, simd.lanes))) {
-    const int64_t padded = round_up(conv_.groups, simd.lanes);
-    simd.transpose(conv_.groups, taps_, {weights.values, taps_},
-                   {weights_.data() + padded, padded});
+      : ConvKernel(weights), weights_(pack_depthwise(weights, simd)) {}
+
+  std::string_view name() const override {
+    return inputs_ == 1 ? "conv depthwise" : "conv small groups";
   }
 
-  std::string_view name() const override { return "conv depthwise"; }
-
  private:
+  int64_t work_per_pixel() const { return weight_shape_[0] * inputs_ * 2; }
+
   /// Pictures that are one row high are cut along it.
   void compute_lines(const Call& call, const simd::Windows& all, Stream& stream) const {
     const int64_t width = all.output_width;
-    const int64_t parts = std::min(width, stream.tasks_for(width * conv_.groups * 2));
+    const int64_t parts = std::min(width, stream.tasks_for(width * work_per_pixel()));
     stream.for_each(call.outputs[0].shape[0] * parts, 0, [&](int64_t index, float* /*scratch*/) {
       const int64_t item = index / parts;
       const Stretch pixels(width, parts, index % parts);
@@ -31,7 +29,7 @@ class DepthwiseConv final : public ConvKernel {
       part.output_width = pixels.size;
       stream.simd.depthwise({part, weights_.data(), 0, 1,
                              pixel_rows<float>(call.outputs[0], item).from(pixels.begin),
-                             finish(call, item).from(pixels.begin)});
+                             finish(call, item).from(pixels.begin), inputs_});
     });
   }
 
@@ -43,7 +41,7 @@ class DepthwiseConv final : public ConvKernel {
       compute_lines(call, all, stream);
       return;
     }
-    const int64_t work_per_row = all.output_width * conv_.groups * 2;
+    const int64_t work_per_row = all.output_width * work_per_pixel();
     stream.for_stretches(out.shape[0] * height, work_per_row, [&](int64_t begin, int64_t end) {
       while (begin < end) {
         const int64_t item = begin / height;
@@ -52,7 +50,7 @@ class DepthwiseConv final : public ConvKernel {
         const int64_t pixel = row * all.output_width;
         stream.simd.depthwise({in_picture(all, call, item), weights_.data(), row, rows,
                                pixel_rows<float>(out, item).from(pixel),
-                               finish(call, item).from(pixel)});
+                               finish(call, item).from(pixel), inputs_});
         begin += rows;
       }
     });
@@ -62,6 +60,15 @@ class DepthwiseConv final : public ConvKernel {
 };
 
 }  // namespace
+
+Floats pack_depthwise(const ConvWeights& weights, const simd::Routines& simd) {
+  const int64_t channels = weights.shape[0];
+  const int64_t depth = element_count(std::span(weights.shape).subspan(1));
+  const int64_t padded = round_up(channels, simd.lanes);
+  const Floats packed = Floats::padded(weights.bias, channels, (1 + depth) * padded);
+  simd.transpose(channels, depth, {weights.values, depth}, {packed.data() + padded, padded});
+  return packed;
+}
 
 KernelPtr make_depthwise_conv(const ConvWeights& weights, Stream& stream) {
   return std::make_unique<DepthwiseConv>(weights, stream.simd);

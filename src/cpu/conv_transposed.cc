@@ -11,7 +11,7 @@ namespace ferrule::cpu {
 namespace {
 
 /// Larger windows are left to the plain kernel.
-constexpr int64_t kMaxTaps = 1024;
+constexpr int64_t kMaxSummedTaps = 1024;
 
 /// The input position that tap `k` takes to an output position, or -1. The axis is that of the Conv
 /// that this is the transpose of.
@@ -66,9 +66,9 @@ class TransposedConv final : public PictureKernel {
   void sum_taps(const simd::Routines& simd, const ops::WindowAxis& across, Stretch pixels,
                 int64_t first_input, simd::Source products, int64_t layers, const float* bias,
                 simd::Sink out) const {
-    std::array<const float*, kMaxTaps + 1> terms;
+    std::array<const float*, kMaxSummedTaps + 1> terms;
     terms[0] = bias;
-    std::array<float, kMaxTaps + 1> ones;
+    std::array<float, kMaxSummedTaps + 1> ones;
     std::fill_n(ones.begin(), 1 + (layers * across.kernel), 1.0F);
     for (int64_t x = pixels.begin; x < pixels.end(); ++x) {
       std::size_t count = 1;
@@ -136,7 +136,7 @@ class TransposedConv final : public PictureKernel {
 KernelPtr lower_transposed_conv(const Node& node, const Lowering& lowering) {
   const auto* op = node.as<ops::ConvTranspose>();
   if (op == nullptr || !has_constant_weights(node) || !is_picture(*node.inputs[1]) ||
-      element_count(std::span(node.inputs[1]->data.shape()).subspan(2)) > kMaxTaps) {
+      element_count(std::span(node.inputs[1]->data.shape()).subspan(2)) > kMaxSummedTaps) {
     return nullptr;
   }
   return std::make_unique<TransposedConv>(node, *op, lowering.stream.simd);

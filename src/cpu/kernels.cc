@@ -9,6 +9,7 @@ namespace {
 constexpr auto kLowerings = std::to_array({
     lower_attention,
     lower_conv,
+    lower_conv_block,
     lower_elementwise,
     lower_normalization,
     lower_pad,

@@ -53,6 +53,7 @@ KernelPtr lower_floats(const Node& node, const Lowering& lowering);
 // Each is given a node whose first input is float32, and returns null if it has no kernel for it.
 KernelPtr lower_attention(const Node& node, const Lowering& lowering);
 KernelPtr lower_conv(const Node& node, const Lowering& lowering);
+KernelPtr lower_conv_block(const Node& node, const Lowering& lowering);
 KernelPtr lower_elementwise(const Node& node, const Lowering& lowering);
 KernelPtr lower_normalization(const Node& node, const Lowering& lowering);
 KernelPtr lower_pad(const Node& node, const Lowering& lowering);

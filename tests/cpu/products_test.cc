@@ -111,6 +111,25 @@ TEST(Conv, Depthwise) {
   EXPECT_THAT(kernels, Contains("conv depthwise"));
 }
 
+TEST(Conv, SmallGroups) {
+  std::set<std::string> kernels;
+  for (unsigned seed = 0; seed < 50; ++seed) {
+    Trial trial(seed);
+    Random& random = trial.random;
+    const int64_t width = random.pick({2, 4, 8});
+    add_conv(trial, {.groups = random.pick({2, 5, 9}),
+                     .inputs = width,
+                     .outputs = width,
+                     .picture = random_list(random, 2, 1, 24),
+                     .kernel = {random.integer(1, 3), 3},
+                     .strides = random_list(random, 2, 1, 2),
+                     .dilations = {random.integer(1, 2), 1},
+                     .pads = random_list(random, 4, 0, 2)});
+    trial.check(kernels, 1e-5F, false);
+  }
+  EXPECT_THAT(kernels, Contains("conv small groups"));
+}
+
 TEST(Conv, StandsInForALoneBatchNormalization) {
   std::set<std::string> kernels;
   for (const Shape& shape : {Shape{2, 35, 9, 11}, Shape{1, 3, 20}}) {

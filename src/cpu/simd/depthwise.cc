@@ -1,4 +1,4 @@
-// Convolutions that treat each channel alone, with a vector of channels at a time.
+// Convolutions of single channels or of small groups, with a vector of channels at a time.
 #include <algorithm>
 
 #include "cpu/simd/targets.h"
@@ -19,6 +19,8 @@ struct Row {
         weights{job.weights, (in.channels + kLanes - 1) / kLanes * kLanes},
         top(((job.first_row + index) * job.windows.y.stride) - job.windows.y.pad),
         dilation(job.windows.y.dilation),
+        group(job.group),
+        member_stride(job.windows.y.kernel * job.windows.x.kernel * weights.stride),
         end_tap(job.windows.y.kernel),
         out(job.out.from(index * job.windows.output_width)),
         residual(finish.residual.from(index * job.windows.output_width)) {
@@ -38,18 +40,19 @@ struct Row {
   Source weights;
   int64_t top;
   int64_t dilation;
+  int64_t group;
+  int64_t member_stride;  // Between the weights of a group's inputs.
   int64_t first_tap = 0;
   int64_t end_tap;
   Sink out;
   Source residual;
 };
 
-/// Any window, for the channels from `first_channel` on.
-void convolve_any(const Windows& windows, const Row& row, const SplitFinish& finish,
-                  int64_t first_channel) {
+/// Any window.
+void convolve_any(const Windows& windows, const Row& row, const SplitFinish& finish) {
   const Slide across = windows.x;
   for (int64_t out_x = 0; out_x < windows.output_width; ++out_x) {
-    for (int64_t c = first_channel; c < row.in.channels; c += kLanes) {
+    for (int64_t c = 0; c < row.in.channels; c += kLanes) {
       const int64_t lanes = row.in.channels - c;
       Vector sum = load(row.weights[0] + c);
       for (int64_t ky = row.first_tap; ky < row.end_tap; ++ky) {
@@ -69,7 +72,7 @@ constexpr int64_t kPixels = 8;
 
 /// Up to kPixels neighbours at once, so that each input is loaded once for all that read it. Unless
 /// `kInside`, bit `i` of `columns` says whether input `left + i` is inside the picture.
-template <int kWidth, int kStride, bool kInside>
+template <int kWidth, int kStride, bool kGrouped, bool kInside>
 HWY_NOINLINE void convolve_neighbours(const Row& row, const SplitFinish& finish, int64_t out_x,
                                       int64_t count, int64_t left, unsigned columns) {
   constexpr int64_t kInputs = ((kPixels - 1) * kStride) + kWidth;
@@ -80,25 +83,34 @@ HWY_NOINLINE void convolve_neighbours(const Row& row, const SplitFinish& finish,
   const float* const corner = row.in.at(lines > 0 ? row.y(row.first_tap) : 0, left);
   const Vector low = splat(finish.low);
   const Vector high = splat(finish.high);
-  for (int64_t c = 0; c + kLanes <= row.in.channels; c += kLanes) {
+  const hn::RebindToSigned<Floats> integers;
+  const auto group_starts =
+      hn::And(hn::Iota(integers, 0), hn::Set(integers, -static_cast<int>(row.group)));
+  for (int64_t next = 0; next < row.in.channels; next += kLanes) {
+    const int64_t c = std::min(next, row.in.channels - kLanes);  // The last may repeat some.
     Vector sums[kPixels];
     FERRULE_UNROLL
     for (Vector& sum : sums) sum = load(row.weights[0] + c);
-    const float* weight = row.weights[1 + (row.first_tap * kWidth)] + c;
-    for (int64_t line = 0; line < lines; ++line) {
-      Vector weights[kWidth];
-      FERRULE_UNROLL
-      for (int k = 0; k < kWidth; ++k, advance(weight, weight_stride)) weights[k] = load(weight);
-      const float* input = corner + (line * line_stride) + c;
-      FERRULE_UNROLL
-      for (int64_t i = 0; i < kInputs; ++i, advance(input, pixel_stride)) {
-        if (!kInside && (columns & (1U << i)) == 0) continue;
-        const Vector value = load(input);
+    for (int member = 0; member < (kGrouped ? row.group : 1); ++member) {
+      // Each lane takes this input of its own group.
+      const auto sources = hn::IndicesFromVec(Floats(), group_starts + hn::Set(integers, member));
+      const float* weight =
+          row.weights[1 + (row.first_tap * kWidth)] + (member * row.member_stride) + c;
+      for (int64_t line = 0; line < lines; ++line) {
+        Vector weights[kWidth];
         FERRULE_UNROLL
-        for (int64_t k = 0; k < kWidth; ++k) {
-          const int64_t pixel = (i - k) / kStride;
-          if (i >= k && (i - k) % kStride == 0 && pixel < kPixels) {
-            sums[pixel] = fused(value, weights[k], sums[pixel]);
+        for (int k = 0; k < kWidth; ++k, advance(weight, weight_stride)) weights[k] = load(weight);
+        const float* input = corner + (line * line_stride) + c;
+        FERRULE_UNROLL
+        for (int64_t i = 0; i < kInputs; ++i, advance(input, pixel_stride)) {
+          if (!kInside && (columns & (1U << i)) == 0) continue;
+          const Vector value = kGrouped ? hn::TableLookupLanes(load(input), sources) : load(input);
+          FERRULE_UNROLL
+          for (int64_t k = 0; k < kWidth; ++k) {
+            const int64_t pixel = (i - k) / kStride;
+            if (i >= k && (i - k) % kStride == 0 && pixel < kPixels) {
+              sums[pixel] = fused(value, weights[k], sums[pixel]);
+            }
           }
         }
       }
@@ -114,7 +126,7 @@ HWY_NOINLINE void convolve_neighbours(const Row& row, const SplitFinish& finish,
   }
 }
 
-template <int kWidth, int kStride>
+template <int kWidth, int kStride, bool kGrouped = false>
 void convolve(const Windows& windows, const Row& row, const SplitFinish& finish) {
   constexpr int64_t kInputs = ((kPixels - 1) * kStride) + kWidth;
   for (int64_t x = 0; x < windows.output_width; x += kPixels) {
@@ -122,33 +134,33 @@ void convolve(const Windows& windows, const Row& row, const SplitFinish& finish)
     const int64_t left = (x * kStride) - windows.x.pad;
     const unsigned columns = inside(left, kInputs, row.in.width);
     if (count >= kPixels && columns == (1U << kInputs) - 1) {
-      convolve_neighbours<kWidth, kStride, true>(row, finish, x, count, left, columns);
+      convolve_neighbours<kWidth, kStride, kGrouped, true>(row, finish, x, count, left, columns);
     } else {
-      convolve_neighbours<kWidth, kStride, false>(row, finish, x, count, left, columns);
+      convolve_neighbours<kWidth, kStride, kGrouped, false>(row, finish, x, count, left, columns);
     }
   }
 }
 
 using RowFunction = void (*)(const Windows&, const Row&, const SplitFinish&);
 
-RowFunction find_unrolled(const Slide& x) {
-  if (x.dilation != 1 || x.stride > 2) return nullptr;
+RowFunction find_row_function(const Depthwise& job) {
+  const Slide& x = job.windows.x;
+  if (job.group > 1) return x.stride == 1 ? convolve<3, 1, true> : convolve<3, 2, true>;
+  if (x.dilation != 1 || x.stride > 2 || job.windows.input.channels < kLanes) return convolve_any;
   if (x.kernel == 1 && x.stride == 1) return convolve<1, 1>;
   if (x.kernel == 3) return x.stride == 1 ? convolve<3, 1> : convolve<3, 2>;
   if (x.kernel == 5) return x.stride == 1 ? convolve<5, 1> : convolve<5, 2>;
-  return x.kernel == 7 && x.stride == 1 ? convolve<7, 1> : nullptr;
+  return x.kernel == 7 && x.stride == 1 ? convolve<7, 1> : convolve_any;
 }
 
 void depthwise(const Depthwise& job) {
   const SplitFinish finish(job.finish);
-  const RowFunction unrolled = find_unrolled(job.windows.x);
+  const RowFunction convolve_row = find_row_function(job);
   const int64_t channels = job.windows.input.channels;
   const int64_t width = job.windows.output_width;
-  const int64_t done = unrolled != nullptr ? channels / kLanes * kLanes : 0;
   for (int64_t index = 0; index < job.rows; ++index) {
     const Row row(job, index, finish);
-    if (done > 0) unrolled(job.windows, row, finish);
-    if (done < channels) convolve_any(job.windows, row, finish, done);
+    convolve_row(job.windows, row, finish);
     if (finish.is_quick) continue;
     finish_rows(width, channels, {row.out.data, row.out.stride}, job.finish.from(index * width),
                 row.out);

@@ -114,14 +114,20 @@ struct Windows {
   int64_t output_width;
 };
 
-/// Some rows of a convolution that treats each channel alone.
+/// Some rows of a convolution that treats each channel alone, or each small group of them.
 struct Depthwise {
   Windows windows;
-  const float* weights;  ///< [bias, then each tap][channels rounded up to whole vectors], aligned.
+
+  /// [bias, then each tap of each of a group's inputs][channels rounded up to whole vectors].
+  const float* weights;
   int64_t first_row;
   int64_t rows;
   Sink out;  ///< A row per pixel, from `first_row` on, like the residual.
   Finish finish;
+
+  /// The channels in a group. Above 1 it must divide a vector's lanes, the channels must fill a
+  /// vector, and the window be 3 wide, with a stride up to 2 and no dilation along x.
+  int64_t group = 1;
 };
 
 /// Some of the square tiles that cover a convolution's output, counted row by row.
