@@ -29,7 +29,7 @@ WITH_PYTHON := -DFERRULE_PYTHON=ON -DPython_EXECUTABLE="$(CURDIR)/$(BIN)/python"
 
 .NOTPARALLEL:
 .PHONY: help demo cli python test test-sanitizers test-models fuzz models bench bench-behaviour \
-	lint format packages configured
+	lint format packages configured trained
 
 help: ## List the targets.
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-16s %s\n", $$1, $$2 }' Makefile
@@ -59,7 +59,7 @@ test-sanitizers: packages ## Run the C++ tests under TSan, and under ASan with U
 ASAN := -DFERRULE_SANITIZE=address,undefined -DFERRULE_CLI=OFF $(BATCHED)
 
 test-models: override MODELS := all
-test-models: python models $(VENV)/bench.installed ## Compare full-size models with ONNX Runtime.
+test-models: python models trained $(VENV)/bench.installed ## Compare full-size models with ONNX Runtime.
 	$(BIN)/pytest -q tests/models
 
 fuzz: packages $(VENV)/test.installed ## Fuzz loads and runs for FUZZ_SECONDS.
@@ -72,9 +72,10 @@ fuzz: packages $(VENV)/test.installed ## Fuzz loads and runs for FUZZ_SECONDS.
 FUZZ := -DCMAKE_CXX_COMPILER=clang++-19 -DFERRULE_SANITIZE=address,undefined,fuzzer-no-link \
 	-DFERRULE_CLI=OFF $(BATCHED)
 
-bench: python models $(VENV)/bench.installed ## Run every benchmark, beside the peers.
+bench: python models trained $(VENV)/bench.installed ## Run every benchmark, beside the peers.
 	$(EXPORT_VENV)/bin/python -m bench.export_models yolov8n yolov8n-dynamic resnet50 rtdetr-l minilm
 	$(WITH_FERRULE) -m bench.latency --models $(MODELS) --chart build/latency.svg
+	$(WITH_FERRULE) -m bench.trained
 	$(WITH_FERRULE) -m bench.throughput
 	$(WITH_FERRULE) -m bench.lengths
 	$(WITH_FERRULE) -m bench.startup
@@ -87,6 +88,9 @@ bench-behaviour: python $(VENV)/bench.installed $(VENV)/test.installed ## Idle C
 
 models: $(EXPORT_VENV)/installed ## Export MODELS (names, main, extra or all) to .cache/models.
 	$(EXPORT_VENV)/bin/python -m bench.export_models $(MODELS)
+
+trained: $(EXPORT_VENV)/installed
+	$(EXPORT_VENV)/bin/python -m bench.export_trained
 
 lint: configured $(VENV)/lint.installed $(VENV)/test.installed ## Check format, lint and types.
 	@$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
