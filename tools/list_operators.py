@@ -13,39 +13,48 @@ PAGE = """\
 A model with an operator that is not listed here is refused at load, with one error that names
 them all. `ferrule.supported_operators()` returns the same list.
 
-## The default domain: {default_count} operators
+{domains}
 
-Opsets 7 to 29, each version with its own meaning. A model's local functions are inlined.
+## Types
 
-{default}
+Tensors hold `bool`, integers of 2 to 64 bits, `float64`, `float32`, `float16`, `bfloat16`, the
+floats of 4, 6 and 8 bits, and strings. A value may also be a sequence, a map or an optional.
+`If`, `Loop`, `Scan` and `SequenceMap` run their subgraphs, nested up to 32 deep.
 
-## `com.microsoft`: {microsoft_count} operators
+## Speed
 
-{microsoft}
+The tuned kernels are for `float32`. A `float16` model computes in `float32` on those kernels, and
+a quantised model runs on `int8` kernels. Everything else runs on plain single-threaded kernels,
+which a profile marks as "plain": other types, strings and containers, `ai.onnx.ml`, and operators
+such as the signal ones, `NonMaxSuppression`, `RoiAlign`, `DeformConv`, and convolutions and pools
+in three dimensions.
 
-`Attention` refuses `do_rotary`, a shared cache and masks of rank 4. `MultiHeadAttention` refuses
-packed inputs and a shared cache.
-
-## Types and speed
-
-Tensors hold `bool`, signed and unsigned integers of 8 to 64 bits, `float16`, `bfloat16`, `float32`
-and `float64`. The tuned kernels are for `float32`. Everything else runs on plain single-threaded
-kernels that compute in 64 bits: other types, and operators such as the recurrent, quantised and
-signal ones, `NonMaxSuppression`, `RoiAlign`, `DeformConv`, `LogSoftmax`, `Where`, convolutions
-and pools in three dimensions, and `ConvTranspose` with groups. A profile marks them as "plain".
-
-`Attention`, `CausalConvWithState`, `Einsum`, `GeGLU`, `RotaryEmbedding`, `SwiGLU` and those of
+`Attention`, `CausalConvWithState`, `Einsum`, `GeGLU`, `RotaryEmbedding`, `SwiGLU` and most of
 `com.microsoft` become simpler operators at load, so they run on the tuned kernels. `Einsum`
 multiplies its terms from left to right, and needs the rank of any term that has an ellipsis.
 
+## Random numbers
+
+A session keeps no generator. A node with a `seed` gives the same numbers each time it runs, also
+in each turn of a `Loop`, and on every platform. They are not the numbers of another engine.
+Without a `seed` they differ each time.
+
+## Strings
+
+Strings are UTF-8, and the locale of the process changes nothing.
+
+| Operator | Covers |
+|---|---|
+| `RegexFullMatch` | RE2's syntax without `\\p`, `\\P` and `\\C`, in time linear in the text. A pattern may have 100,000 bytes, 100,000 instructions and groups 1,000 deep. `(?i)` knows the letters below. |
+| `StringNormalizer` | One-to-one case changes in Latin-1, Latin Extended-A, Romanian, Vietnamese, modern Greek, Cyrillic, Armenian and fullwidth Latin. Other characters, and `ß`, stay as they are. The Turkish and Azerbaijani locales are refused. |
+| `StringSplit` | Without a delimiter, it splits at ASCII white space. |
+
 ## Not supported
 
-- Strings, sequences, optionals, sparse and complex tensors, and types of fewer than 8 bits or
-  8-bit floats, with the operators that need them.
-- Subgraphs: `If`, `Loop`, `Scan` and `SequenceMap`.
-- Random numbers: the `Random` operators, `Bernoulli`, `Multinomial`, and `Dropout` in training.
-- `DequantizePacked`, `ImageDecoder` and `TfIdfVectorizer`.
-- The domains `ai.onnx.ml`, `ai.onnx.preview` and `ai.onnx.preview.training`.
+- Sparse tensors.
+- `ImageDecoder`.
+- `Gradient` of `ai.onnx.preview.training`.
+- `Tokenizer` of `com.microsoft`, which skl2onnx writes for text vectorisers.
 
 ## Where results differ from ONNX Runtime
 
@@ -56,6 +65,9 @@ Where the two disagree, ferrule follows the ONNX specification.
 | `MatMulInteger`, 64 products of 255 by 127 | 2,072,640 | 1,048,544 on some x86 processors |
 | `ReduceMax` with a NaN | NaN, wherever it is | May miss it |
 | `Div` of the lowest `int32` by -1 | Wraps around | Ends the process with SIGFPE |
+| `TfIdfVectorizer` with `weights` | Weight `i` is that of the pool's n-gram `i` | It is that of the output's column `i` |
+| `BRANCH_NEQ` in a tree, with a NaN | Follows `nodes_missing_value_tracks_true` | Takes the true branch |
+| The `PROBIT` transform | The exact quantile | An approximation |
 
 ## Where the specification is open
 
@@ -68,24 +80,39 @@ Where the two disagree, ferrule follows the ONNX specification.
 | `QuantizeLinear` of NaN | Gives the zero point. |
 | `Unique` | All NaNs are one value, which sorts last. |
 | A symmetric window of one element | Is 1. |
-"""
+| `TreeEnsembleClassifier` of two classes with votes for only one | The score is that of the second. It is a margin if a weight is negative or the transform is logistic or a softmax, and otherwise a probability. |
+| Classes with equal scores | The first wins. |
+| `DictVectorizer` and `CastMap` | Give a matrix of one row. `DictVectorizer` ignores keys that its vocabulary lacks. |
+"""  # noqa: E501 (a row of a table cannot be wrapped)
+
+# What is said of a domain after its list. Any other domain gets only its list.
+NOTES = {
+    "": "Opsets 7 to 29, each version with its own meaning. A model's local functions are inlined.",
+    "ai.onnx.ml": """\
+Opsets 1 to 5. Scores are computed in 64 bits, and a row's result does not depend on its batch.
+Trees with a cycle or a missing node are refused at load.""",
+    "com.microsoft": """\
+`Attention` refuses `do_rotary`, a shared cache and masks of rank 4. `MultiHeadAttention` refuses
+packed inputs and a shared cache.""",
+}
 
 
-def paragraph(names: list[str]) -> str:
-    return textwrap.fill(", ".join(f"`{name}`" for name in names), width=100)
+def section(domain: str, names: list[str]) -> str:
+    title = f"`{domain}`" if domain else "The default domain"
+    parts = [
+        f"## {title}: {len(names)} operator{'s' if len(names) > 1 else ''}",
+        textwrap.fill(", ".join(f"`{name}`" for name in names), width=100),
+        NOTES.get(domain),
+    ]
+    return "\n\n".join(filter(None, parts))
 
 
 def page() -> str:
-    names = ferrule.supported_operators()
-    prefix = "com.microsoft."
-    default = [name for name in names if not name.startswith(prefix)]
-    microsoft = [name.removeprefix(prefix) for name in names if name.startswith(prefix)]
-    return PAGE.format(
-        default_count=len(default),
-        default=paragraph(default),
-        microsoft_count=len(microsoft),
-        microsoft=paragraph(microsoft),
-    )
+    domains: dict[str, list[str]] = {}
+    for qualified in ferrule.supported_operators():
+        domain, _, name = qualified.rpartition(".")
+        domains.setdefault(domain, []).append(name)
+    return PAGE.format(domains="\n\n".join(section(*entry) for entry in sorted(domains.items())))
 
 
 if __name__ == "__main__":

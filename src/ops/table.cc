@@ -11,6 +11,11 @@
 #include "ops/gather.h"
 #include "ops/grid_sample.h"
 #include "ops/matmul.h"
+#include "ops/ml/categories.h"
+#include "ops/ml/features.h"
+#include "ops/ml/linear.h"
+#include "ops/ml/trees.h"
+#include "ops/ngrams.h"
 #include "ops/normalization.h"
 #include "ops/optional.h"
 #include "ops/pad.h"
@@ -29,6 +34,7 @@
 #include "ops/softmax.h"
 #include "ops/spatial.h"
 #include "ops/statistics.h"
+#include "ops/text.h"
 #include "ops/training.h"
 #include "ops/transformer.h"
 #include "ops/unary.h"
@@ -78,7 +84,7 @@ constexpr auto kTable = std::to_array<Entry>({
     {"BitwiseXor", plain<Binary, Binary::Kind::BitwiseXor>},
     {"BlackmanWindow", make_blackman_window},
     {"Cast", make_cast},
-    {"CastLike", plain<CastLike>},
+    {"CastLike", make_cast_like},
     {"Ceil", of_kind<make_unary, Unary::Kind::Ceil>},
     {"Celu", of_kind<make_unary, Unary::Kind::Celu>},
     {"CenterCropPad", make_center_crop_pad},
@@ -197,6 +203,7 @@ constexpr auto kTable = std::to_array<Entry>({
     {"ReduceProd", of_kind<make_reduce, Reduce::Kind::Prod>},
     {"ReduceSum", of_kind<make_reduce, Reduce::Kind::Sum>},
     {"ReduceSumSquare", of_kind<make_reduce, Reduce::Kind::SumSquare>},
+    {"RegexFullMatch", make_regex_full_match},
     {"Relu", of_kind<make_unary, Unary::Kind::Relu>},
     {"Reshape", make_reshape},
     {"Resize", make_resize},
@@ -230,12 +237,16 @@ constexpr auto kTable = std::to_array<Entry>({
     {"SplitToSequence", make_split_to_sequence},
     {"Sqrt", of_kind<make_unary, Unary::Kind::Sqrt>},
     {"Squeeze", plain<Squeeze>},
+    {"StringConcat", make_string_concat},
+    {"StringNormalizer", make_string_normalizer},
+    {"StringSplit", make_string_split},
     {"Sub", plain<Binary, Binary::Kind::Sub>},
     {"Sum", plain<Variadic, Variadic::Kind::Sum>},
     {"Swish", of_kind<make_unary, Unary::Kind::Swish>},
     {"Tan", of_kind<make_unary, Unary::Kind::Tan>},
     {"Tanh", of_kind<make_unary, Unary::Kind::Tanh>},
     {"TensorScatter", make_tensor_scatter},
+    {"TfIdfVectorizer", make_tf_idf_vectorizer},
     {"ThresholdedRelu", of_kind<make_unary, Unary::Kind::ThresholdedRelu>},
     {"Tile", make_tile},
     {"TopK", make_top_k},
@@ -246,6 +257,25 @@ constexpr auto kTable = std::to_array<Entry>({
     {"Unsqueeze", plain<Unsqueeze>},
     {"Where", plain<Where>},
     {"Xor", plain<Binary, Binary::Kind::Xor>},
+    {"ai.onnx.ml.ArrayFeatureExtractor", make_array_feature_extractor},
+    {"ai.onnx.ml.Binarizer", make_binarizer},
+    {"ai.onnx.ml.CastMap", make_cast_map},
+    {"ai.onnx.ml.CategoryMapper", make_category_mapper},
+    {"ai.onnx.ml.DictVectorizer", make_dict_vectorizer},
+    {"ai.onnx.ml.FeatureVectorizer", make_feature_vectorizer},
+    {"ai.onnx.ml.Imputer", make_imputer},
+    {"ai.onnx.ml.LabelEncoder", make_label_encoder},
+    {"ai.onnx.ml.LinearClassifier", make_linear_classifier},
+    {"ai.onnx.ml.LinearRegressor", make_linear_regressor},
+    {"ai.onnx.ml.Normalizer", make_normalizer},
+    {"ai.onnx.ml.OneHotEncoder", make_one_hot_encoder},
+    {"ai.onnx.ml.SVMClassifier", make_svm_classifier},
+    {"ai.onnx.ml.SVMRegressor", make_svm_regressor},
+    {"ai.onnx.ml.Scaler", make_scaler},
+    {"ai.onnx.ml.TreeEnsemble", make_tree_ensemble},
+    {"ai.onnx.ml.TreeEnsembleClassifier", make_tree_ensemble_classifier},
+    {"ai.onnx.ml.TreeEnsembleRegressor", make_tree_ensemble_regressor},
+    {"ai.onnx.ml.ZipMap", make_zip_map},
     {"ai.onnx.preview.training.Adagrad", make_adagrad},
     {"ai.onnx.preview.training.Adam", make_adam},
     {"ai.onnx.preview.training.Momentum", make_momentum},

@@ -126,8 +126,9 @@ void check_open_rule(const Op& op, Inputs inputs, std::span<const Fact> bound) {
   }
   const std::vector<Fact> open = infer_outputs(op, pointers, bound.size());
   for (std::size_t i = 0; i < bound.size(); ++i) {
-    if (!open[i].shape) continue;
+    if (!open[i].shape || !bound[i].shape) continue;
     const auto agrees = [](const Dim& claim, const Dim& size) {
+      if (!size.is_constant()) return true;
       for (int64_t value = 0; value <= 4; ++value) {
         if (claim == Dim::symbol(value + 1)) return size == value;
       }
@@ -138,7 +139,7 @@ void check_open_rule(const Op& op, Inputs inputs, std::span<const Fact> bound) {
   }
 }
 
-/// What an EagerOp makes has to agree with as much as its rules said.
+/// Outputs that an operator makes itself have to agree with as much as its rules said.
 void check_made(Inputs outputs, std::span<const Fact> facts) {
   ASSERT_EQ(outputs.size(), facts.size());
   for (std::size_t i = 0; i < facts.size(); ++i) {
@@ -162,7 +163,7 @@ TEST(AnyInput, IsRefusedOrFillsTheOutputs) {
       std::vector<Tensor> inputs;
       std::vector<Fact> facts;
       std::vector<Tensor> outputs;
-      bool is_eager = false;
+      bool is_evaluated = false;
       try {
         ops::Attributes attributes = nodes.attributes();
         if (example) {
@@ -171,18 +172,20 @@ TEST(AnyInput, IsRefusedOrFillsTheOutputs) {
         op = ops::find_operator(type)(attributes);
         inputs = example ? nodes.near(example->inputs, op->arity()) : nodes.inputs(op->arity());
         facts = infer_outputs(*op, TensorFacts(inputs), nodes.outputs(op->arity()));
-        is_eager = dynamic_cast<const EagerOp*>(op.get()) != nullptr;
-        outputs = is_eager ? evaluate(*op, inputs, facts.size()) : compute(*op, inputs, facts, 0);
+        is_evaluated =
+            dynamic_cast<const EagerOp*>(op.get()) != nullptr || facts[0].type == DataType::String;
+        outputs =
+            is_evaluated ? evaluate(*op, inputs, facts.size()) : compute(*op, inputs, facts, 0);
       } catch (const Error& error) {
         ASSERT_NE(error.code(), ErrorCode::Failed) << error.what();
         continue;
       }
       ++accepted;
-      if (is_eager) {
+      if (is_evaluated) {
         check_made(outputs, facts);
-        continue;
+      } else {
+        ASSERT_TRUE(std::ranges::equal(outputs, compute(*op, inputs, facts, 1), same_bits));
       }
-      ASSERT_TRUE(std::ranges::equal(outputs, compute(*op, inputs, facts, 1), same_bits));
       check_open_rule(*op, inputs, facts);
     }
     EXPECT_GT(accepted, 0);

@@ -33,6 +33,53 @@ std::optional<Example> eager_example(std::string_view type) {
   return std::nullopt;
 }
 
+std::optional<Example> text_example(std::string_view type) {
+  const Tensor words = Tensor::from<std::string>({2}, {"one word", ""});
+  if (type == "RegexFullMatch" || type == "StringNormalizer" || type == "StringSplit")
+    return Example{{}, {words}};
+  if (type == "StringConcat") return Example{{}, {words, words}};
+  if (type != "TfIdfVectorizer") return std::nullopt;
+  return Example{{{"mode", "TF"},
+                  {"min_gram_length", 1},
+                  {"max_gram_length", 2},
+                  {"max_skip_count", 1},
+                  {"ngram_counts", Shape{0, 1}},
+                  {"ngram_indexes", Shape{2, 0}},
+                  {"pool_int64s", Shape{1, 1, 0}}},
+                 {whole({2, 3})}};
+}
+
+/// One set of attributes serves all of ai.onnx.ml: two features, two classes, and a tree of one
+/// test.
+Example ml_example(std::string_view type) {
+  Example example{{{"nodes_modes", std::vector<std::string>{"BRANCH_LT", "LEAF"}},
+                   {"cats_strings", std::vector<std::string>{"a", "b"}},
+                   {"vectors_per_class", Shape{1, 1}}},
+                  {real({3, 2})}};
+  const auto set = [&](std::initializer_list<const char*> names, const ops::Attribute& value) {
+    for (const char* name : names) example.attributes[name] = value;
+  };
+  set({"cats_int64s", "class_ids", "classlabels_int64s", "classlabels_ints", "int64_vocabulary",
+       "leaf_targetids", "nodes_featureids", "nodes_nodeids", "target_ids", "values_int64s"},
+      Shape{0, 1});
+  set({"class_nodeids", "nodes_falseleafs", "nodes_falsenodeids", "nodes_trueleafs",
+       "nodes_truenodeids", "target_nodeids"},
+      Shape{1, 1});
+  set({"class_treeids", "nodes_treeids", "target_treeids", "tree_roots"}, Shape{0, 0});
+  set({"class_weights", "coefficients", "imputed_value_floats", "keys_floats", "leaf_weights",
+       "nodes_splits", "nodes_values", "scale", "target_weights"},
+      std::vector<float>{1, 2});
+  set({"intercepts", "rho"}, std::vector<float>{1});
+  set({"support_vectors"}, std::vector<float>{1, 2, 3, 4});
+  if (type == "ArrayFeatureExtractor") example.inputs.push_back(whole({2}));
+  if (type == "CastMap" || type == "DictVectorizer")
+    example.inputs = {Tensor::map(whole({1}), real({1}))};
+  if (type == "CategoryMapper") example.inputs = {whole({3})};
+  if (type == "OneHotEncoder") example.attributes.erase("cats_strings");
+  if (type == "TreeEnsemble") set({"nodes_modes"}, byte({2}));
+  return example;
+}
+
 Example optimizer_example(std::string_view type) {
   Example example{{{"alpha", 0.5F}, {"beta", 0.5F}, {"mode", "nesterov"}}, {real(), whole()}};
   example.inputs.resize(type == "Adam" ? 10 : 8, real({2}));
@@ -43,6 +90,8 @@ Example optimizer_example(std::string_view type) {
 
 std::optional<Example> example_of(std::string_view type) {
   const std::string_view unqualified = type.substr(type.rfind('.') + 1);
+  if (type.starts_with("ai.onnx.ml.")) return ml_example(unqualified);
+  if (std::optional<Example> example = text_example(type)) return example;
   if (type.starts_with("ai.onnx.preview.training.")) return optimizer_example(unqualified);
   const auto node = [](std::initializer_list<Tensor> inputs) { return Example{{}, inputs}; };
   const Tensor picture = real({2, 2, 3, 3});

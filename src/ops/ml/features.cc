@@ -1,0 +1,279 @@
+#include "ops/ml/features.h"
+
+#include "ops/lookup.h"
+#include "ops/loops.h"
+#include "ops/ml/predictor.h"
+#include "ops/rules.h"
+
+namespace ferrule::ops {
+namespace {
+
+/// Throws unless a list has one element, or one for each position along the last axis.
+void expect_one_per_feature(const Fact& x, std::string_view name, int64_t size) {
+  const Dim features = x.rank() > 0 ? x.dims().back() : 1;
+  if (size != 1 && differs(features, size)) {
+    invalid("expected {} features as \"{}\" has, got {}", size, name, to_string(x.dims()));
+  }
+}
+
+/// Gives the elements of a list, over and over.
+template <class T>
+class Repeating {
+ public:
+  explicit Repeating(const std::vector<T>& values) : values_(values) {}
+
+  T next() {
+    if (at_ == values_.size()) at_ = 0;
+    return values_[at_++];
+  }
+
+ private:
+  std::span<const T> values_;
+  std::size_t at_ = 0;
+};
+
+class Scaler final : public Op {
+ public:
+  explicit Scaler(const Attributes& attributes)
+      : offsets_(real_list(attributes, "offset")), scales_(real_list(attributes, "scale")) {
+    if (offsets_.empty()) offsets_ = {0};
+    if (scales_.empty()) scales_ = {1};
+  }
+
+  std::string_view name() const override { return "ai.onnx.ml.Scaler"; }
+
+  DataType output_type(InputTypes inputs, std::size_t /*index*/) const override {
+    expect_numbers(inputs[0]);
+    return DataType::Float32;
+  }
+
+  void infer(InputFacts inputs, OutputFacts outputs) const override {
+    expect_one_per_feature(*inputs[0], "offset", std::ssize(offsets_));
+    expect_one_per_feature(*inputs[0], "scale", std::ssize(scales_));
+    outputs[0].shape = inputs[0]->dims();
+  }
+
+  void compute(Inputs inputs, Outputs outputs) const override {
+    Repeating offsets(offsets_);
+    Repeating scales(scales_);
+    map<double>(inputs[0], outputs[0],
+                [&](double x) { return (x - offsets.next()) * scales.next(); });
+  }
+
+ private:
+  std::vector<double> offsets_;
+  std::vector<double> scales_;
+};
+
+class Imputer final : public Op {
+ public:
+  explicit Imputer(const Attributes& attributes)
+      : imputed_(require_list(attributes, {"imputed_value_floats", "imputed_value_int64s"})),
+        replaced_float_(attributes.get<float>("replaced_value_float", 0)),
+        replaced_integer_(attributes.get<int64_t>("replaced_value_int64", 0)) {}
+
+  std::string_view name() const override { return "ai.onnx.ml.Imputer"; }
+
+  DataType output_type(InputTypes inputs, std::size_t /*index*/) const override {
+    expect_numbers(imputed_.type());
+    return expect_type(expect_numbers(inputs[0]),
+                       is_float(imputed_.type()) ? Types::Float : Types::Integer, "input");
+  }
+
+  void infer(InputFacts inputs, OutputFacts outputs) const override {
+    expect_one_per_feature(*inputs[0], "imputed_value", std::ssize(imputed_));
+    outputs[0].shape = inputs[0]->dims();
+  }
+
+  void compute(Inputs inputs, Outputs outputs) const override {
+    if (is_float(imputed_.type())) {
+      impute(inputs[0], replaced_float_, outputs[0]);
+    } else {
+      impute(inputs[0], replaced_integer_, outputs[0]);
+    }
+  }
+
+ private:
+  template <class T>
+  void impute(const Tensor& x, T replaced, Tensor& y) const {
+    const std::vector<T> values = widen<T>(imputed_);
+    Repeating imputed(values);
+    map<T>(x, y, [&](T value) {
+      const T other = imputed.next();
+      return value == replaced || (is_nan(value) && is_nan(replaced)) ? other : value;
+    });
+  }
+
+  Tensor imputed_;
+  double replaced_float_;
+  int64_t replaced_integer_;
+};
+
+class Binarizer final : public Op {
+ public:
+  explicit Binarizer(const Attributes& attributes)
+      : threshold_(attributes.get<float>("threshold", 0)) {}
+
+  std::string_view name() const override { return "ai.onnx.ml.Binarizer"; }
+
+  DataType output_type(InputTypes inputs, std::size_t /*index*/) const override {
+    return expect_numbers(inputs[0]);
+  }
+
+  void infer(InputFacts inputs, OutputFacts outputs) const override {
+    outputs[0].shape = inputs[0]->dims();
+  }
+
+  void compute(Inputs inputs, Outputs outputs) const override {
+    map<double>(inputs[0], outputs[0], [&](double x) { return x > threshold_; });
+  }
+
+ private:
+  double threshold_;
+};
+
+class Normalizer final : public Op {
+ public:
+  explicit Normalizer(const Attributes& attributes)
+      : norm_(choice<Norm>(attributes, "norm",
+                           {{"MAX", Norm::Max}, {"L1", Norm::L1}, {"L2", Norm::L2}})) {}
+
+  std::string_view name() const override { return "ai.onnx.ml.Normalizer"; }
+
+  DataType output_type(InputTypes inputs, std::size_t /*index*/) const override {
+    expect_numbers(inputs[0]);
+    return DataType::Float32;
+  }
+
+  void infer(InputFacts inputs, OutputFacts outputs) const override {
+    if (inputs[0]->rank() != 1) expect_rank(inputs[0], 2, "input");
+    outputs[0].shape = inputs[0]->dims();
+  }
+
+  void compute(Inputs inputs, Outputs outputs) const override {
+    const Shape& shape = inputs[0].shape();
+    Lanes(shape, shape.size() - 1)
+        .transform<double>(inputs[0], outputs[0], [&](std::span<double> row) {
+          const double divisor = norm_of(row);
+          if (divisor == 0) return;
+          for (double& value : row) value /= divisor;
+        });
+  }
+
+ private:
+  enum class Norm : std::uint8_t { Max, L1, L2 };
+
+  double norm_of(std::span<const double> row) const {
+    double total = norm_ == Norm::Max ? row[0] : 0;
+    for (const double x : row) {
+      total =
+          norm_ == Norm::Max ? larger(total, x) : total + (norm_ == Norm::L1 ? std::abs(x) : x * x);
+    }
+    return norm_ == Norm::L2 ? std::sqrt(total) : total;
+  }
+
+  Norm norm_;
+};
+
+/// (x, indices). One row comes out as a matrix, which is what converters expect.
+class ArrayFeatureExtractor final : public Op {
+ public:
+  std::string_view name() const override { return "ai.onnx.ml.ArrayFeatureExtractor"; }
+  Arity arity() const override { return {2}; }
+
+  DataType output_type(InputTypes inputs, std::size_t /*index*/) const override {
+    expect_type(inputs[1], Types::Index, "indices");
+    return inputs[0];
+  }
+
+  void infer(InputFacts inputs, OutputFacts outputs) const override {
+    expect_min_rank(inputs[0], 1, "input");
+    Dims& shape = outputs[0].shape.emplace(inputs[0]->rank() > 1 ? inputs[0]->dims() : Dims{1, 1});
+    shape.back() = product(inputs[1]->dims());
+  }
+
+  void compute(Inputs inputs, Outputs outputs) const override {
+    const Shape indices = to_integers(inputs[1]);
+    const int64_t features = inputs[0].shape().back();
+    for (const int64_t index : indices) {
+      if (index < 0 || index >= features)
+        invalid("index {} is out of range for {} features", index, features);
+    }
+    const Tensor x = inputs[0].shape().size() > 1 ? inputs[0] : inputs[0].reshaped({1, features});
+    take(x, x.shape().size() - 1, indices, outputs[0]);
+  }
+};
+
+/// Each input is cut, or padded with zeros, to the width that is listed for it.
+class FeatureVectorizer final : public Op {
+ public:
+  explicit FeatureVectorizer(const Attributes& attributes)
+      : widths_(bounded_list(attributes, "inputdimensions", 0)) {}
+
+  std::string_view name() const override { return "ai.onnx.ml.FeatureVectorizer"; }
+  Arity arity() const override { return {1, Arity::kVariadic}; }
+
+  DataType output_type(InputTypes inputs, std::size_t /*index*/) const override {
+    if (!widths_.empty()) expect_list_size("inputdimensions", widths_.size(), inputs.size());
+    for (const DataType type : inputs) expect_numbers(type);
+    return DataType::Float32;
+  }
+
+  void infer(InputFacts inputs, OutputFacts outputs) const override {
+    Dim rows = Dim::unknown();
+    Dim width = 0;
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      expect_min_rank(inputs[i], 1, "input");
+      const std::span<const Dim> dims = inputs[i]->dims();
+      const Dim own_rows = dims.size() > 1 ? dims[0] : 1;
+      if (differs(rows, own_rows))
+        invalid("input {}: expected {} rows, got {}", i, to_string(rows), to_string(dims));
+      rows = merge(own_rows, rows);
+      width =
+          width + (widths_.empty() ? product(dims.subspan(dims.size() > 1 ? 1 : 0)) : widths_[i]);
+    }
+    outputs[0].shape = Dims{rows, width};
+  }
+
+  void compute(Inputs inputs, Outputs outputs) const override {
+    const Shape& shape = outputs[0].shape();
+    int64_t start = 0;
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      const int64_t given = std::ssize(inputs[i]) / shape[0];
+      std::vector<double> values(widths_.empty() ? given : widths_[i]);
+      for (int64_t row = 0; row < shape[0]; ++row) {
+        load<double>(inputs[i], std::span(values).first(std::min(given, std::ssize(values))),
+                     row * given);
+        store<double>(values, outputs[0], (row * shape[1]) + start);
+      }
+      start += std::ssize(values);
+    }
+  }
+
+ private:
+  Shape widths_;
+};
+
+}  // namespace
+
+OpPtr make_array_feature_extractor(const Attributes& /*attributes*/) {
+  return std::make_shared<ArrayFeatureExtractor>();
+}
+
+OpPtr make_binarizer(const Attributes& attributes) {
+  return std::make_shared<Binarizer>(attributes);
+}
+
+OpPtr make_feature_vectorizer(const Attributes& attributes) {
+  return std::make_shared<FeatureVectorizer>(attributes);
+}
+
+OpPtr make_imputer(const Attributes& attributes) { return std::make_shared<Imputer>(attributes); }
+
+OpPtr make_normalizer(const Attributes& attributes) {
+  return std::make_shared<Normalizer>(attributes);
+}
+
+OpPtr make_scaler(const Attributes& attributes) { return std::make_shared<Scaler>(attributes); }
+
+}  // namespace ferrule::ops

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace ferrule::ops {
+
+/// Throws unless the text is valid UTF-8.
+std::u32string decode_utf8(std::string_view text);
+
+std::string encode_utf8(std::u32string_view text);
+
+/// Unicode's simple case mappings, for Latin-1, Latin Extended-A, the letters of Romanian, Pinyin
+/// and Vietnamese, modern Greek, Cyrillic, Armenian and fullwidth Latin. The rest stays as it is.
+char32_t to_lower(char32_t letter);
+char32_t to_upper(char32_t letter);
+
+}  // namespace ferrule::ops
