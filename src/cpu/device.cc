@@ -7,6 +7,7 @@
 #include "base/errors.h"
 #include "cpu/kernels.h"
 #include "cpu/platform.h"
+#include "cpu/quantized.h"
 
 namespace ferrule::cpu {
 namespace {
@@ -48,7 +49,11 @@ class Device final : public runtime::Device {
   KernelPtr lower(const Node& node, const runtime::DeviceOptions& options,
                   runtime::PackedWeights& packed) const override {
     Packing packing(simd_, pool_, options.threads);
-    return lower_floats(node, {packing.stream, options.winograd, packed});
+    const Lowering lowering{packing.stream, options.winograd, packed};
+    for (const auto lower : {lower_quantized_elementwise, lower_quantized_product, lower_floats}) {
+      if (KernelPtr kernel = lower(node, lowering)) return kernel;
+    }
+    return nullptr;
   }
 
   KernelPtr copier() const override { return make_copier(); }

@@ -24,7 +24,7 @@ enum class Depth : std::uint8_t { ThisGraph, BodiesToo };
 /// A branch that takes the place of its If is simplified at once, since it may decide the next.
 void simplify(Graph& graph, Depth depth = Depth::ThisGraph) {
   const std::initializer_list<Rewrite> rewrites = {
-      fold_constants(graph), remove_identity, respell, merge_views, undo_split, merge_duplicates()};
+      holds_quantized_weights, fold_constants(graph), remove_identity, respell, merge_views, undo_split, merge_duplicates()};
   std::vector<Node*> pending;
   const auto schedule = [&](const std::vector<Node*>& nodes) {
     pending.insert(pending.end(), nodes.rbegin(), nodes.rend());
@@ -42,10 +42,12 @@ void simplify(Graph& graph, Depth depth = Depth::ThisGraph) {
 
 void optimize(Graph& graph) {
   simplify(graph, Depth::BodiesToo);
-  sweep(graph, {fuse_activation, fuse_layer_norm, fuse_conv, fuse_linear});
+  sweep(graph, {expand_quantized, share_dynamic_quantization});
+  sweep(graph, {fuse_quantized_product});
+  sweep(graph, {dequantize_weights, fuse_activation, fuse_layer_norm, fuse_conv, fuse_linear});
   // Ahead of the epilogues: attention takes a scale for free, where a Linear copies its weights.
   sweep(graph, {fuse_attention});
-  sweep(graph, {hoist_reshape, fold_affine, extend_epilogue});
+  sweep(graph, {hoist_reshape, fold_affine, extend_epilogue, extend_quantized_product, fuse_quantized_binary});
   sweep(graph, {delay_upsampling, nest_concats()});
   simplify(graph);
   merge_siblings(graph);

@@ -59,6 +59,28 @@ bool extend_epilogue(Graph& graph, Node& node);
 /// Lets a 1×1 FusedConv multiply what a nearest-neighbour Resize enlarges while it is still small.
 bool delay_upsampling(Graph& graph, Node& node);
 
+/// Takes a DequantizeLinear that gives a product its constant weights, so that it is not folded.
+bool holds_quantized_weights(Graph& graph, Node& node);
+
+/// Folds such a node, once it is clear that a product on floats needs it.
+bool dequantize_weights(Graph& graph, Node& node);
+
+/// Turns an operator on bytes into one on floats between DequantizeLinear and QuantizeLinear.
+bool expand_quantized(Graph& graph, Node& node);
+
+/// Lets one DynamicQuantizeLinear serve for all that read the same value.
+bool share_dynamic_quantization(Graph& graph, Node& node);
+
+/// Turns a product of bytes, or of dequantised bytes, with constant weights into QuantizedProduct.
+bool fuse_quantized_product(Graph& graph, Node& node);
+
+/// Makes a Cast, a scale, a bias, an Activate, an Add or a QuantizeLinear part of the
+/// QuantizedProduct ahead of it.
+bool extend_quantized_product(Graph& graph, Node& node);
+
+/// Turns an Add or a Mul between DequantizeLinears and a QuantizeLinear into QuantizedBinary.
+bool fuse_quantized_binary(Graph& graph, Node& node);
+
 /// Turns small Linears, or FusedConvs with one window, that read one value into one and a Split.
 /// It takes the whole graph.
 void merge_siblings(Graph& graph);

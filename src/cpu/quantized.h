@@ -1,0 +1,20 @@
+#pragma once
+
+#include "cpu/kernels.h"
+#include "cpu/simd/bytes.h"
+
+// The tuned kernels on 8-bit integers.
+namespace ferrule::cpu {
+
+/// The encoding of bytes of `type`. The scale and the zero point have one element, or are omitted.
+inline simd::Encoding encoding_of(DataType type, const Operand& scale, const Operand& zero_point) {
+  const std::uint8_t flip = type == DataType::Int8 ? 128 : 0;
+  return {scale ? *scale.first<float>() : 1,
+          (zero_point ? *zero_point.first<std::uint8_t>() : 0) ^ flip, flip};
+}
+
+// Each returns null if it has no kernel for the node.
+KernelPtr lower_quantized_elementwise(const Node& node, const Lowering& lowering);
+KernelPtr lower_quantized_product(const Node& node, const Lowering& lowering);
+
+}  // namespace ferrule::cpu

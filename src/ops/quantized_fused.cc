@@ -1,0 +1,68 @@
+#include "ops/quantized_fused.h"
+
+#include <algorithm>
+
+#include "graph/evaluate.h"
+#include "ops/elements.h"
+#include "ops/matmul.h"
+#include "ops/quantized.h"
+#include "ops/unary.h"
+#include "ops/views.h"
+
+// Each plain kernel here runs the operators that it stands for, one after the other.
+namespace ferrule::ops {
+
+DataType QuantizedProduct::output_type(InputTypes inputs, std::size_t /*index*/) const {
+  if (inputs[kOutputZero] != DataType::Undefined) return inputs[kOutputZero];
+  return inputs[kWeightScale] != DataType::Undefined ? DataType::Float32 : DataType::Int32;
+}
+
+void QuantizedProduct::infer(InputFacts inputs, OutputFacts outputs) const {
+  const Fact x{DataType::Float32, inputs[kX]->shape};
+  const Fact weights{DataType::Float32, inputs[kWeights]->shape};
+  const std::array<const Fact*, 4> as_floats{&x, &weights, inputs[kBias], inputs[kResidual]};
+  if (conv) {
+    FusedConv(*conv, epilogue).infer(as_floats, outputs);
+  } else {
+    Linear(transposed, epilogue).infer(as_floats, outputs);
+  }
+}
+
+void QuantizedProduct::compute(Inputs inputs, Outputs outputs) const {
+  std::vector<Tensor> operands{inputs[kX], inputs[kWeights], along(inputs[kZero], 0),
+                               along(inputs[kWeightZero], 0)};
+  if (transposed) operands[1] = evaluate(Transpose({1, 0}), {operands[1]})[0];
+  Tensor y = conv ? evaluate(ConvInteger(*conv), operands)[0]
+                  : evaluate(*make_mat_mul_integer({}), operands)[0];
+  if (inputs[kWeightScale]) {
+    const std::size_t inner = conv ? y.shape().size() - 2 : 0;
+    const Binary multiply(Binary::Kind::Mul);
+    const Binary add(Binary::Kind::Add);
+    Tensor scale = along(inputs[kWeightScale], inner);
+    if (inputs[kScale]) scale = evaluate(multiply, {along(inputs[kScale], 0), scale})[0];
+    y = evaluate(multiply, {evaluate(Cast(DataType::Float32), {y})[0], scale})[0];
+    if (inputs[kBias]) y = evaluate(add, {y, along(inputs[kBias], inner)})[0];
+    y = evaluate(Activate(epilogue.before), {y})[0];
+    if (inputs[kResidual]) y = evaluate(add, {y, inputs[kResidual]})[0];
+    y = evaluate(Activate(epilogue.after), {y})[0];
+  }
+  if (inputs[kOutputScale]) {
+    y = evaluate(QuantizeLinear(), {y, inputs[kOutputScale], inputs[kOutputZero]})[0];
+  }
+  std::ranges::copy(y.bytes(), outputs[0].bytes().begin());
+}
+
+void QuantizedBinary::infer(InputFacts inputs, OutputFacts outputs) const {
+  outputs[0].shape = broadcast(inputs[0]->dims(), inputs[3]->dims());
+}
+
+void QuantizedBinary::compute(Inputs inputs, Outputs outputs) const {
+  const auto operand = [&](std::size_t i) {
+    return evaluate(DequantizeLinear(), {inputs[i], inputs[i + 1], inputs[i + 2]})[0];
+  };
+  const Tensor y = evaluate(Binary(kind), {operand(0), operand(3)})[0];
+  QuantizeLinear().compute(std::array{evaluate(Activate(activation), {y})[0], inputs[6], inputs[7]},
+                           outputs);
+}
+
+}  // namespace ferrule::ops

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <optional>
+#include <utility>
+
+#include "ops/binary.h"
+#include "ops/fused.h"
+
+// The operators on int8 and uint8 that passes make. No model names them. Their scales are float32.
+namespace ferrule::ops {
+
+/// A convolution or a linear layer on bytes, with what follows it. Without a scale for the weights
+/// it gives the int32 sums. With one it gives float32, or bytes if the output has a scale too.
+///
+/// The weights, their parameters and the bias are constants that are not empty. The weights' scale
+/// and the bias are [N], and their zero point has 1 or N elements. The other parameters have one.
+/// The residual is as in FusedConv or Linear.
+class QuantizedProduct final : public Op {
+ public:
+  enum Input : std::uint8_t {
+    kX,
+    kWeights,
+    kZero,
+    kWeightZero,
+    kScale,
+    kWeightScale,
+    kBias,
+    kResidual,
+    kOutputScale,
+    kOutputZero,
+    kInputCount,
+  };
+
+  QuantizedProduct(std::optional<Conv> conv, bool transposed, Epilogue epilogue = {})
+      : conv(std::move(conv)), transposed(transposed), epilogue(epilogue) {}
+
+  std::string_view name() const override { return conv ? "QuantizedConv" : "QuantizedLinear"; }
+  Arity arity() const override { return {2, kInputCount}; }
+  DataType output_type(InputTypes inputs, std::size_t index) const override;
+  void infer(InputFacts inputs, OutputFacts outputs) const override;
+  void compute(Inputs inputs, Outputs outputs) const override;
+
+  /// The axis of the weights that has the N outputs.
+  std::size_t output_axis() const { return conv || transposed ? 0 : 1; }
+
+  const std::optional<Conv> conv;  ///< None for a linear layer.
+  const bool transposed;           ///< As in Linear.
+  const Epilogue epilogue;
+};
+
+/// (a, a_scale, a_zero_point?, b, b_scale, b_zero_point?, y_scale, y_zero_point): an Add or a Mul,
+/// and an activation, from bytes to bytes. The parameters have one element.
+class QuantizedBinary final : public Op {
+ public:
+  QuantizedBinary(Binary::Kind kind, Activation activation) : kind(kind), activation(activation) {}
+
+  std::string_view name() const override { return "QuantizedBinary"; }
+  Arity arity() const override { return {1, 8}; }
+  DataType output_type(InputTypes inputs, std::size_t /*index*/) const override {
+    return inputs[7];
+  }
+  void infer(InputFacts inputs, OutputFacts outputs) const override;
+  void compute(Inputs inputs, Outputs outputs) const override;
+
+  const Binary::Kind kind;
+  const Activation activation;
+};
+
+}  // namespace ferrule::ops

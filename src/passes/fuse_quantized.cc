@@ -1,0 +1,217 @@
+#include <algorithm>
+
+#include "base/limits.h"
+#include "ops/matmul.h"
+#include "ops/quantized.h"
+#include "ops/quantized_fused.h"
+#include "ops/unary.h"
+#include "passes/match.h"
+#include "passes/rewrites.h"
+
+namespace ferrule::passes {
+namespace {
+
+using ops::is_single;
+using ops::QuantizedProduct;
+using enum QuantizedProduct::Input;
+
+/// A sum of more products than this may leave 32 bits, where one of floats goes on.
+constexpr int64_t kMostExactDepth = INT32_MAX / (UINT8_MAX * UINT8_MAX);
+
+/// A QuantizedProduct in the making.
+struct ByteProduct {
+  int64_t columns() const { return inputs[kWeights]->data.shape()[op.output_axis()]; }
+
+  bool has_sound_operands() const {
+    const Value* weights = inputs[kWeights];
+    const Value* zero = inputs[kWeightZero];
+    return ops::is_byte(inputs[kX]->type) && inputs[kX]->shape && is_single(inputs[kZero]) &&
+           ops::is_byte(weights->type) && weights->is_constant() && weights->data.size() > 0 &&
+           weights->data.size() <= INT32_MAX &&
+           (op.conv ? weights->rank() > 2 : weights->rank() == 2) &&
+           (zero == nullptr || is_per_column(zero, 0, kMaxRank));
+  }
+
+  /// Whether it is a constant of at most `rank` that is the same everywhere, or varies only by the
+  /// column, with `inner` axes behind that.
+  bool is_per_column(const Value* x, std::size_t inner, std::size_t rank) const {
+    if (!x->is_constant() || x->rank() > rank) return false;
+    return x->data.size() == 1 || (std::ssize(x->data) == columns() && x->rank() > inner &&
+                                   x->data.shape().rbegin()[inner] == columns());
+  }
+
+  /// The same for an operand of the output.
+  bool is_per_output_column(const Value* x) const {
+    const std::size_t rank = inputs[kX]->rank();
+    return is_float_constant(x) && is_per_column(x, op.conv ? rank - 2 : 0, rank);
+  }
+
+  /// The list of `factor` times each column's number in `a`, times that in `b`. Null stands for 1.
+  Value* per_column(Patch& patch, const Value* a, const Value* b = nullptr, float factor = 1) const {
+    std::vector<float> numbers(columns(), factor);
+    for (const Value* operand : {a, b}) {
+      if (operand == nullptr) continue;
+      const auto given = operand->data.data<float>();
+      for (std::size_t i = 0; i < numbers.size(); ++i) numbers[i] *= given[i % given.size()];
+    }
+    return patch.constant(Tensor::from({columns()}, numbers));
+  }
+
+  QuantizedProduct op;
+  std::vector<Value*> inputs = std::vector<Value*>(kInputCount);
+};
+
+bool from_integers(Patch patch, const Node& node, std::optional<ops::Conv> conv) {
+  ByteProduct product{{std::move(conv), false}};
+  std::ranges::copy(node.inputs, product.inputs.begin());
+  return product.has_sound_operands() && patch.apply(patch.add(product.op, product.inputs));
+}
+
+/// For a Conv, a MatMul or a Gemm.
+bool from_dequantized(Patch patch, const Node& node, const QuantizedProduct& op, float factor) {
+  const Node* x = made_by<ops::DequantizeLinear>(node.inputs[0]);
+  const Node* weights = made_by<ops::DequantizeLinear>(node.inputs[1]);
+  if (x == nullptr || weights == nullptr || !ops::is_per_tensor_bytes(*x)) return false;
+  ByteProduct product{op};
+  std::ranges::copy(
+      std::array{input(x), input(weights), input(x, 2), input(weights, 2), input(x, 1)},
+      product.inputs.begin());
+  const Value* scale = input(weights, 1);
+  if (!product.has_sound_operands() || !is_float_constant(scale) ||
+      std::ssize(input(weights)->data) / product.columns() > kMostExactDepth) {
+    return false;
+  }
+  const auto& scaling = *weights->as<ops::DequantizeLinear>();
+  if (!ops::is_per_tensor_bytes(*weights) &&
+      (scaling.block != 0 ||
+       resolve_axis(scaling.axis, input(weights)->rank()) != op.output_axis())) {
+    return false;
+  }
+  if (const Value* bias = node.inputs.size() > 2 ? node.inputs[2] : nullptr) {
+    if (!is_float_constant(bias) || !product.is_per_column(bias, 0, 2)) return false;
+    product.inputs[kBias] = product.per_column(patch, bias);
+  }
+  product.inputs[kWeightScale] = product.per_column(patch, scale, nullptr, factor);
+  return patch.apply(patch.add(op, product.inputs));
+}
+
+/// A factor is a constant per column, a number that a run computes, or the product of the two.
+bool take_scale(Patch& patch, ByteProduct& product, Value* factor) {
+  std::vector<Value*>& inputs = product.inputs;
+  if (inputs[kBias] != nullptr) return false;
+  Value* constant = factor->is_constant() ? factor : nullptr;
+  Value* computed = factor->is_constant() ? nullptr : factor;
+  if (const Node* both = made_by<ops::Binary>(factor, ops::Binary::Kind::Mul)) {
+    const auto found = std::ranges::find_if(both->inputs, &Value::is_constant);
+    if (found != both->inputs.end()) {
+      constant = *found;
+      computed = other_operand(*both, constant);
+    }
+  }
+  if (constant != nullptr && !product.is_per_output_column(constant)) return false;
+  if (computed != nullptr) {
+    if (inputs[kScale] != nullptr || !is_single(computed) || computed->rank() > 1) return false;
+    inputs[kScale] = computed;
+  }
+  inputs[kWeightScale] = product.per_column(patch, inputs[kWeightScale], constant);
+  return true;
+}
+
+/// As a Linear's, the residual of a linear layer may broadcast, unless it is sure to repeat it.
+bool fits_as_residual(const QuantizedProduct& op, const Value* result, const Value* addend) {
+  if (op.conv) return same_shape(result, addend);
+  if (!result->shape || !addend->shape || addend->rank() == 0 || addend->rank() > result->rank()) {
+    return false;
+  }
+  return addend->dims().back() == result->dims().back() &&
+         std::equal(addend->dims().rbegin(), addend->dims().rend(), result->dims().rbegin(),
+                    [](const Dim& other, const Dim& own) { return own != 1 || other == 1; });
+}
+
+/// For a node that has the product as its input number `side`.
+bool absorb(Graph& graph, Node& node, std::size_t side) {
+  const Value* result = node.inputs[side];
+  const Node* source = made_by<QuantizedProduct>(exclusive(node.inputs[side]));
+  if (source == nullptr) return false;
+  Patch patch(graph, node, source);
+  ByteProduct product{*source->as<QuantizedProduct>(), source->inputs};
+  std::vector<Value*>& inputs = product.inputs;
+  ops::Epilogue epilogue = product.op.epilogue;
+  const bool has_residual = inputs[kResidual] != nullptr;
+  const bool is_affine = !has_residual && epilogue.before == Activation{};
+  if (const auto* cast = node.as<ops::Cast>()) {
+    if (result->type != DataType::Int32 || cast->to != DataType::Float32) return false;
+    inputs[kWeightScale] = product.per_column(patch, nullptr);
+  } else if (result->type != DataType::Float32) {
+    return false;
+  } else if (const auto* activate = node.as<ops::Activate>()) {
+    Activation& slot = has_residual ? epilogue.after : epilogue.before;
+    if (slot != Activation{}) return false;
+    slot = activate->activation;
+  } else if (node.as<ops::QuantizeLinear>()) {
+    inputs[kOutputScale] = node.inputs[1];
+    inputs[kOutputZero] = node.inputs[2] != nullptr
+                              ? node.inputs[2]
+                              : patch.constant(Tensor(node.outputs[0]->type, {}));
+  } else if (Value* other = node.inputs[1 - side]; is(&node, ops::Binary::Kind::Mul)) {
+    if (!is_affine || !take_scale(patch, product, other)) return false;
+  } else if (is_affine && inputs[kBias] == nullptr && product.is_per_output_column(other)) {
+    inputs[kBias] = product.per_column(patch, other);
+  } else if (!has_residual && fits_as_residual(product.op, result, other)) {
+    inputs[kResidual] = other;
+  } else {
+    return false;
+  }
+  return patch.apply(
+      patch.add(QuantizedProduct(product.op.conv, product.op.transposed, epilogue), inputs));
+}
+
+bool is_sum_or_product(const Node* node) {
+  return is(node, ops::Binary::Kind::Add) || is(node, ops::Binary::Kind::Mul);
+}
+
+bool quantizes_to_bytes(const Node& node) {
+  return node.as<ops::QuantizeLinear>() != nullptr && ops::is_per_tensor_bytes(node);
+}
+
+}  // namespace
+
+bool fuse_quantized_product(Graph& graph, Node& node) {
+  const Patch patch(graph, node);
+  if (const auto* op = node.as<ops::ConvInteger>()) return from_integers(patch, node, op->conv);
+  if (node.op->name() == "MatMulInteger") return from_integers(patch, node, std::nullopt);
+  if (node.outputs.empty() || node.outputs[0]->type != DataType::Float32) return false;
+  if (const auto* op = node.as<ops::Conv>()) return from_dequantized(patch, node, {*op, false}, 1);
+  if (node.as<ops::MatMul>()) return from_dequantized(patch, node, {std::nullopt, false}, 1);
+  const auto* gemm = node.as<ops::Gemm>();
+  return gemm != nullptr && !gemm->transpose_a && (gemm->beta == 1 || node.inputs[2] == nullptr) &&
+         from_dequantized(patch, node, {std::nullopt, gemm->transpose_b}, gemm->alpha);
+}
+
+bool extend_quantized_product(Graph& graph, Node& node) {
+  if (is_sum_or_product(&node)) return absorb(graph, node, 0) || absorb(graph, node, 1);
+  return (node.as<ops::Cast>() || node.as<ops::Activate>() || quantizes_to_bytes(node)) &&
+         absorb(graph, node, 0);
+}
+
+bool fuse_quantized_binary(Graph& graph, Node& node) {
+  if (!quantizes_to_bytes(node)) return false;
+  const Node* activate = made_by<ops::Activate>(exclusive(node.inputs[0]));
+  const Node* binary = made_by<ops::Binary>(exclusive(input(activate ? activate : &node)));
+  if (!is_sum_or_product(binary)) return false;
+  std::vector<Value*> inputs;
+  for (const Value* operand : binary->inputs) {
+    const Node* source = made_by<ops::DequantizeLinear>(operand);
+    if (source == nullptr || !ops::is_per_tensor_bytes(*source)) return false;
+    inputs.insert(inputs.end(), source->inputs.begin(), source->inputs.end());
+  }
+  Patch patch(graph, node, binary);
+  inputs.push_back(node.inputs[1]);
+  inputs.push_back(node.inputs[2] != nullptr ? node.inputs[2]
+                                             : patch.constant(Tensor(node.outputs[0]->type, {})));
+  const Activation activation = activate ? activate->as<ops::Activate>()->activation : Activation{};
+  return patch.apply(
+      patch.add(ops::QuantizedBinary(binary->as<ops::Binary>()->kind, activation), inputs));
+}
+
+}  // namespace ferrule::passes
