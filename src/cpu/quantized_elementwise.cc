@@ -14,17 +14,17 @@ namespace {
 /// Runs are taken in pieces of this length, which stay in the nearest cache.
 constexpr int64_t kPiece = 1024;
 
-/// One operand's part in a piece. Where that has gaps, it goes through memory of its own.
+/// One operand's part in a piece, which is never empty. One with gaps is taken aside.
 template <class T>
 class Piece {
  public:
-  // NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init): filled before it is read.
   Piece(const Operand& operand, const RowWalk& walk, RowWalk::Offsets at, std::size_t index)
       : data_(operand.elements<T>() + at[index]), step_(walk.step(index)) {}
 
   const T* read(int64_t count) {
     if (step_ == 1) return data_;
-    for (int64_t i = 0; i < count; ++i) aside_[i] = data_[i * step_];
+    aside_[0] = *data_;
+    for (int64_t i = 1; i < count; ++i) aside_[i] = data_[i * step_];
     return aside_.data();
   }
 

@@ -228,17 +228,18 @@ class ByteLinear final : public ByteMatrixKernel {
     };
     const RowWalk walk =
         long_rows({starts, starts_of(x), starts_of(residual ? residual : out)}, kWholeTiles);
-    multiply_blocks(
-        stream, call, walk.rows(), walk.length(),
-        [&](int64_t repeat, int64_t /*group*/, int64_t first, int64_t count,
-            simd::Rows<std::uint8_t> rows) {
-          const auto at = row_offsets(walk, repeat);
-          const simd::Rows<const std::uint8_t> in{x.elements<std::uint8_t>() + at[1], walk.step(1)};
-          copy_rows(count, x.shape.back(), in.from(first), rows);
-          return Destination{at[0],
-                             walk.step(0),
-                             {residual ? residual.elements<float>() + at[2] : nullptr, walk.step(2)}};
-        });
+    multiply_blocks(stream, call, walk.rows(), walk.length(),
+                    [&](int64_t repeat, int64_t /*group*/, int64_t first, int64_t count,
+                        simd::Rows<std::uint8_t> rows) {
+                      const auto at = row_offsets(walk, repeat);
+                      const simd::Rows<const std::uint8_t> in{x.elements<std::uint8_t>() + at[1],
+                                                              walk.step(1)};
+                      copy_rows(count, x.shape.back(), in.from(first), rows);
+                      return Destination{
+                          at[0],
+                          walk.step(0),
+                          {residual ? residual.elements<float>() + at[2] : nullptr, walk.step(2)}};
+                    });
   }
 };
 

@@ -4,6 +4,7 @@
 #include <array>
 #include <numeric>
 
+#include "onnx/quantized_lowering.h"
 #include "ops/rules.h"
 
 namespace ferrule::onnx {
@@ -91,6 +92,24 @@ Values lower_fused_conv(Composer& c) {
   return c.add(*name, {y}, parameters);
 }
 
+/// A Gemm and then the activation, whose attributes have the prefix "activation_".
+Values lower_fused_gemm(Composer& c) {
+  Value* y = c.add("Gemm", {c.input(0), c.input(1), c.optional(2)}, c.attributes())[0];
+  const std::optional<std::string> name = c.attributes().find<std::string>("activation");
+  if (!name) return {y};
+  constexpr auto kKnown = std::to_array<std::string_view>(
+      {"Elu", "HardSigmoid", "HardSwish", "LeakyRelu", "Relu", "Selu", "Sigmoid", "Softplus",
+       "Softsign", "Tanh", "ThresholdedRelu"});
+  if (std::ranges::count(kKnown, *name) == 0)
+    unsupported("attribute \"activation\": \"{}\" is not supported", *name);
+  ops::Attributes parameters;
+  for (const std::string key : {"alpha", "beta", "gamma"}) {
+    if (const auto value = c.attributes().find<float>("activation_" + key))
+      parameters.values[key] = *value;
+  }
+  return c.add(*name, {y}, parameters);
+}
+
 /// `transBatch` moves the first axis behind the others of the batch, and `trans` swaps the last
 /// two.
 Values lower_fused_mat_mul(Composer& c) {
@@ -123,6 +142,31 @@ Values lower_skip_layer_normalization(Composer& c) {
   return {normalized(c, "LayerNormalization", inputs)[0], all[1], all[2], sum};
 }
 
+/// An RMSNormalization, and the inverse of the root where the axes are known at load.
+Values normalized_by_root(Composer& c, Value* x, Value* scale, int64_t axis, float epsilon) {
+  Values outputs = c.add("RMSNormalization", {x, scale}, {{{"axis", axis}, {"epsilon", epsilon}}});
+  if (!x->shape && axis != -1) return outputs;
+  Shape axes(x->shape ? x->rank() - resolve_axis(axis, x->rank()) : 1);
+  std::iota(axes.begin(), axes.end(), -std::ssize(axes));
+  Value* wide = c.widened(x);
+  Value* mean = c("ReduceMean", {c("Mul", {wide, wide}), c.integers(axes)});
+  outputs.push_back(c("Reciprocal", {c("Sqrt", {c.plus(mean, c.number(epsilon, mean->type))})}));
+  return outputs;
+}
+
+Values lower_simplified_layer_normalization(Composer& c) {
+  return normalized_by_root(c, c.input(0), c.input(1), c.attributes().get<int64_t>("axis", -1),
+                            c.attributes().get("epsilon", 1e-5F));
+}
+
+/// (x, skip, gamma, bias?) to (y, zeros for the mean, inverse root, sum).
+Values lower_skip_simplified_layer_normalization(Composer& c) {
+  Value* sum = c("Add", {c.plus(c.input(0), c.optional(3)), c.input(1)});
+  const Values all =
+      normalized_by_root(c, sum, c.input(2), -1, c.attributes().get("epsilon", 1e-12F));
+  return {all[0], c("Expand", {c.number(0, all[1]->type), c("Shape", {all[1]})}), all[1], sum};
+}
+
 /// (ids, segment_ids?, words, positions, segments?, gamma, beta, mask?, position_ids?) to
 /// (y, lengths, sum).
 Values lower_embed_layer_normalization(Composer& c) {
@@ -143,21 +187,42 @@ Values lower_embed_layer_normalization(Composer& c) {
 constexpr auto kLowerings = std::to_array<Lowering>({
     {"Attention", 7, lower_attention},
     {"CausalConvWithState", 4, lower_causal_conv},
+    {"DequantizePacked", 1, lower_dequantize_packed},
     {"Einsum", Arity::kVariadic, lower_einsum},
     {"GeGLU", 2, lower_ge_glu},
     {"RotaryEmbedding", 4, lower_rotary_embedding},
+    {"SimplifiedLayerNormalization", 2, lower_simplified_layer_normalization},
     {"SwiGLU", 2, lower_swi_glu},
     {"ai.onnx.preview.FlexAttention", 3, lower_flex_attention},
     {"com.microsoft.Attention", 7, lower_microsoft_attention},
     {"com.microsoft.BiasGelu", 2, lower_gelu},
+    {"com.microsoft.DequantizeLinear", 3, lower_microsoft_dequantize},
+    {"com.microsoft.DynamicQuantizeLSTM", 12, lower_dynamic_quantize_lstm},
+    {"com.microsoft.DynamicQuantizeMatMul", 5, lower_dynamic_quantize_mat_mul},
     {"com.microsoft.EmbedLayerNormalization", 9, lower_embed_layer_normalization},
     {"com.microsoft.FastGelu", 2, lower_fast_gelu},
     {"com.microsoft.FusedConv", 4, lower_fused_conv},
+    {"com.microsoft.FusedGemm", 3, lower_fused_gemm},
     {"com.microsoft.FusedMatMul", 2, lower_fused_mat_mul},
     {"com.microsoft.Gelu", 1, lower_gelu},
+    {"com.microsoft.MatMulIntegerToFloat", 7, lower_mat_mul_integer_to_float},
+    {"com.microsoft.MatMulNBits", 6, lower_mat_mul_n_bits},
     {"com.microsoft.MultiHeadAttention", 10, lower_multi_head_attention},
+    {"com.microsoft.QGemm", 9, lower_q_gemm},
+    {"com.microsoft.QLinearAdd", 8, lower_q_linear_add},
+    {"com.microsoft.QLinearAveragePool", 5, lower_q_linear_average_pool},
+    {"com.microsoft.QLinearConcat", Arity::kVariadic, lower_q_linear_concat},
+    {"com.microsoft.QLinearGlobalAveragePool", 5, lower_q_linear_global_average_pool},
+    {"com.microsoft.QLinearLeakyRelu", 5, lower_q_linear_leaky_relu},
+    {"com.microsoft.QLinearMul", 8, lower_q_linear_mul},
+    {"com.microsoft.QLinearSigmoid", 5, lower_q_linear_sigmoid},
+    {"com.microsoft.QLinearSoftmax", 5, lower_q_linear_softmax},
+    {"com.microsoft.QLinearWhere", 9, lower_q_linear_where},
+    {"com.microsoft.QuantizeLinear", 3, lower_microsoft_quantize},
     {"com.microsoft.QuickGelu", 1, lower_quick_gelu},
     {"com.microsoft.SkipLayerNormalization", 5, lower_skip_layer_normalization},
+    {"com.microsoft.SkipSimplifiedLayerNormalization", 4,
+     lower_skip_simplified_layer_normalization},
 });
 
 static_assert(std::ranges::is_sorted(kLowerings, {}, &Lowering::type));

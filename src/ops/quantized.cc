@@ -41,8 +41,7 @@ void expect_one_or(const Fact* fact, const Dim& count, std::string_view what) {
 }
 
 DataType expect_bytes(DataType type, DataType zero_point, std::string_view what) {
-  if (!is_byte(type))
-    invalid("{}: expected int8 or uint8, got {}", what, type_name(type));
+  if (!is_byte(type)) invalid("{}: expected int8 or uint8, got {}", what, type_name(type));
   return common_type(std::array{type, zero_point}, Types::Integer);
 }
 
@@ -51,11 +50,11 @@ DataType optional_type(const Attributes& attributes, std::string_view name, Type
   return number == 0 ? Undefined : expect_type(to_data_type(number), allowed, name);
 }
 
-
 /// The one type of a quantised tensor and its zero point, either of which may be Undefined.
 DataType quantized_type(DataType type, DataType zero_point) {
   type = common_type(std::array{type, zero_point}, Types::Any);
-  if (!is_integer(type) && !is_small_integer(type) && (!is_small_float(type) || type == Float8E8M0)) {
+  if (!is_integer(type) && !is_small_integer(type) &&
+      (!is_small_float(type) || type == Float8E8M0)) {
     invalid("expected an integer type or a float of at most 8 bits, got {}", type_name(type));
   }
   return type;
@@ -82,8 +81,9 @@ void requantize(Tensor sums, const Tensor& a_scale, const Tensor& b_scale, const
   round_into(sums, y_zero_point, y);
 }
 
-
-Conv conv_of(const Attributes& attributes) { return dynamic_cast<const Conv&>(*make_conv(attributes)); }
+Conv conv_of(const Attributes& attributes) {
+  return dynamic_cast<const Conv&>(*make_conv(attributes));
+}
 
 }  // namespace
 
@@ -95,10 +95,10 @@ Tensor along(const Tensor& parameter, std::size_t inner) {
   return parameter.reshaped(shape);
 }
 
-
 bool is_single(const Fact* parameter) {
   return parameter == nullptr ||
-         (parameter->shape && std::ranges::all_of(parameter->dims(), [](const Dim& size) { return size == 1; }));
+         (parameter->shape &&
+          std::ranges::all_of(parameter->dims(), [](const Dim& size) { return size == 1; }));
 }
 
 bool is_per_tensor_bytes(const Node& node) {
@@ -118,26 +118,25 @@ Scaling::Scaling(const Attributes& attributes)
       block(bounded(attributes, "block_size", 0, 0)),
       type_(optional_type(attributes, "output_dtype", Types::Any)) {}
 
-  void Scaling::infer(InputFacts inputs, OutputFacts outputs) const {
-    outputs[0].shape = inputs[0]->shape;
-    for (const std::size_t i : {1, 2}) {
-      if (inputs[i] == nullptr || may_be_one(*inputs[i])) continue;
-      Dims shape = inputs[0]->dims();
-      Dim& size = shape[resolve_axis(axis, shape.size())];
-      if (block > 0) size = floor_divide(size + (block - 1), block);
-      expect_shape(inputs[i], block > 0 ? shape : Dims{size}, i == 1 ? "scale" : "zero_point");
-    }
+void Scaling::infer(InputFacts inputs, OutputFacts outputs) const {
+  outputs[0].shape = inputs[0]->shape;
+  for (const std::size_t i : {1, 2}) {
+    if (inputs[i] == nullptr || may_be_one(*inputs[i])) continue;
+    Dims shape = inputs[0]->dims();
+    Dim& size = shape[resolve_axis(axis, shape.size())];
+    if (block > 0) size = floor_divide(size + (block - 1), block);
+    expect_shape(inputs[i], block > 0 ? shape : Dims{size}, i == 1 ? "scale" : "zero_point");
   }
+}
 
-  Tensor Scaling::spread(const Tensor& parameter, const Tensor& x) const {
-    if (!parameter || parameter.size() == 1) return along(parameter, 0);
-    const std::size_t index = resolve_axis(axis, x.shape().size());
-    if (block == 0) return along(parameter, x.shape().size() - 1 - index);
-    std::vector<int64_t> blocks(x.shape()[index]);
-    for (int64_t i = 0; i < std::ssize(blocks); ++i) blocks[i] = i / block;
-    return take(parameter, index, blocks);
-  }
-
+Tensor Scaling::spread(const Tensor& parameter, const Tensor& x) const {
+  if (!parameter || parameter.size() == 1) return along(parameter, 0);
+  const std::size_t index = resolve_axis(axis, x.shape().size());
+  if (block == 0) return along(parameter, x.shape().size() - 1 - index);
+  std::vector<int64_t> blocks(x.shape()[index]);
+  for (int64_t i = 0; i < std::ssize(blocks); ++i) blocks[i] = i / block;
+  return take(parameter, index, blocks);
+}
 
 QuantizeLinear::QuantizeLinear(const Attributes& attributes)
     : Scaling(attributes),
@@ -158,7 +157,8 @@ void QuantizeLinear::compute(Inputs inputs, Outputs outputs) const {
     scale = converted(scale, precision);
   }
   // The quotient is rounded to the scale's type first, which decides what counts as a half.
-  Tensor quotient = Tensor::uninitialized(is_float(scale.type()) ? scale.type() : Float64, x.shape());
+  Tensor quotient =
+      Tensor::uninitialized(is_float(scale.type()) ? scale.type() : Float64, x.shape());
   zip<double>(x, spread(scale, x), quotient, std::divides<>());
   Tensor& y = outputs[0];
   if (!is_small_float(y.type())) return round_into(quotient, spread(inputs[2], x), y);
@@ -172,22 +172,21 @@ DataType DequantizeLinear::output_type(InputTypes inputs, std::size_t /*index*/)
   return expect_type(type_ != Undefined ? type_ : inputs[1], Types::Float, "output_dtype");
 }
 
-  void DequantizeLinear::compute(Inputs inputs, Outputs outputs) const {
-    const Tensor& x = inputs[0];
-    zip<double>(centered(x, spread(inputs[2], x)), spread(inputs[1], x), outputs[0],
-                std::multiplies<>());
-  }
+void DequantizeLinear::compute(Inputs inputs, Outputs outputs) const {
+  const Tensor& x = inputs[0];
+  zip<double>(centered(x, spread(inputs[2], x)), spread(inputs[1], x), outputs[0],
+              std::multiplies<>());
+}
 
-  DataType DynamicQuantizeLinear::output_type(InputTypes inputs, std::size_t index) const {
-    if (inputs[0] != Float32) invalid("input: expected float32, got {}", type_name(inputs[0]));
-    return index == 1 ? Float32 : UInt8;
-  }
+DataType DynamicQuantizeLinear::output_type(InputTypes inputs, std::size_t index) const {
+  if (inputs[0] != Float32) invalid("input: expected float32, got {}", type_name(inputs[0]));
+  return index == 1 ? Float32 : UInt8;
+}
 
-  void DynamicQuantizeLinear::infer(InputFacts inputs, OutputFacts outputs) const {
-    for (Fact& output : outputs) output.shape.emplace();
-    outputs[0].shape = inputs[0]->shape;
-  }
-
+void DynamicQuantizeLinear::infer(InputFacts inputs, OutputFacts outputs) const {
+  for (Fact& output : outputs) output.shape.emplace();
+  outputs[0].shape = inputs[0]->shape;
+}
 
 std::pair<float, std::uint8_t> DynamicQuantizeLinear::parameters(float low, float high) {
   const float scale = high == low ? 1 : (high - low) / 255;
@@ -202,87 +201,89 @@ void DynamicQuantizeLinear::compute(Inputs inputs, Outputs outputs) const {
     high = std::max(high, x);
   }
   const auto [scale, zero] = parameters(low, high);
-  QuantizeLinear().compute(std::array{inputs[0], Tensor::from<float>({}, {scale}), Tensor::from<std::uint8_t>({}, {zero})}, outputs);
+  QuantizeLinear().compute(std::array{inputs[0], Tensor::from<float>({}, {scale}),
+                                      Tensor::from<std::uint8_t>({}, {zero})},
+                           outputs);
   if (outputs.size() > 1) outputs[1].data<float>()[0] = scale;
   if (outputs.size() > 2) outputs[2].data<std::uint8_t>()[0] = zero;
 }
 
-  void IntegerConv::infer_sums(const std::array<const Fact*, 5>& inputs, OutputFacts outputs) const {
-    conv.infer(std::array{inputs[0], inputs[1], inputs[4]}, outputs);
-    expect_scalar(inputs[2], "x_zero_point");
-    expect_one_or(inputs[3], inputs[1]->dims()[0], "w_zero_point");
-  }
+void IntegerConv::infer_sums(const std::array<const Fact*, 5>& inputs, OutputFacts outputs) const {
+  conv.infer(std::array{inputs[0], inputs[1], inputs[4]}, outputs);
+  expect_scalar(inputs[2], "x_zero_point");
+  expect_one_or(inputs[3], inputs[1]->dims()[0], "w_zero_point");
+}
 
-  Tensor IntegerConv::sums(const std::array<Tensor, 5>& inputs) const {
-    return evaluate(conv, {centered(inputs[0], along(inputs[2], 0)),
-                             centered(inputs[1], along(inputs[3], inputs[1].shape().size() - 1)),
-                             inputs[4] ? converted(inputs[4], Float64) : Tensor()})[0];
-  }
+Tensor IntegerConv::sums(const std::array<Tensor, 5>& inputs) const {
+  return evaluate(conv, {centered(inputs[0], along(inputs[2], 0)),
+                         centered(inputs[1], along(inputs[3], inputs[1].shape().size() - 1)),
+                         inputs[4] ? converted(inputs[4], Float64) : Tensor()})[0];
+}
 
-  DataType ConvInteger::output_type(InputTypes inputs, std::size_t /*index*/) const {
-    expect_bytes(inputs[0], inputs[2], "input");
-    expect_bytes(inputs[1], inputs[3], "weights");
-    return Int32;
-  }
+DataType ConvInteger::output_type(InputTypes inputs, std::size_t /*index*/) const {
+  expect_bytes(inputs[0], inputs[2], "input");
+  expect_bytes(inputs[1], inputs[3], "weights");
+  return Int32;
+}
 
-  void ConvInteger::infer(InputFacts inputs, OutputFacts outputs) const {
-    infer_sums({inputs[0], inputs[1], inputs[2], inputs[3]}, outputs);
-  }
+void ConvInteger::infer(InputFacts inputs, OutputFacts outputs) const {
+  infer_sums({inputs[0], inputs[1], inputs[2], inputs[3]}, outputs);
+}
 
-  void ConvInteger::compute(Inputs inputs, Outputs outputs) const {
-    // Through int64, so that a sum wraps around as in MatMulInteger.
-    convert(converted(sums({inputs[0], inputs[1], inputs[2], inputs[3]}), Int64), outputs[0]);
-  }
+void ConvInteger::compute(Inputs inputs, Outputs outputs) const {
+  // Through int64, so that a sum wraps around as in MatMulInteger.
+  convert(converted(sums({inputs[0], inputs[1], inputs[2], inputs[3]}), Int64), outputs[0]);
+}
 
-  DataType QLinearConv::output_type(InputTypes inputs, std::size_t /*index*/) const {
-    expect_type(inputs[8], Types::Index, "bias");
-    return requantized_type(inputs);
-  }
+DataType QLinearConv::output_type(InputTypes inputs, std::size_t /*index*/) const {
+  expect_type(inputs[8], Types::Index, "bias");
+  return requantized_type(inputs);
+}
 
-  void QLinearConv::infer(InputFacts inputs, OutputFacts outputs) const {
-    infer_sums({inputs[0], inputs[3], inputs[2], inputs[5], inputs[8]}, outputs);
-    expect_scalar(inputs[1], "x_scale");
-    expect_one_or(inputs[4], inputs[3]->dims()[0], "w_scale");
-    expect_scalar(inputs[6], "y_scale");
-    expect_scalar(inputs[7], "y_zero_point");
-  }
+void QLinearConv::infer(InputFacts inputs, OutputFacts outputs) const {
+  infer_sums({inputs[0], inputs[3], inputs[2], inputs[5], inputs[8]}, outputs);
+  expect_scalar(inputs[1], "x_scale");
+  expect_one_or(inputs[4], inputs[3]->dims()[0], "w_scale");
+  expect_scalar(inputs[6], "y_scale");
+  expect_scalar(inputs[7], "y_zero_point");
+}
 
-  void QLinearConv::compute(Inputs inputs, Outputs outputs) const {
-    requantize(sums({inputs[0], inputs[3], inputs[2], inputs[5], inputs[8]}), along(inputs[1], 0),
-               along(inputs[4], inputs[3].shape().size() - 2), along(inputs[6], 0),
-               along(inputs[7], 0), outputs[0]);
-  }
+void QLinearConv::compute(Inputs inputs, Outputs outputs) const {
+  requantize(sums({inputs[0], inputs[3], inputs[2], inputs[5], inputs[8]}), along(inputs[1], 0),
+             along(inputs[4], inputs[3].shape().size() - 2), along(inputs[6], 0),
+             along(inputs[7], 0), outputs[0]);
+}
 
-  DataType QLinearMatMul::output_type(InputTypes inputs, std::size_t /*index*/) const {
-    return requantized_type(inputs);
-  }
+DataType QLinearMatMul::output_type(InputTypes inputs, std::size_t /*index*/) const {
+  return requantized_type(inputs);
+}
 
-  void QLinearMatMul::infer(InputFacts inputs, OutputFacts outputs) const {
-    MatMul().infer(std::array{inputs[0], inputs[3]}, outputs);
-    const bool has_vector = inputs[0]->rank() == 1 || inputs[3]->rank() == 1;
-    const auto check = [&](const Fact* parameter, Dims shape, bool per_row, std::string_view what) {
-      if (has_vector || may_be_one(*parameter)) return expect_scalar(parameter, what);
-      if (parameter->rank() == 1)
-        return expect_shape(parameter, {shape.end()[per_row ? -2 : -1]}, what);
-      shape.end()[per_row ? -1 : -2] = 1;
-      expect_broadcasts_to(parameter, shape, what);
-    };
-    for (const std::size_t i : {0, 1}) {
-      check(inputs[1 + i], inputs[0]->dims(), true, i == 0 ? "a_scale" : "a_zero_point");
-      check(inputs[4 + i], inputs[3]->dims(), false, i == 0 ? "b_scale" : "b_zero_point");
-      check(inputs[6 + i], outputs[0].dims(), true, i == 0 ? "y_scale" : "y_zero_point");
-    }
+void QLinearMatMul::infer(InputFacts inputs, OutputFacts outputs) const {
+  MatMul().infer(std::array{inputs[0], inputs[3]}, outputs);
+  const bool has_vector = inputs[0]->rank() == 1 || inputs[3]->rank() == 1;
+  const auto check = [&](const Fact* parameter, Dims shape, bool per_row, std::string_view what) {
+    if (has_vector || may_be_one(*parameter)) return expect_scalar(parameter, what);
+    if (parameter->rank() == 1)
+      return expect_shape(parameter, {shape.end()[per_row ? -2 : -1]}, what);
+    shape.end()[per_row ? -1 : -2] = 1;
+    expect_broadcasts_to(parameter, shape, what);
+  };
+  for (const std::size_t i : {0, 1}) {
+    check(inputs[1 + i], inputs[0]->dims(), true, i == 0 ? "a_scale" : "a_zero_point");
+    check(inputs[4 + i], inputs[3]->dims(), false, i == 0 ? "b_scale" : "b_zero_point");
+    check(inputs[6 + i], outputs[0].dims(), true, i == 0 ? "y_scale" : "y_zero_point");
   }
+}
 
-  void QLinearMatMul::compute(Inputs inputs, Outputs outputs) const {
-    const auto parameter = [&](std::size_t input, std::size_t inner) {
-      const Tensor& tensor = inputs[input];
-      return tensor.size() == 1 || tensor.shape().size() == 1 ? along(tensor, inner) : tensor;
-    };
-    requantize(evaluate(MatMul(), {centered(inputs[0], parameter(2, 1)),
-                                   centered(inputs[3], parameter(5, 0))})[0],
-               parameter(1, 1), parameter(4, 0), parameter(6, 1), parameter(7, 1), outputs[0]);
-  }
+void QLinearMatMul::compute(Inputs inputs, Outputs outputs) const {
+  const auto parameter = [&](std::size_t input, std::size_t inner) {
+    const Tensor& tensor = inputs[input];
+    return tensor.size() == 1 || tensor.shape().size() == 1 ? along(tensor, inner) : tensor;
+  };
+  requantize(evaluate(MatMul(), {centered(inputs[0], parameter(2, 1)),
+                                 centered(inputs[3], parameter(5, 0))})[0],
+             parameter(1, 1), parameter(4, 0), parameter(6, 1), parameter(7, 1), outputs[0]);
+}
 
 OpPtr make_conv_integer(const Attributes& attributes) {
   return std::make_shared<ConvInteger>(conv_of(attributes));

@@ -47,7 +47,8 @@ struct ByteProduct {
   }
 
   /// The list of `factor` times each column's number in `a`, times that in `b`. Null stands for 1.
-  Value* per_column(Patch& patch, const Value* a, const Value* b = nullptr, float factor = 1) const {
+  Value* per_column(Patch& patch, const Value* a, const Value* b = nullptr,
+                    float factor = 1) const {
     std::vector<float> numbers(columns(), factor);
     for (const Value* operand : {a, b}) {
       if (operand == nullptr) continue;

@@ -23,8 +23,14 @@ enum class Depth : std::uint8_t { ThisGraph, BodiesToo };
 
 /// A branch that takes the place of its If is simplified at once, since it may decide the next.
 void simplify(Graph& graph, Depth depth = Depth::ThisGraph) {
-  const std::initializer_list<Rewrite> rewrites = {
-      holds_quantized_weights, fold_constants(graph), remove_identity, respell, merge_views, undo_split, merge_duplicates()};
+  const std::initializer_list<Rewrite> rewrites = {holds_quantized_weights,
+                                                   dequantize_weights,
+                                                   fold_constants(graph),
+                                                   remove_identity,
+                                                   respell,
+                                                   merge_views,
+                                                   undo_split,
+                                                   merge_duplicates()};
   std::vector<Node*> pending;
   const auto schedule = [&](const std::vector<Node*>& nodes) {
     pending.insert(pending.end(), nodes.rbegin(), nodes.rend());
@@ -47,7 +53,8 @@ void optimize(Graph& graph) {
   sweep(graph, {dequantize_weights, fuse_activation, fuse_layer_norm, fuse_conv, fuse_linear});
   // Ahead of the epilogues: attention takes a scale for free, where a Linear copies its weights.
   sweep(graph, {fuse_attention});
-  sweep(graph, {hoist_reshape, fold_affine, extend_epilogue, extend_quantized_product, fuse_quantized_binary});
+  sweep(graph, {hoist_reshape, fold_affine, extend_epilogue, extend_quantized_product,
+                fuse_quantized_binary});
   sweep(graph, {delay_upsampling, nest_concats()});
   simplify(graph);
   merge_siblings(graph);

@@ -62,7 +62,7 @@ bool delay_upsampling(Graph& graph, Node& node);
 /// Takes a DequantizeLinear that gives a product its constant weights, so that it is not folded.
 bool holds_quantized_weights(Graph& graph, Node& node);
 
-/// Folds such a node, once it is clear that a product on floats needs it.
+/// Folds a DequantizeLinear or an Unpacking of constants, however much larger its result is.
 bool dequantize_weights(Graph& graph, Node& node);
 
 /// Turns an operator on bytes into one on floats between DequantizeLinear and QuantizeLinear.

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "graph/op.h"
+#include "ops/attributes.h"
+
+// Floats from weights that share their bytes.
+namespace ferrule::ops {
+
+/// What these operators are. Their output is larger than their input, but by a bounded factor.
+class Unpacking : public Op {};
+
+OpPtr make_dequantize_packed(const Attributes& attributes);
+
+/// (packed, scales, zero_points?, block_of_column?) to float32 [N, K]: the weights of a MatMulNBits
+/// with these attributes.
+OpPtr make_unpack_n_bits(const Attributes& attributes);
+
+}  // namespace ferrule::ops
