@@ -50,7 +50,7 @@ DataType optional_type(const Attributes& attributes, std::string_view name, Type
   return number == 0 ? Undefined : expect_type(to_data_type(number), allowed, name);
 }
 
-/// The one type of a quantised tensor and its zero point, either of which may be Undefined.
+/// The one type of a quantised tensor and its zero point, which may be omitted.
 DataType quantized_type(DataType type, DataType zero_point) {
   type = common_type(std::array{type, zero_point}, Types::Any);
   if (!is_integer(type) && !is_small_integer(type) &&
@@ -146,7 +146,8 @@ QuantizeLinear::QuantizeLinear(const Attributes& attributes)
 DataType QuantizeLinear::output_type(InputTypes inputs, std::size_t /*index*/) const {
   expect_type(inputs[0], Types::Number, "input");
   if (inputs[1] != Float8E8M0) expect_type(inputs[1], Types::Number, "scale");
-  return type_ == Undefined && inputs[2] == Undefined ? UInt8 : quantized_type(type_, inputs[2]);
+  const DataType unstated = inputs[2] != Undefined ? inputs[2] : UInt8;
+  return quantized_type(type_ != Undefined ? type_ : unstated, inputs[2]);
 }
 
 void QuantizeLinear::compute(Inputs inputs, Outputs outputs) const {
