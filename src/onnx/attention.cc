@@ -219,31 +219,35 @@ Values lower_flex_attention(Composer& c) {
                  attention.values->type)};
 }
 
-// (x, weights, bias?, mask?, past [2, B, heads, P, D]?, attention_bias?) to (y, present).
-Values lower_microsoft_attention(Composer& c) {
+Values attend_projected(Composer& c, Value* projected, Value* mask, Value* past, Value* bias) {
   for (const char* name : {"do_rotary", "past_present_share_buffer"}) {
     if (ops::flag(c.attributes(), name)) unsupported("attribute \"{}\" is not supported", name);
   }
   const int64_t heads = ops::bounded(c.attributes(), "num_heads", 1);
   const Shape widths = ops::bounded_list(c.attributes(), "qkv_hidden_sizes", 1);
-  Value* projected = c.plus(c("MatMul", {c.input(0), c.input(1)}), c.optional(2));
   const Values parts = c.add("Split", {projected, widths.empty() ? nullptr : c.integers(widths)},
                              {{{"axis", -1}}}, 3);
   Attention attention{split_heads(c, parts[0], heads, "query"),
                       split_heads(c, parts[1], heads, "key"),
                       split_heads(c, parts[2], heads, "value")};
-  if (Value* past = c.optional(4)) {
+  if (past != nullptr) {
     const auto half = [&](double index) {
       return c("Gather", {past, c.number(index, DataType::Int64)});
     };
     attention.remember(c, half(0), half(1));
   }
-  Values outputs{run_as_microsoft(c, attention, c.optional(3), c.optional(5))};
+  Values outputs{run_as_microsoft(c, attention, mask, bias)};
   if (widths.empty() || widths[1] == widths[2]) {
     outputs.push_back(
         c.join({c.unsqueeze(attention.keys, {0}), c.unsqueeze(attention.values, {0})}));
   }
   return outputs;
+}
+
+// (x, weights, bias?, mask?, past?, attention_bias?).
+Values lower_microsoft_attention(Composer& c) {
+  return attend_projected(c, c.plus(c("MatMul", {c.input(0), c.input(1)}), c.optional(2)),
+                          c.optional(3), c.optional(4), c.optional(5));
 }
 
 // (q, k, v, bias?, mask?, attention_bias?, past_key?, past_value?) to (y, present_key,

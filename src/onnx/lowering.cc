@@ -208,6 +208,7 @@ constexpr auto kLowerings = std::to_array<Lowering>({
     {"com.microsoft.MatMulIntegerToFloat", 7, lower_mat_mul_integer_to_float},
     {"com.microsoft.MatMulNBits", 6, lower_mat_mul_n_bits},
     {"com.microsoft.MultiHeadAttention", 10, lower_multi_head_attention},
+    {"com.microsoft.QAttention", 9, lower_q_attention},
     {"com.microsoft.QGemm", 9, lower_q_gemm},
     {"com.microsoft.QLinearAdd", 8, lower_q_linear_add},
     {"com.microsoft.QLinearAveragePool", 5, lower_q_linear_average_pool},

@@ -23,6 +23,10 @@ std::span<const Lowering> lowerings();
 /// Null for any other type.
 const Lowering* find_lowering(std::string_view type);
 
+/// The attention of `com.microsoft`, from queries, keys and values side by side to (y, present).
+/// The others may be null; `past` is [2, B, heads, P, D].
+Values attend_projected(Composer& c, Value* projected, Value* mask, Value* past, Value* bias);
+
 Values lower_attention(Composer& c);
 Values lower_einsum(Composer& c);
 Values lower_flex_attention(Composer& c);

@@ -1,7 +1,6 @@
 #include "onnx/quantized_lowering.h"
 
-#include <algorithm>
-
+#include "onnx/lowering.h"
 #include "ops/rules.h"
 #include "ops/table.h"
 #include "ops/unpacking.h"
@@ -101,6 +100,13 @@ Values lower_microsoft_dequantize(Composer& c) {
 
 Values lower_microsoft_quantize(Composer& c) {
   return c.add("QuantizeLinear", {c.input(0), c.input(1), c.optional(2)}, c.attributes());
+}
+
+// (x, weights, bias, x_scale, w_scale, mask?, x_zero_point?, w_zero_point?, past?).
+Values lower_q_attention(Composer& c) {
+  Value* projected = scaled_product(c, {c.input(0), c.input(1), c.optional(6), c.optional(7)},
+                                    c.input(3), c.input(4), c.input(2));
+  return attend_projected(c, projected, c.optional(5), c.optional(8), nullptr);
 }
 
 // (a, a_scale, a_zero_point, b, b_scale, b_zero_point, bias?, y_scale?, y_zero_point?). The bias

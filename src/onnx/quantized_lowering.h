@@ -13,6 +13,7 @@ Values lower_mat_mul_integer_to_float(Composer& c);
 Values lower_mat_mul_n_bits(Composer& c);
 Values lower_microsoft_dequantize(Composer& c);
 Values lower_microsoft_quantize(Composer& c);
+Values lower_q_attention(Composer& c);
 Values lower_q_gemm(Composer& c);
 Values lower_q_linear_add(Composer& c);
 Values lower_q_linear_average_pool(Composer& c);

@@ -32,6 +32,11 @@ def n_bits(bits, zeros=None, *rest, depth=40):
     return microsoft("MatMulNBits", *inputs, K=depth, N=5, bits=bits, block_size=16)
 
 
+def attention(*rest, **attributes):
+    inputs = byte(2, 3, 8), signed(8, 24), real(24), f32(0.01), *rest
+    return microsoft("QAttention", *inputs, num_heads=2, **attributes)
+
+
 def lstm(*per_matrix, **attributes):
     """Here ONNX Runtime also quantises x and the state, so these are exact in 8 bits."""
     ways = per_matrix[0]
@@ -51,7 +56,8 @@ QUANTIZED_NODES = [
     microsoft("QuantizeLinear", real(2, 3), scales(3), byte(3), axis=1),
     microsoft("DequantizeLinear", byte(2, 3, dtype=np.uint16), scales(), np.array(9, np.uint16)),
     microsoft("QLinearAdd", *encoded(2, 3, 9), *encoded(3, 1, scale=0.017), *encoding(0.041)),
-    microsoft("QLinearAdd", signed(9), scales(), None, signed(9), scales(), None, f32(0.02)),
+    attention(scales(24), i32([[1, 1, 0], [1, 1, 1]]), byte(), signed(24) // 8),
+    attention(scales(), None, byte(), None, real(2, 2, 2, 5, 4), outputs=(1, 1), unidirectional=1),
     microsoft(
         "QLinearMul", *encoded(9, **SIGNED), *encoded(4, 9, **SIGNED), *encoding(0.07, **SIGNED)
     ),

@@ -13,7 +13,7 @@ from onnxruntime import quantization
 from onnxruntime.quantization import QuantFormat, QuantType
 
 import ferrule
-from quantized_nodes import QUANTIZED_NODES, n_bits
+from quantized_nodes import QUANTIZED_NODES, microsoft, n_bits
 from single_node import Node, byte, f32, i32, real
 
 FORMS = pytest.mark.parametrize("form", ["static", "dynamic", "weights"])
@@ -50,6 +50,12 @@ def test_a_misshapen_input_is_refused_by_name_or_runs(valid):
             node.run(random.choice(["static", "dynamic", "weights"]))
         except (ferrule.InvalidModel, ferrule.InvalidArgument, ferrule.Unsupported) as error:
             assert 'node "only"' in str(error)
+
+
+def test_an_omitted_zero_point_is_zero_of_the_input_type():
+    a, b = byte(9, dtype=np.int8), byte(9, dtype=np.int8)
+    (y,) = microsoft("QLinearAdd", a, f32(1), None, b, f32(2), None, f32(4)).run()
+    np.testing.assert_array_equal(y, np.rint(a / 4 + b / 2).astype(np.int8), strict=True)
 
 
 @FORMS
