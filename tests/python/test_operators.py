@@ -8,6 +8,7 @@ import onnxruntime
 import pytest
 
 import ferrule
+from quantized_nodes import QUANTIZED_NODES
 from single_node import MICROSOFT, Node, byte, f32, i32, i64, real
 from tools import list_operators
 
@@ -225,9 +226,10 @@ def test_inputs_need_no_declared_rank(node):
     assert_same(node.run("rankless"), node.run())
 
 
-def test_every_operator_of_another_domain_is_compared():
-    compared = {f"{node.domain}.{node.type}" for node in LIKE_ONNX_RUNTIME if node.domain}
-    assert compared == {name for name in ferrule.supported_operators() if "." in name}
+def test_every_operator_of_microsoft_is_compared():
+    nodes = LIKE_ONNX_RUNTIME + QUANTIZED_NODES
+    compared = {f"{node.domain}.{node.type}" for node in nodes if node.domain}
+    assert compared == {name for name in ferrule.supported_operators() if MICROSOFT in name}
 
 
 @FORMS
