@@ -58,6 +58,7 @@ void optimize(Graph& graph) {
   sweep(graph, {delay_upsampling, nest_concats()});
   simplify(graph);
   merge_siblings(graph);
+  sweep(graph, {fuse_conv_block});
   graph.prune();
 }
 

@@ -59,6 +59,9 @@ bool extend_epilogue(Graph& graph, Node& node);
 /// Lets a 1×1 FusedConv multiply what a nearest-neighbour Resize enlarges while it is still small.
 bool delay_upsampling(Graph& graph, Node& node);
 
+/// Turns a depthwise FusedConv of large pictures, and the 1×1 ones around it, into a ConvBlock.
+bool fuse_conv_block(Graph& graph, Node& node);
+
 /// Takes a DequantizeLinear that gives a product its constant weights, so that it is not folded.
 bool holds_quantized_weights(Graph& graph, Node& node);
 
