@@ -51,6 +51,7 @@ std::map<std::string, std::int64_t> named_sizes(const ModelInfo& info,
 }
 
 Shape default_shape(const TensorInfo& input, const std::map<std::string, std::int64_t>& named) {
+  if (holds_maps(input.type)) return {};
   if (!input.shape) fail("input \"{}\" has no declared shape: give it with --shapes", input.name);
   Shape shape;
   bool guessed = false;
@@ -122,6 +123,15 @@ std::map<std::string, Shape> parse_shapes(const ModelInfo& info,
 }
 
 Tensor made_up_tensor(DataType type, const Shape& shape, std::uint32_t seed) {
+  const DataType item = item_type(type);
+  if (is_optional(type)) return Tensor::optional(item, made_up_tensor(item, shape, seed));
+  if (is_sequence(type)) {
+    return Tensor::sequence(
+        item, {made_up_tensor(item, shape, seed), made_up_tensor(item, shape, seed + 1)});
+  }
+  if (is_map(type)) {
+    return Tensor::map(made_up_tensor(key_type(type), {1}, seed), made_up_tensor(item, {1}, seed));
+  }
   Tensor tensor(type, shape);
   std::minstd_rand random(seed + 1);
   const auto fraction = [&] { return static_cast<float>(random() % 65536) / 65536; };
@@ -139,6 +149,9 @@ Tensor made_up_tensor(DataType type, const Shape& shape, std::uint32_t seed) {
       break;
     case DataType::BFloat16:
       for (BFloat16& value : tensor.data<BFloat16>()) value.bits = bits_below(0x3F80);
+      break;
+    case DataType::String:
+      std::ranges::fill(tensor.data<std::string_view>(), "1");
       break;
     default:
       static_assert(std::endian::native == std::endian::little);

@@ -24,8 +24,12 @@ Feeds read_feeds(const std::vector<InputFile>& files);
 std::map<std::string, Shape> parse_shapes(const ModelInfo& info,
                                           const std::vector<std::string>& words);
 
-/// Floats from 0 to 1, and otherwise ones, which are valid as indices and masks alike.
+/// Floats from 0 to 1, and otherwise ones, which are valid as indices and masks alike. A sequence
+/// gets two items of that shape, and a map one entry.
 Tensor made_up_tensor(DataType type, const Shape& shape, std::uint32_t seed);
+
+/// Such an input needs no shape.
+constexpr bool holds_maps(DataType type) { return key_type(type) != DataType::Undefined; }
 
 /// Makes up every input that `feeds` lacks. A dynamic axis is as `shapes` says, else as the axis of
 /// the same name in another input, else 1, with a warning.

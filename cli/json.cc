@@ -27,7 +27,7 @@ Json axis_json(const Dimension& axis) {
 
 Json tensor_json(const TensorInfo& tensor) {
   return {{"name", tensor.name},
-          {"type", type_name(tensor.type)},
+          {"type", describe(tensor.type)},
           {"shape", tensor.shape ? array_of(*tensor.shape, axis_json) : Json()}};
 }
 
@@ -48,7 +48,7 @@ Json picture_json(const PictureResult& result) {
 
 Json feed_json(const Feeds::value_type& feed) {
   const auto& [name, tensor] = feed;
-  return {{"name", name}, {"type", type_name(tensor.type())}, {"shape", tensor.shape()}};
+  return {{"name", name}, {"type", describe(tensor.type())}, {"shape", tensor.shape()}};
 }
 
 Json step_json(const Cost& step) {

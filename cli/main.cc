@@ -62,6 +62,8 @@ void add_flags(CLI::App& command, RunArguments& arguments) {
   add_flags(command, arguments.model);
   command.add_option("inputs", arguments.inputs, "NAME=FILE.npy, or files in the model's order");
   add_list(command, "--output", arguments.outputs, "An output to save; all by default");
+  add_list(command, "--extra-output", arguments.model.options.extra_outputs,
+           "A tensor inside the model to make an output too");
   command.add_option("-o,--out", arguments.folder, "The folder for the outputs")
       ->capture_default_str();
 }

@@ -1,5 +1,6 @@
 #include "npy.h"
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <charconv>
@@ -16,18 +17,24 @@ static_assert(std::endian::native == std::endian::little);
 
 constexpr std::string_view kMagic = "\x93NUMPY";
 
-constexpr std::array kTypes = {DataType::Bool,    DataType::Float16, DataType::Float32,
-                               DataType::Float64, DataType::Int8,    DataType::Int16,
-                               DataType::Int32,   DataType::Int64,   DataType::UInt8,
-                               DataType::UInt16,  DataType::UInt32,  DataType::UInt64};
+constexpr std::array kTypes = {
+    DataType::Bool,   DataType::Float16, DataType::Float32,   DataType::Float64,   DataType::Int8,
+    DataType::Int16,  DataType::Int32,   DataType::Int64,     DataType::UInt8,     DataType::UInt16,
+    DataType::UInt32, DataType::UInt64,  DataType::Complex64, DataType::Complex128};
 
 /// Such as "f4": the name's first letter and the size.
 std::string type_code(DataType type) {
   return formatted("{}{}", type_name(type)[0], element_size(type));
 }
 
+std::string_view characters(const Tensor& tensor) {
+  return {reinterpret_cast<const char*>(tensor.bytes().data()), tensor.bytes().size()};
+}
+
 struct Header {
   DataType type = DataType::Undefined;
+  std::size_t width = 0;  ///< The bytes of an element.
+  std::size_t word = 0;   ///< Those of each number or character in it.
   bool big_endian = false;
   bool column_major = false;
   Shape shape;
@@ -58,13 +65,29 @@ Shape parse_shape(std::string_view sizes) {
   return shape;
 }
 
+/// From a code such as "f4", or "S5" and "U5" for strings of five bytes or characters.
+void parse_type(std::string_view code, Header& header) {
+  for (const DataType type : kTypes) {
+    if (code != type_code(type)) continue;
+    header.type = type;
+    header.width = element_size(type);
+    header.word = header.width / (code.starts_with('c') ? 2 : 1);
+  }
+  if (!code.starts_with('S') && !code.starts_with('U')) return;
+  std::uint32_t length = 0;
+  const auto [end, error] = std::from_chars(code.data() + 1, code.data() + code.size(), length);
+  if (error != std::errc() || end != code.data() + code.size() || length == 0) return;
+  header.type = DataType::String;
+  header.word = code.starts_with('U') ? 4 : 1;
+  header.width = header.word * length;
+}
+
 Header parse_header(std::string_view text) {
   Header header;
   const std::string_view code = field(text, "descr", '\'', '\'');
-  for (const DataType type : kTypes) {
-    if (!code.empty() && code.substr(1) == type_code(type)) header.type = type;
-  }
-  if (header.type == DataType::Undefined) fail("expected numbers or bools, got type '{}'", code);
+  if (!code.empty()) parse_type(code.substr(1), header);
+  if (header.type == DataType::Undefined)
+    fail("expected numbers, bools or strings, got type '{}'", code);
   header.big_endian = code.starts_with('>');
   header.column_major = text.find("'fortran_order': True") != std::string_view::npos;
   header.shape = parse_shape(field(text, "shape", '(', ')'));
@@ -102,6 +125,31 @@ Tensor row_major(const Tensor& columns) {
   return rows;
 }
 
+std::string to_utf8(std::string_view utf32) {
+  std::string text;
+  for (; !utf32.empty(); utf32.remove_prefix(4)) {
+    std::uint32_t code = 0;
+    std::memcpy(&code, utf32.data(), 4);
+    if (code > 0x10FFFF) fail("its text has the code {}, which is no character", code);
+    const int tail = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
+    text += static_cast<char>((tail > 0 ? 0xFF80 >> tail : 0) | (code >> (6 * tail)));
+    for (int i = tail; i-- > 0;) text += static_cast<char>(0x80 | ((code >> (6 * i)) & 0x3F));
+  }
+  return text;
+}
+
+/// Each string is padded with zeros to the header's width.
+Tensor unpadded_strings(const Header& header, std::string_view data) {
+  std::vector<std::string> strings;
+  for (; !data.empty(); data.remove_prefix(header.width)) {
+    const std::string_view padded = data.substr(0, header.width);
+    std::string& text =
+        strings.emplace_back(header.word == 4 ? to_utf8(padded) : std::string(padded));
+    text.resize(text.find_last_not_of('\0') + 1);
+  }
+  return Tensor::from(header.shape, strings);
+}
+
 Tensor read_array(const std::filesystem::path& path) {
   std::error_code error;
   const std::uintmax_t file_size = std::filesystem::file_size(path, error);
@@ -111,23 +159,26 @@ Tensor read_array(const std::filesystem::path& path) {
   const Header header = read_header(file);
 
   // In floating point, which cannot overflow, and before any memory is taken.
-  const std::size_t width = element_size(header.type);
-  auto needed = static_cast<double>(width);
+  auto needed = static_cast<double>(header.width);
   for (const std::int64_t size : header.shape) needed *= static_cast<double>(size);
   const std::uintmax_t held = file_size - file.tellg();
   if (needed > static_cast<double>(held)) fail("expected {} bytes of data, got {}", needed, held);
 
-  Tensor tensor = Tensor::uninitialized(header.type, header.shape);
+  const bool is_text = header.type == DataType::String;
+  Tensor tensor = is_text ? Tensor(DataType::UInt8, {static_cast<std::int64_t>(needed)})
+                          : Tensor::uninitialized(header.type, header.shape);
   const std::span<std::byte> bytes = tensor.bytes();
   if (!file.read(reinterpret_cast<char*>(bytes.data()), std::ssize(bytes))) fail("cannot be read");
   if (header.big_endian) {
-    for (std::size_t i = 0; i < bytes.size(); i += width)
-      std::ranges::reverse(bytes.subspan(i, width));
+    for (std::size_t i = 0; i < bytes.size(); i += header.word)
+      std::ranges::reverse(bytes.subspan(i, header.word));
   }
   if (header.type == DataType::Bool) {
     for (std::byte& value : bytes) value = static_cast<std::byte>(value != std::byte{0});
   }
-  return header.column_major ? row_major(tensor) : tensor;
+  if (is_text) tensor = unpadded_strings(header, characters(tensor));
+  if (!header.column_major) return tensor;
+  return is_text ? row_major(tensor).clone() : row_major(tensor);
 }
 
 Tensor widened(const Tensor& halves) {
@@ -136,6 +187,31 @@ Tensor widened(const Tensor& halves) {
     return std::bit_cast<float>(std::uint32_t{half.bits} << 16);
   });
   return floats;
+}
+
+void write_array(const std::filesystem::path& path, std::string_view code, const Shape& shape,
+                 std::string_view data) {
+  std::string sizes;
+  for (const std::int64_t size : shape) sizes += formatted("{}, ", size);
+  std::string header =
+      formatted("{{'descr': '<{}', 'fortran_order': False, 'shape': ({}), }}", code, sizes);
+
+  // The header ends with a newline, after spaces that start the data at a multiple of 64 bytes.
+  constexpr std::size_t kBeforeHeader = kMagic.size() + 4;
+  header.append(63 - (kBeforeHeader + header.size()) % 64, ' ') += '\n';
+  const std::string version_and_length = {1, 0, static_cast<char>(header.size() % 256),
+                                          static_cast<char>(header.size() / 256)};
+  write_file(path, {kMagic, version_and_length, header, data});
+}
+
+void write_strings(const std::filesystem::path& path, const Tensor& tensor) {
+  std::size_t width = 1;
+  for (const std::string_view text : tensor.data<std::string_view>())
+    width = std::max(width, text.size());
+  std::string data;
+  for (const std::string_view text : tensor.data<std::string_view>())
+    data.append(text).append(width - text.size(), '\0');
+  write_array(path, formatted("S{}", width), tensor.shape(), data);
 }
 
 }  // namespace
@@ -149,20 +225,11 @@ Tensor read_npy(const std::filesystem::path& path) {
 }
 
 void write_npy(const std::filesystem::path& path, const Tensor& tensor) {
+  if (tensor.type() == DataType::String) return write_strings(path, tensor);
   const Tensor array = tensor.type() == DataType::BFloat16 ? widened(tensor) : tensor;
-  std::string sizes;
-  for (const std::int64_t size : array.shape()) sizes += formatted("{}, ", size);
-  std::string header = formatted("{{'descr': '<{}', 'fortran_order': False, 'shape': ({}), }}",
-                                 type_code(array.type()), sizes);
-
-  // The header ends with a newline, after spaces that start the data at a multiple of 64 bytes.
-  constexpr std::size_t kBeforeHeader = kMagic.size() + 4;
-  header.append(63 - (kBeforeHeader + header.size()) % 64, ' ') += '\n';
-  const std::string version_and_length = {1, 0, static_cast<char>(header.size() % 256),
-                                          static_cast<char>(header.size() / 256)};
-  const std::string_view data(reinterpret_cast<const char*>(array.bytes().data()),
-                              array.bytes().size());
-  write_file(path, {kMagic, version_and_length, header, data});
+  const bool is_numpys = std::ranges::find(kTypes, array.type()) != kTypes.end();
+  write_array(path, type_code(is_numpys ? array.type() : DataType::UInt8), array.shape(),
+              characters(array));
 }
 
 }  // namespace ferrule::cli

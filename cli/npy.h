@@ -6,10 +6,12 @@
 
 namespace ferrule::cli {
 
-/// Reads what `numpy.save` writes for numbers and bools, in either byte order and axis order.
+/// Reads what `numpy.save` writes for numbers, bools and strings, in either byte order and axis
+/// order.
 Tensor read_npy(const std::filesystem::path& path);
 
-/// NumPy has no bfloat16, so that is written as float32, which holds it exactly.
+/// NumPy has no bfloat16, so that is written as float32, which holds it exactly. The smaller
+/// types that it lacks are written as their bits, in uint8, and strings as their bytes.
 void write_npy(const std::filesystem::path& path, const Tensor& tensor);
 
 }  // namespace ferrule::cli

@@ -50,9 +50,9 @@ Feeds random_feeds(const ModelInfo& info, const std::map<std::string, Shape>& gi
     Shape shape;
     if (given.contains(input.name)) {
       shape = given.at(input.name);
-    } else if (!input.shape) {
+    } else if (!input.shape && !holds_maps(input.type)) {
       fail("input \"{}\" has no declared shape: give it with --shapes", input.name);
-    } else {
+    } else if (input.shape) {
       for (const auto& [size, name] : *input.shape) {
         const std::int64_t fresh = random_size(shape.size(), input.shape->size(), dice);
         shape.push_back(
@@ -61,7 +61,7 @@ Feeds random_feeds(const ModelInfo& info, const std::map<std::string, Shape>& gi
     }
     Tensor& tensor = feeds[input.name] = made_up_tensor(input.type, shape, dice.below(1U << 30));
     // Made-up integers are all ones. A zero is as valid an index, and tells the cases apart.
-    if (const std::size_t width = element_size(input.type); tensor.size() > 1) {
+    if (const std::size_t width = element_size(input.type); width > 0 && tensor.size() > 1) {
       std::ranges::fill(tensor.bytes().subspan(dice.below(tensor.size()) * width, width),
                         std::byte{0});
     }
@@ -94,7 +94,10 @@ std::vector<Case> make_cases(const Session& serial, const StressArguments& argum
 }
 
 bool same_bits(const Tensor& a, const Tensor& b) {
-  return a.type() == b.type() && a.shape() == b.shape() && std::ranges::equal(a.bytes(), b.bytes());
+  if (a.type() != b.type() || a.shape() != b.shape()) return false;
+  if (is_container(a.type())) return std::ranges::equal(a.items(), b.items(), same_bits);
+  if (a.type() != DataType::String) return std::ranges::equal(a.bytes(), b.bytes());
+  return std::ranges::equal(a.data<std::string_view>(), b.data<std::string_view>());
 }
 
 struct Tally {

@@ -53,6 +53,7 @@ void print_table(const Table& rows, std::string_view alignment) {
 }
 
 std::string type_and_shape(const Tensor& tensor) {
+  if (is_container(tensor.type())) return describe(tensor.type());
   return fmt::format("{} [{}]", type_name(tensor.type()), fmt::join(tensor.shape(), ", "));
 }
 

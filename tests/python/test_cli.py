@@ -14,7 +14,17 @@ from onnx import helper
 from PIL import Image
 
 import ferrule
-from small_models import build, convolution, one_node, products, sum_and_difference, tensor
+from small_models import (
+    FLOATS,
+    MAP,
+    build,
+    convolution,
+    one_node,
+    passing,
+    products,
+    sum_and_difference,
+    tensor,
+)
 
 ROOT = Path(__file__).resolve().parents[2]
 PROGRAM = os.environ.get("FERRULE_PROGRAM", ROOT / "build" / "release" / "ferrule")
@@ -85,7 +95,7 @@ def test_inspect():
     assert (info["metadata"], info["operators"]) == ({"note": note}, {"NoSuchOperator": 1})
 
 
-@pytest.mark.parametrize("dtype", ["?", "u1", "i2", ">i4", "u8", "f2", "f4", ">f8"])
+@pytest.mark.parametrize("dtype", ["?", "u1", "i2", ">i4", "u8", "f2", "f4", ">f8", ">c8"])
 @pytest.mark.parametrize(("shape", "order"), [((), "C"), ((0,), "C"), ((2, 3, 4), "F")])
 def test_run_reads_and_writes_npy(dtype, shape, order):
     x = np.arange(np.prod(shape)).reshape(shape).astype(dtype, order)
@@ -100,6 +110,51 @@ def test_run_writes_bfloat16_as_float32():
     np.save("x.npy", np.float32([1.5, -3]))
     call("run", build([node], [tensor("x", [2])], [tensor("y", [2], ml_dtypes.bfloat16)]), "x.npy")
     assert_array_equal(np.load("outputs/y.npy"), np.load("x.npy"), strict=True)
+
+
+def test_run_writes_a_small_type_as_its_bits():
+    node = helper.make_node("Cast", ["x"], ["y"], to=22)
+    np.save("x.npy", np.float32([7, -3]))
+    model = build([node], [tensor("x", [2])], [tensor("y", [2], ml_dtypes.int4)])
+    assert "int4 [2]" in call("run", model, "x.npy").stdout
+    assert np.load("outputs/y.npy").view(ml_dtypes.int4).tolist() == [7, -3]
+
+
+@pytest.mark.parametrize("dtype", ["<U9", ">U9", "S9"])
+def test_run_reads_and_writes_strings(dtype):
+    words = np.array([["a", "é€😀"], ["", "b c"]])
+    np.save("x.npy", (np.char.encode(words) if dtype == "S9" else words).astype(dtype, order="F"))
+    call("run", one_node("Identity", dtype=object), "x.npy")
+    assert_array_equal(np.char.decode(np.load("outputs/y.npy")), words)
+
+
+def test_run_saves_inner_tensors_and_each_item_of_a_container():
+    nodes = [
+        helper.make_node("Neg", ["x"], ["inner"]),
+        helper.make_node("SequenceConstruct", ["x", "inner"], ["y"]),
+        helper.make_node("SequenceEmpty", [], ["none"]),
+    ]
+    outputs = [helper.make_empty_tensor_value_info(name) for name in ("y", "none")]
+    np.save("x.npy", np.float32([2]))
+    model = build(nodes, [tensor("x", [1])], outputs)
+    assert "empty" in call("run", model, "x.npy", "--extra-output", "inner").stdout
+    saved = {file.stem: np.load(file) for file in Path("outputs").iterdir()}
+    assert saved == {"y.0": 2, "y.1": -2, "inner": -2}
+    assert "expected map(int64, float32)" in error("run", passing(MAP), "x.npy")
+
+
+@pytest.mark.parametrize(
+    "declared",
+    [
+        helper.make_tensor_type_proto(8, ["n"]),
+        helper.make_tensor_type_proto(22, ["n"]),
+        helper.make_sequence_type_proto(MAP),
+        helper.make_optional_type_proto(helper.make_sequence_type_proto(FLOATS)),
+    ],
+)
+def test_bench_and_stress_make_up_any_input(declared):
+    assert call_json("bench", passing(declared), "--runs", 2)["runs"] == 2
+    call("stress", passing(declared), "--threads", 2, "--seconds", 0.1)
 
 
 def test_run_takes_inputs_by_name_or_place():
@@ -129,7 +184,7 @@ def test_run_writes_only_in_its_folder_and_never_over_an_input():
         (lambda data: b"", "expected a .npy file"),
         (lambda data: data[:40], "ends within its header"),
         (lambda data: data[:-1], "expected 16 bytes of data, got 15"),
-        (lambda data: data.replace(b"<f4", b"<c8"), "<c8"),
+        (lambda data: data.replace(b"<f4", b"<M8"), "<M8"),
         (lambda data: data.replace(b"(4,)", b"(-4)"), "shape"),
         (lambda data: data.replace(b"(4,), }" + b" " * 12, b"(99999999999999,),}"), "bytes of"),
     ],
