@@ -85,8 +85,9 @@ bool works_in_lanes(const ConvWeights& weights, int64_t lanes) {
   const ops::Conv& conv = weights.op.conv;
   if (shape[0] != conv.groups * shape[1]) return false;
   const std::size_t across = shape.size() - 3;
-  return shape[1] == 1 || (lanes % (2 * shape[1]) == 0 && shape[0] >= lanes && shape.back() == 3 &&
-                           conv.window.stride(across) <= 2 && conv.window.dilation(across) == 1);
+  return shape[1] == 1 ||
+         (lanes % shape[1] == 0 && conv.groups > 1 && shape[0] >= lanes && shape.back() == 3 &&
+          conv.window.stride(across) <= 2 && conv.window.dilation(across) == 1);
 }
 
 KernelPtr make_exact(const ConvWeights& weights, Stream& stream) {
@@ -122,7 +123,7 @@ class ComputedConv final : public PictureKernel {
 KernelPtr make_fastest(const Node& node, const ConvWeights& weights, Stream& stream) {
   const simd::Winograd* scheme = best_scheme(node, weights, stream.simd);
   return scheme != nullptr ? make_winograd_conv(weights, *scheme, stream)
-                           : make_direct_conv(weights, stream);
+                           : make_exact(weights, stream);
 }
 
 /// How many groups to take as one, so that their outputs fill a vector.
@@ -191,9 +192,10 @@ KernelPtr lower_conv(const Node& node, const Lowering& lowering) {
                             node.inputs[1],
                             lowering.packed};
   Stream& stream = lowering.stream;
-  if (!lowering.winograd || works_in_lanes(weights, stream.simd.lanes))
+  const int64_t lanes = stream.simd.lanes;
+  if (!lowering.winograd || (weights.shape[1] < lanes && works_in_lanes(weights, lanes)))
     return make_exact(weights, stream);
-  const int64_t bundle = groups_per_vector(weights, stream.simd.lanes);
+  const int64_t bundle = groups_per_vector(weights, lanes);
   if (bundle == 1) return make_fastest(node, weights, stream);
   const ops::FusedConv fewer({op.conv.window, op.conv.groups / bundle}, op.epilogue);
   const Tensor bundled = bundle_groups(weights, bundle);

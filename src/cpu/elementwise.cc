@@ -3,7 +3,7 @@
 #include <array>
 #include <utility>
 
-#include "cpu/kernels.h"
+#include "cpu/following.h"
 #include "cpu/rows.h"
 #include "ops/binary.h"
 #include "ops/fused.h"
@@ -19,52 +19,6 @@ constexpr int64_t kStaged = 256;
 struct Line {
   float* data;
   int64_t step;
-};
-
-/// A kernel whose output lies as its largest input does.
-class FollowingKernel : public Kernel {
- public:
-  std::optional<AxisOrder> needs_copy(std::size_t /*input*/, const Strided& /*view*/) const final {
-    return std::nullopt;
-  }
-
-  AxisOrder output_order(InputViews inputs, const Shape& output) const final {
-    const auto size = [](const Strided* view) { return element_count(view->shape); };
-    return std::ranges::max(inputs, {}, size)->broadcast(output).order();
-  }
-
-  bool can_write(const Strided& /*view*/) const final { return true; }
-};
-
-class WhereKernel final : public FollowingKernel {
- public:
-  std::string_view name() const override { return "where"; }
-
- private:
-  void compute(const Call& call, Stream& stream) const override {
-    const Operand& out = call.outputs[0];
-    const std::vector<Operand>& in = call.inputs;
-    const RowWalk walk = long_rows(
-        {out, in[0].broadcast(out.shape), in[1].broadcast(out.shape), in[2].broadcast(out.shape)});
-    const auto is_run = [&](std::size_t operand) {
-      return walk.step(operand) == 0 || walk.step(operand) == 1;
-    };
-    const bool is_direct = walk.step(0) == 1 && walk.step(1) == 1 && is_run(2) && is_run(3);
-    for_each_run(stream, walk, is_direct ? 1 : 4, [&](RowWalk::Offsets at, int64_t length) {
-      float* to = out.elements<float>() + at[0];
-      const bool* condition = in[0].elements<bool>() + at[1];
-      const float* a = in[1].elements<float>() + at[2];
-      const float* b = in[2].elements<float>() + at[3];
-      if (is_direct) {
-        stream.simd.select(length, condition, {a, walk.step(2) == 0}, {b, walk.step(3) == 0}, to);
-        return;
-      }
-      for (int64_t i = 0; i < length; ++i) {
-        to[i * walk.step(0)] =
-            condition[i * walk.step(1)] ? a[i * walk.step(2)] : b[i * walk.step(3)];
-      }
-    });
-  }
 };
 
 /// For one or two operands of floats.
@@ -192,11 +146,6 @@ constexpr std::pair<Variadic::Kind, Arithmetic> kVariadic[] = {
 };
 
 }  // namespace
-
-KernelPtr lower_where(const Node& node) {
-  const bool suits = node.as<ops::Where>() != nullptr && node.outputs[0]->type == DataType::Float32;
-  return suits ? std::make_unique<WhereKernel>() : nullptr;
-}
 
 KernelPtr lower_elementwise(const Node& node, const Lowering& /*lowering*/) {
   if (const auto* op = node.as<ops::Activate>()) {

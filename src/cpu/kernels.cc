@@ -25,7 +25,8 @@ constexpr auto kLowerings = std::to_array({
 
 KernelPtr lower_floats(const Node& node, const Lowering& lowering) {
   if (node.inputs.empty() || node.inputs[0] == nullptr) return nullptr;
-  if (node.inputs[0]->type != DataType::Float32) return lower_where(node);
+  if (KernelPtr kernel = lower_masks(node)) return kernel;
+  if (node.inputs[0]->type != DataType::Float32) return nullptr;
   for (const auto lower : kLowerings) {
     if (KernelPtr kernel = lower(node, lowering)) return kernel;
   }

@@ -6,7 +6,7 @@
 #include "graph/graph.h"
 #include "runtime/kernel.h"
 
-// The tuned kernels, a file per family. They take float32 alone.
+// The tuned kernels, a file per family. They compute in float32.
 namespace ferrule::cpu {
 
 using runtime::Call;
@@ -64,7 +64,8 @@ KernelPtr lower_reduce(const Node& node, const Lowering& lowering);
 KernelPtr lower_sampling(const Node& node, const Lowering& lowering);
 KernelPtr lower_transposed_conv(const Node& node, const Lowering& lowering);
 
-KernelPtr lower_where(const Node& node);
+/// For a first input of any type.
+KernelPtr lower_masks(const Node& node);
 
 /// Copies between two arrangements of one shape, of any type.
 void copy(Stream& stream, const Operand& from, const Operand& to);

@@ -18,6 +18,31 @@ constexpr int64_t kMostRows = 11 * kWholeTiles;
 /// Multiplications that take as long as loading and storing an element.
 constexpr int64_t kProductsPerWork = 12;
 
+/// Takes one row through the first of the panels, several at a time, and returns the others. Each
+/// sum has the bits that a tile would give it.
+Stretch multiply_one_row(const simd::Routines& simd, simd::Left left, const PackedMatrix& right,
+                         Stretch panels, const simd::Finish& finish, simd::Sink out) {
+  constexpr int64_t kCount = simd::kPanelsAtOnce;
+  while (panels.size >= kCount) {
+    const int64_t width = right.panels.padded_width(panels.begin);
+    const bool are_alike = right.panels.width(panels.begin + kCount - 1) == width;
+    const int64_t column = right.panels.begin(panels.begin);
+    const int64_t taken = are_alike ? kCount : 1;
+    (are_alike ? simd.multiply_panels
+               : simd.multiply)({.rows = 1,
+                                 .depth = right.depth,
+                                 .columns = width,
+                                 .left = left,
+                                 .panel = right.panel(panels.begin),
+                                 .out = out.from(0, column),
+                                 .bias = right.bias != nullptr ? right.bias + column : nullptr,
+                                 .finish = finish.from(0, column)});
+    panels.begin += taken;
+    panels.size -= taken;
+  }
+  return panels;
+}
+
 }  // namespace
 
 Panels::Panels(const simd::Routines& simd, int64_t columns)
@@ -67,6 +92,8 @@ void pack_panel(const simd::Routines& simd, simd::Left source, const PackedMatri
 void multiply(const simd::Routines& simd, int64_t rows, simd::Left left, const PackedMatrix& right,
               Stretch panels, const simd::Finish& finish, simd::Sink out,
               std::span<const simd::Upcoming> upcoming) {
+  if (rows == 1) panels = multiply_one_row(simd, left, right, panels, finish, out);
+  if (panels.size == 0) return;
   const int64_t passes = ceil_divide(right.depth, kMostDepth);
   const int64_t pass_depth = round_up(ceil_divide(right.depth, passes), 16);
   const auto part = [&](int64_t panel, int64_t k) {
@@ -125,6 +152,9 @@ Blocking::Blocking(const Stream& stream, int64_t repeats, int64_t rows, int64_t 
     }
   }
   groups = std::min(panels, ceil_divide(wanted, blocks));
+  if (rows == 1)
+    groups =
+        std::min(groups, round_up(ceil_divide(panels, 4 * simd::kPanelsAtOnce), stream.threads()));
 }
 
 int64_t rows_in_cache(int64_t depth) {

@@ -77,24 +77,28 @@ class LogSoftmaxKernel final : public LineKernel {
 
 class LayerNormKernel final : public LineKernel {
  public:
-  LayerNormKernel(std::size_t axis, float epsilon) : LineKernel(axis), epsilon_(epsilon) {}
-  std::string_view name() const override { return "layer norm"; }
+  /// It is an RMSNormalization unless it `centres`.
+  LayerNormKernel(std::size_t axis, float epsilon, bool centres)
+      : LineKernel(axis), epsilon_(epsilon), centres_(centres) {}
+  std::string_view name() const override { return centres_ ? "layer norm" : "rms norm"; }
 
  private:
   void apply(const simd::Routines& simd, const Call& call, int64_t lines, int64_t length,
              simd::Source in, simd::Sink out) const override {
-    const Operand& bias = call.inputs[2];
+    const bool has_bias = centres_ && call.inputs[2];
     const float zero = 0;
     simd.layer_norm({lines,
                      length,
                      in,
                      out,
                      {call.inputs[1].first<float>(), false},
-                     {bias ? bias.first<float>() : &zero, !bias},
-                     epsilon_});
+                     {has_bias ? call.inputs[2].first<float>() : &zero, !has_bias},
+                     epsilon_,
+                     centres_});
   }
 
   float epsilon_;
+  bool centres_;
 };
 
 /// Each channel is a line, so a picture with its channels last is copied.
@@ -145,13 +149,18 @@ KernelPtr lower_normalization(const Node& node, const Lowering& /*lowering*/) {
   if (const auto* op = node.as<ops::InstanceNormalization>()) {
     return std::make_unique<InstanceNormKernel>(op->epsilon);
   }
+  if (const auto* op = node.as<ops::RMSNormalization>()) {
+    const bool suits =
+        resolve_axis(op->axis, x.rank()) + 1 == x.rank() && spans_last_axis(node.inputs[1], x);
+    return suits ? std::make_unique<LayerNormKernel>(x.rank() - 1, op->epsilon, false) : nullptr;
+  }
   const auto* op = node.as<ops::LayerNormalization>();
   if (op == nullptr || node.outputs.size() > 1 ||
       resolve_axis(op->axis, x.rank()) + 1 != x.rank() || !spans_last_axis(node.inputs[1], x) ||
       !spans_last_axis(node.inputs[2], x)) {
     return nullptr;
   }
-  return std::make_unique<LayerNormKernel>(x.rank() - 1, op->epsilon);
+  return std::make_unique<LayerNormKernel>(x.rank() - 1, op->epsilon, true);
 }
 
 }  // namespace ferrule::cpu

@@ -116,7 +116,7 @@ TEST(Conv, SmallGroups) {
   for (unsigned seed = 0; seed < 50; ++seed) {
     Trial trial(seed);
     Random& random = trial.random;
-    const int64_t width = random.pick({2, 4, 8});
+    const int64_t width = random.pick({2, 4, 8, 16});
     add_conv(trial, {.groups = random.pick({2, 5, 9}),
                      .inputs = width,
                      .outputs = width,
@@ -328,6 +328,21 @@ TEST(Linear, TransposedWeightsAndManyRows) {
       trial.node("MatMul", {trial.scattered({90, 2, 7}), trial.weights({7, 19})});
   trial.output(trial.node("Add", {pairs, trial.scattered({2, 19})}));
   trial.check(kernels);
+  EXPECT_THAT(kernels, Contains("linear"));
+}
+
+TEST(Linear, OneRowOfManyPanels) {
+  std::set<std::string> kernels;
+  for (unsigned seed = 0; seed < 30; ++seed) {
+    Trial trial(seed);
+    const int64_t depth = trial.random.pick({1, 9, 530});
+    const int64_t width = trial.random.integer(30, 1100);
+    std::string y = trial.node(
+        "MatMul", {trial.scattered({1, depth}), trial.weights({depth, width}, weight_size(depth))});
+    y = trial.activate(trial.node("Add", {y, trial.weights({width})}));
+    trial.result(trial.activate(trial.node("Add", {y, trial.scattered({1, width})})), 1);
+    trial.check(kernels);
+  }
   EXPECT_THAT(kernels, Contains("linear"));
 }
 

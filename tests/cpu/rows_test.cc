@@ -96,7 +96,7 @@ TEST(Elementwise, FunctionsKeepTheirDigits) {
   }
 }
 
-TEST(Where, AnyLayoutAndBroadcast) {
+TEST(Masks, AnyLayoutAndBroadcast) {
   std::set<std::string> kernels;
   for (unsigned seed = 0; seed < 60; ++seed) {
     Trial trial(seed);
@@ -106,11 +106,19 @@ TEST(Where, AnyLayoutAndBroadcast) {
       for (int64_t& size : shape) size = trial.random.integer(0, 3) == 0 ? 1 : size;
       return trial.scattered(shape);
     };
-    const std::string condition = trial.node("Less", {operand(), trial.scalar(0)});
+    const auto whole_numbers = [&] {
+      const std::string rounded = trial.node("Round", {operand()});
+      return seed % 2 == 0 ? trial.node("Cast", {rounded}, {{"to", 6}})
+                           : trial.node("Sqrt", {rounded});
+    };
+    const std::string condition =
+        trial.node(trial.random.pick({"Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual"}),
+                   {whole_numbers(), whole_numbers()});
+    trial.result(trial.node("Cast", {condition}, {{"to", 1}}), 1);
     trial.result(trial.node("Where", {condition, operand(), operand()}), -1);
     trial.check(kernels, 0);
   }
-  EXPECT_THAT(kernels, Contains("where"));
+  EXPECT_THAT(kernels, IsSupersetOf({"compare", "cast", "where"}));
 }
 
 double true_value(Activation::Kind kind, double x) {
@@ -180,9 +188,10 @@ TEST(LayerNorm, AnyLengthAndFarFromZero) {
     Names operands{trial.scattered(shape, low, low + 4), trial.weights({shape.back()})};
     if (trial.random.flip()) operands.push_back(trial.weights({shape.back()}));
     trial.result(trial.node("LayerNormalization", operands), 0);
+    trial.result(trial.node("RMSNormalization", {operands[0], operands[1]}), 0);
     trial.check(kernels);
   }
-  EXPECT_THAT(kernels, Contains("layer norm"));
+  EXPECT_THAT(kernels, IsSupersetOf({"layer norm", "rms norm"}));
 }
 
 TEST(InstanceNorm, AnySize) {

@@ -272,6 +272,30 @@ void multiply_planes(const Product& product, const Planes& planes) {
   }
 }
 
+template <int kVectors>
+HWY_FLATTEN void multiply_panels_of(const Product& product) {
+  constexpr int64_t kWidth = kVectors * kLanes;
+  Vector sums[kPanelsAtOnce][kVectors];
+  for_sums(sums, Source{product.bias != nullptr ? product.bias : product.panel, kWidth},
+           [&](Vector& sum, const float* bias)
+               HWY_ATTR { sum = product.bias != nullptr ? load(bias) : zeros(); });
+  for (int64_t k = 0; k < product.depth; ++k) {
+    const Vector left = splat(product.left.data[k * product.left.column_stride]);
+    for_sums(sums, Source{product.panel + (k * kWidth), product.depth * kWidth},
+             [&](Vector& sum, const float* right)
+                 HWY_ATTR { sum = fused(left, load(right), sum); });
+  }
+  for_sums(sums, Sink{product.out.data, kWidth},
+           [](Vector& sum, float* out) HWY_ATTR { store(sum, out); });
+  finish_rows(1, kPanelsAtOnce * kWidth, {product.out.data}, product.finish, product.out);
+}
+
+void multiply_panels(const Product& product) {
+  // Only a matrix of many panels comes here, and those are of the two widest kinds.
+  product.columns == kMaxVectors* kLanes ? multiply_panels_of<kMaxVectors>(product)
+                                         : multiply_panels_of<kMaxVectors - 1>(product);
+}
+
 /// Each sum is a vector's lane, and so many vectors are summed side by side.
 template <int kVectors>
 HWY_INLINE void blend_rows(int64_t depth, int64_t last_lanes, const float* row, Source right,
@@ -326,6 +350,7 @@ HWY_FLATTEN void multiply_row(int64_t depth, int64_t columns, const float* row, 
 
 void add_products(Routines& routines) {
   routines.multiply = multiply;
+  routines.multiply_panels = multiply_panels;
   routines.multiply_row = multiply_row;
   routines.multiply_planes = multiply_planes;
 }

@@ -182,15 +182,14 @@ HWY_FLATTEN void layer_norm(const LayerNorm& norm) {
     float* out = job.out[r];
     // The mean comes off before anything is squared, and what rounding left of it comes off next:
     // values may lie far from zero and close together.
-    const Vector rough = splat(
-        share * sum_over(length, [&](int64_t i, int64_t n) HWY_ATTR { return load(in + i, n); }));
+    const Vector rough = splat(job.centres ? share * fold_row(Fold::Sum, in, length) : 0);
     Vector rest = zeros();
     const float squares = sum_over(length, [&](int64_t i, int64_t n) HWY_ATTR {
       const Vector deviation = first_lanes(load(in + i, n) - rough, n, zeros());
       rest += deviation;
       return deviation * deviation;
     });
-    const float bias = share * sum_of_lanes(rest);
+    const float bias = job.centres ? share * sum_of_lanes(rest) : 0;
     const float variance = std::max((share * squares) - (bias * bias), 0.0F);
     const float inverse = 1 / std::sqrt(variance + job.epsilon);
     const Vector shift = splat(-bias * inverse);

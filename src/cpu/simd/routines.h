@@ -72,6 +72,8 @@ struct Product {
   std::span<const Upcoming> upcoming = {};
 };
 
+inline constexpr int64_t kPanelsAtOnce = 4;
+
 /// Repeats a product of whole vectors, with no start, finish or upcoming memory, over planes.
 struct Planes {
   struct Plane {
@@ -211,6 +213,7 @@ struct LayerNorm {
   Run scale;
   Run bias;
   float epsilon;
+  bool centres = true;  ///< Whether the mean comes off first.
 };
 
 /// The routines for one instruction set. Each computes an element the same way wherever it lies in
@@ -222,6 +225,10 @@ struct Routines {
 
   void (*multiply)(const Product& product);
   void (*multiply_planes)(const Product& product, const Planes& planes);
+
+  /// A product of one row, with no ragged edge, `accumulate` or upcoming memory, for kPanelsAtOnce
+  /// panels that follow one another. Memory serves several streams faster than one.
+  void (*multiply_panels)(const Product& product);
 
   /// `out = row right`, for a right operand that lies in rows or in columns, and is not packed.
   void (*multiply_row)(int64_t depth, int64_t columns, const float* row, Left right, float* out);
