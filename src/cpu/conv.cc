@@ -85,14 +85,22 @@ bool works_in_lanes(const ConvWeights& weights, int64_t lanes) {
   const ops::Conv& conv = weights.op.conv;
   if (shape[0] != conv.groups * shape[1]) return false;
   const std::size_t across = shape.size() - 3;
-  return shape[1] == 1 ||
-         (lanes % shape[1] == 0 && conv.groups > 1 && shape[0] >= lanes && shape.back() == 3 &&
-          conv.window.stride(across) <= 2 && conv.window.dilation(across) == 1);
+  return shape[1] == 1 || (lanes % (2 * shape[1]) == 0 && shape[0] >= lanes && shape.back() == 3 &&
+                           conv.window.stride(across) <= 2 && conv.window.dilation(across) == 1);
+}
+
+bool is_narrow(const ConvWeights& weights, int64_t lanes) {
+  constexpr int64_t kLeastInputs = 8;
+  const int64_t taps = element_count(std::span(weights.shape).subspan(2));
+  return weights.shape[0] / weights.op.conv.groups <= 2 * lanes &&
+         weights.shape[1] >= kLeastInputs && taps <= simd::NarrowConv::kMaxTaps &&
+         (taps > 1 || weights.op.conv.groups > 1);
 }
 
 KernelPtr make_exact(const ConvWeights& weights, Stream& stream) {
-  return works_in_lanes(weights, stream.simd.lanes) ? make_depthwise_conv(weights, stream)
-                                                    : make_direct_conv(weights, stream);
+  if (works_in_lanes(weights, stream.simd.lanes)) return make_depthwise_conv(weights, stream);
+  return is_narrow(weights, stream.simd.lanes) ? make_narrow_conv(weights, stream)
+                                               : make_direct_conv(weights, stream);
 }
 
 /// A Conv whose weights or bias are computed, and so are packed in each run.
@@ -193,8 +201,7 @@ KernelPtr lower_conv(const Node& node, const Lowering& lowering) {
                             lowering.packed};
   Stream& stream = lowering.stream;
   const int64_t lanes = stream.simd.lanes;
-  if (!lowering.winograd || (weights.shape[1] < lanes && works_in_lanes(weights, lanes)))
-    return make_exact(weights, stream);
+  if (!lowering.winograd || works_in_lanes(weights, lanes)) return make_exact(weights, stream);
   const int64_t bundle = groups_per_vector(weights, lanes);
   if (bundle == 1) return make_fastest(node, weights, stream);
   const ops::FusedConv fewer({op.conv.window, op.conv.groups / bundle}, op.epilogue);

@@ -85,6 +85,7 @@ Floats pack_depthwise(const ConvWeights& weights, const simd::Routines& simd);
 
 KernelPtr make_direct_conv(const ConvWeights& weights, Stream& stream);
 KernelPtr make_depthwise_conv(const ConvWeights& weights, Stream& stream);
+KernelPtr make_narrow_conv(const ConvWeights& weights, Stream& stream);
 KernelPtr make_winograd_conv(const ConvWeights& weights, const simd::Winograd& scheme,
                              Stream& stream);
 

@@ -1,7 +1,6 @@
 // ConvTranspose, a stretch of an output row at a time: the input rows that reach it are multiplied
 // by their taps' weights, and each output pixel then sums the products that fall on it.
 #include <algorithm>
-#include <array>
 
 #include "cpu/pictures.h"
 #include "cpu/product.h"
@@ -9,9 +8,6 @@
 
 namespace ferrule::cpu {
 namespace {
-
-/// Larger windows are left to the plain kernel.
-constexpr int64_t kMaxSummedTaps = 1024;
 
 /// The input position that tap `k` takes to an output position, or -1. The axis is that of the Conv
 /// that this is the transpose of.
@@ -66,20 +62,20 @@ class TransposedConv final : public PictureKernel {
   void sum_taps(const simd::Routines& simd, const ops::WindowAxis& across, Stretch pixels,
                 int64_t first_input, simd::Source products, int64_t layers, const float* bias,
                 simd::Sink out) const {
-    std::array<const float*, kMaxSummedTaps + 1> terms;
-    terms[0] = bias;
-    std::array<float, kMaxSummedTaps + 1> ones;
-    std::fill_n(ones.begin(), 1 + (layers * across.kernel), 1.0F);
-    for (int64_t x = pixels.begin; x < pixels.end(); ++x) {
-      std::size_t count = 1;
-      for (int64_t k = 0; k < across.kernel; ++k) {
-        const int64_t source = source_of(across, x, k);
-        for (int64_t layer = 0; source >= 0 && layer < layers; ++layer) {
-          terms[count++] =
-              products[layer] + ((((source - first_input) * across.kernel) + k) * shape_[1]);
-        }
+    simd.finish(pixels.size, shape_[1], {bias, 0}, {}, out.from(pixels.begin));
+    for (int64_t k = 0; k < across.kernel; ++k) {
+      // Tap k takes input i to the output at `i * stride + offset`.
+      const int64_t offset = (k * across.dilation) - across.pad_begin;
+      const int64_t begin = std::max<int64_t>(ceil_divide(pixels.begin - offset, across.stride), 0);
+      const int64_t end =
+          std::min(ceil_divide(pixels.end() - offset, across.stride), across.output);
+      for (int64_t layer = 0; begin < end && layer < layers; ++layer) {
+        const simd::Sink sums{out[(begin * across.stride) + offset],
+                              end - begin > 1 ? across.stride * out.stride : 0};
+        const simd::Source terms{products[layer], across.kernel * shape_[1]};
+        simd.finish(end - begin, shape_[1], terms.from(begin - first_input, k * shape_[1]),
+                    {.residual = {sums.data, sums.stride}}, sums);
       }
-      simd.blend({terms.data(), count}, ones.data(), shape_[1], out[x]);
     }
   }
 
@@ -135,8 +131,7 @@ class TransposedConv final : public PictureKernel {
 
 KernelPtr lower_transposed_conv(const Node& node, const Lowering& lowering) {
   const auto* op = node.as<ops::ConvTranspose>();
-  if (op == nullptr || !has_constant_weights(node) || !is_picture(*node.inputs[1]) ||
-      element_count(std::span(node.inputs[1]->data.shape()).subspan(2)) > kMaxSummedTaps) {
+  if (op == nullptr || !has_constant_weights(node) || !is_picture(*node.inputs[1])) {
     return nullptr;
   }
   return std::make_unique<TransposedConv>(node, *op, lowering.stream.simd);

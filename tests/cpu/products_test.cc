@@ -75,7 +75,7 @@ TEST(Conv, AnyWindow) {
                      .pads = random_list(random, 2 * rank, 0, 3)});
     trial.check(kernels, 1e-5F, false);
   }
-  EXPECT_THAT(kernels, Contains("conv direct"));
+  EXPECT_THAT(kernels, IsSupersetOf({"conv direct", "conv narrow"}));
   EXPECT_THAT(kernels, Not(Contains(HasSubstr("winograd"))));
 }
 
@@ -109,6 +109,26 @@ TEST(Conv, Depthwise) {
     trial.check(kernels);
   }
   EXPECT_THAT(kernels, Contains("conv depthwise"));
+}
+
+TEST(Conv, NarrowAlongLongRows) {
+  std::set<std::string> kernels;
+  for (unsigned seed = 0; seed < 30; ++seed) {
+    Trial trial(seed);
+    Random& random = trial.random;
+    add_conv(trial,
+             {.batch = random.integer(1, 2),
+              .groups = random.pick({1, 1, 2}),
+              .inputs = random.pick({8, 11}),
+              .outputs = random.pick({3, 8, 20}),
+              .picture = {random.integer(1, 5), random.integer(30, 130)},
+              .kernel = {random.integer(1, 2), random.integer(2, 4)},
+              .strides = random_list(random, 2, 1, 2),
+              .dilations = {1, random.integer(1, 5)},
+              .pads = {random.integer(0, 1), random.integer(0, 12), 0, random.integer(0, 12)}});
+    trial.check(kernels);
+  }
+  EXPECT_THAT(kernels, Contains("conv narrow"));
 }
 
 TEST(Conv, SmallGroups) {

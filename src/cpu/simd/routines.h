@@ -132,6 +132,23 @@ struct Depthwise {
   int64_t group = 1;
 };
 
+/// Some pixels of a convolution whose groups have at most two vectors of outputs each. Gathering
+/// the windows would cost as much as so few products, so the input is read in place.
+struct NarrowConv {
+  static constexpr int64_t kMaxTaps = 64;
+
+  Windows windows;
+  int64_t groups;
+  int64_t outputs;       ///< Per group.
+  const float* weights;  ///< [group][tap][input][outputs rounded up to whole vectors], aligned.
+  const float* bias;     ///< [group][the same].
+  const float* zeros;    ///< One for each of the input's channels.
+  int64_t first;
+  int64_t count;
+  Sink out;  ///< A row per pixel, from `first` on, like the residual.
+  Finish finish;
+};
+
 /// Some of the square tiles that cover a convolution's output, counted row by row.
 struct Tiles {
   int64_t first;
@@ -242,6 +259,7 @@ struct Routines {
   void (*windows_to_columns)(const Windows& windows, int64_t first, int64_t count, Sink out);
 
   void (*depthwise)(const Depthwise& depthwise);
+  void (*narrow_conv)(const NarrowConv& conv);
 
   /// `out` may be `in`.
   void (*finish)(int64_t rows, int64_t columns, Source in, const Finish& finish, Sink out);

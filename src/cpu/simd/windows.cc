@@ -1,4 +1,4 @@
-// Lays out the windows of a convolution as a matrix.
+// The windows of a convolution: laid out as a matrix, or read in place through pointers.
 #include <algorithm>
 
 #include "cpu/simd/targets.h"
@@ -130,9 +130,124 @@ HWY_FLATTEN void windows_to_columns(const Windows& windows, int64_t first, int64
   for_row_parts(windows.output_width, first, count, copy_part);
 }
 
+/// Where each tap of a few pixels reads: in the picture, or among the zeros.
+template <int kPixels>
+struct TapTable {
+  /// Past the last of `count` pixels, that one is repeated.
+  HWY_INLINE TapTable(const NarrowConv& job, int64_t out_y, int64_t out_x, int64_t count) {
+    const Picture<const float>& in = job.windows.input;
+    const Slide down = job.windows.y;
+    const Slide across = job.windows.x;
+    for (int p = 0; p < kPixels; ++p) {
+      const int64_t top = (out_y * down.stride) - down.pad;
+      const int64_t left = (out_x * across.stride) - across.pad;
+      const bool fits = left >= 0 && left + ((across.kernel - 1) * across.dilation) < in.width;
+      for (int64_t ky = 0, tap = 0; ky < down.kernel; ++ky) {
+        const int64_t y = top + (ky * down.dilation);
+        const bool has_row = y >= 0 && y < in.height;
+        for (int64_t kx = 0, x = left; kx < across.kernel; ++kx, x += across.dilation) {
+          sources[tap++][p] =
+              has_row && (fits || (x >= 0 && x < in.width)) ? in.at(y, x) : job.zeros;
+        }
+      }
+      if (p + 1 < count && ++out_x == job.windows.output_width) {
+        out_x = 0;
+        ++out_y;
+      }
+    }
+  }
+
+  const float* sources[NarrowConv::kMaxTaps][kPixels];
+};
+
+/// Adds the products of kCount inputs. Their offsets are constants, which x86 folds into the FMA.
+template <int kCount, int kPixels, int kVectors>
+HWY_INLINE void add_inputs(const float* (&inputs)[kPixels], const float*& weights,
+                           Vector (&sums)[kPixels][kVectors]) {
+  FERRULE_UNROLL
+  for (int k = 0; k < kCount; ++k) {
+    Vector right[kVectors];
+    FERRULE_UNROLL
+    for (int v = 0; v < kVectors; ++v) right[v] = load(weights + (((k * kVectors) + v) * kLanes));
+    FERRULE_UNROLL
+    for (int p = 0; p < kPixels; ++p) {
+      FERRULE_UNROLL
+      for (int v = 0; v < kVectors; ++v) sums[p][v] = fused(inputs[p][k], right[v], sums[p][v]);
+    }
+  }
+  weights += kCount * kVectors * kLanes;
+  FERRULE_UNROLL
+  for (int p = 0; p < kPixels; ++p) advance(inputs[p], kCount);
+}
+
+/// One group's outputs for the table's pixels, moved on by `shift`.
+template <int kPixels, int kVectors>
+HWY_NOINLINE HWY_FLATTEN void sum_windows(const TapTable<kPixels>& table, int64_t shift,
+                                          int64_t taps, int64_t depth, const float* weights,
+                                          const float* bias, float* out) {
+  Vector sums[kPixels][kVectors];
+  FERRULE_UNROLL
+  for (int i = 0; i < kPixels * kVectors; ++i)
+    sums[i / kVectors][i % kVectors] = load(bias + (i % kVectors * kLanes));
+  for (int64_t tap = 0; tap < taps; ++tap) {
+    const float* inputs[kPixels];
+    FERRULE_UNROLL
+    for (int p = 0; p < kPixels; ++p) inputs[p] = table.sources[tap][p] + shift;
+    int64_t left = depth;
+    for (; left >= 8; left -= 8) add_inputs<8>(inputs, weights, sums);
+    for (; left > 0; --left) add_inputs<1>(inputs, weights, sums);
+  }
+  FERRULE_UNROLL
+  for (int i = 0; i < kPixels * kVectors; ++i)
+    store(sums[i / kVectors][i % kVectors], out + (i * kLanes));
+}
+
+template <int kVectors>
+void convolve_narrow(const NarrowConv& job) {
+  constexpr int kPixels = kVectors == 1 || kRegisters == 32 ? 8 : 6;
+  constexpr int64_t kWidth = kVectors * kLanes;
+  const Windows& windows = job.windows;
+  const int64_t taps = windows.y.kernel * windows.x.kernel;
+  const int64_t depth = windows.input.channels / job.groups;
+  const int64_t reach = ((windows.x.kernel - 1) * windows.x.dilation) - windows.x.pad;
+  for (int64_t done = 0; done < job.count;) {
+    const int64_t y = (job.first + done) / windows.output_width;
+    int64_t x = (job.first + done) % windows.output_width;
+    const TapTable<kPixels> table(job, y, x, job.count - done);
+    // Along a row, the table holds for the next pixels too, while no tap falls among the zeros.
+    const int64_t top = (y * windows.y.stride) - windows.y.pad;
+    const bool slides =
+        top >= 0 && top + ((windows.y.kernel - 1) * windows.y.dilation) < windows.input.height &&
+        x * windows.x.stride >= windows.x.pad;
+    for (int64_t shift = 0;; shift += kPixels * windows.x.stride * windows.input.pixel_stride) {
+      const int64_t count = std::min<int64_t>(kPixels, job.count - done);
+      for (int64_t group = 0; group < job.groups; ++group) {
+        HWY_ALIGN float sums[kPixels * kWidth];
+        sum_windows<kPixels, kVectors>(table, shift + (group * depth), taps, depth,
+                                       job.weights + (group * taps * depth * kWidth),
+                                       job.bias + (group * kWidth), sums);
+        finish_rows(count, job.outputs, {sums, kWidth}, job.finish.from(done, group * job.outputs),
+                    job.out.from(done, group * job.outputs));
+      }
+      done += count;
+      x += kPixels;
+      const int64_t last = x + kPixels - 1;
+      if (!slides || done + kPixels > job.count || last >= windows.output_width ||
+          (last * windows.x.stride) + reach >= windows.input.width) {
+        break;
+      }
+    }
+  }
+}
+
+void narrow_conv(const NarrowConv& job) {
+  job.outputs <= kLanes ? convolve_narrow<1>(job) : convolve_narrow<2>(job);
+}
+
 }  // namespace
 
 void add_windows(Routines& routines) {
+  routines.narrow_conv = narrow_conv;
   routines.windows_to_rows = windows_to_rows;
   routines.windows_to_columns = windows_to_columns;
 }
