@@ -22,11 +22,11 @@ MATPLOTLIB_DATA = Path(matplotlib.get_data_path())
 UTTERANCES = [
     (
         "The quick brown fox jumps over the lazy dog.",
-        "ðə kwˈɪk bɹˈaʊn fˈɑːks dʒˈʌmps ˌoʊvɚ ðə lˈeɪzi dˈɑːɡ.",  # noqa: RUF001
+        "ðə kwˈɪk bɹˈaʊn fˈɒks dʒˈʌmps ˌəʊvə ðə lˈeɪzi dˈɒɡ.",  # noqa: RUF001
     ),
     (
         "Please open the window and close the door.",
-        "plˈiːz ˈoʊpən ðə wˈɪndoʊ ænd klˈoʊz ðə dˈoːɹ.",  # noqa: RUF001
+        "plˈiːz ˈəʊpən ðə wˈɪndəʊ and klˈəʊz ðə dˈɔː.",  # noqa: RUF001
     ),
 ]
 PAGES = [

@@ -33,9 +33,37 @@ auto unless_refused(const Action& action) -> std::optional<decltype(action())> {
   }
 }
 
-/// Small numbers, which serve as indices and sizes too. Dynamic axes have `open_size`, and an open
-/// rank follows it.
+/// Small numbers, which serve as indices and sizes too, or a few kinds of text.
+Tensor make_elements(DataType type, const Shape& shape, std::int64_t first) {
+  constexpr auto kTexts = std::to_array<std::string_view>({"1", "", "a É\xff b"});
+  Tensor tensor(type, shape);
+  for (std::size_t i = 0; i < tensor.size(); ++i) {
+    const auto number = static_cast<int>((i + first) % (type == DataType::Bool ? 2 : 3));
+    if (type == DataType::Float32) {
+      tensor.data<float>()[i] = static_cast<float>(number - 1);
+    } else if (type == DataType::String) {
+      tensor.data<std::string_view>()[i] = kTexts[number];
+    } else {
+      tensor.bytes()[i * element_size(type)] = static_cast<std::byte>(number);
+    }
+  }
+  return tensor;
+}
+
+/// Dynamic axes have `open_size`. An open rank and the size of a container follow it.
+// NOLINTNEXTLINE(misc-no-recursion): a type has at most three containers, one in the other.
 Tensor make_input(const TensorInfo& input, std::int64_t open_size) {
+  const DataType inner = item_type(input.type);
+  if (is_map(input.type)) {
+    const Shape entries{std::min<std::int64_t>(open_size, 3)};  // So that the keys differ.
+    return Tensor::map(make_elements(key_type(input.type), entries, 0),
+                       make_elements(inner, entries, 1));
+  }
+  if (is_container(input.type)) {
+    const Tensor item = open_size > 0 ? make_input({"", inner, input.shape}, open_size) : Tensor();
+    return is_optional(input.type) ? Tensor::optional(inner, item)
+                                   : Tensor::sequence(inner, std::vector(open_size, item));
+  }
   Shape shape;
   std::int64_t count = 1;
   for (const Dimension& axis :
@@ -44,16 +72,30 @@ Tensor make_input(const TensorInfo& input, std::int64_t open_size) {
     count *= std::clamp<std::int64_t>(shape.back(), 0, kMostInputElements + 1);
     if (count > kMostInputElements) return {};
   }
-  Tensor tensor(input.type, shape);
-  for (std::size_t i = 0; i < tensor.size(); ++i) {
-    const auto number = static_cast<int>((i + open_size) % (input.type == DataType::Bool ? 2 : 3));
-    if (input.type == DataType::Float32) {
-      tensor.data<float>()[i] = static_cast<float>(number - 1);
-    } else {
-      tensor.bytes()[i * element_size(input.type)] = static_cast<std::byte>(number);
-    }
+  return make_elements(input.type, shape, open_size);
+}
+
+/// Checks that a container holds what its type says, and reads every byte, for the sanitizers.
+// NOLINTNEXTLINE(misc-no-recursion): as above.
+void inspect(const Tensor& result, DataType stated) {
+  if (result.type() != stated) found("an output's type is not the stated one");
+  if (!is_container(stated)) {
+    static_cast<void>(result.clone());
+    return;
   }
-  return tensor;
+  const std::span<const Tensor> items = result.items();
+  if (is_map(stated) && (items.size() != 2 || items[0].shape() != items[1].shape())) {
+    found("a map does not have a value for each key");
+  }
+  for (std::size_t i = 0; i < items.size(); ++i) {
+    inspect(items[i], is_map(stated) && i == 0 ? key_type(stated) : item_type(stated));
+  }
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): as above.
+bool have_same_shapes(const Tensor& a, const Tensor& b) {
+  if (a.type() != b.type() || a.shape() != b.shape()) return false;
+  return !is_container(a.type()) || std::ranges::equal(a.items(), b.items(), have_same_shapes);
 }
 
 std::optional<std::vector<Tensor>> run(const Session& session, std::int64_t open_size) {
@@ -66,12 +108,17 @@ std::optional<std::vector<Tensor>> run(const Session& session, std::int64_t open
   });
 }
 
-/// Sizes that are computed from floats may differ with the rounding.
+/// Sizes that are computed from floats may differ with the rounding, and others are left to chance.
 bool has_exact_shapes(const ModelInfo& info) {
-  constexpr auto kRounding =
-      std::to_array({"Cast", "CastLike", "Compress", "NonMaxSuppression", "NonZero", "Unique"});
-  return std::ranges::none_of(kRounding,
-                              [&](const char* name) { return info.operators.contains(name); });
+  constexpr auto kInexact =
+      std::to_array({"Bernoulli", "Cast", "Compress", "Dropout", "Multinomial", "NonMaxSuppression",
+                     "NonZero", "Random", "Unique"});
+  const auto uses = [&](const char* start) {
+    return std::ranges::any_of(info.operators,
+                               [&](const auto& used) { return used.first.starts_with(start); });
+  };
+  const bool compares = uses("Equal") || uses("Greater") || uses("Less");
+  return std::ranges::none_of(kInexact, uses) && !(compares && (uses("If") || uses("Loop")));
 }
 
 void load_and_run(std::span<const std::byte> bytes) {
@@ -91,8 +138,8 @@ void load_and_run(std::span<const std::byte> bytes) {
     const auto results = run(*tuned, open_size);
     for (std::size_t i = 0; results && i < results->size(); ++i) {
       const Tensor& result = (*results)[i];
-      if (result.type() != info.outputs[i].type) found("an output's type is not the stated one");
-      if (expected && has_exact_shapes(info) && result.shape() != (*expected)[i].shape()) {
+      inspect(result, info.outputs[i].type);
+      if (expected && has_exact_shapes(info) && !have_same_shapes(result, (*expected)[i])) {
         found("optimising changed the shape of " + info.outputs[i].name);
       }
     }

@@ -32,6 +32,7 @@ enum class Kind : std::uint8_t {
   Value,
   Type,
   TensorType,
+  Container,
   Shape,
   Axis
 };
@@ -43,11 +44,12 @@ Kind kind_of(Kind parent, std::uint32_t number) {
     std::uint32_t number;
     Kind kind;
   } kSchema[] = {
-      {Model, 7, Graph},   {Model, 8, Opset},    {Graph, 1, Node},       {Graph, 5, Tensor},
-      {Graph, 11, Value},  {Graph, 12, Value},   {Node, 1, Name},        {Node, 2, Name},
-      {Node, 4, Operator}, {Node, 5, Attribute}, {Attribute, 5, Tensor}, {Tensor, 8, Name},
-      {Value, 1, Name},    {Value, 2, Type},     {Type, 1, TensorType},  {TensorType, 2, Shape},
-      {Shape, 1, Axis},
+      {Model, 7, Graph},    {Model, 8, Opset},     {Graph, 1, Node},       {Graph, 5, Tensor},
+      {Graph, 11, Value},   {Graph, 12, Value},    {Node, 1, Name},        {Node, 2, Name},
+      {Node, 4, Operator},  {Node, 5, Attribute},  {Attribute, 5, Tensor}, {Tensor, 8, Name},
+      {Value, 1, Name},     {Value, 2, Type},      {Type, 1, TensorType},  {TensorType, 2, Shape},
+      {Shape, 1, Axis},     {Attribute, 6, Graph}, {Attribute, 14, Type},  {Type, 4, Container},
+      {Type, 9, Container}, {Container, 1, Type},
   };
   for (const auto& entry : kSchema) {
     if (entry.parent == parent && entry.number == number) return entry.kind;

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from onnx import ModelProto, helper, numpy_helper, parser
+import seeds_beyond_floats as more
+from onnx import GraphProto, ModelProto, helper, numpy_helper, parser
 
 # A seed is ONNX's text syntax for some nodes. It gets those of these values that it names, and its
 # outputs are the results that no node reads.
@@ -215,9 +216,21 @@ FUNCTIONS = """<ir_version: 8, opset_import: ["": 21, "own": 1]>
     Inner(a) => (b) { b = Add(a, a) }"""
 
 
-def build(text: str, opset: int) -> ModelProto:
+def names_read(graph: GraphProto) -> Iterator[str]:
+    for node in graph.node:
+        yield from node.input
+        for attribute in node.attribute:
+            yield from names_read(attribute.g)
+
+
+def build(text: str, opset: int, classical_opset: int = 4) -> ModelProto:
     graph = parser.parse_graph(f"seed () => () {{ {text} }}")
-    read = {name for node in graph.node for name in node.input}
+    read = set(names_read(graph))
+    declared = parser.parse_graph(f"inputs ({', '.join(more.INPUTS)}) => () {{}}").input
+    graph.input.extend(value for value in declared if value.name in read)
+    for name, constant in more.CONSTANTS.items():
+        if name in read:
+            graph.initializer.append(numpy_helper.from_array(constant, name))
     for name, (dtype, shape) in INPUTS.items():
         if name in read:
             element = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
@@ -230,21 +243,28 @@ def build(text: str, opset: int) -> ModelProto:
     for node in graph.node:
         unread = [name for name in node.output if name not in read]
         graph.output.extend(helper.make_tensor_value_info(name, 1, None) for name in unread)
-    opsets = [helper.make_opsetid("", opset), helper.make_opsetid("com.microsoft", 1)]
+    versions = {"": opset, "ai.onnx.ml": classical_opset}
+    domains = sorted({"", *(node.domain for node in graph.node)})
+    opsets = [helper.make_opsetid(domain, versions.get(domain, 1)) for domain in domains]
     return helper.make_model(graph, opset_imports=opsets, ir_version=8)
 
 
 def seeds() -> Iterator[ModelProto]:
-    yield from (build(text, 21) for text in CURRENT + MICROSOFT)
+    current = CURRENT + MICROSOFT + more.CONTROL + more.CONTAINERS + more.STRINGS + more.RANDOM
+    current += more.TRAINING + more.CLASSICAL + more.QUANTIZED
+    yield from (build(text, 21) for text in current)
+    yield from (build(text, 21, classical_opset=5) for text in more.CLASSICAL_5)
+    yield from (build(text, 8) for text in more.OPSET_8)
     yield from (build(text, 9) for text in OLD)
-    yield from (build(text, 29) for text in NEWEST)
+    yield from (build(text, 29) for text in NEWEST + more.SMALL_TYPES)
     yield parser.parse_model(FUNCTIONS)
     # Where ranks are open, the shape rules have checked less by the time that weights are packed.
-    for text in CURRENT + MICROSOFT:
+    for text in current:
         model = build(text, 21)
         for value in model.graph.input:
-            value.type.tensor_type.ClearField("shape")
-        if model.graph.initializer:
+            if value.type.HasField("tensor_type"):
+                value.type.tensor_type.ClearField("shape")
+        if model.graph.initializer or text in more.CLASSICAL:
             yield model
 
 
