@@ -251,7 +251,7 @@ def build(text: str, opset: int, classical_opset: int = 4) -> ModelProto:
 
 def seeds() -> Iterator[ModelProto]:
     current = CURRENT + MICROSOFT + more.CONTROL + more.CONTAINERS + more.STRINGS + more.RANDOM
-    current += more.TRAINING + more.CLASSICAL + more.QUANTIZED
+    current += more.TRAINING + more.CLASSICAL + more.QUANTIZED + more.MICROSOFT
     yield from (build(text, 21) for text in current)
     yield from (build(text, 21, classical_opset=5) for text in more.CLASSICAL_5)
     yield from (build(text, 8) for text in more.OPSET_8)

@@ -19,6 +19,7 @@ INPUTS = [
     "float8e4m3fn[n,4] minifloats",
     "complex64[n] waves",
     "uint8[n,4,h,4] bytes",
+    "uint8[n,length,4] byte_tokens",
 ]
 CONSTANTS = {
     "yes": np.array(True),
@@ -37,6 +38,9 @@ CONSTANTS = {
     "depthwise8": np.arange(-18, 18, dtype=np.int8).reshape(4, 1, 3, 3),
     "bias32": np.arange(4, dtype=np.int32),
     "packed": np.arange(32, dtype=np.uint8).reshape(4, 1, 8),
+    "gates8": np.arange(-32, 32, dtype=np.int8).reshape(1, 4, 16),
+    "unit": np.array([0.1], np.float32),
+    "z1": np.array([0], np.int8),
 }
 
 
@@ -73,7 +77,7 @@ CONTROL = [
 OPSET_8 = [f"y,z=Scan<num_scan_inputs=1, directions=[1], {SCAN_BODY}>(each,rows,tokens)"]
 
 CONTAINERS = [
-    "r=SequenceConstruct(x,x) k=SequenceErase(r,zero) y=SequenceAt(k,count) z=SequenceLength(k)",
+    "r=SequenceConstruct(x,x,x,x) k=SequenceErase(r,zero) y=SequenceAt(k,count) z=SequenceLength(k)",
     "r=SequenceInsert(list,rows,count) y=ConcatFromSequence<axis=0>(r) z=SequenceErase(list)",
     "r=SplitToSequence<axis=1, keepdims=0>(x) y=ConcatFromSequence<axis=-1, new_axis=1>(r)",
     "y=SplitToSequence<axis=1>(x,cuts) z=SplitToSequence(words,three) q=Identity(list)",
@@ -206,4 +210,31 @@ QUANTIZED = [
     "k=DequantizeLinear<axis=1>(wi8,c) y=MatMul(x,k)",
     "y=QLinearConv<pads=[1,1,1,1]>(bytes,s,z8,kernel8,c,zi8,s,z8,bias32)",
     "y=QLinearMatMul(bytes,s,z8,wi8,c,zi8,s,z8)",
+]
+
+SCALED = "bytes,s,z8"
+
+MICROSOFT = [
+    f"{outputs}=com.microsoft.{call}"
+    for outputs, call in [
+        ("y", "DequantizeLinear(bytes,s,z8)"),
+        ("y", "QuantizeLinear(x,s,z8)"),
+        ("y", "DynamicQuantizeMatMul(tokens,wi8,c,,c)"),
+        ("y,z,q", "DynamicQuantizeLSTM<hidden_size=4>(tokens,gates8,gates8,,,,,,unit,z1,unit,z1)"),
+        ("y", 'FusedGemm<activation="LeakyRelu", activation_alpha=0.1, transB=1>(m,w,c)'),
+        ("y", "MatMulIntegerToFloat(u,wi8,s,c,z8,,c)"),
+        ("y", "MatMulNBits<K=4, N=4, bits=4, block_size=16>(tokens,packed,c,,,c)"),
+        ("y", "QAttention<num_heads=2>(byte_tokens,qkv8,qkv_bias,s,s,,z8,zi8)"),
+        ("y", "QGemm<transB=1, alpha=0.5>(u,s,z8,wi8,s,zi8,bias32,s,z8)"),
+        ("y", f"QLinearAdd({SCALED},wu8,s,z8,s,z8)"),
+        ("y", f"QLinearMul({SCALED},{SCALED},s,z8)"),
+        ("y", f"QLinearAveragePool<kernel_shape=[2,2], channels_last=1>({SCALED},s,z8)"),
+        ("y", f"QLinearConcat<axis=1>(s,z8,{SCALED},{SCALED})"),
+        ("y", f"QLinearGlobalAveragePool<channels_last=0>({SCALED},s,z8)"),
+        ("y", f"QLinearLeakyRelu<alpha=0.1>({SCALED},s,z8)"),
+        ("y", f"QLinearSigmoid({SCALED},s,z8)"),
+        ("y", f"QLinearSoftmax<axis=1, opset=13>({SCALED},s,z8)"),
+        ("y", f"QLinearWhere(flag,{SCALED},wu8,s,z8,s,z8)"),
+        ("y", "SkipSimplifiedLayerNormalization(tokens,tokens,c,c)"),
+    ]
 ]

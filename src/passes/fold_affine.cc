@@ -12,7 +12,7 @@ namespace {
 
 using Kind = ops::Binary::Kind;
 
-/// Where the output channels of a FusedConv or Linear are.
+/// Where the output channels of a FusedConv, a ConvTranspose or a Linear are.
 struct Channels {
   std::size_t count;
   std::size_t weight_axis;
@@ -20,23 +20,33 @@ struct Channels {
   std::size_t least_rank;  ///< Of the output.
 };
 
-/// For a product whose result is still as its weights and bias make it.
+/// Whether it is a product whose result is still as its constant weights and bias make it.
+bool is_bare_product(const Node& node) {
+  if (const auto* transposed = node.as<ops::ConvTranspose>()) {
+    return transposed->groups == 1 && is_float_constant(node.inputs[1]) &&
+           (node.inputs[2] == nullptr || is_float_constant(node.inputs[2]));
+  }
+  const auto* conv = node.as<ops::FusedConv>();
+  const auto* linear = node.as<ops::Linear>();
+  if ((conv == nullptr && linear == nullptr) || node.inputs[3] != nullptr) return false;
+  return (conv != nullptr ? conv->epilogue : linear->epilogue).before == Activation{};
+}
+
 std::optional<Channels> channels_of(const Node* node) {
-  if (node == nullptr) return std::nullopt;
-  const auto* conv = node->as<ops::FusedConv>();
+  if (node == nullptr || !is_bare_product(*node)) return std::nullopt;
   const auto* linear = node->as<ops::Linear>();
-  if ((conv == nullptr && linear == nullptr) || node->inputs[3] != nullptr) return std::nullopt;
-  if ((conv != nullptr ? conv->epilogue : linear->epilogue).before != Activation{}) return {};
   const Tensor& weights = node->inputs[1]->data;
   const Value* output = node->outputs[0];
   const std::size_t rank = weights.shape().size();
   if (weights.size() == 0 || rank < 2) return std::nullopt;
-  const std::size_t axis = linear != nullptr && !linear->transposed ? 1 : 0;
+  const bool outputs_lead =
+      linear != nullptr ? linear->transposed : node->as<ops::FusedConv>() != nullptr;
+  const std::size_t axis = outputs_lead ? 0 : 1;
   const auto count = static_cast<std::size_t>(weights.shape()[axis]);
   if (node->inputs[2] != nullptr && node->inputs[2]->data.shape() != Shape{weights.shape()[axis]}) {
     return std::nullopt;
   }
-  if (conv != nullptr) return Channels{count, axis, rank - 2, rank};
+  if (linear == nullptr) return Channels{count, axis, rank - 2, rank};
   return Channels{count, axis, 0, output->shape ? output->rank() : 1};
 }
 
@@ -100,13 +110,13 @@ std::optional<Affine> from_batch_norm(const Node& node, const Channels& channels
 /// None if a weight would not be finite: that would turn infinite results into NaN.
 Tensor scaled_weights(const Tensor& weights, const std::vector<double>& scale, std::size_t axis) {
   Tensor result = returnable_tensor(DataType::Float32, weights.shape());
-  const std::size_t run = axis == 0 ? weights.size() / scale.size() : 1;
+  const int64_t run = element_count(std::span(weights.shape()).subspan(axis + 1));
   const float* from = weights.data<float>().data();
   const std::span<float> all = result.data<float>();
   bool finite = true;
   for (auto to = all.begin(); to != all.end();) {
     for (const double factor : scale) {
-      for (std::size_t i = 0; i < run; ++i, ++to) {
+      for (int64_t i = 0; i < run; ++i, ++to) {
         *to = static_cast<float>(*from++ * factor);
         finite &= std::isfinite(*to);
       }

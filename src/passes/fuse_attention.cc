@@ -81,6 +81,39 @@ std::optional<Probabilities> match_probabilities(Value* value) {
   return found;
 }
 
+/// Whether a list of one is a product of sizes, and so never the -1 that a Reshape works out.
+bool is_product_of_sizes(const Value* list) {
+  const Node* product =
+      made_by<ops::Binary>(input(made_by<ops::Unsqueeze>(list)), ops::Binary::Kind::Mul);
+  const auto is_size = [](const Value* factor) {
+    const std::optional<Dims> sizes = factor->elements();
+    return scalar(factor) > 0 || (sizes && sizes->size() == 1 && sizes->front().is_size());
+  };
+  return product != nullptr && std::ranges::all_of(product->inputs, is_size);
+}
+
+/// The `batch * heads` that a Reshape takes as the number of a stack of matrices. No symbol stands
+/// for such a product, so stacks are known to be equally high only by reading the same one.
+const Value* stack_height(const Value* stack) {
+  if (stack->rank() != 3) return nullptr;
+  const Value* upright = transposed_matrices(stack);
+  const Node* reshape = made_by<ops::Reshape>(upright != nullptr ? upright : stack);
+  const Value* first = input(made_by<ops::Concat>(input(reshape, 1)));
+  return is_product_of_sizes(first) ? first : nullptr;
+}
+
+/// Probabilities whose heads are parted from the batch and then joined to it again.
+std::optional<Probabilities> match_rejoined(Value* value) {
+  const Node* parting = made_by<ops::Reshape>(exclusive(input(made_by<ops::Reshape>(value))));
+  const std::optional<Probabilities> found = match_probabilities(input(parting));
+  if (!found || found->mask != nullptr || exclusive(value) == nullptr) return std::nullopt;
+  const Value* height = stack_height(value);
+  const bool keeps_shape = height != nullptr && height == stack_height(found->q) &&
+                           height == stack_height(found->keys) &&
+                           value->dims().back() == found->keys->dims().back();
+  return keeps_shape ? found : std::nullopt;
+}
+
 /// `operand` without its own scale, which may lie behind a Transpose and goes into `scale`.
 Value* unscaled(Patch& patch, Value* operand, double& scale) {
   const Node* transpose = made_by<Transpose>(operand);
@@ -144,6 +177,7 @@ bool fuse_attention(Graph& graph, Node& node) {
   Value* right = node.inputs[1];
   Patch patch(graph, node);
   if (const auto p = match_probabilities(left)) return patch.apply(attend(patch, *p, right));
+  if (const auto p = match_rejoined(left)) return patch.apply(attend(patch, *p, right));
   // values × pᵀ is (p × valuesᵀ)ᵀ.
   const auto p = match_probabilities(transposed_matrices(exclusive(right)));
   return p && patch.apply(swap_last_two(patch, attend(patch, *p, swap_last_two(patch, left))));
