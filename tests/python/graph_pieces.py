@@ -1,0 +1,256 @@
+"""The pattern of each rewrite in src/passes, and its near misses.
+
+A piece takes a Builder and a tensor of the Builder's shape, and returns another such tensor. Each
+`g.unless` in it is a near miss. A view leaves no step in a profile, so a rewrite of views shows by
+what fuses across them once they are gone.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Piece(NamedTuple):
+    build: Callable
+    rewrites: list[str]
+    kernels: list[str]  # The first words of each step's kernel, once it has fused.
+    rounds: bool  # Whether the least change of its input can move its output by a whole step.
+
+
+PIECES = {}
+
+
+def piece(rewrites, kernels, rounds=False):
+    def add(build):
+        PIECES[build.__name__] = Piece(build, rewrites.split(), kernels.split(", "), rounds)
+        return build
+
+    return add
+
+
+@piece("fold_constants", "conv")
+def computed_weights(g, x):
+    weights = g.normal(g.c, g.c, 1, 1)
+    source = g.unless("fed", g.value, g.fed)(weights)
+    return g.Conv(x, g.Transpose(g.Mul(source, 0.2), perm=[1, 0, 2, 3]))
+
+
+@piece("merge_duplicates", "arithmetic, arithmetic")
+def twins(g, x):
+    second = g.unless("constant", 0.5, 0.75)
+    return g.Mul(g.Sub(x, 0.5), g.Sub(*g.unless("order", (x, second), (second, x))))
+
+
+@piece("remove_identity", "conv")
+def identities(g, x):
+    y = g.Cast(g.Dropout(g.Identity(g.Relu(g.conv(x)))), to=g.element)
+    y = g.Div(g.times(y, g.unless("factor", 1.0, 1.1)), g.unless("divisor", 1.0, -1.0))
+    start, end, step = g.unless("backwards", (0, 99, 1), (-1, -99, -1))
+    y = g.Slice(y, [start], [end], [1], [step])
+    y = g.Pad(y, [0, 0, g.unless("shifted", 0, 1), 0, 0, 0, 0, 0])
+    y = g.Slice(y, [0], g.Shape(x, start=2, end=3), [2])
+    return g.plus(g.Concat(g.Expand(y, [g.c, 1, 1]), axis=0), x)
+
+
+@piece("respell", "conv")
+def sum_of_two(g, x):
+    return g.Relu(g.Sum(g.CastLike(g.conv(x), x), *g.unless("three", [x], [x, x])))
+
+
+@piece("respell", "arithmetic")
+def gathered_channel(g, x):
+    index = g.unless("fed", g.value, g.fed)(np.array(g.pick([0, 3, -1])))
+    return g.Add(x, g.Unsqueeze(g.Gather(x, index, axis=1), [1]))
+
+
+@piece("respell", "matmul")
+def gemm_of_computed(g, x):
+    other, alpha = g.fed(g.normal(g.w, g.w) / 2), g.unless("alpha", 1.0, 0.5)
+    product = g.Gemm(g.Flatten(x, axis=3), other, transB=g.pick([0, 1]), alpha=alpha)
+    return g.Reshape(product, g.Shape(x))
+
+
+@piece("merge_views", "conv")
+def there_and_back(g, x):
+    y = g.Transpose(g.conv(x), perm=[0, 2, 3, 1])
+    y = g.Transpose(y, perm=g.unless("order", [0, 3, 1, 2], [0, 3, 2, 1]))
+    return g.Relu(g.Reshape(g.Flatten(y, axis=2), g.Shape(x)))
+
+
+@piece("undo_split", "conv")
+def split_and_joined(g, x):
+    a, b = g.Split(g.conv(x), axis=1, num_outputs=2, outputs=2)
+    parts = g.unless("twice", g.unless("order", (a, b), (b, a)), (a, a))
+    return g.Relu(g.Reshape(g.Concat(*parts, axis=g.unless("axis", -3, 2)), g.Shape(x)))
+
+
+@piece("nest_concats", "conv, conv, conv, conv")
+def dense_block(g, x):
+    a = g.conv(x)
+    b = g.conv(a)
+    c = g.conv(g.Concat(a, b, axis=1), inputs=2 * g.c)
+    return g.conv(g.Concat(*g.unless("order", (a, b), (b, a)), c, axis=1), inputs=3 * g.c)
+
+
+@piece("fuse_activation", "activation")
+def silu(g, x):
+    return g.times(x, g.Sigmoid(g.unless("argument", x, g.Neg(x))))
+
+
+@piece("fuse_activation", "activation")
+def gelu(g, x):
+    root = g.unless("root", 2**0.5, 1.5)
+    argument = g.Div(x, root) if g.pick([True, False]) else g.times(x, 1 / root)
+    gate = g.plus(g.Erf(argument), g.unless("one", 1.0, 1.1))
+    half = g.unless("broadcast", g.unless("half", 0.5, 0.55), np.linspace(0.5, 1, g.w))
+    a, b, c = ([x, gate, half][each] for each in g.rng.permutation(3))
+    return g.times(g.times(a, b), c)
+
+
+@piece("fuse_activation", "activation")
+def gelu_by_tanh(g, x):
+    power = g.unless("power", 3.0, 2.0)
+    cubic = g.plus(x, g.times(g.Pow(x, power), g.unless("coefficient", 0.044715, 0.1)))
+    gate = g.plus(g.Tanh(g.times(cubic, g.unless("root", 0.7978846, 0.7))), 1.0)
+    return g.times(g.times(x, 0.5), gate)
+
+
+@piece("fuse_activation", "activation")
+def hard_swish(g, x):
+    gate = g.Clip(g.plus(x, g.unless("shift", 3.0, 2.0)), 0.0, g.unless("top", 6.0, 5.0))
+    return g.Div(g.times(x, gate), g.unless("divisor", 6.0, 5.0))
+
+
+@piece("fuse_activation", "activation")
+def hard_sigmoid_gate(g, x):
+    gate = g.HardSigmoid(x, alpha=g.pick([0.2, 1 / 6]))
+    return g.times(g.unless("gated", x, g.Abs(x)), gate)
+
+
+@piece("fuse_layer_norm respell", "layer norm")
+def layer_norm(g, x):
+    centred = g.Sub(x, g.ReduceMean(x, g.unless("mean's axis", [g.pick([-1, 3])], [2])))
+    square = g.Pow(g.unless("uncentred", centred, x), g.unless("power", 2.0, 4.0))
+    variance = g.ReduceMean(square, g.unless("variance's axes", [-1], [2, 3]))
+    y = g.Div(centred, g.Sqrt(g.plus(variance, g.pick([1e-2, 0.5]))))
+    y = g.times(y, g.normal(*g.unless("scale's axis", [g.w], [g.c, 1, 1])))
+    return g.plus(y, g.normal(*g.unless("bias's axes", [1, g.w], [g.c, 1, g.w])))
+
+
+@piece("fuse_conv", "conv")
+def padded_conv(g, x):
+    pads = g.pick([[0, 0, 1, 1, 0, 0, 1, 1], [0, 0, 2, 0, 0, 0, 0, 2]])
+    y = g.Pad(x, pads, g.unless("value", 0.0, 1.0), mode=g.unless("mode", "constant", "edge"))
+    return g.conv(y, 3, pad=0)
+
+
+@piece("fuse_linear hoist_reshape", "linear")
+def gemm_between_reshapes(g, x):
+    rows = g.Reshape(x, [-1, g.w])
+    bias = g.normal(*g.unless("bias's axis", [g.w], [g.n * g.c * g.h, 1]))
+    weights = g.unless("fed", g.value, g.fed)(g.normal(g.w, g.w) / 2)
+    y = g.Gemm(rows, weights, bias, alpha=0.5, beta=g.pick([1.0, 2.0]), transB=g.pick([0, 1]))
+    return g.plus(g.Relu(g.Reshape(y, g.Shape(x))), x)
+
+
+def scores(g, q, k):
+    keys = g.Transpose(k, perm=[0, 1, 3, 2])
+    return g.Div(g.MatMul(q, keys), g.unless("negative scale", 8.0, -8.0))
+
+
+@piece("fuse_attention", "attention")
+def attention(g, x):
+    mask = g.fed(g.normal(*g.pick([[g.h], [g.h, g.h], [g.n, 1, 1, g.h]])))
+    masked = g.unless("mask's operator", g.plus, g.times)(scores(g, x, x), mask)
+    return g.MatMul(g.Softmax(masked, axis=g.unless("axis", g.pick([-1, 3]), 2)), x)
+
+
+@piece("fuse_attention", "attention")
+def attention_with_a_masked_row(g, x):
+    mask = np.where(np.tri(g.h, k=-1), 0, -np.inf)
+    p = g.Softmax(g.Add(scores(g, x, x), mask))
+    return g.MatMul(g.Where(g.IsNaN(p), g.unless("filling", 0.0, 0.25), p), x)
+
+
+@piece("fuse_attention merge_views", "attention")
+def attention_of_joined_heads(g, x):
+    batch, length = g.size(x, 0), g.size(x, 2)
+    height = g.Mul(batch, g.c)
+    stack = g.reshape(x, height, -1, g.w)
+    p = g.Softmax(g.Mul(g.MatMul(stack, g.Transpose(stack, perm=[0, 2, 1])), 0.125))
+    keys = g.size(stack, 1)
+    parted = g.reshape(p, batch, g.c, length, keys)
+    if g.unless("height", False, True):
+        rejoined, values = g.reshape(parted, 1, -1, keys), g.Slice(stack, [0], [1], [0])
+    else:
+        rejoined, values = g.reshape(parted, height, length, keys), stack
+    return g.Reshape(g.MatMul(rejoined, values), g.Shape(x))
+
+
+def affine_chain(g, y):
+    y = g.BatchNormalization(y, g.positive(g.c), g.normal(g.c), g.normal(g.c), g.positive(g.c))
+    y = g.times(y, g.positive(*g.unless("scale's axis", g.pick([[], [g.c, 1, 1]]), [g.w])))
+    shift = g.normal(1, g.c, 1, 1)
+    y = g.Sub(*g.unless("order", (y, shift), (shift, y)))
+    return g.Div(y, g.positive(*g.unless("divisor's axis", [1], [g.h, 1])))
+
+
+@piece("fold_affine", "conv")
+def conv_and_affine(g, x):
+    return affine_chain(g, g.conv(x, g.pick([1, 3])))
+
+
+@piece("fold_affine", "conv")
+def transposed_conv_and_affine(g, x):
+    weights = g.unless("fed", g.value, g.fed)(g.normal(g.c, g.c, 3, 3) / 16)
+    bias = g.pick([[], [g.normal(g.c)]])
+    return affine_chain(g, g.ConvTranspose(x, weights, *bias, pads=[1] * 4))
+
+
+@piece("fold_affine", "conv")
+def lone_affine(g, x):
+    return g.Relu(affine_chain(g, x))
+
+
+@piece("extend_epilogue", "conv")
+def residual_conv(g, x):
+    y = g.LeakyRelu(g.conv(x, g.pick([1, 3])))
+    y = g.Tanh(y) if g.unless("two activations", False, True) else y
+    y = g.plus(y, g.unless("broadcast", x, g.fed(g.normal(g.c, 1, g.w))))
+    return g.Clip(g.plus(y, x) if g.unless("two residuals", False, True) else y, -1.0, 2.0)
+
+
+@piece("extend_epilogue fuse_linear fold_affine", "linear")
+def residual_linear(g, x):
+    y = g.Sigmoid(g.plus(g.linear(x), g.normal(g.w)))
+    addend = g.unless("broadcast", g.pick([x, g.fed(g.normal(g.w))]), g.fed(g.normal(g.h, 1)))
+    return g.unless("operator", g.plus, g.times)(y, addend)
+
+
+def enlarged(g, x):
+    small = g.MaxPool(x, kernel_shape=[2, 2], strides=[2, 2])
+    mode = g.unless("mode", "nearest", "linear")
+    return g.Resize(small, "", g.Constant(value_floats=[1.0, 1.0, 2.0, 2.0]), mode=mode)
+
+
+@piece("delay_upsampling", "max pool, conv, resize")
+def conv_of_enlarged(g, x):
+    return g.Relu(g.conv(enlarged(g, x), g.unless("window", 1, 3)))
+
+
+@piece("delay_upsampling", "max pool, conv, resize, copy, conv")
+def conv_of_enlarged_and_more(g, x):
+    parts = [enlarged(g, x), x][:: g.pick([1, -1])]
+    return g.Relu(g.conv(g.Concat(*parts, axis=1), g.unless("window", 1, 3), inputs=2 * g.c))
+
+
+@piece("merge_siblings", "linear, arithmetic")
+def sibling_linears(g, x):
+    return g.Mul(g.Tanh(g.linear(x)), g.unless("activation", g.Tanh, g.Sigmoid)(g.linear(x)))
+
+
+@piece("merge_siblings", "conv, arithmetic, conv")
+def sibling_convs(g, x):
+    a, b = g.conv(x, 3, outputs=16), g.conv(x, g.unless("window", 3, 1), outputs=16)
+    return g.conv(g.Sub(a, b), inputs=16)
