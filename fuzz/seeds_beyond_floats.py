@@ -77,7 +77,7 @@ CONTROL = [
 OPSET_8 = [f"y,z=Scan<num_scan_inputs=1, directions=[1], {SCAN_BODY}>(each,rows,tokens)"]
 
 CONTAINERS = [
-    "r=SequenceConstruct(x,x,x,x) k=SequenceErase(r,zero) y=SequenceAt(k,count) z=SequenceLength(k)",
+    "r=SequenceConstruct(x,x,x,x) k=SequenceErase(r,one) y=SequenceAt(k,count) z=SequenceLength(k)",
     "r=SequenceInsert(list,rows,count) y=ConcatFromSequence<axis=0>(r) z=SequenceErase(list)",
     "r=SplitToSequence<axis=1, keepdims=0>(x) y=ConcatFromSequence<axis=-1, new_axis=1>(r)",
     "y=SplitToSequence<axis=1>(x,cuts) z=SplitToSequence(words,three) q=Identity(list)",
@@ -99,7 +99,7 @@ STRINGS = [
     ' pool_strings=["1","","1",""]>(pairs)',
     "r=Cast<to=8>(x) y=Cast<to=11>(r) k=Cast<to=8>(i) z=Cast<to=6>(k) q=CastLike(words,s)",
     "y=Gather(vocabulary,i) z=Transpose(pairs) q=Tile(pairs,size) r=Where(flag,words,words)",
-    "y,z,q,r=Unique(words) e=Slice(pairs,first,size,first) g=Expand(vocabulary,size)",
+    "y,z,q,r=Unique(words) e=Slice(pairs,size,cuts) g=Expand(vocabulary,size)",
 ]
 
 SMALL_TYPES = [

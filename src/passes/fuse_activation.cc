@@ -20,10 +20,14 @@ constexpr Activation kRelu6{Kind::Clip, 0, 6};
 constexpr Activation kHardSigmoid{Kind::HardSigmoid, 1.0F / 6, 0.5F};
 constexpr Activation kHardSwish{Kind::HardSwish, 1.0F / 6, 0.5F};
 
-/// The arguments of erf and of tanh in the two forms of GELU.
+/// The arguments of erf and of tanh in the two forms of GELU: exact, and then as they come out of
+/// constants that were once rounded to float16.
 constexpr double kRootOfTwoOverPi = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-constexpr Cubic kErfArgument{0, 1 / std::numbers::sqrt2};
-constexpr Cubic kTanhArgument{0, kRootOfTwoOverPi, 0, kRootOfTwoOverPi * 0.044715};
+constexpr auto kErfArguments =
+    std::to_array<Cubic>({{0, 1 / std::numbers::sqrt2}, {0, 1 / 1.4140625}, {0, 0.70703125}});
+constexpr auto kTanhArguments =
+    std::to_array<Cubic>({{0, kRootOfTwoOverPi, 0, kRootOfTwoOverPi * 0.044715},
+                          {0, 0.79785156, 0, 0.79785156 * 0.04470825}});
 
 std::optional<Activation> from_unary(const Unary& op) {
   switch (op.kind) {
@@ -113,10 +117,10 @@ std::optional<Activation> from_gate(const Value* x, Value* gate, double coeffici
   }
   const auto shifted = as_shifted(gate);
   if (shifted && shifted->number == 1 && coefficient == 0.5) {
-    if (is_polynomial(input(made_by<Unary>(shifted->value, Unary::Kind::Erf)), x, kErfArgument)) {
+    if (is_polynomial(input(made_by<Unary>(shifted->value, Unary::Kind::Erf)), x, kErfArguments)) {
       return Activation{Kind::Gelu};
     }
-    if (is_polynomial(argument_of(shifted->value, {Kind::Tanh}), x, kTanhArgument)) {
+    if (is_polynomial(argument_of(shifted->value, {Kind::Tanh}), x, kTanhArguments)) {
       return Activation{Kind::GeluTanh};
     }
   }

@@ -11,6 +11,9 @@ namespace {
 
 using ops::Binary;
 
+/// The tuned kernel needs a scale for each position. Up to this many are made where there is none.
+constexpr int64_t kLongestOnes = 1 << 16;
+
 /// The mean of `of` over all its axes from `axis` on, which stay as axes of size 1.
 struct Mean {
   Value* of = nullptr;
@@ -64,6 +67,9 @@ bool fuse_layer_norm(Graph& graph, Node& node) {
   if (const auto normalized = to_shape(std::span(mean.of->dims()).subspan(mean.axis))) {
     scale = take_constant(result, Binary::Kind::Mul, *normalized);
     bias = take_constant(result, Binary::Kind::Add, *normalized);
+    if (!scale && normalized->size() == 1 && normalized->front() <= kLongestOnes) {
+      scale = Tensor::from(*normalized, std::vector<float>(normalized->front(), 1));
+    }
   }
   Patch patch(graph, *result->producer, &node);
   const int64_t axis = static_cast<int64_t>(mean.axis) - std::ssize(mean.of->dims());

@@ -53,9 +53,11 @@ bool is_about(double written, double exact) {
   return std::abs(written - exact) <= 3e-6 * std::abs(exact);
 }
 
-bool is_polynomial(const Value* value, const Value* x, const Cubic& expected) {
+bool is_polynomial(const Value* value, const Value* x, std::span<const Cubic> expected) {
   const std::optional<Cubic> found = value != nullptr ? expand(value, x, 0) : std::nullopt;
-  return found && std::ranges::equal(*found, expected, is_about);
+  return found && std::ranges::any_of(expected, [&](const Cubic& one) {
+           return std::ranges::equal(*found, one, is_about);
+         });
 }
 
 }  // namespace ferrule::passes

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <span>
 
 #include "graph/graph.h"
 
@@ -12,8 +13,8 @@ using Cubic = std::array<double, 4>;
 /// Whether a constant in a model stands for `exact`. Exporters write six digits or more.
 bool is_about(double written, double exact);
 
-/// Whether a few sums, products and powers make `value` this polynomial of `x`, in whichever
-/// order they come.
-bool is_polynomial(const Value* value, const Value* x, const Cubic& expected);
+/// Whether a few sums, products and powers make `value` one of these polynomials of `x`, in
+/// whichever order they come.
+bool is_polynomial(const Value* value, const Value* x, std::span<const Cubic> expected);
 
 }  // namespace ferrule::passes

@@ -48,7 +48,7 @@ Value* times_one(const Node& node) {
 }  // namespace
 
 bool remove_identity(Graph& graph, Node& node) {
-  if (node.inputs.empty()) return false;
+  if (node.inputs.empty() || node.inputs[0] == nullptr) return false;
   const Value* first = node.outputs[0];
   if (first->uses.empty() && !first->is_output()) return false;
   Value* same = returns_first_input(node) ? node.inputs[0] : times_one(node);

@@ -96,7 +96,7 @@ class Builder:
 
     @contextlib.contextmanager
     def body(self, *inputs):
-        """Gives a graph that gets the nodes added meanwhile. Its outputs are for the caller to add."""
+        """Gives a graph that gets the nodes added meanwhile. The caller adds its outputs."""
         graph = helper.make_graph([], self.name(), inputs, [])
         outer, self.nodes = self.nodes, []
         yield graph

@@ -16,14 +16,16 @@ class Piece(NamedTuple):
     rewrites: list[str]
     kernels: list[str]  # The first words of each step's kernel, once it has fused.
     rounds: bool  # Whether the least change of its input can move its output by a whole step.
+    dynamic: bool  # Whether it fuses at these small sizes only if the model leaves them open.
 
 
 PIECES = {}
 
 
-def piece(rewrites, kernels, rounds=False):
+def piece(rewrites, kernels, rounds=False, dynamic=False):
     def add(build):
-        PIECES[build.__name__] = Piece(build, rewrites.split(), kernels.split(", "), rounds)
+        steps = kernels.split(", ")
+        PIECES[build.__name__] = Piece(build, rewrites.split(), steps, rounds, dynamic)
         return build
 
     return add
@@ -136,6 +138,14 @@ def layer_norm(g, x):
     y = g.Div(centred, g.Sqrt(g.plus(variance, g.pick([1e-2, 0.5]))))
     y = g.times(y, g.normal(*g.unless("scale's axis", [g.w], [g.c, 1, 1])))
     return g.plus(y, g.normal(*g.unless("bias's axes", [1, g.w], [g.c, 1, g.w])))
+
+
+@piece("fuse_layer_norm", "layer norm")
+def layer_norm_without_weights(g, x):
+    centred = g.Sub(x, g.ReduceMean(x, [-1]))
+    variance = g.ReduceMean(g.Mul(centred, centred), [-1])
+    epsilon = g.unless("epsilon's axis", 0.01, g.positive(g.w))
+    return g.Div(centred, g.Sqrt(g.plus(variance, epsilon)))
 
 
 @piece("fuse_conv", "conv")
@@ -254,3 +264,32 @@ def sibling_linears(g, x):
 def sibling_convs(g, x):
     a, b = g.conv(x, 3, outputs=16), g.conv(x, g.unless("window", 3, 1), outputs=16)
     return g.conv(g.Sub(a, b), inputs=16)
+
+
+@piece("fuse_conv_block", "conv block", dynamic=True)
+def inverted_residual(g, x):
+    wide = g.Clip(g.conv(x, g.unless("first window", 1, 3), outputs=48), 0.0, 6.0)
+    group = g.unless("groups", 1, 2)
+    taps = g.normal(48, group, 3, 3) / 3
+    filtered = g.HardSwish(g.Conv(wide, taps, g.normal(48), group=48 // group, pads=[1] * 4))
+    return g.plus(g.conv(filtered, g.unless("last window", 1, 3), inputs=48), x)
+
+
+def softmax_parts(g, x):
+    axis = g.pick([1, -1])
+    peak = g.unless("reduction", g.ReduceMax, g.ReduceMean)(x, [axis])
+    lowered = g.Sub(x, peak)
+    powers = g.Exp(lowered)
+    return lowered, powers, g.ReduceSum(powers, g.unless("sum's axis", [axis], [2]))
+
+
+@piece("fuse_softmax", "softmax")
+def softmax(g, x):
+    lowered, powers, total = softmax_parts(g, x)
+    return g.Div(g.unless("numerator", powers, lowered), total)
+
+
+@piece("fuse_softmax", "log softmax")
+def log_softmax(g, x):
+    lowered, _, total = softmax_parts(g, x)
+    return g.Sub(g.unless("minuend", lowered, x), g.Log(total))

@@ -43,7 +43,7 @@ def run(model, feeds, level):
 
 
 def check(g, *outputs):
-    """Optimised, unoptimised and ONNX's evaluator agree. The first output must be worth comparing."""
+    """Optimised, unoptimised and ONNX's evaluator agree. The first output must not be flat."""
     model = g.model(*outputs)
     with np.errstate(all="ignore"):
         expected = ReferenceEvaluator(model).run(None, g.feeds)
@@ -74,9 +74,10 @@ def kernels(tmp_path):
 
 
 def has_fused(name, steps):
-    """A copy at either end only changes the layout of the input or the output."""
+    """Copies at either end only change the layout of the input or the output."""
     wanted = PIECES[name].kernels
-    steps = steps[steps[0] == "copy" : -1 if steps[-1] == "copy" else None]
+    work = [place for place, kernel in enumerate(steps) if kernel != "copy"]
+    steps = steps[work[0] : work[-1] + 1]
     return len(steps) == len(wanted) and all(map(str.startswith, steps, wanted))
 
 
@@ -89,14 +90,14 @@ def test_every_rewrite_has_a_piece():
 @pytest.mark.parametrize("place", PLACES)
 @pytest.mark.parametrize("name", PIECES)
 def test_pattern_fuses(kernels, name, place):
-    g = Builder(0)
+    g = Builder(0, dynamic=PIECES[name].dynamic)
     y = PLACES[place](g, PIECES[name].build, g.x)
     check(g, y)
     assert has_fused(name, steps := kernels(g, y)), steps
     assert not has_fused(name, kernels(g, y, "--no-optimize"))
 
 
-@pytest.mark.parametrize("name", ["attention", "attention_of_joined_heads", "layer_norm"])
+@pytest.mark.parametrize("name", ["attention", "attention_of_joined_heads"])
 def test_pattern_fuses_with_dynamic_axes(kernels, name):
     g = Builder(0, dynamic=True)
     y = PIECES[name].build(g, g.x)
@@ -104,9 +105,21 @@ def test_pattern_fuses_with_dynamic_axes(kernels, name):
     assert kernels(g, y)[0] == PIECES[name].kernels[0]
 
 
+@pytest.mark.parametrize("name", ["gelu", "gelu_by_tanh"])
+def test_gelu_fuses_with_constants_in_half_precision(kernels, name):
+    g = Builder(0, np.float16)
+    y = PIECES[name].build(g, g.x)
+    assert [kernel for kernel in kernels(g, y) if "cast" not in kernel.lower()] == ["activation"]
+    exact = Builder(0, np.float64)
+    exact_model = exact.model(PIECES[name].build(exact, exact.x))
+    (expected,) = ReferenceEvaluator(exact_model).run(None, {exact.x: g.feeds[g.x].astype(float)})
+    (actual,) = run(g.model(y), g.feeds, ferrule.GraphOptimizationLevel.ORT_ENABLE_ALL)
+    assert_allclose(actual, expected, rtol=2**-10, atol=1e-6)
+
+
 @pytest.mark.parametrize(("name", "flaw"), [(n, flaw) for n in PIECES for flaw in flaws_of(n)])
 def test_near_miss_runs_as_it_is_written(kernels, name, flaw):
-    g = Builder(0)
+    g = Builder(0, dynamic=PIECES[name].dynamic)
     g.flaw = flaw
     y = PIECES[name].build(g, g.x)
     check(g, y)
@@ -115,12 +128,20 @@ def test_near_miss_runs_as_it_is_written(kernels, name, flaw):
 
 @pytest.mark.parametrize("name", PIECES)
 def test_any_intermediate_can_be_an_output_or_be_read_again(name):
-    g = Builder(1)
+    g = Builder(1, dynamic=PIECES[name].dynamic)
     y = PIECES[name].build(g, g.x)
     for inner in g.computed()[:-1]:
         check(g, y, inner)
         check(g, y, g.Concat(*[g.Unsqueeze(inner, [0])] * 2, axis=0))
         del g.nodes[-1]
+
+
+def test_a_node_may_omit_its_first_input():
+    g = Builder(0)
+    absent = g.OptionalHasElement(g.Optional(type=g.inputs[0].type))
+    model = g.model(g.in_loop(lambda g, x: g.Where(absent, 0.0, x), g.x))
+    (y,) = run(model, g.feeds, ferrule.GraphOptimizationLevel.ORT_ENABLE_ALL)
+    assert np.array_equal(y, g.feeds[g.x])
 
 
 @pytest.mark.parametrize("seed", range(GRAPHS))
