@@ -116,7 +116,8 @@ SMALL_TYPES = [
 RANDOM = [
     "y=RandomNormal<shape=[2,3], seed=1.0, scale=2.0>() z=RandomUniform<shape=[4], dtype=11>()",
     "y=RandomNormalLike<mean=1.0>(x) z=RandomUniformLike<low=-1.0, high=2.0, dtype=10>(i)",
-    "y=Bernoulli<dtype=9>(w) z=Multinomial<sample_size=3, dtype=7>(rows) q,r=Dropout(x,s,yes)",
+    "y=Bernoulli<dtype=9>(w) z=Multinomial<sample_size=3, dtype=7>(rows)",
+    "y,z=Dropout<seed=1>(x,s,yes)",
 ]
 
 TRAINING = [

@@ -275,21 +275,69 @@ def inverted_residual(g, x):
     return g.plus(g.conv(filtered, g.unless("last window", 1, 3), inputs=48), x)
 
 
-def softmax_parts(g, x):
-    axis = g.pick([1, -1])
-    peak = g.unless("reduction", g.ReduceMax, g.ReduceMean)(x, [axis])
-    lowered = g.Sub(x, peak)
-    powers = g.Exp(lowered)
-    return lowered, powers, g.ReduceSum(powers, g.unless("sum's axis", [axis], [2]))
+# Scales are powers of two here, so that sums of floats are as exact as those of integers.
 
 
-@piece("fuse_softmax", "softmax")
-def softmax(g, x):
-    lowered, powers, total = softmax_parts(g, x)
-    return g.Div(g.unless("numerator", powers, lowered), total)
+def to_bytes(g, x):
+    return g.QuantizeLinear(x, 1 / 16, np.uint8(120))
 
 
-@piece("fuse_softmax", "log softmax")
-def log_softmax(g, x):
-    lowered, _, total = softmax_parts(g, x)
-    return g.Sub(g.unless("minuend", lowered, x), g.Log(total))
+def from_bytes(g, x):
+    return g.DequantizeLinear(x, 1 / 16, np.uint8(120))
+
+
+def byte_weights(g, *shape):
+    return g.rng.integers(-128, 128, shape, np.int8)
+
+
+def scales(g, count):
+    return 2.0 ** -g.rng.integers(8, 11, count)
+
+
+@piece(
+    "holds_quantized_weights fuse_quantized_product extend_quantized_product",
+    "quantize, copy, conv int8, dequantize",
+    rounds=True,
+)
+def dequantized_conv(g, x):
+    axis = g.unless("scales' axis", 0, 1)
+    weights = g.DequantizeLinear(byte_weights(g, g.c, g.c, 3, 3), scales(g, g.c), axis=axis)
+    y = g.Conv(from_bytes(g, to_bytes(g, x)), weights, scales(g, g.c) * 256, pads=[1] * 4)
+    return from_bytes(g, to_bytes(g, g.unless("activation", g.Relu, g.Abs)(y)))
+
+
+@piece("dequantize_weights", "linear", rounds=True)
+def dequantized_weights_alone(g, x):
+    weights = g.unless("fed", g.value, g.fed)(byte_weights(g, g.w, g.w))
+    return g.MatMul(x, g.DequantizeLinear(weights, scales(g, g.w), axis=g.pick([0, 1])))
+
+
+@piece("expand_quantized", "quantize, linear int8, dequantize", rounds=True)
+def product_of_bytes(g, x):
+    weights = g.unless("fed", g.value, g.fed)(byte_weights(g, g.w, g.w))
+    scaling = 1 / 16, np.uint8(120)
+    y = g.QLinearMatMul(to_bytes(g, x), *scaling, weights, 1 / 128, np.int8(3), *scaling)
+    return from_bytes(g, y)
+
+
+@piece(
+    "share_dynamic_quantization extend_quantized_product",
+    "quantize by range, linear int8, linear int8",
+    rounds=True,
+)
+def dynamically_quantized_linears(g, x):
+    def linear(source, axes):
+        quantized, scale, zero = g.DynamicQuantizeLinear(source, outputs=3)
+        sums = g.MatMulInteger(quantized, byte_weights(g, g.w, g.w), zero)
+        y = g.times(g.Cast(sums, to=g.element), g.times(scale, g.positive(*axes) / 128))
+        return g.plus(y, g.normal(g.w))
+
+    first = linear(x, g.unless("scales' axis", [g.w], [g.h, 1]))
+    return g.plus(first, linear(g.unless("source", x, g.Neg(x)), [g.w]))
+
+
+@piece("fuse_quantized_binary", "quantize, arithmetic int8, dequantize", rounds=True)
+def arithmetic_on_bytes(g, x):
+    other = g.DequantizeLinear(g.fed(byte_weights(g, *g.shape)), 1 / 64, np.int8(-2))
+    combine = g.unless("operator", g.pick([g.plus, g.times]), g.Sub)
+    return from_bytes(g, to_bytes(g, g.Relu(combine(from_bytes(g, to_bytes(g, x)), other))))
