@@ -65,7 +65,6 @@ Where the two disagree, ferrule follows the ONNX specification.
 | `MatMulInteger`, 64 products of 255 by 127 | 2,072,640 | 1,048,544 on some x86 processors |
 | `ReduceMax` with a NaN | NaN, wherever it is | May miss it |
 | `Div` of the lowest `int32` by -1 | Wraps around | Ends the process with SIGFPE |
-| `TfIdfVectorizer` with `weights` | Weight `i` is that of the pool's n-gram `i` | It is that of the output's column `i` |
 | `BRANCH_NEQ` in a tree, with a NaN | Follows `nodes_missing_value_tracks_true` | Takes the true branch |
 | The `PROBIT` transform | The exact quantile | An approximation |
 

@@ -20,8 +20,8 @@ class Optimizer : public Op {
     const std::size_t count = tensor_count(inputs.size());
     if (index >= count * (1 + states_))
       invalid("expected {} outputs, got more", count * (1 + states_));
-    for (const DataType type : inputs.subspan(2)) expect_type(type, Types::Float, "input");
-    return inputs[source(index, count)];
+    expect_type(inputs[2 + count + (index % count)], Types::Float, "gradient");
+    return expect_type(inputs[source(index, count)], Types::Float, "input");
   }
 
   void infer(InputFacts inputs, OutputFacts outputs) const final {

@@ -96,7 +96,8 @@ def test_classifiers(model, labels):
 )
 def test_classifiers_of_margins(model, labels):
     model = fit(model, TRAIN, LABELS[labels])
-    predicted, scores = run(model, TEST)
+    options = {"zipmap": False} if hasattr(model, "support_") else None
+    predicted, scores = run(model, TEST, options=options)
     assert predicted.tolist() == model.predict(TEST).tolist()
     if labels == "four":
         assert_close(scores, model.decision_function(TEST))

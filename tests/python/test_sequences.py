@@ -68,6 +68,7 @@ def test_stacking_along_the_last_axis():
         ("s = SequenceEmpty() y = SequenceLength(s)", 0),
         ("s = SequenceConstruct(x, x) y = SequenceLength(s)", 2),
         ("y = OptionalHasElement()", False),
+        ("o = Optional <type = float[2]> () y = OptionalHasElement(o)", False),
         ("y = OptionalHasElement(x)", True),
         ("s = SequenceEmpty() y = OptionalHasElement(s)", True),
         ("o = Optional(rows) y = OptionalHasElement(o)", True),
@@ -97,6 +98,7 @@ def test_what_containers_hold(nodes, expected):
         ("y = SplitToSequence(x, at)", [2, 2], "sum to 5, got 4"),
         ("y = SplitToSequence(x, at)", [6, -1], "negative"),
         ("y = Optional()", 0, "neither"),
+        ("o = Optional <type = seq(float[2])> () y = OptionalGetElement(o)", 0, "an empty one"),
         ("o = Optional(x) y = Optional(o)", 0, "cannot hold"),
     ],
 )

@@ -242,7 +242,8 @@ class FeatureVectorizer final : public Op {
       const int64_t given = std::ssize(inputs[i]) / shape[0];
       std::vector<double> values(widths_.empty() ? given : widths_[i]);
       for (int64_t row = 0; row < shape[0]; ++row) {
-        load<double>(inputs[i], std::span(values).first(std::min(given, std::ssize(values))),
+        load<double>(inputs[i],
+                     std::span(values).first(std::min<int64_t>(given, std::ssize(values))),
                      row * given);
         store<double>(values, outputs[0], (row * shape[1]) + start);
       }

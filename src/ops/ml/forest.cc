@@ -190,6 +190,7 @@ class Forest::Builder {
 
 Forest::Forest(const Trees& trees, int64_t targets, Aggregate aggregate)
     : targets_(targets), aggregate_(aggregate) {
+  if (trees.roots.empty()) invalid("expected at least one tree, got none");
   Builder(trees, *this).build();
 }
 

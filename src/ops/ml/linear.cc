@@ -257,7 +257,7 @@ class SvmClassifier final : public Predictor {
   void check_features(int64_t features) const override { vectors_.check_features(features); }
 
   int64_t scores_per_row() const override {
-    return slopes_.empty() ? std::max(class_count(), std::ssize(rho_)) : class_count();
+    return slopes_.empty() ? std::max<int64_t>(class_count(), std::ssize(rho_)) : class_count();
   }
 
   /// What the support vectors of class `own` add to the margin between it and `other`.
