@@ -16,8 +16,8 @@ class Generator {
 
   /// In [0, 1), and a multiple of 2 to the power of `-digits`.
   double uniform(int digits = 53) {
-    return static_cast<double>(static_cast<std::int64_t>(next() >> (64 - digits))) /
-           static_cast<double>(std::int64_t{1} << digits);
+    const std::uint64_t kept = (next() >> (64 - digits)) << (53 - digits);
+    return static_cast<double>(static_cast<std::int64_t>(kept)) * 0x1p-53;
   }
 
   /// With mean 0 and variance 1.
