@@ -179,7 +179,7 @@ class QuantizedArithmeticKernel final : public ByteKernel {
       stream.simd.combine(operation_, count, {result, false}, {floats[1].data(), false}, result);
       if (finish_.before != Activation{}) stream.simd.finish(1, count, {result}, finish_, {result});
       Piece<std::uint8_t>(y, walk, at, 0).write(count, [&](std::uint8_t* out) {
-        bytes_.quantize(1, count, {result}, encodings[2], {out});
+        bytes_.requantize(1, count, {result}, encodings[2], {out});
       });
     });
   }

@@ -113,7 +113,7 @@ class ByteProductKernel : public Kernel {
       if (finish.before != Activation{} || to.residual.data != nullptr) {
         simd.finish(rows, columns, in, finish, sums);
       }
-      bytes_.quantize(
+      bytes_.requantize(
           rows, columns, in,
           encoding_of(out.type, call.inputs[Input::kOutputScale], call.inputs[Input::kOutputZero]),
           {out.elements<std::uint8_t>() + to.offset, to.stride});

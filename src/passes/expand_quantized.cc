@@ -87,6 +87,11 @@ bool holds_quantized_weights(Graph& /*graph*/, Node& node) {
          std::ranges::any_of(weights->uses, is_as_weights);
 }
 
+bool awaits_quantized_weights(Graph& /*graph*/, Node& node) {
+  const Node* source = node.as<ops::Gemm>() ? made_by<DequantizeLinear>(node.inputs[1]) : nullptr;
+  return source != nullptr && has_only_constants(source->inputs);
+}
+
 bool dequantize_weights(Graph& graph, Node& node) {
   if (!node.as<DequantizeLinear>() && !node.as<ops::Unpacking>()) return false;
   if (!has_only_constants(node.inputs)) return false;

@@ -26,6 +26,7 @@ void simplify(Graph& graph, Depth depth = Depth::ThisGraph) {
   const std::initializer_list<Rewrite> rewrites = {holds_quantized_weights,
                                                    dequantize_weights,
                                                    fold_constants(graph),
+                                                   awaits_quantized_weights,
                                                    remove_identity,
                                                    respell,
                                                    merge_views,
@@ -50,7 +51,8 @@ void optimize(Graph& graph) {
   simplify(graph, Depth::BodiesToo);
   sweep(graph, {expand_quantized, share_dynamic_quantization});
   sweep(graph, {fuse_quantized_product});
-  sweep(graph, {dequantize_weights, fuse_activation, fuse_layer_norm, fuse_conv, fuse_linear});
+  sweep(graph, {dequantize_weights, fuse_activation, fuse_layer_norm, fuse_softmax, fuse_conv,
+                fuse_linear});
   // Ahead of the epilogues: attention takes a scale for free, where a Linear copies its weights.
   sweep(graph, {fuse_attention});
   sweep(graph, {hoist_reshape, fold_affine, extend_epilogue, extend_quantized_product,

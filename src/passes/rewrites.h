@@ -38,6 +38,9 @@ bool fuse_activation(Graph& graph, Node& node);
 /// Turns the arithmetic that spells it out into LayerNormalization.
 bool fuse_layer_norm(Graph& graph, Node& node);
 
+/// Turns the arithmetic that spells one out into Softmax or LogSoftmax.
+bool fuse_softmax(Graph& graph, Node& node);
+
 /// Turns a Conv with constant weights, and a Pad ahead of it, into FusedConv.
 bool fuse_conv(Graph& graph, Node& node);
 
@@ -64,6 +67,9 @@ bool fuse_conv_block(Graph& graph, Node& node);
 
 /// Takes a DequantizeLinear that gives a product its constant weights, so that it is not folded.
 bool holds_quantized_weights(Graph& graph, Node& node);
+
+/// Takes a Gemm with such weights, so that they are not mistaken for computed ones.
+bool awaits_quantized_weights(Graph& graph, Node& node);
 
 /// Folds a DequantizeLinear or an Unpacking of constants, however much larger its result is.
 bool dequantize_weights(Graph& graph, Node& node);

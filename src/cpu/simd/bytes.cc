@@ -175,16 +175,17 @@ void multiply_spills(int64_t rows, const float* quads, std::span<const Spill> sp
   if (row < rows) add_spills<1>(quads + row, spills, sums + row);
 }
 
+template <bool kDivides>
 HWY_FLATTEN void quantize(int64_t rows, int64_t columns, Source in, const Encoding& encoding,
                           Rows<std::uint8_t> out) {
-  const Vector scale = splat(encoding.scale);
+  const Vector scale = splat(kDivides ? encoding.scale : 1 / encoding.scale);
   const Vector low = splat(static_cast<float>(-encoding.zero));
   const Vector high = splat(static_cast<float>(UINT8_MAX - encoding.zero));
   // Adding this leaves the nearest integer in the lowest bits. To flip a byte is to add 128.
   const Vector rounder = splat(0x1.8p23F);
   const Wide shift = hn::Set(Int32s(), encoding.zero + encoding.flip);
   const auto encode = [&](Vector x, std::uint8_t* to) HWY_ATTR {
-    x = x / scale;
+    x = kDivides ? x / scale : x * scale;
     x = hn::Min(hn::Max(hn::IfThenElseZero(hn::Eq(x, x), x), low), high) + rounder;
     const auto bits = hn::BitCast(hn::RebindToUnsigned<Floats>(), hn::BitCast(Int32s(), x) + shift);
     hn::StoreU(hn::TruncateTo(LaneBytes(), bits), LaneBytes(), to);
@@ -244,8 +245,9 @@ HWY_FLATTEN Range range_with_zero(int64_t length, const float* in) {
           hn::GetLane(hn::MaxOfLanes(Floats(), hn::Max(high[0], high[1])))};
 }
 
-constexpr ByteRoutines kByteRoutines{kByteTileVectors, multiply_bytes, multiply_spills, quantize,
-                                     dequantize,       flip_bytes,     range_with_zero};
+constexpr ByteRoutines kByteRoutines{kByteTileVectors, multiply_bytes,  multiply_spills,
+                                     quantize<true>,   quantize<false>, dequantize,
+                                     flip_bytes,       range_with_zero};
 
 }  // namespace
 }  // namespace ferrule::cpu::simd::HWY_NAMESPACE

@@ -70,6 +70,11 @@ struct ByteRoutines {
   /// Rounds halves to even and saturates. NaN gives the zero point.
   void (*quantize)(int64_t rows, int64_t columns, Source in, const Encoding& encoding,
                    Rows<std::uint8_t> out);
+
+  /// The same by the scale's reciprocal, for results that have been rounded on their way anyhow.
+  void (*requantize)(int64_t rows, int64_t columns, Source in, const Encoding& encoding,
+                     Rows<std::uint8_t> out);
+
   void (*dequantize)(int64_t length, const std::uint8_t* in, const Encoding& encoding, float* out);
 
   /// Turns signed bytes into unsigned ones that are 128 more.
