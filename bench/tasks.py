@@ -11,7 +11,7 @@ from tokenizers import Tokenizer
 
 from bench import models
 from bench.engines import Run
-from bench.models import Array
+from bench.models import Array, Feeds
 
 Box = tuple[float, float, float, float]  # Left, top, right and bottom, in pixels.
 
@@ -38,7 +38,7 @@ def speak(piper: Run, phonemes: str) -> Array:
     """Samples at SPEECH_RATE. With the noise scales at zero, they are the same each time."""
     voice = settings("piper")
     ids = [voice["phoneme_id_map"][symbol][0] for symbol in "_".join(f"^{phonemes}$")]
-    feeds = {
+    feeds: Feeds = {
         "input": np.array([ids], np.int64),
         "input_lengths": np.array([len(ids)], np.int64),
         "scales": np.array([0, 1, 0], np.float32),

@@ -107,6 +107,7 @@ CURRENT = [
     "y=MatMulInteger(u,u)",
     f"{SCALES} r=Resize(x,,k) j=Concat<axis=1>(r,r) y=Conv<group=2>(j,w1)",
     "r=Conv(x,w1) k=Conv(x,w1,c) j=Concat<axis=1>(r,k) e=Relu(j) y=Concat<axis=1>(j,e)",
+    "y=SimplifiedLayerNormalization<axis=-1>(x,c)",
     "y=InstanceNormalization(x,c,c) z=GroupNormalization<num_groups=2>(x,c,c)",
     "y,z,q=LayerNormalization<axis=-1, epsilon=0.01>(x,c,c)",
     "y=Gather<axis=1>(x,i) z=GatherElements<axis=1>(m,i) q=GatherND<batch_dims=0>(m,i)",
@@ -164,6 +165,9 @@ CURRENT = [
     " r=Div(x,k) e=Erf(r) g=Add(e,a) j=Mul(x,g) y=Mul(j,d)",
     f"{ints('k', -1)} {scalar('two', 2)} r=ReduceMean(x,k) d=Sub(x,r) p=Pow(d,two)"
     " a=ReduceMean(p,k) e=Add(a,s) g=Sqrt(e) j=Div(d,g) q=Mul(j,c) y=Add(q,c)",
+    "r=ConvTranspose(x,w3,c) k=BatchNormalization(r,c,c,c,c) y=Mul(k,channels)",
+    "r=Conv(x,w1) e=Relu(r) k=Conv<pads=[1,1,1,1], group=4>(e,depthwise) p=Conv(k,w1) y=Add(p,x)",
+    f"{ints('k', 1)} r=ReduceMax(x,k) d=Sub(x,r) e=Exp(d) a=ReduceSum(e,k) y=Div(e,a)",
     "k=Transpose<perm=[0,1,3,2]>(x) r=MatMul(x,k) d=Mul(r,s) a=Add(d,v) p=Softmax<axis=-1>(a)"
     " y=MatMul(p,x)",
 ]

@@ -39,6 +39,8 @@ CONSTANTS = {
     "bias32": np.arange(4, dtype=np.int32),
     "packed": np.arange(32, dtype=np.uint8).reshape(4, 1, 8),
     "gates8": np.arange(-32, 32, dtype=np.int8).reshape(1, 4, 16),
+    "block18": np.arange(18, dtype=np.uint8),
+    "block34": np.arange(34, dtype=np.uint8),
     "unit": np.array([0.1], np.float32),
     "z1": np.array([0], np.int8),
 }
@@ -71,6 +73,7 @@ CONTROL = [
     f"y,z=Scan<num_scan_inputs=1, {SCAN_BODY}>(c,rows)",
     f"y,z=Scan<num_scan_inputs=1, scan_input_axes=[-1], scan_input_directions=[1],"
     f" scan_output_axes=[1], scan_output_directions=[1], {SCAN_BODY}>(c,m)",
+    "y=ai.onnx.preview.FlexAttention<scale=0.5, score_mod=b(score)=>(t){t=Tanh(score)}>(x,x,x)",
     "y,z=SequenceMap<body=b(item,other)=>(t,f){t=Add(item,other) f=Shape(item)}>(list,c)",
 ]
 
@@ -109,6 +112,10 @@ SMALL_TYPES = [
     "y=QuantizeLinear<output_dtype=22, axis=1, block_size=2>(m,angles)",
     "k=Constant<value=int4[3]{113,8}>() e=Constant<value=float8e5m2[2]{60,124}>()"
     " y=Cast<to=1>(k) z=Cast<to=1>(e)",
+    *(
+        f'y=DequantizePacked<format="gguf:{name}", shape=[1,32]>(block{size})'
+        for name, size in [("q4_0", 18), ("q8_0", 34)]
+    ),
     "y=Concat<axis=0>(waves,waves) z=Gather(waves,i)",
     "k=Cast<to=10>(w) r=MatMul(half,k) e=Softmax(r) y=Add(e,half) z=ReduceSum(half)",
 ]

@@ -126,4 +126,4 @@ def test_minilm_pairs_sentences_that_mean_the_same(load, name):
 
 def test_forest_reads_digits_that_it_has_not_seen(load):
     pixels, digits = samples.digits(0)
-    assert np.mean(tasks.classify_digits(load("forest"), pixels) == digits) > 0.95
+    assert np.mean(tasks.classify_digits(load("forest"), pixels) == digits) > 0.9

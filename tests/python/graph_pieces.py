@@ -275,7 +275,8 @@ def inverted_residual(g, x):
     return g.plus(g.conv(filtered, g.unless("last window", 1, 3), inputs=48), x)
 
 
-# Scales are powers of two here, so that sums of floats are as exact as those of integers.
+# Scales are powers of two here, so that sums of floats are as exact as those of integers. No
+# window is 3x3, since Winograd's sums are not.
 
 
 def to_bytes(g, x):
@@ -301,8 +302,8 @@ def scales(g, count):
 )
 def dequantized_conv(g, x):
     axis = g.unless("scales' axis", 0, 1)
-    weights = g.DequantizeLinear(byte_weights(g, g.c, g.c, 3, 3), scales(g, g.c), axis=axis)
-    y = g.Conv(from_bytes(g, to_bytes(g, x)), weights, scales(g, g.c) * 256, pads=[1] * 4)
+    weights = g.DequantizeLinear(byte_weights(g, g.c, g.c, 1, 3), scales(g, g.c), axis=axis)
+    y = g.Conv(from_bytes(g, to_bytes(g, x)), weights, scales(g, g.c) * 256, pads=[0, 1] * 2)
     return from_bytes(g, to_bytes(g, g.unless("activation", g.Relu, g.Abs)(y)))
 
 
