@@ -275,6 +275,26 @@ def inverted_residual(g, x):
     return g.plus(g.conv(filtered, g.unless("last window", 1, 3), inputs=48), x)
 
 
+def softmax_parts(g, x):
+    axis = g.pick([1, -1])
+    peak = g.unless("reduction", g.ReduceMax, g.ReduceMean)(x, [axis])
+    lowered = g.Sub(x, peak)
+    powers = g.Exp(lowered)
+    return lowered, powers, g.ReduceSum(powers, g.unless("sum's axis", [axis], [2]))
+
+
+@piece("fuse_softmax", "softmax")
+def softmax(g, x):
+    lowered, powers, total = softmax_parts(g, x)
+    return g.Div(g.unless("numerator", powers, lowered), total)
+
+
+@piece("fuse_softmax", "log softmax")
+def log_softmax(g, x):
+    lowered, _, total = softmax_parts(g, x)
+    return g.Sub(g.unless("minuend", lowered, x), g.Log(total))
+
+
 # Scales are powers of two here, so that sums of floats are as exact as those of integers. No
 # window is 3x3, since Winograd's sums are not.
 
@@ -342,3 +362,11 @@ def arithmetic_on_bytes(g, x):
     other = g.DequantizeLinear(g.fed(byte_weights(g, *g.shape)), 1 / 64, np.int8(-2))
     combine = g.unless("operator", g.pick([g.plus, g.times]), g.Sub)
     return from_bytes(g, to_bytes(g, g.Relu(combine(from_bytes(g, to_bytes(g, x)), other))))
+
+
+@piece("awaits_quantized_weights", "quantize, linear int8", rounds=True)
+def dequantized_gemm(g, x):
+    axis = g.unless("scales' axis", 0, 1)
+    weights = g.DequantizeLinear(byte_weights(g, g.w, g.w), scales(g, g.w), axis=axis)
+    rows = from_bytes(g, to_bytes(g, g.Flatten(x, axis=3)))
+    return g.Reshape(g.Gemm(rows, weights, transB=1), g.Shape(x))
