@@ -13,20 +13,21 @@ namespace {
 
 using ops::is_single;
 using ops::QuantizedProduct;
-using enum QuantizedProduct::Input;
+using Slot = QuantizedProduct::Input;
 
 /// A sum of more products than this may leave 32 bits, where one of floats goes on.
 constexpr int64_t kMostExactDepth = INT32_MAX / (UINT8_MAX * UINT8_MAX);
 
 /// A QuantizedProduct in the making.
 struct ByteProduct {
-  int64_t columns() const { return inputs[kWeights]->data.shape()[op.output_axis()]; }
+  int64_t columns() const { return inputs[Slot::kWeights]->data.shape()[op.output_axis()]; }
 
   bool has_sound_operands() const {
-    const Value* weights = inputs[kWeights];
-    const Value* zero = inputs[kWeightZero];
-    return ops::is_byte(inputs[kX]->type) && inputs[kX]->shape && is_single(inputs[kZero]) &&
-           ops::is_byte(weights->type) && weights->is_constant() && weights->data.size() > 0 &&
+    const Value* weights = inputs[Slot::kWeights];
+    const Value* zero = inputs[Slot::kWeightZero];
+    return ops::is_byte(inputs[Slot::kX]->type) && inputs[Slot::kX]->shape &&
+           is_single(inputs[Slot::kZero]) && ops::is_byte(weights->type) &&
+           weights->is_constant() && weights->data.size() > 0 &&
            weights->data.size() <= INT32_MAX &&
            (op.conv ? weights->rank() > 2 : weights->rank() == 2) &&
            (zero == nullptr || is_per_column(zero, 0, kMaxRank));
@@ -42,7 +43,7 @@ struct ByteProduct {
 
   /// The same for an operand of the output.
   bool is_per_output_column(const Value* x) const {
-    const std::size_t rank = inputs[kX]->rank();
+    const std::size_t rank = inputs[Slot::kX]->rank();
     return is_float_constant(x) && is_per_column(x, op.conv ? rank - 2 : 0, rank);
   }
 
@@ -59,7 +60,7 @@ struct ByteProduct {
   }
 
   QuantizedProduct op;
-  std::vector<Value*> inputs = std::vector<Value*>(kInputCount);
+  std::vector<Value*> inputs = std::vector<Value*>(Slot::kInputCount);
 };
 
 bool from_integers(Patch patch, const Node& node, std::optional<ops::Conv> conv) {
@@ -90,16 +91,16 @@ bool from_dequantized(Patch patch, const Node& node, const QuantizedProduct& op,
   }
   if (const Value* bias = node.inputs.size() > 2 ? node.inputs[2] : nullptr) {
     if (!is_float_constant(bias) || !product.is_per_column(bias, 0, 2)) return false;
-    product.inputs[kBias] = product.per_column(patch, bias);
+    product.inputs[Slot::kBias] = product.per_column(patch, bias);
   }
-  product.inputs[kWeightScale] = product.per_column(patch, scale, nullptr, factor);
+  product.inputs[Slot::kWeightScale] = product.per_column(patch, scale, nullptr, factor);
   return patch.apply(patch.add(op, product.inputs));
 }
 
 /// A factor is a constant per column, a number that a run computes, or the product of the two.
 bool take_scale(Patch& patch, ByteProduct& product, Value* factor) {
   std::vector<Value*>& inputs = product.inputs;
-  if (inputs[kBias] != nullptr) return false;
+  if (inputs[Slot::kBias] != nullptr) return false;
   Value* constant = factor->is_constant() ? factor : nullptr;
   Value* computed = factor->is_constant() ? nullptr : factor;
   if (const Node* both = made_by<ops::Binary>(factor, ops::Binary::Kind::Mul)) {
@@ -111,10 +112,11 @@ bool take_scale(Patch& patch, ByteProduct& product, Value* factor) {
   }
   if (constant != nullptr && !product.is_per_output_column(constant)) return false;
   if (computed != nullptr) {
-    if (inputs[kScale] != nullptr || !is_single(computed) || computed->rank() > 1) return false;
-    inputs[kScale] = computed;
+    if (inputs[Slot::kScale] != nullptr || !is_single(computed) || computed->rank() > 1)
+      return false;
+    inputs[Slot::kScale] = computed;
   }
-  inputs[kWeightScale] = product.per_column(patch, inputs[kWeightScale], constant);
+  inputs[Slot::kWeightScale] = product.per_column(patch, inputs[Slot::kWeightScale], constant);
   return true;
 }
 
@@ -138,28 +140,28 @@ bool absorb(Graph& graph, Node& node, std::size_t side) {
   ByteProduct product{*source->as<QuantizedProduct>(), source->inputs};
   std::vector<Value*>& inputs = product.inputs;
   ops::Epilogue epilogue = product.op.epilogue;
-  const bool has_residual = inputs[kResidual] != nullptr;
+  const bool has_residual = inputs[Slot::kResidual] != nullptr;
   const bool is_affine = !has_residual && epilogue.before == Activation{};
   if (const auto* cast = node.as<ops::Cast>()) {
     if (result->type != DataType::Int32 || cast->to != DataType::Float32) return false;
-    inputs[kWeightScale] = product.per_column(patch, nullptr);
+    inputs[Slot::kWeightScale] = product.per_column(patch, nullptr);
   } else if (result->type != DataType::Float32) {
     return false;
   } else if (const auto* activate = node.as<ops::Activate>()) {
-    Activation& slot = has_residual ? epilogue.after : epilogue.before;
-    if (slot != Activation{}) return false;
-    slot = activate->activation;
+    Activation& place = has_residual ? epilogue.after : epilogue.before;
+    if (place != Activation{}) return false;
+    place = activate->activation;
   } else if (node.as<ops::QuantizeLinear>()) {
-    inputs[kOutputScale] = node.inputs[1];
-    inputs[kOutputZero] = node.inputs[2] != nullptr
-                              ? node.inputs[2]
-                              : patch.constant(Tensor(node.outputs[0]->type, {}));
+    inputs[Slot::kOutputScale] = node.inputs[1];
+    inputs[Slot::kOutputZero] = node.inputs[2] != nullptr
+                                    ? node.inputs[2]
+                                    : patch.constant(Tensor(node.outputs[0]->type, {}));
   } else if (Value* other = node.inputs[1 - side]; is(&node, ops::Binary::Kind::Mul)) {
     if (!is_affine || !take_scale(patch, product, other)) return false;
-  } else if (is_affine && inputs[kBias] == nullptr && product.is_per_output_column(other)) {
-    inputs[kBias] = product.per_column(patch, other);
+  } else if (is_affine && inputs[Slot::kBias] == nullptr && product.is_per_output_column(other)) {
+    inputs[Slot::kBias] = product.per_column(patch, other);
   } else if (!has_residual && fits_as_residual(product.op, result, other)) {
-    inputs[kResidual] = other;
+    inputs[Slot::kResidual] = other;
   } else {
     return false;
   }
