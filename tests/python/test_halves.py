@@ -38,6 +38,17 @@ def test_a_network_gives_its_float32_form_rounded_once(half):
     assert_array_equal(network(half), network(np.float32).astype(half), strict=True)
 
 
+def test_gelu_is_fused_though_its_constant_is_rounded(half):
+    nodes = [node("Div", "x root", "a"), node("Erf", "a", "b"), node("Add", "b one", "c")]
+    nodes += [node("Mul", "x c", "d"), node("Mul", "d half", "e"), cast("e", "y", np.float32)]
+    nodes += [node("Mul", "x root", "f"), cast("f", "scaled", np.float32)]
+    x = real(99).astype(half)
+    weights = {k: np.array(v, half) for k, v in {"root": 2**0.5, "one": 1, "half": 0.5}.items()}
+    y, scaled = run(nodes, x, weights, "y scaled")
+    assert_array_equal(y, run([node("Gelu", "x", "y")], x.astype(np.float32))[0])
+    assert_array_equal(scaled, x.astype(np.float32) * np.float32(weights["root"]))
+
+
 def test_an_inner_output_is_rounded_and_its_readers_are_not(half):
     nodes = [node("Add", "x small", "sum"), node("Sub", "sum x", "y")]
     x, weights = np.ones(1, half), {"small": np.array(FINE - 1, half)}

@@ -1,153 +1,121 @@
-"""ONNX's own node tests, on each device. Rules select them, and no list of names does."""
+"""All of ONNX's node tests, on each device, against their stored outputs and tolerances."""
 
 import copy
+import functools
+import pickle
+import subprocess
+import sys
 import warnings
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
-from onnx import TensorProto, numpy_helper
 from onnx.backend.test.loader import load_model_tests
-from onnx.backend.test.runner import Runner
 from onnx.reference import ReferenceEvaluator
-from onnx.reference.op_run import OpRun
 
 import ferrule
-
-OPERATORS = {name for name in ferrule.supported_operators() if "." not in name}
-TYPES = {
-    getattr(TensorProto, name)
-    for name in ["BOOL", "FLOAT16", "BFLOAT16", "FLOAT", "DOUBLE"]
-    + [f"{sign}INT{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64)]
-}
-
-
-def to_array(value):
-    return numpy_helper.to_array(value) if isinstance(value, TensorProto) else np.asarray(value)
-
-
-def feeds_of(case, inputs):
-    values = zip(case.model.graph.input, inputs, strict=True)
-    return {info.name: to_array(value) for info, value in values}
-
-
-def types_in(graph):
-    """A value that is no tensor, such as a sequence, has the type UNDEFINED."""
-    yield from (info.type.tensor_type.elem_type for info in [*graph.input, *graph.output])
-    yield from (tensor.data_type for tensor in graph.initializer)
-    for node in graph.node:
-        for attribute in node.attribute:
-            if attribute.type == onnx.AttributeProto.TENSOR:
-                yield attribute.t.data_type
-            elif (node.op_type, attribute.name) == ("Cast", "to"):
-                yield attribute.i
-
-
-def is_random(case):
-    """A Dropout in training draws from a generator that the specification leaves open."""
-    for node in case.model.graph.node:
-        if node.op_type == "Dropout" and len(node.input) == 3:
-            feeds = feeds_of(case, case.data_sets[0][0])
-            if feeds[node.input[2]] and feeds[node.input[1]] > 0:
-                return True
-    return False
-
-
-def is_supported(case):
-    graph = case.model.graph
-    return (
-        all(node.domain in ("", "ai.onnx") and node.op_type in OPERATORS for node in graph.node)
-        and set(types_in(graph)) <= TYPES
-        and not is_random(case)
-    )
-
-
-class Softmax(OpRun):
-    """For ONNX's evaluator, whose own Softmax rounds each step to the input's type."""
-
-    def _run(self, x, axis):
-        powers = np.exp(x.astype(np.float64) - x.max(axis, keepdims=True))
-        return ((powers / powers.sum(axis, keepdims=True)).astype(x.dtype),)
-
-
-def model_to_evaluate(case):
-    """The model from which to compute the expected outputs, where the stored ones are not right.
-
-    The tolerance stays that of the case.
-    """
-    graph = case.model.graph
-    # A function's body inherits the outputs of the function. It cannot reproduce those that were
-    # derived analytically, nor the rounding errors of a Softmax that was computed in float16.
-    if "_expanded" in case.name:
-        is_half = graph.input[0].type.tensor_type.elem_type == TensorProto.FLOAT16
-        if case.atol == 0 or (is_half and any(node.op_type == "Softmax" for node in graph.node)):
-            return case.model
-    # Without pads, `count_include_pad` has nothing to count. The stored outputs count what
-    # `ceil_mode` reaches beyond the input, which neither PyTorch nor ONNX Runtime does.
-    names = [attribute.name for attribute in graph.node[0].attribute]
-    if {"ceil_mode", "count_include_pad"} <= set(names) and not {"pads", "auto_pad"} & set(names):
-        model = copy.deepcopy(case.model)
-        model.graph.node[0].attribute[names.index("count_include_pad")].i = 0
-        return model
-    return None
-
-
-def expected_outputs(case, feeds, stored):
-    # The stored outputs of an inverse DFT hold float32's rounding errors where they should be zero,
-    # and those exceed the tolerance.
-    node = case.model.graph.node[0]
-    if node.op_type == "DFT" and any(a.name == "inverse" and a.i for a in node.attribute):
-        signal = feeds[node.input[0]]
-        wide = {**feeds, node.input[0]: signal.astype(np.float64)}
-        return [ReferenceEvaluator(case.model).run(None, wide)[0].astype(signal.dtype)]
-    model = model_to_evaluate(case)
-    if model is None:
-        return [to_array(output) for output in stored]
-    with np.errstate(all="ignore"):
-        return ReferenceEvaluator(model, new_ops=[Softmax]).run(None, feeds)
-
+import node_suite
+from node_failures import CEILING, DRAWN, FAILURES, PADS_COUNTED, ROUNDING_STORED
+from node_suite import assert_similar, assert_stored_outputs, feeds_of
 
 with warnings.catch_warnings():
     warnings.simplefilter("ignore")  # Making the cases overflows and divides by zero on purpose.
-    SUITE = load_model_tests(kind="node")
-CASES = [case for case in SUITE if is_supported(case)]
+    SUITE = {case.name: case for case in load_model_tests(kind="node")}
+LISTED = {name: failure for failure in FAILURES for name in failure.names}
+DEVICES = ["cpu", "reference"]
 
 
-def test_the_selection_is_large_and_has_every_operator():
-    assert sum(model_to_evaluate(case) is None for case in CASES) > 1800
-    tested = {node.op_type for case in CASES for node in case.model.graph.node}
-    assert OPERATORS - tested == {"MaxRoiPool"}  # ONNX has no case; test_operators.py has one.
+def load(case, device):
+    return ferrule.InferenceSession(case.model.SerializeToString(), device=device)
 
 
-@pytest.mark.parametrize("device", ["cpu", "reference"])
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
-def test_node(case, device):
-    session = ferrule.InferenceSession(case.model.SerializeToString(), device=device)
-    for inputs, outputs in case.data_sets:
-        feeds = feeds_of(case, inputs)
-        actual = session.run(None, feeds)
-        expected = expected_outputs(case, feeds, outputs)
-        Runner.assert_similar_outputs(expected, actual, rtol=case.rtol, atol=case.atol)
-
-
-def gives_the_stored_outputs(case):
+@functools.cache
+def error_of(name, device):
     try:
-        session = ferrule.InferenceSession(case.model.SerializeToString())
-        for inputs, outputs in case.data_sets:
-            actual = session.run(None, feeds_of(case, inputs))
-            expected = [to_array(output) for output in outputs]
-            Runner.assert_similar_outputs(expected, actual, rtol=case.rtol, atol=case.atol)
-    except (ferrule.Error, AssertionError):
-        return False
-    return True
+        session = load(SUITE[name], device)
+        for _ in range(30 if name in DRAWN.names else 1):  # One draw may match by luck.
+            assert_stored_outputs(session, SUITE[name])
+    except (ferrule.Error, AssertionError) as error:
+        return error
+    return None
 
 
-def test_the_score_on_the_whole_suite(capsys):
-    """No case is left out and no output is recomputed. The floor may only rise."""
-    passed = sum(gives_the_stored_outputs(case) for case in SUITE)
+@pytest.mark.parametrize("name", SUITE)
+def test_node(name):
+    for device in DEVICES:
+        error = error_of(name, device)
+        if name in LISTED:
+            assert error, f"it passes on {device}: take it off the list, and lower the ceiling"
+            assert isinstance(error, LISTED[name].error), f"listed as: {LISTED[name].reason}"
+        elif error:
+            raise AssertionError(f"it fails on {device}") from error
+
+
+def test_the_list_of_failures_does_not_grow():
+    assert set(LISTED) <= set(SUITE)
+    assert sum(len(failure.names) for failure in FAILURES) == len(LISTED) <= CEILING
+
+
+def test_every_operator_that_the_suite_has_is_in_a_case_that_passes():
+    def operators(names):
+        return {node.op_type for name in names for node in SUITE[name].model.graph.node}
+
+    missing = operators(SUITE) - operators(set(SUITE) - set(LISTED))
+    assert missing == {"Bernoulli", "ImageDecoder", "RandomUniformLike"}
+
+
+def assert_outputs(case, device, evaluate):
+    for inputs, _ in case.data_sets:
+        feeds = feeds_of(case, inputs)
+        assert_similar(load(case, device).run(None, feeds), evaluate(feeds), case)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("name", ROUNDING_STORED.names)
+def test_an_inverse_dft_gives_what_the_evaluator_gives_in_float64(name, device):
+    def evaluate(feeds):
+        signal = SUITE[name].model.graph.input[0].name
+        wide = {**feeds, signal: feeds[signal].astype(np.float64)}
+        return [ReferenceEvaluator(SUITE[name].model).run(None, wide)[0].astype(np.float32)]
+
+    assert_outputs(SUITE[name], device, evaluate)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("name", PADS_COUNTED.names)
+def test_a_pool_without_pads_gives_what_the_evaluator_gives_without_counting_them(name, device):
+    model = copy.deepcopy(SUITE[name].model)
+    next(a for a in model.graph.node[0].attribute if a.name == "count_include_pad").i = 0
+    assert_outputs(SUITE[name], device, lambda feeds: ReferenceEvaluator(model).run(None, feeds))
+
+
+def onnx_runtime_outcomes(folder):
+    """In another process, which starts again after a case that ends it."""
+    cases = folder / "cases.pickle"
+    cases.write_bytes(pickle.dumps(list(SUITE.values())))
+    outcomes = []
+    while len(outcomes) < len(SUITE):
+        command = [sys.executable, node_suite.__file__, cases, str(len(outcomes))]
+        child = subprocess.run(command, capture_output=True, text=True, timeout=600)
+        assert child.returncode != 1, child.stderr  # An exception is the script's own fault.
+        outcomes += child.stdout.split() + ["crashed"] * (child.returncode != 0)
+    return outcomes[: len(SUITE)]
+
+
+def test_the_score_on_the_whole_suite(capsys, tmp_path):
+    """No case is left out and no output is recomputed."""
+    ours = sum(error_of(name, "cpu") is None for name in SUITE)
+    outcomes = onnx_runtime_outcomes(tmp_path)
+    theirs, refused = outcomes.count("passed"), outcomes.count("refused")
     with capsys.disabled():
         print(
-            f"\nferrule passes {passed} of the {len(SUITE)} node tests of onnx {onnx.__version__}"
-            f" ({passed / len(SUITE):.1%})"
+            f"\nOf the {len(SUITE)} node tests of onnx {onnx.__version__},"
+            f" ferrule passes {ours} ({ours / len(SUITE):.1%})."
+            f" ONNX Runtime {onnxruntime.__version__} loads {len(SUITE) - refused},"
+            f" and passes {theirs} ({theirs / len(SUITE):.1%})."
         )
-    assert passed >= 1864
+    assert ours >= 0.97 * len(SUITE)
+    # Its Python interface takes no ml_dtypes array, so it is granted every case that it loads.
+    assert ours > len(SUITE) - refused
+    assert theirs > len(SUITE) / 2  # Fewer would mean that the comparison is broken.
