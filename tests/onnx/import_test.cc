@@ -77,8 +77,9 @@ TEST(Tensors, BadOnesAreRefusedBeforeAnyAllocation) {
               fails_with(InvalidModel, "past the limit"));
   EXPECT_THAT(weight(Float32, {-1, -1}), fails_with(InvalidModel, "negative"));
   EXPECT_THAT(weight(Float32, Shape(kMaxRank + 1, 1)), fails_with(InvalidModel, "rank 33"));
-  EXPECT_THAT(weight(String, {1}), fails_with(Unsupported, "string"));
-  EXPECT_THAT(weight(static_cast<DataType>(22), {8}), fails_with(Unsupported, "number 22"));
+  EXPECT_THAT(weight(String, {1}), fails_with(InvalidModel, "string_data"));
+  EXPECT_THAT(weight(Int4, {9}), fails_with(InvalidModel, "takes 5 bytes"));
+  EXPECT_THAT(weight(static_cast<DataType>(99), {8}), fails_with(Unsupported, "number 99"));
   EXPECT_THAT(loading(returning(tensor_header("w", Int64, {2}).add(7, 1))),
               fails_with(InvalidModel, "takes 16 bytes, and the model gives 8"));
 
@@ -195,7 +196,7 @@ TEST(Import, LongChainInReverseOrder) {
   EXPECT_EQ(load(model).graph.nodes().size(), kNodes);
 }
 
-TEST(Import, DeeplyNestedGraphsAreNotEntered) {
+TEST(Import, DeeplyNestedGraphsAreRefused) {
   Proto graph;
   for (int depth = 0; depth < 2000; ++depth) {
     const Proto branch = Proto().add(1, "then_branch").add(20, 5).add(6, graph);
@@ -204,7 +205,7 @@ TEST(Import, DeeplyNestedGraphsAreNotEntered) {
   ModelBuilder model;
   model.graph = graph;
   model.output("y");
-  EXPECT_THAT(loading(model), fails_with(Unsupported, "If (node \"y\")"));
+  EXPECT_THAT(loading(model), fails_with(InvalidModel, "nested past the limit"));
 }
 
 TEST(Import, DamagedBytesGiveAModelOrAnError) {

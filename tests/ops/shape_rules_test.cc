@@ -162,8 +162,8 @@ TEST(Errors, NameTheBadAttribute) {
             R"(attribute "perm": expected each axis once, got [0, -1])");
   EXPECT_EQ(attribute_error("LeakyRelu", {{"alpha", 1}}),
             R"(attribute "alpha" has the wrong type)");
-  EXPECT_THAT([] { return Operator("Cast", {{"to", 8}}); },
-              fails_with(ErrorCode::Unsupported, "element type 8"));
+  EXPECT_THAT([] { return Operator("Cast", {{"to", 99}}); },
+              fails_with(ErrorCode::Unsupported, "element type 99"));
 }
 
 TEST(Errors, SayWhatWasExpectedAndWhatCame) {
