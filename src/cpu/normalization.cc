@@ -129,9 +129,11 @@ class InstanceNormKernel final : public Kernel {
 
 /// Whether an input is omitted, or has one float for each position along the last axis of `x`.
 bool spans_last_axis(const Value* input, const Value& x) {
-  return input == nullptr ||
-         (input->type == DataType::Float32 && input->shape && input->rank() > 0 &&
-          input->dims().back() == x.dims().back() && product(input->dims()) == x.dims().back());
+  if (input == nullptr) return true;
+  if (input->type != DataType::Float32 || !input->shape || input->rank() == 0) return false;
+  // It must broadcast to x, so any size but 1 is that of x.
+  const Dim size = input->dims().back();
+  return product(input->dims()) == size && (size == x.dims().back() || differs(size, 1));
 }
 
 }  // namespace

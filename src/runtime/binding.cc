@@ -29,6 +29,7 @@ struct BoundValue {
   Place place;
   bool has_moved = false;     ///< Whether its view is not, or may not be, that of the first sweep.
   std::optional<Place> wish;  ///< Where a Concat or the caller wants it, so as not to copy it.
+  std::optional<Place> copy;  ///< The last that a kernel needed, which may suit the next too.
 };
 
 std::size_t byte_count(DataType type, const Shape& shape) {
@@ -284,6 +285,14 @@ class Binder {
     }
   }
 
+  const Place& readable_place(const Step& step, std::size_t input) {
+    BoundValue& value = values_[step.inputs[input]];
+    const std::optional<AxisOrder> order = step.kernel->needs_copy(input, value.place.view);
+    if (!order) return value.place;
+    if (value.copy && !step.kernel->needs_copy(input, value.copy->view)) return *value.copy;
+    return value.copy.emplace(dense_copy(step, value, *order));
+  }
+
   void add_kernel_command(const Step& step) {
     const auto has_nothing = [&](ValueId id) { return is_empty(values_[id].place.view); };
     if (std::ranges::all_of(step.outputs, has_nothing)) return;
@@ -296,10 +305,8 @@ class Binder {
         command.buffers.push_back(kNoBuffer);
         continue;
       }
-      const BoundValue& value = values_[step.inputs[i]];
-      const std::optional<AxisOrder> order = step.kernel->needs_copy(i, value.place.view);
-      Place place = order ? dense_copy(step, value, *order) : value.place;
-      command.call.inputs.push_back({std::move(place.view), value.fact.type});
+      const Place& place = readable_place(step, i);
+      command.call.inputs.push_back({place.view, values_[step.inputs[i]].fact.type});
       command.buffers.push_back(place.buffer);
     }
     for (const ValueId id : step.outputs) {

@@ -185,6 +185,16 @@ TEST(ChannelsLast, SplitAndConcatBetweenConvolutionsCostNoCopy) {
   EXPECT_EQ(copies(true), copies(false));
 }
 
+TEST(ChannelsLast, AnInputIsTurnedOnceForAllItsReaders) {
+  Random random(1);
+  ModelBuilder model;
+  const Tensor x = random.floats({1, 8, 5, 5});
+  const std::string y =
+      model.node("Conv", {model.input("x", x), model.constant(random.floats({8, 8, 1, 1}))});
+  model.output(model.node("GlobalAveragePool", {model.node("Add", {y, "x"})}));
+  EXPECT_EQ(count_copies(model, x, Device::cpu()), 1);
+}
+
 TEST_P(Binding, WeightsThatNothingHasCheckedAreRefusedWhenARunBinds) {
   const auto run = [](const char* op, bool open_rank, int groups, std::int64_t biases) {
     const Tensor x = Random(1).floats({1, 4, 3, 3});
