@@ -92,8 +92,14 @@ HWY_FLATTEN void log_softmax(int64_t rows, int64_t length, Source in, Sink out) 
   for (int64_t r = 0; r < rows; ++r) {
     const Vector most = splat(largest(in[r], length));
     const auto shifted = [&](int64_t i, int64_t n) HWY_ATTR { return load(in[r] + i, n) - most; };
-    const Vector total = log(
-        splat(sum_over(length, [&](int64_t i, int64_t n) HWY_ATTR { return exp(shifted(i, n)); })));
+    // The maximum's own 1 stays out of the sum, where it would swallow a tiny rest.
+    const float ties = sum_over(length, [&](int64_t i, int64_t n) HWY_ATTR {
+      return hn::IfThenElseZero(shifted(i, n) == zeros(), splat(1));
+    });
+    const float rest = sum_over(length, [&](int64_t i, int64_t n) HWY_ATTR {
+      return hn::IfThenZeroElse(shifted(i, n) == zeros(), exp(shifted(i, n)));
+    });
+    const Vector total = splat(std::log1p(rest + (ties - 1)));
     for_vectors(length, [&](int64_t i, int64_t n)
                             HWY_ATTR { store(shifted(i, n) - total, out[r] + i, n); });
   }
