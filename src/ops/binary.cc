@@ -12,7 +12,7 @@
 namespace ferrule::ops {
 namespace {
 
-using Kind = Binary::Kind;
+using BinaryKind = Binary::Kind;
 
 /// Whether dividing by `b` is a negation, which traps on the lowest integer. Throws for zero.
 template <class T>
@@ -63,17 +63,17 @@ T power(T base, T exponent) {
 bool is_in_word(std::uint64_t distance) { return distance < 64; }
 
 template <class T>
-void combine_bits(Kind kind, const Tensor& a, const Tensor& b, Tensor& y) {
+void combine_bits(BinaryKind kind, const Tensor& a, const Tensor& b, Tensor& y) {
   switch (kind) {
-    case Kind::And:
-    case Kind::BitwiseAnd:
+    case BinaryKind::And:
+    case BinaryKind::BitwiseAnd:
       return zip<T>(a, b, y, std::bit_and<T>());
-    case Kind::Or:
-    case Kind::BitwiseOr:
+    case BinaryKind::Or:
+    case BinaryKind::BitwiseOr:
       return zip<T>(a, b, y, std::bit_or<T>());
-    case Kind::ShiftLeft:
+    case BinaryKind::ShiftLeft:
       return zip<T>(a, b, y, [](T x, T n) { return is_in_word(n) ? x << n : 0; });
-    case Kind::ShiftRight:
+    case BinaryKind::ShiftRight:
       return zip<T>(a, b, y, [](T x, T n) { return is_in_word(n) ? x >> n : x >> 63 >> 1; });
     default:
       return zip<T>(a, b, y, std::bit_xor<T>());
@@ -81,23 +81,23 @@ void combine_bits(Kind kind, const Tensor& a, const Tensor& b, Tensor& y) {
 }
 
 template <class T>
-void combine(Kind kind, const Tensor& a, const Tensor& b, Tensor& y) {
+void combine(BinaryKind kind, const Tensor& a, const Tensor& b, Tensor& y) {
   switch (kind) {
-    case Kind::Add:
+    case BinaryKind::Add:
       return zip<T>(a, b, y, [](T p, T q) { return add(p, q); });
-    case Kind::Sub:
+    case BinaryKind::Sub:
       return zip<T>(a, b, y, [](T p, T q) { return add(p, negate(q)); });
-    case Kind::Mul:
+    case BinaryKind::Mul:
       return zip<T>(a, b, y, [](T p, T q) { return multiply(p, q); });
-    case Kind::Div:
+    case BinaryKind::Div:
       return zip<T>(a, b, y, [](T p, T q) { return divide(p, q); });
-    case Kind::Pow:
+    case BinaryKind::Pow:
       return zip<T>(a, b, y, [](T p, T q) { return power(p, q); });
-    case Kind::Mod:
+    case BinaryKind::Mod:
       return zip<T>(a, b, y, [](T p, T q) { return floored_remainder(p, q); });
-    case Kind::FMod:
+    case BinaryKind::FMod:
       return zip<T>(a, b, y, [](T p, T q) { return truncated_remainder(p, q); });
-    case Kind::PRelu:
+    case BinaryKind::PRelu:
       return zip<T>(a, b, y, [](T x, T slope) { return x >= T{0} ? x : multiply(x, slope); });
     default:
       if constexpr (std::is_integral_v<T>) combine_bits<T>(kind, a, b, y);
@@ -139,7 +139,7 @@ std::vector<Dims> symbolic_operands(InputFacts inputs, const Fact& output) {
   return operands;
 }
 
-Dim combine_sizes(Kind kind, const Dim& a, const Dim& b) {
+Dim combine_sizes(BinaryKind kind, const Dim& a, const Dim& b) {
   // Beyond these the kernel may wrap around in int32, which a Dim does not.
   const auto fits = [](const Dim& size) {
     return !size.is_constant() || std::in_range<std::int32_t>(size.value());
@@ -148,10 +148,10 @@ Dim combine_sizes(Kind kind, const Dim& a, const Dim& b) {
   const bool divides_size =
       b.is_constant() && b.value() > 0 && (a.is_constant() ? a.value() >= 0 : a.is_size());
   Dim result = Dim::unknown();
-  if (kind == Kind::Add) result = a + b;
-  if (kind == Kind::Sub) result = a - b;
-  if (kind == Kind::Mul) result = a * b;
-  if (kind == Kind::Div && divides_size) result = floor_divide(a, b.value());
+  if (kind == BinaryKind::Add) result = a + b;
+  if (kind == BinaryKind::Sub) result = a - b;
+  if (kind == BinaryKind::Mul) result = a * b;
+  if (kind == BinaryKind::Div && divides_size) result = floor_divide(a, b.value());
   return fits(result) ? result : Dim::unknown();
 }
 
@@ -350,12 +350,13 @@ void Where::compute(Inputs inputs, Outputs outputs) const {
 
 OpPtr make_bit_shift(const Attributes& attributes) {
   attributes.require<std::string>("direction");
-  return std::make_shared<Binary>(choice<Kind>(
-      attributes, "direction", {{"LEFT", Kind::ShiftLeft}, {"RIGHT", Kind::ShiftRight}}));
+  return std::make_shared<Binary>(
+      choice<BinaryKind>(attributes, "direction",
+                         {{"LEFT", BinaryKind::ShiftLeft}, {"RIGHT", BinaryKind::ShiftRight}}));
 }
 
 OpPtr make_mod(const Attributes& attributes) {
-  return std::make_shared<Binary>(flag(attributes, "fmod") ? Kind::FMod : Kind::Mod);
+  return std::make_shared<Binary>(flag(attributes, "fmod") ? BinaryKind::FMod : BinaryKind::Mod);
 }
 
 }  // namespace ferrule::ops

@@ -8,7 +8,7 @@
 namespace ferrule::ops {
 namespace {
 
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
+constexpr double kBoundless = std::numeric_limits<double>::infinity();
 
 /// In float32, which is what thresholds are chosen for: an overlap that equals one stays equal.
 struct Box {
@@ -88,7 +88,7 @@ class NonMaxSuppression final : public Op {
     std::vector<int64_t> rows;
     if (limit <= 0 || inputs[1].size() == 0) return rows;
     const Lanes lanes(inputs[1].shape(), 1);
-    const auto threshold = static_cast<float>(scalar<double>(inputs[4], -kInfinity));
+    const auto threshold = static_cast<float>(scalar<double>(inputs[4], -kBoundless));
     const bool has_threshold = static_cast<bool>(inputs[4]);
     for (int64_t lane = 0; lane < lanes.outer * lanes.length; ++lane) {
       const int64_t batch = lane / lanes.length;
@@ -228,7 +228,7 @@ class RoiAlign final : public Op {
     if (!(samples > 0)) return samples;
     const bool all_inside =
         static_cast<double>(row.taps.size() * column.taps.size()) == 4 * samples;
-    double result = takes_max_ && all_inside ? -kInfinity : 0;
+    double result = takes_max_ && all_inside ? -kBoundless : 0;
     for (const Tap& i : row.taps) {
       for (const Tap& j : column.taps) {
         const double term = i.weight * j.weight * plane[(i.index * width) + j.index];

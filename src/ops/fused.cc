@@ -22,7 +22,7 @@ void expect_float32(InputFacts inputs) {
   }
 }
 
-Tensor scalar(float value) { return Tensor::from<float>({}, {value}); }
+Tensor float_scalar(float value) { return Tensor::from<float>({}, {value}); }
 
 Tensor binary(Binary::Kind kind, const Tensor& a, const Tensor& b) {
   return evaluate(Binary(kind), {a, b})[0];
@@ -36,7 +36,8 @@ Tensor activate(const Activation& activation, const Tensor& x) {
     case Activation::Kind::Identity:
       break;
     case Activation::Kind::Clip:
-      return evaluate(Clip(), {x, scalar(activation.alpha), scalar(activation.beta)})[0];
+      return evaluate(Clip(),
+                      {x, float_scalar(activation.alpha), float_scalar(activation.beta)})[0];
     case Activation::Kind::LeakyRelu:
       return unary(Unary::Kind::LeakyRelu);
     case Activation::Kind::Sigmoid:
@@ -57,7 +58,7 @@ Tensor activate(const Activation& activation, const Tensor& x) {
   return x;
 }
 
-void store(const Tensor& result, Tensor& output) {
+void copy_result(const Tensor& result, Tensor& output) {
   std::ranges::copy(result.data<float>(), output.data<float>().begin());
 }
 
@@ -80,7 +81,7 @@ void Activate::infer(InputFacts inputs, OutputFacts outputs) const {
 }
 
 void Activate::compute(Inputs inputs, Outputs outputs) const {
-  store(activate(activation, inputs[0]), outputs[0]);
+  copy_result(activate(activation, inputs[0]), outputs[0]);
 }
 
 void FusedConv::infer(InputFacts inputs, OutputFacts outputs) const {
@@ -96,7 +97,7 @@ void FusedConv::infer(InputFacts inputs, OutputFacts outputs) const {
 
 void FusedConv::compute(Inputs inputs, Outputs outputs) const {
   const Tensor product = evaluate(conv, {inputs[0], inputs[1], inputs[2]})[0];
-  store(finish(epilogue, product, inputs[3]), outputs[0]);
+  copy_result(finish(epilogue, product, inputs[3]), outputs[0]);
 }
 
 void Linear::infer(InputFacts inputs, OutputFacts outputs) const {
@@ -130,7 +131,7 @@ void Linear::compute(Inputs inputs, Outputs outputs) const {
   const Tensor matrix = inputs[0].reshaped({rows, shape.back()});
   const Tensor product = evaluate(Gemm(1, 1, false, transposed), {matrix, inputs[1], inputs[2]})[0];
   shape.back() = product.shape().back();
-  store(finish(epilogue, product.reshaped(shape), inputs[3]), outputs[0]);
+  copy_result(finish(epilogue, product.reshaped(shape), inputs[3]), outputs[0]);
 }
 
 void FusedAttention::infer(InputFacts inputs, OutputFacts outputs) const {
@@ -169,7 +170,7 @@ void FusedAttention::compute(Inputs inputs, Outputs outputs) const {
     std::ranges::replace_if(
         probabilities.data<float>(), [](float p) { return std::isnan(p); }, 0.0F);
   }
-  store(evaluate(MatMul(), {probabilities, inputs[2]})[0], outputs[0]);
+  copy_result(evaluate(MatMul(), {probabilities, inputs[2]})[0], outputs[0]);
 }
 
 }  // namespace ferrule::ops

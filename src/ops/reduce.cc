@@ -9,7 +9,7 @@
 namespace ferrule::ops {
 namespace {
 
-using Kind = Reduce::Kind;
+using ReduceKind = Reduce::Kind;
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
@@ -21,51 +21,51 @@ T fold(std::span<const T> values, T result, const Step& step) {
 
 /// For a row that is not empty, and a kind that stays among the integers.
 template <class T>
-T reduce_exactly(Kind kind, std::span<const T> row) {
+T reduce_exactly(ReduceKind kind, std::span<const T> row) {
   switch (kind) {
-    case Kind::Prod:
+    case ReduceKind::Prod:
       return fold<T>(row, 1, [](T a, T b) { return multiply(a, b); });
-    case Kind::Min:
+    case ReduceKind::Min:
       return fold<T>(row, row[0], [](T a, T b) { return smaller(a, b); });
-    case Kind::Max:
+    case ReduceKind::Max:
       return fold<T>(row, row[0], [](T a, T b) { return larger(a, b); });
-    case Kind::L1:
+    case ReduceKind::L1:
       return fold<T>(row, 0, [](T a, T b) { return add(a, magnitude(b)); });
-    case Kind::SumSquare:
+    case ReduceKind::SumSquare:
       return fold<T>(row, 0, [](T a, T b) { return add(a, multiply(b, b)); });
     default:
       const T sum = fold<T>(row, 0, [](T a, T b) { return add(a, b); });
-      return kind == Kind::Mean ? sum / static_cast<T>(row.size()) : sum;
+      return kind == ReduceKind::Mean ? sum / static_cast<T>(row.size()) : sum;
   }
 }
 
-bool is_exact(Kind kind) {
-  return kind != Kind::L2 && kind != Kind::LogSum && kind != Kind::LogSumExp;
+bool is_exact(ReduceKind kind) {
+  return kind != ReduceKind::L2 && kind != ReduceKind::LogSum && kind != ReduceKind::LogSumExp;
 }
 
-double reduce_floats(Kind kind, std::span<const double> row) {
+double reduce_floats(ReduceKind kind, std::span<const double> row) {
   if (is_exact(kind)) return reduce_exactly(kind, row);
-  if (kind == Kind::L2) return std::sqrt(reduce_exactly(Kind::SumSquare, row));
-  if (kind == Kind::LogSum) return std::log(reduce_exactly(Kind::Sum, row));
-  const double top = reduce_exactly(Kind::Max, row);
+  if (kind == ReduceKind::L2) return std::sqrt(reduce_exactly(ReduceKind::SumSquare, row));
+  if (kind == ReduceKind::LogSum) return std::log(reduce_exactly(ReduceKind::Sum, row));
+  const double top = reduce_exactly(ReduceKind::Max, row);
   if (!std::isfinite(top)) return top;
   return top +
          std::log(fold(row, 0.0, [&](double sum, double x) { return sum + std::exp(x - top); }));
 }
 
 /// The result for no elements. An integer type takes the value that is nearest to it.
-double of_nothing(Kind kind, DataType type) {
+double of_nothing(ReduceKind kind, DataType type) {
   switch (kind) {
-    case Kind::Mean:
+    case ReduceKind::Mean:
       return std::numeric_limits<double>::quiet_NaN();
-    case Kind::Prod:
+    case ReduceKind::Prod:
       return 1;
-    case Kind::Min:
+    case ReduceKind::Min:
       return kInfinity;
-    case Kind::Max:
+    case ReduceKind::Max:
       return type == DataType::Bool ? 0 : -kInfinity;
-    case Kind::LogSum:
-    case Kind::LogSumExp:
+    case ReduceKind::LogSum:
+    case ReduceKind::LogSumExp:
       return -kInfinity;
     default:
       return 0;
@@ -117,7 +117,7 @@ class Cumulative final : public Op {
 
 }  // namespace
 
-void reduce(Kind kind, const Tensor& x, std::span<const std::size_t> axes, Tensor& y) {
+void reduce(ReduceKind kind, const Tensor& x, std::span<const std::size_t> axes, Tensor& y) {
   if (x.size() == 0) {
     store<double>(std::vector(y.size(), of_nothing(kind, y.type())), y);
     return;
@@ -191,7 +191,7 @@ OpPtr make_cum_sum(const Attributes& attributes) {
   return std::make_shared<Cumulative>(false, attributes);
 }
 
-OpPtr make_reduce(Kind kind, const Attributes& attributes) {
+OpPtr make_reduce(ReduceKind kind, const Attributes& attributes) {
   return std::make_shared<Reduce>(kind, flag(attributes, "keepdims", true),
                                   flag(attributes, "noop_with_empty_axes"));
 }

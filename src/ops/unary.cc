@@ -8,10 +8,10 @@
 namespace ferrule::ops {
 namespace {
 
-using Kind = Unary::Kind;
+using UnaryKind = Unary::Kind;
 
 struct Definition {
-  Kind kind;
+  UnaryKind kind;
   std::string_view name;
   double (*function)(double x, double alpha, double beta);
 };
@@ -40,7 +40,7 @@ double shrink(double x, double threshold, double bias) {
 
 #define FERRULE_UNARY(kind, expression)                                                       \
   Definition {                                                                                \
-    Kind::kind, #kind,                                                                        \
+    UnaryKind::kind, #kind,                                                                   \
         [](double x, [[maybe_unused]] double alpha, [[maybe_unused]] double beta) -> double { \
           return expression;                                                                  \
         }                                                                                     \
@@ -92,22 +92,23 @@ constexpr auto kDefinitions = std::to_array({
 
 #undef FERRULE_UNARY
 
-const Definition& definition(Kind kind) {
+const Definition& definition(UnaryKind kind) {
   return *std::ranges::find(kDefinitions, kind, &Definition::kind);
 }
 
-bool is_exact_on_integers(Kind kind) {
-  return kind == Kind::Abs || kind == Kind::Neg || kind == Kind::Sign || kind == Kind::Relu;
+bool is_exact_on_integers(UnaryKind kind) {
+  return kind == UnaryKind::Abs || kind == UnaryKind::Neg || kind == UnaryKind::Sign ||
+         kind == UnaryKind::Relu;
 }
 
 template <class T>
-T on_integer(Kind kind, T x) {
+T on_integer(UnaryKind kind, T x) {
   switch (kind) {
-    case Kind::Abs:
+    case UnaryKind::Abs:
       return magnitude(x);
-    case Kind::Neg:
+    case UnaryKind::Neg:
       return negate(x);
-    case Kind::Sign:
+    case UnaryKind::Sign:
       return sign(x);
     default:
       return larger(x, T{0});
@@ -241,34 +242,34 @@ void Dropout::compute(Inputs inputs, Outputs outputs) const {
   if (outputs.size() > 1) std::ranges::fill(outputs[1].bytes(), std::byte{1});
 }
 
-OpPtr make_unary(Kind kind, const Attributes& attributes) {
+OpPtr make_unary(UnaryKind kind, const Attributes& attributes) {
   float alpha = 0;
   float beta = 0;
   switch (kind) {
-    case Kind::LeakyRelu:
+    case UnaryKind::LeakyRelu:
       alpha = attributes.get("alpha", 0.01F);
       break;
-    case Kind::ThresholdedRelu:
-    case Kind::Swish:
-    case Kind::Elu:
-    case Kind::Celu:
+    case UnaryKind::ThresholdedRelu:
+    case UnaryKind::Swish:
+    case UnaryKind::Elu:
+    case UnaryKind::Celu:
       alpha = attributes.get("alpha", 1.0F);
       break;
-    case Kind::HardSigmoid:
+    case UnaryKind::HardSigmoid:
       alpha = attributes.get("alpha", 0.2F);
       beta = attributes.get("beta", 0.5F);
       break;
-    case Kind::Selu:
+    case UnaryKind::Selu:
       alpha = attributes.get("alpha", 1.67326319F);
       beta = attributes.get("gamma", 1.05070102F);
       break;
-    case Kind::Shrink:
+    case UnaryKind::Shrink:
       alpha = attributes.get("lambd", 0.5F);
       beta = attributes.get("bias", 0.0F);
       break;
-    case Kind::Gelu:
-      kind =
-          choice<Kind>(attributes, "approximate", {{"none", Kind::Gelu}, {"tanh", Kind::GeluTanh}});
+    case UnaryKind::Gelu:
+      kind = choice<UnaryKind>(attributes, "approximate",
+                               {{"none", UnaryKind::Gelu}, {"tanh", UnaryKind::GeluTanh}});
       break;
     default:
       break;

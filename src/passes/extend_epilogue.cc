@@ -11,7 +11,7 @@ using ops::Epilogue;
 using ops::FusedConv;
 using ops::Linear;
 
-constexpr std::size_t kResidual = 3;
+constexpr std::size_t kResidualInput = 3;
 
 /// The FusedConv or Linear that makes `value` for one reader alone.
 const Node* product_behind(Value* value) {
@@ -25,7 +25,7 @@ bool take_activation(Graph& graph, Node& node) {
   const auto* conv = product->as<FusedConv>();
   const auto* linear = product->as<Linear>();
   Epilogue epilogue = conv != nullptr ? conv->epilogue : linear->epilogue;
-  Activation& slot = product->inputs[kResidual] != nullptr ? epilogue.after : epilogue.before;
+  Activation& slot = product->inputs[kResidualInput] != nullptr ? epilogue.after : epilogue.before;
   if (slot != Activation{}) return false;
   slot = node.as<ops::Activate>()->activation;
   Patch patch(graph, node, product);
@@ -36,7 +36,7 @@ bool take_activation(Graph& graph, Node& node) {
 
 bool takes_as_residual(const Node& product, const Value* addend) {
   const Value* result = product.outputs[0];
-  if (product.inputs[kResidual] != nullptr) return false;
+  if (product.inputs[kResidualInput] != nullptr) return false;
   if (product.as<FusedConv>()) return same_shape(result, addend);
   if (!result->shape || !addend->shape || addend->rank() == 0 || addend->rank() > result->rank()) {
     return false;
@@ -55,7 +55,7 @@ bool take_residual(Graph& graph, Node& add, std::size_t side) {
   Value* addend = add.inputs[1 - side];
   if (product == nullptr || !takes_as_residual(*product, addend)) return false;
   std::vector<Value*> inputs = product->inputs;
-  inputs[kResidual] = addend;
+  inputs[kResidualInput] = addend;
   Patch patch(graph, add, product);
   return patch.apply(patch.add(product->op, inputs));
 }

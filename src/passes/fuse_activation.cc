@@ -12,13 +12,13 @@
 namespace ferrule::passes {
 namespace {
 
-using Kind = Activation::Kind;
+using ActivationKind = Activation::Kind;
 using ops::Unary;
 
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
-constexpr Activation kRelu6{Kind::Clip, 0, 6};
-constexpr Activation kHardSigmoid{Kind::HardSigmoid, 1.0F / 6, 0.5F};
-constexpr Activation kHardSwish{Kind::HardSwish, 1.0F / 6, 0.5F};
+constexpr Activation kRelu6{ActivationKind::Clip, 0, 6};
+constexpr Activation kHardSigmoid{ActivationKind::HardSigmoid, 1.0F / 6, 0.5F};
+constexpr Activation kHardSwish{ActivationKind::HardSwish, 1.0F / 6, 0.5F};
 
 /// The arguments of erf and of tanh in the two forms of GELU: exact, and then as they come out of
 /// constants that were once rounded to float16.
@@ -32,23 +32,23 @@ constexpr auto kTanhArguments =
 std::optional<Activation> from_unary(const Unary& op) {
   switch (op.kind) {
     case Unary::Kind::Relu:
-      return Activation{Kind::Clip, 0, kInfinity};
+      return Activation{ActivationKind::Clip, 0, kInfinity};
     case Unary::Kind::LeakyRelu:
-      return Activation{Kind::LeakyRelu, op.alpha};
+      return Activation{ActivationKind::LeakyRelu, op.alpha};
     case Unary::Kind::Sigmoid:
-      return Activation{Kind::Sigmoid};
+      return Activation{ActivationKind::Sigmoid};
     case Unary::Kind::HardSigmoid:
-      return Activation{Kind::HardSigmoid, op.alpha, op.beta};
+      return Activation{ActivationKind::HardSigmoid, op.alpha, op.beta};
     case Unary::Kind::Tanh:
-      return Activation{Kind::Tanh};
+      return Activation{ActivationKind::Tanh};
     case Unary::Kind::HardSwish:
       return kHardSwish;
     case Unary::Kind::Swish:
-      return op.alpha == 1 ? std::optional(Activation{Kind::Silu}) : std::nullopt;
+      return op.alpha == 1 ? std::optional(Activation{ActivationKind::Silu}) : std::nullopt;
     case Unary::Kind::Gelu:
-      return Activation{Kind::Gelu};
+      return Activation{ActivationKind::Gelu};
     case Unary::Kind::GeluTanh:
-      return Activation{Kind::GeluTanh};
+      return Activation{ActivationKind::GeluTanh};
     default:
       return std::nullopt;
   }
@@ -58,7 +58,7 @@ std::optional<Activation> from_clip(const Node& clip) {
   const auto low = clip.inputs[1] != nullptr ? scalar(clip.inputs[1]) : -kInfinity;
   const auto high = clip.inputs[2] != nullptr ? scalar(clip.inputs[2]) : kInfinity;
   if (!low || !high || std::isnan(*low) || std::isnan(*high)) return std::nullopt;
-  return Activation{Kind::Clip, static_cast<float>(std::min(*low, *high)),
+  return Activation{ActivationKind::Clip, static_cast<float>(std::min(*low, *high)),
                     static_cast<float>(*high)};
 }
 
@@ -112,16 +112,17 @@ std::optional<Activation> from_gate(const Value* x, Value* gate, double coeffici
   const Node* inner = made_by<ops::Activate>(gate);
   if (input(inner) == x && coefficient == 1) {
     const auto [kind, alpha, beta] = inner->as<ops::Activate>()->activation;
-    if (kind == Kind::Sigmoid) return Activation{Kind::Silu};
-    if (kind == Kind::HardSigmoid) return Activation{Kind::HardSwish, alpha, beta};
+    if (kind == ActivationKind::Sigmoid) return Activation{ActivationKind::Silu};
+    if (kind == ActivationKind::HardSigmoid)
+      return Activation{ActivationKind::HardSwish, alpha, beta};
   }
   const auto shifted = as_shifted(gate);
   if (shifted && shifted->number == 1 && coefficient == 0.5) {
     if (is_polynomial(input(made_by<Unary>(shifted->value, Unary::Kind::Erf)), x, kErfArguments)) {
-      return Activation{Kind::Gelu};
+      return Activation{ActivationKind::Gelu};
     }
-    if (is_polynomial(argument_of(shifted->value, {Kind::Tanh}), x, kTanhArguments)) {
-      return Activation{Kind::GeluTanh};
+    if (is_polynomial(argument_of(shifted->value, {ActivationKind::Tanh}), x, kTanhArguments)) {
+      return Activation{ActivationKind::GeluTanh};
     }
   }
   return std::nullopt;

@@ -14,7 +14,7 @@ Tensor ones(DataType type, Shape shape) {
 Tensor real(Shape shape = {}) { return ones(DataType::Float32, std::move(shape)); }
 Tensor byte(Shape shape = {}) { return ones(DataType::UInt8, std::move(shape)); }
 Tensor whole(Shape shape = {}) { return ones(DataType::Int64, std::move(shape)); }
-Tensor list(const Shape& values) { return Tensor::from({std::ssize(values)}, values); }
+Tensor sizes(const Shape& values) { return Tensor::from({std::ssize(values)}, values); }
 
 Example recurrent(int64_t gates) {
   return {{{"direction", "bidirectional"}},
@@ -95,10 +95,10 @@ std::optional<Example> example_of(std::string_view type) {
   if (type.starts_with("ai.onnx.preview.training.")) return optimizer_example(unqualified);
   const auto node = [](std::initializer_list<Tensor> inputs) { return Example{{}, inputs}; };
   const Tensor picture = real({2, 2, 3, 3});
-  if (type == "AffineGrid") return node({real({1, 2, 3}), list({1, 1, 2, 3})});
-  if (type == "Col2Im") return node({real({1, 4, 2}), list({3}), list({2})});
+  if (type == "AffineGrid") return node({real({1, 2, 3}), sizes({1, 1, 2, 3})});
+  if (type == "Col2Im") return node({real({1, 4, 2}), sizes({3}), sizes({2})});
   if (type == "ConvInteger") return node({byte({1, 2, 3}), byte({2, 2, 2}), byte(), byte({2})});
-  if (type == "DFT") return node({real({2, 3, 2}), list({3}), whole()});
+  if (type == "DFT") return node({real({2, 3, 2}), sizes({3}), whole()});
   if (type == "DeformConv")
     return node({real({1, 2, 3}), real({2, 2, 2}), real({1, 2, 2}), real({2}), real({1, 2, 2})});
   if (type == "GRU") return recurrent(3);
@@ -115,11 +115,11 @@ std::optional<Example> example_of(std::string_view type) {
     return Example{{{"pooled_shape", Shape{2, 1}}}, {picture, real({1, 5})}};
   if (type == "MaxUnpool")
     return Example{{{"kernel_shape", Shape{2}}},
-                   {real({1, 1, 2}), whole({1, 1, 2}), list({1, 1, 4})}};
-  if (type == "MelWeightMatrix") return node({list({2}), list({8}), list({4}), real(), real()});
+                   {real({1, 1, 2}), whole({1, 1, 2}), sizes({1, 1, 4})}};
+  if (type == "MelWeightMatrix") return node({sizes({2}), sizes({8}), sizes({4}), real(), real()});
   if (type == "NonMaxSuppression")
     return node(
-        {real({1, 3, 4}), real({1, 2, 3}), list({2}), real(), Tensor(DataType::Float32, {})});
+        {real({1, 3, 4}), real({1, 2, 3}), sizes({2}), real(), Tensor(DataType::Float32, {})});
   if (type == "Pack") return Example{{{"bits", 3}}, {byte({2, 3})}};
   if (type == "QLinearConv")
     return node({byte({1, 2, 3}), real(), byte(), byte({2, 2, 2}), real({2}), byte({2}), real(),
@@ -129,10 +129,10 @@ std::optional<Example> example_of(std::string_view type) {
                  byte()});
   if (type == "RNN") return recurrent(1);
   if (type == "RoiAlign") return node({picture, real({1, 4}), whole({1})});
-  if (type == "STFT") return node({real({1, 4, 1}), whole(), real({3}), list({3})});
+  if (type == "STFT") return node({real({1, 4, 1}), whole(), real({3}), sizes({3})});
   if (type == "TensorScatter") return node({picture, real({2, 2, 2, 3}), whole({2})});
   if (type == "Unpack")
-    return Example{{{"radix", 3}, {"group_size", 2}}, {byte({2, 1}), list({3})}};
+    return Example{{{"radix", 3}, {"group_size", 2}}, {byte({2, 1}), sizes({3})}};
   return eager_example(type);
 }
 

@@ -6,7 +6,7 @@ namespace {
 
 using Attributes = Sketch::Attributes;
 
-Value* conv(Sketch& s, Value* x, const Shape& weights, Attributes attributes = {}) {
+Value* conv_of(Sketch& s, Value* x, const Shape& weights, Attributes attributes = {}) {
   return s("Conv", {x, s.weights(weights, -0.2F, 0.2F), s.weights({weights[0]})}, attributes);
 }
 
@@ -29,7 +29,7 @@ TEST(Upsampling, FollowsAPointwiseConv) {
       Shape weights(x.size(), 1);
       weights[0] = 5;
       weights[1] = std::abs(x[1]);
-      return relu(s, conv(s, scaled(s, s.input(x), scales, how), weights));
+      return relu(s, conv_of(s, scaled(s, s.input(x), scales, how), weights));
     });
   };
   const Shape x{1, 32, 2, 3};
@@ -52,8 +52,8 @@ TEST(Upsampling, FollowsAPointwiseConv) {
 TEST(Upsampling, ToSizesThatAreKnown) {
   const auto to = [](const Shape& x, const Shape& sizes, Attributes how = {}) {
     return optimized([&](Sketch& s) {
-      return conv(s, s("Resize", {s.input(x), nullptr, nullptr, s.integers(sizes)}, how),
-                  {5, 32, 1, 1});
+      return conv_of(s, s("Resize", {s.input(x), nullptr, nullptr, s.integers(sizes)}, how),
+                     {5, 32, 1, 1});
     });
   };
   EXPECT_EQ(to({2, 32, 2, 3}, {2, 32, 5, 7}), "FusedConv Resize");
@@ -68,7 +68,7 @@ TEST(Upsampling, ToSizesThatAreKnown) {
 
 TEST(Upsampling, StaysAheadOfOtherConvs) {
   const auto with = [](const Shape& weights, Attributes attributes) {
-    return optimized([&](Sketch& s) { return conv(s, doubled(s), weights, attributes); });
+    return optimized([&](Sketch& s) { return conv_of(s, doubled(s), weights, attributes); });
   };
   EXPECT_EQ(with({4, 32, 1, 3}, {}), "Resize FusedConv");
   EXPECT_EQ(with({4, 32, 1, 1}, {{"strides", Shape{1, 2}}}), "Resize FusedConv");
@@ -83,7 +83,7 @@ TEST(Upsampling, BecomesAResidualFromAnyPlaceInAConcat) {
       Sketch::Values parts{s.input({2 * sign, 3, 4 * sign, 6}), s.input({2, 5, 4, 6 * sign})};
       Value* small = s.input({2 * sign, 32, 2 * sign, 3 * sign});
       parts.insert(parts.begin() + place, scaled(s, small, {1, 1, 2, 2}));
-      EXPECT_EQ(s.optimized(relu(s, conv(s, s.concat(parts, -3), {7, 40, 1, 1}))),
+      EXPECT_EQ(s.optimized(relu(s, conv_of(s, s.concat(parts, -3), {7, 40, 1, 1}))),
                 "FusedConv Resize Concat FusedConv");
     }
   }
@@ -91,7 +91,7 @@ TEST(Upsampling, BecomesAResidualFromAnyPlaceInAConcat) {
 
 TEST(Upsampling, LeavesTheOldResidualToAnAdd) {
   const auto block = [](Sketch& s, Value* x, int64_t channels) {
-    Value* y = s("Tanh", {conv(s, x, {7, channels, 1, 1})});
+    Value* y = s("Tanh", {conv_of(s, x, {7, channels, 1, 1})});
     return relu(s, s.add(y, s.input({1, 7, 4, 6})));
   };
   EXPECT_EQ(optimized([&](Sketch& s) { return block(s, doubled(s), 32); }),
@@ -104,23 +104,23 @@ TEST(Upsampling, OnlyWhereTheConcatGoesAway) {
   const auto beside = [](const std::function<Value*(Sketch&, Value*)>& other) {
     return optimized([&](Sketch& s) {
       Value* x = pyramid(s);
-      s.keep(conv(s, x, {16, 40, 1, 1}));
+      s.keep(conv_of(s, x, {16, 40, 1, 1}));
       return other(s, x);
     });
   };
-  EXPECT_EQ(beside([](Sketch& s, Value* x) { return relu(s, conv(s, x, {3, 40, 1, 1})); }),
+  EXPECT_EQ(beside([](Sketch& s, Value* x) { return relu(s, conv_of(s, x, {3, 40, 1, 1})); }),
             "FusedConv Split Resize FusedConv Resize FusedConv");
   EXPECT_EQ(beside([](Sketch&, Value* x) { return x; }), "Resize Concat FusedConv");
-  EXPECT_EQ(beside([](Sketch& s, Value* x) { return conv(s, x, {3, 40, 3, 3}); }),
+  EXPECT_EQ(beside([](Sketch& s, Value* x) { return conv_of(s, x, {3, 40, 3, 3}); }),
             "Resize Concat FusedConv FusedConv");
-  EXPECT_EQ(beside([](Sketch& s, Value* x) { return s.add(x, conv(s, x, {40, 40, 1, 1})); }),
+  EXPECT_EQ(beside([](Sketch& s, Value* x) { return s.add(x, conv_of(s, x, {40, 40, 1, 1})); }),
             "Resize Concat FusedConv FusedConv");
 }
 
 TEST(Upsampling, OtherConcatsAndReaders) {
   const auto joined = [](const Shape& other, int64_t axis, int64_t channels) {
     return optimized([&](Sketch& s) {
-      return conv(s, s.concat({doubled(s), s.input(other)}, axis), {7, channels, 1, 1});
+      return conv_of(s, s.concat({doubled(s), s.input(other)}, axis), {7, channels, 1, 1});
     });
   };
   EXPECT_EQ(joined({1, 32, 1, 6}, 2, 32), "Resize Concat FusedConv");
@@ -128,7 +128,7 @@ TEST(Upsampling, OtherConcatsAndReaders) {
 
   Sketch s;
   Value* large = s.keep(doubled(s));
-  EXPECT_EQ(s.optimized(conv(s, s.concat({large, large}, 1), {7, 64, 1, 1})),
+  EXPECT_EQ(s.optimized(conv_of(s, s.concat({large, large}, 1), {7, 64, 1, 1})),
             "Resize FusedConv Resize FusedConv");
 }
 
@@ -136,11 +136,11 @@ TEST(SiblingConvs, MergeByWindowAndActivation) {
   Sketch s;
   Value* x = s.input({-2, 3, -5, -6});
   const Attributes padded{{"pads", Shape{1, 1, 1, 1}}};
-  s.keep(relu(s, conv(s, x, {16, 3, 3, 3}, padded)));
-  s.keep(conv(s, x, {16, 3, 3, 3}, padded));
+  s.keep(relu(s, conv_of(s, x, {16, 3, 3, 3}, padded)));
+  s.keep(conv_of(s, x, {16, 3, 3, 3}, padded));
   s.keep(relu(s, s("Conv", {x, s.weights({32, 3, 3, 3})}, padded)));
   Value* last =
-      relu(s, conv(s, x, {5, 3, 3, 3}, {{"pads", Shape{1, 1, 1, 1}}, {"strides", Shape{1, 1}}}));
+      relu(s, conv_of(s, x, {5, 3, 3, 3}, {{"pads", Shape{1, 1, 1, 1}}, {"strides", Shape{1, 1}}}));
   EXPECT_EQ(s.optimized(last), "FusedConv Split FusedConv");
 }
 
@@ -149,12 +149,12 @@ TEST(SiblingConvs, StayApart) {
                          const std::function<Value*(Sketch&, Value*)>& other) {
     return optimized([&](Sketch& s) {
       Value* x = s.input({1, weights[1], 5, 5});
-      s.keep(conv(s, x, weights));
+      s.keep(conv_of(s, x, weights));
       return other(s, x);
     });
   };
   const auto pair = [&](const Shape& first, const Shape& second, Attributes attributes = {}) {
-    return beside(first, [&](Sketch& s, Value* x) { return conv(s, x, second, attributes); });
+    return beside(first, [&](Sketch& s, Value* x) { return conv_of(s, x, second, attributes); });
   };
   const Shape usual{16, 4, 3, 3};
   const std::string apart = "FusedConv FusedConv";
@@ -169,10 +169,10 @@ TEST(SiblingConvs, StayApart) {
   EXPECT_EQ(pair({128, 128, 5, 5}, {128, 128, 5, 5}), apart);
 
   const auto with_residual = [&](Sketch& s, Value* x) {
-    return s.add(conv(s, x, usual), s.input({1, 16, 3, 3}));
+    return s.add(conv_of(s, x, usual), s.input({1, 16, 3, 3}));
   };
   const auto in_concat = [&](Sketch& s, Value* x) {
-    return s.concat({conv(s, x, usual), s.input({1, 16, 3, 3})}, 1);
+    return s.concat({conv_of(s, x, usual), s.input({1, 16, 3, 3})}, 1);
   };
   EXPECT_EQ(beside(usual, with_residual), apart);
   EXPECT_EQ(beside(usual, in_concat), apart + " Concat");
