@@ -107,7 +107,7 @@ constexpr auto kTable = std::to_array<Entry>({
     {"DequantizeLinear", make_dequantize_linear},
     {"Det", make_det},
     {"Div", plain<Binary, Binary::Kind::Div>},
-    {"Dropout", plain<Dropout>},
+    {"Dropout", make_dropout},
     {"DynamicQuantizeLinear", make_dynamic_quantize_linear},
     {"Elu", of_kind<make_unary, Unary::Kind::Elu>},
     {"Equal", plain<Compare, Compare::Kind::Equal>},

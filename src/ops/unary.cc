@@ -2,6 +2,7 @@
 
 #include <numbers>
 
+#include "ops/generator.h"
 #include "ops/loops.h"
 #include "ops/rules.h"
 
@@ -235,11 +236,25 @@ void Dropout::infer(InputFacts inputs, OutputFacts outputs) const {
 }
 
 void Dropout::compute(Inputs inputs, Outputs outputs) const {
-  if (scalar<int64_t>(inputs[2]) != 0 && scalar<double>(inputs[1], 0.5) != 0) {
-    unsupported("training_mode is not supported; export the model for inference");
+  const double ratio = scalar<int64_t>(inputs[2]) != 0 ? scalar<double>(inputs[1], 0.5) : 0;
+  if (!(ratio >= 0 && ratio < 1)) invalid("ratio: expected 0 or more and below 1, got {}", ratio);
+  if (ratio == 0) {
+    convert(inputs[0], outputs[0]);
+    if (outputs.size() > 1) std::ranges::fill(outputs[1].bytes(), std::byte{1});
+    return;
   }
-  convert(inputs[0], outputs[0]);
-  if (outputs.size() > 1) std::ranges::fill(outputs[1].bytes(), std::byte{1});
+  Generator generator(seed ? std::optional(static_cast<float>(*seed)) : std::nullopt);
+  std::vector<double> values = widen<double>(inputs[0]);
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    const bool is_kept = generator.uniform() >= ratio;
+    values[i] *= is_kept ? 1 / (1 - ratio) : 0;
+    if (outputs.size() > 1) outputs[1].data<bool>()[i] = is_kept;
+  }
+  store<double>(values, outputs[0]);
+}
+
+OpPtr make_dropout(const Attributes& attributes) {
+  return std::make_shared<Dropout>(attributes.find<int64_t>("seed"));
 }
 
 OpPtr make_unary(UnaryKind kind, const Attributes& attributes) {

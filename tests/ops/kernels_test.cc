@@ -284,9 +284,16 @@ TEST(GridSample, TakesWildCoordinates) {
   EXPECT_THAT(sample("border"), ElementsAre(4, 1, IsNan()));
 }
 
-TEST(Dropout, RefusesToTrain) {
-  EXPECT_THAT([] { Operator("Dropout")({zeros({2}), floats({0.5}), list<bool>({true})}); },
-              fails_with(ErrorCode::Unsupported, "training_mode"));
+TEST(Dropout, InTrainingDropsItsShareAndScalesTheRest) {
+  const Operator dropout("Dropout");
+  const Tensor twos = Tensor::from({10'000}, std::vector<float>(10'000, 2));
+  const Tensor y = dropout({twos, floats({0.75}), list<bool>({true})});
+  const auto kept = std::ranges::count(y.data<float>(), 8);
+  EXPECT_NEAR(kept, 2'500, 400);  // Nine standard deviations.
+  EXPECT_EQ(std::ranges::count(y.data<float>(), 0), 10'000 - kept);
+  EXPECT_FALSE(same_bits(y, dropout({twos, floats({0.75}), list<bool>({true})})));
+  EXPECT_THAT([&] { dropout({twos, floats({1}), list<bool>({true})}); },
+              fails_with(ErrorCode::InvalidArgument, "below 1"));
 }
 
 }  // namespace

@@ -34,22 +34,16 @@ DRAWN = Failure(
         "test_bernoulli_expanded",
         "test_bernoulli_seed",
         "test_bernoulli_seed_expanded",
+        "test_training_dropout",
+        "test_training_dropout_default",
+        "test_training_dropout_default_mask",
+        "test_training_dropout_mask",
     ],
 )
 FAILURES = [
     ROUNDING_STORED,
     PADS_COUNTED,
     DRAWN,
-    Failure(
-        "Dropout in training is refused. The stored mask is a draw from NumPy's generator.",
-        ferrule.Unsupported,
-        [
-            "test_training_dropout",
-            "test_training_dropout_default",
-            "test_training_dropout_default_mask",
-            "test_training_dropout_mask",
-        ],
-    ),
     Failure(
         "ImageDecoder is not built in.",
         ferrule.Unsupported,
