@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.24)
-project(ferrule VERSION 0.1.0 LANGUAGES CXX)
+project(ferrule VERSION 0.2.0 LANGUAGES CXX)
 
 option(FERRULE_TESTS "Build the tests" OFF)
 option(FERRULE_CLI "Build the ferrule program" ON)

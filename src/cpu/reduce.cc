@@ -20,6 +20,15 @@ std::optional<simd::Fold> fold_of(ops::Reduce::Kind kind) {
   return kind == Kind::Max ? std::optional(simd::Fold::Max) : std::nullopt;
 }
 
+/// The root of `squares`, unless float32 could not hold them.
+float norm(float squares, const float* line, int64_t length, int64_t stride) {
+  if (squares > 1e-25F && std::isfinite(squares)) return std::sqrt(squares);
+  double sum = 0;
+  for (int64_t i = 0; i < length; ++i)
+    sum += static_cast<double>(line[i * stride]) * line[i * stride];
+  return static_cast<float>(std::sqrt(sum));
+}
+
 class ReduceKernel final : public Kernel {
  public:
   ReduceKernel(OpPtr op, ops::Reduce::Kind kind, std::size_t first, std::size_t count)
@@ -83,7 +92,8 @@ class ReduceKernel final : public Kernel {
         }
       }
       if (kind_ != ops::Reduce::Kind::L2) return;
-      for (int64_t i = 0; i < lines; ++i) *to[i] = std::sqrt(*to[i]);
+      for (int64_t i = 0; i < lines; ++i)
+        *to[i] = norm(*to[i], from + (i * walk.step(0)), length, stride);
     });
   }
 

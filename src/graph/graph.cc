@@ -121,7 +121,12 @@ Node& Graph::add_node(std::string name, OpPtr op, std::vector<Value*> inputs, st
   node.inputs = std::move(inputs);
   if (arity.max_inputs != Arity::kVariadic) node.inputs.resize(arity.max_inputs);
   add_outputs(node, outputs);
-  refresh(node);
+  try {
+    refresh(node);
+  } catch (...) {
+    node.op = nullptr;
+    throw;
+  }
   link(node, before);
   return node;
 }

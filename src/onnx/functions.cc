@@ -80,28 +80,57 @@ class Call {
       budget_.spend(value->graph ? 0 : value->encoded_size);
       copy.attributes.emplace_back(*value).name = attribute.name;
       // A graph that the call brings already has the caller's names.
-      if (attribute.graph) copy.attributes.back().graph = instantiate(*attribute.graph);
+      if (value->graph && !is_brought(value))
+        copy.attributes.back().graph = instantiate(*value->graph);
     }
     return copy;
   }
 
+  bool is_brought(const AttributeProto* value) const {
+    return std::ranges::any_of(call_.attributes,
+                               [&](const AttributeProto& given) { return &given == value; });
+  }
+
   std::shared_ptr<const GraphProto> instantiate(const GraphProto& body) {
+    expect_graph_depth(++depth_);  // A default may refer to itself.
     GraphProto copy{body.inputs, body.outputs, {}, body.initializers, body.sparse_initializers};
     budget_.spend(sizeof(TensorProto) * copy.initializers.size());
     for (TensorInfo& input : copy.inputs) input.name = rename(input.name);
     for (TensorInfo& output : copy.outputs) output.name = rename(output.name);
     for (TensorProto& weight : copy.initializers) weight.name = rename(weight.name);
     for (const NodeProto& node : body.nodes) copy.nodes.push_back(instantiate(node));
+    for (const NodeProto& node : copy.nodes) {
+      for (const AttributeProto& inner : node.attributes) {
+        if (inner.graph) copy.height = std::max(copy.height, inner.graph->height + 1);
+      }
+    }
+    expect_graph_depth(copy.height);
+    --depth_;
     return std::make_shared<GraphProto>(std::move(copy));
   }
 
   const NodeProto& call_;
   const FunctionProto& function_;
   std::size_t number_;
+  std::size_t depth_ = 0;
   Budget& budget_;
   std::unordered_map<std::string_view, std::string_view> arguments_;
   std::unordered_map<std::string_view, const AttributeProto*> attributes_;
 };
+
+/// The memory that a copy of a graph takes, once its weights have been read.
+std::size_t size_without_bodies(const GraphProto& graph) {
+  std::size_t bytes = sizeof(graph);
+  for (const TensorProto& weight : graph.initializers) bytes += sizeof(weight) + weight.extent.size;
+  for (const NodeProto& node : graph.nodes) {
+    bytes += sizeof(node) + node.name.size() +
+             (sizeof(std::string) * (node.inputs.size() + node.outputs.size()));
+    for (const AttributeProto& attribute : node.attributes) {
+      bytes += sizeof(attribute) + (attribute.graph ? 0 : attribute.encoded_size);
+    }
+  }
+  return bytes;
+}
 
 /// A list of nodes, and how far inlining has come in it.
 struct Frame {
@@ -146,7 +175,7 @@ class FunctionInliner {
     for (AttributeProto& attribute : node.attributes) {
       if (!attribute.graph) continue;
       GraphProto body = *attribute.graph;
-      if (call_depth > 0) budget_.spend(sizeof(body) + (body.nodes.size() * sizeof(NodeProto)));
+      if (call_depth > 0) budget_.spend(size_without_bodies(body));
       body.nodes = expand(std::move(body.nodes), graph_depth + 1, call_depth);
       attribute.graph = std::make_shared<GraphProto>(std::move(body));
     }

@@ -56,6 +56,7 @@ struct GraphProto {
   std::vector<NodeProto> nodes;
   std::vector<TensorProto> initializers;
   std::vector<std::string> sparse_initializers;
+  std::size_t height = 1;  ///< Of the nest of graphs that it heads, for one that inlining has made.
 };
 
 struct FunctionProto {

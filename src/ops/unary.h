@@ -123,12 +123,12 @@ class Dropout final : public Op {
   explicit Dropout(std::optional<int64_t> seed) : seed(seed) {}
 
   std::string_view name() const override { return "Dropout"; }
-  Arity arity() const override {
-    return { 1, 3, 2 const std::optional<int64_t> seed; };
-  }
+  Arity arity() const override { return {1, 3, 2}; }
   DataType output_type(InputTypes inputs, std::size_t index) const override;
   void infer(InputFacts inputs, OutputFacts outputs) const override;
   void compute(Inputs inputs, Outputs outputs) const override;
+
+  const std::optional<int64_t> seed;
 };
 
 OpPtr make_unary(Unary::Kind kind, const Attributes& attributes);

@@ -55,7 +55,7 @@ std::vector<Node*> inline_branch(Graph& graph, Node& node) {
   return added;
 }
 
-void optimize_bodies(Graph& graph, Node& node, void (*optimize)(Graph&)) {
+void optimize_bodies(Graph& graph, Node& node, const std::function<void(Graph&)>& optimize) {
   const auto* op = node.as<ControlOp>();
   if (op == nullptr) return;
   for (Graph& body : node.bodies) {

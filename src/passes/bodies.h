@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <vector>
 
 #include "graph/graph.h"
@@ -11,6 +12,6 @@ namespace ferrule::passes {
 std::vector<Node*> inline_branch(Graph& graph, Node& node);
 
 /// Tells a node's bodies what has become known around them, and calls `optimize` on each.
-void optimize_bodies(Graph& graph, Node& node, void (*optimize)(Graph&));
+void optimize_bodies(Graph& graph, Node& node, const std::function<void(Graph&)>& optimize);
 
 }  // namespace ferrule::passes

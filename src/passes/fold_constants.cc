@@ -21,13 +21,14 @@ int64_t size_of(const Value* value) {
   return value != nullptr ? static_cast<int64_t>(value->data.size()) : 0;
 }
 
-int64_t constant_elements(const Graph& graph) {
-  std::unordered_set<const Value*> seen;
+int64_t constant_elements(const Graph& graph, std::unordered_set<const void*>& seen) {
   int64_t total = 0;
   for (const Node* node : graph.nodes()) {
     for (const Value* input : node->inputs) {
-      if (size_of(input) > 0 && seen.insert(input).second) total += size_of(input);
+      if (size_of(input) > 0 && seen.insert(input->data.bytes().data()).second)
+        total += size_of(input);
     }
+    for (const Graph& body : node->bodies) total += constant_elements(body, seen);
   }
   return total;
 }
@@ -48,7 +49,7 @@ std::optional<int64_t> growth(const Node& node) {
   int64_t made = 0;
   for (const Value* output : node.outputs) {
     const std::optional<Shape> shape = output->shape ? to_shape(output->dims()) : std::nullopt;
-    if (!shape) return std::nullopt;
+    if (!shape || output->type == DataType::String) return std::nullopt;  // Text has no bound.
     made += element_count(*shape);
     if (made > std::max(read, kSmallResult)) return std::nullopt;
   }
@@ -71,8 +72,13 @@ std::vector<Tensor> results_of(const Node& node, int64_t& allowance) {
 
 }  // namespace
 
-Rewrite fold_constants(const Graph& whole) {
-  return [allowance = kBaseAllowance + constant_elements(whole)](Graph& graph, Node& node) mutable {
+int64_t folding_allowance(const Graph& graph) {
+  std::unordered_set<const void*> seen;
+  return kBaseAllowance + constant_elements(graph, seen);
+}
+
+Rewrite fold_constants(int64_t& allowance) {
+  return [&allowance](Graph& graph, Node& node) {
     std::vector<Tensor> results;
     try {
       graph.refresh(node);

@@ -2,16 +2,22 @@
 
 #include <initializer_list>
 
+#include "ferrule/error.h"
 #include "passes/bodies.h"
 #include "passes/rewrites.h"
 
 namespace ferrule::passes {
 namespace {
 
-/// Offers a node to the rewrites, until one takes it.
+/// Offers a node to the rewrites, until one takes it. A node that has turned out to be wrong, as it
+/// may in a branch that is never taken, stays and fails the runs that need it.
 void offer(Graph& graph, Node& node, std::initializer_list<Rewrite> rewrites) {
-  for (const Rewrite& rewrite : rewrites) {
-    if (node.is_removed() || rewrite(graph, node)) break;
+  try {
+    for (const Rewrite& rewrite : rewrites) {
+      if (node.is_removed() || rewrite(graph, node)) break;
+    }
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::InvalidArgument) throw;
   }
 }
 
@@ -21,11 +27,13 @@ void sweep(Graph& graph, std::initializer_list<Rewrite> rewrites) {
 
 enum class Depth : std::uint8_t { ThisGraph, BodiesToo };
 
+void optimize_within(Graph& graph, int64_t& allowance);
+
 /// A branch that takes the place of its If is simplified at once, since it may decide the next.
-void simplify(Graph& graph, Depth depth = Depth::ThisGraph) {
+void simplify(Graph& graph, int64_t& allowance, Depth depth) {
   const std::initializer_list<Rewrite> rewrites = {holds_quantized_weights,
                                                    dequantize_weights,
-                                                   fold_constants(graph),
+                                                   fold_constants(allowance),
                                                    awaits_quantized_weights,
                                                    remove_identity,
                                                    respell,
@@ -41,14 +49,13 @@ void simplify(Graph& graph, Depth depth = Depth::ThisGraph) {
     pending.pop_back();
     offer(graph, node, rewrites);
     schedule(inline_branch(graph, node));
-    if (depth == Depth::BodiesToo) optimize_bodies(graph, node, optimize);
+    if (depth == Depth::BodiesToo)
+      optimize_bodies(graph, node, [&](Graph& body) { optimize_within(body, allowance); });
   }
 }
 
-}  // namespace
-
-void optimize(Graph& graph) {
-  simplify(graph, Depth::BodiesToo);
+void optimize_within(Graph& graph, int64_t& allowance) {
+  simplify(graph, allowance, Depth::BodiesToo);
   sweep(graph, {expand_quantized, share_dynamic_quantization});
   sweep(graph, {fuse_quantized_product});
   sweep(graph, {dequantize_weights, fuse_activation, fuse_layer_norm, fuse_softmax, fuse_conv,
@@ -58,10 +65,17 @@ void optimize(Graph& graph) {
   sweep(graph, {hoist_reshape, fold_affine, extend_epilogue, extend_quantized_product,
                 fuse_quantized_binary});
   sweep(graph, {delay_upsampling, nest_concats()});
-  simplify(graph);
+  simplify(graph, allowance, Depth::ThisGraph);
   merge_siblings(graph);
   sweep(graph, {fuse_conv_block});
   graph.prune();
+}
+
+}  // namespace
+
+void optimize(Graph& graph) {
+  int64_t allowance = folding_allowance(graph);
+  optimize_within(graph, allowance);
 }
 
 }  // namespace ferrule::passes

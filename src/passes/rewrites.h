@@ -10,8 +10,11 @@ namespace ferrule::passes {
 
 using Rewrite = std::function<bool(Graph&, Node&)>;
 
-/// Infers each node again, and computes those whose inputs are constants. For one sweep.
-Rewrite fold_constants(const Graph& graph);
+/// How many elements folding may add to a model's constants, with those of its bodies.
+int64_t folding_allowance(const Graph& graph);
+
+/// Infers each node again, and computes those whose inputs are constants, while `allowance` lasts.
+Rewrite fold_constants(int64_t& allowance);
 
 /// Replaces a node by an earlier one that computes the same. For one sweep.
 Rewrite merge_duplicates();

@@ -1,6 +1,7 @@
 #include "passes/widen_halves.h"
 
 #include <algorithm>
+#include <array>
 #include <unordered_map>
 #include <unordered_set>
 #include <utility>
@@ -24,8 +25,21 @@ bool is_any_cast(const Node& node) {
   return node.op->name() == "Cast" || node.op->name() == "CastLike";
 }
 
-/// Where the digits of a float come from. Where several meet, the last one counts.
-enum class Precision : std::uint8_t { Constants, Halves, Full };
+/// A tiny change of the input can move these operators' results by a whole step, so they get the
+/// rounded values that the model has.
+bool is_discontinuous(const Node& node) {
+  constexpr auto kNames =
+      std::to_array<std::string_view>({"Ceil", "Floor", "Hardmax", "Mod", "Round", "Shrink", "Sign",
+                                       "ThresholdedRelu", "TopK", "Unique"});
+  return std::ranges::count(kNames, node.op->name()) > 0;
+}
+
+/// The type that the digits of two floats come from: Undefined for constants, and Float32 for a
+/// mix.
+DataType common_precision(DataType a, DataType b) {
+  if (a == DataType::Undefined || b == DataType::Undefined) return std::max(a, b);
+  return a == b ? a : DataType::Float32;
+}
 
 /// Whether the model sees this float32 value only after it has been rounded to `type`.
 bool is_only_seen_as(const Value& value, DataType type) {
@@ -37,22 +51,21 @@ bool is_only_seen_as(const Value& value, DataType type) {
 
 /// The Casts from float32 that end a detour from halves, as converters put around an operator.
 std::unordered_set<const Node*> ends_of_detours(const Graph& graph) {
-  std::unordered_map<const Value*, Precision> precision;
+  std::unordered_map<const Value*, DataType> precision;
   for (const Value* input : graph.inputs()) {
-    if (ops::is_float(input->type))
-      precision[input] = has_half_type(input) ? Precision::Halves : Precision::Full;
+    if (ops::is_float(input->type)) precision[input] = input->type;
   }
   std::unordered_set<const Node*> ends;
   for (const Node* node : graph.nodes()) {
     const bool casts = is_any_cast(*node);
-    Precision read = Precision::Constants;
+    DataType read = DataType::Undefined;
     for (const Value* input : std::span(node->inputs).first(casts ? 1 : node->inputs.size()))
-      read = std::max(read, precision[input]);
+      read = common_precision(read, precision[input]);
     for (const Value* output : node->outputs) {
       if (ops::is_float(output->type))
-        precision[output] = has_half_type(output) && !casts ? Precision::Halves : read;
+        precision[output] = has_half_type(output) && !casts ? output->type : read;
     }
-    if (casts && read == Precision::Halves && node->inputs[0]->type == DataType::Float32 &&
+    if (casts && read == node->outputs[0]->type && node->inputs[0]->type == DataType::Float32 &&
         has_half_type(node->outputs[0]) &&
         is_only_seen_as(*node->inputs[0], node->outputs[0]->type)) {
       ends.insert(node);
@@ -111,7 +124,7 @@ class Widener {
   }
 
   bool is_worth_widening(const Node& node) const {
-    if (!node.bodies.empty() || node.as<EagerOp>() ||
+    if (!node.bodies.empty() || node.as<EagerOp>() || is_discontinuous(node) ||
         std::ranges::none_of(node.inputs, has_half_type))
       return false;
     const bool has_wide_input = std::ranges::any_of(

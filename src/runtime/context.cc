@@ -248,8 +248,11 @@ std::vector<Tensor> Context::run(std::span<const Tensor> inputs, const RunOption
   const RunScope scope(*stream_, arena_);
   const Resources resources{caller, *stream_, arena_, budget_};
   std::vector<Tensor> outputs = Execution(*plan_, frame_, resources).run(inputs);
+  Charge copies(budget_);
   for (std::size_t i = 0; i < outputs.size(); ++i) {
-    if (plan_->outputs[i].is_shared) outputs[i] = outputs[i].clone();
+    if (!plan_->outputs[i].is_shared) continue;
+    copies.add(footprint(outputs[i]));
+    outputs[i] = outputs[i].clone();
   }
   return outputs;
 }

@@ -236,6 +236,14 @@ TEST(Reduce, LongSumsDoNotDrift) {
   trial.check(kernels);
 }
 
+TEST(Reduce, NormsOutlastTheirSquares) {
+  std::set<std::string> kernels;
+  Trial trial(0);
+  const std::string x = trial.feed(Tensor::from<float>({2, 2}, {3e19F, 4e19F, 3e-23F, 4e-23F}));
+  trial.output(trial.node("Log", {trial.node("ReduceL2", {x, trial.integers({1})})}));
+  trial.check(kernels);
+}
+
 TEST(Maxima, KeepANaNAtAnyPosition) {
   std::set<std::string> kernels;
   Trial trial(0);

@@ -40,6 +40,7 @@ def assert_similar(actual, expected, case):
 
 
 def assert_stored_outputs(session, case):
+    assert case.data_sets
     for inputs, outputs in case.data_sets:
         assert_similar(session.run(None, feeds_of(case, inputs)), to_value(list(outputs)), case)
 

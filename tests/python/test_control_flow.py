@@ -265,3 +265,91 @@ def test_an_unknown_operator_in_a_body_is_named(load):
         load("""g (bool c, float x) => (float y) { y = If(c) <
           then_branch = a () => (float x) {}, else_branch = b () => (float t) { t = Mystery(x) }>
         }""")
+
+
+@pytest.mark.parametrize("product", ["Conv", "MatMul"])
+def test_a_wrong_product_fails_only_the_runs_that_take_its_branch(load, product):
+    session = load(f"""
+    g (bool c, float[1, 1, 2, 2] x) => (float[] y)
+      <float[{"1, 3, 1, 1" if product == "Conv" else "3, 1"}] w = {{1, 2, 3}}> {{
+      y = If(c) <
+        then_branch = a () => (float[] t) {{ t = {product}(x, w) }},
+        else_branch = b () => (float[] e) {{ e = Neg(x) }}>
+    }}""")
+    x = np.ones((1, 1, 2, 2), np.float32)
+    assert_array_equal(session.run(None, {"c": np.array(False), "x": x})[0], -x)
+    with pytest.raises(ferrule.InvalidArgument, match=product):
+        session.run(None, {"c": np.array(True), "x": x})
+
+
+def graph_of(nodes, output, inputs=(), weights=()):
+    outputs = [helper.make_empty_tensor_value_info(output)]
+    return helper.make_graph(nodes, "g", inputs, outputs, weights)
+
+
+def branching(then_branch=None):
+    """An If on "c" that gives "o". Without a branch, it takes the function's attribute "g"."""
+    node = helper.make_node("If", ["c"], ["o"], else_branch=graph_of([], "a"))
+    taken = onnx.AttributeProto(name="then_branch", type=onnx.AttributeProto.GRAPH)
+    if then_branch is None:
+        taken.ref_attr_name = "g"
+    else:
+        taken.g.CopyFrom(then_branch)
+    node.attribute.append(taken)
+    return node
+
+
+def call(level, argument="a", output="o", **attributes):
+    return helper.make_node(f"F{level}", ["c", argument], [output], domain="local", **attributes)
+
+
+def calling_the_last(bodies, default):
+    """A model with the functions F0, F1... of (c, a), whose own "a" is not what it passes."""
+    opsets = [helper.make_opsetid("", 21), helper.make_opsetid("local", 1)]
+    defaults = [helper.make_attribute("g", default)]
+    functions = [
+        helper.make_function("local", f"F{i}", ["c", "a"], ["o"], body, opsets, [], defaults)
+        for i, body in enumerate(bodies)
+    ]
+    inputs = [helper.make_tensor_value_info("c", TensorProto.BOOL, [])]
+    weights = [onnx.numpy_helper.from_array(floats(v), name) for name, v in [("x", 1), ("a", 7)]]
+    graph = graph_of([call(len(bodies) - 1, "x")], "o", inputs, weights)
+    return helper.make_model(graph, opset_imports=opsets, functions=functions).SerializeToString()
+
+
+NEGATED = graph_of([helper.make_node("Neg", ["a"], ["n"])], "n")
+
+
+def test_a_default_branch_reads_the_names_of_its_function():
+    session = ferrule.InferenceSession(calling_the_last([[branching()]], NEGATED))
+    assert session.run(None, {"c": np.array(True)})[0] == -1
+
+
+def test_functions_cannot_nest_graphs_past_the_limit():
+    wrapped = graph_of([branching()], "o")
+    bodies = [[branching()], *([call(level, g=wrapped)] for level in range(40))]
+    for model in [calling_the_last(bodies, NEGATED), calling_the_last(bodies[:1], wrapped)]:
+        with pytest.raises(ferrule.InvalidModel, match="nested past the limit"):
+            ferrule.InferenceSession(model)
+
+
+def test_the_weights_of_a_branch_count_once_for_each_call():
+    weights = [onnx.numpy_helper.from_array(np.ones(100_000, np.float32), "w")]
+    twice = ([call(level, output="m"), call(level, "m")] for level in range(12))
+    model = calling_the_last([[branching(graph_of([], "w", weights=weights))], *twice], NEGATED)
+    with pytest.raises(ferrule.InvalidModel, match="256 MiB once inlined"):
+        ferrule.InferenceSession(model)
+
+
+def test_the_copies_of_an_input_that_is_many_outputs_count_against_the_limit(load):
+    session = load(f"g (float[?] x) => ({', '.join(['float[?] x'] * 20)}) {{}}", memory_limit=10**6)
+    assert len(session.run(None, {"x": np.ones(1000, np.float32)})) == 20
+    with pytest.raises(ferrule.OutOfMemory):
+        session.run(None, {"x": np.ones(100_000, np.float32)})
+
+
+def test_text_that_doubles_is_left_to_the_run_and_its_limit(load):
+    steps = " ".join(f"s{i + 1} = StringConcat(s{i}, s{i})" for i in range(60))
+    session = load(f'g () => (string s60) <string s0 = {{"a"}}> {{ {steps} }}', memory_limit=10**6)
+    with pytest.raises(ferrule.OutOfMemory):
+        session.run(None, {})

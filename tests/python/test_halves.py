@@ -107,3 +107,23 @@ def test_a_body_computes_in_float32(half):
     loop = helper.make_node("Loop", ["once", "", "x"], ["y"], body=body)
     (y,) = run([loop], np.ones(1, half), {"small": np.array(FINE - 1, half), "once": i64(1)})
     assert (y.dtype, float(y[0])) == (half, FINE - 1)
+
+
+@pytest.mark.parametrize("operator", ["Floor", "Ceil", "Round"])
+def test_a_step_function_sees_the_rounded_value(half, operator):
+    nodes = [node("Mul", "x ten", "a"), node(operator, "a", "y")]
+    x = np.array([0.1, 0.2, 0.3, 0.9, 0.25, 0.35], half)
+    a, y = run(nodes, x, {"ten": np.array(10, half)}, "a y")
+    assert_array_equal(y, getattr(np, operator.lower())(a.astype(np.float32)))
+
+
+def test_unique_sees_the_rounded_values(half):
+    nodes = [node("Add", "x far", "a"), node("Unique", "a", "y")]
+    assert run(nodes, np.array([0.1, 0.2, 0.3], half), {"far": np.array(1024, half)})[0].size == 1
+
+
+def test_a_cast_to_the_other_half_type_ends_no_detour(half):
+    other = ml_dtypes.bfloat16 if half == np.float16 else np.float16
+    nodes = [cast("x", "a", np.float32), node("Mul", "a fine", "b"), cast("b", "c", other)]
+    (y,) = run([*nodes, cast("c", "y", np.float32)], np.ones(1, half), {"fine": np.float32([FINE])})
+    assert y.tolist() == [1]

@@ -1,6 +1,7 @@
 """Loading a model, its description, options, devices and errors."""
 
 import dataclasses
+import pickle
 import re
 from pathlib import Path
 
@@ -233,3 +234,10 @@ def test_bad_arguments_to_run(session, arguments, message):
         session.run(**{"output_names": None, "input_feed": FEEDS, **arguments})
     assert isinstance(caught.value, ValueError)
     assert_array_equal(session.run(None, FEEDS)[0], A + 1)
+
+
+def test_options_that_release_0_1_pickled_get_the_newer_fields():
+    options = ferrule.SessionOptions(memory_limit=5)
+    del options.extra_outputs
+    restored = pickle.loads(pickle.dumps(options))
+    assert restored == ferrule.SessionOptions(memory_limit=5)
