@@ -138,7 +138,7 @@ constexpr auto kGgufFormats = std::to_array<GgufFormat>({
      [](GgufBlock b, int i) { return times(b.half(64), b.bits(0, 2, 32, i) - 1); }},
     {"gguf:mxfp4", 32, 17,
      [](GgufBlock b, int i) {
-       return times(std::ldexp(1.0F, b.bytes[0] - 128), twice_float4(b.bits(1, 4, 16, i)));
+       return std::ldexp(times(1, twice_float4(b.bits(1, 4, 16, i))), b.bytes[0] - 128);
      }},
     {"gguf:nvfp4", 64, 36, decode_nvfp4},
 });

@@ -249,7 +249,7 @@ def conv_of_enlarged(g, x):
     return g.Relu(g.conv(enlarged(g, x), g.unless("window", 1, 3)))
 
 
-@piece("delay_upsampling", "max pool, conv, resize, copy, conv")
+@piece("delay_upsampling", "max pool, conv, resize, conv")
 def conv_of_enlarged_and_more(g, x):
     parts = [enlarged(g, x), x][:: g.pick([1, -1])]
     return g.Relu(g.conv(g.Concat(*parts, axis=1), g.unless("window", 1, 3), inputs=2 * g.c))

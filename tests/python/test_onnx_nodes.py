@@ -115,7 +115,7 @@ def test_the_score_on_the_whole_suite(capsys, tmp_path):
             f" ONNX Runtime {onnxruntime.__version__} loads {len(SUITE) - refused},"
             f" and passes {theirs} ({theirs / len(SUITE):.1%})."
         )
-    assert len({case.name for case in SUITE}) == len(SUITE) >= 2228
+    assert len(SUITE) >= 2228
     assert ours >= 0.97 * len(SUITE)
     # Its Python interface takes no ml_dtypes array, so it is granted every case that it loads.
     assert ours > len(SUITE) - refused

@@ -103,7 +103,9 @@ def packed(x, name, shape):
 def test_packed_blocks_agree_with_the_reference(name):
     elements, size = GGUF[name]
     node = packed(byte(100 * size), name, [50, 2 * elements])
-    np.testing.assert_array_equal(node.run()[0], by_reference(node)[0], strict=True)
+    expected = by_reference(node)[0].copy()
+    expected[abs(expected) < np.finfo(np.float32).tiny] = 0  # The CPU device has no denormals.
+    np.testing.assert_array_equal(node.run()[0], expected, strict=True)
 
 
 @pytest.mark.parametrize(
