@@ -21,7 +21,7 @@ void for_each_stage(const ConvBlock& block, const Apply& apply) {
 void ConvBlock::infer(InputFacts inputs, OutputFacts outputs) const {
   outputs[0].shape = inputs[0]->shape;
   for_each_stage(*this, [&](const FusedConv& conv, std::size_t first, bool is_last) {
-    const Fact x = outputs[0];
+    const Fact x{DataType::Float32, outputs[0].shape};
     conv.infer(
         std::array{&x, inputs[first], inputs[first + 1], is_last ? inputs[kResidual] : nullptr},
         outputs);

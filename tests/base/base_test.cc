@@ -181,7 +181,8 @@ TEST(Tensor, MisuseIsAnError) {
   EXPECT_THAT([&] { tensor.data<double>(); }, fails_with(InvalidArgument, "got float32 [2]"));
   EXPECT_THAT([&] { tensor.reshaped({3}); }, fails_with(InvalidArgument, "3 elements, not 2"));
   EXPECT_THAT([] { Tensor::from<float>({2}, {1}); }, fails_with(InvalidArgument, "not 1"));
-  EXPECT_THAT([] { Tensor(DataType::String, {1}); }, fails_with(Unsupported, "string"));
+  EXPECT_THAT([] { Tensor(sequence_of(DataType::Bool), {1}); },
+              fails_with(Unsupported, "sequence"));
   EXPECT_THAT([] { Tensor::view(DataType::Float32, {1}, nullptr); },
               fails_with(InvalidArgument, "no data"));
   EXPECT_THAT([&] { Tensor::view(DataType::Float32, {1}, tensor.bytes().data() + 1); },
