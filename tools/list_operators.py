@@ -18,20 +18,37 @@ them all. `ferrule.supported_operators()` returns the same list.
 ## Types
 
 Tensors hold `bool`, integers of 2 to 64 bits, `float64`, `float32`, `float16`, `bfloat16`, the
-floats of 4, 6 and 8 bits, and strings. A value may also be a sequence, a map or an optional.
-`If`, `Loop`, `Scan` and `SequenceMap` run their subgraphs, nested up to 32 deep.
+floats of 4, 6 and 8 bits, complex numbers and strings. A value may also be a sequence, a map or an
+optional. `If`, `Loop`, `Scan` and `SequenceMap` run their subgraphs, nested up to 32 deep.
+
+ferrule passes 2,206 of the 2,228 node tests of onnx 1.24, and
+[`node_failures.py`](../tests/python/node_failures.py) gives the reason for each of the others.
+ONNX Runtime 1.32 passes 1,620 in the same run. It loads 1,827: it refuses opset 29, and its Python
+interface takes no `ml_dtypes` arrays.
 
 ## Speed
 
-The tuned kernels are for `float32`. A `float16` model computes in `float32` on those kernels, and
-a quantised model runs on `int8` kernels. Everything else runs on plain single-threaded kernels,
-which a profile marks as "plain": other types, strings and containers, `ai.onnx.ml`, and operators
-such as the signal ones, `NonMaxSuppression`, `RoiAlign`, `DeformConv`, and convolutions and pools
-in three dimensions.
+The tuned kernels are for `float32`. A `float16` or `bfloat16` model
+[computes in `float32`](python.md#half-precision) on those kernels. Everything else runs on plain
+single-threaded kernels, which a profile marks as "plain": other types, strings and containers,
+`ai.onnx.ml`, and operators such as the signal ones, `NonMaxSuppression`, `RoiAlign`, `DeformConv`,
+convolutions and pools in three dimensions, and an `LSTM` with peepholes or coupled gates.
 
 `Attention`, `CausalConvWithState`, `Einsum`, `GeGLU`, `RotaryEmbedding`, `SwiGLU` and most of
 `com.microsoft` become simpler operators at load, so they run on the tuned kernels. `Einsum`
 multiplies its terms from left to right, and needs the rank of any term that has an ellipsis.
+
+## Quantised models
+
+Products and convolutions with constant 8-bit weights run on integer kernels, in the QDQ, operator
+and dynamic forms. Their sums are exact for any weights: nothing saturates. The kernels do not use
+VNNI. Requantising multiplies by a reciprocal, so a value very near a half may differ by one step.
+
+| Computed in floats | Why it matters |
+|---|---|
+| Depthwise convolutions, and what else stands between a `DequantizeLinear` and a `QuantizeLinear` | A quantised MobileNet is slower than its `float32` form. |
+| `MatMulNBits`, `DequantizePacked`, `DynamicQuantizeLSTM` | Their weights become floats at load, so they save no memory. The LSTM does not quantise its input or state. |
+| `QLinearMatMul` and `QLinearConv` with computed weights; QDQ products deeper than 33,025 | Their sums round as floats do. |
 
 ## Random numbers
 
@@ -52,7 +69,11 @@ Strings are UTF-8, and the locale of the process changes nothing.
 ## Not supported
 
 - Sparse tensors.
-- `ImageDecoder`.
+- `ImageDecoder`, and the seven codebook formats (`iq1`, `iq2`, `iq3`) of `DequantizePacked`.
+- `BatchNormalization` with `spatial=0`, or in training before opset 14.
+- An operator that becomes simpler ones at load, where it needs a rank or a number of channels that
+  the model leaves open.
+- `MatMulNBits` with prepacked weights.
 - `Gradient` of `ai.onnx.preview.training`.
 - `Tokenizer` of `com.microsoft`, which skl2onnx writes for text vectorisers.
 
@@ -65,6 +86,7 @@ Where the two disagree, ferrule follows the ONNX specification.
 | `MatMulInteger`, 64 products of 255 by 127 | 2,072,640 | 1,048,544 on some x86 processors |
 | `ReduceMax` with a NaN | NaN, wherever it is | May miss it |
 | `Div` of the lowest `int32` by -1 | Wraps around | Ends the process with SIGFPE |
+| A `Loop` without a condition input | Ignores the body's condition | Stops at it |
 | `BRANCH_NEQ` in a tree, with a NaN | Follows `nodes_missing_value_tracks_true` | Takes the true branch |
 | The `PROBIT` transform | The exact quantile | An approximation |
 
@@ -77,6 +99,10 @@ Where the two disagree, ferrule follows the ONNX specification.
 | `LSTM`, `GRU`, `RNN` with a length of 0 | The outputs and the last state are zeros. |
 | `LSTM` with `clip` | Bounds the gates, not the cell. |
 | `QuantizeLinear` of NaN | Gives the zero point. |
+| `Cast` of a float that is out of range to an integer of 2 or 4 bits | Gives 0. |
+| `Cast` of NaN to a float of 4 or 6 bits | Gives the largest value. |
+| `Cast` of a number to a string | The shortest text without an exponent, or `NaN`, `INF` or `-INF`. |
+| A stack of a `Loop` or `Scan` that takes no step | Has 0 for each size that is not known at load. |
 | `Unique` | All NaNs are one value, which sorts last. |
 | A symmetric window of one element | Is 1. |
 | `TreeEnsembleClassifier` of two classes with votes for only one | The score is that of the second. It is a margin if a weight is negative or the transform is logistic or a softmax, and otherwise a probability. |
