@@ -15,14 +15,13 @@ from pathlib import Path
 from bench import engines, models, report, timing
 
 
-def setups(engine: str, file: Path) -> tuple[engines.Shared, list[engines.Shared]]:
-    """The engine as it suits one caller, and the ways in which it may suit several."""
-    usual = engines.share(engine, file)
-    if engine == "openvino":
-        return usual, [engines.share_openvino(file, hint="THROUGHPUT")]
-    if engine == "onnxruntime":
-        return usual, [usual, engines.share(engine, file, threads=1)]
-    return usual, [usual]
+def setups(engine: str, file: Path, callers: int) -> list[engines.Shared]:
+    """The ways in which the engine may suit so many callers."""
+    if callers > 1 and engine == "openvino":
+        return [engines.share_openvino(file, hint="THROUGHPUT")]
+    if callers > 1 and engine == "onnxruntime":
+        return [engines.share(engine, file), engines.share(engine, file, threads=1)]
+    return [engines.share(engine, file)]
 
 
 def crowd(shared: engines.Shared, feeds: models.Feeds, callers: int, total: int) -> timing.Action:
@@ -36,12 +35,12 @@ def crowd(shared: engines.Shared, feeds: models.Feeds, callers: int, total: int)
 def rates(name: str, counts: Sequence[int], rounds: int) -> dict[int, dict[str, float]]:
     """Runs per second, by the number of callers and the engine."""
     total, feeds = math.lcm(*counts), models.feeds(name)
-    loaded = {engine: setups(engine, models.path(name)) for engine in engines.NAMES}
+    # Each crowd has a session of its own, so that its turns find it as a steady load would.
     crowds = {
         (callers, engine, index): crowd(shared, feeds, callers, total)
         for callers in counts
-        for engine, (for_one, for_several) in loaded.items()
-        for index, shared in enumerate([for_one] if callers == 1 else for_several)
+        for engine in engines.NAMES
+        for index, shared in enumerate(setups(engine, models.path(name), callers))
     }
     best = {callers: dict.fromkeys(engines.NAMES, 0.0) for callers in counts}
     for (callers, engine, _), seconds in timing.medians(crowds, rounds).items():
