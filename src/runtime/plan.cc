@@ -11,6 +11,7 @@
 #include "graph/control.h"
 #include "graph/evaluate.h"
 #include "ops/concat.h"
+#include "ops/control.h"
 #include "runtime/plain.h"
 
 namespace ferrule::runtime {
@@ -99,8 +100,10 @@ class PlanBuilder {
       }
     }
     for (const Value* output : graph_.outputs()) {
-      const bool is_shared = output->producer == nullptr || origins_[output].is_eager;
-      const std::size_t slot = is_shared ? slot_of(output) : add_output(output);
+      const Origin origin = origins_[output];
+      const bool has_slot = output->producer == nullptr || origin.is_eager;
+      const std::size_t slot = has_slot ? slot_of(output) : add_output(output);
+      const bool is_shared = has_slot && !(origin.is_fresh && output->output_slots.size() == 1);
       plan_.outputs.push_back({slot, is_shared, without_symbols(*output)});
     }
     mark_last_uses();
@@ -116,6 +119,7 @@ class PlanBuilder {
     std::size_t slot = kNone;    ///< Set once it passes between segments.
     std::size_t packed_uses = 0;
     bool is_eager = false;  ///< Whether an eager step just ahead of `segment` makes it.
+    bool is_fresh = false;  ///< Whether that step gives it memory of its own.
   };
 
   /// A value as one segment knows it.
@@ -200,6 +204,10 @@ class PlanBuilder {
       step.bodies.push_back(
           in_context([&] { return node.describe(); },
                      [&] { return Plan::build(std::move(body), plan_.device, plan_.options); }));
+    }
+    for (std::size_t i = 0; node.as<ops::If>() != nullptr && i < node.outputs.size(); ++i) {
+      origins_[node.outputs[i]].is_fresh = std::ranges::none_of(
+          step.bodies, [&](const auto& branch) { return branch->outputs[i].is_shared; });
     }
     plan_.segments[index].eager_steps.push_back(std::move(step));
   }

@@ -353,3 +353,16 @@ def test_text_that_doubles_is_left_to_the_run_and_its_limit(load):
     session = load(f'g () => (string s60) <string s0 = {{"a"}}> {{ {steps} }}', memory_limit=10**6)
     with pytest.raises(ferrule.OutOfMemory):
         session.run(None, {})
+
+
+@pytest.mark.parametrize("outputs", ["float[2] y, float[2] z", "float[2] y, float[2] y"])
+def test_what_a_branch_computes_is_no_two_outputs_memory(load, outputs):
+    session = load(f"""
+    g (bool c, float[2] x) => ({outputs}) {{
+      y, z = If(c) <
+        then_branch = a () => (float[2] t, float[2] t) {{ t = Neg(x) }},
+        else_branch = b () => (float[2] e, float[2] e) {{ e = Abs(x) }}>
+    }}""")
+    first, second = session.run(None, {"c": np.array(True), "x": floats([5, 6])})
+    first[:] = 0
+    assert second.tolist() == [-5, -6]
