@@ -1,5 +1,7 @@
 """Models of one node, and seeded arrays to feed them."""
 
+import copy
+
 import numpy as np
 from onnx import helper, numpy_helper
 
@@ -60,3 +62,18 @@ class Node:
     def run(self, form="static", engine=ferrule):
         session = engine.InferenceSession(self.model(form))
         return session.run(None, {x.name: self.feeds[x.name] for x in session.get_inputs()})
+
+
+def assert_misshapen_inputs_are_refused_by_name_or_run(valid, tries):
+    random = np.random.default_rng(1)
+    for _ in range(tries):
+        node = copy.deepcopy(valid)
+        name = random.choice(list(node.feeds))
+        shape = list(node.feeds[name].shape)
+        at = random.integers(len(shape) + 1)
+        shape[at : at + random.integers(2)] = random.integers(0, 4, random.integers(2))
+        node.feeds[name] = np.resize(node.feeds[name], shape)
+        try:
+            node.run(random.choice(["static", "dynamic", "weights"]))
+        except (ferrule.InvalidModel, ferrule.InvalidArgument, ferrule.Unsupported) as error:
+            assert 'node "only"' in str(error)

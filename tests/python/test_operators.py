@@ -1,6 +1,5 @@
 """What ONNX's node tests leave out: attributes, dynamic shapes, bad input and `com.microsoft`."""
 
-import copy
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +8,16 @@ import pytest
 
 import ferrule
 from quantized_nodes import QUANTIZED_NODES
-from single_node import MICROSOFT, Node, byte, f32, i32, i64, real
+from single_node import (
+    MICROSOFT,
+    Node,
+    assert_misshapen_inputs_are_refused_by_name_or_run,
+    byte,
+    f32,
+    i32,
+    i64,
+    real,
+)
 from tools import list_operators
 
 FORMS = pytest.mark.parametrize("form", ["static", "dynamic", "weights"])
@@ -349,18 +357,7 @@ def test_bad_nodes_are_refused_by_name(node, message):
 
 @pytest.mark.parametrize("valid", LIKE_ONNX_RUNTIME, ids=lambda node: node.type)
 def test_a_misshapen_input_is_refused_by_name_or_runs(valid):
-    random = np.random.default_rng(1)
-    for _ in range(20):
-        node = copy.deepcopy(valid)
-        name = random.choice(list(node.feeds))
-        shape = list(node.feeds[name].shape)
-        at = random.integers(len(shape) + 1)
-        shape[at : at + random.integers(2)] = random.integers(0, 4, random.integers(2))
-        node.feeds[name] = np.resize(node.feeds[name], shape)
-        try:
-            node.run(random.choice(["static", "dynamic", "weights"]))
-        except (ferrule.InvalidModel, ferrule.InvalidArgument, ferrule.Unsupported) as error:
-            assert 'node "only"' in str(error)
+    assert_misshapen_inputs_are_refused_by_name_or_run(valid, tries=20)
 
 
 def test_the_list_of_operators_is_current():

@@ -1,7 +1,5 @@
 """Quantised operators, and small models as ONNX Runtime's quantiser writes them."""
 
-import copy
-
 import ml_dtypes
 import numpy as np
 import onnx
@@ -14,7 +12,14 @@ from onnxruntime.quantization import QuantFormat, QuantType
 
 import ferrule
 from quantized_nodes import QUANTIZED_NODES, microsoft, n_bits
-from single_node import Node, byte, f32, i32, real
+from single_node import (
+    Node,
+    assert_misshapen_inputs_are_refused_by_name_or_run,
+    byte,
+    f32,
+    i32,
+    real,
+)
 
 FORMS = pytest.mark.parametrize("form", ["static", "dynamic", "weights"])
 
@@ -38,18 +43,7 @@ def test_agrees_with_onnx_runtime(node, form):
 
 @pytest.mark.parametrize("valid", QUANTIZED_NODES, ids=lambda node: node.type)
 def test_a_misshapen_input_is_refused_by_name_or_runs(valid):
-    random = np.random.default_rng(1)
-    for _ in range(30):
-        node = copy.deepcopy(valid)
-        name = random.choice(list(node.feeds))
-        shape = list(node.feeds[name].shape)
-        at = random.integers(len(shape) + 1)
-        shape[at : at + random.integers(2)] = random.integers(0, 4, random.integers(2))
-        node.feeds[name] = np.resize(node.feeds[name], shape)
-        try:
-            node.run(random.choice(["static", "dynamic", "weights"]))
-        except (ferrule.InvalidModel, ferrule.InvalidArgument, ferrule.Unsupported) as error:
-            assert 'node "only"' in str(error)
+    assert_misshapen_inputs_are_refused_by_name_or_run(valid, tries=30)
 
 
 def test_an_omitted_zero_point_is_zero_of_the_input_type():
