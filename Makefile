@@ -7,13 +7,16 @@ FUZZ_SECONDS ?= 60
 
 BUILD := build/release
 VENV := .venv
-EXPORT_VENV := .cache/export-venv
 BIN := $(VENV)/bin
-WITH_FERRULE := PYTHONPATH=$(BUILD)/python $(BIN)/python
+
+# The benchmarks' packages stay out of .venv, so that no test or check comes to lean on them.
+BENCH_VENV := .cache/bench-venv
+EXPORT_VENV := .cache/export-venv
+WITH_FERRULE := PYTHONPATH=$(BUILD)/python $(BENCH_VENV)/bin/python
 
 PACKAGES := g++ cmake ninja-build ccache libhwy-dev libprotozero-dev libcli11-dev libfmt-dev \
 	nlohmann-json3-dev libstb-dev libgtest-dev libgmock-dev
-CXX_FILES = $(shell find cli examples fuzz include python src tests -name '*.cc' -o -name '*.h')
+CXX_FILES = $(shell find cli examples fuzz include ort python src tests -name '*.cc' -o -name '*.h')
 
 # These take a build folder first. Where there is flock, two builds of one folder take turns.
 in_turn = $(if $(shell command -v flock),flock $(1))
@@ -59,8 +62,8 @@ test-sanitizers: packages ## Run the C++ tests under TSan, and under ASan with U
 ASAN := -DFERRULE_SANITIZE=address,undefined -DFERRULE_CLI=OFF $(BATCHED)
 
 test-models: override MODELS := all
-test-models: python models trained $(VENV)/bench.installed ## Compare full-size models with ONNX Runtime.
-	$(BIN)/pytest -q tests/models
+test-models: python models trained $(BENCH_VENV)/installed ## Compare full-size models with ONNX Runtime.
+	$(WITH_FERRULE) -m pytest -q tests/models
 
 fuzz: packages $(VENV)/test.installed ## Fuzz loads and runs for FUZZ_SECONDS.
 	@tools/install-packages clang-19 libclang-rt-19-dev llvm-19
@@ -72,7 +75,7 @@ fuzz: packages $(VENV)/test.installed ## Fuzz loads and runs for FUZZ_SECONDS.
 FUZZ := -DCMAKE_CXX_COMPILER=clang++-19 -DFERRULE_SANITIZE=address,undefined,fuzzer-no-link \
 	-DFERRULE_CLI=OFF $(BATCHED)
 
-bench: python models trained $(VENV)/bench.installed ## Run every benchmark, beside the peers.
+bench: python models trained $(BENCH_VENV)/installed ## Run every benchmark, beside the peers.
 	$(EXPORT_VENV)/bin/python -m bench.export_models yolov8n yolov8n-dynamic resnet50 rtdetr-l minilm
 	$(WITH_FERRULE) -m bench.latency --models $(MODELS) --chart build/latency.svg
 	$(WITH_FERRULE) -m bench.trained
@@ -83,7 +86,7 @@ bench: python models trained $(VENV)/bench.installed ## Run every benchmark, bes
 	$(WITH_FERRULE) -m bench.scaling
 	$(WITH_FERRULE) -m bench.behaviour
 
-bench-behaviour: python $(VENV)/bench.installed $(VENV)/test.installed ## Idle CPU, Ctrl-C, memory.
+bench-behaviour: python $(BENCH_VENV)/installed ## Idle CPU, Ctrl-C, memory.
 	$(WITH_FERRULE) -m bench.behaviour
 
 models: $(EXPORT_VENV)/installed ## Export MODELS (names, main, extra or all) to .cache/models.
@@ -111,18 +114,22 @@ packages:
 configured: packages $(VENV)/build.installed
 	$(call configure,$(BUILD),$(WITH_PYTHON))
 
-$(VENV)/pyvenv.cfg $(EXPORT_VENV)/pyvenv.cfg:
+%/pyvenv.cfg:
 	@tools/install-packages python3-dev python3-venv
 	$(PYTHON) -m venv $(@D)
+
+.PRECIOUS: %/pyvenv.cfg
 
 PIP_INSTALL = $(@D)/bin/python -m pip install --quiet --disable-pip-version-check -r $< && touch $@
 
 $(VENV)/%.installed: tools/requirements-%.txt | $(VENV)/pyvenv.cfg
 	$(PIP_INSTALL)
 
-$(VENV)/bench.installed: bench/requirements.txt | $(VENV)/pyvenv.cfg
+$(BENCH_VENV)/installed: bench/requirements.txt | $(BENCH_VENV)/pyvenv.cfg
 	$(PIP_INSTALL)
 
 $(EXPORT_VENV)/installed: bench/requirements-export.txt | $(EXPORT_VENV)/pyvenv.cfg
 	@tools/install-packages libgl1 libglib2.0-0  # OpenCV, which ultralytics imports, needs these.
 	$(PIP_INSTALL)
+
+include $(wildcard make/*.mk)
