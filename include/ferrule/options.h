@@ -15,6 +15,14 @@ namespace ferrule {
 // Later releases add fields at the end of these structs. Programs then compile unchanged, and the
 // shared library takes a new version in its name.
 
+/// What a GPU may round the factors of convolutions, matrix products and attention to, to be
+/// faster. Sums stay in float32. The CPU, and a card that lacks the format, compute in float32.
+enum class Precision {
+  Float32,
+  Tf32,  ///< The range of float32, with 11 significant bits.
+  Float16,
+};
+
 /// How to load a model.
 struct SessionOptions {
   /// `Device::cpu()` if not given.
@@ -41,6 +49,8 @@ struct SessionOptions {
 
   /// Tensors inside the model to make outputs too, by name. They follow the model's own outputs.
   std::vector<std::string> extra_outputs = {};
+
+  Precision precision = Precision::Float32;
 };
 
 /// What one step of a run did.
