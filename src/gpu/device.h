@@ -1,0 +1,14 @@
+#pragma once
+
+#include <memory>
+
+#include "gpu/driver.h"
+#include "runtime/device.h"
+
+namespace ferrule::gpu {
+
+/// The back end over a driver. `host` runs the operators that have no GPU kernel.
+std::shared_ptr<const runtime::Device> make_device(std::shared_ptr<Driver> driver,
+                                                   std::shared_ptr<const runtime::Device> host);
+
+}  // namespace ferrule::gpu

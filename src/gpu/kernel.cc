@@ -1,0 +1,50 @@
+#include "gpu/kernel.h"
+
+#include <algorithm>
+#include <bit>
+#include <limits>
+
+#include "base/errors.h"
+
+namespace ferrule::gpu {
+
+void Kernel::run(const Call& /*call*/, runtime::Stream& /*stream*/) const {
+  fail(ErrorCode::Failed, "the GPU kernel \"{}\" cannot run on the host", name());
+}
+
+int to_int(int64_t value) {
+  // The margin lets a kernel round a size up to its tiles.
+  constexpr int64_t kMost = std::numeric_limits<int>::max() - (1 << 24);
+  if (value > kMost || value < -kMost) {
+    unsupported("a GPU kernel takes sizes of up to {}, got {}", kMost, value);
+  }
+  return static_cast<int>(value);
+}
+
+Divisor to_divisor(int64_t value) {
+  const int size = to_int(std::max<int64_t>(value, 1));
+  const auto divisor = static_cast<std::uint64_t>(size);
+  const auto shift = static_cast<uint>(std::bit_width(divisor - 1));
+  const std::uint64_t excess = (std::uint64_t{1} << shift) - divisor;
+  return {size, static_cast<uint>(((excess << 32) / divisor) + 1), shift};
+}
+
+Finish to_finish(const Activation& activation) {
+  static_assert(static_cast<int>(Activation::Kind::GeluTanh) == kFinishGeluTanh);
+  return {static_cast<int>(activation.kind), activation.alpha, activation.beta};
+}
+
+std::array<int64_t, 3> flat_groups(int64_t count) {
+  constexpr int64_t kRow = 65535;
+  const int64_t rows = std::max<int64_t>(ceil_divide(count, kRow), 1);
+  return {ceil_divide(count, rows), rows, 1};
+}
+
+bool is_four_wide(const Argument& argument, const Strided& view, std::size_t axis) {
+  for (std::size_t other = 0; other < view.rank(); ++other) {
+    if (other != axis && view.shape[other] > 1 && view.strides[other] % 4 != 0) return false;
+  }
+  return argument.origin % 16 == 0 && view.strides[axis] == 1 && view.shape[axis] % 4 == 0;
+}
+
+}  // namespace ferrule::gpu
