@@ -69,6 +69,7 @@ struct Resources {
   const Caller& caller;
   Stream& stream;
   Workspace& arena;
+  Recycler& recycler;
   MemoryBudget& budget;
 };
 
@@ -133,7 +134,10 @@ class Execution {
     for (std::size_t i = 0; i < segment.outputs.size(); ++i) {
       const auto& [type, shape] = binding.outputs[i];
       charge(segment.outputs[i].slot, element_count(shape) * element_size(type));
-      slots_[segment.outputs[i].slot] = Tensor::uninitialized(type, shape);
+      // Memory that waits to be used again would escape the limit.
+      slots_[segment.outputs[i].slot] = shared_.budget.is_limited()
+                                            ? Tensor::uninitialized(type, shape)
+                                            : shared_.recycler.make(type, shape);
     }
     for (Command& command : binding.commands) {
       point_operands(command, binding, arena, slots_);
@@ -246,8 +250,9 @@ std::vector<Tensor> Context::run(std::span<const Tensor> inputs, const RunOption
                                  Clock::time_point start) {
   const Caller caller(options, start);
   const RunScope scope(*stream_, arena_);
-  const Resources resources{caller, *stream_, arena_, budget_};
+  const Resources resources{caller, *stream_, arena_, recycler_, budget_};
   std::vector<Tensor> outputs = Execution(*plan_, frame_, resources).run(inputs);
+  recycler_.end_run();
   Charge copies(budget_);
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     if (!plan_->outputs[i].is_shared) continue;

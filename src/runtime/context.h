@@ -7,6 +7,7 @@
 
 #include "runtime/binding.h"
 #include "runtime/caller.h"
+#include "runtime/recycler.h"
 
 namespace ferrule::runtime {
 
@@ -33,6 +34,7 @@ class Context {
   MemoryBudget& budget_;
   std::unique_ptr<Stream> stream_;
   Workspace arena_;  // Bodies run between segments, so they use it too.
+  Recycler recycler_;
   Frame frame_;
 };
 
