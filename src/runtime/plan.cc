@@ -84,6 +84,13 @@ bool has_sound_constants(const Node& node) {
                              [&](std::size_t rank) { return passes_shape_rule(node, rank); });
 }
 
+/// A decoder's branch gives an empty constant for each cache that it does not make.
+bool may_share_elements(const Plan::Output& output) {
+  const std::optional<Shape> shape =
+      output.fact.shape ? to_shape(output.fact.dims()) : std::nullopt;
+  return output.is_shared && !(shape && std::ranges::count(*shape, 0) > 0);
+}
+
 class PlanBuilder {
  public:
   PlanBuilder(const Graph& graph, Plan& plan)
@@ -207,7 +214,7 @@ class PlanBuilder {
     }
     for (std::size_t i = 0; node.as<ops::If>() != nullptr && i < node.outputs.size(); ++i) {
       origins_[node.outputs[i]].is_fresh = std::ranges::none_of(
-          step.bodies, [&](const auto& branch) { return branch->outputs[i].is_shared; });
+          step.bodies, [&](const auto& branch) { return may_share_elements(branch->outputs[i]); });
     }
     plan_.segments[index].eager_steps.push_back(std::move(step));
   }

@@ -3,6 +3,8 @@
 
 #include "onnx/import.h"
 #include "passes/optimize.h"
+#include "runtime/plain.h"
+#include "runtime/plan.h"
 #include "support/model_builder.h"
 #include "support/on_device.h"
 #include "support/run_graph.h"
@@ -36,6 +38,28 @@ TEST(Branches, ThatShapesDecideLeaveNoIf) {
   EXPECT_EQ(operators_for_rows(2), "Transpose Abs");
   EXPECT_EQ(operators_for_rows(5), "Abs Abs");
   EXPECT_EQ(operators_for_rows("n"), "Shape Equal If Shape Equal If");
+}
+
+/// Whether the output of `flag ? Abs(x) : constant` must be copied for the caller.
+bool is_copied_beside(const Tensor& constant) {
+  ModelBuilder model;
+  const std::string flag = model.input("flag", DataType::Bool, {});
+  const std::string x = model.input("x", DataType::Float32, {"n"});
+  ModelBuilder taken = model.body();
+  taken.output(taken.node("Abs", {x}));
+  ModelBuilder otherwise = model.body();
+  otherwise.output(otherwise.constant(constant));
+  model.output(
+      model.node("If", {flag}, {{"then_branch", taken.graph}, {"else_branch", otherwise.graph}}));
+  Graph graph = onnx::import_model(model.bytes(), {}).graph;
+  return runtime::Plan::build(std::move(graph), runtime::reference_device(), {})
+      ->outputs[0]
+      .is_shared;
+}
+
+TEST(Branches, HandOutWhatTheyComputeBesideAnEmptyConstant) {
+  EXPECT_FALSE(is_copied_beside(Tensor(DataType::Float32, {0})));
+  EXPECT_TRUE(is_copied_beside(Tensor(DataType::Float32, {1})));
 }
 
 /// Doubles x and adds a column to it, so many times.
