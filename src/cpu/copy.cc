@@ -41,6 +41,23 @@ bool transpose(const Operand& from, const Operand& to, Stream& stream) {
   return true;
 }
 
+/// Where both are consecutive along the last axis, and for no more than that short stretch.
+bool copy_in_short_rows(const Operand& from, const Operand& to, Stream& stream) {
+  if (from.rank() < 2) return false;
+  const std::size_t last = from.rank() - 1;
+  const int64_t length = from.shape[last];
+  if (length < 16 || length > kShortRow || from.strides[last] != 1 || to.strides[last] != 1) {
+    return false;
+  }
+  const RowWalk walk({line_starts(to, last), line_starts(from, last)});
+  if (walk.step(0) == length && walk.step(1) == length) return false;
+  for_each_run(stream, walk, length, [&](RowWalk::Offsets at, int64_t rows) {
+    copy_short_rows(rows, length, {from.elements<float>() + at[1], walk.step(1)},
+                    {to.elements<float>() + at[0], walk.step(0)});
+  });
+  return true;
+}
+
 class CopyKernel final : public Kernel {
  public:
   std::string_view name() const override { return "copy"; }
@@ -58,7 +75,7 @@ void copy(Stream& stream, const Operand& from, const Operand& to) {
     copy_strided(element_size(from.type), from.buffer, from, to.buffer, to);
     return;
   }
-  if (transpose(from, to, stream)) return;
+  if (transpose(from, to, stream) || copy_in_short_rows(from, to, stream)) return;
   const RowWalk walk = long_rows({to, from});
   const int64_t to_step = walk.step(0);
   const int64_t from_step = walk.step(1);

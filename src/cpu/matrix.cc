@@ -4,6 +4,7 @@
 #include <array>
 
 #include "base/memory.h"
+#include "cpu/rows.h"
 
 namespace ferrule::cpu {
 namespace {
@@ -67,8 +68,9 @@ Floats Floats::padded(const float* values, int64_t count, int64_t padded_count) 
 void pack_rows(const simd::Routines& simd, simd::Left source, int64_t depth, int64_t width,
                int64_t padded_width, simd::Sink out) {
   if (source.column_stride == 1) {
-    simd.finish(depth, width, {source.data, source.row_stride}, {}, out);
+    copy_short_rows(depth, width, {source.data, source.row_stride}, out);
   } else if (source.row_stride == 1) {
+    for (int64_t c = 0; c < width; ++c) fetch_row(source.data + (c * source.column_stride), depth);
     simd.transpose(width, depth, {source.data, source.column_stride}, out);
   } else {
     for (int64_t k = 0; k < depth; ++k) {

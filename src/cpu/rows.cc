@@ -13,4 +13,12 @@ RowWalk long_rows(const std::vector<Strided>& operands, int64_t short_row) {
   return {operands, order};
 }
 
+void copy_short_rows(int64_t rows, int64_t length, simd::Source from, simd::Sink to) {
+  constexpr int64_t kAhead = 8;
+  for (int64_t row = 0; row < rows; ++row) {
+    if (row + kAhead < rows) fetch_row(from[row + kAhead], length);
+    std::copy_n(from[row], length, to[row]);
+  }
+}
+
 }  // namespace ferrule::cpu

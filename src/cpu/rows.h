@@ -50,4 +50,18 @@ inline std::array<int64_t, RowWalk::kMaxOperands> position_offsets(const RowWalk
   return offsets;
 }
 
+/// The processor does not foresee rows of up to so many floats that lie far apart, as the heads of
+/// an attention do.
+inline constexpr int64_t kShortRow = 256;
+
+/// Starts to fetch a short row, or the start of a longer one.
+inline void fetch_row(const float* row, int64_t length) {
+  constexpr int64_t kLine = 16;
+  for (int64_t i = 0; i < std::min(length, kShortRow); i += kLine)
+    __builtin_prefetch(row + i, 0, 2);
+}
+
+/// Copies short rows, and fetches those that come a little later.
+void copy_short_rows(int64_t rows, int64_t length, simd::Source from, simd::Sink to);
+
 }  // namespace ferrule::cpu
