@@ -174,11 +174,11 @@ struct Tiling {
 };
 
 /// The bytes to prefetch per step of the depth, for so many floats to arrive within so many tiles.
-/// More than a cache line would skip some.
+/// The processor brings cache lines in pairs, and a longer step would skip some.
 int64_t prefetch_step(int64_t floats, int64_t tiles, int64_t depth) {
   const auto bytes = static_cast<float>(floats * sizeof(float));
   return static_cast<int64_t>(
-      std::min(64.0F / kStepsPerPrefetch, std::ceil(bytes / static_cast<float>(tiles * depth))));
+      std::min(128.0F / kStepsPerPrefetch, std::ceil(bytes / static_cast<float>(tiles * depth))));
 }
 
 /// Has the tiles fetch the upcoming stretches of memory one after the other, at an even pace.
