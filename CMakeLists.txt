@@ -25,6 +25,7 @@ ferrule_room(session USES onnx passes cpu)
 ferrule_library()
 
 include(cmake/front_ends.cmake OPTIONAL)
+include(cmake/python_drop_in.cmake)
 
 if(FERRULE_TESTS)
   enable_testing()

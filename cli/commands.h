@@ -68,4 +68,10 @@ struct StressArguments {
 };
 int execute(const StressArguments& arguments);
 
+struct ExecArguments {
+  std::vector<std::string> command;  ///< Never empty.
+};
+/// Returns only if the command cannot be started.
+int execute(const ExecArguments& arguments);
+
 }  // namespace ferrule::cli

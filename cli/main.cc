@@ -3,7 +3,10 @@
 
 #include <cstdio>
 #include <cstdlib>
+#include <map>
 #include <memory>
+#include <span>
+#include <string_view>
 
 #include "commands.h"
 #include "ferrule/ferrule.h"
@@ -39,10 +42,25 @@ CLI::Option* add_list(CLI::App& command, const char* name, std::vector<std::stri
   return command.add_option(name, values, help)->allow_extra_args(false);
 }
 
-void add_flags(CLI::App& command, ModelArguments& model) {
-  SessionOptions& options = model.options;
+void add_model_and_device(CLI::App& command, ModelArguments& model) {
+  const std::map<std::string, Precision> precisions = {
+      {"float32", Precision::Float32}, {"tf32", Precision::Tf32}, {"float16", Precision::Float16}};
   command.add_option("model", model.path, "An ONNX file")->required();
   command.add_option("--device", model.device, "Where to run")->capture_default_str();
+  command
+      .add_option_function<std::string>(
+          "--precision",
+          [&model, precisions](const std::string& name) {
+            model.options.precision = precisions.at(name);
+          },
+          "What a GPU may round the factors of products to")
+      ->check(CLI::IsMember(precisions))
+      ->default_str("float32");
+}
+
+void add_flags(CLI::App& command, ModelArguments& model) {
+  SessionOptions& options = model.options;
+  add_model_and_device(command, model);
   add_number(command, "--threads", options.threads, 0, kMostThreads,
              "The most threads for one run; 0 means all");
   add_number(command, "--memory-limit", options.memory_limit, 0, 1e18,
@@ -99,14 +117,28 @@ void add_flags(CLI::App& command, BenchArguments& arguments) {
 }
 
 void add_flags(CLI::App& command, StressArguments& arguments) {
-  command.add_option("model", arguments.model.path, "An ONNX file")->required();
-  command.add_option("--device", arguments.model.device, "Where to run")->capture_default_str();
+  add_model_and_device(command, arguments.model);
   add_number(command, "--threads", arguments.threads, 1, kMostThreads,
              "Threads that do it at once");
   add_number(command, "--seconds", arguments.seconds, 0, 1e6, "How long to go on");
   add_number(command, "--seed", arguments.seed, 0, UINT32_MAX, "Picks the inputs and the actions");
   add_list(command, "--shapes", arguments.shapes, "Shapes not to vary, as NAME:1x3x640x640,...")
       ->delimiter(',');
+}
+
+void add_flags(CLI::App& command, ExecArguments& arguments) {
+  command.add_option("command", arguments.command, "A program and its arguments, after --")
+      ->required();
+}
+
+/// What follows `exec` or `exec --`, if that is a command. CLI11 must not see it: it would split a
+/// word such as [a,b], and take flags for its own.
+std::vector<std::string> command_to_exec(std::span<char*> words) {
+  if (words.size() < 3 || std::string_view(words[1]) != "exec") return {};
+  const std::string_view first = words[2];
+  if (first == "--") return {words.begin() + 3, words.end()};
+  if (first.starts_with('-')) return {};
+  return {words.begin() + 2, words.end()};
 }
 
 template <class Arguments>
@@ -118,6 +150,9 @@ void add_command(CLI::App& program, const char* name, const char* help, int& sta
 }
 
 int run_program(int argc, char** argv) {
+  if (const ExecArguments exec{command_to_exec({argv, argv + argc})}; !exec.command.empty()) {
+    return execute(exec);
+  }
   CLI::App program("Runs ONNX models.", "ferrule");
   program.set_version_flag("--version", formatted("ferrule {}", version()));
   program.require_subcommand(0, 1);
@@ -128,6 +163,8 @@ int run_program(int argc, char** argv) {
   add_command<BenchArguments>(program, "bench", "Time a model, and each of its steps", status);
   add_command<StressArguments>(program, "stress", "Load, run, cancel and drop from many threads",
                                status);
+  add_command<ExecArguments>(program, "exec", "Run a program on ferrule in place of ONNX Runtime",
+                             status);
   try {
     program.parse(argc, argv);
   } catch (const CLI::ParseError& error) {

@@ -289,3 +289,12 @@ def test_no_winograd_reaches_the_compiler():
     result = call_json("bench", convolution()[0], "--runs", 1, "--profile", "--no-winograd")
     assert result["profile"]["steps"]
     assert not any("winograd" in step["kernel"].lower() for step in result["profile"]["steps"])
+
+
+def test_precision_is_checked_and_leaves_the_cpu_in_float32():
+    x = np.random.default_rng(0).random((8, 8), np.float32)
+    np.save("x.npy", x)
+    np.save("w.npy", np.eye(8, dtype=np.float32))
+    call("run", products(1), "x.npy", "w.npy", "--precision", "float16")
+    assert_array_equal(np.load("outputs/y.npy"), x)
+    assert "tf32" in call("stress", products(1), "--precision", "half", status=2).stderr

@@ -1,0 +1,68 @@
+// Runs a command so that whatever it asks of ONNX Runtime goes to the drop-in folder.
+
+#include <cstdlib>
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+#include "commands.h"
+#include "exec_system.h"
+#include "text.h"
+
+namespace ferrule::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+// The statuses that a shell gives.
+constexpr int kCannotRun = 126;
+constexpr int kNoSuchCommand = 127;
+
+/// Beside this program where it is built, and in the prefix's `lib` where it is installed.
+fs::path drop_in_folder() {
+  const fs::path here = own_file().parent_path();
+  const fs::path built = here / "drop_in";
+  const fs::path installed = here.parent_path() / "lib" / "ferrule";
+  if (fs::is_directory(built)) return built;
+  if (fs::is_directory(installed)) return installed;
+  fail("cannot find the stand-ins for ONNX Runtime: expected the folder {} or {}",
+       installed.string(), built.string());
+}
+
+/// Without one of its parts, the command would quietly run on the real ONNX Runtime.
+std::string required_part(const fs::path& path) {
+  if (!fs::exists(path)) fail("{} is missing: build or install ferrule again", path.string());
+  return path.string();
+}
+
+/// Makes `entry` the first in a variable's list, and keeps what was there.
+void put_first(const char* variable, const std::string& entry) {
+  if (entry.find(kListSeparator) != std::string::npos) {
+    fail("{} cannot list {}, since it has a '{}': install ferrule elsewhere", variable, entry,
+         kListSeparator);
+  }
+  const char* found = std::getenv(variable);
+  const std::string old = found != nullptr ? found : "";
+  if (std::string_view(old).substr(0, old.find(kListSeparator)) == entry) return;
+  // An empty entry would mean the current folder.
+  set_variable(variable, old.empty() ? entry : entry + kListSeparator + old);
+}
+
+}  // namespace
+
+int execute(const ExecArguments& arguments) {
+  const fs::path folder = drop_in_folder();
+  set_variable("ORT_DYLIB_PATH", required_part(folder / kDropInLibrary));
+  put_first(kLibraryPathVariable, folder.string());
+  required_part(folder / "python" / "onnxruntime.py");
+  put_first("PYTHONPATH", (folder / "python").string());
+#ifdef __GLIBC__
+  put_first("LD_AUDIT", required_part(folder / "libferrule_redirect.so"));
+#endif
+
+  const std::error_code error = become(arguments.command);
+  report("error", formatted("cannot run \"{}\": {}", arguments.command.front(), error.message()));
+  return error == std::errc::no_such_file_or_directory ? kNoSuchCommand : kCannotRun;
+}
+
+}  // namespace ferrule::cli

@@ -1,0 +1,14 @@
+"""What `import onnxruntime` finds under `ferrule exec`. It gives way to ferrule's own package."""
+
+import sys
+
+try:
+    from ferrule import install_as_onnxruntime
+except ImportError as error:
+    raise ImportError(
+        f"`ferrule exec` needs the ferrule package in the Python that it runs, {sys.executable}: "
+        f"install it with that Python's pip ({error})"
+    ) from error
+
+del sys.modules[__name__]
+install_as_onnxruntime()
