@@ -49,8 +49,9 @@ class Memory {
   Memory& operator=(const Memory&) = delete;
   virtual ~Memory() = default;
 
-  /// Null for Device memory. It stays valid while this lives, even if the device is lost or closed.
-  virtual std::byte* host() const = 0;
+  /// Copy into Upload memory, and out of Download memory. No work in flight may use those bytes.
+  virtual void write(std::size_t offset, std::span<const std::byte> bytes) = 0;
+  virtual void read(std::size_t offset, std::span<std::byte> bytes) const = 0;
 };
 
 /// Some bytes of an allocation.
@@ -137,6 +138,7 @@ class Queue {
   virtual void submit(std::shared_ptr<Recording> recording) = 0;
 
   /// Whether the work ended within `timeout`, or there was none. The host then sees what it wrote.
+  /// Once the waits for one submission add up to `gpu_timeout()`, the device counts as lost.
   virtual bool wait(std::chrono::nanoseconds timeout) = 0;
 };
 
@@ -166,6 +168,9 @@ class Driver {
   virtual std::shared_ptr<Memory> allocate(Memory::Kind kind, std::size_t bytes) = 0;
 
   virtual std::unique_ptr<Queue> open_queue() = 0;
+
+  /// Whether the device has failed for good, so that new sessions need a new driver.
+  virtual bool lost() const noexcept = 0;
 
   /// For the exit hook: refuses new calls, waits a bounded time for calls and work in flight, and
   /// lets go of the device. Other threads may still be using it. Closing twice is harmless.
