@@ -2,8 +2,10 @@
 
 import itertools
 from collections.abc import Mapping, Sequence
-from importlib import import_module
 from pathlib import Path
+
+import matplotlib
+from matplotlib.figure import Figure
 
 from bench import report
 
@@ -25,9 +27,9 @@ def draw(ratios: Mapping[int, Mapping[str, float]], peers: Sequence[str], file: 
     names = list(next(iter(ratios.values())))
     thickness = 0.8 / len(ratios)
     rivals = " and ".join(TITLES[peer] for peer in peers)
-    with import_module("matplotlib").rc_context(STYLE):
+    with matplotlib.rc_context(STYLE):
         size = 6.4, 1.1 + 0.19 * len(names) * len(ratios)
-        figure = import_module("matplotlib.figure").Figure(size, layout="constrained")
+        figure = Figure(size, layout="constrained")
         axes = figure.subplots()
         for index, (threads, colour) in enumerate(zip(ratios, itertools.cycle(COLOURS))):
             places = [row - 0.4 + (index + 0.5) * thickness for row in range(len(names))]
