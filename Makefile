@@ -112,7 +112,7 @@ packages:
 	@tools/install-packages $(PACKAGES)
 
 configured: packages $(VENV)/build.installed
-	$(call configure,$(BUILD),$(WITH_PYTHON))
+	$(call configure,$(BUILD),$(WITH_PYTHON) $(if $(IN_BATCHES),$(BATCHED)))
 
 %/pyvenv.cfg:
 	@tools/install-packages python3-dev python3-venv
