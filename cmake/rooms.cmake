@@ -1,7 +1,8 @@
 # A room is a folder of src/. It may include the public headers, itself, the rooms that it USES and
-# those that they use; the build fails on any other include.
+# those that they use; the build fails on any other include. Its OPTIONAL subfolders are checked in
+# the same way, but it is left to others to add their sources.
 function(ferrule_room name)
-  cmake_parse_arguments(ARG "" "" "USES;LINKS" ${ARGN})
+  cmake_parse_arguments(ARG "" "" "USES;LINKS;OPTIONAL" ${ARGN})
   set(folder ${PROJECT_SOURCE_DIR}/src/${name})
   file(GLOB_RECURSE files CONFIGURE_DEPENDS ${folder}/*.cc ${folder}/*.h)
 
@@ -22,6 +23,11 @@ function(ferrule_room name)
   # Highway has each of these include itself, so they cannot be joined to others.
   file(GLOB vectorised ${folder}/simd/*.cc)
   set_source_files_properties(${vectorised} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
+  foreach(optional IN LISTS ARG_OPTIONAL)
+    file(GLOB_RECURSE left_out ${folder}/${optional}/*)
+    list(REMOVE_ITEM files ${left_out})
+  endforeach()
 
   add_library(ferrule_${name} OBJECT ${files} ${stamp})
   set_target_properties(ferrule_${name} PROPERTIES FERRULE_ROOMS "${rooms}" LINKER_LANGUAGE CXX)

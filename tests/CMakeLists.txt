@@ -30,4 +30,5 @@ if(TARGET ferrule_cli)
 endif()
 
 add_subdirectory(session)
+add_subdirectory(gpu)
 add_subdirectory(${PROJECT_SOURCE_DIR}/fuzz ${PROJECT_BINARY_DIR}/fuzz)

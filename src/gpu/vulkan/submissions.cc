@@ -1,0 +1,88 @@
+#include "gpu/vulkan/submissions.h"
+
+#include <algorithm>
+
+namespace ferrule::gpu::vulkan {
+
+Submissions::Submissions(std::shared_ptr<Device> device)
+    : device_(std::move(device)), queues_(device_->adapter().queue_count) {
+  for (std::uint32_t index = 0; index < queues_.size(); ++index) {
+    device_->vk().GetDeviceQueue(device_->handle(), device_->adapter().queue_family, index,
+                                 &queues_[index].handle);
+  }
+}
+
+Submissions::Lane& Submissions::open_lane() {
+  const DeviceFunctions& vk = device_->vk();
+  auto fence = device_->make<VkFence>("vkCreateFence", vk.CreateFence, vk.DestroyFence,
+                                      VkFenceCreateInfo{VK_STRUCTURE_TYPE_FENCE_CREATE_INFO});
+  const std::scoped_lock lock(mutex_);
+  const auto emptiest = std::ranges::min_element(queues_, {}, &SharedQueue::lanes);
+  lanes_.push_back({static_cast<std::size_t>(emptiest - queues_.begin()), std::move(fence)});
+  ++emptiest->lanes;
+  return lanes_.back();
+}
+
+void Submissions::leave(Lane& lane) noexcept {
+  {
+    const std::scoped_lock lock(mutex_);
+    lane.left = true;
+  }
+  collect();
+}
+
+void Submissions::collect() noexcept {
+  std::list<Lane> ended;  // Destroyed without the lock.
+  const std::scoped_lock lock(mutex_);
+  for (auto next = lanes_.begin(); next != lanes_.end();) {
+    const auto lane = next++;
+    if (!lane->left || !has_ended(*lane, {})) continue;
+    --queues_[lane->queue].lanes;
+    ended.splice(ended.end(), lanes_, lane);
+  }
+}
+
+void Submissions::submit(Lane& lane, std::shared_ptr<Recording> recording) {
+  const DeviceFunctions& vk = device_->vk();
+  device_->check(vk.ResetFences(device_->handle(), 1, &lane.fence.handle), "vkResetFences");
+  const VkCommandBuffer commands = recording->handle();
+  const VkSubmitInfo info{.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO,
+                          .commandBufferCount = 1,
+                          .pCommandBuffers = &commands};
+  SharedQueue& queue = queues_[lane.queue];
+  std::unique_lock lock(queue.submitting);
+  const VkResult result = vk.QueueSubmit(queue.handle, 1, &info, lane.fence);
+  lock.unlock();
+  // After any other failure, nothing has been submitted.
+  if (result == VK_SUCCESS || result == VK_ERROR_DEVICE_LOST) lane.in_flight = std::move(recording);
+  device_->check(result, "vkQueueSubmit");
+}
+
+bool Submissions::wait(Lane& lane, std::chrono::nanoseconds timeout) {
+  if (!lane.in_flight) return true;
+  const VkResult result = await(lane, timeout);
+  device_->check(result, "vkWaitForFences");
+  if (result == VK_TIMEOUT) return false;
+  lane.in_flight.reset();
+  return true;
+}
+
+bool Submissions::drain(std::chrono::nanoseconds timeout) const noexcept {
+  const auto deadline = std::chrono::steady_clock::now() + timeout;
+  return std::ranges::all_of(lanes_, [&](const Lane& lane) {
+    return has_ended(lane, deadline - std::chrono::steady_clock::now());
+  });
+}
+
+VkResult Submissions::await(const Lane& lane, std::chrono::nanoseconds timeout) const {
+  return device_->vk().WaitForFences(device_->handle(), 1, &lane.fence.handle, VK_TRUE,
+                                     std::max<std::int64_t>(timeout.count(), 0));
+}
+
+bool Submissions::has_ended(const Lane& lane, std::chrono::nanoseconds timeout) const {
+  if (!lane.in_flight) return true;
+  const VkResult result = await(lane, timeout);
+  return result == VK_SUCCESS || result == VK_ERROR_DEVICE_LOST;
+}
+
+}  // namespace ferrule::gpu::vulkan
