@@ -1,7 +1,7 @@
 """A thread-safe ONNX inference engine, with ONNX Runtime's Python interface."""
 
 from ferrule import _core
-from ferrule._device import Device, get_available_providers
+from ferrule._device import Device
 from ferrule._errors import (
     Cancelled,
     Closed,
@@ -14,6 +14,7 @@ from ferrule._errors import (
     TimedOut,
     Unsupported,
 )
+from ferrule._install import install_as_onnxruntime
 from ferrule._model import ModelInfo, NodeArg, supported_operators
 from ferrule._options import (
     ExecutionMode,
@@ -22,6 +23,7 @@ from ferrule._options import (
     RunOptions,
     SessionOptions,
 )
+from ferrule._providers import get_available_providers
 from ferrule._session import InferenceSession
 
 __version__: str = _core.version()
@@ -47,6 +49,7 @@ __all__ = [
     "TimedOut",
     "Unsupported",
     "get_available_providers",
+    "install_as_onnxruntime",
     "supported_operators",
 ]
 

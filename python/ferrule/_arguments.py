@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterable, Mapping
 from numbers import Real
 
+from ferrule import _core
 from ferrule._errors import InvalidArgument
 
 Model = str | os.PathLike[str] | bytes | bytearray | memoryview
@@ -32,6 +33,13 @@ def whole_number(what: str, value: int, least: int, most: int) -> int:
     if not hasattr(value, "__index__") or not least <= operator.index(value) <= most:
         raise InvalidArgument(f"{what}: expected an integer from {least} to {most}, got {value!r}")
     return operator.index(value)
+
+
+def precision(name: object) -> _core.Precision:
+    known = _core.Precision.__members__
+    if not isinstance(name, str) or name not in known:
+        raise InvalidArgument(f"precision: expected one of {list(known)}, got {name!r:.80}")
+    return known[name]
 
 
 def seconds(timeout: object) -> float:

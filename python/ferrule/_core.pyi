@@ -1,3 +1,4 @@
+import enum
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -14,6 +15,11 @@ class Device:
     def available() -> list[str]: ...
     def name(self) -> str: ...
     def description(self) -> str: ...
+
+class Precision(enum.Enum):
+    float32 = 0
+    tf32 = 1
+    float16 = 2
 
 class Type:
     @property
@@ -40,6 +46,7 @@ class Session:
         memory_limit: int,
         data_folder: str | None,
         extra_outputs: Sequence[str],
+        precision: Precision,
     ) -> None: ...
     def run(
         self,
@@ -48,6 +55,7 @@ class Session:
         flags: Sequence[Flag],
         seconds: float | None,
         interruptible: bool,
+        steps: list[tuple[str, str, str, int, int]] | None,
     ) -> list[Any] | None: ...
     def info(self) -> dict[str, Any]: ...
     def warnings(self) -> list[str]: ...

@@ -1,16 +1,9 @@
-"""Devices, and ONNX Runtime's providers as names for them."""
+"""Where a model runs."""
 
-import contextlib
-from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ferrule import _arguments, _core
-from ferrule._errors import DeviceUnavailable, InvalidArgument
-
-Providers = Sequence[str | tuple[str, Mapping[Any, Any]]]
-
-CPU_PROVIDER = "CPUExecutionProvider"
-DEVICE_NAMES = {"CUDAExecutionProvider": "cuda", CPU_PROVIDER: "cpu"}  # The best comes first.
+from ferrule._errors import InvalidArgument
 
 
 class Device:
@@ -54,38 +47,3 @@ class Device:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return (Device, (self.name,)) if self._threads is None else (Device.cpu, (self._threads,))
-
-
-def get_available_providers() -> list[str]:
-    """The providers that a session can use on this machine, the best first."""
-    available = Device.available()
-    return [provider for provider, name in DEVICE_NAMES.items() if name in available]
-
-
-def providers_of(device: Device) -> list[str]:
-    own = [provider for provider, name in DEVICE_NAMES.items() if name == device.name]
-    return list(dict.fromkeys([*own, CPU_PROVIDER]))
-
-
-def preferred_device(providers: Providers) -> tuple[Device, list[str]]:
-    """The first provider that is there, else the CPU, and why each one before it is not."""
-    passed_over: list[str] = []
-    for provider in _names(providers):
-        cause = f"ferrule has {', '.join(get_available_providers())}"
-        if provider in DEVICE_NAMES:
-            try:
-                return Device(DEVICE_NAMES[provider]), passed_over
-            except DeviceUnavailable as error:
-                cause = str(error)
-        passed_over.append(f"{provider} is not available: {cause}")
-    return Device.cpu(), passed_over
-
-
-def _names(providers: Providers) -> list[str]:
-    with contextlib.suppress(TypeError, LookupError):
-        names = [each if isinstance(each, str) else each[0] for each in providers]
-        if not isinstance(providers, str) and all(isinstance(name, str) for name in names):
-            return names
-    raise InvalidArgument(
-        f"providers: expected a list of names or (name, options) pairs, got {providers!r:.80}"
-    )

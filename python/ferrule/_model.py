@@ -54,8 +54,8 @@ class ModelInfo:
         return model_info(_core.read_info(_arguments.source(path_or_bytes)))
 
 
-def _element_text(element: _core.Type) -> str:
-    return _ONNX_TYPE_NAMES.get(element.name, element.name.replace("_", ""))
+def element_text(numpy_name: str) -> str:
+    return _ONNX_TYPE_NAMES.get(numpy_name, numpy_name.replace("_", ""))
 
 
 def _type_text(declared: _core.Type) -> str:
@@ -64,8 +64,8 @@ def _type_text(declared: _core.Type) -> str:
     if declared.name == "optional":
         return f"optional({_type_text(declared.item)})"
     if declared.name == "map":
-        return f"map({_element_text(declared.key)},{_type_text(declared.item)})"
-    return f"tensor({_element_text(declared)})"
+        return f"map({element_text(declared.key.name)},{_type_text(declared.item)})"
+    return f"tensor({element_text(declared.name)})"
 
 
 def _node_arg(name: str, text: str, shape: list[int | str | None]) -> NodeArg:

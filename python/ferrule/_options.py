@@ -3,9 +3,12 @@
 import enum
 import os
 from dataclasses import dataclass, field
+from typing import Literal
 
 from ferrule import _core
 from ferrule._errors import InvalidArgument
+
+Precision = Literal["float32", "tf32", "float16"]
 
 
 class GraphOptimizationLevel(enum.IntEnum):
@@ -44,6 +47,9 @@ class SessionOptions:
     """Where external weights are. By default that is the model file's folder."""
     extra_outputs: list[str] = field(default_factory=list)
     """Tensors inside the model to make outputs too, by name. They follow the model's own."""
+    precision: Precision = "float32"
+    """What a GPU may round the factors of convolutions, matrix products and attention to. Sums
+    stay in float32, and so does all on the CPU."""
 
     # These ask for a file that ferrule does not write, so setting one gives a warning.
     enable_profiling: bool = False

@@ -9,14 +9,16 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
-from ferrule import _arguments, _background, _core, _values
-from ferrule._device import Device, Providers, preferred_device, providers_of
+from ferrule import _arguments, _background, _core, _providers, _values
+from ferrule._device import Device
 from ferrule._errors import Closed, InvalidArgument
 from ferrule._model import ModelInfo, NodeArg, model_info
 from ferrule._options import GraphOptimizationLevel, RunOptions, SessionOptions
+from ferrule._providers import ProviderOptions, Providers
 
 Self = TypeVar("Self", bound="InferenceSession")
 Callback = Callable[[list[Any], Any, str], object]
+Step = tuple[str, str, str, int, int]  # Node, kernel, shapes, and start and duration in ns.
 
 
 class InferenceSession:
@@ -27,14 +29,14 @@ class InferenceSession:
         path_or_bytes: _arguments.Model,
         sess_options: SessionOptions | None = None,
         providers: Providers | None = None,
-        provider_options: Sequence[Mapping[Any, Any]] | None = None,
+        provider_options: Sequence[ProviderOptions] | None = None,
         *,
         device: str | Device | None = None,
     ) -> None:
         """Loads a model.
 
         `device` is a demand: one that is not there raises DeviceUnavailable. `providers` is a
-        preference: one that is not there gives a warning. The CPU has no `provider_options`.
+        preference: one that is not there gives a warning.
         """
         self._source: str | bytes | None = _arguments.source(path_or_bytes)  # None once closed.
         self._options = _checked_copy(sess_options)
@@ -44,15 +46,17 @@ class InferenceSession:
             if getattr(self._options, name)
         ]
         if device is None:
-            self._device, passed_over = preferred_device(providers or ())
-            notes += passed_over
+            choice = _providers.choose(_providers.paired(providers or (), provider_options))
+            self._device = choice.device
+            self._options.precision = choice.precision or self._options.precision
+            notes += [f"{name} is not available: {why}" for name, why in choice.passed_over.items()]
         elif providers:
             raise InvalidArgument("expected either device or providers, got both")
         else:
             self._device = device if isinstance(device, Device) else Device(device)
         self._load()
         for note in notes + self._session.warnings():
-            warnings.warn(note, stacklevel=2)
+            self._warn(note)
 
     def run(
         self,
@@ -128,7 +132,7 @@ class InferenceSession:
 
     def get_providers(self) -> list[str]:
         """The providers that really run the model."""
-        return providers_of(self._device)
+        return _providers.providers_of(self._device)
 
     @property
     def device(self) -> Device:
@@ -161,6 +165,9 @@ class InferenceSession:
         vars(self).update(state)
         self._load()
 
+    def _warn(self, note: str) -> None:
+        warnings.warn(note, stacklevel=3)
+
     def _load(self) -> None:
         assert self._source is not None
         options = self._options
@@ -173,6 +180,7 @@ class InferenceSession:
             memory_limit=options.memory_limit,
             data_folder=None if options.data_folder is None else str(options.data_folder),
             extra_outputs=options.extra_outputs,
+            precision=_arguments.precision(options.precision),
         )
         info = self._session.info()
         self._input_types = {name: declared for name, declared, _ in info["inputs"]}
@@ -184,12 +192,13 @@ class InferenceSession:
         feeds: Mapping[str, Any],
         flags: Sequence[_core.Flag],
         seconds: float | None,
+        steps: list[Step] | None = None,
     ) -> list[Any]:
         handles_signals = threading.get_ident() == threading.main_thread().ident
-        outputs = self._session.run(names, feeds, flags, seconds, handles_signals)
+        outputs = self._session.run(names, feeds, flags, seconds, handles_signals, steps)
         if outputs is None:
             readable = _values.readable(feeds, self._input_types)
-            outputs = self._session.run(names, readable, flags, seconds, handles_signals)
+            outputs = self._session.run(names, readable, flags, seconds, handles_signals, steps)
         if outputs is None:
             raise InvalidArgument(f"input_feed: expected names in UTF-8, got {list(feeds)!r}")
         return outputs

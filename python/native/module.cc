@@ -146,14 +146,15 @@ class UnlockedSession {
   UnlockedSession(const Source& source, const Device& device, int threads, bool optimize,
                   bool winograd, std::size_t memory_limit,
                   const std::optional<std::filesystem::path>& data_folder,
-                  std::vector<std::string> extra_outputs) {
+                  std::vector<std::string> extra_outputs, Precision precision) {
     const SessionOptions options{.device = device,
                                  .threads = threads,
                                  .optimize = optimize,
                                  .winograd = winograd,
                                  .memory_limit = memory_limit,
                                  .data_folder = data_folder.value_or(""),
-                                 .extra_outputs = std::move(extra_outputs)};
+                                 .extra_outputs = std::move(extra_outputs),
+                                 .precision = precision};
     read_source(source,
                 [&](const auto& model) { session_ = std::make_unique<Session>(model, options); });
   }
@@ -165,10 +166,11 @@ class UnlockedSession {
     ReleasedGil::during([&](ReleasedGil&) { session_.reset(); });
   }
 
-  /// The outputs, or None if a value in `inputs` is not one that `tensor_of` takes.
+  /// The outputs, or None if a value in `inputs` is not one that `tensor_of` takes. If given,
+  /// `steps` gets each step's node, kernel, shapes, and start and duration in nanoseconds.
   nb::object run(std::vector<std::string> names, const nb::dict& inputs,
                  const std::vector<const Flag*>& flags, std::optional<double> seconds,
-                 bool interruptible) const {
+                 bool interruptible, std::optional<nb::list> steps) const {
     Feeds feeds;
     std::vector<nb::object> arrays;  // Another thread may empty the dictionary meanwhile.
     for (const auto& [key, value] : inputs) {
@@ -185,6 +187,8 @@ class UnlockedSession {
       options.timeout = std::chrono::duration_cast<std::chrono::nanoseconds>(
           std::chrono::duration<double>(std::min(*seconds, kNever)));
     }
+    std::vector<StepProfile> profile;
+    if (steps) options.profile = [&](const StepProfile& step) { profile.push_back(step); };
     std::vector<Tensor> outputs;
     ReleasedGil::during([&](ReleasedGil& gil) {
       const auto cancelled = [&] {
@@ -195,6 +199,10 @@ class UnlockedSession {
       outputs = session_->run(feeds, options);
     });
 
+    for (const StepProfile& step : profile) {
+      steps->append(nb::make_tuple(text(step.node), text(step.kernel), text(step.shapes),
+                                   step.start.count(), step.duration.count()));
+    }
     nb::list results;
     for (Tensor& output : outputs) results.append(object_of(std::move(output)));
     return results;
@@ -237,6 +245,11 @@ void define(nb::module_& module) {
       .def("name", &Device::name)
       .def("description", &Device::description);
 
+  nb::enum_<Precision>(module, "Precision")
+      .value("float32", Precision::Float32)
+      .value("tf32", Precision::Tf32)
+      .value("float16", Precision::Float16);
+
   nb::class_<Type>(module, "Type")
       .def_prop_ro("name", [](Type of) { return type_name(of.type); })
       .def_prop_ro("item", [](Type of) { return Type{item_type(of.type)}; })
@@ -255,11 +268,12 @@ void define(nb::module_& module) {
 
   nb::class_<UnlockedSession>(module, "Session")
       .def(nb::init<const Source&, const Device&, int, bool, bool, std::size_t,
-                    const std::optional<std::filesystem::path>&, std::vector<std::string>>(),
+                    const std::optional<std::filesystem::path>&, std::vector<std::string>,
+                    Precision>(),
            "source"_a, "device"_a, "threads"_a, "optimize"_a, "winograd"_a, "memory_limit"_a,
-           "data_folder"_a.none(), "extra_outputs"_a)
+           "data_folder"_a.none(), "extra_outputs"_a, "precision"_a)
       .def("run", &UnlockedSession::run, "names"_a, "inputs"_a, "flags"_a, "seconds"_a.none(),
-           "interruptible"_a)
+           "interruptible"_a, "steps"_a.none())
       .def("info", &UnlockedSession::info)
       .def("warnings", &UnlockedSession::warnings)
       .def("trim", &UnlockedSession::trim)

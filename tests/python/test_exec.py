@@ -161,3 +161,17 @@ def test_a_python_without_ferrule_does_not_get_the_real_package(prefix, tmp_path
     result = ferrule(prefix, "exec", "--", *command, env={"PYTHONPATH": str(tmp_path)}, cwd=prefix)
     assert (result.returncode, result.stdout) == (1, "")
     assert f"needs the ferrule package in the Python that it runs, {command[0]}" in result.stderr
+
+
+def test_python_and_its_children_get_ferrules_package(prefix):
+    script = """if True:
+        import importlib.metadata, subprocess, sys
+        first = sys.path[0]
+        assert "ferrule" in importlib.metadata.metadata("onnxruntime")["Summary"]
+        from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
+        assert sys.path[0] == first and "_drop_in" in sys.modules["onnxruntime"].__file__
+        subprocess.run([sys.executable, "-c", "import onnxruntime as o; print(o.get_build_info())"])
+    """
+    installed = {"PYTHONPATH": str(PROGRAM.parent / "python")}
+    result = ferrule(prefix, "exec", "--", sys.executable, "-c", script, env=installed)
+    assert result.stdout.startswith("ferrule "), result.stderr

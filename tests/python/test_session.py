@@ -172,7 +172,10 @@ def test_providers_are_a_preference():
     assert session.get_providers() == [cpu]
 
 
-@pytest.mark.skipif("cuda" in ferrule.Device.available(), reason="needs a machine without CUDA")
+@pytest.mark.skipif(
+    "CUDAExecutionProvider" in ferrule.get_available_providers(),
+    reason="needs a machine without CUDA",
+)
 def test_a_missing_providers_warning_has_the_cause():
     with pytest.raises(ferrule.DeviceUnavailable) as cause:
         ferrule.Device("cuda")
@@ -197,6 +200,8 @@ def test_bad_files(tmp_path):
         ({"sess_options": ferrule.SessionOptions(intra_op_num_threads=-1)}, "intra_op_num_threads"),
         ({"sess_options": ferrule.SessionOptions(memory_limit="1 GB")}, "memory_limit"),
         ({"sess_options": ferrule.SessionOptions(data_folder=3)}, "data_folder"),
+        ({"sess_options": ferrule.SessionOptions(precision="half")}, "precision.*tf32"),
+        ({"providers": ["CPUExecutionProvider"], "provider_options": [{}, {}]}, "provider_options"),
         ({"providers": "CPUExecutionProvider"}, "providers"),
         ({"providers": [3]}, "providers"),
         ({"device": 0}, "device"),
@@ -238,7 +243,7 @@ def test_bad_arguments_to_run(session, arguments, message):
 
 def test_options_that_release_0_1_pickled_get_the_newer_fields():
     options = ferrule.SessionOptions(memory_limit=5)
-    del options.extra_outputs
+    del options.extra_outputs, options.precision
     restored = pickle.loads(pickle.dumps(options))
     assert restored == ferrule.SessionOptions(memory_limit=5)
 

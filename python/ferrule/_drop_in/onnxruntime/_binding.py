@@ -1,0 +1,111 @@
+"""IOBinding: a run's inputs and outputs, given ahead of it."""
+
+import copy
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+import ferrule
+from ferrule._values import Array
+
+from ._devices import get_ort_device_type
+from ._options import RunOptions
+from ._value import ElementType, OrtValue
+
+if TYPE_CHECKING:
+    from ._session import InferenceSession
+
+
+class IOBinding:
+    """For one thread at a time. Inputs are read when the run starts, not when they are bound."""
+
+    def __init__(self, session: "InferenceSession") -> None:
+        self._session = session
+        self._inputs: dict[str, Any] = {}
+        self._targets: dict[str, OrtValue | None] = {}  # None where each run makes the output.
+        self._made: dict[str, OrtValue] = {}
+
+    def bind_cpu_input(self, name: str, arr_on_cpu: Array) -> None:
+        if not isinstance(arr_on_cpu, np.ndarray):
+            raise RuntimeError(f"expected a NumPy array, got {type(arr_on_cpu).__name__}")
+        self._bind_input(name, arr_on_cpu)
+
+    def bind_input(
+        self,
+        name: str,
+        device_type: str,
+        device_id: int,
+        element_type: ElementType,
+        shape: Sequence[int],
+        buffer_ptr: int,
+    ) -> None:
+        value = OrtValue._at_address(device_type, device_id, element_type, shape, buffer_ptr)
+        self._bind_input(name, value)
+
+    def bind_ortvalue_input(self, name: str, ortvalue: OrtValue) -> None:
+        self._bind_input(name, ortvalue)
+
+    def bind_output(
+        self,
+        name: str,
+        device_type: str = "cpu",
+        device_id: int = 0,
+        element_type: ElementType | None = None,
+        shape: Sequence[int] | None = None,
+        buffer_ptr: int | None = None,
+    ) -> None:
+        """Without `buffer_ptr`, each run makes the output anew, in host memory."""
+        get_ort_device_type(device_type)
+        if buffer_ptr is None:
+            self._targets[name] = None
+            self._made.pop(name, None)
+        elif element_type is None or shape is None:
+            raise ValueError("expected element_type and shape beside buffer_ptr")
+        else:
+            value = OrtValue._at_address(device_type, device_id, element_type, shape, buffer_ptr)
+            self.bind_ortvalue_output(name, value)
+
+    def bind_ortvalue_output(self, name: str, ortvalue: OrtValue) -> None:
+        self._targets[name] = ortvalue if ortvalue.is_tensor() else None
+        self._made.pop(name, None)
+
+    def synchronize_inputs(self) -> None:
+        """Binding starts no copy."""
+
+    def synchronize_outputs(self) -> None:
+        """A run has written its outputs when it returns."""
+
+    def get_outputs(self) -> list[OrtValue]:
+        """In the order in which they were bound."""
+        nothing = OrtValue(None, "undefined")
+        return [target or self._made.get(name, nothing) for name, target in self._targets.items()]
+
+    get_outputs_as_ortvaluevector = get_outputs
+
+    def copy_outputs_to_cpu(self) -> list[Any]:
+        if any(not target and name not in self._made for name, target in self._targets.items()):
+            raise RuntimeError("there are no outputs before run_with_iobinding")
+        return [copy.deepcopy(value._content) for value in self.get_outputs()]
+
+    def clear_binding_inputs(self) -> None:
+        self._inputs = {}
+
+    def clear_binding_outputs(self) -> None:
+        self._targets, self._made = {}, {}
+
+    def _bind_input(self, name: str, value: Array | OrtValue) -> None:
+        names = [each.name for each in self._session.get_inputs()]
+        if name not in names:
+            raise RuntimeError(f"the model has no input {name!r} to bind; its inputs are {names}")
+        self._inputs[name] = value
+
+    def _run(self, run_options: RunOptions | None) -> None:
+        if not self._targets:
+            raise ferrule.InvalidArgument("no output is bound")
+        outputs = self._session._compute(list(self._targets), self._inputs, run_options)
+        for (name, target), output in zip(self._targets.items(), outputs, strict=True):
+            if target is None:
+                self._made[name] = self._session._wrapped(name, output)
+            else:
+                target._receive(name, output)

@@ -1,0 +1,143 @@
+"""Loads a model as ONNX Runtime's arguments ask."""
+
+import dataclasses
+import os
+import re
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+
+import ferrule
+from ferrule import _providers
+
+from . import _environment, _errors, _log
+from ._options import SessionOptions, providers_in
+
+ProviderTable = dict[str, dict[str, str]]
+
+_USERS_FRAME = 5  # Above the function that warns, `load`, and two methods of the session.
+_DATA_FOLDER = "session.model_external_initializers_file_folder_path"
+# A tensor's `external_data` entry, with the key "location", as ONNX encodes it.
+_EXTERNAL_WEIGHT = re.compile(rb"\x6a.{1,2}\x0a\x08location\x12", re.DOTALL)
+
+
+class Engine(ferrule.InferenceSession):
+    """ferrule's session. What it notices in a model goes to the log."""
+
+    providers: ProviderTable
+    """Those of the ones asked for that run it, and the CPU."""
+
+    def log(self, severity: int, message: str) -> None:
+        _log.write(severity, message, self._options.logid, self._options.log_severity_level)
+
+    def _warn(self, note: str) -> None:
+        self.log(_log.WARNING, note)
+
+
+def load(
+    model: str | bytes,
+    options: SessionOptions,
+    providers: _providers.Providers | None,
+    provider_options: Sequence[_providers.ProviderOptions] | None,
+    may_fall_back: bool,
+) -> Engine:
+    _stop_if_cancelled(options)
+    try:
+        asked = providers or providers_in(options, model)
+        choice, running = _choose(asked, provider_options if providers else None, may_fall_back)
+        if len(running) == 1 and options._entries.get("session.disable_cpu_ep_fallback") == "1":
+            raise ferrule.Error("session.disable_cpu_ep_fallback is set, and no GPU is in use")
+        engine = Engine(model, _own_options(options, choice), device=choice.device)
+    except ferrule.InvalidModel as error:
+        kind = _errors.InvalidGraph if _parses(model) else _errors.InvalidProtobuf
+        raise _errors.status(kind, error) from None
+    except ferrule.Error as error:
+        raise _errors.translated(error) from None
+    _stop_if_cancelled(options)
+
+    engine.providers = running
+    name = model if isinstance(model, str) else f"a model of {len(model)} bytes"
+    where = choice.device.description
+    engine.log(_log.INFO, f"ferrule {ferrule.__version__} runs {name} on {where}")
+    for denotation in options._denotations:
+        engine.log(_log.WARNING, f"the axes denoted {denotation} stay dynamic: override by name")
+    if options.optimized_model_filepath:
+        _save_copy(model, options)
+    return engine
+
+
+def _choose(
+    providers: _providers.Providers,
+    options: Sequence[_providers.ProviderOptions] | None,
+    may_fall_back: bool,
+) -> tuple[_providers.Choice, ProviderTable]:
+    try:
+        asked = _providers.paired(providers, options)
+        choice = _providers.choose(asked)
+    except ferrule.InvalidArgument as error:
+        if not may_fall_back:
+            raise ValueError(str(error)) from None
+        warnings.warn(f"{error}; falling back to {_providers.CPU}", stacklevel=_USERS_FRAME)
+        asked, choice = {}, _providers.choose({})
+
+    for name, cause in choice.passed_over.items():
+        # Programs filter this warning by ONNX Runtime's first words.
+        message = f"Specified provider '{name}' is not in available provider names: {cause}"
+        warnings.warn(message, stacklevel=_USERS_FRAME)
+    kind = _providers.kind_of(choice.device.name)
+    running = {
+        name: settings
+        for name, settings in asked.items()
+        if _providers.KINDS.get(name) == kind and name not in choice.passed_over
+    }
+    return choice, running | {_providers.CPU: {}}
+
+
+def _own_options(options: SessionOptions, choice: _providers.Choice) -> SessionOptions:
+    shared = not options.use_per_session_threads
+    threads = _environment.global_threads() if shared else options.intra_op_num_threads
+    on_cuda = _providers.kind_of(choice.device.name) == "cuda"
+    return dataclasses.replace(
+        options,
+        intra_op_num_threads=0 if threads == -1 else threads,
+        precision=choice.precision or options.precision or ("tf32" if on_cuda else "float32"),
+        data_folder=options._entries.get(_DATA_FOLDER, options.data_folder),
+        enable_profiling=False,
+        optimized_model_filepath="",
+    )
+
+
+def _stop_if_cancelled(options: SessionOptions) -> None:
+    if options._load_cancelled:
+        raise _errors.status(_errors.ModelLoadCanceled, "the load was cancelled")
+
+
+def _parses(model: str | bytes) -> bool:
+    try:
+        ferrule.ModelInfo.read(model)
+    except ferrule.Error:
+        return False
+    return True
+
+
+def _save_copy(model: str | bytes, options: SessionOptions) -> None:
+    """Programs load the optimised file next time. ferrule optimises at every load, so the model
+    itself serves as well."""
+    target = Path(options.optimized_model_filepath).absolute()
+    content = Path(model).read_bytes() if isinstance(model, str) else model
+    beside = isinstance(model, str) and Path(model).absolute().parent == target.parent
+    default_format = "ORT" if target.suffix.lower() == ".ort" else "ONNX"
+    if options._entries.get("session.save_model_format", default_format) == "ORT":
+        obstacle = "ferrule does not write the .ort format"
+    elif not beside and _EXTERNAL_WEIGHT.search(content):
+        obstacle = "a model with external weights can be saved only in its own folder"
+    else:
+        aside = target.with_name(f"{target.name}.{os.urandom(4).hex()}")  # None reads half a file.
+        try:
+            aside.write_bytes(content)
+            aside.replace(target)
+        except OSError as error:
+            aside.unlink(missing_ok=True)
+            raise _errors.status(_errors.Fail, f"cannot write {target}: {error.strerror}") from None
+        return
+    warnings.warn(f"{target} is not written: {obstacle}", stacklevel=_USERS_FRAME)
