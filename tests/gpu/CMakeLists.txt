@@ -6,3 +6,4 @@ target_link_libraries(gpu_test PRIVATE GTest::gmock_main)
 ferrule_link_rooms(gpu_test session)
 
 add_subdirectory(vulkan)
+add_subdirectory(cuda)

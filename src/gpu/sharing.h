@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <span>
+
+#include "gpu/driver.h"
+
+namespace ferrule::gpu {
+
+/// What a Driver also is, if it can use the memory and the streams that other libraries have on its
+/// device. For any number of threads. A null stream is the default one.
+class Sharing {
+ public:
+  /// The memory, which is not empty, as a Range that does not own it. Throws InvalidArgument unless
+  /// it is all on this device.
+  virtual Range borrow(const void* address, std::size_t bytes) const = 0;
+
+  virtual void* address(const Range& range) const = 0;
+
+  /// Waits for what is on the stream now. `checkpoint` is called meanwhile, and may throw.
+  virtual void wait_for(void* stream, const std::function<void()>& checkpoint) const = 0;
+
+  /// These copy after what is on the stream now, and have ended when they return.
+  virtual void write(const Range& to, std::span<const std::byte> from, void* stream) const = 0;
+  virtual void read(std::span<std::byte> to, const Range& from, void* stream) const = 0;
+
+ protected:
+  ~Sharing() = default;
+};
+
+}  // namespace ferrule::gpu

@@ -1,0 +1,72 @@
+# The double of NVIDIA's driver, and the tests of ferrule's CUDA driver against it.
+if(NOT FERRULE_CUDA OR NOT CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  return()
+endif()
+if(FERRULE_CUDA_PYTHON)
+  execute_process(COMMAND ${FERRULE_CUDA_PYTHON} ${FERRULE_CUDA_TOOL} --find-headers
+                  OUTPUT_VARIABLE headers OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+endif()
+if(NOT FERRULE_CUDA_PYTHON OR NOT headers)
+  add_test(NAME cuda COMMAND sh -c "echo Install tools/requirements-build.txt, or set FERRULE_CUDA=OFF; false")
+  return()
+endif()
+
+# Compiles a variant for the emulator. The command is the same in every build tree, so that ccache
+# makes it once. An index past the end of an array traps.
+function(host_kernel kernel variant architecture definitions)
+  set(object ${CMAKE_CURRENT_BINARY_DIR}/${variant}.sm${architecture}.o)
+  add_custom_command(OUTPUT ${object} DEPFILE ${object}.d VERBATIM
+    COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} ${CMAKE_CXX_COMPILER} -std=c++20 -O1 -fPIC
+            -fvisibility=hidden -fno-strict-aliasing -fwrapv -fsanitize=bounds
+            -fsanitize-undefined-trap-on-error -I${PROJECT_SOURCE_DIR}/src
+            -I${PROJECT_SOURCE_DIR}/tests ${definitions} "-DKERNEL_FILE=\"${kernel}\""
+            "-DENTRY_NAME=\"ferrule_${variant}\"" -DFERRULE_SM=${architecture}
+            -MD -MF ${object}.d -c ${CMAKE_CURRENT_SOURCE_DIR}/host_kernel.cc -o ${object}
+    COMMENT "Compiling ${variant} for the emulator")
+  target_sources(cuda_double PRIVATE ${object})
+endfunction()
+
+# It stands for a library that no sanitizer sees into, and its fibers would confuse them.
+file(GLOB sources CONFIGURE_DEPENDS double/*.cc)
+add_library(cuda_double SHARED ${sources})
+set_target_properties(cuda_double PROPERTIES
+  OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/double
+  CXX_VISIBILITY_PRESET default UNITY_BUILD ON LINK_OPTIONS ""
+  COMPILE_OPTIONS "-O1;-Wall;-Wextra;-Wno-missing-field-initializers;-fcf-protection=none")
+target_include_directories(cuda_double PUBLIC ${PROJECT_SOURCE_DIR}/tests)
+target_include_directories(cuda_double SYSTEM PUBLIC ${headers})
+
+file(GLOB kernels CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/gpu/kernels/*.kernel)
+foreach(kernel IN LISTS kernels)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${kernel})
+  file(STRINGS ${kernel} lines REGEX "^//! variant ")
+  list(FILTER lines EXCLUDE REGEX " (vulkan|cooperative_matrix[0-9]*)( |$)")
+  foreach(line IN LISTS lines)
+    string(REGEX MATCHALL "[^ ]+" words ${line})
+    list(GET words 2 variant)
+    set(definitions ${words})
+    list(FILTER definitions INCLUDE REGEX "=")
+    list(TRANSFORM definitions PREPEND -D)
+    host_kernel(${kernel} ${variant} 80 "${definitions}")
+    if("cuda" IN_LIST words AND NOT "sm80" IN_LIST words)
+      host_kernel(${kernel} ${variant} 75 "${definitions}")
+    endif()
+  endforeach()
+endforeach()
+
+add_executable(cuda_test declarations_test.cc dependencies_test.cc double_test.cc driver_test.cc)
+set_source_files_properties(declarations_test.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+target_link_libraries(cuda_test PRIVATE cuda_double GTest::gmock_main)
+ferrule_link_rooms(cuda_test gpu)
+if(kernels)
+  add_test(NAME cuda COMMAND cuda_test --gtest_brief=1)
+endif()
+
+function(double_test name)
+  add_test(NAME ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
+           COMMAND ${PROJECT_SOURCE_DIR}/tools/with-cuda-double env ${ARGN})
+  set_tests_properties(${name} PROPERTIES
+    ENVIRONMENT CUDA_DOUBLE_FOLDER=${CMAKE_CURRENT_BINARY_DIR}/double)
+endfunction()
+
+double_test(cuda_kernels $<TARGET_FILE:gpu_test> --gtest_brief=1)
