@@ -30,6 +30,7 @@ ferrule_room(session USES onnx passes cpu gpu)
 ferrule_library()
 
 include(cmake/front_ends.cmake OPTIONAL)
+include(cmake/drop_in.cmake)
 include(cmake/python_drop_in.cmake)
 
 if(FERRULE_TESTS)

@@ -1,0 +1,216 @@
+// Execution providers, as names for ferrule's devices. Registering one opens its device, so that a
+// client hears of a failure while it can still fall back. No other call opens a GPU's driver,
+// except the one that lists the providers.
+#include <algorithm>
+#include <array>
+#include <charconv>
+
+#include "ort/memory.h"
+#include "ort/options.h"
+#include "ort/status.h"
+
+namespace ferrule::ort {
+namespace {
+
+struct ProviderKind {
+  const char* name;
+  Text short_name;
+  Text device;  ///< How the names of its devices begin.
+};
+
+constexpr ProviderKind kTensorRt = {"TensorrtExecutionProvider", "Tensorrt", "cuda:"};
+constexpr ProviderKind kCuda = {"CUDAExecutionProvider", "CUDA", "cuda:"};
+constexpr ProviderKind kDml = {"DmlExecutionProvider", "DML", "vulkan:"};
+constexpr ProviderKind kCpu = {"CPUExecutionProvider", "CPU", "cpu"};
+constexpr std::array kProviders = {kTensorRt, kCuda, kDml, kCpu};
+
+constexpr const char* kStreamKey = "user_compute_stream";
+
+uint64_t number_entry(const Entries& entries, Text key) {
+  const std::string* const text = find_entry(entries, key);
+  if (text == nullptr) return 0;
+  uint64_t number = 0;
+  const char* const last = text->data() + text->size();
+  const auto [end, error] = std::from_chars(text->data(), last, number);
+  if (error != std::errc() || end != last) {
+    invalid(key, ": expected a number of 0 or more, got \"", *text, "\"");
+  }
+  return number;
+}
+
+bool switch_entry(const Entries& entries, Text key, bool otherwise) {
+  const std::string* const text = find_entry(entries, key);
+  if (text == nullptr) return otherwise;
+  if (*text == "1" || *text == "true" || *text == "True") return true;
+  if (*text == "0" || *text == "false" || *text == "False") return false;
+  invalid(key, ": expected 0 or 1, got \"", *text, "\"");
+}
+
+/// Other keys tune ONNX Runtime's own kernels and arenas, and mean nothing here.
+Provider open_provider(const ProviderKind& kind, const Entries& entries) {
+  if (kind.device == kCpu.device) return {kind.name, Device::cpu()};
+
+  const std::string device = joined(kind.device, number_entry(entries, "device_id"));
+  if (kind.device == kDml.device) return {kind.name, Device::open(device)};
+
+  const Precision precision = switch_entry(entries, "trt_fp16_enable", false) ? Precision::Float16
+                              : switch_entry(entries, "use_tf32", true)       ? Precision::Tf32
+                                                                              : Precision::Float32;
+  const auto stream = static_cast<std::uintptr_t>(number_entry(entries, kStreamKey));
+  return {kind.name, Device::open(device), precision, reinterpret_cast<void*>(stream)};
+}
+
+void append_provider(OrtSessionOptions& options, const ProviderKind& kind, const Entries& entries) {
+  const Provider provider = open_provider(kind, entries);
+  if (!options.provider) options.provider = provider;
+}
+
+Entries card_entries(int card, const void* stream = nullptr) {
+  return {{"device_id", joined(card)},
+          {kStreamKey, joined(reinterpret_cast<std::uintptr_t>(stream))}};
+}
+
+void update_entries(Entries& entries, Names keys, Names values, size_t count) {
+  pointers_to("keys", keys, count);
+  pointers_to("values", values, count);
+  for (size_t i = 0; i < count; ++i) entries[keys[i]] = values[i];
+}
+
+/// Where the first device of that kind is among `devices`, or their end.
+auto first_device(const std::vector<std::string>& devices, const ProviderKind& kind) {
+  return std::ranges::find_if(devices, [&](Text name) { return name.starts_with(kind.device); });
+}
+
+}  // namespace
+
+Provider chosen_provider(const OrtSessionOptions& options) {
+  if (options.provider) return *options.provider;
+  if (options.policy == DevicePolicy::PreferGpu || options.policy == DevicePolicy::MaxPerformance) {
+    const std::vector<std::string> devices = Device::available();
+    for (const ProviderKind& kind : {kCuda, kDml}) {
+      const auto found = first_device(devices, kind);
+      if (found == devices.end()) continue;
+      return open_provider(kind, {{"device_id", found->substr(kind.device.size())}});
+    }
+  }
+  return open_provider(kCpu, {});
+}
+
+void SessionOptionsSetEpSelectionPolicy(OrtSessionOptions& options, DevicePolicy policy) {
+  options.policy = policy;
+}
+
+void GetAvailableProviders(char**& out, int& count) {
+  const std::vector<std::string> devices = Device::available();
+  out = new char*[kProviders.size()];
+  count = 0;
+  for (const ProviderKind& kind : kProviders) {
+    if (first_device(devices, kind) != devices.end()) out[count++] = const_cast<char*>(kind.name);
+  }
+}
+
+void ReleaseAvailableProviders(char** names, int /*count*/) { delete[] names; }
+
+void SessionOptionsAppendExecutionProvider(OrtSessionOptions& options, Text name, Names keys,
+                                           Names values, size_t count) {
+  Entries entries;
+  update_entries(entries, keys, values, count);
+  for (const ProviderKind& kind : kProviders) {
+    if (name == kind.name || name == kind.short_name)
+      return append_provider(options, kind, entries);
+  }
+  unsupported("ferrule has no provider \"", name, "\"; it has CPU, CUDA, Tensorrt and DML");
+}
+
+void AppendCpu(OrtSessionOptions& options, int /*use_arena*/) {
+  append_provider(options, kCpu, {});
+}
+
+void AppendCuda(OrtSessionOptions& options, int card) {
+  append_provider(options, kCuda, card_entries(card));
+}
+
+void AppendTensorRt(OrtSessionOptions& options, int card) {
+  append_provider(options, kTensorRt, card_entries(card));
+}
+
+void AppendDml(OrtSessionOptions& options, int card) {
+  append_provider(options, kDml, card_entries(card));
+}
+
+void AppendDmlByKind(OrtSessionOptions& options, const OrtDmlDeviceOptions& wanted) {
+  if ((wanted.Filter & OrtDmlDeviceOptions::kGpus) == 0) unsupported("ferrule runs on no NPU");
+  AppendDml(options, 0);
+}
+
+void SessionOptionsAppendExecutionProvider_CUDA(OrtSessionOptions& options,
+                                                const OrtCUDAProviderOptions& cuda) {
+  const void* const stream = cuda.has_user_compute_stream != 0 ? cuda.user_compute_stream : nullptr;
+  append_provider(options, kCuda, card_entries(cuda.device_id, stream));
+}
+
+void SessionOptionsAppendExecutionProvider_TensorRT(OrtSessionOptions& options,
+                                                    const OrtTensorRTProviderOptions& trt) {
+  const void* const stream = trt.has_user_compute_stream != 0 ? trt.user_compute_stream : nullptr;
+  Entries entries = card_entries(trt.device_id, stream);
+  if (trt.trt_fp16_enable != 0) entries["trt_fp16_enable"] = "1";
+  append_provider(options, kTensorRt, entries);
+}
+
+void SessionOptionsAppendExecutionProvider_CUDA_V2(OrtSessionOptions& options,
+                                                   const OrtProviderOptions& cuda) {
+  append_provider(options, kCuda, cuda.entries);
+}
+
+void SessionOptionsAppendExecutionProvider_TensorRT_V2(OrtSessionOptions& options,
+                                                       const OrtProviderOptions& trt) {
+  append_provider(options, kTensorRt, trt.entries);
+}
+
+void CreateCUDAProviderOptions(OrtProviderOptions*& out) { out = new OrtProviderOptions; }
+
+void UpdateCUDAProviderOptions(OrtProviderOptions& options, Names keys, Names values,
+                               size_t count) {
+  update_entries(options.entries, keys, values, count);
+}
+
+void UpdateCUDAProviderOptionsWithValue(OrtProviderOptions& options, Text key, void* value) {
+  options.entries[std::string(key)] = joined(reinterpret_cast<std::uintptr_t>(value));
+}
+
+void GetCUDAProviderOptionsByName(const OrtProviderOptions& options, Text key, void*& out) {
+  out = reinterpret_cast<void*>(static_cast<std::uintptr_t>(number_entry(options.entries, key)));
+}
+
+void GetCUDAProviderOptionsAsString(const OrtProviderOptions& options, OrtAllocator& allocator,
+                                    char*& out) {
+  std::string text;
+  for (const auto& [key, value] : options.entries) {
+    text += joined(text.empty() ? "" : ";", key, "=", value);
+  }
+  out = copy_text(allocator, text).release();
+}
+
+// TensorRT's options are the same object as CUDA's.
+
+void CreateTensorRTProviderOptions(OrtProviderOptions*& out) { CreateCUDAProviderOptions(out); }
+
+void UpdateTensorRTProviderOptions(OrtProviderOptions& options, Names keys, Names values,
+                                   size_t count) {
+  UpdateCUDAProviderOptions(options, keys, values, count);
+}
+
+void UpdateTensorRTProviderOptionsWithValue(OrtProviderOptions& options, Text key, void* value) {
+  UpdateCUDAProviderOptionsWithValue(options, key, value);
+}
+
+void GetTensorRTProviderOptionsByName(const OrtProviderOptions& options, Text key, void*& out) {
+  GetCUDAProviderOptionsByName(options, key, out);
+}
+
+void GetTensorRTProviderOptionsAsString(const OrtProviderOptions& options, OrtAllocator& allocator,
+                                        char*& out) {
+  GetCUDAProviderOptionsAsString(options, allocator, out);
+}
+
+}  // namespace ferrule::ort

@@ -1,0 +1,69 @@
+// How a call fails.
+#pragma once
+
+#include <concepts>
+#include <initializer_list>
+#include <span>
+#include <stdexcept>
+#include <string>
+
+#include "ferrule/error.h"
+#include "ort/calls.h"
+
+namespace ferrule::ort {
+
+/// An error that only this interface has a code for.
+struct Failure : std::runtime_error {
+  Failure(StatusCode code, const std::string& message) : std::runtime_error(message), code(code) {}
+  StatusCode code;
+};
+
+/// Joins the parts of the message. Never null: without memory, it is a constant that says so.
+OrtStatus* make_status(StatusCode code, std::initializer_list<Text> message) noexcept;
+
+/// For the exception that is being handled, which `call` threw.
+OrtStatus* status_of_exception(Text call) noexcept;
+
+/// Joins words and integers.
+template <class... Parts>
+std::string joined(const Parts&... parts) {
+  std::string text;
+  const auto append = [&]<class Part>(const Part& part) {
+    if constexpr (std::integral<Part>) {
+      text += std::to_string(part);
+    } else {
+      text += part;
+    }
+  };
+  (append(parts), ...);
+  return text;
+}
+
+template <class... Parts>
+[[noreturn]] void invalid(const Parts&... parts) {
+  throw Error(ErrorCode::InvalidArgument, joined(parts...));
+}
+
+template <class... Parts>
+[[noreturn]] void unsupported(const Parts&... parts) {
+  throw Error(ErrorCode::Unsupported, joined(parts...));
+}
+
+/// An array that a client passed. It may be null only if it is empty.
+template <class T>
+std::span<T> array_of(Text what, T* first, size_t count) {
+  if (first == nullptr && count != 0) invalid("expected ", count, " ", what, ", got null");
+  return {first, count};
+}
+
+/// An array of pointers, none of which may be null.
+template <class T>
+std::span<T> pointers_to(Text what, T* first, size_t count) {
+  const std::span<T> pointers = array_of(what, first, count);
+  for (size_t i = 0; i < count; ++i) {
+    if (pointers[i] == nullptr) invalid("number ", i, " of the ", what, " is null");
+  }
+  return pointers;
+}
+
+}  // namespace ferrule::ort
