@@ -46,6 +46,8 @@ std::u32string complement_of(std::u32string_view ranges) {
   return gaps += {start, kLastCodePoint};
 }
 
+}  // namespace
+
 /// Reads a pattern's characters, escapes and numbers.
 class PatternReader {
  public:
@@ -174,8 +176,6 @@ class PatternReader {
   std::u32string_view rest_;
   std::size_t length_;
 };
-
-}  // namespace
 
 /// Writes the program in one pass. An operator rewrites the code of its operand, which is the last.
 class Regex::Compiler {
