@@ -1,0 +1,42 @@
+# Programs written for ONNX Runtime, built against the real one and run on ours.
+
+CLIENTS := build/clients
+REAL_ORT := $(CLIENTS)/onnxruntime
+REAL_HEADERS := $(REAL_ORT)/include/onnxruntime/core/session
+CONDA := $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
+CARGO := $(firstword $(shell command -v cargo) $(wildcard $(HOME)/.cargo/bin/cargo))
+CHECK_ABI = $(CXX) -std=c++20 -fsyntax-only -Wno-ignored-attributes -I. tests/clients/cpp/abi.cc -isystem
+
+.PHONY: test-clients test-clients-ci native-clients rust-clients go-client
+
+test-clients: native-clients go-client $(EXPORT_VENV)/installed ## Run real ONNX Runtime clients.
+	$(EXPORT_VENV)/bin/python -m bench.export_models yolov8n rtdetr-l
+	$(BIN)/pytest -q tests/clients/test_native.py
+
+test-clients-ci: native-clients ## The same, without Go and full-size models.
+	$(BIN)/pytest -q tests/clients/test_native.py -k 'not test_full'
+
+native-clients: cli rust-clients $(CLIENTS)/cpp $(VENV)/test.installed
+	$(CHECK_ABI) $(REAL_HEADERS)
+
+rust-clients: packages
+	$(if $(CARGO),,$(error The Rust clients need Rust 1.92 or later: install it with rustup))
+	$(CARGO) build --quiet --release --locked --jobs $(JOBS) --target-dir $(CLIENTS)/rust \
+		--manifest-path tests/clients/rust/Cargo.toml
+
+# The module brings a newer header than conda-forge has.
+go-client: packages
+	@command -v go > /dev/null || tools/install-packages golang-go
+	cd tests/clients/go && go build -p $(JOBS) -o $(CURDIR)/$(CLIENTS)/go
+	$(CHECK_ABI) "$$(cd tests/clients/go && go list -m -f '{{.Dir}}' github.com/yalue/onnxruntime_go)"
+
+$(CLIENTS)/cpp: tests/clients/cpp/client.cc $(REAL_ORT)/installed | packages
+	$(CXX) -std=c++17 -isystem $(REAL_HEADERS) $< -o $@ -L$(REAL_ORT)/lib -lonnxruntime \
+		-Wl,--enable-new-dtags,-rpath,$(CURDIR)/$(REAL_ORT)/lib
+
+$(REAL_ORT)/installed:
+	$(if $(CONDA),,$(error The C++ client needs conda-forge's onnxruntime-cpp: install micromamba))
+	rm -rf $(REAL_ORT)
+	$(CONDA) create --quiet --yes --prefix $(CURDIR)/$(REAL_ORT) --override-channels \
+		--channel conda-forge 'onnxruntime-cpp=1.24.2=*cpu*'
+	touch $@
