@@ -41,13 +41,3 @@ endif()
 if(TARGET ferrule_cli)
   add_dependencies(ferrule_cli ferrule_ort)
 endif()
-
-if(FERRULE_TESTS)
-  file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tests/ort/*.cc)
-  add_executable(ort_test ${sources})
-  set_target_properties(ort_test PROPERTIES UNITY_BUILD ON)
-  target_include_directories(ort_test PRIVATE ${PROJECT_SOURCE_DIR}/tests)
-  target_link_libraries(ort_test PRIVATE
-    ferrule_ort ferrule::static ferrule::protozero GTest::gmock_main)
-  add_test(NAME ort COMMAND ort_test --gtest_brief=1)
-endif()

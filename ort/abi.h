@@ -41,6 +41,7 @@ enum class DeviceKind : int { Cpu = 0, Gpu = 1 };
 // Clients hold these by pointer alone.
 struct OrtArenaCfg;
 struct OrtEnv;
+struct OrtEpDevice;
 struct OrtIoBinding;
 struct OrtKeyValuePairs;
 struct OrtMemoryInfo;

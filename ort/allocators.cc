@@ -99,6 +99,8 @@ const OrtMemoryInfo& memory_of(const OrtAllocator& allocator) {
 }
 
 std::shared_ptr<void> allocate_in(const OrtMemoryInfo& memory, size_t size) {
+  if (memory.place == Place::Foreign)
+    unsupported("ferrule has no \"", memory.name.data(), "\" memory");
   if (memory.place == Place::Card) return allocate_on_card(memory.id, size);
   return {checked_block(allocate_on_host(nullptr, size), size),
           [](void* block) { free_on_host(nullptr, block); }};

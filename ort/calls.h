@@ -21,6 +21,7 @@ using std::uint64_t;
 using Text = std::string_view;
 using Path = const std::filesystem::path&;
 using Names = const char* const*;
+using EpDevices = const OrtEpDevice* const*;
 using Values = const OrtValue* const*;
 
 #define CALL(name, ...) void name(__VA_ARGS__);

@@ -50,6 +50,9 @@ void CreateValue(Values values, size_t count, ValueKind kind, OrtValue*& out) {
   }
   if (kind == ValueKind::Map) {
     if (count != 2) invalid("expected 2 tensors for a map, got ", count);
+    if (const DataType key = items[0].type(); key != DataType::Int64 && key != DataType::String) {
+      invalid("expected keys of int64 or string, got ", type_name(key));
+    }
     out = new OrtValue(to_value(Tensor::map(as_list(items[0]), as_list(items[1])).clone()));
   } else if (kind == ValueKind::Sequence) {
     if (count == 0) invalid("expected at least one value, to give the sequence its type");

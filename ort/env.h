@@ -49,12 +49,18 @@ struct OrtThreadingOptions {
   int threads = 0;
 };
 
+struct DeviceList;
+
 struct OrtEnv {
   ~OrtEnv() { log->close(); }
 
   std::shared_ptr<Log> log;
   std::string log_id;
   int threads;  ///< For sessions that have none of their own.
+
+  // Made when the client first asks for it.
+  mutable std::mutex mutex;
+  mutable std::shared_ptr<const DeviceList> devices;
 };
 
 }  // namespace ferrule::ort

@@ -9,6 +9,10 @@
 
 namespace ferrule::ort {
 
+// PCI vendor numbers, by which the interface tells kinds of memory apart.
+inline constexpr uint32_t kNvidia = 0x10DE;
+inline constexpr uint32_t kMicrosoft = 0x1414;
+
 /// Where a tensor's elements really are.
 enum class Place {
   Host,     ///< Also DirectML's memory: clients have no way to read that, except through a run.

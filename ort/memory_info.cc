@@ -6,9 +6,6 @@
 namespace ferrule::ort {
 namespace {
 
-constexpr uint32_t kNvidia = 0x10DE;
-constexpr uint32_t kMicrosoft = 0x1414;
-
 /// Names `memory`, and works out its place from the rest.
 OrtMemoryInfo* completed(Text name, OrtMemoryInfo memory) {
   if (name.size() >= memory.name.size()) {

@@ -7,6 +7,11 @@
 
 namespace ferrule::ort {
 
+void set_entry(Entries& entries, Text key, Text value) {
+  if (key.empty()) invalid("the key is empty");
+  entries[std::string(key)] = value;
+}
+
 const std::string* find_entry(const Entries& entries, Text key) {
   const auto found = entries.find(key);
   return found != entries.end() ? &found->second : nullptr;
@@ -83,7 +88,7 @@ void GetMemPatternEnabled(const OrtSessionOptions& options, int& out) {
 }
 
 void AddSessionConfigEntry(OrtSessionOptions& options, Text key, Text value) {
-  options.config[std::string(key)] = value;
+  set_entry(options.config, key, value);
 }
 
 void HasSessionConfigEntry(const OrtSessionOptions& options, Text key, int& out) {
@@ -149,7 +154,7 @@ void RunOptionsEnableProfiling(OrtRunOptions& options, Path prefix) {
 void RunOptionsDisableProfiling(OrtRunOptions& options) { options.profile_prefix.reset(); }
 
 void AddRunConfigEntry(OrtRunOptions& options, Text key, Text value) {
-  options.config[std::string(key)] = value;
+  set_entry(options.config, key, value);
 }
 
 const char* GetRunConfigEntry(const OrtRunOptions* options, const char* key) noexcept {

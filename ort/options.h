@@ -16,6 +16,9 @@ namespace ferrule::ort {
 
 using Entries = std::map<std::string, std::string, std::less<>>;
 
+/// Throws for an empty key.
+void set_entry(Entries& entries, Text key, Text value);
+
 /// Null if there is no such key.
 const std::string* find_entry(const Entries& entries, Text key);
 
@@ -32,6 +35,16 @@ struct Provider {
   Precision precision = Precision::Float32;
   void* stream = nullptr;  ///< The client's CUDA stream.
 };
+
+/// A device that can run, under the name of a provider that stands for it.
+struct Offer {
+  const char* provider;
+  std::string device;  ///< Such as "cuda:1".
+  std::string id;      ///< Such as "1". Empty for the CPU.
+};
+
+/// In ONNX Runtime's order of preference. Opens the GPUs' drivers.
+std::vector<Offer> offers();
 
 /// One thread may set it while others read or copy it.
 struct Flag : std::atomic<bool> {

@@ -1,7 +1,6 @@
 // Execution providers, as names for ferrule's devices. Registering one opens its device, so that a
 // client hears of a failure while it can still fall back. No other call opens a GPU's driver,
-// except the one that lists the providers.
-#include <algorithm>
+// except those that list or choose among them.
 #include <array>
 #include <charconv>
 
@@ -73,24 +72,31 @@ Entries card_entries(int card, const void* stream = nullptr) {
 void update_entries(Entries& entries, Names keys, Names values, size_t count) {
   pointers_to("keys", keys, count);
   pointers_to("values", values, count);
-  for (size_t i = 0; i < count; ++i) entries[keys[i]] = values[i];
-}
-
-/// Where the first device of that kind is among `devices`, or their end.
-auto first_device(const std::vector<std::string>& devices, const ProviderKind& kind) {
-  return std::ranges::find_if(devices, [&](Text name) { return name.starts_with(kind.device); });
+  for (size_t i = 0; i < count; ++i) set_entry(entries, keys[i], values[i]);
 }
 
 }  // namespace
 
+std::vector<Offer> offers() {
+  const std::vector<std::string> devices = Device::available();
+  std::vector<Offer> found;
+  for (const ProviderKind& kind : kProviders) {
+    for (const std::string& device : devices) {
+      if (!device.starts_with(kind.device)) continue;
+      found.push_back({kind.name, device, device.substr(kind.device.size())});
+    }
+  }
+  return found;
+}
+
 Provider chosen_provider(const OrtSessionOptions& options) {
   if (options.provider) return *options.provider;
   if (options.policy == DevicePolicy::PreferGpu || options.policy == DevicePolicy::MaxPerformance) {
-    const std::vector<std::string> devices = Device::available();
-    for (const ProviderKind& kind : {kCuda, kDml}) {
-      const auto found = first_device(devices, kind);
-      if (found == devices.end()) continue;
-      return open_provider(kind, {{"device_id", found->substr(kind.device.size())}});
+    for (const Offer& offer : offers()) {
+      for (const ProviderKind& kind : {kCuda, kDml}) {
+        if (Text(offer.provider) == kind.name)
+          return open_provider(kind, {{"device_id", offer.id}});
+      }
     }
   }
   return open_provider(kCpu, {});
@@ -101,11 +107,13 @@ void SessionOptionsSetEpSelectionPolicy(OrtSessionOptions& options, DevicePolicy
 }
 
 void GetAvailableProviders(char**& out, int& count) {
-  const std::vector<std::string> devices = Device::available();
-  out = new char*[kProviders.size()];
+  const std::vector<Offer> all = offers();
+  out = new char*[all.size()];
   count = 0;
-  for (const ProviderKind& kind : kProviders) {
-    if (first_device(devices, kind) != devices.end()) out[count++] = const_cast<char*>(kind.name);
+  for (const Offer& offer : all) {
+    if (count == 0 || Text(out[count - 1]) != offer.provider) {
+      out[count++] = const_cast<char*>(offer.provider);
+    }
   }
 }
 
@@ -116,8 +124,9 @@ void SessionOptionsAppendExecutionProvider(OrtSessionOptions& options, Text name
   Entries entries;
   update_entries(entries, keys, values, count);
   for (const ProviderKind& kind : kProviders) {
-    if (name == kind.name || name == kind.short_name)
+    if (name == kind.name || name == kind.short_name) {
       return append_provider(options, kind, entries);
+    }
   }
   unsupported("ferrule has no provider \"", name, "\"; it has CPU, CUDA, Tensorrt and DML");
 }
@@ -175,7 +184,7 @@ void UpdateCUDAProviderOptions(OrtProviderOptions& options, Names keys, Names va
 }
 
 void UpdateCUDAProviderOptionsWithValue(OrtProviderOptions& options, Text key, void* value) {
-  options.entries[std::string(key)] = joined(reinterpret_cast<std::uintptr_t>(value));
+  set_entry(options.entries, key, joined(reinterpret_cast<std::uintptr_t>(value)));
 }
 
 void GetCUDAProviderOptionsByName(const OrtProviderOptions& options, Text key, void*& out) {

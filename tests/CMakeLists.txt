@@ -31,4 +31,5 @@ endif()
 
 add_subdirectory(session)
 add_subdirectory(gpu)
+add_subdirectory(ort)
 add_subdirectory(${PROJECT_SOURCE_DIR}/fuzz ${PROJECT_BINARY_DIR}/fuzz)

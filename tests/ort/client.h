@@ -130,6 +130,21 @@ inline Held<OrtValue> run(OrtSession* session, const OrtValue* x,
   return {y, api().ReleaseValue};
 }
 
+inline Held<OrtValue> bound_output(OrtIoBinding* binding) {
+  OrtValue** values = nullptr;
+  EXPECT_EQ(get<size_t>(api().GetBoundOutputValues, binding, allocator(), &values), 1U);
+  Held<OrtValue> value(values[0], api().ReleaseValue);
+  ok(api().AllocatorFree(allocator(), static_cast<void*>(values)));
+  return value;
+}
+
+/// A logger, whose data is a vector of strings.
+inline void collect_log(void* lines, Severity, const char* category, const char* id,
+                        const char* place, const char* message) {
+  EXPECT_TRUE(category != nullptr && place != nullptr);
+  static_cast<std::vector<std::string>*>(lines)->push_back(std::string(id) + ": " + message);
+}
+
 /// y = x + x, for lists of floats.
 inline ModelBuilder doubling() {
   ModelBuilder model;

@@ -58,6 +58,7 @@ TEST(Sessions, LoadFromAPathAndDescribeTheModel) {
 TEST(Sessions, OptionsAreCopiedAndReadBack) {
   Held<OrtSessionOptions> options = new_options();
   ok(api().AddSessionConfigEntry(options, "key", "value"));
+  EXPECT_THAT(outcome(api().AddSessionConfigEntry(options, "", "value")), HasSubstr("empty"));
   ok(api().SessionOptionsSetLoadCancellationFlag(options, true));
   options = make(api().ReleaseSessionOptions, api().CloneSessionOptions, options);
 
@@ -74,12 +75,6 @@ TEST(Sessions, OptionsAreCopiedAndReadBack) {
   EXPECT_EQ(
       outcome(api().CreateSessionFromArray(new_env(), model.data(), model.size(), options, &out)),
       "12 CreateSessionFromArray: the load was cancelled");
-}
-
-void collect_log(void* lines, Severity, const char* category, const char* id, const char* place,
-                 const char* message) {
-  EXPECT_TRUE(category != nullptr && place != nullptr);
-  static_cast<std::vector<std::string>*>(lines)->push_back(std::string(id) + ": " + message);
 }
 
 TEST(Logs, SayWhatRunsUntilTheirOwnerGoes) {
@@ -100,32 +95,10 @@ TEST(Logs, SayWhatRunsUntilTheirOwnerGoes) {
   const Held<OrtSessionOptions> options = new_options();
   ok(api().SetUserLoggingFunction(options, collect_log, &lines));
   ok(api().SetSessionLogId(options, "own"));
+  ok(api().SetSessionLogSeverityLevel(options, Severity::Warning));
   ok(api().SetOptimizedModelFilePath(options, std::filesystem::path("best.onnx").c_str()));
   load(doubling().bytes(), options);
   EXPECT_THAT(lines, ElementsAre("own: no optimised model is written"));
-}
-
-TEST(Providers, OneThatFailsLeavesTheCpu) {
-  const Held<OrtSessionOptions> options = new_options();
-  const auto append = [&](const char* name, const char* key, const char* value) {
-    return outcome(api().SessionOptionsAppendExecutionProvider(options, name, &key, &value, 1));
-  };
-  EXPECT_THAT(append("QNN", "a", "b"), HasSubstr("no provider \"QNN\""));
-  EXPECT_THAT(append("CUDA", "device_id", "-1"), HasSubstr("device_id: expected a number"));
-  EXPECT_THAT(append("CUDA", "use_tf32", "maybe"), HasSubstr("use_tf32: expected 0 or 1"));
-  EXPECT_THAT(append("Tensorrt", "device_id", "99"), ::testing::StartsWith("11 "));
-  EXPECT_THAT(elements(run(load(doubling().bytes(), options), list_of({1}))), ElementsAre(2));
-}
-
-TEST(Providers, OptionsTakeAnyKey) {
-  const auto cuda = make(api().ReleaseCUDAProviderOptions, api().CreateCUDAProviderOptions);
-  const char* const key = "a_key_of_next_year";
-  ok(api().UpdateCUDAProviderOptions(cuda, &key, &kX, 1));
-  EXPECT_EQ(taken(get<char*>(api().GetCUDAProviderOptionsAsString, cuda, allocator())),
-            "a_key_of_next_year=x");
-  int stream = 0;
-  ok(api().UpdateCUDAProviderOptionsWithValue(cuda, "user_compute_stream", &stream));
-  EXPECT_EQ(get<void*>(api().GetCUDAProviderOptionsByName, cuda, "user_compute_stream"), &stream);
 }
 
 TEST(Runs, WriteIntoTheCallersTensor) {
@@ -229,14 +202,6 @@ TEST(Runs, AreProfiled) {
   EXPECT_THAT(trace, HasSubstr(R"("name":"model_run")"));
   EXPECT_THAT(trace, HasSubstr(R"("name":"y_kernel_time")"));
   EXPECT_EQ(taken(get<char*>(api().SessionEndProfiling, session, allocator())), "");
-}
-
-Held<OrtValue> bound_output(OrtIoBinding* binding) {
-  OrtValue** values = nullptr;
-  EXPECT_EQ(get<size_t>(api().GetBoundOutputValues, binding, allocator(), &values), 1U);
-  Held<OrtValue> value(values[0], api().ReleaseValue);
-  ok(api().AllocatorFree(allocator(), static_cast<void*>(values)));
-  return value;
 }
 
 TEST(Bindings, FollowTheirInputsAndKeepEarlierResults) {

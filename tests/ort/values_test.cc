@@ -214,6 +214,7 @@ TEST(Containers, MapsAreInTheOrderOfTheirKeys) {
   const Held<OrtValue> maps =
       container(ValueKind::Sequence,
                 {container(ValueKind::Map, {texts({"pear", "fig", "lime"}), list_of({1, 2, 3})})});
+  EXPECT_THROW(container(ValueKind::Map, {list_of({1}), list_of({1})}), std::runtime_error);
   const Held<OrtValue> map = item_at(maps, 0);
   EXPECT_EQ(text_at(item_at(map, 0), 0), "fig");
   EXPECT_THAT(elements(item_at(map, 1)), ElementsAre(2, 3, 1));

@@ -1,0 +1,91 @@
+// The newer way to choose a provider: list the devices, and register one of them.
+#include <algorithm>
+#include <iterator>
+
+#include "ort/env.h"
+#include "ort/memory.h"
+#include "ort/options.h"
+#include "ort/status.h"
+
+namespace ferrule::ort {
+
+/// It also stands for the interface's description of its hardware.
+struct OrtEpDevice {
+  bool is_cuda() const { return offer.device.starts_with("cuda"); }
+
+  Offer offer;
+  std::shared_ptr<OrtKeyValuePairs> metadata;
+  std::shared_ptr<OrtKeyValuePairs> options;
+};
+
+struct DeviceList {
+  DeviceList() {
+    const auto pairs = [](const Entries& entries) {
+      return std::shared_ptr<OrtKeyValuePairs>(make_pairs(entries), ReleaseKeyValuePairs);
+    };
+    for (const Offer& offer : offers()) {
+      devices.push_back({offer, pairs({{"device", offer.device}}),
+                         pairs(offer.id.empty() ? Entries() : Entries{{"device_id", offer.id}})});
+    }
+    for (const OrtEpDevice& device : devices) pointers.push_back(&device);
+  }
+
+  std::vector<OrtEpDevice> devices;
+  std::vector<const OrtEpDevice*> pointers;
+};
+
+void GetEpDevices(const OrtEnv& env, EpDevices& out, size_t& count) {
+  const std::scoped_lock lock(env.mutex);
+  if (!env.devices) env.devices = std::make_shared<DeviceList>();
+  out = env.devices->pointers.data();
+  count = env.devices->pointers.size();
+}
+
+void SessionOptionsAppendExecutionProvider_V2(OrtSessionOptions& options, OrtEnv& /*env*/,
+                                              EpDevices devices, size_t device_count, Names keys,
+                                              Names values, size_t count) {
+  if (device_count == 0) invalid("expected at least one device");
+  const Offer& offer = pointers_to("devices", devices, device_count)[0]->offer;
+  std::vector<const char*> all_keys = {"device_id"};
+  std::vector<const char*> all_values = {offer.id.c_str()};
+  std::ranges::copy(array_of("keys", keys, count), std::back_inserter(all_keys));
+  std::ranges::copy(array_of("values", values, count), std::back_inserter(all_values));
+  SessionOptionsAppendExecutionProvider(options, offer.provider, all_keys.data(), all_values.data(),
+                                        all_keys.size());
+}
+
+const char* EpDevice_EpName(const OrtEpDevice* device) noexcept {
+  return device != nullptr ? device->offer.provider : "";
+}
+
+const char* EpDevice_EpVendor(const OrtEpDevice* /*device*/) noexcept { return "ferrule"; }
+
+const OrtKeyValuePairs* EpDevice_EpMetadata(const OrtEpDevice* device) noexcept {
+  return device != nullptr ? device->metadata.get() : nullptr;
+}
+
+const OrtKeyValuePairs* EpDevice_EpOptions(const OrtEpDevice* device) noexcept {
+  return device != nullptr ? device->options.get() : nullptr;
+}
+
+const OrtEpDevice* EpDevice_Device(const OrtEpDevice* device) noexcept { return device; }
+
+DeviceKind HardwareDevice_Type(const OrtEpDevice* device) noexcept {
+  return device != nullptr && !device->offer.id.empty() ? DeviceKind::Gpu : DeviceKind::Cpu;
+}
+
+// Only a CUDA card's maker is known without opening it.
+
+uint32_t HardwareDevice_VendorId(const OrtEpDevice* device) noexcept {
+  return device != nullptr && device->is_cuda() ? kNvidia : 0;
+}
+
+const char* HardwareDevice_Vendor(const OrtEpDevice* device) noexcept {
+  return device != nullptr && device->is_cuda() ? "NVIDIA" : "";
+}
+
+const OrtKeyValuePairs* HardwareDevice_Metadata(const OrtEpDevice* device) noexcept {
+  return EpDevice_EpMetadata(device);
+}
+
+}  // namespace ferrule::ort
