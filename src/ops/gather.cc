@@ -24,7 +24,6 @@ struct Selection {
 
 /// Each index replaces its own position along `axis`.
 struct ByElement {
-  static constexpr std::string_view kGather = "GatherElements";
   static constexpr std::string_view kScatter = "ScatterElements";
 
   Dims selected_shape(const Fact& data, const Fact& indices) const {
@@ -61,7 +60,6 @@ struct ByElement {
 
 /// The last axis of the indices holds positions along the axes that follow the batch.
 struct ByTuple {
-  static constexpr std::string_view kGather = "GatherND";
   static constexpr std::string_view kScatter = "ScatterND";
 
   std::optional<Dims> selected_shape(const Fact& data, const Fact& indices) const {
@@ -102,32 +100,15 @@ struct ByTuple {
   int64_t batch_rank;
 };
 
-/// (data, indices).
-template <class Selector>
-class GatherBy final : public Op {
- public:
-  explicit GatherBy(Selector selector) : selector_(selector) {}
+DataType gathered_type(InputTypes inputs) {
+  expect_type(inputs[1], Types::Index, "indices");
+  return inputs[0];
+}
 
-  std::string_view name() const override { return Selector::kGather; }
-  Arity arity() const override { return {2}; }
-
-  DataType output_type(InputTypes inputs, std::size_t /*index*/) const override {
-    expect_type(inputs[1], Types::Index, "indices");
-    return inputs[0];
-  }
-
-  void infer(InputFacts inputs, OutputFacts outputs) const override {
-    outputs[0].shape = selector_.selected_shape(*inputs[0], *inputs[1]);
-  }
-
-  void compute(Inputs inputs, Outputs outputs) const override {
-    const auto [rows, length] = selector_.select(inputs[0].shape(), inputs[1]);
-    take(inputs[0].reshaped({std::ssize(inputs[0]) / length, length}), 0, rows, outputs[0]);
-  }
-
- private:
-  Selector selector_;
-};
+void gather(const Tensor& data, const Selection& selection, Tensor& y) {
+  take(data.reshaped({std::ssize(data) / selection.length, selection.length}), 0, selection.rows,
+       y);
+}
 
 enum class Reduction : std::uint8_t { None, Add, Mul, Max, Min, Mean };
 
@@ -235,8 +216,7 @@ Reduction reduction_of(const Attributes& attributes) {
 }  // namespace
 
 DataType Gather::output_type(InputTypes inputs, std::size_t /*index*/) const {
-  expect_type(inputs[1], Types::Index, "indices");
-  return inputs[0];
+  return gathered_type(inputs);
 }
 
 void Gather::infer(InputFacts inputs, OutputFacts outputs) const {
@@ -254,16 +234,40 @@ void Gather::compute(Inputs inputs, Outputs outputs) const {
   take(inputs[0], along, indices, outputs[0]);
 }
 
+DataType GatherElements::output_type(InputTypes inputs, std::size_t /*index*/) const {
+  return gathered_type(inputs);
+}
+
+void GatherElements::infer(InputFacts inputs, OutputFacts outputs) const {
+  outputs[0].shape = ByElement{axis}.selected_shape(*inputs[0], *inputs[1]);
+}
+
+void GatherElements::compute(Inputs inputs, Outputs outputs) const {
+  gather(inputs[0], ByElement{axis}.select(inputs[0].shape(), inputs[1]), outputs[0]);
+}
+
+DataType GatherND::output_type(InputTypes inputs, std::size_t /*index*/) const {
+  return gathered_type(inputs);
+}
+
+void GatherND::infer(InputFacts inputs, OutputFacts outputs) const {
+  outputs[0].shape = ByTuple{batch_rank}.selected_shape(*inputs[0], *inputs[1]);
+}
+
+void GatherND::compute(Inputs inputs, Outputs outputs) const {
+  gather(inputs[0], ByTuple{batch_rank}.select(inputs[0].shape(), inputs[1]), outputs[0]);
+}
+
 OpPtr make_gather(const Attributes& attributes) {
   return std::make_shared<Gather>(attributes.get<int64_t>("axis", 0));
 }
 
 OpPtr make_gather_elements(const Attributes& attributes) {
-  return std::make_shared<GatherBy<ByElement>>(ByElement{attributes.get<int64_t>("axis", 0)});
+  return std::make_shared<GatherElements>(attributes.get<int64_t>("axis", 0));
 }
 
 OpPtr make_gather_nd(const Attributes& attributes) {
-  return std::make_shared<GatherBy<ByTuple>>(ByTuple{bounded(attributes, "batch_dims", 0, 0)});
+  return std::make_shared<GatherND>(bounded(attributes, "batch_dims", 0, 0));
 }
 
 OpPtr make_scatter_elements(const Attributes& attributes) {

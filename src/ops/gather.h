@@ -22,6 +22,34 @@ class Gather final : public Op {
   const int64_t axis;
 };
 
+/// (x, indices): each index replaces its own position along an axis.
+class GatherElements final : public Op {
+ public:
+  explicit GatherElements(int64_t axis) : axis(axis) {}
+
+  std::string_view name() const override { return "GatherElements"; }
+  Arity arity() const override { return {2}; }
+  DataType output_type(InputTypes inputs, std::size_t index) const override;
+  void infer(InputFacts inputs, OutputFacts outputs) const override;
+  void compute(Inputs inputs, Outputs outputs) const override;
+
+  const int64_t axis;
+};
+
+/// (x, indices): the last axis of the indices holds positions along the axes that follow the batch.
+class GatherND final : public Op {
+ public:
+  explicit GatherND(int64_t batch_rank) : batch_rank(batch_rank) {}
+
+  std::string_view name() const override { return "GatherND"; }
+  Arity arity() const override { return {2}; }
+  DataType output_type(InputTypes inputs, std::size_t index) const override;
+  void infer(InputFacts inputs, OutputFacts outputs) const override;
+  void compute(Inputs inputs, Outputs outputs) const override;
+
+  const int64_t batch_rank;
+};
+
 OpPtr make_gather(const Attributes& attributes);
 OpPtr make_gather_elements(const Attributes& attributes);
 OpPtr make_gather_nd(const Attributes& attributes);

@@ -14,58 +14,44 @@ bool is_below(T a, T b) {
   return a < b || (is_nan(b) && !is_nan(a));
 }
 
-/// ArgMax and ArgMin. NaN wins in both, as it does in ReduceMax and ReduceMin.
-class ArgExtreme final : public Op {
- public:
-  ArgExtreme(bool largest, const Attributes& attributes)
-      : largest_(largest),
-        axis_(attributes.get<int64_t>("axis", 0)),
-        keep_dims_(flag(attributes, "keepdims", true)),
-        select_last_(flag(attributes, "select_last_index")) {}
-
-  std::string_view name() const override { return largest_ ? "ArgMax" : "ArgMin"; }
-
-  DataType output_type(InputTypes inputs, std::size_t /*index*/) const override {
-    common_type(inputs, Types::Number);
-    return DataType::Int64;
-  }
-
-  void infer(InputFacts inputs, OutputFacts outputs) const override {
-    Dims& shape = outputs[0].shape.emplace(inputs[0]->dims());
-    const std::size_t along = resolve_axis(axis_, shape.size());
-    if (shape[along] == 0) invalid("axis {} of {} is empty", along, to_string(shape));
-    shape[along] = 1;
-    if (!keep_dims_) shape.erase(shape.begin() + static_cast<std::ptrdiff_t>(along));
-  }
-
-  void compute(Inputs inputs, Outputs outputs) const override {
-    const Tensor& x = inputs[0];
-    const Lanes lanes(x.shape(), resolve_axis(axis_, x.shape().size()));
-    const std::span<int64_t> result = outputs[0].data<int64_t>();
-    with_wide_type(x.type(), [&]<class T>(T) {
-      const auto beats = [&](T a, T b) {
-        return is_nan(a) ? !is_nan(b) : (largest_ ? a > b : a < b);
-      };
-      std::vector<T> lane(lanes.length);
-      lanes.for_each(1, [&](int64_t start, int64_t result_start) {
-        load<T>(x, lane, start, lanes.inner);
-        int64_t best = 0;
-        for (int64_t i = 1; i < lanes.length; ++i) {
-          if (select_last_ ? !beats(lane[best], lane[i]) : beats(lane[i], lane[best])) best = i;
-        }
-        result[result_start] = best;
-      });
-    });
-  }
-
- private:
-  bool largest_;
-  int64_t axis_;
-  bool keep_dims_;
-  bool select_last_;
-};
-
 }  // namespace
+
+ArgExtreme::ArgExtreme(bool largest, const Attributes& attributes)
+    : largest(largest),
+      axis(attributes.get<int64_t>("axis", 0)),
+      keep_dims(flag(attributes, "keepdims", true)),
+      select_last(flag(attributes, "select_last_index")) {}
+
+DataType ArgExtreme::output_type(InputTypes inputs, std::size_t /*index*/) const {
+  common_type(inputs, Types::Number);
+  return DataType::Int64;
+}
+
+void ArgExtreme::infer(InputFacts inputs, OutputFacts outputs) const {
+  Dims& shape = outputs[0].shape.emplace(inputs[0]->dims());
+  const std::size_t along = resolve_axis(axis, shape.size());
+  if (shape[along] == 0) invalid("axis {} of {} is empty", along, to_string(shape));
+  shape[along] = 1;
+  if (!keep_dims) shape.erase(shape.begin() + static_cast<std::ptrdiff_t>(along));
+}
+
+void ArgExtreme::compute(Inputs inputs, Outputs outputs) const {
+  const Tensor& x = inputs[0];
+  const Lanes lanes(x.shape(), resolve_axis(axis, x.shape().size()));
+  const std::span<int64_t> result = outputs[0].data<int64_t>();
+  with_wide_type(x.type(), [&]<class T>(T) {
+    const auto beats = [&](T a, T b) { return is_nan(a) ? !is_nan(b) : (largest ? a > b : a < b); };
+    std::vector<T> lane(lanes.length);
+    lanes.for_each(1, [&](int64_t start, int64_t result_start) {
+      load<T>(x, lane, start, lanes.inner);
+      int64_t best = 0;
+      for (int64_t i = 1; i < lanes.length; ++i) {
+        if (select_last ? !beats(lane[best], lane[i]) : beats(lane[i], lane[best])) best = i;
+      }
+      result[result_start] = best;
+    });
+  });
+}
 
 DataType TopK::output_type(InputTypes inputs, std::size_t index) const {
   expect_type(inputs[0], Types::Number, "input");

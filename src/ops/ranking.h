@@ -5,6 +5,22 @@
 
 namespace ferrule::ops {
 
+/// ArgMax and ArgMin. NaN wins in both, as it does in ReduceMax and ReduceMin.
+class ArgExtreme final : public Op {
+ public:
+  ArgExtreme(bool largest, const Attributes& attributes);
+
+  std::string_view name() const override { return largest ? "ArgMax" : "ArgMin"; }
+  DataType output_type(InputTypes inputs, std::size_t index) const override;
+  void infer(InputFacts inputs, OutputFacts outputs) const override;
+  void compute(Inputs inputs, Outputs outputs) const override;
+
+  const bool largest;
+  const int64_t axis;
+  const bool keep_dims;
+  const bool select_last;
+};
+
 /// (x, k) to (values, indices), always sorted. Of equal values the lower index comes first, and NaN
 /// counts as larger than any number.
 class TopK final : public Op {

@@ -6,52 +6,6 @@
 namespace ferrule::ops {
 namespace {
 
-/// DepthToSpace and SpaceToDepth: one copy, in either direction.
-class Blocks final : public Op {
- public:
-  Blocks(bool to_space, const Attributes& attributes)
-      : to_space_(to_space),
-        block_(bounded(attributes, "blocksize", 1)),
-        channel_first_(choice<bool>(attributes, "mode", {{"DCR", false}, {"CRD", true}})) {}
-
-  std::string_view name() const override { return to_space_ ? "DepthToSpace" : "SpaceToDepth"; }
-
-  void infer(InputFacts inputs, OutputFacts outputs) const override {
-    expect_rank(inputs[0], 4, "input");
-    const Dims& x = inputs[0]->dims();
-    const auto divided = [&](std::size_t axis, int64_t divisor) {
-      if (x[axis].is_constant() && x[axis].value() % divisor != 0) {
-        invalid("axis {} of {} is not a multiple of {}", axis, to_string(x), divisor);
-      }
-      return floor_divide(x[axis], divisor);
-    };
-    if (to_space_) {
-      outputs[0].shape = {x[0], divided(1, block_ * block_), x[2] * block_, x[3] * block_};
-    } else {
-      outputs[0].shape = {x[0], x[1] * (block_ * block_), divided(2, block_), divided(3, block_)};
-    }
-  }
-
-  void compute(Inputs inputs, Outputs outputs) const override {
-    const Shape& shape = (to_space_ ? inputs[0] : outputs[0]).shape();
-    const int64_t batch = shape[0];
-    const int64_t channels = shape[1] / (block_ * block_);
-    const Strided wide = Strided::dense({batch, channels, shape[2], block_, shape[3], block_});
-    const Strided deep = channel_first_
-                             ? Strided::dense({batch, channels, block_, block_, shape[2], shape[3]})
-                                   .permuted({0, 1, 4, 2, 5, 3})
-                             : Strided::dense({batch, block_, block_, channels, shape[2], shape[3]})
-                                   .permuted({0, 3, 4, 1, 5, 2});
-    copy_strided(element_size(inputs[0].type()), inputs[0].bytes().data(), to_space_ ? deep : wide,
-                 outputs[0].bytes().data(), to_space_ ? wide : deep);
-  }
-
- private:
-  bool to_space_;
-  int64_t block_;
-  bool channel_first_;
-};
-
 /// (x, repeats).
 class Tile final : public Op {
  public:
@@ -126,6 +80,41 @@ class Trilu final : public Op {
 };
 
 }  // namespace
+
+Blocks::Blocks(bool to_space, const Attributes& attributes)
+    : to_space(to_space),
+      block(bounded(attributes, "blocksize", 1)),
+      channel_first(choice<bool>(attributes, "mode", {{"DCR", false}, {"CRD", true}})) {}
+
+void Blocks::infer(InputFacts inputs, OutputFacts outputs) const {
+  expect_rank(inputs[0], 4, "input");
+  const Dims& x = inputs[0]->dims();
+  const auto divided = [&](std::size_t axis, int64_t divisor) {
+    if (x[axis].is_constant() && x[axis].value() % divisor != 0) {
+      invalid("axis {} of {} is not a multiple of {}", axis, to_string(x), divisor);
+    }
+    return floor_divide(x[axis], divisor);
+  };
+  if (to_space) {
+    outputs[0].shape = {x[0], divided(1, block * block), x[2] * block, x[3] * block};
+  } else {
+    outputs[0].shape = {x[0], x[1] * (block * block), divided(2, block), divided(3, block)};
+  }
+}
+
+void Blocks::compute(Inputs inputs, Outputs outputs) const {
+  const Shape& shape = (to_space ? inputs[0] : outputs[0]).shape();
+  const int64_t batch = shape[0];
+  const int64_t channels = shape[1] / (block * block);
+  const Strided wide = Strided::dense({batch, channels, shape[2], block, shape[3], block});
+  const Strided deep = channel_first
+                           ? Strided::dense({batch, channels, block, block, shape[2], shape[3]})
+                                 .permuted({0, 1, 4, 2, 5, 3})
+                           : Strided::dense({batch, block, block, channels, shape[2], shape[3]})
+                                 .permuted({0, 3, 4, 1, 5, 2});
+  copy_strided(element_size(inputs[0].type()), inputs[0].bytes().data(), to_space ? deep : wide,
+               outputs[0].bytes().data(), to_space ? wide : deep);
+}
 
 OpPtr make_depth_to_space(const Attributes& attributes) {
   return std::make_shared<Blocks>(true, attributes);
