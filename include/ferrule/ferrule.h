@@ -10,6 +10,7 @@
 #include "ferrule/export.h"
 #include "ferrule/model_info.h"
 #include "ferrule/options.h"
+#include "ferrule/placement.h"
 #include "ferrule/session.h"
 #include "ferrule/tensor.h"
 

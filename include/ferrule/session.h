@@ -13,6 +13,7 @@
 #include "ferrule/export.h"
 #include "ferrule/model_info.h"
 #include "ferrule/options.h"
+#include "ferrule/placement.h"
 #include "ferrule/tensor.h"
 
 namespace ferrule {
@@ -40,6 +41,11 @@ class FERRULE_API Session {
 
   const ModelInfo& info() const;
   Device device() const;
+
+  /// Where each step runs, in order. The steps of an If, a Loop or a Scan follow it, and steps that
+  /// only view a tensor another way are left out. A tensor past a GPU's limits can still send a
+  /// step to the CPU, which a run's profile shows. Throws Closed if the session is.
+  std::vector<StepPlacement> placements() const;
 
   /// What the load noticed in the model and went on without. ferrule itself prints nothing.
   const std::vector<std::string>& warnings() const;

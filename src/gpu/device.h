@@ -11,4 +11,7 @@ namespace ferrule::gpu {
 std::shared_ptr<const runtime::Device> make_device(std::shared_ptr<Driver> driver,
                                                    std::shared_ptr<const runtime::Device> host);
 
+/// Null unless `make_device` made it.
+std::shared_ptr<Driver> driver_of(const runtime::Device& device);
+
 }  // namespace ferrule::gpu

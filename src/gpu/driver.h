@@ -10,6 +10,8 @@
 #include <string_view>
 #include <vector>
 
+#include "runtime/device_memory.h"
+
 // All that the GPU back end asks of Vulkan or CUDA.
 //
 // Errors name the call and the cause. Exhausted memory throws OutOfMemory and harms nothing. A lost
@@ -36,18 +38,13 @@ struct Limits {
 };
 
 /// One allocation. The back end makes few, and divides them itself. For any number of threads.
-class Memory {
+class Memory : public runtime::DeviceMemory {
  public:
   enum class Kind : std::uint8_t {
     Device,    ///< The only kind that kernels see.
     Upload,    ///< The host writes it, and never reads it.
     Download,  ///< The host reads it.
   };
-
-  Memory() = default;
-  Memory(const Memory&) = delete;
-  Memory& operator=(const Memory&) = delete;
-  virtual ~Memory() = default;
 
   /// Copy into Upload memory, and out of Download memory. No work in flight may use those bytes.
   virtual void write(std::size_t offset, std::span<const std::byte> bytes) = 0;

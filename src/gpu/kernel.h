@@ -51,14 +51,18 @@ class Encoder {
   /// An operand of the call. Index 0 is its element whose indices are all zero, so a kernel needs
   /// its strides and not its offset. One that is omitted or empty gives `Argument{}`, which may be
   /// passed for any buffer that the launch does not touch.
-  virtual Argument input(std::size_t index) const = 0;
-  virtual Argument output(std::size_t index) const = 0;
+  virtual Argument input(std::size_t index) = 0;
+  virtual Argument output(std::size_t index) = 0;
 
   /// Uninitialised memory, aligned to 256 bytes, that lasts until the step ends.
   virtual Argument scratch(std::size_t bytes) = 0;
 
-  /// An output in which a kernel stores a nonzero word at index 0 if its data are wrong, as an
-  /// index out of range is. The run then throws what the plain kernel does for the same operands.
+  /// A small input that depends on sizes, aligned to 256 bytes. Every run uploads it again.
+  virtual Argument table(std::span<const std::byte> bytes) = 0;
+
+  /// An output in which a kernel stores a nonzero word at index 0 if it meets data that it cannot
+  /// take, such as an index out of range. The segment then runs again with the plain kernel for
+  /// such steps, and gives its error or its result. Not for a kernel that packs an input.
   virtual Argument fault() = 0;
 
   /// The inputs fill the first slots and the outputs the next. No launch is made if a count of
@@ -82,10 +86,12 @@ class Encoder {
 /// A kernel that runs on the device. It agrees on layouts as any other does.
 class Kernel : public runtime::Kernel {
  public:
-  /// Called when a run binds, not for every run, and perhaps more than once. The operands have no
-  /// `buffer`. It may throw Unsupported for sizes that it cannot take: the step then runs on the
-  /// host, or fails with that error if the kernel has packed an input.
+  /// Called when a run binds, not for every run, and perhaps more than once. Only the inputs that
+  /// decide shapes have a `buffer`. It may throw Unsupported for sizes that it cannot take: the
+  /// step then runs on the host, or fails with that error if the kernel has packed an input.
   virtual void encode(const Call& call, Encoder& encoder) const = 0;
+
+  bool is_remote() const final { return true; }
 
   /// A GPU's stream calls `encode` instead.
   void run(const Call& call, runtime::Stream& stream) const final;

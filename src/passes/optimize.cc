@@ -27,10 +27,10 @@ void sweep(Graph& graph, std::initializer_list<Rewrite> rewrites) {
 
 enum class Depth : std::uint8_t { ThisGraph, BodiesToo };
 
-void optimize_within(Graph& graph, int64_t& allowance);
+void optimize_within(Graph& graph, int64_t& allowance, Target target);
 
 /// A branch that takes the place of its If is simplified at once, since it may decide the next.
-void simplify(Graph& graph, int64_t& allowance, Depth depth) {
+void simplify(Graph& graph, int64_t& allowance, Target target, Depth depth) {
   const std::initializer_list<Rewrite> rewrites = {holds_quantized_weights,
                                                    dequantize_weights,
                                                    fold_constants(allowance),
@@ -50,12 +50,12 @@ void simplify(Graph& graph, int64_t& allowance, Depth depth) {
     offer(graph, node, rewrites);
     schedule(inline_branch(graph, node));
     if (depth == Depth::BodiesToo)
-      optimize_bodies(graph, node, [&](Graph& body) { optimize_within(body, allowance); });
+      optimize_bodies(graph, node, [&](Graph& body) { optimize_within(body, allowance, target); });
   }
 }
 
-void optimize_within(Graph& graph, int64_t& allowance) {
-  simplify(graph, allowance, Depth::BodiesToo);
+void optimize_within(Graph& graph, int64_t& allowance, Target target) {
+  simplify(graph, allowance, target, Depth::BodiesToo);
   sweep(graph, {expand_quantized, share_dynamic_quantization});
   sweep(graph, {fuse_quantized_product});
   sweep(graph, {dequantize_weights, fuse_activation, fuse_layer_norm, fuse_softmax, fuse_conv,
@@ -65,17 +65,17 @@ void optimize_within(Graph& graph, int64_t& allowance) {
   sweep(graph, {hoist_reshape, fold_affine, extend_epilogue, extend_quantized_product,
                 fuse_quantized_binary});
   sweep(graph, {delay_upsampling, nest_concats()});
-  simplify(graph, allowance, Depth::ThisGraph);
+  simplify(graph, allowance, target, Depth::ThisGraph);
   merge_siblings(graph);
-  sweep(graph, {fuse_conv_block});
+  if (target == Target::Cpu) sweep(graph, {fuse_conv_block});
   graph.prune();
 }
 
 }  // namespace
 
-void optimize(Graph& graph) {
+void optimize(Graph& graph, Target target) {
   int64_t allowance = folding_allowance(graph);
-  optimize_within(graph, allowance);
+  optimize_within(graph, allowance, target);
 }
 
 }  // namespace ferrule::passes

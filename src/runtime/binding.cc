@@ -46,11 +46,6 @@ bool is_same(const Place& a, const Place& b) {
   return a.buffer == b.buffer && a.view.offset == b.view.offset;
 }
 
-/// Whether a step's input is neither omitted nor packed.
-bool is_passed(const Step& step, std::size_t input) {
-  return step.inputs[input] != kOmitted && !(step.kernel && step.kernel->has_packed(input));
-}
-
 /// Binds in three sweeps. Forwards, each value gets its shape and the order of its axes. Backwards,
 /// it gets its memory, inside a Concat or an output where it can. Forwards again, steps become
 /// commands, with a copy wherever a tensor does not lie as its reader needs.
@@ -87,9 +82,11 @@ class Binder {
     return add_buffer({.bytes = byte_count(value.fact.type, value.place.view.shape)});
   }
 
-  void place_constant(ValueId id, Fact fact) {
-    const std::size_t buffer = add_buffer({.kind = Buffer::Kind::Constant, .constant = fact.data});
-    values_[id].place = {buffer, Strided::dense(bound_shape(fact))};
+  void place_constant(ValueId id, Fact fact, const Resident* resident = nullptr) {
+    Shape shape = bound_shape(fact);
+    const std::size_t buffer =
+        add_buffer({Buffer::Kind::Constant, 0, byte_count(fact.type, shape), fact.data, resident});
+    values_[id].place = {buffer, Strided::dense(std::move(shape))};
     values_[id].fact = std::move(fact);
   }
 
@@ -99,12 +96,15 @@ class Binder {
       BoundValue& value = values_[input.value];
       value.fact = Fact::of(tensor);
       if (!input.decides_shapes) value.fact.data = {};
-      value.place = {add_buffer({Buffer::Kind::Slot, input.slot}), Strided::dense(tensor.shape())};
+      value.place = {add_buffer({Buffer::Kind::Slot, input.slot, tensor.bytes().size()}),
+                     Strided::dense(tensor.shape())};
       const bool remembered = input.decides_shapes && tensor.bytes().size() <= kMaxRememberedBytes;
       binding_.inputs.push_back({tensor.shape(), remembered ? tensor.clone() : Tensor()});
     }
     for (const Segment::Constant& constant : segment_.constants) {
-      if (constant.fact.data) {
+      if (constant.resident) {
+        place_constant(constant.value, constant.fact, &constant.resident);
+      } else if (constant.fact.data) {
         place_constant(constant.value, constant.fact);
       } else {
         values_[constant.value].packed = &constant.fact;
@@ -161,7 +161,7 @@ class Binder {
     std::vector<const Strided*> views;
     views.reserve(step.inputs.size());
     for (std::size_t i = 0; i < step.inputs.size(); ++i) {
-      views.push_back(is_passed(step, i) ? &values_[step.inputs[i]].place.view : nullptr);
+      views.push_back(step.passes(i) ? &values_[step.inputs[i]].place.view : nullptr);
     }
     if (step.kind == Step::Kind::Kernel) return step.kernel->output_order(views, shape);
     const auto size = [](const Strided* view) { return element_count(view->shape); };
@@ -190,7 +190,9 @@ class Binder {
       BoundValue& value = values_[output.value];
       const Shape& shape = value.place.view.shape;
       binding_.outputs.push_back({value.fact.type, shape});
-      places.push_back({add_buffer({Buffer::Kind::Slot, output.slot}), Strided::dense(shape)});
+      const std::size_t bytes = byte_count(value.fact.type, shape);
+      places.push_back(
+          {add_buffer({Buffer::Kind::Slot, output.slot, bytes}), Strided::dense(shape)});
       wish(output.value, places.back());
     }
     return places;
@@ -300,7 +302,7 @@ class Binder {
     command.call.inputs.reserve(step.inputs.size());
     command.buffers.reserve(step.inputs.size() + step.outputs.size());
     for (std::size_t i = 0; i < step.inputs.size(); ++i) {
-      if (!is_passed(step, i)) {
+      if (!step.passes(i)) {
         command.call.inputs.emplace_back();
         command.buffers.push_back(kNoBuffer);
         continue;
@@ -347,6 +349,18 @@ class Binder {
 };
 
 }  // namespace
+
+std::string Command::describe() const { return step != nullptr ? step->describe() : "an output"; }
+
+StepProfile Command::profile() const {
+  std::string name(kernel->name());
+  if (name == "plain") name = format("plain {}", step->op->name());
+  return {.node = step != nullptr ? step->name : "(output)",
+          .kernel = std::move(name),
+          .shapes = format("{} -> {}", call.inputs.empty() ? "" : to_string(call.inputs[0].shape),
+                           to_string(call.outputs[0].shape)),
+          .flop = kernel->flop(call)};
+}
 
 Binding Binding::bind(const Plan& plan, const Segment& segment, std::span<const Tensor> slots,
                       MemoryBudget& budget, const std::function<void()>& checkpoint) {

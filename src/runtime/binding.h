@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "runtime/plan.h"
@@ -17,12 +18,38 @@ struct Buffer {
 
   Kind kind = Kind::Arena;
   std::size_t place = 0;  ///< The offset in the arena, or the slot.
-  std::size_t bytes = 0;  ///< In the arena.
+  std::size_t bytes = 0;
   Tensor constant = {};
+  const Resident* resident =
+      nullptr;  ///< For a constant that is on a remote device, or only there.
+
+  /// Where it is on the host.
+  std::byte* address(std::byte* arena, std::span<Tensor> slots) {
+    if (kind == Kind::Arena) return arena + place;
+    return (kind == Kind::Slot ? slots[place] : constant).bytes().data();
+  }
 };
 
 /// A kernel with the operands that it runs on.
 struct Command {
+  /// Sets each operand's `buffer` to `address(id)`.
+  template <class Address>
+  void point_operands(const Address& address) {
+    auto id = buffers.begin();
+    for (std::vector<Operand>* operands : {&call.inputs, &call.outputs}) {
+      for (Operand& operand : *operands) {
+        if (operand) operand.buffer = address(*id);
+        ++id;
+      }
+    }
+  }
+
+  /// For errors.
+  std::string describe() const;
+
+  /// Without the times.
+  StepProfile profile() const;
+
   const Step* step;  ///< Null for a copy to one of the segment's outputs.
   const Kernel* kernel;
   Call call;
@@ -56,6 +83,7 @@ struct Binding {
   std::vector<Buffer> buffers;
   std::vector<Command> commands;
   std::size_t arena_bytes = 0;
+  bool is_new = true;  ///< For a remote stream to clear, once it has forgotten the one before.
 };
 
 }  // namespace ferrule::runtime

@@ -27,9 +27,12 @@ class Caller {
     tell(describe(), start, end);
   }
 
- private:
+  bool wants_profile() const { return options_.profile != nullptr; }
+
+  /// For a caller that does.
   void tell(StepProfile step, Clock::time_point start, Clock::time_point end) const;
 
+ private:
   const RunOptions& options_;
   const Clock::time_point start_;
   const FloatModeScope mode_{standard_float_mode()};

@@ -6,6 +6,7 @@
 #include "base/errors.h"
 #include "graph/control.h"
 #include "graph/evaluate.h"
+#include "runtime/resident_slots.h"
 
 namespace ferrule::runtime {
 namespace {
@@ -27,32 +28,6 @@ class RunScope {
   Workspace& arena_;
 };
 
-std::byte* address(Buffer& buffer, std::byte* arena, std::span<Tensor> slots) {
-  if (buffer.kind == Buffer::Kind::Arena) return arena + buffer.place;
-  return (buffer.kind == Buffer::Kind::Slot ? slots[buffer.place] : buffer.constant).bytes().data();
-}
-
-void point_operands(Command& command, Binding& binding, std::byte* arena, std::span<Tensor> slots) {
-  auto id = command.buffers.begin();
-  for (std::vector<Operand>* operands : {&command.call.inputs, &command.call.outputs}) {
-    for (Operand& operand : *operands) {
-      if (operand) operand.buffer = address(binding.buffers[*id], arena, slots);
-      ++id;
-    }
-  }
-}
-
-StepProfile profile_of(const Command& command) {
-  const Call& call = command.call;
-  std::string kernel(command.kernel->name());
-  if (kernel == "plain") kernel = format("plain {}", command.step->op->name());
-  return {.node = command.step != nullptr ? command.step->name : "(output)",
-          .kernel = std::move(kernel),
-          .shapes = format("{} -> {}", call.inputs.empty() ? "" : to_string(call.inputs[0].shape),
-                           to_string(call.outputs[0].shape)),
-          .flop = command.kernel->flop(call)};
-}
-
 /// The memory that a tensor keeps, near enough for the limit.
 std::size_t footprint(const Tensor& tensor) {
   std::size_t bytes = sizeof(Tensor) + tensor.bytes().size();
@@ -68,6 +43,7 @@ std::size_t footprint(const Tensor& tensor) {
 struct Resources {
   const Caller& caller;
   Stream& stream;
+  RemoteStream* remote;
   Workspace& arena;
   Recycler& recycler;
   MemoryBudget& budget;
@@ -76,10 +52,12 @@ struct Resources {
 /// One run of one plan.
 class Execution {
  public:
-  Execution(const Plan& plan, Frame& frame, const Resources& resources)
+  Execution(const Plan& plan, Frame& frame, const Resources& resources,
+            ResidentSlots* residents = nullptr)
       : plan_(plan),
         frame_(frame),
         shared_(resources),
+        residents_(residents),
         slots_(plan.slot_count),
         charged_(resources.budget.is_limited() ? plan.slot_count : 0),
         charge_(resources.budget) {
@@ -90,6 +68,7 @@ class Execution {
   /// The outputs that the plan marks as shared are not copied.
   std::vector<Tensor> run(Inputs inputs) {
     std::ranges::copy(inputs, slots_.begin());
+    if (residents_ != nullptr) residents_->fetch_inputs(slots_);
     for (const auto& [slot, tensor] : plan_.constants) slots_[slot] = tensor;
     for (std::size_t index = 0; index < plan_.segments.size(); ++index) {
       const Segment& segment = plan_.segments[index];
@@ -130,23 +109,31 @@ class Execution {
 
   void run_segment(const Segment& segment, std::optional<Binding>& last_binding) {
     Binding& binding = bind(segment, last_binding);
-    std::byte* arena = shared_.arena.reserve(binding.arena_bytes);
+    std::byte* arena =
+        shared_.remote == nullptr ? shared_.arena.reserve(binding.arena_bytes) : nullptr;
     for (std::size_t i = 0; i < segment.outputs.size(); ++i) {
       const auto& [type, shape] = binding.outputs[i];
+      if (residents_ != nullptr && residents_->place(segment.outputs[i].slot, type, shape, slots_))
+        continue;
       charge(segment.outputs[i].slot, element_count(shape) * element_size(type));
       // Memory that waits to be used again would escape the limit.
       slots_[segment.outputs[i].slot] = shared_.budget.is_limited()
                                             ? Tensor::uninitialized(type, shape)
                                             : shared_.recycler.make(type, shape);
     }
+    if (shared_.remote != nullptr) {
+      return shared_.remote->run(
+          {segment, binding, slots_,
+           residents_ != nullptr ? residents_->all() : std::span<const Resident>(), shared_.caller,
+           shared_.arena});
+    }
     for (Command& command : binding.commands) {
-      point_operands(command, binding, arena, slots_);
-      const auto where = [&] {
-        return command.step != nullptr ? command.step->describe() : "an output";
-      };
+      command.point_operands(
+          [&](std::size_t id) { return binding.buffers[id].address(arena, slots_); });
+      const auto where = [&] { return command.describe(); };
       shared_.caller.take_step(
           [&] { in_context(where, [&] { command.kernel->run(command.call, shared_.stream); }); },
-          [&] { return profile_of(command); });
+          [&] { return command.profile(); });
     }
   }
 
@@ -197,6 +184,7 @@ class Execution {
   const Plan& plan_;
   Frame& frame_;
   const Resources& shared_;
+  ResidentSlots* residents_;
   std::vector<Tensor> slots_;
   std::vector<std::size_t> charged_;  // Per slot, if there is a limit.
   Charge charge_;
@@ -244,14 +232,19 @@ Context::Context(std::shared_ptr<const Plan> plan, MemoryBudget& budget)
     : plan_(std::move(plan)),
       budget_(budget),
       stream_(plan_->device->open_stream(plan_->options, budget)),
+      remote_(dynamic_cast<RemoteStream*>(stream_.get())),
       arena_(budget) {}
 
 std::vector<Tensor> Context::run(std::span<const Tensor> inputs, const RunOptions& options,
-                                 Clock::time_point start) {
+                                 Clock::time_point start, const Residents* residents) {
   const Caller caller(options, start);
   const RunScope scope(*stream_, arena_);
-  const Resources resources{caller, *stream_, arena_, recycler_, budget_};
-  std::vector<Tensor> outputs = Execution(*plan_, frame_, resources).run(inputs);
+  const Resources resources{caller, *stream_, remote_, arena_, recycler_, budget_};
+  std::optional<ResidentSlots> on_device;
+  if (residents != nullptr) on_device.emplace(*plan_, *residents, *remote_);
+  std::vector<Tensor> outputs =
+      Execution(*plan_, frame_, resources, on_device ? &*on_device : nullptr).run(inputs);
+  if (on_device) on_device->deliver(outputs);
   recycler_.end_run();
   Charge copies(budget_);
   for (std::size_t i = 0; i < outputs.size(); ++i) {

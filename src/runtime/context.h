@@ -25,15 +25,17 @@ class Context {
   Context(std::shared_ptr<const Plan> plan, MemoryBudget& budget);
 
   /// Takes the graph's inputs, in order and of the declared types, and returns all its outputs.
-  /// The timeout counts from `start`.
+  /// The timeout counts from `start`. `residents` may be null, and must be unless the device is
+  /// remote.
   std::vector<Tensor> run(std::span<const Tensor> inputs, const RunOptions& options,
-                          Clock::time_point start);
+                          Clock::time_point start, const Residents* residents = nullptr);
 
  private:
   std::shared_ptr<const Plan> plan_;
   MemoryBudget& budget_;
   std::unique_ptr<Stream> stream_;
-  Workspace arena_;  // Bodies run between segments, so they use it too.
+  RemoteStream* remote_;  // The same, if it is one.
+  Workspace arena_;       // Bodies run between segments, so they use it too.
   Recycler recycler_;
   Frame frame_;
 };

@@ -57,6 +57,9 @@ class Kernel {
 
   virtual std::string_view name() const = 0;
 
+  /// Whether it runs on a remote device.
+  virtual bool is_remote() const { return false; }
+
   /// Whether it has its own copy of this constant input. It then counts as omitted.
   virtual bool has_packed(std::size_t /*input*/) const { return false; }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <iterator>
 #include <ranges>
 #include <unordered_map>
 #include <unordered_set>
@@ -91,10 +92,45 @@ bool may_share_elements(const Plan::Output& output) {
   return output.is_shared && !(shape && std::ranges::count(*shape, 0) > 0);
 }
 
+/// Gives a remote device the constants that its steps read, and frees the large ones that the host
+/// then has no use for.
+void upload_constants(Segment& segment, Loader& loader) {
+  constexpr std::size_t kSmallBytes = 4096;
+  std::vector<bool> on_host(segment.readers.size());
+  std::vector<bool> on_device(segment.readers.size());
+  for (const Segment::Output& output : segment.outputs) on_host[output.value] = true;
+  for (const Step& step : segment.steps | std::views::reverse) {
+    for (std::size_t i = 0; i < step.inputs.size(); ++i) {
+      if (!step.passes(i)) continue;
+      const ValueId id = step.inputs[i];
+      if (step.kind == Step::Kind::View && i == 0) {
+        for (const ValueId output : step.outputs) {
+          if (on_host[output]) on_host[id] = true;
+          if (on_device[output]) on_device[id] = true;
+        }
+        continue;
+      }
+      const bool is_remote =
+          step.kind == Step::Kind::Concat || (step.kernel && step.kernel->is_remote());
+      (is_remote && !step.op->shape_needs_data(i) ? on_device : on_host)[id] = true;
+    }
+  }
+  for (Segment::Constant& constant : segment.constants) {
+    Tensor& data = constant.fact.data;
+    if (!on_device[constant.value] || data.size() == 0) continue;
+    constant.resident = loader.upload(data);
+    if (!on_host[constant.value] && data.bytes().size() > kSmallBytes) data = {};
+  }
+}
+
+/// `loader` is null unless the device is remote.
+std::shared_ptr<const Plan> build_plan(Graph graph, std::shared_ptr<const Device> device,
+                                       const DeviceOptions& options, Loader* loader);
+
 class PlanBuilder {
  public:
-  PlanBuilder(const Graph& graph, Plan& plan)
-      : graph_(graph), plan_(plan), host_nodes_(find_host_nodes(graph.nodes())) {}
+  PlanBuilder(const Graph& graph, Plan& plan, Loader* loader)
+      : graph_(graph), plan_(plan), loader_(loader), host_nodes_(find_host_nodes(graph.nodes())) {}
 
   void build() {
     add_segment(0);
@@ -114,6 +150,8 @@ class PlanBuilder {
       plan_.outputs.push_back({slot, is_shared, without_symbols(*output)});
     }
     mark_last_uses();
+    if (loader_ == nullptr) return;
+    for (Segment& segment : plan_.segments) upload_constants(segment, *loader_);
   }
 
  private:
@@ -158,11 +196,15 @@ class PlanBuilder {
     return node.as<ops::Concat>() != nullptr ? Step::Kind::Concat : Step::Kind::Kernel;
   }
 
+  KernelPtr lower(const Node& node) {
+    KernelPtr kernel = loader_ != nullptr ? loader_->lower(node) : nullptr;
+    return kernel ? std::move(kernel) : plan_.device->lower(node, plan_.options, packed_);
+  }
+
   KernelPtr kernel_for(const Node& node) {
     KernelPtr kernel;
     if (has_sound_constants(node)) {
-      kernel = in_context([&] { return node.describe(); },
-                          [&] { return plan_.device->lower(node, plan_.options, packed_); });
+      kernel = in_context([&] { return node.describe(); }, [&] { return lower(node); });
     }
     return kernel ? std::move(kernel) : plain_kernel(node.op);
   }
@@ -208,9 +250,9 @@ class PlanBuilder {
     step.first_body = plan_.body_count;
     plan_.body_count += node.bodies.size();
     for (Graph& body : node.bodies) {
-      step.bodies.push_back(
-          in_context([&] { return node.describe(); },
-                     [&] { return Plan::build(std::move(body), plan_.device, plan_.options); }));
+      step.bodies.push_back(in_context(
+          [&] { return node.describe(); },
+          [&] { return build_plan(std::move(body), plan_.device, plan_.options, loader_); }));
     }
     for (std::size_t i = 0; node.as<ops::If>() != nullptr && i < node.outputs.size(); ++i) {
       origins_[node.outputs[i]].is_fresh = std::ranges::none_of(
@@ -285,11 +327,23 @@ class PlanBuilder {
 
   const Graph& graph_;
   Plan& plan_;
+  Loader* loader_;
   const NodeSet host_nodes_;
   PackedWeights packed_;
   std::unordered_map<const Value*, Origin> origins_;
   std::vector<std::unordered_map<const Value*, Local>> locals_;
 };
+
+std::shared_ptr<const Plan> build_plan(Graph graph, std::shared_ptr<const Device> device,
+                                       const DeviceOptions& options, Loader* loader) {
+  auto plan = std::make_shared<Plan>();
+  plan->device = std::move(device);
+  plan->options = options;
+  plan->copier = plan->device->copier();
+  graph.prune();
+  PlanBuilder(graph, *plan, loader).build();
+  return plan;
+}
 
 }  // namespace
 
@@ -297,13 +351,32 @@ std::string Step::describe() const { return format("node \"{}\" ({})", name, op-
 
 std::shared_ptr<const Plan> Plan::build(Graph graph, std::shared_ptr<const Device> device,
                                         const DeviceOptions& options) {
-  auto plan = std::make_shared<Plan>();
-  plan->device = std::move(device);
-  plan->options = options;
-  plan->copier = plan->device->copier();
-  graph.prune();
-  PlanBuilder(graph, *plan).build();
+  const std::shared_ptr<Loader> loader = device->open_loader(options);
+  auto plan = build_plan(std::move(graph), std::move(device), options, loader.get());
+  if (loader) loader->finish();
   return plan;
+}
+
+std::vector<StepPlacement> Plan::placements() const {
+  std::vector<StepPlacement> all;
+  const auto add = [&](const auto& step, std::string_view kernel, const Device& where) {
+    all.push_back({step.name, std::string(step.op->name()), std::string(kernel), where.name()});
+  };
+  for (const Segment& segment : segments) {
+    for (const Step& step : segment.steps) {
+      if (step.kind == Step::Kind::Host) add(step, "shape", device->host());
+      if (step.kind == Step::Kind::Concat) add(step, copier->name(), *device);
+      if (step.kind != Step::Kind::Kernel) continue;
+      add(step, step.kernel->name(), step.kernel->is_remote() ? *device : device->host());
+    }
+    for (const EagerStep& step : segment.eager_steps) {
+      add(step, "plain", device->host());
+      for (const auto& body : step.bodies) {
+        std::ranges::move(body->placements(), std::back_inserter(all));
+      }
+    }
+  }
+  return all;
 }
 
 }  // namespace ferrule::runtime

@@ -7,8 +7,10 @@
 #include <utility>
 #include <vector>
 
+#include "ferrule/placement.h"
 #include "graph/graph.h"
 #include "runtime/device.h"
+#include "runtime/remote.h"
 
 namespace ferrule::runtime {
 
@@ -33,6 +35,11 @@ struct Step {
 
   /// For errors, such as `node "/head/Conv" (Conv)`.
   std::string describe() const;
+
+  /// Whether an input is neither omitted nor packed.
+  bool passes(std::size_t input) const {
+    return inputs[input] != kOmitted && !(kernel && kernel->has_packed(input));
+  }
 };
 
 struct Plan;
@@ -63,7 +70,8 @@ struct Segment {
   };
   struct Constant {
     ValueId value;
-    Fact fact;  ///< Without data if kernels have packed it.
+    Fact fact;  ///< Without data if kernels have packed it, or only a remote device reads it.
+    Resident resident = {};
   };
 
   std::vector<Input> inputs;
@@ -81,6 +89,9 @@ struct Plan {
   /// Frees each of the graph's weights as soon as it has been packed.
   static std::shared_ptr<const Plan> build(Graph graph, std::shared_ptr<const Device> device,
                                            const DeviceOptions& options);
+
+  /// Where each step runs, those of bodies included. Views are left out.
+  std::vector<StepPlacement> placements() const;
 
   std::shared_ptr<const Device> device;
   DeviceOptions options;

@@ -19,23 +19,24 @@ Runner::Runner(std::shared_ptr<const Plan> plan, std::size_t memory_limit)
 
 Runner::~Runner() { trim(); }
 
-std::vector<Tensor> Runner::run(std::span<const Tensor> inputs, const RunOptions& options) {
+std::vector<Tensor> Runner::run(std::span<const Tensor> inputs, const RunOptions& options,
+                                const Residents* residents) {
   const Clock::time_point start = Clock::now();
   const bool has_run_before = runs_.load(std::memory_order_relaxed) > 0;
   try {
-    return run_once(inputs, options, start);
+    return run_once(inputs, options, start, residents);
   } catch (const Error& error) {
     if (error.code() != ErrorCode::OutOfMemory || !has_run_before) throw;
   }
   // Memory that earlier runs left behind must not be the reason that this one fails.
   trim();
-  return run_once(inputs, options, start);
+  return run_once(inputs, options, start, residents);
 }
 
 std::vector<Tensor> Runner::run_once(std::span<const Tensor> inputs, const RunOptions& options,
-                                     Clock::time_point start) {
+                                     Clock::time_point start, const Residents* residents) {
   std::unique_ptr<Spare> spare = borrow();  // A run that throws frees it.
-  std::vector<Tensor> outputs = spare->context.run(inputs, options, start);
+  std::vector<Tensor> outputs = spare->context.run(inputs, options, start, residents);
   const std::uint64_t run = spare->last_run = ++runs_;
   give_back(std::move(spare));
   if (run % kIdleRuns == 0) free_unused_since(run - kIdleRuns);

@@ -23,7 +23,12 @@ class Runner {
   ~Runner();
 
   /// Takes the graph's inputs, in order and of the declared types, and returns all its outputs.
-  std::vector<Tensor> run(std::span<const Tensor> inputs, const RunOptions& options);
+  /// `residents` are only for a remote device. A run that lacks memory starts again, and so may ask
+  /// twice where an output goes.
+  std::vector<Tensor> run(std::span<const Tensor> inputs, const RunOptions& options,
+                          const Residents* residents = nullptr);
+
+  const Plan& plan() const { return *plan_; }
 
   /// Frees the contexts that no run is using.
   void trim() noexcept;
@@ -32,7 +37,7 @@ class Runner {
   struct Spare;
 
   std::vector<Tensor> run_once(std::span<const Tensor> inputs, const RunOptions& options,
-                               Clock::time_point start);
+                               Clock::time_point start, const Residents* residents);
   std::unique_ptr<Spare> borrow();
   void give_back(std::unique_ptr<Spare> spare) noexcept;
   void free_unused_since(std::uint64_t run) noexcept;

@@ -43,7 +43,8 @@ class Charge {
 /// How many runs must leave memory unused before it goes back to the system.
 inline constexpr int kIdleRuns = 40;
 
-/// Memory that is kept from run to run. It grows on demand, and shrinks once runs stop needing it.
+/// Host memory that is kept from run to run. It grows on demand, and shrinks once runs stop needing
+/// it.
 class Workspace {
  public:
   explicit Workspace(MemoryBudget& budget) : charge_(budget) {}

@@ -29,22 +29,31 @@ struct Session::State {
       : info(std::move(model.info)),
         warnings(std::move(model.warnings)),
         device(device),
-        owner(compile(std::move(model.graph), device, options)),
+        owner(compile(std::move(model.graph), device, options, warnings)),
         runner(owner) {}
 
   static std::shared_ptr<runtime::Runner> compile(Graph graph, const Device& device,
-                                                  const SessionOptions& options) {
+                                                  const SessionOptions& options,
+                                                  std::vector<std::string>& warnings) {
+    runtime::DeviceOptions wishes{options.threads, options.winograd, options.precision};
+    if (auto warning = device.device_->vet(wishes)) warnings.push_back(*std::move(warning));
     if (options.optimize) {
       passes::widen_halves(graph);
-      passes::optimize(graph);
+      passes::optimize(graph,
+                       device.device_->is_remote() ? passes::Target::Gpu : passes::Target::Cpu);
     }
     return std::make_shared<runtime::Runner>(
-        runtime::Plan::build(std::move(graph), device.device_, {options.threads, options.winograd}),
-        options.memory_limit);
+        runtime::Plan::build(std::move(graph), device.device_, wishes), options.memory_limit);
+  }
+
+  std::shared_ptr<runtime::Runner> open_runner() const {
+    std::shared_ptr<runtime::Runner> open = runner.lock();
+    if (!open || closed) fail(ErrorCode::Closed, "the session is closed");
+    return open;
   }
 
   const ModelInfo info;
-  const std::vector<std::string> warnings;
+  std::vector<std::string> warnings;  // Complete once `owner` is made.
   const Device device;
 
   // Runs reach the runner through the weak pointer, so that closing needs no lock and waits for
@@ -64,8 +73,7 @@ std::vector<Tensor> Session::run(const Feeds& feeds, const RunOptions& options) 
   // From here on, the run does not depend on `this`.
   const std::shared_ptr<const State> state = state_;
   return session::at_boundary([&] {
-    const std::shared_ptr<runtime::Runner> runner = state->runner.lock();
-    if (!runner || state->closed) fail(ErrorCode::Closed, "the session is closed");
+    const std::shared_ptr<runtime::Runner> runner = state->open_runner();
     const std::vector<std::size_t> wanted = session::find_outputs(state->info, options.outputs);
     std::vector<Tensor> outputs = runner->run(session::arrange_inputs(state->info, feeds), options);
     if (wanted.empty()) return outputs;
@@ -83,6 +91,10 @@ std::vector<Tensor> Session::run(const Feeds& feeds, const RunOptions& options) 
 const ModelInfo& Session::info() const { return state_->info; }
 
 Device Session::device() const { return state_->device; }
+
+std::vector<StepPlacement> Session::placements() const {
+  return session::at_boundary([&] { return state_->open_runner()->plan().placements(); });
+}
 
 const std::vector<std::string>& Session::warnings() const { return state_->warnings; }
 

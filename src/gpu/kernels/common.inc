@@ -1,6 +1,24 @@
 // What every kernel starts with.
 #include "gpu/kernels/common.params"
 
+// Before a `for` whose body is to be compiled once.
+#if defined(DIALECT_GLSL)
+#define ROLLED [[dont_unroll]]
+#elif defined(DIALECT_CUDA)
+#define ROLLED _Pragma("unroll 1")
+#else
+#define ROLLED
+#endif
+
+// To within a few units in the last place, as Vulkan's always are. The divisor is moderate.
+#ifdef DIALECT_CUDA
+FUNCTION float quick_exp(float x) { return __expf(x); }
+FUNCTION float quick_divide(float a, float b) { return __fdividef(a, b); }
+#else
+FUNCTION float quick_exp(float x) { return exp(x); }
+FUNCTION float quick_divide(float a, float b) { return a / b; }
+#endif
+
 // This group's number among those of `flat_groups`.
 FUNCTION int flat_group() { return GROUP_Y * GROUPS_X + GROUP_X; }
 
@@ -24,25 +42,30 @@ FUNCTION float clip(float x, float low, float high) {
 }
 
 FUNCTION float sigmoid(float x) {
-  float e = exp(-abs(x));
-  return (x < 0.0f ? e : 1.0f) / (1.0f + e);
+  float e = quick_exp(-abs(x));
+  return quick_divide(x < 0.0f ? e : 1.0f, 1.0f + e);
 }
 
 FUNCTION float hyperbolic_tangent(float x) {
   // Near zero the exponential form cancels, and the Taylor series serves.
   float s = x * x;
   float series =
-      x + x * s * (-1.0f / 3.0f + s * (2.0f / 15.0f + s * (-17.0f / 315.0f + s * 62.0f / 2835.0f)));
-  float e = exp(-2.0f * abs(x));
-  float magnitude = (1.0f - e) / (1.0f + e);
+      x + x * s * (-1.0f / 3.0f + s * (2.0f / 15.0f + s * (-17.0f / 315.0f + s * 0.021869488f)));
+  float e = quick_exp(-2.0f * abs(x));
+  float magnitude = quick_divide(1.0f - e, 1.0f + e);
   return s < 0.09f ? series : (x < 0.0f ? -magnitude : magnitude);
 }
 
 // 1 - erf(x) for x >= 0, to within 1.5e-7: formula 7.1.26 of Abramowitz and Stegun.
 FUNCTION float error_function_tail(float x) {
-  float t = 1.0f / (1.0f + 0.3275911f * x);
+  float t = quick_divide(1.0f, 1.0f + 0.3275911f * x);
   float high = 1.421413741f + t * (-1.453152027f + t * 1.061405429f);
-  return t * (0.254829592f + t * (-0.284496736f + t * high)) * exp(-x * x);
+  return t * (0.254829592f + t * (-0.284496736f + t * high)) * quick_exp(-x * x);
+}
+
+FUNCTION float gelu(float x) {
+  float tail = 0.5f * error_function_tail(abs(x) * 0.70710678f);
+  return x * (x < 0.0f ? tail : 1.0f - tail);
 }
 
 FUNCTION float activate(Finish finish, float x) {
@@ -52,16 +75,23 @@ FUNCTION float activate(Finish finish, float x) {
   if (finish.kind == kFinishSigmoid) return sigmoid(x);
   if (finish.kind == kFinishLeakyRelu) return x < 0.0f ? finish.alpha * x : x;
   if (finish.kind == kFinishTanh) return hyperbolic_tangent(x);
-  if (finish.kind == kFinishGelu) {
-    float tail = 0.5f * error_function_tail(abs(x) * 0.70710678f);
-    return x * (x < 0.0f ? tail : 1.0f - tail);
-  }
+  if (finish.kind == kFinishGelu) return gelu(x);
   if (finish.kind == kFinishGeluTanh) return x * sigmoid(x * (1.5957691f + 0.071354816f * x * x));
   float ramp = clip(finish.alpha * x + finish.beta, 0.0f, 1.0f);
   return finish.kind == kFinishHardSwish ? x * ramp : ramp;
 }
 
+// The usual kinds branch once, so that their four lanes overlap.
 FUNCTION vec4 activate4(Finish finish, vec4 x) {
-  return vec4(activate(finish, x.x), activate(finish, x.y), activate(finish, x.z),
-              activate(finish, x.w));
+  if (finish.kind == kFinishIdentity) return x;
+  if (finish.kind == kFinishClip) {
+    return vec4(clip(x.x, finish.alpha, finish.beta), clip(x.y, finish.alpha, finish.beta),
+                clip(x.z, finish.alpha, finish.beta), clip(x.w, finish.alpha, finish.beta));
+  }
+  if (finish.kind == kFinishSilu) {
+    return x * vec4(sigmoid(x.x), sigmoid(x.y), sigmoid(x.z), sigmoid(x.w));
+  }
+  if (finish.kind == kFinishGelu) return vec4(gelu(x.x), gelu(x.y), gelu(x.z), gelu(x.w));
+  ROLLED for (int lane = 0; lane < 4; ++lane) x = vec4(x.y, x.z, x.w, activate(finish, x.x));
+  return x;
 }

@@ -1,0 +1,58 @@
+#include "gpu/device.h"
+
+#include <array>
+#include <atomic>
+#include <utility>
+
+#include "gpu/kernels.h"
+#include "gpu/loader.h"
+#include "gpu/stream.h"
+
+namespace ferrule::gpu {
+namespace {
+
+class GpuDevice final : public runtime::Device, public std::enable_shared_from_this<GpuDevice> {
+ public:
+  GpuDevice(std::shared_ptr<Driver> driver, std::shared_ptr<const runtime::Device> host)
+      : driver(std::move(driver)), host_(std::move(host)) {}
+
+  std::string name() const override { return driver->name(); }
+  std::string description() const override { return driver->description(); }
+  const runtime::Device& host() const override { return *host_; }
+
+  std::shared_ptr<runtime::Loader> open_loader(
+      const runtime::DeviceOptions& options) const override {
+    return make_loader(*driver, options.precision);
+  }
+
+  KernelPtr lower(const Node& node, const runtime::DeviceOptions& options,
+                  runtime::PackedWeights& packed) const override {
+    return host_->lower(node, options, packed);
+  }
+
+  KernelPtr copier() const override { return make_copier(); }
+
+  std::unique_ptr<runtime::Stream> open_stream(const runtime::DeviceOptions& options,
+                                               runtime::MemoryBudget& budget) const override {
+    return make_stream(*driver, *host_, options, budget);
+  }
+
+  const std::shared_ptr<Driver> driver;
+
+ private:
+  const std::shared_ptr<const runtime::Device> host_;
+};
+
+}  // namespace
+
+std::shared_ptr<const runtime::Device> make_device(std::shared_ptr<Driver> driver,
+                                                   std::shared_ptr<const runtime::Device> host) {
+  return std::make_shared<GpuDevice>(std::move(driver), std::move(host));
+}
+
+std::shared_ptr<Driver> driver_of(const runtime::Device& device) {
+  const auto* gpu = dynamic_cast<const GpuDevice*>(&device);
+  return gpu != nullptr ? gpu->driver : nullptr;
+}
+
+}  // namespace ferrule::gpu

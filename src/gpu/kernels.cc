@@ -1,0 +1,37 @@
+#include "gpu/kernels.h"
+
+#include <array>
+
+#include "runtime/plain.h"
+
+namespace ferrule::gpu {
+namespace {
+
+constexpr auto kLowerings = std::to_array({
+    lower_elementwise,
+    lower_lanes,
+    lower_move,
+    lower_sampling,
+    lower_top_k,
+});
+
+}  // namespace
+
+KernelPtr lower_node(const Node& node, Lowering& lowering) {
+  if (node.inputs.empty() || node.inputs[0] == nullptr) return nullptr;
+  for (const auto lower : kLowerings) {
+    if (KernelPtr kernel = lower(node, lowering)) return kernel;
+  }
+  return nullptr;
+}
+
+CallFacts::CallFacts(const Call& call) {
+  facts_.reserve(call.inputs.size());
+  for (const Operand& input : call.inputs) {
+    facts_.push_back({input.type, to_dims(input.shape),
+                      input.buffer != nullptr ? runtime::to_tensor(input) : Tensor()});
+    pointers_.push_back(input ? &facts_.back() : nullptr);
+  }
+}
+
+}  // namespace ferrule::gpu

@@ -1,0 +1,68 @@
+// Functions of floats, with C's results where GLSL leaves them open.
+
+FUNCTION float root(float x) { return x < 0.0f ? not_a_number() : sqrt(x); }
+
+FUNCTION float logarithm(float x) {
+  if (x == 0.0f) return -infinity();
+  if (x < 0.0f) return not_a_number();
+  return x < infinity() ? log(x) : x;
+}
+
+FUNCTION float power(float base, float exponent) {
+  if (exponent == 2.0f) return base * base;
+  if (exponent == 3.0f) return base * base * base;
+  if (exponent == 0.0f || base == 1.0f) return 1.0f;
+  if (is_nan(base) || is_nan(exponent)) return not_a_number();
+  float size = abs(base);
+  bool is_whole = floor(exponent) == exponent;
+  if (base < 0.0f && !is_whole && size < infinity()) return not_a_number();
+  float result = 1.0f;
+  if (size == 0.0f || size == infinity() || abs(exponent) == infinity()) {
+    if (size != 1.0f) result = (size > 1.0f) == (exponent > 0.0f) ? infinity() : 0.0f;
+  } else {
+    result = pow(size, exponent);
+  }
+  bool is_odd = is_whole && floor(exponent * 0.5f) * 2.0f != exponent;
+  return is_odd && int(floatBitsToUint(base)) < 0 ? -result : result;
+}
+
+FUNCTION float error_function(float x) {
+  // Near zero the tail cancels, and the Taylor series serves.
+  float s = x * x;
+  if (s < 0.09f) return 1.1283792f * x * (1.0f + s * (-1.0f / 3.0f + s * (0.1f - s / 42.0f)));
+  float size = 1.0f - error_function_tail(abs(x));
+  return x < 0.0f ? -size : size;
+}
+
+FUNCTION float exp_minus_one(float x) {
+  if (abs(x) < 0.05f) return x * (1.0f + x * (0.5f + x * (1.0f / 6.0f + x / 24.0f)));
+  return exp(x) - 1.0f;
+}
+
+FUNCTION float softplus(float x) {
+  // log(1 + e) is 2 atanh(z), whose series does not cancel for a small e.
+  float e = exp(-abs(x));
+  float z = e / (2.0f + e);
+  float s = z * z;
+  float series = 2.0f * z * (1.0f + s * (1.0f / 3.0f + s * (0.2f + s / 7.0f)));
+  return larger(x, 0.0f) + (e < 0.3f ? series : log(1.0f + e));
+}
+
+// Beyond this, the products in `turned_sine` are not exact.
+const float kMaxAngle = 50000.0f;
+
+// sin(x + quarters * pi / 2). A card's own sine may be good to only 11 bits.
+FUNCTION float turned_sine(float x, int quarters) {
+  float turns = roundEven(x * 0.63661977f);
+  // pi / 2 in parts, the first three of 8 bits each.
+  float r = fma(turns, -1.5703125f, x);
+  r = fma(turns, -4.825592041015625e-4f, r);
+  r = fma(turns, -1.2665987014770508e-6f, r);
+  r = fma(turns, -9.9209352e-10f, r);
+  float s = r * r;
+  int quadrant = int(turns) + quarters;
+  float sine = r + r * s * (-1.0f / 6.0f + s * (1.0f / 120.0f + s * (-1.0f / 5040.0f + s / 362880.0f)));
+  float cosine = 1.0f + s * (-0.5f + s * (1.0f / 24.0f + s * (-1.0f / 720.0f + s / 40320.0f)));
+  float result = (quadrant & 1) == 0 ? sine : cosine;
+  return (quadrant & 2) == 0 ? result : -result;
+}
