@@ -13,11 +13,11 @@ if(FERRULE_PYTHON)
 endif()
 
 if(FERRULE_CLI)
-  # Programs look for a package's metadata before they import it.
-  file(GLOB metadata CONFIGURE_DEPENDS ${stand_in}/*.dist-info)
+  # Programs look for a package's metadata before they import it. It has the older, one-file form,
+  # since a wheel is built without any .dist-info folder but its own.
+  file(GLOB metadata CONFIGURE_DEPENDS ${stand_in}/*.egg-info)
   set(stub ${PROJECT_SOURCE_DIR}/cli/exec/python/onnxruntime.py)
-  install(FILES ${stub} DESTINATION ${installed}/python)
-  install(DIRECTORY ${metadata} DESTINATION ${installed}/python)
+  install(FILES ${stub} ${metadata} DESTINATION ${installed}/python)
 
   set(linked ${stub} ${metadata})
   if(FERRULE_PYTHON)  # Where it is built, ferrule needs no installing.
