@@ -175,3 +175,17 @@ def test_python_and_its_children_get_ferrules_package(prefix):
     installed = {"PYTHONPATH": str(PROGRAM.parent / "python")}
     result = ferrule(prefix, "exec", "--", sys.executable, "-c", script, env=installed)
     assert result.stdout.startswith("ferrule "), result.stderr
+
+
+def test_threads_that_import_at_once_all_get_the_package(prefix):
+    script = """if True:
+        import concurrent.futures, time
+        def build_info(number):
+            time.sleep(number / 200)  # Some arrive while the first is still importing.
+            import onnxruntime
+            return onnxruntime.get_build_info().split()[0]
+        print(*set(concurrent.futures.ThreadPoolExecutor(8).map(build_info, range(8))))
+    """
+    installed = {"PYTHONPATH": str(PROGRAM.parent / "python")}
+    result = ferrule(prefix, "exec", "--", sys.executable, "-c", script, env=installed)
+    assert result.stdout == "ferrule\n", result.stderr

@@ -12,3 +12,4 @@ except ImportError as error:
 
 del sys.modules[__name__]
 install_as_onnxruntime()
+globals().update(vars(sys.modules[__name__]))  # For threads that are waiting with this module.
