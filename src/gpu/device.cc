@@ -4,8 +4,10 @@
 #include <atomic>
 #include <utility>
 
+#include "base/format.h"
 #include "gpu/kernels.h"
 #include "gpu/loader.h"
+#include "gpu/product_check.h"
 #include "gpu/stream.h"
 
 namespace ferrule::gpu {
@@ -19,6 +21,18 @@ class GpuDevice final : public runtime::Device, public std::enable_shared_from_t
   std::string name() const override { return driver->name(); }
   std::string description() const override { return driver->description(); }
   const runtime::Device& host() const override { return *host_; }
+
+  /// Loads that come together may each make the check, so that none waits for another.
+  std::optional<std::string> vet(runtime::DeviceOptions& options) const override {
+    std::atomic<const char*>& faulty =
+        faulty_tiles_.at(static_cast<std::size_t>(options.precision));
+    if (faulty == nullptr)
+      faulty = find_faulty_tile(shared_from_this(), *driver, options.precision);
+    if (*faulty.load() == '\0') return std::nullopt;
+    options.precision = Precision::Float32;
+    return format("the kernel {} gives wrong results on {}, so the model computes in float32",
+                  faulty.load(), description());
+  }
 
   std::shared_ptr<runtime::Loader> open_loader(
       const runtime::DeviceOptions& options) const override {
@@ -41,6 +55,8 @@ class GpuDevice final : public runtime::Device, public std::enable_shared_from_t
 
  private:
   const std::shared_ptr<const runtime::Device> host_;
+  mutable std::array<std::atomic<const char*>, 3>
+      faulty_tiles_{};  // By precision; null if unchecked.
 };
 
 }  // namespace

@@ -8,9 +8,12 @@ namespace ferrule::gpu {
 namespace {
 
 constexpr auto kLowerings = std::to_array({
+    lower_attention,
+    lower_conv,
     lower_elementwise,
     lower_lanes,
     lower_move,
+    lower_product,
     lower_sampling,
     lower_top_k,
 });

@@ -2,7 +2,9 @@
 #include "gpu/kernels/common.inc"
 #include "gpu/kernels/walk.params"
 
+#ifndef THREADS
 #define THREADS 256
+#endif
 
 // This thread's number among all those of `flat_groups`.
 FUNCTION int flat_thread() { return flat_group() * THREADS + THREAD; }

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <array>
+
+#include "ferrule/options.h"
+
+namespace ferrule::gpu {
+
+struct AttentionTile {
+  const char* variant;
+  Precision factors;
+  int queries;
+  int columns;
+};
+
+/// Those on tensor cores, which take heads of up to `columns`. The smallest come first.
+inline constexpr auto kTensorAttentionTiles = std::to_array<AttentionTile>({
+    {"attention_tf32_32", Precision::Tf32, 64, 32},
+    {"attention_tf32_64", Precision::Tf32, 64, 64},
+    {"attention_f16_32", Precision::Float16, 64, 32},
+    {"attention_f16_64", Precision::Float16, 64, 64},
+});
+
+}  // namespace ferrule::gpu

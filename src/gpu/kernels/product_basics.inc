@@ -1,0 +1,84 @@
+// What products, convolutions and attention start with, once they have defined THREADS. Their
+// offsets are unsigned, and may wrap around on the way to one that is in range.
+#include "gpu/kernels/walk.inc"
+
+// Divides `number`, and returns the remainder.
+FUNCTION int take_digit(INOUT(int) number, Divisor base) {
+  int whole = number;
+  number = quotient(whole, base);
+  return whole - number * base.size;
+}
+
+// Four floats, `apart` from each other, of which only the first `count` exist. The rest are zero.
+#define LOAD_SOME(b, at, apart, count)                         \
+  vec4((count) > 0 ? LOAD(b, int(at)) : 0.0f,                  \
+       (count) > 1 ? LOAD(b, int((at) + (apart))) : 0.0f,      \
+       (count) > 2 ? LOAD(b, int((at) + 2u * (apart))) : 0.0f, \
+       (count) > 3 ? LOAD(b, int((at) + 3u * (apart))) : 0.0f)
+
+// The same in one load, if the operand is four-wide.
+#define LOAD_FOUR(b, is_wide, at, apart, count)                    \
+  ((is_wide) != 0 ? ((count) > 0 ? LOAD4(b, int(at)) : vec4(0.0f)) \
+                  : LOAD_SOME(b, at, apart, count))
+
+// The reverse, for a `count` above zero.
+#define STORE_FOUR(b, is_wide, at, apart, count, four)          \
+  if ((is_wide) != 0) {                                         \
+    STORE4(b, int(at), four);                                   \
+  } else {                                                      \
+    UNROLL for (int lane = 0; lane < 4; ++lane) {               \
+      if (lane < (count)) {                                     \
+        STORE(b, int((at) + uint(lane) * (apart)), four[lane]); \
+      }                                                         \
+    }                                                           \
+  }
+
+FUNCTION uvec4 as_words(vec4 x) {
+  return uvec4(floatBitsToUint(x.x), floatBitsToUint(x.y), floatBitsToUint(x.z),
+               floatBitsToUint(x.w));
+}
+
+FUNCTION vec4 as_floats(uvec4 x) {
+  return vec4(uintBitsToFloat(x.x), uintBitsToFloat(x.y), uintBitsToFloat(x.z),
+              uintBitsToFloat(x.w));
+}
+
+FUNCTION float add_dot(float sum, vec4 a, vec4 b) {
+  return fma(a.w, b.w, fma(a.z, b.z, fma(a.y, b.y, fma(a.x, b.x, sum))));
+}
+
+// Adds the products of one row and four columns.
+FUNCTION vec4 add_dots(vec4 sums, vec4 a, vec4 b0, vec4 b1, vec4 b2, vec4 b3) {
+  return vec4(add_dot(sums.x, a, b0), add_dot(sums.y, a, b1), add_dot(sums.z, a, b2),
+              add_dot(sums.w, a, b3));
+}
+
+// To the nearest number of 11 significant bits, and a tie away from zero.
+FUNCTION float round_to_tf32(float x) {
+  return is_nan(x) ? x : uintBitsToFloat((floatBitsToUint(x) + 0x1000u) & 0xFFFFE000u);
+}
+
+// Vulkan lets a driver truncate to float16, which would shrink every layer's output a little.
+FUNCTION float round_for_packing(float x) {
+#ifdef DIALECT_GLSL
+  uint bits = floatBitsToUint(x);
+  return is_nan(x) ? x : uintBitsToFloat((bits + 0xFFFu + ((bits >> 13) & 1u)) & 0xFFFFE000u);
+#else
+  return x;
+#endif
+}
+
+FUNCTION uint two_halves(float low, float high) {
+  return packHalf2x16(vec2(round_for_packing(low), round_for_packing(high)));
+}
+
+FUNCTION uvec4 eight_halves(vec4 low, vec4 high) {
+  return uvec4(two_halves(low.x, low.y), two_halves(low.z, low.w), two_halves(high.x, high.y),
+               two_halves(high.z, high.w));
+}
+
+FUNCTION vec4 from_halves(uint low, uint high) {
+  vec2 first = unpackHalf2x16(low);
+  vec2 second = unpackHalf2x16(high);
+  return vec4(first.x, first.y, second.x, second.y);
+}

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <array>
+
+#include "gpu/kernel.h"
+
+// The tiles that products are cut into, and the rule that picks one.
+namespace ferrule::gpu {
+
+struct Tile {
+  const char* variant;
+  Precision factors;
+  int rows;
+  int columns;
+
+  /// A multiprocessor's cycles for 32 of the depth: for each group when it has several, and for one
+  /// alone. They are estimates from the instructions and the bytes fetched, not measurements.
+  int busy_cycles;
+  int lone_cycles;
+};
+
+inline constexpr auto kTiles = std::to_array<Tile>({
+    {"product_64x16", Precision::Float32, 64, 16, 460, 1000},
+    {"product_32x32", Precision::Float32, 32, 32, 420, 1000},
+    {"product_64x64", Precision::Float32, 64, 64, 1370, 1600},
+    {"product_128x64", Precision::Float32, 128, 64, 2470, 2700},
+    {"product_tf32_32x32", Precision::Tf32, 32, 32, 210, 300},
+    {"product_tf32_64x64", Precision::Tf32, 64, 64, 410, 520},
+    {"product_tf32_64x128", Precision::Tf32, 64, 128, 640, 800},
+    {"product_f16_32x32", Precision::Float16, 32, 32, 160, 260},
+    {"product_f16_64x64", Precision::Float16, 64, 64, 300, 400},
+    {"product_f16_64x128", Precision::Float16, 64, 128, 420, 560},
+    {"product_cooperative16_32x32", Precision::Float16, 32, 32, 200, 650},
+    {"product_cooperative16_64x64", Precision::Float16, 64, 64, 360, 800},
+    {"product_cooperative8_32x32", Precision::Float16, 32, 32, 400, 900},
+});
+
+/// The precision that the load asks for if the device has a tile for it, and otherwise Float32.
+Precision factors_for(const Lowering& lowering);
+
+struct ProductSizes {
+  int64_t matrices;
+  int64_t rows;
+  int64_t columns;
+  int64_t depth;
+};
+
+struct Tiling {
+  const Tile* tile;
+  int64_t split_depth;  ///< The part of the depth that one group sums: a multiple of 32.
+};
+
+/// The quickest way by the estimates, among the device's tiles for these factors. It depends on
+/// nothing but its arguments, so a product has the same bits in every run.
+Tiling choose_tiling(const Driver& driver, Precision factors, const ProductSizes& sizes);
+
+}  // namespace ferrule::gpu

@@ -1,0 +1,146 @@
+// The instructions of gpu/kernels/product_ptx.inc, for the host. Which lane holds which element
+// follows the sections on matrix fragments in NVIDIA's PTX manual, and knows nothing of how the
+// kernels use them.
+#pragma once
+
+namespace dialect {
+
+/// One lane's registers of A and B.
+struct Fragments {
+  uint a[4];
+  uint b[2];
+};
+
+/// An element of A or of B.
+struct FragmentPlace {
+  int row;
+  int column;
+};
+
+/// D = A B + C, for A of 16 by kDepth and B of kDepth by 8. `in_a(group, in_group, i)` says where a
+/// lane's element `i` of A belongs, `in_b` likewise, and `element(registers, i)` reads it.
+template <int kDepth, class InA, class InB, class Element>
+void multiply_in_warp(vec4& c, const Fragments& mine, InA in_a, InB in_b, Element element) {
+  const auto lanes = emulator::gather(mine);
+  const int group = emulator::lane() >> 2;
+  const int in_group = emulator::lane() % 4;
+  // A lane's sums lie in rows `group` and `group + 8`, and in two columns. It needs no others.
+  float a[16][kDepth];
+  float b[kDepth][8];
+  for (int lane = 4 * group; lane < 4 * (group + 1); ++lane) {
+    for (int i = 0; i < kDepth / 2; ++i) {
+      const FragmentPlace place = in_a(lane >> 2, lane % 4, i);
+      a[place.row][place.column] = element(lanes[lane].a, i);
+    }
+  }
+  for (int lane = 8 * in_group; lane < 8 * (in_group + 1); ++lane) {
+    for (int i = 0; i < kDepth / 4; ++i) {
+      const FragmentPlace place = in_b(lane >> 2, lane % 4, i);
+      b[place.row][place.column] = element(lanes[lane].b, i);
+    }
+  }
+  for (int i = 0; i < 4; ++i) {
+    const int row = i < 2 ? group : group + 8;
+    const int column = (in_group * 2) + (i & 1);
+    for (int k = 0; k < kDepth; ++k) c[i] += a[row][k] * b[k][column];
+  }
+}
+
+/// Of registers that hold two each, the first in the low bits.
+inline float half_element(const uint* registers, int i) {
+  return unpackHalf2x16(registers[i / 2])[i % 2];
+}
+
+/// The instruction ignores the low 13 bits.
+inline float tf32_element(const uint* registers, int i) {
+  return uintBitsToFloat(registers[i] & 0xFFFFE000U);
+}
+
+inline void mma_16x8x16_f16(vec4& c, uint a0, uint a1, uint a2, uint a3, uint b0, uint b1) {
+  const auto in_a = [](int group, int in_group, int i) {
+    return FragmentPlace{i < 2 || (4 <= i && i < 6) ? group : group + 8,
+                         (in_group * 2) + (i & 1) + (i < 4 ? 0 : 8)};
+  };
+  const auto in_b = [](int group, int in_group, int i) {
+    return FragmentPlace{(in_group * 2) + (i & 1) + (i < 2 ? 0 : 8), group};
+  };
+  multiply_in_warp<16>(c, {{a0, a1, a2, a3}, {b0, b1}}, in_a, in_b, half_element);
+}
+
+inline void mma_16x8x8_f16(vec4& c, uint a0, uint a1, uint b0) {
+  const auto in_a = [](int group, int in_group, int i) {
+    return FragmentPlace{i < 2 ? group : group + 8, (in_group * 2) + (i & 1)};
+  };
+  const auto in_b = [](int group, int in_group, int i) {
+    return FragmentPlace{(in_group * 2) + i, group};
+  };
+  multiply_in_warp<8>(c, {{a0, a1, 0, 0}, {b0, 0}}, in_a, in_b, half_element);
+}
+
+inline void mma_16x8x8_tf32(vec4& c, uint a0, uint a1, uint a2, uint a3, uint b0, uint b1) {
+  const auto in_a = [](int group, int in_group, int i) {
+    return FragmentPlace{i % 2 == 0 ? group : group + 8, i < 2 ? in_group : in_group + 4};
+  };
+  const auto in_b = [](int group, int in_group, int i) {
+    return FragmentPlace{i == 0 ? in_group : in_group + 4, group};
+  };
+  multiply_in_warp<8>(c, {{a0, a1, a2, a3}, {b0, b1}}, in_a, in_b, tf32_element);
+}
+
+/// To the nearest, and a tie away from zero.
+inline uint cvt_tf32(float x) {
+  return x != x ? 0x7FFFE000U : (floatBitsToUint(x) + 0x1000U) & 0xFFFFE000U;
+}
+
+inline float shfl_xor(float x, int lanes) { return emulator::gather(x)[emulator::lane() ^ lanes]; }
+
+/// A thread's copies that it has not waited for. Their targets hold NaNs from the start of the copy
+/// until the wait, so that a read which is too early or too late shows.
+struct PendingCopies {
+  struct Copy {
+    void* to;
+    const void* from;
+    int bytes;
+    int group;
+  };
+
+  static PendingCopies& mine() { return *static_cast<PendingCopies*>(emulator::thread_scratch()); }
+
+  int committed;
+  int count;
+  Copy copies[128];
+};
+
+inline void cp_async_ca(void* to, const void* from, int bytes) {
+  PendingCopies& pending = PendingCopies::mine();
+  if ((reinterpret_cast<int64>(to) | reinterpret_cast<int64>(from)) % 16 != 0) {
+    emulator::fault("cp.async needs addresses that are multiples of 16");
+  } else if (pending.count == sizeof(pending.copies) / sizeof(pending.copies[0])) {
+    emulator::fault("too many cp.async are pending");
+  } else {
+    __builtin_memset(to, 0xFF, 16);
+    pending.copies[pending.count++] = {to, from, bytes, pending.committed};
+  }
+}
+
+inline void cp_async_cg(void* to, const void* from, int bytes) { cp_async_ca(to, from, bytes); }
+
+inline void cp_async_commit_group() { ++PendingCopies::mine().committed; }
+
+template <int kPending>
+void cp_async_wait_group() {
+  PendingCopies& pending = PendingCopies::mine();
+  int kept = 0;
+  for (int i = 0; i < pending.count; ++i) {
+    const PendingCopies::Copy copy = pending.copies[i];
+    if (copy.group < pending.committed - kPending) {
+      __builtin_memset(copy.to, 0, 16);
+      __builtin_memcpy(copy.to, copy.from, copy.bytes);
+    } else {
+      pending.copies[kept++] = copy;
+    }
+  }
+  pending.count = kept;
+}
+
+}  // namespace dialect
