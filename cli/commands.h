@@ -22,8 +22,14 @@ struct ModelArguments {
 /// Also reports the session's warnings.
 Session load(const ModelArguments& model);
 
+struct DoctorArguments {
+  bool json = false;
+};
+int execute(const DoctorArguments& arguments);
+
 struct InspectArguments {
   std::string path;
+  std::string device;  ///< If given, the model is also compiled for it.
   bool json = false;
 };
 int execute(const InspectArguments& arguments);

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <map>
 
 #include "commands.h"
 #include "ferrule/ferrule.h"
@@ -48,14 +49,30 @@ void print_info(const ModelInfo& info) {
   print_section("Operators", operators, "<><");
 }
 
+void print_steps(const std::vector<StepPlacement>& steps) {
+  Table rows;
+  std::map<std::string, int> totals;
+  for (const auto& [node, op, kernel, device] : steps) {
+    rows.push_back({node, op, kernel, device});
+    ++totals[kernel == "shape" ? "only when shapes change" : "on " + device];
+  }
+  print_section("Steps", rows, "<<<<");
+  rows.clear();
+  for (const auto& [place, count] : totals) rows.push_back({formatted("{}", count), place});
+  print_section("Steps in all", rows, "><");
+}
+
 }  // namespace
 
 int execute(const InspectArguments& arguments) {
   const ModelInfo info = ModelInfo::read(arguments.path);
+  std::optional<std::vector<StepPlacement>> steps;
+  if (!arguments.device.empty()) steps = load({arguments.path, arguments.device}).placements();
   if (arguments.json) {
-    print_json(info);
+    print_json(info, steps);
   } else {
     print_info(info);
+    if (steps) print_steps(*steps);
   }
   return 0;
 }

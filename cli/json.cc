@@ -75,22 +75,35 @@ Json event_json(const StepProfile& step) {
           {"args", {{"node", step.node}, {"shapes", step.shapes}, {"flop", step.flop}}}};
 }
 
+Json placement_json(const StepPlacement& step) {
+  return {{"node", step.node}, {"op", step.op}, {"kernel", step.kernel}, {"device", step.device}};
+}
+
+Json device_json(const DeviceStatus& device) {
+  return {{"name", device.name}, {"description", device.description}, {"problem", device.problem}};
+}
+
 }  // namespace
 
-void print_json(const ModelInfo& info) {
-  const Json json = {{"inputs", array_of(info.inputs, tensor_json)},
-                     {"outputs", array_of(info.outputs, tensor_json)},
-                     {"metadata", info.metadata},
-                     {"producer_name", info.producer_name},
-                     {"producer_version", info.producer_version},
-                     {"domain", info.domain},
-                     {"description", info.description},
-                     {"graph_name", info.graph_name},
-                     {"graph_description", info.graph_description},
-                     {"model_version", info.model_version},
-                     {"ir_version", info.ir_version},
-                     {"opsets", info.opsets},
-                     {"operators", info.operators}};
+void print_json(const std::vector<DeviceStatus>& devices, const std::string& best) {
+  std::puts(dump({{"devices", array_of(devices, device_json)}, {"auto", best}}).c_str());
+}
+
+void print_json(const ModelInfo& info, const std::optional<std::vector<StepPlacement>>& steps) {
+  Json json = {{"inputs", array_of(info.inputs, tensor_json)},
+               {"outputs", array_of(info.outputs, tensor_json)},
+               {"metadata", info.metadata},
+               {"producer_name", info.producer_name},
+               {"producer_version", info.producer_version},
+               {"domain", info.domain},
+               {"description", info.description},
+               {"graph_name", info.graph_name},
+               {"graph_description", info.graph_description},
+               {"model_version", info.model_version},
+               {"ir_version", info.ir_version},
+               {"opsets", info.opsets},
+               {"operators", info.operators}};
+  if (steps) json["steps"] = array_of(*steps, placement_json);
   std::puts(dump(json).c_str());
 }
 

@@ -71,8 +71,14 @@ void add_flags(CLI::App& command, ModelArguments& model) {
       "--no-winograd", [&] { options.winograd = false; }, "Do not use Winograd's convolution");
 }
 
+void add_flags(CLI::App& command, DoctorArguments& arguments) {
+  command.add_flag("--json", arguments.json, "Print JSON");
+}
+
 void add_flags(CLI::App& command, InspectArguments& arguments) {
   command.add_option("model", arguments.path, "An ONNX file")->required();
+  command.add_option("--device", arguments.device,
+                     "Also show where each step runs with this device");
   command.add_flag("--json", arguments.json, "Print JSON");
 }
 
@@ -165,6 +171,8 @@ int run_program(int argc, char** argv) {
                                status);
   add_command<ExecArguments>(program, "exec", "Run a program on ferrule in place of ONNX Runtime",
                              status);
+  add_command<DoctorArguments>(program, "doctor", "List the devices, and why one cannot be used",
+                               status);
   try {
     program.parse(argc, argv);
   } catch (const CLI::ParseError& error) {

@@ -13,6 +13,13 @@ namespace runtime {
 class Device;
 }
 
+/// What `Device::survey` says of one device.
+struct DeviceStatus {
+  std::string name;         ///< Such as "vulkan:0", or "cuda" where there is no card to number.
+  std::string description;  ///< For people.
+  std::string problem;      ///< Why it cannot be used. Empty if it can.
+};
+
 /// Where a model runs. A handle: copies share the device, and every session keeps its own device
 /// alive. Safe to use from any number of threads.
 class FERRULE_API Device {
@@ -27,12 +34,17 @@ class FERRULE_API Device {
   /// Plain loops on the calling thread: slow, and what the tuned kernels are tested against.
   static Device reference();
 
-  /// The device called `name`: "cpu" or "reference". Throws DeviceUnavailable, with the cause, for
-  /// one that is not there.
+  /// The device called `name`: "cpu", "reference", or a GPU such as "vulkan:1" or "cuda:0". Without
+  /// a number it is the first that can be used, and "auto" is the best GPU or else the CPU. Throws
+  /// DeviceUnavailable, with the cause, for one that is not there.
   static Device open(std::string_view name);
 
-  /// The names that `open` accepts on this machine.
+  /// The devices that can be used on this machine, by name. This and `survey` load the GPUs'
+  /// drivers, as opening a GPU does. A child that is forked after that can use only the CPU.
   static std::vector<std::string> available();
+
+  /// Every device, with why it cannot be used if it cannot.
+  static std::vector<DeviceStatus> survey();
 
   /// Moving copies, so that no handle is ever empty.
   Device(const Device&) = default;

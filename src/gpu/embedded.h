@@ -13,10 +13,6 @@ struct Embedded {
   std::string_view code;  ///< Not aligned.
 };
 
-namespace cuda {
-std::span<const Embedded> embedded_kernels();
-}
-
 namespace vulkan {
 std::span<const Embedded> embedded_kernels();
 }

@@ -5,6 +5,7 @@
 
 #include "base/float_mode.h"
 #include "onnx/import.h"
+#include "session/process.h"
 
 namespace ferrule::session {
 
@@ -13,6 +14,9 @@ template <class Action>
 auto at_boundary(const Action& action) {
   try {
     return action();
+  } catch (const Error& error) {
+    if (error.code() == ErrorCode::DeviceUnavailable) linger_if_exiting();
+    throw;
   } catch (const std::bad_alloc&) {
     throw Error(ErrorCode::OutOfMemory, "out of memory");
   } catch (const std::length_error&) {

@@ -1,14 +1,67 @@
 #include "ferrule/device.h"
 
+#include <algorithm>
+#include <charconv>
+#include <optional>
 #include <utility>
 
 #include "base/errors.h"
 #include "cpu/device.h"
 #include "runtime/plain.h"
 #include "session/boundary.h"
+#include "session/gpus.h"
 #include "session/process.h"
 
 namespace ferrule {
+namespace {
+
+using DevicePtr = std::shared_ptr<const runtime::Device>;
+
+/// Such as "vulkan" or "cuda:1".
+DevicePtr open_gpu(std::string_view name) {
+  try {
+    const std::string_view platform = name.substr(0, name.find(':'));
+    bool known = std::ranges::count(session::kGpuPlatforms, platform) != 0;
+    std::optional<std::size_t> number;
+    if (platform != name) {
+      const char* end = name.data() + name.size();
+      const auto parsed = std::from_chars(name.data() + platform.size() + 1, end, number.emplace());
+      known = known && parsed.ec == std::errc() && parsed.ptr == end;
+    }
+    if (!known) {
+      fail(ErrorCode::DeviceUnavailable,
+           R"(expected "cpu", "reference", "auto", "cuda", "vulkan", )"
+           R"(or a card's number after one of the last two, as in "cuda:1")");
+    }
+    return session::gpus().open(platform, number, session::shared_cpu());
+  } catch (const Error& error) {
+    if (error.code() == ErrorCode::InvalidArgument) throw;  // A variable of the environment.
+    fail(ErrorCode::DeviceUnavailable, R"(device "{}" is not available: {})", name, error.what());
+  }
+}
+
+DevicePtr open_best() {
+  for (const std::string_view platform : session::kGpuPlatforms) {
+    try {
+      return open_gpu(platform);
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::DeviceUnavailable) throw;
+    }
+  }
+  return session::shared_cpu();
+}
+
+std::vector<DeviceStatus> survey_gpus() {
+  return session::at_boundary([] {
+    std::vector<DeviceStatus> all;
+    for (const std::string_view platform : session::kGpuPlatforms) {
+      for (DeviceStatus& gpu : session::gpus().survey(platform)) all.push_back(std::move(gpu));
+    }
+    return all;
+  });
+}
+
+}  // namespace
 
 Device::Device(std::shared_ptr<const runtime::Device> device) : device_(std::move(device)) {}
 
@@ -23,11 +76,24 @@ Device Device::reference() { return Device(session::at_boundary(runtime::referen
 Device Device::open(std::string_view name) {
   if (name == "cpu") return cpu();
   if (name == "reference") return reference();
-  fail(ErrorCode::DeviceUnavailable,
-       R"(device "{}" is not available: this build of ferrule has "cpu" and "reference")", name);
+  return Device(
+      session::at_boundary([&] { return name == "auto" ? open_best() : open_gpu(name); }));
 }
 
-std::vector<std::string> Device::available() { return {"cpu", "reference"}; }
+std::vector<std::string> Device::available() {
+  std::vector<std::string> names = {"cpu", "reference"};
+  for (const DeviceStatus& gpu : survey_gpus()) {
+    if (gpu.problem.empty()) names.push_back(gpu.name);
+  }
+  return names;
+}
+
+std::vector<DeviceStatus> Device::survey() {
+  std::vector<DeviceStatus> all = {{"cpu", cpu().description()},
+                                   {"reference", reference().description()}};
+  for (DeviceStatus& gpu : survey_gpus()) all.push_back(std::move(gpu));
+  return all;
+}
 
 std::string Device::name() const { return device_->name(); }
 

@@ -2,13 +2,18 @@
 // thread or a handler that runs while the process exits.
 #include "session/process.h"
 
+#include <atomic>
+#include <chrono>
+#include <cstdlib>
 #include <mutex>
+#include <thread>
 
 #if !defined(_WIN32)
 #include <pthread.h>
 #endif
 
 #include "cpu/device.h"
+#include "session/gpus.h"
 
 namespace ferrule::session {
 namespace {
@@ -16,6 +21,9 @@ namespace {
 struct ProcessState {
   std::mutex mutex;
   std::weak_ptr<const runtime::Device> cpu;
+  std::atomic<Gpus*> gpus = nullptr;
+  std::atomic<std::thread::id> exiting;  ///< The thread that runs the exit hook.
+  std::atomic<bool> gpus_closed = false;
 };
 
 ProcessState& process_state() {
@@ -32,6 +40,15 @@ ProcessState& process_state() {
 }
 #endif
 
+void close_gpus() {
+  process_state().exiting = std::this_thread::get_id();
+  gpus().close();
+  process_state().gpus_closed = true;
+}
+
+/// Exit handlers run in reverse order, so this puts ours before all that there are so far.
+void arm_exit_hook() { std::atexit(close_gpus); }
+
 }  // namespace
 
 std::shared_ptr<const runtime::Device> shared_cpu() {
@@ -46,6 +63,25 @@ std::shared_ptr<const runtime::Device> shared_cpu() {
   if (auto device = state.cpu.lock()) return device;
   state.cpu = fresh;
   return fresh;
+}
+
+Gpus& gpus() {
+  ProcessState& state = process_state();
+  if (state.gpus == nullptr) {
+    const std::scoped_lock lock(state.mutex);
+    if (state.gpus == nullptr) state.gpus = new Gpus(arm_exit_hook);
+  }
+  return *state.gpus;
+}
+
+void linger_if_exiting() {
+  const std::thread::id exiting = process_state().exiting;
+  if (exiting == std::thread::id() || exiting == std::this_thread::get_id()) return;
+  using namespace std::chrono_literals;
+  // The count bounds the wait in the child of a fork, where the hook will never end.
+  for (int turn = 0; turn < 600 && !process_state().gpus_closed; ++turn)
+    std::this_thread::sleep_for(100ms);
+  std::this_thread::sleep_for(5s);
 }
 
 }  // namespace ferrule::session

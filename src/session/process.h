@@ -9,4 +9,14 @@ namespace ferrule::session {
 /// The CPU device that sessions share. It and its threads live as long as something uses it.
 std::shared_ptr<const runtime::Device> shared_cpu();
 
+class Gpus;
+
+/// Never destroyed. An exit hook closes them, before their drivers' own handlers run.
+Gpus& gpus();
+
+/// For a thread that has been refused a device. If that is because another thread is ending the
+/// process, this gives it some seconds to end: an error that nobody expects would abort it. The
+/// wait is bounded, since an exit handler may be joining this thread.
+void linger_if_exiting();
+
 }  // namespace ferrule::session

@@ -10,7 +10,7 @@ function(session_program name)
   target_link_libraries(${name} PRIVATE ${ARGN})
 endfunction()
 
-session_program(scenarios session_support ferrule::static)
+session_program(scenarios session_support ferrule::static ${CMAKE_DL_LIBS})
 session_program(plugin_host Threads::Threads ${CMAKE_DL_LIBS})
 session_program(allocation_test session_support ferrule::static ferrule::protozero GTest::gmock_main)
 add_test(NAME allocation COMMAND allocation_test --gtest_brief=1)

@@ -225,15 +225,19 @@ void play(const std::string& scenario, int times = 1) {
   expect_clean_exits({SCENARIOS, scenario, Process::GetParam()}, times);
 }
 
-TEST_P(Process, ThirtyTwoThreadsStartWithALoad) { play("first-loads", kSanitized ? 3 : 100); }
+/// A process takes far longer to start with a sanitizer, or with a software GPU.
+int repeats(int times) { return kSanitized || Process::on_gpu() ? 3 : times; }
+
+TEST_P(Process, ThirtyTwoThreadsStartWithALoad) { play("first-loads", repeats(100)); }
 TEST_P(Process, ASessionMovedToAWorkerIsAliveAtExit) { play("shapes-then-worker"); }
 TEST_P(Process, ASessionMayBeInAGlobal) { play("global"); }
 TEST_P(Process, ASessionMayBeInAThreadLocal) { play("thread-local"); }
 TEST_P(Process, ASessionMayBeUsedInAnExitHandler) { play("atexit"); }
 TEST_P(Process, ASessionMayBeUsedInInitAndFiniArrays) { play("init-and-fini"); }
 TEST_P(Process, ASessionMayBeLeaked) { play("leaked"); }
-TEST_P(Process, MayExitWithRunsInFlight) { play("exit-in-flight", kSanitized ? 3 : 20); }
+TEST_P(Process, MayExitWithRunsInFlight) { play("exit-in-flight", repeats(20)); }
 TEST_P(Process, MayExitFromACallback) { play("exit-from-callback"); }
+TEST_P(Process, MayJoinAWorkerAsItExits) { play("join-at-exit"); }
 TEST_P(Process, MayHaveNoThreadsToGive) { play("no-threads"); }
 
 TEST_P(Process, MayForkAfterARunDuringOneAndFromItsCallback) {
@@ -253,6 +257,8 @@ TEST_P(Process, MayCloseAPluginWhoseSessionsAreAlive) {
   expect_clean_exits({PLUGIN_HOST, SHARED_PLUGIN, GetParam()});
   expect_clean_exits({PLUGIN_HOST, STATIC_PLUGIN, GetParam()});
 }
+
+TEST(Cpu, LoadsNoGpuDriver) { expect_clean_exits({SCENARIOS, "cpu-only", "cpu"}); }
 
 /// The writable variables in an archive, and its ways of running code at start and at exit, each
 /// as "object: symbol".
@@ -287,7 +293,9 @@ TEST(Globals, OnlyOneFileHasAnyAndNoneHasADestructor) {
   if (kSanitized) GTEST_SKIP() << "the sanitizer adds its own";
   std::vector<std::string> state = process_wide_state(LIBRARY);
   std::erase_if(state, [](const std::string& symbol) {
-    return symbol.starts_with("process.cc.o: ") && symbol.ends_with("process_state()::state");
+    // The exit hook closes the GPUs.
+    return symbol == "process.cc.o: atexit" ||
+           (symbol.starts_with("process.cc.o: ") && symbol.ends_with("process_state()::state"));
   });
   EXPECT_THAT(state, IsEmpty()) << "GCC 12 makes a table writable if its type is deduced, as in "
                                    "`constexpr std::array k = {...}`: use std::to_array";

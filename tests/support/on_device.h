@@ -32,9 +32,11 @@ inline std::string test_name(const ::testing::TestParamInfo<std::string>& device
 
 /// The base of tests that every device must pass.
 class OnDevice : public ::testing::TestWithParam<std::string> {
+ public:
+  static bool on_gpu() { return GetParam() != "cpu" && GetParam() != "reference"; }
+
  protected:
   static Device device() { return Device::open(GetParam()); }
-  static bool on_gpu() { return GetParam() != "cpu" && GetParam() != "reference"; }
 
   static Session load(std::span<const std::byte> model, SessionOptions options = {}) {
     if (!options.device) options.device = device();

@@ -1,5 +1,6 @@
 // scenarios NAME DEVICE plays a scenario that needs a process of its own. If all goes well it
 // prints nothing and exits with 42, a code that nothing but this program would choose.
+#include <dlfcn.h>
 #include <pthread.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -13,6 +14,7 @@
 #include <string_view>
 #include <thread>
 
+#include "ferrule/error.h"
 #include "session/support/models.h"
 #include "session/support/process.h"
 
@@ -38,6 +40,22 @@ void check(bool holds, std::source_location where = std::source_location::curren
   std::_Exit(1);
 }
 
+bool on_gpu() {
+  return std::string_view(device_name) != "cpu" && std::string_view(device_name) != "reference";
+}
+
+/// Whether `action` throws DeviceUnavailable for this cause.
+template <class Action>
+bool is_refused(const Action& action, std::string_view cause) {
+  try {
+    action();
+  } catch (const Error& error) {
+    return error.code() == ErrorCode::DeviceUnavailable &&
+           std::string_view(error.what()).find(cause) != std::string_view::npos;
+  }
+  return false;
+}
+
 Session load() { return Session(network(), {.device = Device::open(device_name)}); }
 
 /// A session with its first results, which it must give ever after.
@@ -53,12 +71,20 @@ struct Model {
   Results expected = session.run(feeds());
 };
 
-/// Runs its session once more, and loads another, as it is destroyed.
+/// Runs its session once more, and loads another, as it is destroyed. If that is after the exit
+/// hook, a GPU has to refuse.
 struct LastWords : Model {
+  explicit LastWords(bool outlives_the_gpu = true) : outlives_the_gpu(outlives_the_gpu) {}
   ~LastWords() {
+    if (on_gpu() && outlives_the_gpu) {
+      check(is_refused([&] { verify(); }, "exiting") && is_refused(load, "exiting"));
+      return;
+    }
     verify();
     check(same_results(Model().expected, expected));
   }
+
+  const bool outlives_the_gpu;
 };
 
 std::optional<LastWords> global;
@@ -87,7 +113,7 @@ void shapes_then_worker() {
 
 void in_thread_local() {
   const auto use = [](int /*thread*/) {
-    thread_local const LastWords model;
+    thread_local const LastWords model(/*outlives_the_gpu=*/false);
     model.verify();
   };
   on_threads(2, use);
@@ -98,6 +124,8 @@ void in_exit_handler() {
   // Registered before the library is first used, so it runs after whatever that might register.
   std::atexit([] { global.reset(); });
   global.emplace();
+  // What is made after the device has been opened goes before the exit hook.
+  static const LastWords later(/*outlives_the_gpu=*/false);
 }
 
 // These run before every constructor and after every destructor that has no priority.
@@ -139,9 +167,20 @@ void without_threads() {
   check(same_results(model.expected, expected) && has_workers(0));
 }
 
+/// The child of a fork is refused the GPU, and still has the CPU.
+[[noreturn]] void live_without_the_gpu(std::optional<Model>& model) {
+  check(is_refused([&] { model->verify(); }, "forked") && is_refused(load, "forked"));
+  check(Device::available().size() == 2);
+  check(Session(network(), {.device = Device::open("auto")}).run(Model::feeds()).size() == 3);
+  model->session.trim();
+  model.reset();
+  std::_Exit(kSuccess);
+}
+
 /// What the child of a fork does: it runs on several threads, loads, drops and exits.
 [[noreturn]] void live_as_child(std::optional<Model>& model) {
   alarm(kSecondsToHang);
+  if (on_gpu()) live_without_the_gpu(model);
   on_threads(3, [&](int /*thread*/) { model->verify(); });
   check(has_workers(std::string_view(device_name) == "cpu" ? kPoolThreads - 1 : 0));
   check(same_results(Model().expected, model->expected));
@@ -195,9 +234,16 @@ void fork_during_run() {
 void fork_from_callback() {
   std::optional<Model> model(std::in_place);
   std::optional<pid_t> child;
-  model->verify({.profile = [&](const StepProfile& /*step*/) {
-    if (!child) child = fork();
-  }});
+  const auto run = [&] {
+    const auto fork_once = [&](const auto&... /*step*/) {
+      if (!child) child = fork();
+      return false;
+    };
+    // A GPU tells of its steps only when they have all ended.
+    model->verify(on_gpu() ? RunOptions{.cancelled = fork_once} : RunOptions{.profile = fork_once});
+  };
+  const bool refused = is_refused(run, "forked");
+  check(refused == (child == 0 && on_gpu()));
   if (child == 0) live_as_child(model);
   expect_success(child.value());
 }
@@ -206,6 +252,29 @@ void fork_while_busy() {
   std::optional<Model> model(std::in_place);
   keep_busy(*model);
   for (int round = 0; round < 20; ++round) fork_and_go_on(model);
+}
+
+/// A static object's destructor waits for a thread that is refused the GPU by then.
+void join_at_exit() {
+  static struct Worker {
+    ~Worker() {
+      stop = true;
+      thread.join();
+    }
+    std::atomic<bool> stop = false;
+    std::thread thread;
+  } worker;
+  worker.thread = std::thread([model = Model()] {
+    while (!worker.stop) is_refused([&] { model.verify(); }, "exiting");
+  });
+}
+
+/// No GPU's driver is in a process that has not asked for a GPU.
+void cpu_only() {
+  Model().verify();
+  for (const char* library : {"libvulkan.so.1", "libcuda.so.1"}) {
+    check(dlopen(library, RTLD_LAZY | RTLD_NOLOAD) == nullptr);
+  }
 }
 
 struct Scenario {
@@ -223,6 +292,8 @@ constexpr Scenario kScenarios[] = {
     {"leaked", [] { leaked = new Model; }},
     {"exit-in-flight", [] { keep_busy(global.emplace()); }},
     {"exit-from-callback", exit_from_callback},
+    {"join-at-exit", join_at_exit},
+    {"cpu-only", cpu_only},
     {"no-threads", without_threads},
     {"fork-after-run", fork_after_run},
     {"fork-during-run", fork_during_run},
