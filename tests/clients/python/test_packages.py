@@ -74,6 +74,16 @@ def from_16_threads(folder, *around_ours):
     return outcome
 
 
+def test_directml_from_16_threads(tmp_path):
+    _, ours, runs = from_16_threads(tmp_path, ROOT / "tools" / "with-lavapipe")
+    assert ours["providers"] == ["DmlExecutionProvider", "CPUExecutionProvider"]
+    assert runs == {"vulkan:0": 64}
+    events = json.loads((tmp_path / ours["profile"]).read_text())
+    steps = [each["args"]["op_name"] for each in events if each["cat"] == "Node"]
+    # Each run copies to the card once and back once, so all that lies between ran there.
+    assert steps.count("transfer") == 2 * 64 < len(steps)
+
+
 def test_directml_from_16_threads_falls_back_without_vulkan(tmp_path):
     no_driver = [f"{name}={os.devnull}" for name in ("VK_ICD_FILENAMES", "VK_DRIVER_FILES")]
     real, ours, runs = from_16_threads(tmp_path, "env", *no_driver)
