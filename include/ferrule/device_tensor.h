@@ -18,6 +18,13 @@
 // also if it throws. So what it wrote can be used on any stream.
 namespace ferrule {
 
+namespace gpu {
+class Sharing;
+}
+namespace session {
+class DeviceRun;
+}
+
 /// A `cudaStream_t` or `CUstream` of the card's primary context. Null is the legacy default stream,
 /// which is also PyTorch's default.
 struct CudaStream {
@@ -60,10 +67,11 @@ class FERRULE_API DeviceTensor {
   void copy_from(const Tensor& source, CudaStream stream = {});
 
  private:
-  friend class Session;
+  friend class session::DeviceRun;
   struct State;
   explicit DeviceTensor(std::shared_ptr<const State> state);
   const State& state() const;
+  static std::shared_ptr<const gpu::Sharing> card_of(const Device& device);
 
   std::shared_ptr<const State> state_;
 };

@@ -6,6 +6,7 @@
 
 #include "ferrule/data_type.h"
 #include "ferrule/device.h"
+#include "ferrule/device_tensor.h"
 #include "ferrule/error.h"
 #include "ferrule/export.h"
 #include "ferrule/model_info.h"

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "ferrule/device.h"
+#include "ferrule/device_tensor.h"
 #include "ferrule/export.h"
 #include "ferrule/model_info.h"
 #include "ferrule/options.h"
@@ -39,6 +40,11 @@ class FERRULE_API Session {
   /// The same inputs give the same bits, whatever the number of threads.
   std::vector<Tensor> run(const Feeds& feeds, const RunOptions& options = {}) const;
 
+  /// The same, with some inputs or outputs on a CUDA card. Those outputs come as DeviceTensors, and
+  /// are written even if `options.outputs` leaves them out.
+  std::vector<AnyTensor> run_on_device(const Feeds& feeds, const DeviceIo& io,
+                                       const RunOptions& options = {}) const;
+
   const ModelInfo& info() const;
   Device device() const;
 
@@ -58,6 +64,9 @@ class FERRULE_API Session {
   void close() const;
 
  private:
+  friend class DeviceTensor;
+  static const runtime::Device& back_end(const Device& device) { return *device.device_; }
+
   struct State;
   std::shared_ptr<State> state_;
 };

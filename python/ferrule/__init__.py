@@ -2,6 +2,7 @@
 
 from ferrule import _core
 from ferrule._device import Device
+from ferrule._device_tensor import DeviceTensor
 from ferrule._errors import (
     Cancelled,
     Closed,
@@ -32,6 +33,7 @@ __all__ = [
     "Cancelled",
     "Closed",
     "Device",
+    "DeviceTensor",
     "DeviceUnavailable",
     "Error",
     "ExecutionMode",

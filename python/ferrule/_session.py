@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 from ferrule import _arguments, _background, _core, _providers, _values
 from ferrule._device import Device
+from ferrule._device_tensor import DeviceTensor, is_on_card, shared, stream_handle
 from ferrule._errors import Closed, InvalidArgument
 from ferrule._model import ModelInfo, NodeArg, model_info
 from ferrule._options import GraphOptimizationLevel, RunOptions, SessionOptions
@@ -71,13 +72,45 @@ class InferenceSession:
         A tensor is an array, a sequence a list, a map a dict, and an optional None or its item.
 
         Inputs are read in place, so nobody may write to one meanwhile. After `timeout` seconds
-        the run raises TimedOut at the end of its current step.
+        the run raises TimedOut at the end of its current step. An input may also lie on a CUDA
+        card, as in `run_on_device`.
         """
         return self._run(
             () if output_names is None else _arguments.output_names(output_names),
             input_feed if type(input_feed) is dict else _arguments.feeds(input_feed),
             () if run_options is None else _stop_flags(run_options),
             None if timeout is None else _arguments.seconds(timeout),
+        )
+
+    def run_on_device(
+        self,
+        output_names: Iterable[str] | None,
+        input_feed: Mapping[str, Any],
+        outputs: Mapping[str, Any] | None = None,
+        run_options: RunOptions | None = None,
+        *,
+        stream: int = 0,
+        timeout: float | None = None,
+    ) -> list[Any]:
+        """`run`, with outputs that stay on the CUDA card as DeviceTensors.
+
+        `outputs` says which stay: for each name, where to write it, or None to have it made. By
+        default all are made. An input or output on a card is a DeviceTensor, or has DLPack.
+
+        The run starts after the work that is queued on `stream`, and has ended when it returns.
+        """
+        names = () if output_names is None else _arguments.output_names(output_names)
+        if outputs is None:
+            outputs = dict.fromkeys(names or self._output_names)
+        elif not isinstance(outputs, Mapping) or not all(isinstance(key, str) for key in outputs):
+            raise InvalidArgument(f"outputs: expected tensors by name, got {outputs!r:.80}")
+        return self._run(
+            names,
+            _arguments.feeds(input_feed),
+            _stop_flags(run_options),
+            None if timeout is None else _arguments.seconds(timeout),
+            targets=outputs,
+            stream=stream_handle(stream),
         )
 
     def run_async(
@@ -155,7 +188,7 @@ class InferenceSession:
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle has the model's path or bytes, and unpickling loads it again."""
-        loaded = ("_session", "_input_types")
+        loaded = ("_session", "_input_types", "_output_names")
         state = {key: value for key, value in vars(self).items() if key not in loaded}
         if state["_source"] is None:
             raise Closed("the session is closed, so it cannot be pickled")
@@ -184,6 +217,7 @@ class InferenceSession:
         )
         info = self._session.info()
         self._input_types = {name: declared for name, declared, _ in info["inputs"]}
+        self._output_names = [name for name, _, _ in info["outputs"]]
         _values.import_dtypes(declared for _, declared, _ in info["inputs"] + info["outputs"])
 
     def _run(
@@ -193,15 +227,46 @@ class InferenceSession:
         flags: Sequence[_core.Flag],
         seconds: float | None,
         steps: list[Step] | None = None,
+        targets: Mapping[str, Any] | None = None,
+        stream: int = 0,
     ) -> list[Any]:
         handles_signals = threading.get_ident() == threading.main_thread().ident
-        outputs = self._session.run(names, feeds, flags, seconds, handles_signals, steps)
-        if outputs is None:
-            readable = _values.readable(feeds, self._input_types)
-            outputs = self._session.run(names, readable, flags, seconds, handles_signals, steps)
+        if not targets:
+            outputs = self._session.run(names, feeds, flags, seconds, handles_signals, steps)
+            if outputs is not None:
+                return outputs
+
+        # These keep foreign memory alive until the run has ended.
+        fed = {
+            name: shared(f'input "{name}"', value, stream)
+            for name, value in feeds.items()
+            if isinstance(name, str) and is_on_card(value)
+        }
+        filled = {
+            name: None if value is None else shared(f'output "{name}"', value, stream)
+            for name, value in (targets or {}).items()
+        }
+        on_card = (
+            {name: tensor._tensor for name, tensor in fed.items()},
+            {name: tensor._tensor if tensor else None for name, tensor in filled.items()},
+            stream,
+        )
+        on_host = {name: value for name, value in feeds.items() if name not in fed}
+        outputs = self._session.run(
+            names,
+            _values.readable(on_host, self._input_types),
+            flags,
+            seconds,
+            handles_signals,
+            steps,
+            on_card if fed or filled else None,
+        )
         if outputs is None:
             raise InvalidArgument(f"input_feed: expected names in UTF-8, got {list(feeds)!r}")
-        return outputs
+        return [
+            (filled[name] or DeviceTensor(output, self._device)) if name in filled else output
+            for name, output in zip(names or self._output_names, outputs, strict=True)
+        ]
 
     def _start(
         self,

@@ -14,6 +14,7 @@
 #include <utility>
 
 #include "arrays.h"
+#include "device_tensors.h"
 #include "ferrule/ferrule.h"
 #include "gil.h"
 #include "values.h"
@@ -167,10 +168,12 @@ class UnlockedSession {
   }
 
   /// The outputs, or None if a value in `inputs` is not one that `tensor_of` takes. If given,
-  /// `steps` gets each step's node, kernel, shapes, and start and duration in nanoseconds.
+  /// `steps` gets each step's node, kernel, shapes, and start and duration in nanoseconds, and
+  /// `on_card` is what `device_io_of` takes.
   nb::object run(std::vector<std::string> names, const nb::dict& inputs,
                  const std::vector<const Flag*>& flags, std::optional<double> seconds,
-                 bool interruptible, std::optional<nb::list> steps) const {
+                 bool interruptible, std::optional<nb::list> steps,
+                 const std::optional<nb::tuple>& on_card) const {
     Feeds feeds;
     std::vector<nb::object> arrays;  // Another thread may empty the dictionary meanwhile.
     for (const auto& [key, value] : inputs) {
@@ -189,14 +192,20 @@ class UnlockedSession {
     }
     std::vector<StepProfile> profile;
     if (steps) options.profile = [&](const StepProfile& step) { profile.push_back(step); };
+    const DeviceIo io = on_card ? device_io_of(*on_card) : DeviceIo();
     std::vector<Tensor> outputs;
+    std::vector<AnyTensor> mixed_outputs;
     ReleasedGil::during([&](ReleasedGil& gil) {
       const auto cancelled = [&] {
         return std::ranges::any_of(flags, [](const Flag* flag) { return flag->raised.load(); }) ||
                (interruptible && gil.interrupted());
       };
       options.cancelled = std::cref(cancelled);
-      outputs = session_->run(feeds, options);
+      if (on_card) {
+        mixed_outputs = session_->run_on_device(feeds, io, options);
+      } else {
+        outputs = session_->run(feeds, options);
+      }
     });
 
     for (const StepProfile& step : profile) {
@@ -205,6 +214,9 @@ class UnlockedSession {
     }
     nb::list results;
     for (Tensor& output : outputs) results.append(object_of(std::move(output)));
+    for (AnyTensor& output : mixed_outputs) {
+      std::visit([&](auto& each) { results.append(object_of(std::move(each))); }, output);
+    }
     return results;
   }
 
@@ -260,6 +272,8 @@ void define(nb::module_& module) {
         new (self) Container(of.type, items);
       });
 
+  define_device_tensors(module);
+
   nb::class_<Flag>(module, "Flag")
       .def(nb::init<>())
       .def_prop_rw(
@@ -273,7 +287,7 @@ void define(nb::module_& module) {
            "source"_a, "device"_a, "threads"_a, "optimize"_a, "winograd"_a, "memory_limit"_a,
            "data_folder"_a.none(), "extra_outputs"_a, "precision"_a)
       .def("run", &UnlockedSession::run, "names"_a, "inputs"_a, "flags"_a, "seconds"_a.none(),
-           "interruptible"_a, "steps"_a.none())
+           "interruptible"_a, "steps"_a.none(), "on_card"_a = nb::none())
       .def("info", &UnlockedSession::info)
       .def("warnings", &UnlockedSession::warnings)
       .def("trim", &UnlockedSession::trim)

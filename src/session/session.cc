@@ -9,9 +9,35 @@
 #include "passes/widen_halves.h"
 #include "runtime/runner.h"
 #include "session/boundary.h"
+#include "session/device_run.h"
 #include "session/signature.h"
 
 namespace ferrule {
+namespace {
+
+Tensor second_copy(const Tensor& output) { return output.clone(); }
+
+/// An output on a card has only the one place that its caller has named.
+AnyTensor second_copy(const AnyTensor& output) {
+  const Tensor* on_host = std::get_if<Tensor>(&output);
+  return on_host != nullptr ? on_host->clone() : output;
+}
+
+/// The outputs at the `wanted` positions, or all of them if there are none.
+template <class Output>
+std::vector<Output> choose_outputs(std::vector<Output> outputs,
+                                   const std::vector<std::size_t>& wanted) {
+  if (wanted.empty()) return outputs;
+  std::vector<Output> chosen;
+  std::vector<bool> given(outputs.size());
+  for (const std::size_t position : wanted) {
+    chosen.push_back(given[position] ? second_copy(outputs[position]) : outputs[position]);
+    given[position] = true;
+  }
+  return chosen;
+}
+
+}  // namespace
 
 struct Session::State {
   /// `source` is a path or bytes.
@@ -75,16 +101,19 @@ std::vector<Tensor> Session::run(const Feeds& feeds, const RunOptions& options) 
   return session::at_boundary([&] {
     const std::shared_ptr<runtime::Runner> runner = state->open_runner();
     const std::vector<std::size_t> wanted = session::find_outputs(state->info, options.outputs);
-    std::vector<Tensor> outputs = runner->run(session::arrange_inputs(state->info, feeds), options);
-    if (wanted.empty()) return outputs;
+    return choose_outputs(runner->run(session::arrange_inputs(state->info, feeds), options),
+                          wanted);
+  });
+}
 
-    std::vector<Tensor> chosen;
-    std::vector<bool> given(outputs.size());
-    for (const std::size_t position : wanted) {
-      chosen.push_back(given[position] ? outputs[position].clone() : outputs[position]);
-      given[position] = true;
-    }
-    return chosen;
+std::vector<AnyTensor> Session::run_on_device(const Feeds& feeds, const DeviceIo& io,
+                                              const RunOptions& options) const {
+  const std::shared_ptr<const State> state = state_;
+  return session::at_boundary([&] {
+    const std::shared_ptr<runtime::Runner> runner = state->open_runner();
+    const std::vector<std::size_t> wanted = session::find_outputs(state->info, options.outputs);
+    session::DeviceRun run(state->info, state->device, io);
+    return choose_outputs(run.run(*runner, feeds, options), wanted);
   });
 }
 

@@ -58,15 +58,24 @@ add_executable(cuda_test declarations_test.cc dependencies_test.cc double_test.c
 set_source_files_properties(declarations_test.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(cuda_test PRIVATE cuda_double GTest::gmock_main)
 ferrule_link_rooms(cuda_test gpu)
-if(kernels)
-  add_test(NAME cuda COMMAND cuda_test --gtest_brief=1)
-endif()
+add_test(NAME cuda_driver COMMAND cuda_test --gtest_brief=1)
+
+# A program of its own, because a process keeps open the devices that its sessions have used.
+add_executable(device_tensor_test device_tensor_test.cc)
+target_link_libraries(device_tensor_test PRIVATE
+  cuda_double ferrule::static ferrule::protozero GTest::gmock_main)
 
 function(double_test name)
   add_test(NAME ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
-           COMMAND ${PROJECT_SOURCE_DIR}/tools/with-cuda-double env ${ARGN})
+           COMMAND ${PROJECT_SOURCE_DIR}/tools/with-cuda-double env CUDA_DOUBLE_EXPECT_RELEASE=1 ${ARGN})
   set_tests_properties(${name} PROPERTIES
     ENVIRONMENT CUDA_DOUBLE_FOLDER=${CMAKE_CURRENT_BINARY_DIR}/double)
 endfunction()
 
 double_test(cuda_kernels $<TARGET_FILE:gpu_test> --gtest_brief=1)
+double_test(cuda_tensors $<TARGET_FILE:device_tensor_test> --gtest_brief=1)
+double_test(cuda_session $<TARGET_FILE:session_test> --gtest_filter=*/cuda --gtest_brief=1)
+if(TARGET ferrule_cli)
+  double_test(cuda_stress $<TARGET_FILE:ferrule_cli> stress demo/shapes.onnx --device cuda:1
+              --threads 4 --seconds 1)
+endif()

@@ -11,7 +11,7 @@ from ferrule._values import Array
 
 from ._devices import get_ort_device_type
 from ._options import RunOptions
-from ._value import ElementType, OrtValue
+from ._value import ElementType, OrtValue, _is_cuda
 
 if TYPE_CHECKING:
     from ._session import InferenceSession
@@ -24,6 +24,7 @@ class IOBinding:
         self._session = session
         self._inputs: dict[str, Any] = {}
         self._targets: dict[str, OrtValue | None] = {}  # None where each run makes the output.
+        self._cards: dict[str, int] = {}  # For those that are to be made on one.
         self._made: dict[str, OrtValue] = {}
 
     def bind_cpu_input(self, name: str, arr_on_cpu: Array) -> None:
@@ -55,11 +56,12 @@ class IOBinding:
         shape: Sequence[int] | None = None,
         buffer_ptr: int | None = None,
     ) -> None:
-        """Without `buffer_ptr`, each run makes the output anew, in host memory."""
+        """Without `buffer_ptr`, each run makes the output anew."""
         get_ort_device_type(device_type)
         if buffer_ptr is None:
-            self._targets[name] = None
-            self._made.pop(name, None)
+            self._bind_output(name, None)
+            if _is_cuda(device_type):
+                self._cards[name] = device_id
         elif element_type is None or shape is None:
             raise ValueError("expected element_type and shape beside buffer_ptr")
         else:
@@ -67,8 +69,7 @@ class IOBinding:
             self.bind_ortvalue_output(name, value)
 
     def bind_ortvalue_output(self, name: str, ortvalue: OrtValue) -> None:
-        self._targets[name] = ortvalue if ortvalue.is_tensor() else None
-        self._made.pop(name, None)
+        self._bind_output(name, ortvalue if ortvalue.is_tensor() else None)
 
     def synchronize_inputs(self) -> None:
         """Binding starts no copy."""
@@ -86,13 +87,16 @@ class IOBinding:
     def copy_outputs_to_cpu(self) -> list[Any]:
         if any(not target and name not in self._made for name, target in self._targets.items()):
             raise RuntimeError("there are no outputs before run_with_iobinding")
-        return [copy.deepcopy(value._content) for value in self.get_outputs()]
+        return [
+            value.numpy() if value.device_name() == "cuda" else copy.deepcopy(value._content)
+            for value in self.get_outputs()
+        ]
 
     def clear_binding_inputs(self) -> None:
         self._inputs = {}
 
     def clear_binding_outputs(self) -> None:
-        self._targets, self._made = {}, {}
+        self._targets, self._cards, self._made = {}, {}, {}
 
     def _bind_input(self, name: str, value: Array | OrtValue) -> None:
         names = [each.name for each in self._session.get_inputs()]
@@ -100,12 +104,26 @@ class IOBinding:
             raise RuntimeError(f"the model has no input {name!r} to bind; its inputs are {names}")
         self._inputs[name] = value
 
+    def _bind_output(self, name: str, target: OrtValue | None) -> None:
+        self._targets[name] = target
+        self._cards.pop(name, None)
+        self._made.pop(name, None)
+
     def _run(self, run_options: RunOptions | None) -> None:
         if not self._targets:
             raise ferrule.InvalidArgument("no output is bound")
-        outputs = self._session._compute(list(self._targets), self._inputs, run_options)
+        own_card = self._session._sess.device.name
+        on_card = {
+            name: target._content if target else None
+            for name, target in self._targets.items()
+            if (target and target.device_name() == "cuda")
+            or f"cuda:{self._cards.get(name)}" == own_card
+        }
+        outputs = self._session._compute(list(self._targets), self._inputs, run_options, on_card)
         for (name, target), output in zip(self._targets.items(), outputs, strict=True):
-            if target is None:
-                self._made[name] = self._session._wrapped(name, output)
-            else:
+            if target is not None:
                 target._receive(name, output)
+            elif name in self._cards and name not in on_card:
+                self._made[name] = OrtValue.ortvalue_from_numpy(output, "cuda", self._cards[name])
+            else:
+                self._made[name] = self._session._wrapped(name, output)

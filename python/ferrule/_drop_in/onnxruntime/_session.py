@@ -219,12 +219,17 @@ class InferenceSession:
         provider_options: Sequence[ProviderOptions] | None,
     ) -> None:
         engine = _loading.load(model, options, providers, provider_options, self._enable_fallback)
+        self._stream = _compute_stream(next(iter(engine.providers.values())))
         self._sess = engine
         self._providers = list(engine.providers)
         self._provider_options = engine.providers
 
     def _compute(
-        self, names: list[str], input_feed: Feeds, options: RunOptions | None
+        self,
+        names: list[str],
+        input_feed: Feeds,
+        options: RunOptions | None,
+        on_card: Mapping[str, Any] | None = None,
     ) -> list[Any]:
         """Every way to run comes here. Raises ferrule's errors."""
         if options is not None and not isinstance(options, RunOptions):
@@ -239,10 +244,10 @@ class InferenceSession:
         if profile := self._profile:
             start = profile.now()
             steps: list[Step] = []
-            outputs = engine._run(names, feeds, flags, None, steps)
+            outputs = engine._run(names, feeds, flags, None, steps, on_card, self._stream)
             profile.add_run(start, steps, self._providers[0])
         else:
-            outputs = engine._run(names, feeds, flags, None)
+            outputs = engine._run(names, feeds, flags, None, None, on_card, self._stream)
         if _log.shows(_log.VERBOSE, engine._options.log_severity_level):
             engine.log(_log.VERBOSE, f"a run has ended on {engine.device.name}")
         if options and options._entries.get("memory.enable_memory_arena_shrinkage"):
@@ -268,6 +273,14 @@ class InferenceSession:
         if declared.startswith("optional("):
             declared = declared.removeprefix("optional(").removesuffix(")")
         return OrtValue(output, declared)
+
+
+def _compute_stream(settings: Mapping[str, str]) -> int:
+    """The stream whose work a run waits for before it touches tensors on the card."""
+    text = settings.get("user_compute_stream", "0")
+    if not text.isdecimal() or int(text) >= 2**64:
+        raise ValueError(f"user_compute_stream: expected a stream's handle, got {text!r}")
+    return int(text)
 
 
 def _names(output_names: Iterable[str] | None) -> list[str]:

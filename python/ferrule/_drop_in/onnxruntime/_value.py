@@ -1,16 +1,18 @@
 """OrtValue: what a run takes or gives, in ONNX Runtime's wrapping."""
 
+import contextlib
 import ctypes
 import importlib
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 import ferrule
-from ferrule import _providers
+from ferrule import DeviceTensor, _providers
+from ferrule._device_tensor import is_on_card
 from ferrule._model import element_text
 from ferrule._values import Array
 
@@ -34,10 +36,10 @@ class OrtValue:
     """Made by the class methods and by runs."""
 
     def __init__(self, content: Any, type_text: str | None = None, device: str = "cpu") -> None:
-        """`content` is as `run` has it. Only an array can do without `type_text`."""
+        """`content` is as `run` has it. Only a tensor can do without `type_text`."""
         self._content = content
         self._type_text = type_text or f"tensor({element_text(content.dtype.name)})"
-        self._device = device
+        self._device = "cuda" if isinstance(content, DeviceTensor) else device
 
     @classmethod
     def ortvalue_from_numpy(
@@ -45,6 +47,9 @@ class OrtValue:
     ) -> "OrtValue":
         """On the CPU it shares a contiguous array's memory."""
         array = _numbers(numpy_obj)
+        if _is_cuda(device_type):
+            with _as_runtime_error():
+                return cls(DeviceTensor.from_numpy(array, f"cuda:{device_id}"))
         device = _host_backed(device_type)
         return cls(array if device == "cpu" else array.copy(), device=device)
 
@@ -69,12 +74,24 @@ class OrtValue:
         memory_info: OrtMemoryInfo | None = None,
     ) -> "OrtValue":
         if memory_info is not None:
-            device_type = memory_info.name.lower()
-        return cls(np.zeros(_shape(shape), _dtype(element_type)), device=_host_backed(device_type))
+            device_type, device_id = memory_info.name.lower(), memory_info.device_id
+        shape, dtype = _shape(shape), _dtype(element_type)
+        if _is_cuda(device_type):
+            with _as_runtime_error():
+                return cls(DeviceTensor.empty(shape, dtype, f"cuda:{device_id}"))
+        return cls(np.zeros(shape, dtype), device=_host_backed(device_type))
 
     @classmethod
     def from_dlpack(cls, data: Any, /) -> "OrtValue":
-        return cls(_numbers(np.from_dlpack(data if hasattr(data, "__dlpack__") else _Export(data))))
+        with _as_runtime_error():
+            if is_on_card(data):
+                return cls(DeviceTensor.from_dlpack(data))
+            if hasattr(data, "__dlpack__"):
+                return cls(_numbers(np.from_dlpack(data)))
+            try:
+                return cls(_numbers(np.from_dlpack(_Export(data))))
+            except (BufferError, RuntimeError):  # NumPy leaves a capsule of a card's memory unused.
+                return cls(DeviceTensor.from_dlpack(data))
 
     @classmethod
     def _at_address(
@@ -86,9 +103,12 @@ class OrtValue:
         address: int,
     ) -> "OrtValue":
         """Over the caller's memory, which must outlive it."""
+        dtype, shape = _dtype(element_type), _shape(shape)
+        if _is_cuda(device_type):
+            with _as_runtime_error():
+                return cls(DeviceTensor.from_pointer(address, shape, dtype, f"cuda:{device_id}"))
         if device_type != "cpu":
             refuse(f"way to use a pointer into {device_type} memory")
-        dtype, shape = _dtype(element_type), _shape(shape)
         size = math.prod(shape) * dtype.itemsize
         if size == 0:
             return cls(np.empty(shape, dtype))
@@ -98,13 +118,14 @@ class OrtValue:
         return cls(np.frombuffer(memory, dtype).reshape(shape))
 
     def data_ptr(self) -> int:
-        return self._array().ctypes.data
+        tensor = self._tensor()
+        return tensor.address if isinstance(tensor, DeviceTensor) else tensor.ctypes.data
 
     def device_name(self) -> str:
         return self._device
 
     def shape(self) -> list[int]:
-        return list(self._array().shape)
+        return list(self._tensor().shape)
 
     def data_type(self) -> str:
         return self._type_text
@@ -114,13 +135,13 @@ class OrtValue:
         return _NUMBERS[self._type_text.rpartition("(")[2].rstrip(")")]
 
     def tensor_size_in_bytes(self) -> int:
-        return self._array().nbytes
+        return self._tensor().nbytes
 
     def has_value(self) -> bool:
         return self._content is not None
 
     def is_tensor(self) -> bool:
-        return isinstance(self._content, np.ndarray)
+        return isinstance(self._content, np.ndarray | DeviceTensor)
 
     def is_sparse_tensor(self) -> bool:
         return False
@@ -130,36 +151,46 @@ class OrtValue:
 
     def numpy(self) -> Array:
         """On the CPU it shares the value's memory."""
-        return self._array().view() if self._device == "cpu" else self._array().copy()
+        tensor = self._tensor()
+        if isinstance(tensor, DeviceTensor):
+            with _as_runtime_error():
+                return tensor.numpy()
+        return tensor.view() if self._device == "cpu" else tensor.copy()
 
     def update_inplace(self, data: "Array | OrtValue") -> None:
         """Overwrites the elements with as many of the same type."""
         if not isinstance(data, np.ndarray | OrtValue):
             raise TypeError(f"data: expected an array or an OrtValue, got {type(data).__name__}")
-        source = data._array() if isinstance(data, OrtValue) else _numbers(data)
-        target = self._array()
-        if (source.dtype, source.size) != (target.dtype, target.size):
+        source = data.numpy() if isinstance(data, OrtValue) else _numbers(data)
+        target = self._tensor()
+        if (source.dtype, source.size) != (target.dtype, math.prod(target.shape)):
             raise RuntimeError(f"data: expected {_describe(target)}, got {_describe(source)}")
-        target[...] = source.reshape(target.shape)
+        if isinstance(target, DeviceTensor):
+            with _as_runtime_error():
+                target.copy_from(source.reshape(target.shape))
+        else:
+            target[...] = source.reshape(target.shape)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         return (np.array if copy else np.asarray)(self.numpy(), dtype)
 
     def __dlpack__(self, **options: Any) -> Any:
-        return self._array().__dlpack__(**options)
+        return self._tensor().__dlpack__(**options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return self._array().__dlpack_device__()
+        return self._tensor().__dlpack_device__()
 
-    def _array(self) -> Array:
-        if not isinstance(self._content, np.ndarray):
+    def _tensor(self) -> Array | DeviceTensor:
+        if not isinstance(self._content, np.ndarray | DeviceTensor):
             held = self._type_text if self.has_value() else "no value"
             raise RuntimeError(f"expected an OrtValue with a tensor, got one with {held}")
         return self._content
 
     def _receive(self, name: str, output: object) -> None:
         """Takes what a run gave for the output that this is bound to."""
-        target = self._array()
+        target = self._tensor()
+        if isinstance(target, DeviceTensor):
+            return  # The run has written it in place.
         if _describe(target) != _describe(output):
             raise ferrule.InvalidArgument(
                 f'output "{name}" is bound to {_describe(target)}, and is {_describe(output)}'
@@ -183,6 +214,18 @@ class _Export:
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return (1, 0)
+
+
+@contextlib.contextmanager
+def _as_runtime_error() -> Iterator[None]:
+    try:
+        yield
+    except ferrule.Error as error:
+        raise RuntimeError(str(error)) from None
+
+
+def _is_cuda(device_type: str) -> bool:
+    return device_type in ("cuda", "gpu")
 
 
 def _host_backed(device_type: str) -> str:
@@ -223,6 +266,6 @@ def _shape(sizes: Sequence[int]) -> tuple[int, ...]:
 
 
 def _describe(value: object) -> str:
-    if isinstance(value, np.ndarray):
+    if isinstance(value, np.ndarray | DeviceTensor):
         return f"{value.dtype.name} {list(value.shape)}"
     return type(value).__name__

@@ -1,0 +1,223 @@
+// Tensors on the double's cards, through the public API.
+#include <array>
+#include <chrono>
+#include <thread>
+
+#include "ferrule/ferrule.h"
+#include "gpu/cuda/double/control.h"
+#include "gpu/cuda/support.h"
+#include "support/model_builder.h"
+
+namespace ferrule::testing {
+namespace {
+
+using namespace std::chrono_literals;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+
+constexpr DataType kFloat = DataType::Float32;
+
+/// Its outputs are x + 1, which a kernel makes; x itself; and where x is not 0, which the host
+/// finds.
+Session example_on(const std::string& device) {
+  ModelBuilder model;
+  const auto x = model.input("x", kFloat, {"n"});
+  model.output(model.node("Add", {x, model.scalar(1)}));
+  model.output(model.node("Identity", {x}));
+  model.output(model.node("NonZero", {x}));
+  return Session(model.bytes(), {.device = Device::open(device)});
+}
+
+Session increment_on(const std::string& device) {
+  ModelBuilder model;
+  model.output(model.node("Add", {model.input("x", kFloat, {"n"}), model.scalar(1)}));
+  return Session(model.bytes(), {.device = Device::open(device)});
+}
+
+std::string output_name(const Session& session, std::size_t index = 0) {
+  return session.info().outputs[index].name;
+}
+
+DeviceTensor on_card(const std::string& device, const std::vector<float>& values) {
+  return DeviceTensor::copy_of(Device::open(device), Tensor::from({std::ssize(values)}, values));
+}
+
+template <class T = float>
+std::vector<T> values_of(const AnyTensor& tensor) {
+  const Tensor copy = std::get<DeviceTensor>(tensor).to_host();
+  return {copy.data<T>().begin(), copy.data<T>().end()};
+}
+
+long bytes_moved() {
+  return cuda_double_count("bytes uploaded") + cuda_double_count("bytes downloaded");
+}
+
+TEST(DeviceTensors, PassWithNoCopyAndReplayAGraph) {
+  const Session session = increment_on("cuda:1");
+  const Neighbour neighbour(1);
+  // Aligned only for their type, and the output ends where the allocation does.
+  DeviceTensor x = DeviceTensor::view(session.device(), kFloat, {4}, neighbour.address(4));
+  const DeviceTensor y =
+      DeviceTensor::view(session.device(), kFloat, {4}, neighbour.address(Neighbour::kBytes - 16));
+  const long launched = cuda_double_count("cuGraphLaunch");
+  for (const float last : {1.0F, 2.0F, 3.0F}) {
+    x.copy_from(Tensor::from<float>({4}, {7, 8, 9, last}));
+    const long moved = bytes_moved() + cuda_double_count("cuMemcpyDtoDAsync");
+    const auto outputs = session.run_on_device({}, {{{"x", x}}, {{output_name(session), y}}});
+    EXPECT_EQ(bytes_moved() + cuda_double_count("cuMemcpyDtoDAsync"), moved);
+    EXPECT_EQ(std::get<DeviceTensor>(outputs[0]).address(), y.address());
+    EXPECT_THAT(values_of(y), ElementsAre(8, 9, 10, last + 1));
+  }
+  EXPECT_EQ(cuda_double_count("cuGraphLaunch"), launched + 2);
+}
+
+TEST(DeviceTensors, ServeEveryKindOfOutputOnEveryPairOfDevices) {
+  for (const std::string device : {"cuda:0", "cuda:1", "cpu"}) {
+    const Session session = example_on(device);
+    const Device card = Device::open("cuda:0");
+    DeviceIo io = {
+        {{"x", on_card("cuda:0", {5, 0, 6})}},
+        {{output_name(session, 0), DeviceTensor::uninitialized(card, kFloat, {3})},
+         {output_name(session, 1), DeviceTensor::uninitialized(card, kFloat, {3})},
+         {output_name(session, 2), DeviceTensor::uninitialized(card, DataType::Int64, {1, 2})}}};
+    for (int round = 0; round < 3; ++round) {
+      const auto outputs = session.run_on_device({}, io);
+      EXPECT_THAT(values_of(outputs[0]), ElementsAre(6, 1, 7)) << device;
+      EXPECT_THAT(values_of(outputs[1]), ElementsAre(5, 0, 6)) << device;
+      EXPECT_THAT(values_of<std::int64_t>(outputs[2]), ElementsAre(0, 2)) << device;
+      if (device == "cpu") break;
+      for (auto& [name, tensor] : io.outputs) tensor = {};
+    }
+  }
+}
+
+TEST(DeviceTensors, MixWithThoseOfTheHostAndMayBeEmpty) {
+  const Session session = example_on("cuda");
+  const std::string sum = output_name(session, 0);
+  const auto chosen =
+      session.run_on_device({{"x", Tensor::from<float>({1}, {2})}}, {.outputs = {{sum, {}}}},
+                            {.outputs = {output_name(session, 1), sum}});
+  EXPECT_THAT(std::get<Tensor>(chosen[0]).data<float>(), ElementsAre(2));
+  EXPECT_THAT(values_of(chosen[1]), ElementsAre(3));
+
+  const auto none = session.run_on_device({}, {{{"x", on_card("cuda", {})}}, {{sum, {}}}});
+  EXPECT_THAT(std::get<DeviceTensor>(none[0]).shape(), ElementsAre(0));
+}
+
+TEST(DeviceTensors, AreReadAfterTheWorkOnTheCallersStream) {
+  const Session session = increment_on("cuda");
+  const Neighbour neighbour(0);
+  const DeviceTensor x = DeviceTensor::view(session.device(), kFloat, {1}, neighbour.address());
+  for (CUstream stream : {neighbour.stream, CUstream{}}) {
+    const float value = stream != nullptr ? 4 : 5;
+    cuMemcpyHtoDAsync(neighbour.memory, &value, sizeof value, stream);
+    const DeviceIo io = {.inputs = {{"x", x}}, .stream = {stream}};
+
+    cuda_double_hold(1);
+    EXPECT_THAT(
+        complaint(ErrorCode::TimedOut, [&] { session.run_on_device({}, io, {.timeout = 5ms}); }),
+        HasSubstr("timeout"));
+    cuda_double_hold(0);
+    EXPECT_THAT(std::get<Tensor>(session.run_on_device({}, io)[0]).data<float>(),
+                ElementsAre(value + 1));
+  }
+}
+
+TEST(DeviceTensors, CanBeFreedAsSoonAsARunHasThrown) {
+  const Session session = increment_on("cuda");
+  // The double objects if the tensor is freed under work in flight.
+  for (int questions = 0; questions < 6; ++questions) {
+    const DeviceIo io = {{{"x", on_card("cuda", {1})}}};
+    const auto cancelled = [left = questions]() mutable { return left-- == 0; };
+    const std::string message = complaint(
+        ErrorCode::Cancelled, [&] { session.run_on_device({}, io, {.cancelled = cancelled}); });
+    EXPECT_TRUE(questions > 1 || message == "the run was cancelled") << message;
+  }
+}
+
+TEST(DeviceTensors, KeepTheirOwnerAndAreNotKeptByTheSession) {
+  const Session session = increment_on("cuda");
+  DeviceTensor whole = on_card("cuda", {1, 2});
+  DeviceTensor part = DeviceTensor::view(whole.device(), kFloat, {1}, whole.address(),
+                                         std::make_shared<DeviceTensor>(whole));
+  whole = {};
+  for (int round = 0; round < 2; ++round) session.run_on_device({}, {{{"x", part}}});
+  const long allocations = cuda_double_count("allocations");
+  part = {};
+  EXPECT_EQ(cuda_double_count("allocations"), allocations - 1);
+}
+
+TEST(DeviceTensors, RunFromManyThreadsOnTwoCards) {
+  const std::array sessions = {increment_on("cuda:0"), increment_on("cuda:1")};
+  std::vector<std::jthread> threads;
+  for (int thread = 0; thread < 6; ++thread) {
+    threads.emplace_back([&, thread] {
+      const Session& session = sessions[thread % 2];
+      AnyTensor count = on_card(session.device().name(), {100.0F * static_cast<float>(thread)});
+      for (int round = 0; round < 10; ++round) {
+        count = session.run_on_device(
+            {}, {{{"x", std::get<DeviceTensor>(count)}}, {{output_name(session), {}}}})[0];
+      }
+      EXPECT_THAT(values_of(count), ElementsAre((100 * thread) + 10));
+    });
+  }
+}
+
+TEST(DeviceTensors, RefuseMemoryThatIsNotTheirCards) {
+  const Neighbour neighbour(0);
+  const auto view = [](const char* device, std::int64_t count, void* address) {
+    return complaint(ErrorCode::InvalidArgument,
+                     [&] { DeviceTensor::view(Device::open(device), kFloat, {count}, address); });
+  };
+  float on_host = 0;
+  EXPECT_THAT(view("cuda:0", 1, &on_host), HasSubstr("on the host or freed"));
+  EXPECT_THAT(view("cuda:0", 1, nullptr), HasSubstr("on the host or freed"));
+  EXPECT_THAT(view("cuda:1", 1, neighbour.address()), HasSubstr("on cuda:0"));
+  EXPECT_THAT(view("cuda:0", 256, neighbour.address(4)), HasSubstr("ends after 1020"));
+  EXPECT_THAT(view("cuda:0", 1, neighbour.address(2)), HasSubstr("aligned for float32"));
+  EXPECT_THAT(complaint(ErrorCode::Unsupported, [] { on_card("cpu", {1}); }),
+              HasSubstr("only a CUDA card"));
+  EXPECT_THAT(
+      complaint(ErrorCode::Unsupported,
+                [] { DeviceTensor::uninitialized(Device::open("cuda"), DataType::String, {}); }),
+      HasSubstr("holds numbers"));
+}
+
+TEST(DeviceTensors, RefuseWhatARunCannotTake) {
+  const Session session = increment_on("cuda");
+  const std::string y = output_name(session);
+  const DeviceTensor x = on_card("cuda", {1, 2});
+  const auto refusal = [&](const DeviceIo& io, const Feeds& feeds = {}) {
+    return complaint(ErrorCode::InvalidArgument, [&] { session.run_on_device(feeds, io); });
+  };
+  EXPECT_THAT(refusal({{{"x", x}}, {{y, x}}}), HasSubstr("overlaps input \"x\""));
+  EXPECT_THAT(refusal({{{"x", x}}, {{y, on_card("cuda", {0})}}}),
+              HasSubstr("expected room for float32 [2], got float32 [1]"));
+  EXPECT_THAT(refusal({{{"x", x}}, {{"z", {}}}}), HasSubstr("no output \"z\""));
+  EXPECT_THAT(refusal({{{"x", x}, {"z", x}}}), HasSubstr("no input \"z\""));
+  EXPECT_THAT(refusal({{{"x", DeviceTensor()}}}), HasSubstr("got none"));
+  EXPECT_THAT(refusal({{{"x", x}}}, {{"x", x.to_host()}}), HasSubstr("fed both"));
+  EXPECT_THAT(refusal({{{"x", DeviceTensor::uninitialized(x.device(), DataType::Int8, {2})}}}),
+              HasSubstr("got int8 [2]"));
+}
+
+TEST(DeviceTensors, RefuseAStreamThatCannotBeWaitedFor) {
+  const Session session = increment_on("cuda:0");
+  const DeviceTensor x = on_card("cuda:0", {1});
+  const auto refusal = [&](CUstream stream) {
+    return complaint(ErrorCode::InvalidArgument, [&] {
+      session.run_on_device({}, {.inputs = {{"x", x}}, .stream = {stream}});
+    });
+  };
+  EXPECT_THAT(refusal(Neighbour(1).stream), HasSubstr("not one of the primary context of cuda:0"));
+
+  const Neighbour neighbour(0);
+  cuStreamBeginCapture(neighbour.stream, CU_STREAM_CAPTURE_MODE_GLOBAL);
+  EXPECT_THAT(refusal(neighbour.stream), HasSubstr("being captured"));
+  EXPECT_THAT(refusal(nullptr), HasSubstr("being captured"));
+  CUgraph graph = nullptr;
+  cuStreamEndCapture(neighbour.stream, &graph);
+}
+
+}  // namespace
+}  // namespace ferrule::testing

@@ -1,0 +1,208 @@
+"""Tensors on the double's cards, from Python. tests/python/test_cuda.py runs these."""
+
+import ctypes
+import gc
+import subprocess
+import sys
+import textwrap
+import weakref
+
+import ml_dtypes
+import numpy as np
+import pytest
+from onnx import TensorProto, helper
+
+import ferrule
+from ferrule import DeviceTensor
+from ferrule._drop_in import onnxruntime as ort
+
+DOUBLE = ctypes.CDLL("libcuda.so.1")
+DOUBLE.cuda_double_count.restype = ctypes.c_long
+X = np.arange(6, dtype=np.float32).reshape(2, 3)
+
+
+def model():
+    def declare(name):
+        return helper.make_tensor_value_info(name, TensorProto.FLOAT, ["n", 3])
+
+    nodes = [
+        helper.make_node("Add", ["a", "b"], ["sum"]),
+        helper.make_node("Mul", ["a", "b"], ["product"]),
+    ]
+    inputs, outputs = map(declare, "ab"), map(declare, ["sum", "product"])
+    graph = helper.make_graph(nodes, "pair", list(inputs), list(outputs))
+    opsets = [helper.make_opsetid("", 17)]
+    return helper.make_model(graph, opset_imports=opsets, ir_version=8).SerializeToString()
+
+
+def count(what):
+    return DOUBLE.cuda_double_count(what.encode())
+
+
+def bytes_moved():
+    return count("bytes uploaded") + count("bytes downloaded")
+
+
+class Foreign:
+    """Another library's array, which shows nothing but DLPack."""
+
+    def __init__(self, array, device="cuda"):
+        self.tensor = DeviceTensor.from_numpy(array, device)
+        self.streams = []
+
+    def __dlpack_device__(self):
+        return self.tensor.__dlpack_device__()
+
+    def __dlpack__(self, stream):
+        self.streams.append(stream)
+        return self.tensor.__dlpack__()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int64, np.bool_, ml_dtypes.bfloat16])
+@pytest.mark.parametrize("array", [X, X.T, X[:0], X[1, 1, ...]])
+@pytest.mark.parametrize("version", [None, (1, 0)])
+def test_dlpack_shares_the_memory(array, dtype, version):
+    tensor = DeviceTensor.from_numpy(array.astype(dtype), "cuda:1")
+    assert tensor.__dlpack_device__() == (2, 1)
+    again = DeviceTensor.from_dlpack(tensor.__dlpack__(max_version=version))
+    assert (again.address, again.device.name) == (tensor.address, "cuda:1")
+    np.testing.assert_array_equal(again.numpy(), array.astype(dtype), strict=True)
+
+
+def test_memory_lives_as_long_as_anything_shares_it():
+    gc.collect()
+    before = count("allocations")
+    tensor = DeviceTensor.from_numpy(X)
+    alive, unused, shared = weakref.ref(tensor), tensor.__dlpack__(), tensor.__dlpack__()
+    imported = DeviceTensor.from_dlpack(shared)
+    del tensor, unused, shared
+    assert alive() is not None
+    np.testing.assert_array_equal(imported.numpy(), X)
+    del imported
+    assert (alive(), count("allocations")) == (None, before)
+
+
+def test_a_run_copies_nothing():
+    session = ferrule.InferenceSession(model(), device="cuda")
+    a, b, product = Foreign(X), DeviceTensor.from_numpy(X + 1), Foreign(0 * X)
+    moved = bytes_moved()
+    made, _ = session.run_on_device(None, {"a": a, "b": b}, {"sum": None, "product": product})
+    both = session.run_on_device(None, {"a": made, "b": b})
+    assert bytes_moved() == moved
+    assert a.streams == product.streams == [1]
+    np.testing.assert_array_equal(product.tensor.numpy(), X * (X + 1))
+    np.testing.assert_array_equal(both[0].numpy(), 3 * X + 2)
+
+
+@pytest.mark.parametrize("device", ["cuda:0", "cuda:1", "cpu"])
+def test_run_takes_inputs_wherever_they_lie(device):
+    session = ferrule.InferenceSession(model(), device=device)
+    (product,) = session.run(["product"], {"a": Foreign(X), "b": X.tolist()})
+    np.testing.assert_array_equal(product, X * X, strict=True)
+
+
+def test_bad_arguments_are_named():
+    session = ferrule.InferenceSession(model(), device="cuda")
+    x = DeviceTensor.from_numpy(X)
+    feeds = {"a": x, "b": x}
+    for action, complaint in [
+        (lambda: DeviceTensor.from_dlpack(X), "not on a CUDA card"),
+        (lambda: DeviceTensor.from_dlpack(X.__dlpack__()), "expected memory on a CUDA card"),
+        (lambda: DeviceTensor.from_dlpack("x"), "has no DLPack"),
+        (lambda: DeviceTensor.from_pointer(X.ctypes.data, [6], "float32"), "on the host"),
+        (lambda: DeviceTensor.from_pointer(x.address, [9999], "float32"), "allocation ends"),
+        (lambda: DeviceTensor.empty([-1], "float32"), "a size"),
+        (lambda: DeviceTensor.empty([1], "datetime64"), "dtype"),
+        (lambda: x.copy_from(X.T), r"expected float32 \[2, 3\], got float32 \[3, 2\]"),
+        (lambda: session.run_on_device(None, feeds, {"sum": X}), 'output "sum".*not on a CUDA'),
+        (lambda: session.run_on_device(None, feeds, {"sum": x}), "overlaps"),
+        (lambda: session.run_on_device(None, feeds, [x]), "tensors by name"),
+        (lambda: session.run_on_device(None, feeds, stream=-1), "stream"),
+    ]:
+        with pytest.raises(ferrule.InvalidArgument, match=complaint):
+            action()
+    with pytest.raises(BufferError):
+        x.__dlpack__(dl_device=(1, 0))
+
+
+def test_io_binding_takes_raw_pointers():
+    """As ultralytics binds PyTorch's tensors."""
+    session = ort.InferenceSession(model(), providers=[("CUDAExecutionProvider", {"device_id": 1})])
+    x, y = DeviceTensor.from_numpy(X, "cuda:1"), DeviceTensor.empty(X.shape, X.dtype, "cuda:1")
+    binding = session.io_binding()
+    binding.bind_output("sum", "cuda", 1, np.float32, X.shape, y.address)
+    binding.bind_output("product", "cuda", 1)
+    for step in range(3):
+        x.copy_from(X + step)
+        moved = bytes_moved()
+        for name in "ab":
+            binding.bind_input(name, "cuda", 1, np.float32, X.shape, x.address)
+        session.run_with_iobinding(binding)
+        assert bytes_moved() == moved
+        np.testing.assert_array_equal(y.numpy(), 2 * (X + step))
+    with pytest.raises(RuntimeError, match="on cuda:1"):
+        binding.bind_input("a", "cuda", 0, np.float32, X.shape, x.address)
+
+
+@pytest.mark.parametrize("provider", ["CUDAExecutionProvider", "CPUExecutionProvider"])
+def test_ort_values_lie_on_the_card(provider):
+    session = ort.InferenceSession(model(), providers=[provider])
+    a = ort.OrtValue.ortvalue_from_shape_and_type(X.shape, np.float32, "cuda", 0)
+    a.update_inplace(ort.OrtValue.ortvalue_from_numpy(X, "cuda", 1))
+    assert (a.device_name(), a.shape(), a.tensor_size_in_bytes()) == ("cuda", [2, 3], 24)
+    for source in (a, a.__dlpack__()):
+        assert ort.OrtValue.from_dlpack(source).data_ptr() == a.data_ptr()
+
+    binding = session.io_binding()
+    binding.bind_ortvalue_input("a", a)
+    binding.bind_cpu_input("b", X)
+    binding.bind_output("sum", "cuda")
+    binding.bind_output("product")
+    session.run_with_iobinding(binding)
+    assert [each.device_name() for each in binding.get_outputs()] == ["cuda", "cpu"]
+    np.testing.assert_array_equal(binding.copy_outputs_to_cpu(), [2 * X, X * X])
+    np.testing.assert_array_equal(session.run(["sum"], {"a": a, "b": a})[0], 2 * X)
+
+
+def test_the_users_compute_stream_is_waited_for():
+    x = DeviceTensor.from_numpy(X)
+    context, stream = ctypes.c_void_p(), ctypes.c_void_p()
+    DOUBLE.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0)
+    DOUBLE.cuCtxPushCurrent_v2(context)
+    DOUBLE.cuStreamCreate(ctypes.byref(stream), 1)
+    settings = {"user_compute_stream": str(stream.value)}
+    session = ort.InferenceSession(model(), providers=[("CUDAExecutionProvider", settings)])
+
+    fresh = X + 10
+    to, size = ctypes.c_uint64(x.address), ctypes.c_size_t(fresh.nbytes)
+    DOUBLE.cuMemcpyHtoDAsync_v2(to, ctypes.c_void_p(fresh.ctypes.data), size, stream)
+    (total,) = session.run(["sum"], {"a": ort.OrtValue.from_dlpack(x), "b": X})
+    np.testing.assert_array_equal(total, fresh + X)
+
+    DOUBLE.cuStreamDestroy_v2(stream)
+    DOUBLE.cuCtxPopCurrent_v2(ctypes.byref(context))
+    DOUBLE.cuDevicePrimaryCtxRelease_v2(0)
+
+
+def test_exit_while_threads_run_on_two_cards(tmp_path):
+    (tmp_path / "model.onnx").write_bytes(model())
+    script = """
+        import sys, threading, numpy, ferrule
+
+        def serve(device, started):
+            session = ferrule.InferenceSession(sys.argv[1], device=device)
+            x = ferrule.DeviceTensor.from_numpy(numpy.ones((2, 3), "float32"), device)
+            while True:
+                session.run_on_device(None, {"a": x, "b": x})[0].__dlpack__()
+                started.set()
+
+        for device in ("cuda:0", "cuda:1") * 2:
+            started = threading.Event()
+            threading.Thread(target=serve, args=(device, started), daemon=True).start()
+            assert started.wait(60)
+        sys.exit(3)
+    """
+    command = [sys.executable, "-c", textwrap.dedent(script), tmp_path / "model.onnx"]
+    for _ in range(3):
+        result = subprocess.run(command, capture_output=True, text=True, timeout=120)
+        assert (result.returncode, result.stderr) == (3, "")
