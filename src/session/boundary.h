@@ -12,6 +12,9 @@ namespace ferrule::session {
 /// Calls `action` for a caller of the public API, who learns of exhausted memory through an Error.
 template <class Action>
 auto at_boundary(const Action& action) {
+  struct AtEnd {
+    ~AtEnd() { keep_exit_hook_first(); }
+  } const at_end;
   try {
     return action();
   } catch (const Error& error) {

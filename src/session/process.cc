@@ -3,6 +3,7 @@
 #include "session/process.h"
 
 #include <atomic>
+#include <bit>
 #include <chrono>
 #include <cstdlib>
 #include <mutex>
@@ -22,6 +23,7 @@ struct ProcessState {
   std::mutex mutex;
   std::weak_ptr<const runtime::Device> cpu;
   std::atomic<Gpus*> gpus = nullptr;
+  std::atomic<std::uint64_t> calls = 0;  ///< Since a GPU was last loaded or opened.
   std::atomic<std::thread::id> exiting;  ///< The thread that runs the exit hook.
   std::atomic<bool> gpus_closed = false;
 };
@@ -49,6 +51,11 @@ void close_gpus() {
 /// Exit handlers run in reverse order, so this puts ours before all that there are so far.
 void arm_exit_hook() { std::atexit(close_gpus); }
 
+void after_vendor_code() {
+  process_state().calls = 0;
+  arm_exit_hook();
+}
+
 }  // namespace
 
 std::shared_ptr<const runtime::Device> shared_cpu() {
@@ -69,9 +76,17 @@ Gpus& gpus() {
   ProcessState& state = process_state();
   if (state.gpus == nullptr) {
     const std::scoped_lock lock(state.mutex);
-    if (state.gpus == nullptr) state.gpus = new Gpus(arm_exit_hook);
+    if (state.gpus == nullptr) state.gpus = new Gpus(after_vendor_code);
   }
   return *state.gpus;
+}
+
+void keep_exit_hook_first() noexcept {
+  ProcessState& state = process_state();
+  if (state.gpus == nullptr || state.exiting != std::thread::id()) return;
+  // No handler can be taken back, so this is done ever more seldom.
+  const std::uint64_t calls = ++state.calls;
+  if (calls <= 32 || std::has_single_bit(calls)) arm_exit_hook();
 }
 
 void linger_if_exiting() {

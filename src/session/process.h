@@ -14,6 +14,11 @@ class Gpus;
 /// Never destroyed. An exit hook closes them, before their drivers' own handlers run.
 Gpus& gpus();
 
+/// For the end of a call of the public API. A driver makes static objects as it is first used in
+/// each way, and their destructors would run before the exit hook, under threads that still use
+/// them.
+void keep_exit_hook_first() noexcept;
+
 /// For a thread that has been refused a device. If that is because another thread is ending the
 /// process, this gives it some seconds to end: an error that nobody expects would abort it. The
 /// wait is bounded, since an exit handler may be joining this thread.

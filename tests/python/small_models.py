@@ -1,5 +1,6 @@
 """Generated models, as bytes, and a way to run a script in a process of its own."""
 
+import functools
 import os
 import subprocess
 import sys
@@ -10,6 +11,11 @@ import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
 import ferrule
+
+# test_gpu.py runs other files' tests with this as the device of every session.
+if DEVICE := os.environ.get("FERRULE_TEST_DEVICES"):
+    load = ferrule.InferenceSession.__init__
+    ferrule.InferenceSession.__init__ = functools.partialmethod(load, device=DEVICE)
 
 FLOATS = helper.make_tensor_type_proto(TensorProto.FLOAT, ["n"])
 MAP = helper.make_map_type_proto(

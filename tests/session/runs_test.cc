@@ -23,6 +23,7 @@ constexpr std::int64_t kMebibyte = 1 << 20;
 FERRULE_DEVICE_SUITE(Stopping);
 
 TEST_P(Stopping, CancelTakesEffectWithinAStepAndLeavesTheSessionUsable) {
+  if (on_gpu()) GTEST_SKIP() << "a GPU is given many steps at once";
   const Session session = load(network());
   int all_steps = 0;
   const Results expected =
@@ -36,6 +37,25 @@ TEST_P(Stopping, CancelTakesEffectWithinAStepAndLeavesTheSessionUsable) {
     EXPECT_EQ(steps, last);
     EXPECT_TRUE(same_results(session.run(picture(1)), expected));
   }
+}
+
+TEST_P(Stopping, CancelAtAnyQuestionLeavesTheSessionUsable) {
+  const Session session = load(network());
+  const Results expected = session.run(picture(1));
+  int errors = 0;
+  for (bool finished = false; !finished;) {
+    int asked = 0;
+    try {
+      // Another shape each time, so that binding asks too.
+      session.run(picture(2, 4), {.cancelled = [&] { return asked++ == errors; }});
+      finished = true;
+    } catch (const Error& error) {
+      ASSERT_EQ(error.code(), Cancelled);
+      ++errors;
+    }
+    EXPECT_TRUE(same_results(session.run(picture(1)), expected));
+  }
+  EXPECT_GT(errors, 1);
 }
 
 TEST_P(Stopping, CancelFromAnotherThreadStopsOnlyItsOwnRun) {
@@ -202,7 +222,9 @@ TEST_P(Memory, TheLimitForgetsTensorsThatARunIsDoneWith) {
   }
   model.output(x);
   const Tensor input = noise({1000}, 1);
-  const Session session = load(model.bytes(), {.memory_limit = 10 * input.bytes().size()});
+  // Kept, they would take 60 times the input's size. A GPU also needs memory to copy through.
+  const std::size_t limit = (on_gpu() ? 20 : 10) * input.bytes().size();
+  const Session session = load(model.bytes(), {.memory_limit = limit});
   EXPECT_TRUE(same_bits(session.run({{"x", input}})[0], input));
 }
 
@@ -258,7 +280,7 @@ TEST_P(Memory, StaysFlatOverThousandsOfShapes) {
   model.output(model.node("Softmax", {model.node("Concat", {x, x}, {{"axis", 0}})}));
   const Session session = load(model.bytes());
   std::int64_t before = 0;
-  for (std::int64_t rows = 60; rows > 0; --rows) {
+  for (std::int64_t rows = 60; rows > (on_gpu() ? 40 : 0); --rows) {
     if (rows == 58) before = held_bytes();
     for (std::int64_t columns = 1; columns <= 50; ++columns) {
       session.run({{"x", Tensor(DataType::Float32, {rows, columns})}});
@@ -268,7 +290,7 @@ TEST_P(Memory, StaysFlatOverThousandsOfShapes) {
 }
 
 TEST_P(Memory, ThreadsAndDescriptorsStayFlatOverAThousandLoads) {
-  constexpr int kLoads = kSanitized ? 100 : 1000;
+  const int loads = kSanitized || on_gpu() ? 100 : 1000;
   const Bytes model = network();
   const TemporaryFolder folder;
   folder.write("model.onnx", {reinterpret_cast<const char*>(model.data()), model.size()});
@@ -280,8 +302,8 @@ TEST_P(Memory, ThreadsAndDescriptorsStayFlatOverAThousandLoads) {
   load_and_drop(10);
   const std::int64_t bytes = held_bytes();
   const std::int64_t descriptors = open_descriptors();
-  load_and_drop(kLoads);
-  EXPECT_LT(held_bytes() - bytes, kLoads * 1024);
+  load_and_drop(loads);
+  EXPECT_LT(held_bytes() - bytes, loads * 1024);
   EXPECT_EQ(open_descriptors(), descriptors);
   EXPECT_TRUE(has_workers(0));
 }

@@ -243,11 +243,11 @@ TEST_P(Lifetimes, AHandleThatWasMovedFromStillWorks) {
 }
 
 TEST_P(Lifetimes, ALongChainLoadsRunsAndGoesOnASmallStack) {
-  constexpr int kLinks = kSanitized ? 5'000 : 25'000;  // Of four nodes each.
+  const int links = on_gpu() ? 500 : (kSanitized ? 5'000 : 25'000);  // Of four nodes each.
   ModelBuilder model;
   std::string x = model.input("x", DataType::Float32, {2, 2});
   const std::string one = model.scalar(1);
-  for (int link = 0; link < kLinks; ++link) {
+  for (int link = 0; link < links; ++link) {
     x = model.node("Transpose", {model.node("Relu", {model.node("Add", {x, one})})});
     x = model.node("Concat", {x}, {{"axis", 0}});
   }
@@ -256,7 +256,7 @@ TEST_P(Lifetimes, ALongChainLoadsRunsAndGoesOnASmallStack) {
   std::function<void()> work = [&, bytes = model.bytes()] {
     const Results results = load(bytes).run({{"x", Tensor::from<float>({2, 2}, {0, 1, 2, 3})}});
     EXPECT_THAT(values<float>(results[0]),
-                ::testing::ElementsAre(kLinks, kLinks + 1, kLinks + 2, kLinks + 3));
+                ::testing::ElementsAre(links, links + 1, links + 2, links + 3));
   };
   const auto call = [](void* function) -> void* {
     (*static_cast<std::function<void()>*>(function))();

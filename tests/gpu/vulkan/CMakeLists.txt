@@ -8,6 +8,32 @@ function(lavapipe_test name)
            WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endfunction()
 
-# Lavapipe's subgroups are as wide as its vectors.
+# Lavapipe's subgroups are as wide as its vectors. The second run is also on the imposter's card.
 lavapipe_test(vulkan_kernels_8 LP_NATIVE_VECTOR_WIDTH=256 $<TARGET_FILE:gpu_test> --gtest_brief=1)
 lavapipe_test(vulkan_kernels_4 LP_NATIVE_VECTOR_WIDTH=128 $<TARGET_FILE:gpu_test> --gtest_brief=1)
+set_tests_properties(vulkan_kernels_4 PROPERTIES ENVIRONMENT_MODIFICATION
+  LD_LIBRARY_PATH=path_list_prepend:${CMAKE_CURRENT_BINARY_DIR}/imposter)
+
+lavapipe_test(vulkan_session $<TARGET_FILE:session_test> --gtest_filter=*/vulkan --gtest_brief=1)
+if(TARGET ferrule_cli)
+  lavapipe_test(vulkan_stress $<TARGET_FILE:ferrule_cli> stress demo/shapes.onnx --device vulkan
+                --threads 4 --seconds 1)
+endif()
+
+find_library(FERRULE_VULKAN_LOADER libvulkan.so.1)
+if(NOT TARGET ferrule::vulkan_headers OR NOT FERRULE_VULKAN_LOADER)
+  add_test(NAME vulkan_faults COMMAND sh -c "echo Run make vulkan-tools, and configure again; false")
+  return()
+endif()
+
+add_library(vulkan_imposter SHARED imposter.cc)
+set_target_properties(vulkan_imposter PROPERTIES
+  OUTPUT_NAME vulkan SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/imposter)
+target_include_directories(vulkan_imposter PUBLIC ${PROJECT_SOURCE_DIR}/tests)
+target_compile_definitions(vulkan_imposter PRIVATE REAL_LOADER="${FERRULE_VULKAN_LOADER}")
+target_link_libraries(vulkan_imposter PUBLIC ferrule::vulkan_headers ${CMAKE_DL_LIBS})
+
+add_executable(vulkan_test faults_test.cc parts_test.cc)
+target_link_libraries(vulkan_test PRIVATE vulkan_imposter session_support GTest::gmock_main)
+ferrule_link_rooms(vulkan_test session)
+lavapipe_test(vulkan_faults $<TARGET_FILE:vulkan_test> --gtest_brief=1)

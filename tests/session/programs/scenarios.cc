@@ -124,8 +124,6 @@ void in_exit_handler() {
   // Registered before the library is first used, so it runs after whatever that might register.
   std::atexit([] { global.reset(); });
   global.emplace();
-  // What is made after the device has been opened goes before the exit hook.
-  static const LastWords later(/*outlives_the_gpu=*/false);
 }
 
 // These run before every constructor and after every destructor that has no priority.

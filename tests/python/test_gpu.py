@@ -1,0 +1,135 @@
+"""Choosing a GPU, and Python's threads and exits on one. Each runs in a process of its own."""
+
+import json
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+
+import ferrule
+from small_models import build, helper, tensor
+
+ROOT = Path(__file__).resolve().parents[2]
+PACKAGES = Path(ferrule.__file__).parent.parent
+PROGRAM = PACKAGES.parent / "ferrule"
+
+
+def on_lavapipe(*command, status=0, **variables):
+    """What the command prints, with no CUDA card in sight."""
+    settings = [f"{name}={value}" for name, value in variables.items()]
+    done = subprocess.run(
+        [ROOT / "tools/with-lavapipe", "env", "CUDA_VISIBLE_DEVICES=", *settings, *command],
+        env=os.environ | {"PYTHONPATH": f"{PACKAGES}{os.pathsep}{Path(__file__).parent}"},
+        cwd=ROOT,
+        capture_output=True,
+        text=True,
+        timeout=600,
+    )
+    assert done.returncode == status, done.stdout + done.stderr
+    return done.stdout + done.stderr
+
+
+def script(body, **variables):
+    source = "from small_models import *\n" + textwrap.dedent(body)
+    return on_lavapipe(sys.executable, "-c", source, **variables).splitlines()
+
+
+def doctor(**variables):
+    report = json.loads(on_lavapipe(PROGRAM, "doctor", "--json", **variables))
+    return {each["name"]: each["problem"] for each in report["devices"]}, report["auto"]
+
+
+def test_doctor_lists_the_devices():
+    problems, best = doctor()
+    assert (problems["cpu"], problems["vulkan:0"], best) == ("", "", "vulkan:0")
+    assert problems["cuda"]
+    assert "llvmpipe" in on_lavapipe(PROGRAM, "doctor")
+
+
+def test_a_software_driver_counts_only_if_asked():
+    problems, best = doctor(FERRULE_SOFTWARE_GPU="")
+    assert "FERRULE_SOFTWARE_GPU=1" in problems["vulkan:0"]
+    assert best == "cpu"
+    command = [PROGRAM, "bench", "demo/shapes.onnx", "--device", "vulkan"]
+    assert "FERRULE_SOFTWARE_GPU=1" in on_lavapipe(*command, status=1, FERRULE_SOFTWARE_GPU="")
+
+
+def test_no_driver_is_said_to_be_that(tmp_path):
+    problems, best = doctor(VK_ICD_FILENAMES=tmp_path / "none.json", VK_INSTANCE_LAYERS="")
+    assert "no Vulkan driver is installed" in problems["vulkan"]
+    assert best == "cpu"
+
+
+def test_names():
+    lines = script("""
+        print(*ferrule.Device.available())
+        print(*(ferrule.Device(name).name for name in ("vulkan", "vulkan:0", "auto")))
+        for name in *(f"vulkan:{end}" for end in (1, "", -1, "0x", 10**30)), "cpu:0", "":
+            try:
+                ferrule.Device(name)
+            except ferrule.DeviceUnavailable as error:
+                print(error)
+    """)
+    assert lines[:3] == [
+        "cpu reference vulkan:0",
+        "vulkan:0 vulkan:0 vulkan:0",
+        'device "vulkan:1" is not available: the last card is vulkan:0',
+    ]
+    assert ['expected "cpu"' in line for line in lines[3:]] == [True] * 6
+
+
+def test_a_cpu_session_loads_no_driver():
+    lines = script(
+        """
+        for providers in None, ["CPUExecutionProvider"], ["DmlExecutionProvider"]:
+            ferrule.InferenceSession(products(1), providers=providers).run(None, matrices(2))
+            print("libvulkan" in Path("/proc/self/maps").read_text())
+        """,
+        FERRULE_TEST_DEVICES="",
+    )
+    assert lines == ["False", "False", "True"]
+
+
+def test_inspect_shows_where_each_step_runs(tmp_path):
+    nodes = [
+        helper.make_node("MatMul", ["x", "x"], ["square"], name="product"),
+        helper.make_node("Det", ["square"], ["y"], name="determinant"),
+    ]
+    model = tmp_path / "model.onnx"
+    model.write_bytes(build(nodes, [tensor("x", [3, 3])], [tensor("y", [])]))
+    command = [PROGRAM, "inspect", model, "--device", "vulkan"]
+    steps = json.loads(on_lavapipe(*command, "--json"))["steps"]
+    places = [(step["node"], step["device"]) for step in steps]
+    assert places == [("product", "vulkan:0"), ("determinant", "cpu")]
+    assert "1  on vulkan:0" in on_lavapipe(*command)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_forked_child_is_refused_the_gpu_and_exits():
+    lines = script("""
+        import warnings
+        warnings.filterwarnings("ignore", ".*fork")
+        session, feeds = ferrule.InferenceSession(products(2)), matrices(2)
+        session.run(None, feeds)
+        if os.fork() == 0:
+            try:
+                session.run(None, feeds)
+            except ferrule.DeviceUnavailable as error:
+                print("before this process forked" in str(error))
+            sys.exit(3)
+        status = os.waitstatus_to_exitcode(os.wait()[1])
+        print(status, (session.run(None, feeds)[0] == feeds["x"]).all())
+    """)
+    assert lines == ["True", "3 True"]
+
+
+# The others stop runs that would keep a software driver busy for hours, or are about the CPU.
+LIFETIMES = "threads_get or threads_load or trim or closing or spawned or daemon"
+
+
+def test_lifetimes():
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-k", LIFETIMES]
+    assert "9 passed" in on_lavapipe(*command, "tests/python/test_lifetimes.py")
