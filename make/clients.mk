@@ -16,7 +16,8 @@ test-clients: native-clients go-client $(EXPORT_VENV)/installed ## Run real ONNX
 test-clients-ci: native-clients ## The same, without Go and full-size models.
 	$(BIN)/pytest -q tests/clients/test_native.py -k 'not test_full'
 
-native-clients: cli rust-clients $(CLIENTS)/cpp $(VENV)/test.installed
+native-clients: configured rust-clients $(CLIENTS)/cpp $(VENV)/test.installed
+	$(call compile,$(BUILD),ferrule_cli cuda_double)
 	$(CHECK_ABI) $(REAL_HEADERS)
 
 rust-clients: packages

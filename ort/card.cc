@@ -1,5 +1,7 @@
 #include "ort/card.h"
 
+#include <algorithm>
+#include <functional>
 #include <iterator>
 
 #include "ort/status.h"
@@ -7,26 +9,84 @@
 namespace ferrule::ort {
 namespace {
 
-[[noreturn]] void refuse_card() {
-  unsupported("tensors in CUDA memory are not supported: pass tensors on the host");
+std::string card_name(int card) { return joined("cuda:", card); }
+
+Shape shape_in_bytes(const OrtValue& value) {
+  return {static_cast<int64_t>(byte_count(value.type, value.shape))};
 }
+
+DeviceTensor view_on_card(const OrtValue& value, DataType type, const Shape& shape) {
+  return DeviceTensor::view(Device::open(card_name(value.memory.id)), type, shape,
+                            value.numbers.get(), value.numbers);
+}
+
+bool overlap(const OrtValue& a, const OrtValue& b) {
+  if (!a.has_numbers() || !b.has_numbers()) return false;
+  const auto starts_within = [](const OrtValue& value, const OrtValue& other) {
+    const auto start = [](const OrtValue& v) {
+      return reinterpret_cast<std::uintptr_t>(v.numbers.get());
+    };
+    return start(value) - start(other) < byte_count(other.type, other.shape);
+  };
+  return starts_within(a, b) || starts_within(b, a);
+}
+
+bool can_lie_on_card(DataType type) { return OrtValue{type}.has_numbers() && !is_packed(type); }
 
 }  // namespace
 
-std::shared_ptr<void> allocate_on_card(int /*card*/, size_t /*size*/) { refuse_card(); }
-
-Tensor download(const OrtValue& /*source*/) { refuse_card(); }
-
-void upload(const void* /*bytes*/, const OrtValue& /*target*/) { refuse_card(); }
-
-OrtValue to_value(const DeviceTensor& /*tensor*/, const OrtMemoryInfo& /*memory*/) {
-  refuse_card();
+std::shared_ptr<void> allocate_on_card(int card, size_t size) {
+  const auto owner = std::make_shared<DeviceTensor>(DeviceTensor::uninitialized(
+      Device::open(card_name(card)), DataType::UInt8, {static_cast<int64_t>(size)}));
+  return {owner, owner->address()};
 }
 
-DeviceIo tensors_on_card(const Model& /*model*/, const Request& /*request*/) { return {}; }
+Tensor download(const OrtValue& source) {
+  return view_on_card(source, DataType::UInt8, shape_in_bytes(source)).to_host();
+}
 
-std::vector<AnyTensor> run_with_card(const Session& session, const Feeds& feeds,
-                                     const DeviceIo& /*io*/, const RunOptions& options) {
+void upload(const void* bytes, const OrtValue& target) {
+  const Shape shape = shape_in_bytes(target);
+  view_on_card(target, DataType::UInt8, shape)
+      .copy_from(Tensor::view(DataType::UInt8, shape, bytes));
+}
+
+OrtValue to_value(const DeviceTensor& tensor, const OrtMemoryInfo& memory) {
+  return {tensor.type(), tensor.shape(), memory,
+          std::shared_ptr<void>(std::make_shared<DeviceTensor>(tensor), tensor.address())};
+}
+
+DeviceIo tensors_on_card(const Model& model, const Request& request) {
+  const auto is_here = [&](const OrtValue& value) {
+    return value.memory.place == Place::Card &&
+           card_name(value.memory.id) == model.provider.device.name();
+  };
+  DeviceIo io = {.stream = {model.provider.stream}};
+  for (const auto& [name, value] : request.inputs) {
+    if (is_here(value) && can_lie_on_card(value.type)) {
+      io.inputs[name] = view_on_card(value, value.type, value.shape);
+    }
+  }
+
+  const std::vector<TensorInfo>& declared = model.session.info().outputs;
+  for (const Output& output : request.outputs) {
+    const OrtValue& target = output.target;
+    if (!is_here(target)) continue;
+    const auto info = std::ranges::find(declared, output.name, &TensorInfo::name);
+    if (info == declared.end() || !can_lie_on_card(info->type)) continue;
+    if (std::ranges::count(request.outputs, output.name, &Output::name) != 1) continue;
+    // Clients bind a recurrent state as an input and as an output.
+    const auto is_read = [&](const auto& input) { return overlap(input.second, target); };
+    if (std::ranges::any_of(request.inputs, is_read)) continue;
+    io.outputs[output.name] =
+        target.is_tensor() ? view_on_card(target, target.type, target.shape) : DeviceTensor();
+  }
+  return io;
+}
+
+std::vector<AnyTensor> run_with_card(const Session& session, const Feeds& feeds, const DeviceIo& io,
+                                     const RunOptions& options) {
+  if (!io.inputs.empty() || !io.outputs.empty()) return session.run_on_device(feeds, io, options);
   std::vector<Tensor> outputs = session.run(feeds, options);
   return {std::make_move_iterator(outputs.begin()), std::make_move_iterator(outputs.end())};
 }

@@ -15,6 +15,26 @@ def with_weights(text, **shapes):
     return model
 
 
+def small_yolo():
+    """YOLOv8's output, from few enough products for an emulated GPU."""
+    return with_weights(
+        """
+        yolo (float[1, 3, 64, 64] images) => (float[1, 8, 16] output0)
+        <int64[3] flat = {1, 8, 16}> {
+            features = Conv <strides = [4, 4]> (images, stem)
+            gates = Sigmoid(features)
+            active = Mul(features, gates)
+            pooled = MaxPool <kernel_shape = [4, 4], strides = [4, 4]> (active)
+            logits = Conv(pooled, head)
+            anchors = Reshape(logits, flat)
+            output0 = Sigmoid(anchors)
+        }
+        """,
+        stem=(8, 3, 4, 4),
+        head=(8, 8, 1, 1),
+    )
+
+
 def small_rtdetr():
     """RT-DETR's steps and output: patches, attention, the best queries, sampling at their boxes."""
     return with_weights(

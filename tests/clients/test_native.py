@@ -31,7 +31,11 @@ ENVIRONMENT = os.environ | {
     "ORT_DYLIB_PATH": str(REAL_LIBRARY),
     "ORT_DISABLE_TELEMETRY": "1",
     "FERRULE_LOG": "1",
-    "CUDA_VISIBLE_DEVICES": "",
+}
+STAND_INS = {
+    "cpu": ["env", "CUDA_VISIBLE_DEVICES="],
+    "cuda:0": [ROOT / "tools/with-cuda-double"],
+    "vulkan:0": [ROOT / "tools/with-lavapipe"],
 }
 RUNS = {"ort1": 1, "ort2": 2, "cpp": 2, "go": 2}  # Of the model, apart from copies of tensors.
 
@@ -40,10 +44,12 @@ RUNS = {"ort1": 1, "ort2": 2, "cpp": 2, "go": 2}  # Of the model, apart from cop
 def files(tmp_path_factory):
     """Gives the arguments for a model: its path, and that of a picture as RGB bytes."""
     folder = tmp_path_factory.mktemp("clients")
+    onnx.save(client_models.small_yolo(), folder / "yolo.onnx")
     onnx.save(client_models.small_rtdetr(), folder / "rtdetr.onnx")
     onnx.save(client_models.every_kind_of_field(), folder / "fields.onnx")
     models = {
         "shapes": (ROOT / "demo/shapes.onnx", 256),
+        "yolo": (folder / "yolo.onnx", client_models.SIDE),
         "rtdetr": (folder / "rtdetr.onnx", client_models.SIDE),
         "fields": (folder / "fields.onnx", client_models.SIDE),
         "yolov8n": (ROOT / ".cache/models/yolov8n.onnx", 640),
@@ -78,8 +84,10 @@ def on_real(client, arguments):
     return rows(result)
 
 
-def on_ferrule(client, arguments, device="cpu", **environment):
-    result = start([BUILD / "ferrule", "exec", "--", PROGRAMS[client], *arguments], **environment)
+def on_ferrule(client, arguments, device="cpu"):
+    result = start(
+        [*STAND_INS[device], BUILD / "ferrule", "exec", "--", PROGRAMS[client], *arguments]
+    )
     numbers = rows(result)
     runs = re.findall(r"^\[ferrule verbose.*\] ran on (\S+)", result.stderr, re.MULTILINE)
     assert runs[-RUNS[client] :] == [device] * RUNS[client], result.stderr
@@ -94,6 +102,12 @@ def assert_same_rows(actual, expected, tolerance=1e-3):
     assert distances.min(axis=1).max() < tolerance
 
 
+def assert_200_clean_exits(client, arguments, device):
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(lambda _: on_ferrule(client, arguments, device), range(200)))
+    assert all(np.array_equal(result, results[0]) for result in results)
+
+
 SMALL = [("ort1", "shapes"), ("ort2", "rtdetr"), ("cpp", "shapes")]
 
 
@@ -105,10 +119,27 @@ def test_gives_the_same_and_falls_back_from_cuda(files, client, model):
 
 @pytest.mark.parametrize(("client", "model"), SMALL[:2])
 def test_exits_cleanly_200_times(files, client, model):
-    arguments = [*files(model), "cuda"]
-    with ThreadPoolExecutor(4) as pool:
-        results = list(pool.map(lambda _: on_ferrule(client, arguments), range(200)))
-    assert all(np.array_equal(result, results[0]) for result in results)
+    assert_200_clean_exits(client, [*files(model), "cuda"], "cpu")
+
+
+TOLERANCES = {"cuda": 1e-2, "directml": 1e-3}  # CUDA rounds factors to 11 bits by default.
+GPUS = [("cuda", "cuda:0"), ("directml", "vulkan:0")]
+
+
+@pytest.mark.parametrize(("provider", "device"), GPUS)
+@pytest.mark.parametrize(
+    ("client", "model"), [("ort1", "yolo"), ("ort2", "rtdetr"), ("cpp", "yolo")]
+)
+def test_on_a_gpu(files, client, model, provider, device):
+    expected = on_real(client, [*files(model), "cpu"])
+    actual = on_ferrule(client, [*files(model), provider], device)
+    assert_same_rows(actual, expected, TOLERANCES[provider])
+
+
+@pytest.mark.parametrize(("provider", "device"), GPUS)
+@pytest.mark.parametrize(("client", "model"), [("ort1", "yolo"), ("ort2", "rtdetr")])
+def test_full_exits_cleanly_200_times_on_a_gpu(files, client, model, provider, device):
+    assert_200_clean_exits(client, [*files(model), provider], device)
 
 
 @pytest.mark.parametrize(("client", "model"), [("ort1", "yolov8n"), ("ort2", "rtdetr-l")])

@@ -8,4 +8,20 @@ if(NOT MSVC)
   target_compile_options(ort_test PRIVATE -O0)  # It compiles for far longer than it runs.
 endif()
 
-add_test(NAME ort COMMAND ort_test --gtest_brief=1 --gtest_filter=-Cuda.*:Dml.*)
+# Listing the providers loads the drivers, so every suite runs with the stand-ins for both.
+set(stand_ins)
+set(left_out)
+if(FERRULE_VULKAN)
+  list(APPEND stand_ins ${PROJECT_SOURCE_DIR}/tools/with-lavapipe)
+else()
+  string(APPEND left_out Dml.*:)
+endif()
+if(TARGET cuda_double)
+  add_dependencies(ort_test cuda_double)
+  list(APPEND stand_ins env CUDA_DOUBLE_FOLDER=$<TARGET_FILE_DIR:cuda_double>
+       ${PROJECT_SOURCE_DIR}/tools/with-cuda-double)
+else()
+  string(APPEND left_out Cuda.*:)
+endif()
+add_test(NAME ort
+  COMMAND ${stand_ins} $<TARGET_FILE:ort_test> --gtest_brief=1 --gtest_filter=*-${left_out})
