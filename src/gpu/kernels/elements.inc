@@ -1,4 +1,4 @@
-// Elements of other types than float32.
+// Elements whose type is a parameter.
 
 // An element of a type of 1, 2, 4 or 8 bytes, as two words. Narrow integers are extended.
 struct Bits {
@@ -14,28 +14,30 @@ FUNCTION Bits signed_bits(int value) {
 }
 
 // Defines `Bits name(int type, int i)` for a buffer.
-#define BITS_READER(name, b)                                                            \
-  FUNCTION Bits name(int type, int i) {                                                 \
-    if (type == kTypeFloat32 || type == kTypeInt32) return signed_bits(int(LOAD_WORD(b, i))); \
-    if (type == kTypeInt64) {                                                           \
-      Bits bits;                                                                        \
-      bits.low = LOAD_WORD(b, 2 * i);                                                   \
-      bits.high = LOAD_WORD(b, 2 * i + 1);                                              \
-      return bits;                                                                      \
-    }                                                                                   \
-    if (type == kTypeFloat16) {                                                         \
-      return signed_bits(int(LOAD_BYTE(b, 2 * i) | (LOAD_BYTE(b, 2 * i + 1) << 8)));    \
-    }                                                                                   \
-    if (type == 0) return signed_bits(0);                                               \
-    int value = int(LOAD_BYTE(b, i));                                                   \
-    return signed_bits(type == kTypeInt8 && value > 127 ? value - 256 : value);         \
+#define BITS_READER(name, b)                                                         \
+  FUNCTION Bits name(int type, int i) {                                              \
+    if (type == kTypeFloat32 || type == kTypeInt32) {                                \
+      return signed_bits(int(LOAD_WORD(b, i)));                                      \
+    }                                                                                \
+    if (type == kTypeInt64) {                                                        \
+      Bits bits;                                                                     \
+      bits.low = LOAD_WORD(b, 2 * i);                                                \
+      bits.high = LOAD_WORD(b, 2 * i + 1);                                           \
+      return bits;                                                                   \
+    }                                                                                \
+    if (type == kTypeFloat16) {                                                      \
+      return signed_bits(int(LOAD_BYTE(b, 2 * i) | (LOAD_BYTE(b, 2 * i + 1) << 8))); \
+    }                                                                                \
+    if (type == 0) return signed_bits(0);                                            \
+    int value = int(LOAD_BYTE(b, i));                                                \
+    return signed_bits(type == kTypeInt8 && value > 127 ? value - 256 : value);      \
   }
 
 FUNCTION float from_float16(uint bits) {
   // A driver may flush the denormals in its own conversion.
+  if ((bits & 0x7C00u) != 0u) return unpackHalf2x16(bits).x;
   float tiny = float(bits & 0x3FFu) * 5.9604645e-8f;
-  if ((bits & 0x7C00u) == 0u) return uintBitsToFloat(floatBitsToUint(tiny) | ((bits & 0x8000u) << 16));
-  return unpackHalf2x16(bits).x;
+  return uintBitsToFloat(floatBitsToUint(tiny) | ((bits & 0x8000u) << 16));
 }
 
 // To nearest, and ties to even. A driver's own conversion may round towards zero.

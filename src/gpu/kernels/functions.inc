@@ -2,7 +2,16 @@
 
 FUNCTION float root(float x) { return x < 0.0f ? not_a_number() : sqrt(x); }
 
+// Near zero it is 2 atanh(z), whose series does not cancel.
+FUNCTION float log_one_plus(float x) {
+  float z = x / (2.0f + x);
+  float s = z * z;
+  if (abs(x) < 0.25f) return 2.0f * z * (1.0f + s * (1.0f / 3.0f + s * (0.2f + s / 7.0f)));
+  return log(1.0f + x);
+}
+
 FUNCTION float logarithm(float x) {
+  if (abs(x - 1.0f) < 0.25f) return log_one_plus(x - 1.0f);
   if (x == 0.0f) return -infinity();
   if (x < 0.0f) return not_a_number();
   return x < infinity() ? log(x) : x;
@@ -39,14 +48,7 @@ FUNCTION float exp_minus_one(float x) {
   return exp(x) - 1.0f;
 }
 
-FUNCTION float softplus(float x) {
-  // log(1 + e) is 2 atanh(z), whose series does not cancel for a small e.
-  float e = exp(-abs(x));
-  float z = e / (2.0f + e);
-  float s = z * z;
-  float series = 2.0f * z * (1.0f + s * (1.0f / 3.0f + s * (0.2f + s / 7.0f)));
-  return larger(x, 0.0f) + (e < 0.3f ? series : log(1.0f + e));
-}
+FUNCTION float softplus(float x) { return larger(x, 0.0f) + log_one_plus(exp(-abs(x))); }
 
 // Beyond this, the products in `turned_sine` are not exact.
 const float kMaxAngle = 50000.0f;
@@ -61,7 +63,8 @@ FUNCTION float turned_sine(float x, int quarters) {
   r = fma(turns, -9.9209352e-10f, r);
   float s = r * r;
   int quadrant = int(turns) + quarters;
-  float sine = r + r * s * (-1.0f / 6.0f + s * (1.0f / 120.0f + s * (-1.0f / 5040.0f + s / 362880.0f)));
+  float sine =
+      r + r * s * (-1.0f / 6.0f + s * (1.0f / 120.0f + s * (-1.0f / 5040.0f + s / 362880.0f)));
   float cosine = 1.0f + s * (-0.5f + s * (1.0f / 24.0f + s * (-1.0f / 720.0f + s / 40320.0f)));
   float result = (quadrant & 1) == 0 ? sine : cosine;
   return (quadrant & 2) == 0 ? result : -result;
