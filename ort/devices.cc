@@ -11,22 +11,30 @@ namespace ferrule::ort {
 
 /// It also stands for the interface's description of its hardware.
 struct OrtEpDevice {
+  using Pairs = std::unique_ptr<OrtKeyValuePairs, decltype(&ReleaseKeyValuePairs)>;
+
+  explicit OrtEpDevice(const Offer& offer)
+      : offer(offer),
+        metadata(make_pairs({{"device", offer.device}}), ReleaseKeyValuePairs),
+        options(make_pairs(is_gpu() ? Entries{{"device_id", offer.id}} : Entries()),
+                ReleaseKeyValuePairs) {
+    if (is_gpu()) memory = memory_by_name(is_cuda() ? "Cuda" : "DML", std::stoi(offer.id));
+    if (is_cuda()) host_memory = memory_by_name("CudaPinned", memory.id);
+  }
+
+  bool is_gpu() const { return !offer.id.empty(); }
   bool is_cuda() const { return offer.device.starts_with("cuda"); }
 
   Offer offer;
-  std::shared_ptr<OrtKeyValuePairs> metadata;
-  std::shared_ptr<OrtKeyValuePairs> options;
+  Pairs metadata;
+  Pairs options;
+  OrtMemoryInfo memory;
+  OrtMemoryInfo host_memory;
 };
 
 struct DeviceList {
   DeviceList() {
-    const auto pairs = [](const Entries& entries) {
-      return std::shared_ptr<OrtKeyValuePairs>(make_pairs(entries), ReleaseKeyValuePairs);
-    };
-    for (const Offer& offer : offers()) {
-      devices.push_back({offer, pairs({{"device", offer.device}}),
-                         pairs(offer.id.empty() ? Entries() : Entries{{"device_id", offer.id}})});
-    }
+    for (const Offer& offer : offers()) devices.emplace_back(offer);
     for (const OrtEpDevice& device : devices) pointers.push_back(&device);
   }
 
@@ -68,10 +76,15 @@ const OrtKeyValuePairs* EpDevice_EpOptions(const OrtEpDevice* device) noexcept {
   return device != nullptr ? device->options.get() : nullptr;
 }
 
+const OrtMemoryInfo* EpDevice_MemoryInfo(const OrtEpDevice* device, MemoryAccess access) noexcept {
+  if (device == nullptr) return nullptr;
+  return access == MemoryAccess::Host ? &device->host_memory : &device->memory;
+}
+
 const OrtEpDevice* EpDevice_Device(const OrtEpDevice* device) noexcept { return device; }
 
 DeviceKind HardwareDevice_Type(const OrtEpDevice* device) noexcept {
-  return device != nullptr && !device->offer.id.empty() ? DeviceKind::Gpu : DeviceKind::Cpu;
+  return device != nullptr && device->is_gpu() ? DeviceKind::Gpu : DeviceKind::Cpu;
 }
 
 // Only a CUDA card's maker is known without opening it.

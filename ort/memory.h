@@ -35,6 +35,9 @@ struct OrtMemoryInfo {
 
 inline constexpr OrtMemoryInfo kHostMemory;
 
+/// Such as "Cpu", "Cuda", "CudaPinned" or "DML".
+OrtMemoryInfo memory_by_name(Text name, int id);
+
 /// Whether a session on `device` has such memory.
 bool has_memory(const Device& device, const OrtMemoryInfo& memory);
 

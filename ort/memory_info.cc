@@ -7,7 +7,7 @@ namespace ferrule::ort {
 namespace {
 
 /// Names `memory`, and works out its place from the rest.
-OrtMemoryInfo* completed(Text name, OrtMemoryInfo memory) {
+OrtMemoryInfo completed(Text name, OrtMemoryInfo memory) {
   if (name.size() >= memory.name.size()) {
     invalid("expected a name of under ", memory.name.size(), " bytes, got ", name.size());
   }
@@ -16,7 +16,7 @@ OrtMemoryInfo* completed(Text name, OrtMemoryInfo memory) {
   const bool on_host = memory.device == DeviceKind::Cpu || memory.access == MemoryAccess::Host ||
                        memory.vendor == kMicrosoft;
   memory.place = on_host ? Place::Host : memory.vendor == kNvidia ? Place::Card : Place::Foreign;
-  return new OrtMemoryInfo(memory);
+  return memory;
 }
 
 }  // namespace
@@ -27,18 +27,22 @@ bool has_memory(const Device& device, const OrtMemoryInfo& memory) {
   return memory.place == Place::Host;
 }
 
-void CreateMemoryInfo(Text name, AllocatorKind allocator, int id, MemoryUse use,
-                      OrtMemoryInfo*& out) {
+OrtMemoryInfo memory_by_name(Text name, int id) {
   // Pinned memory counts as the CPU's, since older clients have no other way to see that they may
   // read it.
   const bool pinned = name.ends_with("Pinned");
   const uint32_t vendor = name.starts_with("Cuda") ? kNvidia : name == "DML" ? kMicrosoft : 0;
-  out = completed(name, {.device = name == "Cpu" || pinned ? DeviceKind::Cpu : DeviceKind::Gpu,
-                         .access = pinned ? MemoryAccess::Host : MemoryAccess::Default,
-                         .vendor = vendor,
-                         .id = id,
-                         .use = use,
-                         .allocator = allocator});
+  return completed(name, {.device = name == "Cpu" || pinned ? DeviceKind::Cpu : DeviceKind::Gpu,
+                          .access = pinned ? MemoryAccess::Host : MemoryAccess::Default,
+                          .vendor = vendor,
+                          .id = id});
+}
+
+void CreateMemoryInfo(Text name, AllocatorKind allocator, int id, MemoryUse use,
+                      OrtMemoryInfo*& out) {
+  out = new OrtMemoryInfo(memory_by_name(name, id));
+  out->use = use;
+  out->allocator = allocator;
 }
 
 void CreateCpuMemoryInfo(AllocatorKind allocator, MemoryUse use, OrtMemoryInfo*& out) {
@@ -47,9 +51,9 @@ void CreateCpuMemoryInfo(AllocatorKind allocator, MemoryUse use, OrtMemoryInfo*&
 
 void CreateMemoryInfo_V2(Text name, DeviceKind device, uint32_t vendor, int id, MemoryAccess access,
                          size_t /*alignment*/, AllocatorKind allocator, OrtMemoryInfo*& out) {
-  out = completed(
+  out = new OrtMemoryInfo(completed(
       name,
-      {.device = device, .access = access, .vendor = vendor, .id = id, .allocator = allocator});
+      {.device = device, .access = access, .vendor = vendor, .id = id, .allocator = allocator}));
 }
 
 void CompareMemoryInfo(const OrtMemoryInfo& first, const OrtMemoryInfo& second, int& out) {

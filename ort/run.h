@@ -24,8 +24,8 @@ struct Request {
   std::vector<Output> outputs;
 };
 
-/// Returns a value for each output. `options` may be null.
-std::vector<OrtValue> run_request(const Model& model, const Request& request,
+/// Returns a value for each output. It may reshape the request's inputs. `options` may be null.
+std::vector<OrtValue> run_request(const Model& model, Request& request,
                                   const OrtRunOptions* options);
 
 }  // namespace ferrule::ort

@@ -37,6 +37,14 @@ SessionOptions translated(const OrtEnv& env, const OrtSessionOptions& options,
   return ours;
 }
 
+void refuse_unwanted_cpu(const OrtSessionOptions& options, const Provider& provider) {
+  constexpr Text kKey = "session.disable_cpu_ep_fallback";
+  const std::string* const setting = find_entry(options.config, kKey);
+  if (setting != nullptr && *setting == "1" && provider.device.name() == "cpu") {
+    throw Error(ErrorCode::Failed, joined(kKey, " is set, and no GPU is in use"));
+  }
+}
+
 void stop_if_cancelled(const OrtSessionOptions& options) {
   if (options.cancelled) throw Failure(StatusCode::LoadCancelled, "the load was cancelled");
 }
@@ -66,6 +74,7 @@ OrtSession* new_session(const OrtEnv& env, const Source& source, const OrtSessio
                : env.log;
   std::string log_id = options.log_id.empty() ? env.log_id : options.log_id;
   const Provider provider = chosen_provider(options);
+  refuse_unwanted_cpu(options, provider);
 
   stop_if_cancelled(options);
   const Session session = load_session(source, translated(env, options, provider));

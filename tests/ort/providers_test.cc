@@ -17,6 +17,10 @@ TEST(Providers, OneThatFailsLeavesTheCpu) {
   EXPECT_THAT(append("CUDA", "use_tf32", "maybe"), HasSubstr("use_tf32: expected 0 or 1"));
   EXPECT_THAT(append("Tensorrt", "device_id", "99"), ::testing::StartsWith("11 "));
   EXPECT_THAT(elements(run(load(doubling().bytes(), options), list_of({1}))), ElementsAre(2));
+
+  ok(api().AddSessionConfigEntry(options, "session.disable_cpu_ep_fallback", "1"));
+  EXPECT_THAT([&] { load(doubling().bytes(), options); },
+              ::testing::ThrowsMessage<std::runtime_error>(HasSubstr("no GPU is in use")));
 }
 
 TEST(Providers, OptionsTakeAnyKey) {
@@ -68,6 +72,12 @@ std::vector<std::string> try_listed_devices() {
     const Held<OrtSessionOptions> options = new_options();
     ok(api().SessionOptionsAppendExecutionProvider_V2(options, env, &devices[i], 1, nullptr,
                                                       nullptr, 0));
+    const Held<OrtSession> session = load(doubling().bytes(), options);
+    for (const MemoryAccess access : {MemoryAccess::Default, MemoryAccess::Host}) {
+      const OrtMemoryInfo* const memory = api().EpDevice_MemoryInfo(devices[i], access);
+      new_tensor(element(DataType::Float32), {1},
+                 make(api().ReleaseAllocator, api().CreateAllocator, session, memory));
+    }
     EXPECT_THAT(logged_load(options), AllOf(HasSubstr("session on " + names.back()),
                                             HasSubstr(api().EpDevice_EpName(devices[i]))));
   }

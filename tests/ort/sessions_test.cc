@@ -112,6 +112,16 @@ TEST(Runs, WriteIntoTheCallersTensor) {
             "2 Run: output \"y\" is float32 [1], but the tensor given for it is float32 [2]");
 }
 
+TEST(Runs, TakeOneElementOfAnyShapeForAScalar) {
+  ModelBuilder model;
+  model.named_node("Neg", {model.input("x", DataType::Float32, {})}, {"y"});
+  model.output("y");
+  const Held<OrtSession> session = load(model.bytes());
+  EXPECT_THAT(elements(run(session, list_of({3}))), ElementsAre(-3));
+  OrtValue* y = nullptr;
+  EXPECT_THAT(outcome(run_into(y, session, list_of({1, 2}))), HasSubstr("expected float32 []"));
+}
+
 TEST(Runs, RefuseBadInputsAndLeaveTheSlotsEmpty) {
   const Held<OrtSession> session = load(doubling().bytes());
   OrtValue* y = nullptr;
