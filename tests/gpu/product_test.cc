@@ -1,14 +1,20 @@
 // Matrix products, the rule that picks their tiles, and the check of the fast tiles.
+#include <cstdlib>
+
 #include "gpu/drivers.h"
 #include "gpu/product_check.h"
 #include "gpu/product_rig.h"
 #include "ops/matmul.h"
+#include "support/model_builder.h"
+#include "support/on_device.h"
 
 namespace ferrule::testing {
 namespace {
 
 using ::testing::Contains;
+using ::testing::ElementsAre;
 using ::testing::HasSubstr;
+using ::testing::IsEmpty;
 using ::testing::Optional;
 
 /// Its residual and its rows may each repeat over the other's axes.
@@ -149,6 +155,34 @@ TEST(GpuTileCheck, AFaultyTileGivesAWarningAndFloat32) {
         EXPECT_EQ(std::exchange(rig.driver->launched, {}).contains(variant), load == 0);
       }
     }
+  }
+}
+
+/// The double of NVIDIA's driver can be told to get `mma.sync` wrong.
+TEST(GpuTileCheck, ASessionWarnsOfAFaultyTileAndAvoidsIt) {
+  // NOLINTNEXTLINE(concurrency-mt-unsafe)
+  const bool is_faulty = std::getenv("CUDA_DOUBLE_WRONG_MMA") != nullptr;
+  Random random(0);
+  const Tensor x = random.floats({9, 40});
+  ModelBuilder model;
+  model.output(
+      model.node("MatMul", {model.input("x", x), model.constant(random.floats({40, 20}))}));
+  const std::vector<std::string> names = test_devices("vulkan");
+  for (std::size_t i = 0; i < names.size(); ++i) {
+    const auto load = [&](Precision precision) {
+      return Session(model.bytes(), {.device = Device::open(names[i]), .precision = precision});
+    };
+    const auto serves = [&](const gpu::Tile& tile) {
+      return tile.factors == Precision::Float16 && gpu_drivers()[i]->has(tile.variant);
+    };
+    const Session session = load(Precision::Float16);
+    if (is_faulty) {
+      EXPECT_THAT(session.warnings(), ElementsAre(HasSubstr("gives wrong results on " + names[i])));
+    } else {
+      EXPECT_THAT(session.warnings(), IsEmpty());
+    }
+    EXPECT_EQ(same_bits(session.run({{"x", x}})[0], load(Precision::Float32).run({{"x", x}})[0]),
+              is_faulty || std::ranges::none_of(gpu::kTiles, serves));
   }
 }
 

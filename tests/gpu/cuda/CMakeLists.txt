@@ -79,3 +79,7 @@ if(TARGET ferrule_cli)
   double_test(cuda_stress $<TARGET_FILE:ferrule_cli> stress demo/shapes.onnx --device cuda:1
               --threads 4 --seconds 1)
 endif()
+double_test(cuda_tiles_sm75 CUDA_DOUBLE_SM=75 $<TARGET_FILE:gpu_test> --gtest_brief=1
+            --gtest_filter=GpuAttention.*:GpuConv.AnyWindowOnEachTile:GpuMatMul.*)
+double_test(cuda_wrong_mma CUDA_DOUBLE_WRONG_MMA=1 $<TARGET_FILE:gpu_test> --gtest_brief=1
+            --gtest_filter=GpuTileCheck.ASessionWarnsOfAFaultyTileAndAvoidsIt)

@@ -3,7 +3,12 @@
 // kernels use them.
 #pragma once
 
+extern "C" char* getenv(const char* name) noexcept;
+
 namespace dialect {
+
+/// With this variable set, each lane gets its neighbour's columns.
+inline const bool has_wrong_mma = getenv("CUDA_DOUBLE_WRONG_MMA") != nullptr;
 
 /// One lane's registers of A and B.
 struct Fragments {
@@ -23,7 +28,7 @@ template <int kDepth, class InA, class InB, class Element>
 void multiply_in_warp(vec4& c, const Fragments& mine, InA in_a, InB in_b, Element element) {
   const auto lanes = emulator::gather(mine);
   const int group = emulator::lane() >> 2;
-  const int in_group = emulator::lane() % 4;
+  const int in_group = (emulator::lane() % 4) ^ (has_wrong_mma ? 1 : 0);
   // A lane's sums lie in rows `group` and `group + 8`, and in two columns. It needs no others.
   float a[16][kDepth];
   float b[kDepth][8];
