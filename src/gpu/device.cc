@@ -30,7 +30,7 @@ class GpuDevice final : public runtime::Device, public std::enable_shared_from_t
       faulty = find_faulty_tile(shared_from_this(), *driver, options.precision);
     if (*faulty.load() == '\0') return std::nullopt;
     options.precision = Precision::Float32;
-    return format("the kernel {} gives wrong results on {}, so the model computes in float32",
+    return format("the kernel {} fails its check on {}, so the model computes in float32",
                   faulty.load(), description());
   }
 

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "ferrule/error.h"
 #include "gpu/attention.h"
 #include "graph/evaluate.h"
 #include "runtime/runner.h"
@@ -82,7 +83,13 @@ const char* find_faulty_tile(const std::shared_ptr<const runtime::Device>& devic
     if (is_used(tile)) problems.push_back(attention_problem(tile));
   }
   for (const TileProblem& problem : problems) {
-    if (!is_solved(problem, device, precision)) return problem.variant;
+    try {
+      if (!is_solved(problem, device, precision)) return problem.variant;
+    } catch (const Error& error) {
+      // A driver may refuse to compile a tile, and still run all the others.
+      if (error.code() != ErrorCode::Failed || driver.lost()) throw;
+      return problem.variant;
+    }
   }
   return "";
 }

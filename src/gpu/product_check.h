@@ -11,8 +11,8 @@
 namespace ferrule::gpu {
 
 /// Runs each of the device's tiles for a lower precision on a small problem, and compares the
-/// result with the plain kernel's. Returns the name of the first that is wrong, or "". It is a
-/// literal.
+/// result with the plain kernel's. Returns a literal: the name of the first that is wrong or that
+/// the driver refuses, or else "".
 const char* find_faulty_tile(const std::shared_ptr<const runtime::Device>& device,
                              const Driver& driver, Precision precision);
 

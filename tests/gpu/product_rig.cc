@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <utility>
 
+#include "base/errors.h"
 #include "gpu/device.h"
 #include "gpu/drivers.h"
 #include "gpu/product_launch.h"
@@ -135,6 +136,7 @@ bool NarrowedDriver::has(std::string_view variant) const {
 }
 
 const gpu::Program& NarrowedDriver::load(std::string_view variant) {
+  if (variant == refused_tile) fail(ErrorCode::Failed, "cannot compile {}", variant);
   launched.emplace(variant);
   return inner_->load(variant);
 }

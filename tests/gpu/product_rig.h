@@ -34,6 +34,7 @@ class NarrowedDriver final : public gpu::Driver {
   gpu::Limits stated_limits;
   const gpu::Tile* only_tile = nullptr;  ///< The other tiles are then missing.
   std::string faulty_tile;               ///< It leaves out the last of the depth.
+  std::string refused_tile;              ///< It cannot be loaded.
   std::set<std::string> launched;
 
  private:

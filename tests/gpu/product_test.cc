@@ -158,6 +158,18 @@ TEST(GpuTileCheck, AFaultyTileGivesAWarningAndFloat32) {
   }
 }
 
+TEST(GpuTileCheck, ATileThatTheDriverRefusesIsFaulty) {
+  for (const auto& driver : gpu_drivers()) {
+    for (const gpu::Tile& tile : gpu::kTiles) {
+      if (tile.factors == Precision::Float32 || !driver->has(tile.variant)) continue;
+      Rig rig(driver, tile.factors);
+      rig.driver->only_tile = &tile;
+      rig.driver->refused_tile = tile.variant;
+      EXPECT_STREQ(gpu::find_faulty_tile(rig.device, *rig.driver, tile.factors), tile.variant);
+    }
+  }
+}
+
 /// The double of NVIDIA's driver can be told to get `mma.sync` wrong.
 TEST(GpuTileCheck, ASessionWarnsOfAFaultyTileAndAvoidsIt) {
   // NOLINTNEXTLINE(concurrency-mt-unsafe)
@@ -177,7 +189,7 @@ TEST(GpuTileCheck, ASessionWarnsOfAFaultyTileAndAvoidsIt) {
     };
     const Session session = load(Precision::Float16);
     if (is_faulty) {
-      EXPECT_THAT(session.warnings(), ElementsAre(HasSubstr("gives wrong results on " + names[i])));
+      EXPECT_THAT(session.warnings(), ElementsAre(HasSubstr("fails its check on " + names[i])));
     } else {
       EXPECT_THAT(session.warnings(), IsEmpty());
     }
