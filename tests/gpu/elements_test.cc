@@ -176,6 +176,17 @@ TEST(GpuKernels, ArithmeticBroadcasts) {
   });
 }
 
+TEST(GpuKernels, WholeQuotientsAreExact) {
+  try_kernel("map", 1, [](GpuTrial& t) {
+    const auto whole = [&](const Shape& shape) {
+      return t.scattered_integers(Float32, shape, 1, 200);
+    };
+    const std::string divisors = whole({200});
+    const std::string products = t.node("Mul", {whole({8, 1}), divisors});
+    t.output(t.node("Floor", {t.node("Div", {products, divisors})}));
+  });
+}
+
 TEST(GpuKernels, IntegersAreExact) {
   try_kernel("map integers", 24, [](GpuTrial& t) {
     const Shape shape = t.some_shape();

@@ -1,5 +1,23 @@
 // Functions of floats, with C's results where GLSL leaves them open.
 
+// Before a variable whose arithmetic a driver may not rearrange. CUDA's compiler never does.
+#ifdef DIALECT_GLSL
+#define PRECISE precise
+#else
+#define PRECISE
+#endif
+
+// Vulkan multiplies by a reciprocal, so that 41 / 41 may be under 1, and its floor 0. One step of
+// Newton's makes exact quotients exact.
+FUNCTION float divide(float a, float b) {
+  PRECISE float rough = a / b;
+#ifdef DIALECT_GLSL
+  PRECISE float refined = fma(fma(-rough, b, a), 1.0f / b, rough);
+  if (rough != 0.0f && abs(refined) < infinity()) return refined;
+#endif
+  return rough;
+}
+
 FUNCTION float root(float x) { return x < 0.0f ? not_a_number() : sqrt(x); }
 
 // Near zero it is 2 atanh(z), whose series does not cancel.
@@ -57,7 +75,7 @@ const float kMaxAngle = 50000.0f;
 FUNCTION float turned_sine(float x, int quarters) {
   float turns = roundEven(x * 0.63661977f);
   // pi / 2 in parts, the first three of 8 bits each.
-  float r = fma(turns, -1.5703125f, x);
+  PRECISE float r = fma(turns, -1.5703125f, x);
   r = fma(turns, -4.825592041015625e-4f, r);
   r = fma(turns, -1.2665987014770508e-6f, r);
   r = fma(turns, -9.9209352e-10f, r);
