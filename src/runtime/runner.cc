@@ -35,8 +35,21 @@ std::vector<Tensor> Runner::run(std::span<const Tensor> inputs, const RunOptions
 
 std::vector<Tensor> Runner::run_once(std::span<const Tensor> inputs, const RunOptions& options,
                                      Clock::time_point start, const Residents* residents) {
-  std::unique_ptr<Spare> spare = borrow();  // A run that throws frees it.
-  std::vector<Tensor> outputs = spare->context.run(inputs, options, start, residents);
+  std::unique_ptr<Spare> spare = borrow();  // A run that throws frees it, but for the case below.
+  std::vector<Tensor> outputs;
+  try {
+    outputs = spare->context.run(inputs, options, start, residents);
+  } catch (const Error& error) {
+    // The device may still be at work. The next run waits for that, where a new context would pile
+    // more work and more memory on top.
+    const bool stopped =
+        error.code() == ErrorCode::Cancelled || error.code() == ErrorCode::TimedOut;
+    if (stopped && plan_->device->is_remote()) {
+      spare->last_run = ++runs_;
+      give_back(std::move(spare));
+    }
+    throw;
+  }
   const std::uint64_t run = spare->last_run = ++runs_;
   give_back(std::move(spare));
   if (run % kIdleRuns == 0) free_unused_since(run - kIdleRuns);

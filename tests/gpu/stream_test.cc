@@ -96,7 +96,7 @@ class GpuRuns : public ::testing::Test {
     const std::vector<Tensor> actual = runner->run(t.inputs, {});
     const std::vector<Tensor> expected = t.expected();
     for (std::size_t i = 0; i < expected.size(); ++i) {
-      EXPECT_TRUE(is_close(actual[i], expected[i])) << "output " << i << ", seed " << t.seed;
+      EXPECT_TRUE(is_close(actual[i], expected[i])) << "output " << i;
     }
     return driver->submissions;
   }
@@ -239,6 +239,7 @@ TEST_F(GpuRuns, StopWhileTheDeviceIsBusy) {
               fails_with(ErrorCode::Cancelled, "cancelled"));
   EXPECT_THAT([&] { runner->run(t.inputs, {.timeout = std::chrono::milliseconds(20)}); },
               fails_with(ErrorCode::TimedOut, "timeout"));
+  EXPECT_EQ(driver->submissions, 1) << "the second run has not waited for the first's work";
   driver->seems_busy = false;
   EXPECT_EQ(waits(), 1);
 }

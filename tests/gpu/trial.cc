@@ -60,13 +60,16 @@ void GpuTrial::check_on(const std::shared_ptr<gpu::Driver>& driver, std::set<std
     kernels.insert(step.kernel);
     EXPECT_TRUE(step.kernel == "copy (host)" || !step.kernel.ends_with("(host)")) << step.kernel;
   };
-  // A profile puts a barrier after every launch, so the other run has only those that are needed.
-  const std::vector<Tensor> one_by_one = runner.run(inputs, profiled);
+  // The first run leaves other values behind, which the replay would read past a missing barrier.
+  std::vector<Tensor> zeroed = inputs;
+  for (Tensor& input : zeroed) {
+    if (input.type() == DataType::Float32) input = Tensor(input.type(), input.shape());
+  }
+  runner.run(zeroed, profiled);
   const std::vector<Tensor> actual = runner.run(inputs, {});
   const std::vector<Tensor> wanted = expected();
   for (std::size_t i = 0; i < wanted.size(); ++i) {
     EXPECT_TRUE(is_close(actual[i], wanted[i], tolerance)) << "output " << i;
-    EXPECT_TRUE(same_bits(actual[i], one_by_one[i])) << "output " << i;
   }
 }
 
