@@ -26,7 +26,8 @@ void Device::report_loss() const {
 }
 
 void Device::check(VkResult result, const char* call) {
-  if (result == VK_ERROR_DEVICE_LOST) lose("its driver was reset, or the card was removed");
+  if (result == VK_ERROR_DEVICE_LOST)
+    lose("the card was reset or removed; a system resets one that spends seconds on a step");
   if (result < 0) in_context([&] { return name_; }, [&] { vulkan::check(result, call); });
 }
 

@@ -12,6 +12,16 @@ constexpr VkPipelineStageFlags kWorkStages =
 constexpr VkAccessFlags kWorkWrites = VK_ACCESS_SHADER_WRITE_BIT | VK_ACCESS_TRANSFER_WRITE_BIT;
 constexpr VkAccessFlags kWorkReads = VK_ACCESS_SHADER_READ_BIT | VK_ACCESS_TRANSFER_READ_BIT;
 
+/// A part ends once its commands touch this much. Even at 500 operations a byte, an integrated card
+/// is through it in well under a second.
+constexpr std::size_t kPartBytes = std::size_t{128} << 20;
+
+std::size_t bytes_touched(const Command& command) {
+  std::size_t bytes = command.from.bytes;
+  for (const Argument& argument : command.arguments) bytes += argument.bytes;
+  return bytes;
+}
+
 VkBuffer buffer_of(const Range& range) {
   return static_cast<const Buffer&>(*range.memory).handle();
 }
@@ -64,10 +74,6 @@ Sheet::Sheet(Device& device, const Pipelines& pipelines, Allocator& allocator,
       "vkCreateCommandPool", vk.CreateCommandPool, vk.DestroyCommandPool,
       VkCommandPoolCreateInfo{.sType = VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO,
                               .queueFamilyIndex = device.adapter().queue_family});
-  const VkCommandBufferAllocateInfo one{VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO, nullptr,
-                                        command_pool, VK_COMMAND_BUFFER_LEVEL_PRIMARY, 1};
-  device.check(vk.AllocateCommandBuffers(device.handle(), &one, &commands),
-               "vkAllocateCommandBuffers");
 }
 
 std::unique_ptr<Sheet> SpareSheets::take(std::size_t launches) {
@@ -155,48 +161,70 @@ void Recording::describe_launches(std::span<const Command> commands) {
   sheet_->blocks->write(0, blocks);
 }
 
+VkCommandBuffer Recording::begin_part(Use use) {
+  const DeviceFunctions& vk = device_->vk();
+  std::vector<VkCommandBuffer>& buffers = sheet_->command_buffers;
+  if (parts_ == buffers.size()) {
+    const VkCommandBufferAllocateInfo one{VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO, nullptr,
+                                          sheet_->command_pool, VK_COMMAND_BUFFER_LEVEL_PRIMARY, 1};
+    device_->check(vk.AllocateCommandBuffers(device_->handle(), &one, &buffers.emplace_back()),
+                   "vkAllocateCommandBuffers");
+  }
+  VkCommandBufferBeginInfo begin{VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO};
+  if (use != Use::Repeated) begin.flags = VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT;
+  device_->check(vk.BeginCommandBuffer(buffers[parts_], &begin), "vkBeginCommandBuffer");
+  return buffers[parts_++];
+}
+
 void Recording::write_commands(std::span<const Command> commands, VkPipelineLayout layout,
                                Use use) {
   const DeviceFunctions& vk = device_->vk();
+  VkCommandBuffer part = begin_part(use);
   const auto barrier = [&](VkPipelineStageFlags stages, VkAccessFlags accesses) {
     const VkMemoryBarrier all{VK_STRUCTURE_TYPE_MEMORY_BARRIER, nullptr, kWorkWrites, accesses};
-    vk.CmdPipelineBarrier(handle(), kWorkStages, stages, 0, 1, &all, 0, nullptr, 0, nullptr);
+    vk.CmdPipelineBarrier(part, kWorkStages, stages, 0, 1, &all, 0, nullptr, 0, nullptr);
   };
   std::uint32_t stamps = 0;
   const auto stamp = [&] {
     if (timestamp_count_ == 0) return;
-    vk.CmdWriteTimestamp(handle(), VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, queries_, stamps++);
+    vk.CmdWriteTimestamp(part, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, queries_, stamps++);
   };
 
-  VkCommandBufferBeginInfo begin{VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO};
-  if (use != Use::Repeated) begin.flags = VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT;
-  device_->check(vk.BeginCommandBuffer(handle(), &begin), "vkBeginCommandBuffer");
-  if (timestamp_count_ != 0) vk.CmdResetQueryPool(handle(), queries_, 0, timestamp_count_);
+  if (timestamp_count_ != 0) vk.CmdResetQueryPool(part, queries_, 0, timestamp_count_);
   stamp();
 
   // No barrier comes first: a submission sees the host's writes, and the work that a fence has
   // been waited for.
   const Program* bound = nullptr;
   const VkDescriptorSet* set = sheet_->sets.data();
+  std::size_t bytes = 0;
   for (const Command& command : commands) {
+    // A barrier also orders what earlier submissions to its queue did.
+    if (bytes >= kPartBytes) {
+      device_->check(vk.EndCommandBuffer(part), "vkEndCommandBuffer");
+      part = begin_part(use);
+      bound = nullptr;
+      bytes = 0;
+    }
+    bytes += bytes_touched(command);
     if (command.barrier) barrier(kWorkStages, kWorkReads | kWorkWrites);
     if (command.program == nullptr) {
       const VkBufferCopy copy{command.from.offset, command.to.offset, command.from.bytes};
-      vk.CmdCopyBuffer(handle(), buffer_of(command.from), buffer_of(command.to), 1, &copy);
+      vk.CmdCopyBuffer(part, buffer_of(command.from), buffer_of(command.to), 1, &copy);
     } else {
       if (std::exchange(bound, command.program) != command.program) {
-        vk.CmdBindPipeline(handle(), VK_PIPELINE_BIND_POINT_COMPUTE,
+        vk.CmdBindPipeline(part, VK_PIPELINE_BIND_POINT_COMPUTE,
                            static_cast<const Pipeline*>(bound)->handle());
       }
-      vk.CmdBindDescriptorSets(handle(), VK_PIPELINE_BIND_POINT_COMPUTE, layout, 0, 1, set++, 0,
+      vk.CmdBindDescriptorSets(part, VK_PIPELINE_BIND_POINT_COMPUTE, layout, 0, 1, set++, 0,
                                nullptr);
-      vk.CmdDispatch(handle(), command.groups[0], command.groups[1], command.groups[2]);
+      vk.CmdDispatch(part, command.groups[0], command.groups[1], command.groups[2]);
     }
     stamp();
   }
   // A fence alone does not make writes visible to the host.
   barrier(VK_PIPELINE_STAGE_HOST_BIT, VK_ACCESS_HOST_READ_BIT);
-  device_->check(vk.EndCommandBuffer(handle()), "vkEndCommandBuffer");
+  device_->check(vk.EndCommandBuffer(part), "vkEndCommandBuffer");
 }
 
 std::vector<std::chrono::nanoseconds> Recording::timestamps() const {

@@ -14,7 +14,7 @@
 
 namespace ferrule::gpu::vulkan {
 
-/// What a recording is written on: a command buffer in a pool of its own, and a descriptor set and
+/// What a recording is written on: command buffers in a pool of their own, and a descriptor set and
 /// a Block for each launch. It is slow to make, and quick to write on again.
 struct Sheet {
   Sheet(Device& device, const Pipelines& pipelines, Allocator& allocator, std::size_t launches);
@@ -24,7 +24,7 @@ struct Sheet {
   Owned<VkDescriptorPool> descriptor_pool;
   std::vector<VkDescriptorSet> sets;
   Owned<VkCommandPool> command_pool;
-  VkCommandBuffer commands = VK_NULL_HANDLE;
+  std::vector<VkCommandBuffer> command_buffers;
 };
 
 /// The sheets that a queue's recordings are done with. For any number of threads, with a pass.
@@ -48,12 +48,17 @@ class Recording final : public gpu::Recording {
             std::shared_ptr<SpareSheets> spares, std::span<const Command> commands, Use use);
   ~Recording() override;
 
-  VkCommandBuffer handle() const { return sheet_->commands; }
+  /// To be submitted one by one, in order and to one queue. A system resets a card whose work takes
+  /// a few seconds, and counts them for each submission.
+  std::span<const VkCommandBuffer> parts() const {
+    return {sheet_->command_buffers.data(), parts_};
+  }
 
   std::vector<std::chrono::nanoseconds> timestamps() const override;
 
  private:
   void describe_launches(std::span<const Command> commands);
+  VkCommandBuffer begin_part(Use use);
   void write_commands(std::span<const Command> commands, VkPipelineLayout layout, Use use);
 
   const std::shared_ptr<Device> device_;
@@ -62,6 +67,7 @@ class Recording final : public gpu::Recording {
   std::uint32_t timestamp_count_ = 0;
   Owned<VkQueryPool> queries_;
   std::unique_ptr<Sheet> sheet_;
+  std::size_t parts_ = 0;
 };
 
 }  // namespace ferrule::gpu::vulkan

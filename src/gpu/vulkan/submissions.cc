@@ -45,17 +45,28 @@ void Submissions::collect() noexcept {
 void Submissions::submit(Lane& lane, std::shared_ptr<Recording> recording) {
   const DeviceFunctions& vk = device_->vk();
   device_->check(vk.ResetFences(device_->handle(), 1, &lane.fence.handle), "vkResetFences");
-  const VkCommandBuffer commands = recording->handle();
-  const VkSubmitInfo info{.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO,
-                          .commandBufferCount = 1,
-                          .pCommandBuffers = &commands};
   SharedQueue& queue = queues_[lane.queue];
-  std::unique_lock lock(queue.submitting);
-  const VkResult result = vk.QueueSubmit(queue.handle, 1, &info, lane.fence);
-  lock.unlock();
-  // After any other failure, nothing has been submitted.
-  if (result == VK_SUCCESS || result == VK_ERROR_DEVICE_LOST) lane.in_flight = std::move(recording);
-  device_->check(result, "vkQueueSubmit");
+  const auto send = [&](std::span<const VkCommandBuffer> commands, VkFence fence) {
+    const VkSubmitInfo info{.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO,
+                            .commandBufferCount = static_cast<std::uint32_t>(commands.size()),
+                            .pCommandBuffers = commands.data()};
+    const std::scoped_lock lock(queue.submitting);
+    return vk.QueueSubmit(queue.handle, 1, &info, fence);
+  };
+
+  const std::span<const VkCommandBuffer> parts = recording->parts();
+  for (std::size_t part = 0; part < parts.size(); ++part) {
+    // A fence waits for all that went to its queue before it.
+    const VkFence fence = part + 1 == parts.size() ? lane.fence.handle : VK_NULL_HANDLE;
+    const VkResult result = send(parts.subspan(part, 1), fence);
+    // After any other failure, nothing has been submitted.
+    if (result == VK_SUCCESS || result == VK_ERROR_DEVICE_LOST) lane.in_flight = recording;
+    if (result != VK_SUCCESS && result != VK_ERROR_DEVICE_LOST && part > 0) {
+      send({}, lane.fence);
+      device_->lose("its driver ran out of memory half way through a submission");
+    }
+    device_->check(result, "vkQueueSubmit");
+  }
 }
 
 bool Submissions::wait(Lane& lane, std::chrono::nanoseconds timeout) {

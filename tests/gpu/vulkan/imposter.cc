@@ -190,6 +190,7 @@ bool is_lost(VkDevice device) {
 
 VkResult submit(VkQueue queue, std::uint32_t count, const VkSubmitInfo* work, VkFence fence) {
   if (runs_short()) return VK_ERROR_OUT_OF_DEVICE_MEMORY;
+  ++imposter().submissions;
   const VkResult result = real<submit>.load()(queue, count, work, fence);
   const std::scoped_lock lock(books().mutex);
   return is_lost(books().queues.at(queue)) ? VK_ERROR_DEVICE_LOST : result;

@@ -34,6 +34,7 @@ struct Imposter {
   // What it has seen.
   std::atomic<int> devices = 0;
   std::atomic<int> allocations = 0;
+  std::atomic<int> submissions = 0;
   std::atomic<std::size_t> cache_bytes_offered = 0;
 };
 

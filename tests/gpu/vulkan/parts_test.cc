@@ -97,6 +97,38 @@ TEST(Allocations, ThousandsOfSmallOnesShareAFewAndLargeOnesStopAtTheLimit) {
   EXPECT_EQ(imposter().allocations, before);
 }
 
+TEST(Submissions, MuchWorkGoesInPartsAndAFailureBetweenThemLosesTheDevice) {
+  using Kind = gpu::Memory::Kind;
+  constexpr std::size_t kBytes = 4 << 20;
+  const std::shared_ptr<gpu::Driver> driver = open_own_driver();
+  const auto up = driver->allocate(Kind::Upload, kBytes);
+  const auto down = driver->allocate(Kind::Download, kBytes);
+  const auto both = driver->allocate(Kind::Device, 2 * kBytes);
+  std::vector<gpu::Command> relay;
+  gpu::Range from{up, 0, kBytes};
+  for (std::size_t hop = 0; hop <= 70; ++hop) {
+    const gpu::Range to =
+        hop < 70 ? gpu::Range{both, hop % 2 * kBytes, kBytes} : gpu::Range{down, 0, kBytes};
+    relay.push_back({.barrier = true, .from = std::exchange(from, to), .to = to});
+  }
+  const auto queue = driver->open_queue();
+  const auto recording = queue->record(relay, gpu::Recording::Use::Repeated);
+
+  std::byte baton{7};
+  up->write(kBytes - 1, {&baton, 1});
+  const int before = imposter().submissions;
+  queue->submit(recording);
+  ASSERT_TRUE(queue->wait(std::chrono::minutes(1)));
+  EXPECT_EQ(imposter().submissions - before, 3);
+  baton = {};
+  down->read(kBytes - 1, {&baton, 1});
+  EXPECT_EQ(baton, std::byte{7});
+
+  imposter().calls_until_shortage = 3;  // The fence is reset, and the first part goes.
+  EXPECT_THAT([&] { queue->submit(recording); }, fails_with(ErrorCode::Failed, "half way"));
+  EXPECT_TRUE(driver->lost());
+}
+
 TEST(Closing, DestroysTheDeviceUnderItsUsersAndRefusesThem) {
   const int devices = imposter().devices;
   const std::shared_ptr<gpu::Driver> driver = open_own_driver();
