@@ -6,7 +6,8 @@ export FERRULE_KERNEL_CACHE ?= $(CURDIR)/build/kernels
 
 .PHONY: vulkan-compiler vulkan-tools gpu-bundle
 
-# Prerequisites are made in order, and the tools must be there before a tree is configured.
+# The tools must be there before a tree is configured. The demo does without them.
+cli: $(if $(filter cli,$(MAKECMDGOALS)),vulkan-compiler)
 configured: $(if $(filter test% lint,$(MAKECMDGOALS)),vulkan-tools,vulkan-compiler)
 test-sanitizers: vulkan-tools
 
