@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import ferrule
+from test_gpu import LIFETIMES
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -55,9 +56,17 @@ def test_a_driver_that_cannot_be_loaded_is_named_as_the_cause(tmp_path):
     assert "NVIDIA's driver is not installed" in result.stderr
 
 
-def test_against_the_double():
+def pytest_on_the_double(*arguments):
     """In a process of its own, so that no other test finds a card."""
-    tests = ("-m", "pytest", "-q", "-p", "no:cacheprovider", "tests/gpu/cuda")
     launcher = ROOT / "tools" / "with-cuda-double"
-    result = python(launcher, sys.executable, *tests, CUDA_DOUBLE_EXPECT_RELEASE="1")
+    command = (sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *arguments)
+    result = python(launcher, *command, CUDA_DOUBLE_EXPECT_RELEASE="1")
     assert result.returncode == 0, result.stdout + result.stderr
+
+
+def test_models_and_tensors_on_the_card():
+    pytest_on_the_double("tests/gpu/cuda")
+
+
+def test_lifetimes():
+    pytest_on_the_double("tests/python/test_lifetimes.py", "-k", LIFETIMES)

@@ -1,6 +1,7 @@
 // Allocations and copies.
+#include <sys/mman.h>
+
 #include <algorithm>
-#include <cstdlib>
 #include <cstring>
 
 #include "gpu/cuda/double/state.h"
@@ -28,12 +29,16 @@ std::size_t free_bytes() {
 CUresult allocate(CUdeviceptr& start, std::size_t size, bool is_pinned) {
   require(size > 0, "an allocation of no bytes");
   if (size > (is_pinned ? kCardBytes : free_bytes())) return CUDA_ERROR_OUT_OF_MEMORY;
-  auto* const bytes = static_cast<char*>(std::aligned_alloc(kAllocationAlignment, aligned(size)));
-  if (bytes == nullptr) return CUDA_ERROR_OUT_OF_MEMORY;
+  // Not from the heap, which would keep it, so that tests can see it go back.
+  void* const mapped =
+      mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapped == MAP_FAILED) return CUDA_ERROR_OUT_OF_MEMORY;
+  auto* const bytes = static_cast<char*>(mapped);
   std::memset(bytes, 0xFF, size);  // NaN, to show a read before the first write.
   start = is_pinned ? reinterpret_cast<CUdeviceptr>(bytes) : next_address;
   next_address += aligned(size) + kAllocationAlignment;
-  state().allocations[start] = {current(), size, is_pinned, {bytes, std::free}};
+  state().allocations[start] = {
+      current(), size, is_pinned, {bytes, [size](char* each) { munmap(each, size); }}};
   return CUDA_SUCCESS;
 }
 
@@ -90,12 +95,13 @@ Operation copy_operation(End to, End from, std::size_t bytes) {
   char* const target = resolve(to);
   const char* const source = resolve(from);
   require(target + bytes <= source || source + bytes <= target, "a copy onto itself");
-  std::string as_queued(source, from.host != nullptr ? bytes : 0);
+  const auto digest = [staged = std::string_view(source, from.host != nullptr ? bytes : 0)] {
+    return std::hash<std::string_view>()(staged);
+  };
   if (from.host != nullptr) state().counts["bytes uploaded"] += static_cast<long>(bytes);
   if (to.host != nullptr) state().counts["bytes downloaded"] += static_cast<long>(bytes);
-  operation.run = [=, as_queued = std::move(as_queued)] {
-    require(std::memcmp(source, as_queued.data(), as_queued.size()) == 0,
-            "the host has written to memory that was in flight");
+  operation.run = [=, as_queued = digest()] {
+    require(digest() == as_queued, "the host has written to memory that was in flight");
     std::memcpy(target, source, bytes);
   };
   return operation;
