@@ -29,6 +29,8 @@ if(FERRULE_CUDA)
   endforeach()
   if(NOT FERRULE_CUDA_PYTHON AND NOT FERRULE_CUDA STREQUAL "AUTO")
     message(FATAL_ERROR "FERRULE_CUDA needs NVRTC: pip install -r tools/requirements-build.txt")
+  elseif(NOT FERRULE_CUDA_PYTHON)
+    message(NOTICE "ferrule is built without CUDA, which takes NVRTC (see docs/cuda.md).")
   endif()
 endif()
 
