@@ -26,6 +26,7 @@ void tell_steps(const Phase& phase, const Recording& recording, const runtime::C
   for (std::size_t first = 0, end = 1; first < phase.commands.size(); first = end++) {
     const runtime::Command* source = phase.sources[first];
     while (end < phase.commands.size() && phase.sources[end] == source) ++end;
+    caller.stop_if_asked();
     caller.tell(source != nullptr ? source->profile() : StepProfile{"(transfer)", "transfer"},
                 at(first), at(end));
   }
