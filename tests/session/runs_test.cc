@@ -46,7 +46,7 @@ TEST_P(Stopping, CancelAtAnyQuestionLeavesTheSessionUsable) {
   for (bool finished = false; !finished;) {
     int asked = 0;
     try {
-      // Another shape each time, so that binding asks too.
+      // A change of shape, so that binding asks too.
       session.run(picture(2, 4), {.cancelled = [&] { return asked++ == errors; }});
       finished = true;
     } catch (const Error& error) {
