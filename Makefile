@@ -35,7 +35,7 @@ WITH_PYTHON := -DFERRULE_PYTHON=ON -DPython_EXECUTABLE="$(CURDIR)/$(BIN)/python"
 	lint format packages configured trained
 
 help: ## List the targets.
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-16s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 demo: cli ## Find shapes in the sample pictures, from four threads.
 	$(BUILD)/ferrule detect demo/shapes.onnx demo/pictures/*.jpg --callers 4 --out build/demo

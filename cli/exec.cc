@@ -58,6 +58,9 @@ int execute(const ExecArguments& arguments) {
   put_first("PYTHONPATH", (folder / "python").string());
 #ifdef __GLIBC__
   put_first("LD_AUDIT", required_part(folder / "libferrule_redirect.so"));
+  // Under an auditor, glibc has only this much room for the thread-local data of a program's own
+  // libraries. rustc needs more than the default.
+  put_first("GLIBC_TUNABLES", "glibc.rtld.optional_static_tls=65536");
 #endif
 
   const std::error_code error = become(arguments.command);

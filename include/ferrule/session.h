@@ -45,6 +45,7 @@ class FERRULE_API Session {
   std::vector<AnyTensor> run_on_device(const Feeds& feeds, const DeviceIo& io,
                                        const RunOptions& options = {}) const;
 
+  /// As `ModelInfo::read` has it, with the sizes of outputs that follow from those of the inputs.
   const ModelInfo& info() const;
   Device device() const;
 

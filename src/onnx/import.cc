@@ -92,6 +92,18 @@ std::optional<std::vector<Dimension>> inferred_shape(const Fact& fact) {
   return shape;
 }
 
+/// Exporters leave sizes open that follow from the inputs', and callers size their buffers by them.
+void complete_shape(TensorInfo& output, const Fact& fact) {
+  std::optional<std::vector<Dimension>> inferred = inferred_shape(fact);
+  if (!output.shape) {
+    output.shape = std::move(inferred);
+  } else if (inferred && inferred->size() == output.shape->size()) {
+    for (std::size_t axis = 0; axis < inferred->size(); ++axis) {
+      if ((*inferred)[axis].size) (*output.shape)[axis] = (*inferred)[axis];
+    }
+  }
+}
+
 Model import_from(Source& source, const std::filesystem::path& data_folder,
                   std::span<const std::string> extra_outputs) {
   ModelProto proto = parse(source);
@@ -105,7 +117,8 @@ Model import_from(Source& source, const std::filesystem::path& data_folder,
   std::vector<TensorInfo>& outputs = model.info.outputs;
   for (std::size_t i = 0; i < graph.outputs.size(); ++i) {
     const Value& value = *model.graph.outputs()[i];
-    if (i == outputs.size()) outputs.push_back({graph.outputs[i].name, {}, inferred_shape(value)});
+    if (i == outputs.size()) outputs.push_back({graph.outputs[i].name});
+    complete_shape(outputs[i], value);
     // Callers size their buffers by this type, so a stale annotation must not stand.
     outputs[i].type = value.type;
   }

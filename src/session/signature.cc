@@ -31,10 +31,17 @@ bool has_declared_shape(const TensorInfo& declared, const Tensor& tensor) {
   return !declared.shape || std::ranges::equal(*declared.shape, tensor.shape(), allows);
 }
 
+/// Programs written for ONNX Runtime feed scalars as arrays of one element.
+bool stands_for_scalar(const TensorInfo& declared, const Tensor& fed) {
+  return declared.shape && declared.shape->empty() && fed.type() == declared.type &&
+         !is_container(fed.type()) && fed.size() == 1 && !fed.shape().empty();
+}
+
 /// An optional input may be left out, or be fed what it holds.
 Tensor fed_to(const TensorInfo& declared, const Feeds& feeds) {
   const auto found = feeds.find(declared.name);
   Tensor fed = found != feeds.end() ? found->second : Tensor();
+  if (stands_for_scalar(declared, fed)) return fed.reshaped({});
   const DataType item = item_type(declared.type);
   if (!is_optional(declared.type) || (fed && fed.type() != item)) return fed;
   return Tensor::optional(item, std::move(fed));

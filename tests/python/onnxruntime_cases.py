@@ -123,6 +123,27 @@ def runs():
 
 
 @case
+def leniencies():
+    scale = Session(parsed("g (float[3] x, float by) => (float[3] y) { y = Mul(x, by) }"))
+    yield scale.run(None, {"x": A[1], "by": np.array([2], np.float32)})
+    yield Session(MODEL, options(intra_op_num_threads=-2)).run(None, FEEDS | {"unknown": None})
+
+
+@case
+def inferred_sizes():
+    session = Session(parsed("g (float[n, 2] x) => (float[n, m] y) { y = Neg(x) }"))
+    yield session.get_outputs()[0].shape
+
+
+@case
+def stopping_names_the_flag():
+    try:
+        Session(MODEL).run(None, FEEDS, stopped())
+    except state.Fail as error:
+        yield "terminate flag" in str(error)
+
+
+@case
 def containers():
     text = Session(one_node("Identity", [2], object))
     yield text.get_inputs()[0].type, text.run(None, {"x": np.array(["one", "två"])})

@@ -133,3 +133,19 @@ LIFETIMES = "threads_get or threads_load or trim or closing or spawned or daemon
 def test_lifetimes():
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-k", LIFETIMES]
     assert "9 passed" in on_lavapipe(*command, "tests/python/test_lifetimes.py")
+
+
+def test_binding_copies_an_input_from_the_host():
+    lines = script("""
+        import ferrule
+        ferrule.install_as_onnxruntime()
+        import onnxruntime
+        session = onnxruntime.InferenceSession(one_node("Neg", [2]), None, ["DmlExecutionProvider"])
+        binding, x = session.io_binding(), np.ones(2, np.float32)
+        binding.bind_cpu_input("x", x)
+        binding.bind_output("y")
+        x[:] = 5
+        session.run_with_iobinding(binding)
+        print(binding.copy_outputs_to_cpu()[0].tolist())
+    """)
+    assert lines == ["[-1.0, -1.0]"]

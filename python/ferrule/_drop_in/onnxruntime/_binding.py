@@ -18,7 +18,11 @@ if TYPE_CHECKING:
 
 
 class IOBinding:
-    """For one thread at a time. Inputs are read when the run starts, not when they are bound."""
+    """For one thread at a time.
+
+    As in ONNX Runtime, a session on a GPU copies the host's inputs when they are bound. Others are
+    read when the run starts.
+    """
 
     def __init__(self, session: "InferenceSession") -> None:
         self._session = session
@@ -72,7 +76,7 @@ class IOBinding:
         self._bind_output(name, ortvalue if ortvalue.is_tensor() else None)
 
     def synchronize_inputs(self) -> None:
-        """Binding starts no copy."""
+        """Binding leaves no copy in flight."""
 
     def synchronize_outputs(self) -> None:
         """A run has written its outputs when it returns."""
@@ -102,7 +106,11 @@ class IOBinding:
         names = [each.name for each in self._session.get_inputs()]
         if name not in names:
             raise RuntimeError(f"the model has no input {name!r} to bind; its inputs are {names}")
-        self._inputs[name] = value
+        content = value._content if isinstance(value, OrtValue) else value
+        is_for_gpu = self._session._sess.device.name != "cpu"
+        is_on_host = not isinstance(value, OrtValue) or value.device_name() == "cpu"
+        is_copied = is_for_gpu and is_on_host and isinstance(content, np.ndarray)
+        self._inputs[name] = content.copy() if is_copied else value
 
     def _bind_output(self, name: str, target: OrtValue | None) -> None:
         self._targets[name] = target

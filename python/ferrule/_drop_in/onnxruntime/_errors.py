@@ -73,6 +73,8 @@ def status(kind: type[Exception], message: object) -> Exception:
 
 
 def translated(error: ferrule.Error) -> Exception:
+    if isinstance(error, ferrule.Cancelled):
+        return status(Fail, "stopped, since the terminate flag is set")
     return status(_COUNTERPARTS.get(type(error), Fail), error)
 
 

@@ -99,7 +99,7 @@ def _own_options(options: SessionOptions, choice: _providers.Choice) -> SessionO
     on_cuda = _providers.kind_of(choice.device.name) == "cuda"
     return dataclasses.replace(
         options,
-        intra_op_num_threads=0 if threads == -1 else threads,
+        intra_op_num_threads=max(threads, 0),
         precision=choice.precision or options.precision or ("tf32" if on_cuda else "float32"),
         data_folder=options._entries.get(_DATA_FOLDER, options.data_folder),
         enable_profiling=False,

@@ -237,6 +237,7 @@ class InferenceSession:
         feeds = {
             name: value._content if isinstance(value, OrtValue) else value
             for name, value in input_feed.items()
+            if value is not None
         }
         if self._overridden_axes:
             self._check_overridden_axes(feeds)
