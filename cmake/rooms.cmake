@@ -47,6 +47,9 @@ endfunction()
 function(ferrule_library)
   set_source_files_properties(${PROJECT_SOURCE_DIR}/src/session/version.cc PROPERTIES
     COMPILE_DEFINITIONS FERRULE_VERSION="${PROJECT_VERSION}")
+  # A test finds the process-wide state by this file's name.
+  set_source_files_properties(${PROJECT_SOURCE_DIR}/src/session/process.cc PROPERTIES
+    SKIP_UNITY_BUILD_INCLUSION ON)
   add_library(ferrule SHARED)
   add_library(ferrule_static STATIC)
   foreach(target ferrule ferrule_static)

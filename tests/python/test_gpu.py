@@ -109,7 +109,8 @@ def test_inspect_shows_where_each_step_runs(tmp_path):
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_a_forked_child_is_refused_the_gpu_and_exits():
-    lines = script("""
+    lines = script(
+        """
         import warnings
         warnings.filterwarnings("ignore", ".*fork")
         session, feeds = ferrule.InferenceSession(products(2)), matrices(2)
@@ -122,7 +123,9 @@ def test_a_forked_child_is_refused_the_gpu_and_exits():
             sys.exit(3)
         status = os.waitstatus_to_exitcode(os.wait()[1])
         print(status, (session.run(None, feeds)[0] == feeds["x"]).all())
-    """)
+    """,
+        VALIDATE=0,
+    )  # At exit, the layer waits for a thread that a child lacks.
     assert lines == ["True", "3 True"]
 
 
