@@ -4,7 +4,7 @@ CLIENTS := build/clients
 REAL_ORT := $(CLIENTS)/onnxruntime
 REAL_HEADERS := $(REAL_ORT)/include/onnxruntime/core/session
 CONDA := $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
-CARGO := $(firstword $(shell command -v cargo) $(wildcard $(HOME)/.cargo/bin/cargo))
+export CARGO := $(firstword $(shell command -v cargo) $(wildcard $(HOME)/.cargo/bin/cargo))
 CHECK_ABI = $(CXX) -std=c++20 -fsyntax-only -Wno-ignored-attributes -I. tests/clients/cpp/abi.cc -isystem
 
 .PHONY: test-clients test-clients-ci native-clients rust-clients go-client
@@ -13,7 +13,7 @@ test-clients: native-clients go-client $(EXPORT_VENV)/installed ## Run real ONNX
 	$(EXPORT_VENV)/bin/python -m bench.export_models yolov8n rtdetr-l
 	$(BIN)/pytest -q tests/clients/test_native.py
 
-test-clients-ci: native-clients ## The same, without Go and full-size models.
+test-clients-ci: native-clients ## The quick part of that, without Go.
 	$(BIN)/pytest -q tests/clients/test_native.py -k 'not test_full'
 
 native-clients: configured rust-clients $(CLIENTS)/cpp $(VENV)/test.installed

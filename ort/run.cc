@@ -26,16 +26,6 @@ OrtValue delivered(AnyTensor result, const Output& output) {
   return value;
 }
 
-/// ONNX Runtime checks no rank for a scalar, so clients feed one in shapes such as [1].
-void reshape_scalars(const ModelInfo& model, Request& request) {
-  for (const TensorInfo& declared : model.inputs) {
-    if (!declared.shape || !declared.shape->empty()) continue;
-    const auto fed = request.inputs.find(declared.name);
-    if (fed == request.inputs.end() || !fed->second.is_tensor()) continue;
-    if (element_count(fed->second.shape) == 1) fed->second.shape.clear();
-  }
-}
-
 std::vector<OrtValue> compute(const Model& model, const Request& request, RunOptions options) {
   if (request.outputs.empty()) invalid("expected at least one output to compute");
   for (const Output& output : request.outputs) options.outputs.push_back(output.name);
@@ -93,10 +83,9 @@ std::optional<OrtRunOptions> copy_of(const OrtRunOptions* options) {
 
 }  // namespace
 
-std::vector<OrtValue> run_request(const Model& model, Request& request,
+std::vector<OrtValue> run_request(const Model& model, const Request& request,
                                   const OrtRunOptions* given) {
   const OrtRunOptions options = given != nullptr ? *given : OrtRunOptions();
-  reshape_scalars(model.session.info(), request);
   std::optional<Profile> own_profile;
   if (options.profile_prefix) own_profile.emplace(*options.profile_prefix, model.provider.name);
 
@@ -135,7 +124,7 @@ std::vector<OrtValue> run_request(const Model& model, Request& request,
 void Run(OrtSession& session, const OrtRunOptions* options, Names input_names, Values inputs,
          size_t input_count, Names output_names, size_t output_count, OrtValue** outputs) {
   const std::shared_ptr<const Model> model = session.model;
-  Request request =
+  const Request request =
       request_of(input_names, inputs, input_count, output_names, output_count, outputs);
   hand_over(run_request(*model, request, options), request, outputs);
 }

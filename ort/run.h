@@ -25,7 +25,7 @@ struct Request {
 };
 
 /// Returns a value for each output. It may reshape the request's inputs. `options` may be null.
-std::vector<OrtValue> run_request(const Model& model, Request& request,
+std::vector<OrtValue> run_request(const Model& model, const Request& request,
                                   const OrtRunOptions* options);
 
 }  // namespace ferrule::ort

@@ -19,6 +19,7 @@ from PIL import Image
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / "build/release"
 CLIENTS = ROOT / "build/clients"
+MANIFEST = ROOT / "tests/clients/rust/Cargo.toml"
 PROGRAMS = {
     "ort1": CLIENTS / "rust/release/ort1",
     "ort2": CLIENTS / "rust/release/ort2",
@@ -163,6 +164,19 @@ def test_runs_ort_files(files, tmp_path, model):
     assert converted.read_bytes()[4:8] == b"ORTM"
     expected = on_real("cpp", [source, picture, "cpu"])
     assert_same_rows(on_ferrule("cpp", [converted, picture, "cpu"]), expected)
+
+
+def test_starts_through_cargo(files):
+    """The compiler too must start under `exec`, so cargo may not answer for it from its cache."""
+    arguments = [*files("rtdetr"), "cpu"]
+    cargo = [os.environ.get("CARGO", "cargo"), "run", "--release", "--locked", "--package", "ort2"]
+    result = start(
+        [BUILD / "ferrule", "exec", "--", *cargo, "--manifest-path", MANIFEST, "--", *arguments],
+        CARGO_TARGET_DIR=CLIENTS / "rust",
+        CARGO_CACHE_RUSTC_INFO="0",
+    )
+    assert_same_rows(rows(result), on_real("ort2", arguments))
+    assert "] ran on cpu" in result.stderr
 
 
 def test_needs_only_the_library_path(files):
