@@ -55,7 +55,7 @@ test: configured $(VENV)/test.installed ## Run the C++ and Python tests.
 test-sanitizers: packages ## Run the C++ tests under TSan, and under ASan with UBSan.
 	$(call configure,build/tsan,-DFERRULE_SANITIZE=thread -DFERRULE_CLI=OFF $(BATCHED))
 	$(call compile,build/tsan,$(THREADED_TESTS))
-	$(call run_tests,build/tsan,-R '^(runtime|session|ort|vulkan_(faults|session)|cuda_(driver|tensors))$$')
+	$(call run_tests,build/tsan,-R '^(runtime|session|ort|vulkan_(faults|parts|session)|cuda_(driver|tensors))$$')
 	$(call configure,build/asan,$(ASAN))
 	$(call compile,build/asan)
 	$(call run_tests,build/asan,-E 'vulkan_kernels_4|cuda_tiles_sm75')

@@ -73,7 +73,7 @@ void RunWithBinding(OrtSession& session, const OrtRunOptions* options,
                     const OrtIoBinding& binding) {
   const std::shared_ptr<const Model> model = session.model;
   std::unique_lock lock(binding.mutex);
-  Request request = binding.request;
+  const Request request = binding.request;
   lock.unlock();
   std::vector<OrtValue> values = run_request(*model, request, options);
   lock.lock();

@@ -24,7 +24,7 @@ struct Request {
   std::vector<Output> outputs;
 };
 
-/// Returns a value for each output. It may reshape the request's inputs. `options` may be null.
+/// Returns a value for each output. `options` may be null.
 std::vector<OrtValue> run_request(const Model& model, const Request& request,
                                   const OrtRunOptions* options);
 

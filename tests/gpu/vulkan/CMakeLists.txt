@@ -36,4 +36,9 @@ target_link_libraries(vulkan_imposter PUBLIC ferrule::vulkan_headers ${CMAKE_DL_
 add_executable(vulkan_test faults_test.cc parts_test.cc)
 target_link_libraries(vulkan_test PRIVATE vulkan_imposter session_support GTest::gmock_main)
 ferrule_link_rooms(vulkan_test session)
-lavapipe_test(vulkan_faults $<TARGET_FILE:vulkan_test> --gtest_brief=1)
+
+# The parts' tests open devices behind the exit hook's back. With each, the validation layer puts its
+# own exit handler first, which would pull the sessions' device from under the hook.
+set(with_sessions Faults.*:Validation.*)
+lavapipe_test(vulkan_faults $<TARGET_FILE:vulkan_test> --gtest_brief=1 --gtest_filter=${with_sessions})
+lavapipe_test(vulkan_parts $<TARGET_FILE:vulkan_test> --gtest_brief=1 --gtest_filter=-${with_sessions})
