@@ -26,7 +26,7 @@ def on_lavapipe(*command, status=0, **variables):
         cwd=ROOT,
         capture_output=True,
         text=True,
-        timeout=600,
+        timeout=300,
     )
     assert done.returncode == status, done.stdout + done.stderr
     return done.stdout + done.stderr
@@ -124,7 +124,7 @@ def test_a_forked_child_is_refused_the_gpu_and_exits():
         status = os.waitstatus_to_exitcode(os.wait()[1])
         print(status, (session.run(None, feeds)[0] == feeds["x"]).all())
     """,
-        VALIDATE=0,
+        VK_INSTANCE_LAYERS="",
     )  # At exit, the layer waits for a thread that a child lacks.
     assert lines == ["True", "3 True"]
 
