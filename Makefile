@@ -53,13 +53,14 @@ test: configured $(VENV)/test.installed ## Run the C++ and Python tests.
 	$(BIN)/pytest -q
 
 test-sanitizers: packages ## Run the C++ tests under TSan, and under ASan with UBSan.
-	$(call configure,build/tsan,-DFERRULE_SANITIZE=thread -DFERRULE_CLI=OFF $(BATCHED))
+	$(call configure,build/tsan,-DFERRULE_SANITIZE=thread -DFERRULE_CLI=ON $(BATCHED))
 	$(call compile,build/tsan,$(THREADED_TESTS))
-	$(call run_tests,build/tsan,-R '^(runtime|session|ort|vulkan_(faults|parts|session)|cuda_(driver|tensors))$$')
+	$(call run_tests,build/tsan,-R '^(runtime|session|ort|vulkan_(faults|parts|session|stress)|cuda_(driver|tensors))$$')
 	$(call configure,build/asan,$(ASAN))
 	$(call compile,build/asan)
 	$(call run_tests,build/asan,-E 'vulkan_kernels_4|cuda_tiles_sm75')
-THREADED_TESTS := runtime_test session_test ort_test vulkan_test cuda_test device_tensor_test
+THREADED_TESTS := runtime_test session_test ort_test vulkan_test cuda_test device_tensor_test \
+	ferrule_cli
 ASAN := -DFERRULE_SANITIZE=address,undefined -DFERRULE_CLI=OFF $(BATCHED)
 
 test-models: override MODELS := all
