@@ -35,7 +35,8 @@ TEST(Cards, OneThatIsTooOldOrTooSmallSaysSo) {
 
 TEST(Cards, OneWithoutAFeatureLacksOnlyTheKernelsThatNeedIt) {
   imposter().minor_version = 2;  // Cooperative matrices take 1.3.
-  const std::shared_ptr<gpu::Driver> driver = gpu::load_platform("vulkan").release()->open(0);
+  const std::unique_ptr<gpu::Platform> platform = gpu::load_platform("vulkan");
+  const std::shared_ptr<gpu::Driver> driver = platform->open(0);
   imposter().minor_version = 0;
   for (const gpu::Embedded& kernel : gpu::vulkan::embedded_kernels()) {
     EXPECT_EQ(driver->has(kernel.variant), !kernel.needs.starts_with("cooperative_matrix"))
