@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "ferrule/session.h"
-#include "vision/detector.h"
 
 /// A subcommand is a struct of arguments here, a file with its `execute`, and its flags in main.cc.
 /// `execute` returns the exit status, or throws.
@@ -41,16 +40,6 @@ struct RunArguments {
   std::string folder = "outputs";
 };
 int execute(const RunArguments& arguments);
-
-struct DetectArguments {
-  ModelArguments model;
-  std::vector<std::string> pictures;
-  vision::DetectorOptions detector;
-  std::string folder = "detections";
-  int callers = 4;
-  bool json = false;
-};
-int execute(const DetectArguments& arguments);
 
 struct BenchArguments {
   ModelArguments model;

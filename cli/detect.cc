@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <atomic>
 
-#include "commands.h"
+#include "detect.h"
 #include "files.h"
 #include "json.h"
 #include "text.h"

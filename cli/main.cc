@@ -1,15 +1,15 @@
-// The only file that includes CLI11, which is slow to compile.
+// CLI11 is slow to compile, so the headers that use it are for this file alone.
 #include <CLI/CLI.hpp>
 
 #include <cstdio>
-#include <cstdlib>
-#include <map>
 #include <memory>
 #include <span>
 #include <string_view>
 
 #include "commands.h"
+#include "detect_flags.h"
 #include "ferrule/ferrule.h"
+#include "flags.h"
 #include "text.h"
 
 namespace ferrule::cli {
@@ -17,59 +17,6 @@ namespace {
 
 constexpr int kFailure = 1;
 constexpr int kBadUsage = 2;
-constexpr int kMostThreads = 4096;
-
-/// CLI11's own Range lets NaN through, and leaves "abc" to a vaguer error.
-CLI::Validator between(double least, double most) {
-  const auto check = [=](const std::string& text) {
-    char* end = nullptr;
-    const double value = std::strtod(text.c_str(), &end);
-    const bool fits = !text.empty() && *end == '\0' && value >= least && value <= most;
-    return fits ? "" : formatted("expected a number from {} to {}, got \"{}\"", least, most, text);
-  };
-  return {check, ""};
-}
-
-template <class T>
-void add_number(CLI::App& command, const char* name, T& value, double least, double most,
-                const char* help) {
-  command.add_option(name, value, help)->check(between(least, most))->capture_default_str();
-}
-
-/// A flag that may be repeated. Each takes one word, so that the model may come after it.
-CLI::Option* add_list(CLI::App& command, const char* name, std::vector<std::string>& values,
-                      const char* help) {
-  return command.add_option(name, values, help)->allow_extra_args(false);
-}
-
-void add_model_and_device(CLI::App& command, ModelArguments& model) {
-  const std::map<std::string, Precision> precisions = {
-      {"float32", Precision::Float32}, {"tf32", Precision::Tf32}, {"float16", Precision::Float16}};
-  command.add_option("model", model.path, "An ONNX file")->required();
-  command.add_option("--device", model.device, "Where to run")->capture_default_str();
-  command
-      .add_option_function<std::string>(
-          "--precision",
-          [&model, precisions](const std::string& name) {
-            model.options.precision = precisions.at(name);
-          },
-          "What a GPU may round the factors of products to")
-      ->check(CLI::IsMember(precisions))
-      ->default_str("float32");
-}
-
-void add_flags(CLI::App& command, ModelArguments& model) {
-  SessionOptions& options = model.options;
-  add_model_and_device(command, model);
-  add_number(command, "--threads", options.threads, 0, kMostThreads,
-             "The most threads for one run; 0 means all");
-  add_number(command, "--memory-limit", options.memory_limit, 0, 1e18,
-             "The most bytes of working memory; 0 means no limit");
-  command.add_flag_callback(
-      "--no-optimize", [&] { options.optimize = false; }, "Run every node as the model has it");
-  command.add_flag_callback(
-      "--no-winograd", [&] { options.winograd = false; }, "Do not use Winograd's convolution");
-}
 
 void add_flags(CLI::App& command, DoctorArguments& arguments) {
   command.add_flag("--json", arguments.json, "Print JSON");
@@ -90,21 +37,6 @@ void add_flags(CLI::App& command, RunArguments& arguments) {
            "A tensor inside the model to make an output too");
   command.add_option("-o,--out", arguments.folder, "The folder for the outputs")
       ->capture_default_str();
-}
-
-void add_flags(CLI::App& command, DetectArguments& arguments) {
-  vision::DetectorOptions& detector = arguments.detector;
-  add_flags(command, arguments.model);
-  command.add_option("pictures", arguments.pictures, "JPEG, PNG or BMP files")->required();
-  command.add_option("-o,--out", arguments.folder, "The folder for the annotated pictures")
-      ->capture_default_str();
-  add_number(command, "--confidence", detector.confidence, 0, 1, "A box must score above this");
-  add_number(command, "--iou", detector.iou, 0, 1, "The overlap above which a box is suppressed");
-  add_number(command, "--max-boxes", detector.max_boxes, 1, 1e9, "The most boxes in one picture");
-  add_number(command, "--size", detector.side, 0, vision::kMaxSide,
-             "The side of a dynamic input; 0 means the metadata's, or 640");
-  add_number(command, "--callers", arguments.callers, 1, kMostThreads, "Pictures at once");
-  command.add_flag("--json", arguments.json, "Print JSON");
 }
 
 void add_flags(CLI::App& command, BenchArguments& arguments) {

@@ -19,6 +19,7 @@ enum class ErrorCode {
   TimedOut,           ///< The run passed its timeout.
   Closed,             ///< The session was closed.
   Failed,             ///< Anything else.
+  WorkerCrashed,      ///< The process that an isolated session runs in has died.
 };
 
 /// What ferrule throws. The message names the cause, and a session stays usable afterwards.

@@ -51,6 +51,14 @@ struct SessionOptions {
   std::vector<std::string> extra_outputs = {};
 
   Precision precision = Precision::Float32;
+
+  /// Whether the model runs in a worker process, so that a driver that crashes or hangs there gives
+  /// an error here. FERRULE_ISOLATE=1 in the environment turns it on for every session.
+  bool isolate = false;
+
+  /// Whether the weights of a plan file are mapped, so that processes share one copy. The file may
+  /// then be replaced or deleted, but not written to, while the session lives.
+  bool map_weights = false;
 };
 
 /// What one step of a run did.

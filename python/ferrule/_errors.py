@@ -39,3 +39,7 @@ class TimedOut(Error, TimeoutError):
 
 class Closed(Error):
     """The session was closed."""
+
+
+class WorkerCrashed(Error):
+    """The process that an isolated session runs in has died. The next call starts another."""

@@ -17,6 +17,7 @@
 #include "device_tensors.h"
 #include "ferrule/ferrule.h"
 #include "gil.h"
+#include "source.h"
 #include "values.h"
 
 namespace nb = nanobind;
@@ -24,13 +25,6 @@ using namespace nb::literals;
 
 namespace ferrule::python {
 namespace {
-
-/// A model's text is not always UTF-8.
-nb::object text(std::string_view bytes) {
-  PyObject* decoded = PyUnicode_DecodeUTF8(bytes.data(), std::ssize(bytes), "backslashreplace");
-  if (decoded == nullptr) throw nb::python_error();
-  return nb::steal(decoded);
-}
 
 const char* exception_name(ErrorCode code) {
   switch (code) {
@@ -52,6 +46,8 @@ const char* exception_name(ErrorCode code) {
       return "TimedOut";
     case ErrorCode::Closed:
       return "Closed";
+    case ErrorCode::WorkerCrashed:
+      return "WorkerCrashed";
     case ErrorCode::Failed:
       break;
   }
@@ -115,19 +111,6 @@ nb::dict fields(const ModelInfo& info) {
   result["opsets"] = counts(info.opsets);
   result["operators"] = counts(info.operators);
   return result;
-}
-
-using Source = std::variant<nb::bytes, std::filesystem::path>;
-
-/// Calls `read` with the model's bytes or its path, without the GIL.
-template <class Read>
-void read_source(const Source& source, const Read& read) {
-  if (const auto* bytes = std::get_if<nb::bytes>(&source)) {
-    const std::span model(static_cast<const std::byte*>(bytes->data()), bytes->size());
-    ReleasedGil::during([&](ReleasedGil&) { read(model); });
-  } else {
-    ReleasedGil::during([&](ReleasedGil&) { read(std::get<std::filesystem::path>(source)); });
-  }
 }
 
 nb::dict read_info(const Source& source) {

@@ -4,11 +4,9 @@
 #include <utility>
 
 #include "base/errors.h"
-#include "onnx/import.h"
-#include "passes/optimize.h"
-#include "passes/widen_halves.h"
 #include "runtime/runner.h"
 #include "session/boundary.h"
+#include "session/compile.h"
 #include "session/device_run.h"
 #include "session/signature.h"
 
@@ -46,31 +44,16 @@ struct Session::State {
     if (options.threads < 0) invalid("threads: expected 0 or more, got {}", options.threads);
     const Device device = options.device ? *options.device : Device::cpu();
     return session::while_loading([&] {
-      return std::make_shared<State>(
-          onnx::import_model(source, options.data_folder, options.extra_outputs), device, options);
+      return std::make_shared<State>(session::compile(source, device.device_, options), device);
     });
   }
 
-  State(onnx::Model model, const Device& device, const SessionOptions& options)
-      : info(std::move(model.info)),
-        warnings(std::move(model.warnings)),
+  State(session::Compiled compiled, const Device& device)
+      : info(std::move(compiled.info)),
+        warnings(std::move(compiled.warnings)),
         device(device),
-        owner(compile(std::move(model.graph), device, options, warnings)),
+        owner(std::move(compiled.runner)),
         runner(owner) {}
-
-  static std::shared_ptr<runtime::Runner> compile(Graph graph, const Device& device,
-                                                  const SessionOptions& options,
-                                                  std::vector<std::string>& warnings) {
-    runtime::DeviceOptions wishes{options.threads, options.winograd, options.precision};
-    if (auto warning = device.device_->vet(wishes)) warnings.push_back(*std::move(warning));
-    if (options.optimize) {
-      passes::widen_halves(graph);
-      passes::optimize(graph,
-                       device.device_->is_remote() ? passes::Target::Gpu : passes::Target::Cpu);
-    }
-    return std::make_shared<runtime::Runner>(
-        runtime::Plan::build(std::move(graph), device.device_, wishes), options.memory_limit);
-  }
 
   std::shared_ptr<runtime::Runner> open_runner() const {
     std::shared_ptr<runtime::Runner> open = runner.lock();
@@ -79,7 +62,7 @@ struct Session::State {
   }
 
   const ModelInfo info;
-  std::vector<std::string> warnings;  // Complete once `owner` is made.
+  const std::vector<std::string> warnings;
   const Device device;
 
   // Runs reach the runner through the weak pointer, so that closing needs no lock and waits for

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <CLI/CLI.hpp>
+
+#include <cstdlib>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "commands.h"
+#include "text.h"
+
+/// The flags that several subcommands take.
+namespace ferrule::cli {
+
+inline constexpr int kMostThreads = 4096;
+
+/// CLI11's own Range lets NaN through, and leaves "abc" to a vaguer error.
+inline CLI::Validator between(double least, double most) {
+  const auto check = [=](const std::string& text) {
+    char* end = nullptr;
+    const double value = std::strtod(text.c_str(), &end);
+    const bool fits = !text.empty() && *end == '\0' && value >= least && value <= most;
+    return fits ? "" : formatted("expected a number from {} to {}, got \"{}\"", least, most, text);
+  };
+  return {check, ""};
+}
+
+template <class T>
+void add_number(CLI::App& command, const char* name, T& value, double least, double most,
+                const char* help) {
+  command.add_option(name, value, help)->check(between(least, most))->capture_default_str();
+}
+
+/// A flag that may be repeated. Each takes one word, so that the model may come after it.
+inline CLI::Option* add_list(CLI::App& command, const char* name, std::vector<std::string>& values,
+                             const char* help) {
+  return command.add_option(name, values, help)->allow_extra_args(false);
+}
+
+inline void add_model_and_device(CLI::App& command, ModelArguments& model) {
+  const std::map<std::string, Precision> precisions = {
+      {"float32", Precision::Float32}, {"tf32", Precision::Tf32}, {"float16", Precision::Float16}};
+  command.add_option("model", model.path, "An ONNX file")->required();
+  command.add_option("--device", model.device, "Where to run")->capture_default_str();
+  command
+      .add_option_function<std::string>(
+          "--precision",
+          [&model, precisions](const std::string& name) {
+            model.options.precision = precisions.at(name);
+          },
+          "What a GPU may round the factors of products to")
+      ->check(CLI::IsMember(precisions))
+      ->default_str("float32");
+}
+
+inline void add_flags(CLI::App& command, ModelArguments& model) {
+  SessionOptions& options = model.options;
+  add_model_and_device(command, model);
+  add_number(command, "--threads", options.threads, 0, kMostThreads,
+             "The most threads for one run; 0 means all");
+  add_number(command, "--memory-limit", options.memory_limit, 0, 1e18,
+             "The most bytes of working memory; 0 means no limit");
+  command.add_flag_callback(
+      "--no-optimize", [&] { options.optimize = false; }, "Run every node as the model has it");
+  command.add_flag_callback(
+      "--no-winograd", [&] { options.winograd = false; }, "Do not use Winograd's convolution");
+}
+
+}  // namespace ferrule::cli
