@@ -23,3 +23,5 @@ ferrule_headers(highway HEADER hwy/highway.h
   REPOSITORY https://github.com/google/highway TAG 1.0.3 FOLDER .)
 ferrule_headers(protozero HEADER protozero/pbf_reader.hpp
   REPOSITORY https://github.com/mapbox/protozero TAG v1.7.1 FOLDER include)
+ferrule_headers(xxhash HEADER xxhash.h
+  REPOSITORY https://github.com/Cyan4973/xxHash TAG v0.8.1 FOLDER .)

@@ -1,6 +1,6 @@
 # What is built on the public API: the ferrule program, the example and the Python package.
 
-if(FERRULE_CLI OR FERRULE_TESTS)
+if(NOT TARGET ferrule_vision AND (FERRULE_CLI OR FERRULE_TESTS))
   ferrule_headers(stb HEADER stb_image.h SUFFIXES stb
     REPOSITORY https://github.com/nothings/stb TAG 8b5f1f3 FOLDER .)
   ferrule_room(vision LINKS ferrule::stb)

@@ -34,6 +34,9 @@ function(ferrule_room name)
   target_include_directories(ferrule_${name} PUBLIC
     ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(ferrule_${name} PUBLIC ferrule::fmt Threads::Threads ${ARG_LINKS})
+  if(WIN32)
+    target_compile_definitions(ferrule_${name} PRIVATE FERRULE_EXPORTS)
+  endif()
 endfunction()
 
 # Gives `target` the code of a room and of all that it uses.

@@ -1,0 +1,1 @@
+PACKAGES += libxxhash-dev
