@@ -1,0 +1,7 @@
+#include "plans.h"
+
+namespace ferrule::python {
+
+void define_plans(nanobind::module_& /*module*/) {}
+
+}  // namespace ferrule::python
