@@ -43,7 +43,7 @@ endfunction()
 function(ferrule_link_rooms target room)
   get_target_property(rooms ferrule_${room} FERRULE_ROOMS)
   list(TRANSFORM rooms PREPEND ferrule_)
-  target_link_libraries(${target} PRIVATE ${rooms})
+  target_link_libraries(${target} PRIVATE "$<BUILD_INTERFACE:${rooms}>")
 endfunction()
 
 # The library, shared as ferrule::ferrule and static as ferrule::static.
@@ -53,21 +53,21 @@ function(ferrule_library)
   # A test finds the process-wide state by this file's name.
   set_source_files_properties(${PROJECT_SOURCE_DIR}/src/session/process.cc PROPERTIES
     SKIP_UNITY_BUILD_INCLUSION ON)
-  add_library(ferrule SHARED)
+  add_library(ferrule_shared SHARED)
   add_library(ferrule_static STATIC)
-  foreach(target ferrule ferrule_static)
+  foreach(target ferrule_shared ferrule_static)
     ferrule_link_rooms(${target} session)
-    target_include_directories(${target} PUBLIC ${PROJECT_SOURCE_DIR}/include)
+    target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
     target_compile_features(${target} PUBLIC cxx_std_20)
     set_target_properties(${target} PROPERTIES LINKER_LANGUAGE CXX)
   endforeach()
   if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
     # A session's threads may outlive dlclose, so whatever holds their code must stay loaded.
-    target_link_options(ferrule PRIVATE LINKER:-z,nodelete)
+    target_link_options(ferrule_shared PRIVATE LINKER:-z,nodelete)
     target_link_options(ferrule_static INTERFACE LINKER:-z,nodelete)
   endif()
-  set_target_properties(ferrule PROPERTIES
-    SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
-  add_library(ferrule::ferrule ALIAS ferrule)
+  set_target_properties(ferrule_shared PROPERTIES
+    OUTPUT_NAME ferrule SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+  add_library(ferrule::ferrule ALIAS ferrule_shared)
   add_library(ferrule::static ALIAS ferrule_static)
 endfunction()
