@@ -1,12 +1,15 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <filesystem>
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "ferrule/device.h"
@@ -63,6 +66,14 @@ class FERRULE_API Session {
   /// Lets go of the weights and the working memory, for every copy of this session. Runs in flight
   /// finish, and later ones throw Closed. Closing twice is harmless.
   void close() const;
+
+  /// The process that an isolated session runs in. None for any other session, for a closed one,
+  /// and from a worker's death until a run starts the next.
+  std::optional<std::int64_t> worker_pid() const;
+
+  /// As `Device::open`, but a worker looks for the GPU, so that this process loads no driver. Every
+  /// session on such a GPU is isolated.
+  static Device isolated_device(std::string_view name);
 
  private:
   friend class DeviceTensor;

@@ -14,9 +14,11 @@
 #include <utility>
 
 #include "arrays.h"
+#include "detection.h"
 #include "device_tensors.h"
 #include "ferrule/ferrule.h"
 #include "gil.h"
+#include "plans.h"
 #include "source.h"
 #include "values.h"
 
@@ -130,7 +132,8 @@ class UnlockedSession {
   UnlockedSession(const Source& source, const Device& device, int threads, bool optimize,
                   bool winograd, std::size_t memory_limit,
                   const std::optional<std::filesystem::path>& data_folder,
-                  std::vector<std::string> extra_outputs, Precision precision) {
+                  std::vector<std::string> extra_outputs, Precision precision, bool isolate,
+                  bool map_weights) {
     const SessionOptions options{.device = device,
                                  .threads = threads,
                                  .optimize = optimize,
@@ -138,7 +141,9 @@ class UnlockedSession {
                                  .memory_limit = memory_limit,
                                  .data_folder = data_folder.value_or(""),
                                  .extra_outputs = std::move(extra_outputs),
-                                 .precision = precision};
+                                 .precision = precision,
+                                 .isolate = isolate,
+                                 .map_weights = map_weights};
     read_source(source,
                 [&](const auto& model) { session_ = std::make_unique<Session>(model, options); });
   }
@@ -203,6 +208,8 @@ class UnlockedSession {
     return results;
   }
 
+  const Session& session() const { return *session_; }
+
   nb::dict info() const { return fields(session_->info()); }
 
   nb::list warnings() const {
@@ -266,15 +273,21 @@ void define(nb::module_& module) {
   nb::class_<UnlockedSession>(module, "Session")
       .def(nb::init<const Source&, const Device&, int, bool, bool, std::size_t,
                     const std::optional<std::filesystem::path>&, std::vector<std::string>,
-                    Precision>(),
+                    Precision, bool, bool>(),
            "source"_a, "device"_a, "threads"_a, "optimize"_a, "winograd"_a, "memory_limit"_a,
-           "data_folder"_a.none(), "extra_outputs"_a, "precision"_a)
+           "data_folder"_a.none(), "extra_outputs"_a, "precision"_a, "isolate"_a = false,
+           "map_weights"_a = false)
       .def("run", &UnlockedSession::run, "names"_a, "inputs"_a, "flags"_a, "seconds"_a.none(),
            "interruptible"_a, "steps"_a.none(), "on_card"_a = nb::none())
       .def("info", &UnlockedSession::info)
       .def("warnings", &UnlockedSession::warnings)
       .def("trim", &UnlockedSession::trim)
       .def("close", &UnlockedSession::close);
+
+  define_plans(module);
+  define_detection(module, [](nb::handle of) -> const Session& {
+    return nb::cast<const UnlockedSession&>(of).session();
+  });
 }
 
 }  // namespace

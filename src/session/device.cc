@@ -9,13 +9,14 @@
 #include "cpu/device.h"
 #include "runtime/plain.h"
 #include "session/boundary.h"
+#include "session/devices.h"
 #include "session/gpus.h"
 #include "session/process.h"
 
 namespace ferrule {
 namespace {
 
-using DevicePtr = std::shared_ptr<const runtime::Device>;
+using session::DevicePtr;
 
 /// Such as "vulkan" or "cuda:1".
 DevicePtr open_gpu(std::string_view name) {
@@ -62,6 +63,8 @@ std::vector<DeviceStatus> survey_gpus() {
 }
 
 }  // namespace
+
+DevicePtr session::local_device(DevicePtr device) { return device; }
 
 Device::Device(std::shared_ptr<const runtime::Device> device) : device_(std::move(device)) {}
 

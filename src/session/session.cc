@@ -119,4 +119,10 @@ void Session::close() const {
   if (!state->closed.exchange(true)) state->owner.reset();
 }
 
+std::optional<std::int64_t> Session::worker_pid() const { return std::nullopt; }
+
+Device Session::isolated_device(std::string_view /*name*/) {
+  unsupported("this build has no worker");
+}
+
 }  // namespace ferrule
