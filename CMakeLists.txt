@@ -1,14 +1,24 @@
 cmake_minimum_required(VERSION 3.24)
-project(ferrule VERSION 0.2.0 LANGUAGES CXX)
+project(ferrule VERSION 0.2.0 DESCRIPTION "A fast, thread-safe ONNX inference engine" LANGUAGES CXX)
 
 option(FERRULE_TESTS "Build the tests" OFF)
-option(FERRULE_CLI "Build the ferrule program" ON)
+option(FERRULE_CLI "Build the ferrule program" ${PROJECT_IS_TOP_LEVEL})
 option(FERRULE_PYTHON "Build the Python extension" OFF)
 option(FERRULE_VULKAN "Build the Vulkan driver, if its headers and a shader compiler are found" ON)
 set(FERRULE_SANITIZE "" CACHE STRING "What to pass to -fsanitize=")
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
-  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+  if(PROJECT_IS_TOP_LEVEL)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+  elseif(NOT MSVC)  # The parent's settings stay its own, and the engine is still fast.
+    add_compile_options(-O2 -DNDEBUG)
+  endif()
+endif()
+
+# Batches build much sooner, but an edit then rebuilds a whole batch.
+if(NOT DEFINED CMAKE_UNITY_BUILD AND NOT FERRULE_TESTS)
+  set(CMAKE_UNITY_BUILD ON)
+  set(CMAKE_UNITY_BUILD_BATCH_SIZE 16)
 endif()
 
 include(cmake/compiler.cmake)
@@ -18,7 +28,7 @@ include(cmake/gpu.cmake)
 
 ferrule_room(base)
 ferrule_room(graph USES base)
-ferrule_room(ops USES graph)
+ferrule_room(ops USES graph LINKS $<TARGET_NAME_IF_EXISTS:ferrule::fast_float>)
 ferrule_room(onnx USES ops LINKS ferrule::protozero)
 ferrule_room(passes USES ops)
 ferrule_room(runtime USES ops)
@@ -36,6 +46,7 @@ include(cmake/front_ends.cmake)
 include(cmake/drop_in.cmake)
 include(cmake/python_drop_in.cmake)
 include(cmake/windows.cmake OPTIONAL)
+include(cmake/install.cmake)
 
 if(FERRULE_TESTS)
   enable_testing()

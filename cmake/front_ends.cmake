@@ -1,4 +1,4 @@
-# What is built on the public API: the ferrule program, the example and the Python package.
+# What is built on the public API: the ferrule program, the examples and the Python package.
 
 if(NOT TARGET ferrule_vision AND (FERRULE_CLI OR FERRULE_TESTS))
   ferrule_headers(stb HEADER stb_image.h SUFFIXES stb
@@ -14,7 +14,9 @@ if(FERRULE_CLI)
 
   file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/cli/*.cc)
   add_executable(ferrule_cli ${sources})
-  set_target_properties(ferrule_cli PROPERTIES OUTPUT_NAME ferrule)
+  # With MSVC, the last two would be the shared library's files.
+  set_target_properties(ferrule_cli PROPERTIES
+    OUTPUT_NAME ferrule ARCHIVE_OUTPUT_NAME ferrule_cli PDB_NAME ferrule_cli)
   target_link_libraries(ferrule_cli PRIVATE
     ferrule_vision ferrule::static ferrule::cli11 ferrule::json ferrule::fmt)
   if(SKBUILD)
@@ -32,9 +34,15 @@ if(FERRULE_TESTS)
   target_link_libraries(vision_test PRIVATE ferrule_vision ferrule::static GTest::gmock_main)
   add_test(NAME vision COMMAND vision_test --gtest_brief=1)
 
-  add_executable(example ${PROJECT_SOURCE_DIR}/examples/run_model.cc)
-  target_link_libraries(example PRIVATE ferrule::ferrule)
-  add_test(NAME example COMMAND example WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  add_custom_target(examples)
+  file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/examples/*.cc)
+  foreach(source IN LISTS sources)
+    cmake_path(GET source STEM name)
+    add_executable(example_${name} ${source})
+    target_link_libraries(example_${name} PRIVATE ferrule::ferrule Threads::Threads)
+    add_dependencies(examples example_${name})
+    add_test(NAME example_${name} COMMAND example_${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  endforeach()
 endif()
 
 if(FERRULE_PYTHON)
@@ -54,7 +62,9 @@ if(FERRULE_PYTHON)
     # Another copy of the library in the process must not stand in for this one.
     target_link_options(ferrule_python PRIVATE LINKER:--exclude-libs,ALL)
   endif()
-  install(TARGETS ferrule_python DESTINATION ferrule)
+  if(SKBUILD)
+    install(TARGETS ferrule_python DESTINATION ferrule)
+  endif()
 
   # Links to the Python files make the package importable where it is built.
   file(MAKE_DIRECTORY ${package})

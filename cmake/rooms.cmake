@@ -43,7 +43,7 @@ endfunction()
 function(ferrule_link_rooms target room)
   get_target_property(rooms ferrule_${room} FERRULE_ROOMS)
   list(TRANSFORM rooms PREPEND ferrule_)
-  target_link_libraries(${target} PRIVATE "$<BUILD_INTERFACE:${rooms}>")
+  target_link_libraries(${target} PRIVATE ${rooms})
 endfunction()
 
 # The library, shared as ferrule::ferrule and static as ferrule::static.
@@ -65,9 +65,14 @@ function(ferrule_library)
     # A session's threads may outlive dlclose, so whatever holds their code must stay loaded.
     target_link_options(ferrule_shared PRIVATE LINKER:-z,nodelete)
     target_link_options(ferrule_static INTERFACE LINKER:-z,nodelete)
+    set(exports ${PROJECT_SOURCE_DIR}/cmake/exports.map)
+    target_link_options(ferrule_shared PRIVATE LINKER:--version-script=${exports})
+    set_target_properties(ferrule_shared PROPERTIES LINK_DEPENDS ${exports})
   endif()
   set_target_properties(ferrule_shared PROPERTIES
     OUTPUT_NAME ferrule SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+  set_target_properties(ferrule_shared PROPERTIES EXPORT_NAME ferrule)
+  set_target_properties(ferrule_static PROPERTIES EXPORT_NAME static)
   add_library(ferrule::ferrule ALIAS ferrule_shared)
   add_library(ferrule::static ALIAS ferrule_static)
 endfunction()

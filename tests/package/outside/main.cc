@@ -1,0 +1,20 @@
+// usage: PROGRAM MODEL. Runs the demo's model, and reports each thing that worked.
+
+#include <ferrule/ferrule.h>
+
+#include <iostream>
+
+int main(int count, char** arguments) {
+  if (count != 2) return 2;
+  std::cout << "ferrule " << ferrule::version() << '\n';
+
+  const ferrule::Session session(arguments[1]);
+  const ferrule::Tensor images(ferrule::DataType::Float32, {1, 3, 256, 256});
+  std::cout << session.run({{"images", images}})[0].size() << " numbers\n";
+
+  try {
+    session.run({});
+  } catch (const ferrule::Error& error) {
+    if (error.code() == ferrule::ErrorCode::InvalidArgument) std::cout << "caught an error\n";
+  }
+}

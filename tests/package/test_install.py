@@ -1,0 +1,110 @@
+"""What `cmake --install` gives, used from outside the checkout after the prefix has moved."""
+
+import re
+import shlex
+import sys
+
+import pytest
+from outsider import MODEL, ROOT, VERSION, attempt, check_program, copy_project, run
+
+MAJOR, MINOR, _ = map(int, VERSION.split("."))
+
+
+@pytest.fixture(scope="module")
+def prefix(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("install")
+    run("cmake", "--install", ROOT / "build/release", "--prefix", folder / "first")
+    return (folder / "first").rename(folder / "moved")
+
+
+def configure(prefix, folder, version):
+    options = [f"-DCMAKE_PREFIX_PATH={prefix}", f"-DWANTED_VERSION={version}", "-GNinja"]
+    return attempt("cmake", "-S", copy_project(folder), "-B", folder / "build", *options)
+
+
+def needs_shared_library(program):
+    return f"[libferrule.so.{MAJOR}.{MINOR}]" in run("readelf", "--dynamic", program)
+
+
+def test_a_cmake_project_links_each_library(prefix, tmp_path):
+    configured = configure(prefix, tmp_path, f"{MAJOR}.{MINOR}")
+    assert configured.returncode == 0, configured.stderr
+    run("cmake", "--build", tmp_path / "build")
+    for kind in "shared", "static":
+        program = tmp_path / "build" / f"with_{kind}"
+        assert needs_shared_library(program) == (kind == "shared")
+        check_program(program)
+
+
+def test_cmake_refuses_a_release_with_another_interface(prefix, tmp_path):
+    configured = configure(prefix, tmp_path, f"{MAJOR}.{MINOR - 1}")
+    assert configured.returncode != 0
+    assert f"version: {VERSION}" in configured.stderr
+
+
+@pytest.mark.parametrize("package", ["ferrule", "ferrule-static"])
+def test_pkg_config_gives_the_flags(prefix, tmp_path, package):
+    def ask(*questions):
+        answer = run("pkg-config", *questions, package, PKG_CONFIG_PATH=prefix / "lib/pkgconfig")
+        return shlex.split(answer)
+
+    assert ask("--modversion") == [VERSION]
+    source, program = copy_project(tmp_path) / "main.cc", tmp_path / "program"
+    run("c++", "-std=c++20", source, "-o", program, *ask("--cflags", "--libs"))
+    assert needs_shared_library(program) == (package == "ferrule")
+    check_program(program, LD_LIBRARY_PATH=prefix / "lib")
+
+
+def test_the_library_exports_only_what_its_headers_declare(prefix):
+    headers = "".join(path.read_text() for path in (prefix / "include/ferrule").glob("*.h"))
+    headers = re.sub(r"//.*", "", headers)
+    classes = "|".join(re.findall(r"(?:class|struct) FERRULE_API (\w+)", headers))
+    functions = "|".join(re.findall(r"(\w+)\(", headers))
+    public = re.compile(
+        rf"ferrule::(({classes})::)?(~?({functions})(\[abi:\w+\])?|operator[^:(]+)\(.*"
+        r"|(typeinfo|typeinfo name|vtable) for ferrule::Error"
+    )
+    options = ["--dynamic", "--defined-only", "--demangle", "--just-symbols"]
+    exported = run("nm", *options, prefix / "lib/libferrule.so").splitlines()
+    assert "ferrule::version()" in exported
+    assert [name for name in exported if not public.fullmatch(name)] == []
+
+
+def test_every_binary_needs_only_the_c_and_cxx_runtimes(prefix):
+    files = [path for path in prefix.rglob("*") if path.is_file()]
+    binaries = [path for path in files if path.read_bytes().startswith(b"\x7fELF")]
+    dynamic = run("readelf", "--dynamic", *binaries)
+    needed = set(re.findall(r"\(NEEDED\).*\[(?!ld-linux)(.+?)\.so", dynamic))
+    assert "libc" in needed
+    assert needed <= {"libc", "libdl", "libgcc_s", "libm", "libpthread", "librt", "libstdc++"}
+    assert str(ROOT) not in dynamic
+
+
+def test_nothing_that_a_build_reads_names_the_checkout(prefix):
+    files = [*prefix.glob("lib/cmake/ferrule/*"), *prefix.glob("lib/pkgconfig/*")]
+    assert files
+    assert [path for path in files if str(ROOT) in path.read_text()] == []
+
+
+def test_the_program_finds_shapes(prefix, tmp_path):
+    picture = ROOT / "demo/pictures/wide.jpg"
+    assert "triangle" in run(prefix / "bin/ferrule", "detect", MODEL, picture, "--out", tmp_path)
+
+
+def test_the_program_finds_the_drop_in(prefix):
+    script = (
+        "import ctypes; ctypes.CDLL('libonnxruntime.so.1').OrtGetApiBase;"
+        "print(open('/proc/self/maps').read())"
+    )
+    mapped = run(prefix / "bin/ferrule", "exec", "--", sys.executable, "-c", script)
+    assert f"{prefix}/lib/ferrule/libonnxruntime.so.1" in mapped
+
+
+def test_the_notices_name_every_library_that_the_build_uses(prefix):
+    documents = prefix / "share/doc/ferrule"
+    assert "Apache License" in (documents / "LICENSE").read_text()
+    rules = "".join(path.read_text() for path in (ROOT / "cmake").glob("*.cmake"))
+    libraries = re.findall(r"(?<!function\()ferrule_headers\((\w+)", rules)
+    notices = (documents / "NOTICE").read_text().lower()
+    assert libraries
+    assert [name for name in libraries if name not in notices] == []
