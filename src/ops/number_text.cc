@@ -9,8 +9,18 @@
 
 #include "base/errors.h"
 
+#ifdef __APPLE__
+#include <fast_float/fast_float.h>
+#endif
+
 namespace ferrule::ops {
 namespace {
+
+#ifdef __APPLE__  // Its own `from_chars` reads no floats before macOS 26.
+namespace float_parser = fast_float;
+#else
+namespace float_parser = std;
+#endif
 
 template <class T>
 std::string spell_float(T value) {
@@ -52,7 +62,7 @@ bool is_too_large(std::string_view text) {
 template <class T>
 double read_float(std::string_view text) {
   T value = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  const auto [end, error] = float_parser::from_chars(text.data(), text.data() + text.size(), value);
   if (error == std::errc::invalid_argument || end != text.data() + text.size()) {
     invalid("expected the text of a number, got \"{}\"", text.substr(0, 80));
   }
