@@ -2,6 +2,7 @@
 // by their taps' weights, and each output pixel then sums the products that fall on it.
 #include <algorithm>
 
+#include "base/format.h"
 #include "cpu/pictures.h"
 #include "cpu/product.h"
 #include "ops/conv.h"
@@ -19,30 +20,17 @@ int64_t source_of(const ops::WindowAxis& axis, int64_t output, int64_t k) {
 
 class TransposedConv final : public PictureKernel {
  public:
-  TransposedConv(const Node& node, const ops::ConvTranspose& op, const simd::Routines& simd)
+  TransposedConv(const Node& node, const ops::ConvTranspose& op, const Lowering& lowering)
       : op_(op),
         shape_(node.inputs[1]->data.shape()),
         kernel_height_(shape_.size() == 4 ? shape_[2] : 1),
-        matrix_{{simd, shape_.back() * shape_[1]}, shape_[0] / op.groups},
-        weights_(op.groups * kernel_height_ * matrix_.size()),
+        matrix_{{lowering.stream.simd, shape_.back() * shape_[1]}, shape_[0] / op.groups},
+        weights_(Floats::shared(
+            lowering.packed, node.inputs[1], format("{} groups transposed", op.groups),
+            op.groups * kernel_height_ * matrix_.size(),
+            [&](float* out) { pack(lowering.stream.simd, constant_floats(node.inputs[1]), out); })),
         bias_(Floats::padded(constant_floats(node.inputs[2]), op.groups * shape_[1],
-                             op.groups * shape_[1])) {
-    // From [input][output][y][x], each group's y becomes a matrix of [input][x][output].
-    const Strided taps = Strided::dense({shape_[0], shape_[1], kernel_height_, shape_.back()});
-    const Floats matrix(matrix_.depth * matrix_.panels.columns());
-    for (int64_t index = 0; index < op.groups * kernel_height_; ++index) {
-      const int64_t group = index / kernel_height_;
-      const int64_t y = index % kernel_height_;
-      const Strided row = taps.sliced(0, group * matrix_.depth, matrix_.depth)
-                              .sliced(2, y, 1)
-                              .permuted({2, 0, 3, 1});
-      copy_strided(sizeof(float), constant_floats(node.inputs[1]), row, matrix.data(),
-                   Strided::dense(row.shape));
-      for (int64_t panel = 0; panel < matrix_.panels.count(); ++panel) {
-        pack_panel(simd, {matrix.data(), matrix_.panels.columns()}, of_row(group, y), panel);
-      }
-    }
-  }
+                             op.groups * shape_[1])) {}
 
   std::string_view name() const override { return "conv transposed"; }
   bool has_packed(std::size_t input) const override { return input > 0; }
@@ -53,6 +41,22 @@ class TransposedConv final : public PictureKernel {
   }
 
  private:
+  /// From [input][output][y][x], each group's y becomes a matrix of [input][x][output].
+  void pack(const simd::Routines& simd, const float* weights, float* out) const {
+    const Strided taps = Strided::dense({shape_[0], shape_[1], kernel_height_, shape_.back()});
+    const Floats matrix(matrix_.depth * matrix_.panels.columns());
+    for (int64_t index = 0; index < op_.groups * kernel_height_; ++index) {
+      const Strided row = taps.sliced(0, index / kernel_height_ * matrix_.depth, matrix_.depth)
+                              .sliced(2, index % kernel_height_, 1)
+                              .permuted({2, 0, 3, 1});
+      copy_strided(sizeof(float), weights, row, matrix.data(), Strided::dense(row.shape));
+      const PackedMatrix packed{matrix_.panels, matrix_.depth, out + (index * matrix_.size())};
+      for (int64_t panel = 0; panel < matrix_.panels.count(); ++panel) {
+        pack_panel(simd, {matrix.data(), matrix_.panels.columns()}, packed, panel);
+      }
+    }
+  }
+
   PackedMatrix of_row(int64_t group, int64_t y) const {
     return {matrix_.panels, matrix_.depth,
             weights_.data() + (((group * kernel_height_) + y) * matrix_.size())};
@@ -134,7 +138,7 @@ KernelPtr lower_transposed_conv(const Node& node, const Lowering& lowering) {
   if (op == nullptr || !has_constant_weights(node) || !is_picture(*node.inputs[1])) {
     return nullptr;
   }
-  return std::make_unique<TransposedConv>(node, *op, lowering.stream.simd);
+  return std::make_unique<TransposedConv>(node, *op, lowering);
 }
 
 }  // namespace ferrule::cpu

@@ -46,6 +46,16 @@ class Device final : public runtime::Device {
                   pool_.threads() == 1 ? "" : "s");
   }
 
+  std::string target() const override { return format("cpu ({})", simd_.name); }
+  int threads() const { return pool_.threads(); }
+
+  void share_out(std::size_t count, const runtime::DeviceOptions& options,
+                 const std::function<void(std::size_t)>& task) const override {
+    Packing(simd_, pool_, options.threads)
+        .stream.for_each(static_cast<int64_t>(count), 0,
+                         [&](int64_t index, float* /*scratch*/) { task(index); });
+  }
+
   KernelPtr lower(const Node& node, const runtime::DeviceOptions& options,
                   runtime::PackedWeights& packed) const override {
     Packing packing(simd_, pool_, options.threads);
@@ -80,6 +90,11 @@ int default_threads() {
     invalid("FERRULE_THREADS: expected a number from 1 to {}, got \"{}\"", kMaxThreads, text);
   }
   return threads;
+}
+
+int threads_of(const runtime::Device& device) {
+  const auto* cpu = dynamic_cast<const Device*>(&device);
+  return cpu != nullptr ? cpu->threads() : 0;
 }
 
 std::shared_ptr<const runtime::Device> make_device(int threads, std::string_view instruction_set) {

@@ -65,6 +65,22 @@ Floats Floats::padded(const float* values, int64_t count, int64_t padded_count) 
   return floats;
 }
 
+Floats Floats::shared(runtime::PackedWeights& packed, const Value* constant, std::string form,
+                      int64_t count, const std::function<void(float*)>& pack) {
+  const auto make = [&] {
+    const Floats fresh(count);
+    pack(fresh.data());
+    return fresh.memory_;
+  };
+  runtime::PackedStore* const store = packed.store;
+  if (store != nullptr) store->count_use(*constant);
+  std::shared_ptr<std::byte>& memory = packed.forms[{constant, std::move(form)}];
+  if (!memory) {
+    memory = store != nullptr ? store->next(checked_multiply(count, sizeof(float)), make) : make();
+  }
+  return Floats(memory);
+}
+
 void pack_rows(const simd::Routines& simd, simd::Left source, int64_t depth, int64_t width,
                int64_t padded_width, simd::Sink out) {
   if (source.column_stride == 1) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <utility>
@@ -62,18 +63,10 @@ class Floats {
   /// `values`, or zeros if that is null, followed by zeros up to `padded_count`.
   static Floats padded(const float* values, int64_t count, int64_t padded_count);
 
-  /// A constant in one form. `pack(floats)` makes it, unless another node has had that done.
-  template <class Pack>
+  /// A constant in one form, read-only. `pack(floats)` writes every float of it, unless another
+  /// node or an earlier load has had that done. Only `pack` may read the constant's elements.
   static Floats shared(runtime::PackedWeights& packed, const Value* constant, std::string form,
-                       int64_t count, const Pack& pack) {
-    std::shared_ptr<std::byte>& memory = packed[{constant, std::move(form)}];
-    if (!memory) {
-      const Floats fresh(count);
-      pack(fresh.data());
-      memory = fresh.memory_;
-    }
-    return Floats(memory);
-  }
+                       int64_t count, const std::function<void(float*)>& pack);
 
   float* data() const { return reinterpret_cast<float*>(memory_.get()); }
 

@@ -189,7 +189,7 @@ class ByteMatrixKernel : public ByteProductKernel {
 
   std::shared_ptr<const Matrices> packed(const Node& node, const Lowering& lowering) const {
     const void* zero = node.inputs[Input::kWeightZero];
-    std::shared_ptr<std::byte>& memory = lowering.packed[{
+    std::shared_ptr<std::byte>& memory = lowering.packed.forms[{
         node.inputs[Input::kWeights], format("bytes {} {} {}", op_.output_axis(), groups_, zero)}];
     if (!memory) {
       const ByteWeights weights = byte_weights(node, op_);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstddef>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -22,8 +24,30 @@ struct DeviceOptions {
   Precision precision = Precision::Float32;
 };
 
-/// What one load has packed so far, by the constant and the form, for nodes that share weights.
-using PackedWeights = std::map<std::pair<const Value*, std::string>, std::shared_ptr<std::byte>>;
+/// Keeps packed weights from one load of a model for the next, which asks for them in the same
+/// order. They come back from a file, so they may hold only numbers: no size, index or pointer.
+class PackedStore {
+ public:
+  using Pack = std::function<std::shared_ptr<std::byte>()>;
+
+  PackedStore() = default;
+  PackedStore(const PackedStore&) = delete;
+  PackedStore& operator=(const PackedStore&) = delete;
+  virtual ~PackedStore() = default;
+
+  /// The next `size` bytes, read-only: those that were kept, or else those that `pack` gives.
+  virtual std::shared_ptr<std::byte> next(std::size_t size, const Pack& pack) = 0;
+
+  /// Told once for each input of a node whose elements its kernel has from `next` alone.
+  virtual void count_use(const Value& constant) = 0;
+};
+
+/// What the load of one graph has packed so far.
+struct PackedWeights {
+  /// By the constant and the form, for nodes that share weights.
+  std::map<std::pair<const Value*, std::string>, std::shared_ptr<std::byte>> forms;
+  PackedStore* store = nullptr;
+};
 
 /// What a device needs for one run at a time, such as threads and scratch memory.
 class Stream {
@@ -48,6 +72,16 @@ class Device {
 
   virtual std::string name() const = 0;
   virtual std::string description() const = 0;
+
+  /// For people, and equal for devices that pack weights alike.
+  virtual std::string target() const { return description(); }
+
+  /// Calls `task`, which must not throw, for each index below `count`, on the threads that a load
+  /// may use.
+  virtual void share_out(std::size_t count, const DeviceOptions& /*options*/,
+                         const std::function<void(std::size_t)>& task) const {
+    for (std::size_t index = 0; index < count; ++index) task(index);
+  }
 
   /// The device that runs the kernels that `lower` gives: another one if this one is remote.
   virtual const Device& host() const { return *this; }

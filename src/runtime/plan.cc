@@ -125,12 +125,17 @@ void upload_constants(Segment& segment, Loader& loader) {
 
 /// `loader` is null unless the device is remote.
 std::shared_ptr<const Plan> build_plan(Graph graph, std::shared_ptr<const Device> device,
-                                       const DeviceOptions& options, Loader* loader);
+                                       const DeviceOptions& options, Loader* loader,
+                                       PackedStore* store);
 
 class PlanBuilder {
  public:
-  PlanBuilder(const Graph& graph, Plan& plan, Loader* loader)
-      : graph_(graph), plan_(plan), loader_(loader), host_nodes_(find_host_nodes(graph.nodes())) {}
+  PlanBuilder(const Graph& graph, Plan& plan, Loader* loader, PackedStore* store)
+      : graph_(graph),
+        plan_(plan),
+        loader_(loader),
+        host_nodes_(find_host_nodes(graph.nodes())),
+        packed_{.store = store} {}
 
   void build() {
     add_segment(0);
@@ -250,9 +255,11 @@ class PlanBuilder {
     step.first_body = plan_.body_count;
     plan_.body_count += node.bodies.size();
     for (Graph& body : node.bodies) {
-      step.bodies.push_back(in_context(
-          [&] { return node.describe(); },
-          [&] { return build_plan(std::move(body), plan_.device, plan_.options, loader_); }));
+      step.bodies.push_back(in_context([&] { return node.describe(); },
+                                       [&] {
+                                         return build_plan(std::move(body), plan_.device,
+                                                           plan_.options, loader_, packed_.store);
+                                       }));
     }
     for (std::size_t i = 0; node.as<ops::If>() != nullptr && i < node.outputs.size(); ++i) {
       origins_[node.outputs[i]].is_fresh = std::ranges::none_of(
@@ -335,13 +342,14 @@ class PlanBuilder {
 };
 
 std::shared_ptr<const Plan> build_plan(Graph graph, std::shared_ptr<const Device> device,
-                                       const DeviceOptions& options, Loader* loader) {
+                                       const DeviceOptions& options, Loader* loader,
+                                       PackedStore* store) {
   auto plan = std::make_shared<Plan>();
   plan->device = std::move(device);
   plan->options = options;
   plan->copier = plan->device->copier();
   graph.prune();
-  PlanBuilder(graph, *plan, loader).build();
+  PlanBuilder(graph, *plan, loader, store).build();
   return plan;
 }
 
@@ -350,9 +358,9 @@ std::shared_ptr<const Plan> build_plan(Graph graph, std::shared_ptr<const Device
 std::string Step::describe() const { return format("node \"{}\" ({})", name, op->name()); }
 
 std::shared_ptr<const Plan> Plan::build(Graph graph, std::shared_ptr<const Device> device,
-                                        const DeviceOptions& options) {
+                                        const DeviceOptions& options, PackedStore* store) {
   const std::shared_ptr<Loader> loader = device->open_loader(options);
-  auto plan = build_plan(std::move(graph), std::move(device), options, loader.get());
+  auto plan = build_plan(std::move(graph), std::move(device), options, loader.get(), store);
   if (loader) loader->finish();
   return plan;
 }

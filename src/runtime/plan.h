@@ -88,7 +88,8 @@ struct Segment {
 struct Plan {
   /// Frees each of the graph's weights as soon as it has been packed.
   static std::shared_ptr<const Plan> build(Graph graph, std::shared_ptr<const Device> device,
-                                           const DeviceOptions& options);
+                                           const DeviceOptions& options,
+                                           PackedStore* store = nullptr);
 
   /// Where each step runs, those of bodies included. Views are left out.
   std::vector<StepPlacement> placements() const;
