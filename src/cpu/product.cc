@@ -36,6 +36,7 @@ class LinearKernel final : public Kernel {
   bool has_packed(std::size_t input) const override { return input == 1 || input == 2; }
 
   std::optional<AxisOrder> needs_copy(std::size_t input, const Strided& view) const override {
+    if (view.is_dense()) return std::nullopt;
     if (input == 0) {
       // Rows that come a few at a time would each pay for reading all the weights.
       constexpr int64_t kLeastRun = 48;

@@ -10,6 +10,7 @@ std::optional<std::vector<int64_t>> Fact::integers() const {
 }
 
 std::optional<Dims> Fact::elements() const {
+  if (data.type() == DataType::Int64) return to_dims(data.data<int64_t>());
   if (data) return to_dims(to_integers(data));
   return contents;
 }

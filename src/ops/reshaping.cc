@@ -66,6 +66,7 @@ void Reshape::infer(InputFacts inputs, OutputFacts outputs) const {
   };
 
   Dims shape;
+  shape.reserve(target->size());
   std::optional<std::ptrdiff_t> free_axis;
   for (std::size_t axis = 0; axis < target->size(); ++axis) {
     const Dim& size = (*target)[axis];

@@ -1,6 +1,7 @@
 #include "runtime/binding.h"
 
 #include <algorithm>
+#include <memory>
 #include <optional>
 #include <ranges>
 #include <utility>
@@ -24,12 +25,14 @@ struct Place {
 };
 
 struct BoundValue {
-  Fact fact;
-  const Fact* packed = nullptr;  ///< In place of all else, for a constant that only kernels hold.
+  const Fact& fact() const { return planned != nullptr ? *planned : found; }
+
+  const Fact* planned = nullptr;  ///< For a constant of the plan's.
+  Fact found;
   Place place;
-  bool has_moved = false;     ///< Whether its view is not, or may not be, that of the first sweep.
-  std::optional<Place> wish;  ///< Where a Concat or the caller wants it, so as not to copy it.
-  std::optional<Place> copy;  ///< The last that a kernel needed, which may suit the next too.
+  bool has_moved = false;  ///< Whether its view is not, or may not be, that of the first sweep.
+  std::unique_ptr<Place> wish;  ///< Where a Concat or the caller wants it, so as not to copy it.
+  std::unique_ptr<Place> copy;  ///< The last that a kernel needed, which may suit the next too.
 };
 
 std::size_t byte_count(DataType type, const Shape& shape) {
@@ -48,7 +51,8 @@ bool is_same(const Place& a, const Place& b) {
 
 /// Binds in three sweeps. Forwards, each value gets its shape and the order of its axes. Backwards,
 /// it gets its memory, inside a Concat or an output where it can. Forwards again, steps become
-/// commands, with a copy wherever a tensor does not lie as its reader needs.
+/// commands, with a copy wherever a tensor does not lie as its reader needs. Most of the time goes
+/// to the heap, so lists that last one step are used again.
 class Binder {
  public:
   Binder(const Plan& plan, const Segment& segment, MemoryBudget& budget)
@@ -79,54 +83,50 @@ class Binder {
   }
 
   std::size_t add_arena_buffer(const BoundValue& value) {
-    return add_buffer({.bytes = byte_count(value.fact.type, value.place.view.shape)});
+    return add_buffer({.bytes = byte_count(value.fact().type, value.place.view.shape)});
   }
 
-  void place_constant(ValueId id, Fact fact, const Resident* resident = nullptr) {
+  void place_constant(BoundValue& value, const Resident* resident = nullptr) {
+    const Fact& fact = value.fact();
     Shape shape = bound_shape(fact);
     const std::size_t buffer =
         add_buffer({Buffer::Kind::Constant, 0, byte_count(fact.type, shape), fact.data, resident});
-    values_[id].place = {buffer, Strided::dense(std::move(shape))};
-    values_[id].fact = std::move(fact);
+    value.place = {buffer, Strided::dense(std::move(shape))};
   }
 
   void place_sources(std::span<const Tensor> slots) {
     for (const Segment::Input& input : segment_.inputs) {
       const Tensor& tensor = slots[input.slot];
       BoundValue& value = values_[input.value];
-      value.fact = Fact::of(tensor);
-      if (!input.decides_shapes) value.fact.data = {};
+      value.found = Fact::of(tensor);
+      if (!input.decides_shapes) value.found.data = {};
       value.place = {add_buffer({Buffer::Kind::Slot, input.slot, tensor.bytes().size()}),
                      Strided::dense(tensor.shape())};
       const bool remembered = input.decides_shapes && tensor.bytes().size() <= kMaxRememberedBytes;
       binding_.inputs.push_back({tensor.shape(), remembered ? tensor.clone() : Tensor()});
     }
     for (const Segment::Constant& constant : segment_.constants) {
+      BoundValue& value = values_[constant.value];
+      value.planned = &constant.fact;
       if (constant.resident) {
-        place_constant(constant.value, constant.fact, &constant.resident);
+        place_constant(value, &constant.resident);
       } else if (constant.fact.data) {
-        place_constant(constant.value, constant.fact);
-      } else {
-        values_[constant.value].packed = &constant.fact;
+        place_constant(value);
       }
     }
   }
 
-  std::vector<const Fact*> input_facts(const Step& step) const {
-    std::vector<const Fact*> facts;
-    facts.reserve(step.inputs.size());
+  /// Valid until the next call.
+  InputFacts input_facts(const Step& step) {
+    facts_.clear();
     for (const ValueId id : step.inputs) {
-      if (id == kOmitted) {
-        facts.push_back(nullptr);
-      } else {
-        facts.push_back(values_[id].packed != nullptr ? values_[id].packed : &values_[id].fact);
-      }
+      facts_.push_back(id != kOmitted ? &values_[id].fact() : nullptr);
     }
-    return facts;
+    return facts_;
   }
 
   void settle_shapes(const Step& step) {
-    const std::vector<const Fact*> inputs = input_facts(step);
+    const InputFacts inputs = input_facts(step);
     std::vector<Fact> facts = infer_outputs(*step.op, inputs, step.outputs.size());
     if (step.kind == Step::Kind::Host) {
       for (const Fact& fact : facts) {
@@ -134,14 +134,15 @@ class Binder {
       }
       const std::vector<Tensor> results = evaluate(*step.op, inputs, facts.size());
       for (std::size_t i = 0; i < results.size(); ++i) {
-        place_constant(step.outputs[i], Fact::of(results[i]));
+        values_[step.outputs[i]].found = Fact::of(results[i]);
+        place_constant(values_[step.outputs[i]]);
       }
       return;
     }
     for (std::size_t i = 0; i < facts.size(); ++i) {
       BoundValue& output = values_[step.outputs[i]];
       output.place.view.shape = bound_shape(facts[i]);
-      output.fact = {facts[i].type, std::move(facts[i].shape)};
+      output.found = {facts[i].type, std::move(facts[i].shape)};
     }
     if (step.kind == Step::Kind::View) {
       const Place& source = values_[step.inputs[0]].place;
@@ -157,24 +158,25 @@ class Binder {
     }
   }
 
-  AxisOrder output_order(const Step& step, const Shape& shape) const {
-    std::vector<const Strided*> views;
-    views.reserve(step.inputs.size());
+  AxisOrder output_order(const Step& step, const Shape& shape) {
+    views_.clear();
     for (std::size_t i = 0; i < step.inputs.size(); ++i) {
-      views.push_back(step.passes(i) ? &values_[step.inputs[i]].place.view : nullptr);
+      views_.push_back(step.passes(i) ? &values_[step.inputs[i]].place.view : nullptr);
     }
-    if (step.kind == Step::Kind::Kernel) return step.kernel->output_order(views, shape);
+    if (step.kind == Step::Kind::Kernel) return step.kernel->output_order(views_, shape);
     const auto size = [](const Strided* view) { return element_count(view->shape); };
-    return std::ranges::max(views, {}, size)->order();
+    return std::ranges::max(views_, {}, size)->order();
   }
 
   /// Places a View step's outputs within `source`, if strides can express them all.
   bool set_views(const Step& step, const Place& source) {
     const auto& op = static_cast<const ViewOp&>(*step.op);
-    const std::vector<const Fact*> inputs = input_facts(step);
-    std::vector<Shape> shapes;
-    shapes.reserve(step.outputs.size());
-    for (const ValueId id : step.outputs) shapes.push_back(values_[id].place.view.shape);
+    const InputFacts inputs = input_facts(step);
+    if (shapes_.size() < step.outputs.size()) shapes_.resize(step.outputs.size());
+    const std::span shapes(shapes_.data(), step.outputs.size());
+    for (std::size_t i = 0; i < shapes.size(); ++i) {
+      shapes[i] = values_[step.outputs[i]].place.view.shape;
+    }
     for (std::size_t i = 0; i < shapes.size(); ++i) {
       std::optional<Strided> view = op.view(source.view, inputs, shapes, i);
       if (!view) return false;
@@ -189,8 +191,8 @@ class Binder {
     for (const Segment::Output& output : segment_.outputs) {
       BoundValue& value = values_[output.value];
       const Shape& shape = value.place.view.shape;
-      binding_.outputs.push_back({value.fact.type, shape});
-      const std::size_t bytes = byte_count(value.fact.type, shape);
+      binding_.outputs.push_back({value.fact().type, shape});
+      const std::size_t bytes = byte_count(value.fact().type, shape);
       places.push_back(
           {add_buffer({Buffer::Kind::Slot, output.slot, bytes}), Strided::dense(shape)});
       wish(output.value, places.back());
@@ -200,7 +202,8 @@ class Binder {
 
   /// A value's first wish is the one that counts.
   void wish(ValueId id, const Place& place) {
-    if (!values_[id].wish && !is_empty(place.view)) values_[id].wish = place;
+    if (!values_[id].wish && !is_empty(place.view))
+      values_[id].wish = std::make_unique<Place>(place);
   }
 
   /// Calls `visit(input, place)` for each input of a Concat, with its part of the output.
@@ -229,8 +232,8 @@ class Binder {
   void settle_memory(const Step& step) {
     if (step.kind == Step::Kind::Host) return;
     if (step.kind == Step::Kind::View) {
-      const std::optional<Place>& result = values_[step.outputs[0]].wish;
-      if (!result) return;
+      const Place* result = values_[step.outputs[0]].wish.get();
+      if (result == nullptr) return;
       const Shape& shape = values_[step.inputs[0]].place.view.shape;
       if (auto view = static_cast<const ViewOp&>(*step.op).reverse_view(result->view, shape)) {
         wish(step.inputs[0], {result->buffer, *std::move(view)});
@@ -253,7 +256,7 @@ class Binder {
 
   void copy(const Step* step, const BoundValue& value, const Place& to) {
     if (is_empty(to.view) || is_same(value.place, to)) return;
-    const DataType type = value.fact.type;
+    const DataType type = value.fact().type;
     binding_.commands.push_back({step,
                                  plan_.copier.get(),
                                  {{{value.place.view, type}}, {{to.view, type}}},
@@ -292,7 +295,8 @@ class Binder {
     const std::optional<AxisOrder> order = step.kernel->needs_copy(input, value.place.view);
     if (!order) return value.place;
     if (value.copy && !step.kernel->needs_copy(input, value.copy->view)) return *value.copy;
-    return value.copy.emplace(dense_copy(step, value, *order));
+    value.copy = std::make_unique<Place>(dense_copy(step, value, *order));
+    return *value.copy;
   }
 
   void add_kernel_command(const Step& step) {
@@ -308,11 +312,11 @@ class Binder {
         continue;
       }
       const Place& place = readable_place(step, i);
-      command.call.inputs.push_back({place.view, values_[step.inputs[i]].fact.type});
+      command.call.inputs.push_back({place.view, values_[step.inputs[i]].fact().type});
       command.buffers.push_back(place.buffer);
     }
     for (const ValueId id : step.outputs) {
-      command.call.outputs.push_back({values_[id].place.view, values_[id].fact.type});
+      command.call.outputs.push_back({values_[id].place.view, values_[id].fact().type});
       command.buffers.push_back(values_[id].place.buffer);
     }
     binding_.commands.push_back(std::move(command));
@@ -346,6 +350,9 @@ class Binder {
   const Segment& segment_;
   std::vector<BoundValue> values_;
   Binding binding_;
+  std::vector<const Fact*> facts_;
+  std::vector<const Strided*> views_;
+  std::vector<Shape> shapes_;
 };
 
 }  // namespace
