@@ -8,7 +8,14 @@ from onnx import helper, numpy_helper
 import ferrule
 
 MICROSOFT = "com.microsoft"
-RANDOM = np.random.default_rng(5)
+RANDOM = np.random.default_rng()
+
+
+def reseed(seed=5):
+    RANDOM.bit_generator.state = np.random.PCG64(seed).state
+
+
+reseed()
 
 
 def real(*shape):
