@@ -14,6 +14,7 @@ from ferrule._errors import (
     OutOfMemory,
     TimedOut,
     Unsupported,
+    WorkerCrashed,
 )
 from ferrule._install import install_as_onnxruntime
 from ferrule._model import ModelInfo, NodeArg, supported_operators
@@ -50,6 +51,7 @@ __all__ = [
     "SessionOptions",
     "TimedOut",
     "Unsupported",
+    "WorkerCrashed",
     "get_available_providers",
     "install_as_onnxruntime",
     "supported_operators",
