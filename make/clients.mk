@@ -7,7 +7,7 @@ CONDA := $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(
 export CARGO := $(firstword $(shell command -v cargo) $(wildcard $(HOME)/.cargo/bin/cargo))
 CHECK_ABI = $(CXX) -std=c++20 -fsyntax-only -Wno-ignored-attributes -I. tests/clients/cpp/abi.cc -isystem
 
-.PHONY: test-clients test-clients-ci native-clients rust-clients go-client
+.PHONY: test-clients test-clients-ci test-clients-tsan native-clients rust-clients go-client
 
 test-clients: native-clients go-client $(EXPORT_VENV)/installed ## Run real ONNX Runtime clients.
 	$(EXPORT_VENV)/bin/python -m bench.export_models yolov8n rtdetr-l
@@ -15,6 +15,18 @@ test-clients: native-clients go-client $(EXPORT_VENV)/installed ## Run real ONNX
 
 test-clients-ci: native-clients ## The quick part of that, without Go.
 	$(BIN)/pytest -q tests/clients/test_native.py -k 'not test_full'
+
+# TSan must see the Rust clients' own synchronisation, or it takes a tensor that crosses a channel
+# for a race. Their other accesses stay unchecked, since Rust's library comes without the checks.
+RUST_TSAN := -Zsanitizer=thread -Zexternal-clangrt -Cunsafe-allow-abi-mismatch=sanitizer \
+	-Cllvm-args=-tsan-instrument-memory-accesses=0 -Cllvm-args=-tsan-instrument-memintrinsics=0 \
+	-Clink-arg=-ltsan
+
+test-clients-tsan: sanitizers-build $(CLIENTS)/cpp $(VENV)/test.installed ## Their DirectML path, under TSan.
+	$(call compile,build/tsan,ferrule_python)
+	RUSTC_BOOTSTRAP=1 RUSTFLAGS="$(RUST_TSAN)" $(CARGO) build --quiet --release --locked \
+		--target host-tuple --target-dir $(CLIENTS)/rust-tsan --manifest-path tests/clients/rust/Cargo.toml
+	$(BIN)/pytest -q tests/clients/test_tsan.py
 
 native-clients: configured rust-clients $(CLIENTS)/cpp $(VENV)/test.installed
 	$(call compile,$(BUILD),ferrule_cli cuda_double)
