@@ -48,6 +48,19 @@ void put_first(const char* variable, const std::string& entry) {
   set_variable(variable, old.empty() ? entry : entry + kListSeparator + old);
 }
 
+#if defined(_WIN32)
+/// Nothing comes before a program's own folder.
+void warn_of_a_bundled_library(const fs::path& program, const fs::path& ours) {
+  const fs::path bundled = program.parent_path() / kDropInLibrary;
+  if (program.empty() || !fs::exists(bundled) || fs::file_size(bundled) == fs::file_size(ours)) {
+    return;
+  }
+  report("warning", formatted("Windows prefers {} to ferrule's library: move it away, or copy {} "
+                              "over it",
+                              bundled.string(), ours.string()));
+}
+#endif
+
 }  // namespace
 
 int execute(const ExecArguments& arguments) {
@@ -56,7 +69,10 @@ int execute(const ExecArguments& arguments) {
   put_first(kLibraryPathVariable, folder.string());
   required_part(folder / "python" / "onnxruntime.py");
   put_first("PYTHONPATH", (folder / "python").string());
-#ifdef __GLIBC__
+#if defined(_WIN32)
+  prefer_libraries_in(folder);
+  warn_of_a_bundled_library(find_program(arguments.command.front()), folder / kDropInLibrary);
+#elif defined(__GLIBC__)
   put_first("LD_AUDIT", required_part(folder / "libferrule_redirect.so"));
   // Under an auditor, glibc has only this much room for the thread-local data of a program's own
   // libraries. rustc needs more than the default.

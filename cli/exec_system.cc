@@ -1,13 +1,133 @@
 #include "exec_system.h"
 
-#include <unistd.h>
-
 #include <cerrno>
+#include <cstdint>
 #include <cstdlib>
+#include <string_view>
+
+#if defined(_WIN32)
+#include <windows.h>
+#else
+#include <unistd.h>
+#endif
+#if defined(__APPLE__)
+#include <mach-o/dyld.h>
+#endif
 
 namespace ferrule::cli {
 
-std::filesystem::path own_file() { return std::filesystem::read_symlink("/proc/self/exe"); }
+#if defined(_WIN32)
+
+namespace {
+
+constexpr DWORD kLongestPath = 32'768;
+
+std::error_code windows_error() {
+  const DWORD code = GetLastError();
+  if (code == ERROR_FILE_NOT_FOUND || code == ERROR_PATH_NOT_FOUND) {
+    return std::make_error_code(std::errc::no_such_file_or_directory);
+  }
+  return {static_cast<int>(code), std::system_category()};
+}
+
+/// Removes the first word of a command line, with the blanks after it. Returns it without quotes.
+std::wstring take_word(std::wstring_view& line) {
+  const auto at_blank = [&] { return line.starts_with(L' ') || line.starts_with(L'\t'); };
+  std::wstring word;
+  for (bool quoted = false; !line.empty() && (quoted || !at_blank()); line.remove_prefix(1)) {
+    if (line.front() == L'"') {
+      quoted = !quoted;
+    } else {
+      word += line.front();
+    }
+  }
+  while (at_blank()) line.remove_prefix(1);
+  return word;
+}
+
+/// What follows `ferrule exec` or `ferrule exec --`, as it was typed: on Windows each program has
+/// its own rules for quotes and wildcards.
+std::wstring typed_command() {
+  std::wstring_view line = GetCommandLineW();
+  take_word(line);
+  take_word(line);
+  std::wstring_view rest = line;
+  return std::wstring(take_word(rest) == L"--" ? rest : line);
+}
+
+/// Makes `process` end if this one is killed. Those that it starts are left alone.
+void tie_to_this_process(HANDLE process) {
+  JOBOBJECT_EXTENDED_LIMIT_INFORMATION limits{};
+  limits.BasicLimitInformation.LimitFlags =
+      JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE | JOB_OBJECT_LIMIT_SILENT_BREAKAWAY_OK;
+  HANDLE job = CreateJobObjectW(nullptr, nullptr);
+  SetInformationJobObject(job, JobObjectExtendedLimitInformation, &limits, sizeof limits);
+  AssignProcessToJobObject(job, process);
+}
+
+BOOL WINAPI leave_to_the_command(DWORD /*such as Ctrl-C*/) { return TRUE; }
+
+}  // namespace
+
+std::filesystem::path own_file() {
+  std::wstring name(kLongestPath, L'\0');
+  name.resize(GetModuleFileNameW(nullptr, name.data(), kLongestPath));
+  return name;
+}
+
+void set_variable(const char* name, const std::string& value) {
+  if (SetEnvironmentVariableA(name, value.c_str()) == 0) {
+    throw std::system_error(windows_error(), name);
+  }
+}
+
+void prefer_libraries_in(const std::filesystem::path& folder) {
+  if (SetDllDirectoryW(folder.c_str()) == 0) {
+    throw std::system_error(windows_error(), folder.string());
+  }
+}
+
+std::filesystem::path find_program(const std::filesystem::path& name) {
+  std::wstring found(kLongestPath, L'\0');
+  found.resize(SearchPathW(nullptr, name.c_str(), L".exe", kLongestPath, found.data(), nullptr));
+  return found;
+}
+
+// Windows cannot replace a process, so this one waits for the command and ends as it did.
+std::error_code become(std::vector<std::string> /*command*/) {
+  std::wstring line = typed_command();
+  STARTUPINFOW streams{.cb = sizeof streams,
+                       .dwFlags = STARTF_USESTDHANDLES,
+                       .hStdInput = GetStdHandle(STD_INPUT_HANDLE),
+                       .hStdOutput = GetStdHandle(STD_OUTPUT_HANDLE),
+                       .hStdError = GetStdHandle(STD_ERROR_HANDLE)};
+  PROCESS_INFORMATION child{};
+  if (CreateProcessW(nullptr, line.data(), nullptr, nullptr, /*bInheritHandles=*/TRUE,
+                     CREATE_SUSPENDED, nullptr, nullptr, &streams, &child) == 0) {
+    return windows_error();
+  }
+  tie_to_this_process(child.hProcess);
+  SetConsoleCtrlHandler(leave_to_the_command, TRUE);
+  ResumeThread(child.hThread);
+  DWORD status = 1;
+  WaitForSingleObject(child.hProcess, INFINITE);
+  GetExitCodeProcess(child.hProcess, &status);
+  ExitProcess(status);
+}
+
+#else
+
+std::filesystem::path own_file() {
+#if defined(__APPLE__)
+  std::uint32_t size = 0;
+  _NSGetExecutablePath(nullptr, &size);
+  std::string name(size, '\0');
+  _NSGetExecutablePath(name.data(), &size);
+  return std::filesystem::canonical(name.c_str());
+#else
+  return std::filesystem::read_symlink("/proc/self/exe");
+#endif
+}
 
 void set_variable(const char* name, const std::string& value) {
   if (setenv(name, value.c_str(), /*overwrite=*/1) != 0) {
@@ -22,5 +142,7 @@ std::error_code become(std::vector<std::string> command) {
   execvp(words.front(), words.data());
   return {errno, std::generic_category()};
 }
+
+#endif
 
 }  // namespace ferrule::cli

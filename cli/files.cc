@@ -12,21 +12,38 @@ namespace fs = std::filesystem;
 namespace ferrule::cli {
 namespace {
 
+/// Some file systems take names that differ only in case for the same.
+std::string lower_case(std::string text) {
+  for (char& c : text) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  return text;
+}
+
+/// Whether Windows takes a file of this name for a device, whatever its extension.
+bool names_a_device([[maybe_unused]] const std::string& stem) {
+#if defined(_WIN32)
+  const std::string name = lower_case(stem.substr(0, stem.find('.')));
+  if (name.starts_with("com") || name.starts_with("lpt")) {
+    return name.size() == 4 && name[3] >= '0' && name[3] <= '9';
+  }
+  return name == "aux" || name == "con" || name == "nul" || name == "prn";
+#else
+  return false;
+#endif
+}
+
 std::string file_stem(std::string_view name) {
   constexpr std::size_t kLongest = 200;  // File systems allow 255 bytes.
-  std::string stem(name.substr(0, kLongest));
+  std::size_t length = std::min(name.size(), kLongest);
+  while (length > 0 && length < name.size() && (name[length] & 0xC0) == 0x80) {
+    --length;  // A character is not cut in two.
+  }
+  std::string stem(name.substr(0, length));
   const auto reserved = [](unsigned char c) {
     return c < ' ' ||
            std::string_view("/\\:*?\"<>|").find(static_cast<char>(c)) != std::string::npos;
   };
   std::ranges::replace_if(stem, reserved, '_');
-  return stem.empty() || stem.starts_with('.') ? "_" + stem : stem;
-}
-
-/// Some file systems take names that differ only in case for the same.
-std::string lower_case(std::string text) {
-  for (char& c : text) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  return text;
+  return stem.empty() || stem.starts_with('.') || names_a_device(stem) ? "_" + stem : stem;
 }
 
 }  // namespace

@@ -6,6 +6,11 @@
 #include <algorithm>
 #include <cstdio>
 
+#if defined(_WIN32)
+#include <io.h>
+#include <windows.h>
+#endif
+
 namespace ferrule::cli {
 namespace {
 
@@ -22,16 +27,33 @@ std::string printable(std::string_view text, std::string_view allowed = "") {
   return shown;
 }
 
+/// Files and pipes get UTF-8. Windows's console would read that in its own code page.
+void write_text(std::FILE* stream, const std::string& text) {
+#if defined(_WIN32)
+  const auto console = reinterpret_cast<HANDLE>(_get_osfhandle(_fileno(stream)));
+  if (DWORD mode = 0; GetConsoleMode(console, &mode) != 0) {
+    std::wstring wide(text.size(), L'\0');
+    const auto size = static_cast<int>(text.size());
+    const int length = MultiByteToWideChar(CP_UTF8, 0, text.data(), size, wide.data(), size);
+    std::fflush(stream);
+    if (WriteConsoleW(console, wide.data(), length, nullptr, nullptr) != 0) return;
+  }
+#endif
+  std::fputs(text.c_str(), stream);
+}
+
 }  // namespace
 
 std::string format_text(fmt::string_view text, fmt::format_args arguments) {
   return fmt::vformat(text, arguments);
 }
 
-void print(std::string_view line) { std::puts(printable(line).c_str()); }
+void print(std::string_view line) { write_text(stdout, printable(line) + '\n'); }
+
+void print_lines(std::string_view text) { write_text(stdout, std::string(text) + '\n'); }
 
 void report(std::string_view kind, std::string_view message) {
-  std::fputs(formatted("ferrule: {}: {}\n", kind, printable(message, "\n")).c_str(), stderr);
+  write_text(stderr, formatted("ferrule: {}: {}\n", kind, printable(message, "\n")));
 }
 
 void print_table(const Table& rows, std::string_view alignment) {

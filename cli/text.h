@@ -29,6 +29,9 @@ template <class... Args>
 /// that a model's text cannot command the terminal.
 void print(std::string_view line = "");
 
+/// Writes text that has no control characters but line ends, such as JSON, and ends its line.
+void print_lines(std::string_view text);
+
 /// Writes "ferrule: kind: message" to standard error.
 void report(std::string_view kind, std::string_view message);
 

@@ -19,6 +19,19 @@ if(NOT MSVC)
   add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off)
 endif()
 
+if(MSVC)
+  add_compile_options(/utf-8 /bigobj /permissive- /Zc:__cplusplus /Zc:preprocessor)
+  add_compile_definitions(_CRT_SECURE_NO_WARNINGS _USE_MATH_DEFINES)
+elseif(MINGW)
+  # GCC does not align Windows's stack for the vectors that it spills.
+  add_compile_options(-Wa,-muse-unaligned-vector-move -Wa,-mbig-obj)
+  add_link_options(-static)  # So that nothing needs a DLL that Windows lacks.
+  set(CMAKE_SHARED_LIBRARY_PREFIX "")
+endif()
+if(WIN32)
+  add_compile_definitions(NOMINMAX WIN32_LEAN_AND_MEAN)
+endif()
+
 if(FERRULE_SANITIZE)
   # Instrumented code takes three times as long to compile at -O1, and longer still if unrolled.
   add_compile_options(-fsanitize=${FERRULE_SANITIZE} -fno-sanitize-recover=all -g1 -Og)

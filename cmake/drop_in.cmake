@@ -34,9 +34,10 @@ if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
 endif()
 
 if(SKBUILD)  # A wheel would hold the link as a second copy.
-  install(TARGETS ferrule_ort LIBRARY DESTINATION ${SKBUILD_DATA_DIR}/lib/ferrule NAMELINK_SKIP)
+  install(TARGETS ferrule_ort LIBRARY DESTINATION ${SKBUILD_DATA_DIR}/lib/ferrule NAMELINK_SKIP
+          RUNTIME DESTINATION ${SKBUILD_DATA_DIR}/lib/ferrule)
 else()
-  install(TARGETS ferrule_ort LIBRARY DESTINATION lib/ferrule RUNTIME DESTINATION lib/ferrule)
+  install(TARGETS ferrule_ort DESTINATION lib/ferrule)
 endif()
 if(TARGET ferrule_cli)
   add_dependencies(ferrule_cli ferrule_ort)

@@ -120,7 +120,7 @@ void GetExecutionProviderApi(Text provider, uint32_t /*version*/, const void*& o
 }
 
 #if defined(_WIN32)
-#define FERRULE_ORT_EXPORT extern "C" __declspec(dllexport)
+#define FERRULE_ORT_EXPORT extern "C"  // onnxruntime.def lists them.
 #else
 #define FERRULE_ORT_EXPORT extern "C" FERRULE_API
 #endif
@@ -140,6 +140,7 @@ PROVIDER(OrtSessionOptionsAppendExecutionProvider_Tensorrt, AppendTensorRt)
 PROVIDER(OrtSessionOptionsAppendExecutionProvider_DML, AppendDml)
 
 // A program that names one of these must still load, so that it can fall back.
+NO_PROVIDER(OrtSessionOptionsAppendExecutionProviderEx_DML)
 NO_PROVIDER(OrtSessionOptionsAppendExecutionProvider_Dnnl)
 NO_PROVIDER(OrtSessionOptionsAppendExecutionProvider_MIGraphX)
 NO_PROVIDER(OrtSessionOptionsAppendExecutionProvider_ROCM)

@@ -200,13 +200,15 @@ bool is_ort_format(std::span<const std::byte> bytes) {
 
 std::string read_if_ort_format(const std::filesystem::path& path) {
   std::error_code error;
-  const std::uintmax_t size = std::filesystem::file_size(path, error);
-  if (error) return {};
+  if (!std::filesystem::is_regular_file(path, error)) return {};
   std::ifstream file(path, std::ios::binary);
   std::string bytes(kOrtHeaderSize, '\0');
   file.read(bytes.data(), kOrtHeaderSize);
   if (!file || !is_ort_format(std::as_bytes(std::span(bytes)))) return {};
-  bytes.resize(size);
+  // By its name, MinGW's library would give the size of a symbolic link.
+  const std::streamoff size = file.seekg(0, std::ios::end).tellg();
+  if (size < 0) return {};
+  bytes.resize(static_cast<size_t>(size));
   file.seekg(0).read(bytes.data(), std::ssize(bytes));
   bytes.resize(static_cast<size_t>(file.gcount()));
   return bytes;

@@ -4,12 +4,14 @@
 #include <new>
 #include <utility>
 
-#if defined(__linux__)
-#include <sys/mman.h>
-#endif
-
 #include "base/errors.h"
 #include "base/shape.h"
+
+#if defined(_WIN32)
+#include <windows.h>
+#else
+#include <sys/mman.h>
+#endif
 
 namespace ferrule {
 namespace {
@@ -42,23 +44,26 @@ std::shared_ptr<std::byte> allocate(std::size_t bytes) {
 }
 
 std::shared_ptr<std::byte> allocate_returnable(std::size_t bytes) {
-#if defined(__linux__)
-  if (bytes >= kHugePage / 16) {
-    // The slack, which is never touched, lets the block start on a huge page.
-    const std::size_t mapped = bytes >= kHugePage ? bytes + kHugePage : bytes;
-    if (mapped < bytes) out_of_memory(bytes);
-    void* const mapping =
-        mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (mapping == MAP_FAILED) out_of_memory(bytes);
-    void* memory = mapping;
-    std::size_t room = mapped;
-    std::align(kHugePage, bytes, memory, room);
-    ask_for_huge_pages(memory, bytes);
-    return {static_cast<std::byte*>(memory),
-            [mapping, mapped](std::byte* /*block*/) { munmap(mapping, mapped); }};
-  }
+  if (bytes < kHugePage / 16) return allocate(bytes);
+#if defined(_WIN32)
+  void* const memory = VirtualAlloc(nullptr, bytes, MEM_RESERVE | MEM_COMMIT, PAGE_READWRITE);
+  if (memory == nullptr) out_of_memory(bytes);
+  return {static_cast<std::byte*>(memory),
+          [](std::byte* block) { VirtualFree(block, 0, MEM_RELEASE); }};
+#else
+  // The slack, which is never touched, lets the block start on a huge page.
+  const std::size_t mapped = bytes >= kHugePage ? bytes + kHugePage : bytes;
+  if (mapped < bytes) out_of_memory(bytes);
+  void* const mapping =
+      mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapping == MAP_FAILED) out_of_memory(bytes);
+  void* memory = mapping;
+  std::size_t room = mapped;
+  std::align(kHugePage, bytes, memory, room);
+  ask_for_huge_pages(memory, bytes);
+  return {static_cast<std::byte*>(memory),
+          [mapping, mapped](std::byte* /*block*/) { munmap(mapping, mapped); }};
 #endif
-  return allocate(bytes);
 }
 
 Tensor returnable_tensor(DataType type, Shape shape) {

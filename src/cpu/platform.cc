@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <charconv>
 #include <cstdio>
 #include <memory>
@@ -14,24 +15,53 @@
 #define FERRULE_X86 1
 #endif
 
-#if !defined(_WIN32)
+#include "base/arithmetic.h"
+#include "base/files.h"
+#include "base/float_mode.h"
+
+#if defined(_WIN32)
+#include <windows.h>
+
+// Debian's MinGW does not declare it.
+extern "C" WINBASEAPI HRESULT WINAPI SetThreadDescription(HANDLE thread, PCWSTR description);
+#else
 #include <pthread.h>
 #include <sched.h>
 #include <unistd.h>
 #endif
 
-#include "base/arithmetic.h"
-#include "base/files.h"
-#include "base/float_mode.h"
-
 namespace ferrule::cpu {
+
+#if defined(_WIN32)
+
+int usable_cores() {
+  const int all = static_cast<int>(GetActiveProcessorCount(ALL_PROCESSOR_GROUPS));
+  // The mask is of one group of processors, which has 64 at most.
+  DWORD_PTR allowed = 0;
+  DWORD_PTR present = 0;
+  GetProcessAffinityMask(GetCurrentProcess(), &allowed, &present);
+  int cores = allowed != 0 ? std::popcount(allowed) : all;
+
+  JOBOBJECT_CPU_RATE_CONTROL_INFORMATION job{};
+  if (QueryInformationJobObject(nullptr, JobObjectCpuRateControlInformation, &job, sizeof job,
+                                nullptr) != 0 &&
+      (job.ControlFlags & JOB_OBJECT_CPU_RATE_CONTROL_HARD_CAP) != 0) {
+    constexpr int64_t kWholeMachine = 10'000;
+    cores =
+        std::min(cores, static_cast<int>(ceil_divide(int64_t{job.CpuRate} * all, kWholeMachine)));
+  }
+  return std::max(cores, 1);
+}
+
+#else
+
 namespace {
 
 /// Empty if the file cannot be read. A C++ stream would take the lock on the global locale, which
 /// the child of a fork can inherit held.
 std::string read_text(const std::filesystem::path& path) {
   const auto close = [](std::FILE* file) { std::fclose(file); };
-  const std::unique_ptr<std::FILE, decltype(close)> file(std::fopen(path.string().c_str(), "re"));
+  const std::unique_ptr<std::FILE, decltype(close)> file(std::fopen(path.c_str(), "re"));
   std::string text;
   std::array<char, 256> piece{};
   while (file && std::fgets(piece.data(), piece.size(), file.get()) != nullptr) {
@@ -99,19 +129,13 @@ int usable_cores() {
   return std::max(cores, 1);
 }
 
-int64_t process_id() {
-#if defined(_WIN32)
-  return 0;  // It cannot fork.
-#else
-  return getpid();
 #endif
-}
 
 void relax() {
 #if defined(FERRULE_X86)
   _mm_pause();
 #elif defined(__aarch64__)
-  asm volatile("yield");
+  asm volatile("isb");  // On most cores, "yield" takes no time.
 #endif
 }
 
@@ -130,6 +154,8 @@ void prepare_worker_thread() {
     if (!CPU_EQUAL(&process, &own)) sched_setaffinity(0, sizeof process, &process);
   }
   pthread_setname_np(pthread_self(), "ferrule");
+#elif defined(_WIN32)
+  SetThreadDescription(GetCurrentThread(), L"ferrule");
 #endif
 }
 

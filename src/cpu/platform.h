@@ -8,14 +8,14 @@
 // What the CPU device asks of the processor and the operating system.
 namespace ferrule::cpu {
 
-/// The cores that this process may use, by its affinity and its container's quota.
+/// The cores that this process may use, by its affinity and its container's or job's quota.
 int usable_cores();
 
+#if !defined(_WIN32)
 /// The cores' worth of time that Linux's control groups allow, rounded up, if they set a limit.
 /// `root` stands for "/".
 std::optional<int> cpu_quota(const std::filesystem::path& root);
-
-std::int64_t process_id();
+#endif
 
 /// One beat of a spin loop.
 void relax();

@@ -8,6 +8,7 @@
 #include <span>
 #include <thread>
 
+#include "base/system.h"
 #include "cpu/platform.h"
 
 namespace ferrule::cpu {
@@ -21,7 +22,8 @@ using Clock = std::chrono::steady_clock;
 constexpr auto kSpinDuringRun = std::chrono::microseconds(1000);
 constexpr auto kSpinAfterRun = std::chrono::microseconds(100);
 
-class Worker;
+/// Whether the threads that `process` started are still there. If not, their locks may be held.
+bool threads_exist(int64_t process) { return process == process_id() && !is_detaching(); }
 
 /// Waits for a worker that is in the middle of a loop. One that is long in coming has lost its
 /// core, perhaps to this very thread, whose priority may be too high for a yield to give it back.
@@ -35,12 +37,13 @@ void wait_for(const std::atomic<bool>& finished) {
   }
   const Clock::time_point start = Clock::now();
   while (!finished.load(std::memory_order_acquire)) {
-    Clock::now() - start < kYielding ? std::this_thread::yield()
-                                     : std::this_thread::sleep_for(kNap);
+    Clock::now() - start < kYielding ? std::this_thread::yield() : nap(kNap);
   }
 }
 
 }  // namespace
+
+class Worker;
 
 /// One thread's place in a loop.
 struct alignas(64) Team::Seat {
@@ -81,8 +84,6 @@ struct alignas(64) Team::Seat {
   int64_t batch_size = 1;
 };
 
-namespace {
-
 class alignas(64) Worker {
  public:
   Worker(const std::atomic<int>& runs, int pool_threads)
@@ -100,9 +101,8 @@ class alignas(64) Worker {
   bool offer(Team::Seat& seat) {
     void* idle = nullptr;
     if (!mail_.compare_exchange_strong(idle, &seat)) return false;
-    // A run goes on with these workers in the child, if its callback forks. Their locks may be
-    // held.
-    if (sleeping_ && process_ == process_id()) wake();
+    // A run goes on with these workers in the child, if its callback forks.
+    if (sleeping_ && threads_exist(process_)) wake();
     return true;
   }
 
@@ -163,13 +163,12 @@ class alignas(64) Worker {
   std::thread thread_;
 };
 
-}  // namespace
-
 struct ThreadPool::Crew {
   explicit Crew(int threads) : workers(threads - 1) {}
 
   /// For one thread, once. Meanwhile other runs use the workers that have started.
   void start() {
+    if (is_detaching()) return;
     const int threads = static_cast<int>(workers.size()) + 1;
     const HostSignalsBlocked inherited_by_workers;
     try {
@@ -191,7 +190,17 @@ struct ThreadPool::Crew {
 
 ThreadPool::~ThreadPool() {
   const Crew* crew = crew_;
-  if (crew != nullptr && crew->process == process_id()) delete crew;
+  if (crew == nullptr || !threads_exist(crew->process)) return;
+  if (!holds_loader_lock()) {
+    delete crew;
+    return;
+  }
+  try {
+    // The workers cannot end until this thread has moved on, so another waits for them.
+    std::thread([crew] { delete crew; }).detach();
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
+    // They sleep for ever.
+  }
 }
 
 ThreadPool::Crew& ThreadPool::crew() {

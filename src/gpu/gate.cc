@@ -1,10 +1,9 @@
 #include "gpu/gate.h"
 
 #include <chrono>
-#include <thread>
 
 #include "base/errors.h"
-#include "gpu/system.h"
+#include "base/system.h"
 
 namespace ferrule::gpu {
 
@@ -35,7 +34,7 @@ bool Gate::close() noexcept {
   const auto deadline = std::chrono::steady_clock::now() + 20s;
   while (inside_ != 0) {
     if (std::chrono::steady_clock::now() > deadline) return false;
-    std::this_thread::sleep_for(200us);
+    nap(200us);
   }
   return true;
 }

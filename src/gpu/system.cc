@@ -2,70 +2,66 @@
 
 #include <charconv>
 #include <cstdio>
-#include <cstdlib>
+#include <string>
 #include <system_error>
-
-#if defined(_WIN32)
-#ifndef NOMINMAX
-#define NOMINMAX
-#endif
-#include <windows.h>
-#else
-#include <dlfcn.h>
-#include <unistd.h>
-#endif
 
 #include "base/errors.h"
 #include "base/files.h"
+
+#if defined(_WIN32)
+#include <fcntl.h>
+#include <io.h>
+#include <sys/stat.h>
+#include <windows.h>
+#else
+#include <dlfcn.h>
+#endif
 
 namespace ferrule::gpu {
 namespace {
 
 namespace fs = std::filesystem;
 
-#if defined(_WIN32)
-std::FILE* create_file(const fs::path& path) { return _wfopen(path.c_str(), L"wbxN"); }
-
-fs::path user_cache() {
-  const wchar_t* folder = _wgetenv(L"LOCALAPPDATA");
-  return folder != nullptr ? folder : L"";
+fs::path path_in(const char* variable) {
+  const std::string text = environment(variable);
+  return std::u8string(text.begin(), text.end());
 }
+
+#if defined(_WIN32)
+std::FILE* create_file(const fs::path& path) {
+  // msvcrt's fopen has no "x".
+  constexpr int kFlags = _O_WRONLY | _O_CREAT | _O_EXCL | _O_BINARY | _O_NOINHERIT;
+  const int descriptor = _wopen(path.c_str(), kFlags, _S_IREAD | _S_IWRITE);
+  if (descriptor < 0) return nullptr;
+  std::FILE* file = _fdopen(descriptor, "wb");
+  if (file == nullptr) _close(descriptor);
+  return file;
+}
+
+fs::path user_cache() { return path_in("LOCALAPPDATA"); }
 #else
 std::FILE* create_file(const fs::path& path) { return std::fopen(path.c_str(), "wbxe"); }
 
 fs::path user_cache() {
-  if (environment("XDG_CACHE_HOME").starts_with('/')) return environment("XDG_CACHE_HOME");
-  return environment("HOME").empty() ? fs::path() : join(environment("HOME"), ".cache");
+  if (fs::path chosen = path_in("XDG_CACHE_HOME"); chosen.is_absolute()) return chosen;
+  const fs::path home = path_in("HOME");
+  return home.empty() ? home : join(home, ".cache");
 }
 #endif
 
 }  // namespace
 
 #if defined(_WIN32)
-std::int64_t process_id() { return 0; }  // It cannot fork.
-
-bool is_detaching() {
-  const auto ask = reinterpret_cast<Library::Function>(
-      GetProcAddress(GetModuleHandleA("ntdll.dll"), "RtlDllShutdownInProgress"));
-  return ask != nullptr && reinterpret_cast<BOOLEAN(NTAPI*)()>(ask)() != 0;
-}
-
 // The search leaves out the current folder, where anybody might have put a file.
 Library::Library(const char* name)
     : handle_(LoadLibraryExA(name, nullptr, LOAD_LIBRARY_SEARCH_DEFAULT_DIRS)) {
-  if (handle_ != nullptr) return;
-  const std::string reason = std::system_category().message(static_cast<int>(GetLastError()));
-  fail(ErrorCode::DeviceUnavailable, "{}: {}", name, reason);
+  if (handle_ == nullptr) fail(ErrorCode::DeviceUnavailable, "{}: {}", name, last_system_error());
 }
 
 Library::Function Library::find(const char* name) const {
   return reinterpret_cast<Function>(GetProcAddress(static_cast<HMODULE>(handle_), name));
 }
 #else
-std::int64_t process_id() { return getpid(); }
-
-bool is_detaching() { return false; }
-
 Library::Library(const char* name) : handle_(dlopen(name, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE)) {
   if (handle_ != nullptr) return;
   const char* reason = dlerror();  // NOLINT(concurrency-mt-unsafe): each thread has its own.
@@ -77,13 +73,8 @@ Library::Function Library::find(const char* name) const {
 }
 #endif
 
-std::string_view environment(const char* name) {
-  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): ferrule never sets one.
-  return value != nullptr ? value : "";
-}
-
 std::chrono::nanoseconds gpu_timeout() {
-  const std::string_view text = environment("FERRULE_GPU_TIMEOUT");
+  const std::string text = environment("FERRULE_GPU_TIMEOUT");
   if (text.empty()) return std::chrono::minutes(2);
   int seconds = 0;
   const char* last = text.data() + text.size();
@@ -95,8 +86,8 @@ std::chrono::nanoseconds gpu_timeout() {
 }
 
 fs::path cache_folder() {
-  const std::string_view chosen = environment("FERRULE_CACHE");
-  if (!chosen.empty()) return chosen == "0" ? fs::path() : fs::path(chosen);
+  const fs::path chosen = path_in("FERRULE_CACHE");
+  if (!chosen.empty()) return chosen == "0" ? fs::path() : chosen;
   const fs::path user = user_cache();
   return user.empty() ? user : join(user, "ferrule");
 }

@@ -2,23 +2,13 @@
 
 #include <chrono>
 #include <cstddef>
-#include <cstdint>
 #include <filesystem>
 #include <span>
-#include <string_view>
 
-// All that the GPU drivers ask of the operating system.
+#include "base/system.h"
+
+// What the GPU drivers ask of the operating system, beside what all rooms do.
 namespace ferrule::gpu {
-
-/// Differs in the child of a fork.
-std::int64_t process_id();
-
-/// Whether Windows is unloading the libraries of an ending process. Its other threads are gone by
-/// then, so a driver that waited for one would hang.
-bool is_detaching();
-
-/// Empty if the variable is not set.
-std::string_view environment(const char* name);
 
 /// How long one piece of work may take: `FERRULE_GPU_TIMEOUT` seconds, or else two minutes.
 std::chrono::nanoseconds gpu_timeout();

@@ -4,8 +4,8 @@
 
 #include "base/errors.h"
 #include "base/float_mode.h"
+#include "base/system.h"
 #include "gpu/device.h"
-#include "gpu/system.h"
 
 namespace ferrule::session {
 namespace {
@@ -13,7 +13,7 @@ namespace {
 /// Empty if it can be used.
 std::string problem_of(const gpu::Card& card) {
   if (card.problem.empty() && card.kind == gpu::Card::Kind::Software &&
-      gpu::environment("FERRULE_SOFTWARE_GPU") != "1") {
+      environment("FERRULE_SOFTWARE_GPU") != "1") {
     return "it is a software driver, far slower than \"cpu\": set FERRULE_SOFTWARE_GPU=1 to use it";
   }
   return card.problem;

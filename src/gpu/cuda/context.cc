@@ -177,8 +177,7 @@ bool poll(const std::function<bool()>& done, Clock::time_point began, Clock::tim
     if (now - began < kSpin) {
       std::this_thread::yield();
     } else {
-      std::this_thread::sleep_for(
-          std::min({(now - began) / kSleepsPerWait, kLongestSleep, deadline - now}));
+      nap(std::min({(now - began) / kSleepsPerWait, kLongestSleep, deadline - now}));
     }
   }
   return true;

@@ -1,0 +1,44 @@
+# What the targets need on Windows alone.
+if(NOT WIN32)
+  return()
+endif()
+
+# windows.h defines thousands of macros, so the files that include it come last in their batch.
+get_directory_property(targets BUILDSYSTEM_TARGETS)
+foreach(target IN LISTS targets)
+  get_target_property(sources ${target} SOURCES)
+  foreach(source IN LISTS sources)
+    if(source MATCHES "\\.cc$" AND EXISTS ${source})
+      file(STRINGS ${source} includes_windows REGEX "^#include <windows.h>")
+      if(includes_windows)
+        list(REMOVE_ITEM sources ${source})
+        list(APPEND sources ${source})
+        set_property(TARGET ${target} PROPERTY SOURCES ${sources})
+      endif()
+    endif()
+  endforeach()
+endforeach()
+
+target_sources(ferrule_ort PRIVATE ${PROJECT_SOURCE_DIR}/ort/onnxruntime.def)
+
+if(MINGW)
+  # The objects are the DLL's too. Without this, whatever links them would export the C++ API.
+  add_custom_command(TARGET ferrule_static POST_BUILD VERBATIM
+    COMMAND ${CMAKE_OBJCOPY} --remove-section=.drectve $<TARGET_FILE:ferrule_static>)
+endif()
+
+# The program has a manifest, and expands wildcards, which Windows's shells leave to it.
+if(TARGET ferrule_cli)
+  set(manifest ${PROJECT_SOURCE_DIR}/cli/ferrule.manifest)
+  if(MINGW)
+    enable_language(RC)
+    set(script ${PROJECT_BINARY_DIR}/manifest.rc)
+    file(CONFIGURE OUTPUT ${script} CONTENT "1 24 \"${manifest}\"\n")  # 24 is RT_MANIFEST.
+    set_source_files_properties(${script} PROPERTIES OBJECT_DEPENDS ${manifest})
+    target_sources(ferrule_cli PRIVATE ${script})
+    target_link_libraries(ferrule_cli PRIVATE -l:CRT_glob.o)
+  else()
+    target_sources(ferrule_cli PRIVATE ${manifest})
+    target_link_options(ferrule_cli PRIVATE setargv.obj)
+  endif()
+endif()
