@@ -1,3 +1,7 @@
+if(NOT MSVC)
+  add_compile_options(-Og)  # The tests compile for longer than they run, and this is the quickest.
+endif()
+
 find_package(GTest CONFIG QUIET)
 if(NOT TARGET GTest::gmock_main)
   set(INSTALL_GTEST OFF)
@@ -6,9 +10,24 @@ if(NOT TARGET GTest::gmock_main)
   FetchContent_MakeAvailable(googletest)
 endif()
 
+if(WIN32)
+  set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})  # A program finds the DLLs beside it.
+endif()
+
+# A file whose name ends in _posix_test.cc or _windows_test.cc is for that system alone.
+function(ferrule_test_sources variable folder)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cc)
+  if(WIN32)
+    list(FILTER sources EXCLUDE REGEX "_posix_test\\.cc$")
+  else()
+    list(FILTER sources EXCLUDE REGEX "_windows_test\\.cc$")
+  endif()
+  set(${variable} ${sources} PARENT_SCOPE)
+endfunction()
+
 # Each room has one test program, made of the folder of the same name here.
 foreach(room base graph ops onnx passes runtime cpu session)
-  file(GLOB sources CONFIGURE_DEPENDS ${room}/*.cc)
+  ferrule_test_sources(sources ${room})
   if(NOT sources)
     continue()
   endif()
@@ -32,4 +51,7 @@ endif()
 add_subdirectory(session)
 add_subdirectory(gpu)
 add_subdirectory(ort)
+if(WIN32)
+  add_subdirectory(windows)
+endif()
 add_subdirectory(${PROJECT_SOURCE_DIR}/fuzz ${PROJECT_BINARY_DIR}/fuzz)

@@ -158,6 +158,7 @@ TEST_F(Files, ExternalDataStaysInsideItsFolder) {
       gives_weight(onnx::import_model(write("model.onnx", model({{"location", "./w..bin"}})), {})));
 }
 
+#if !defined(_WIN32)  // MinGW's library and Wine make no symbolic links.
 TEST_F(Files, HuggingFaceCache) {
   write("blobs/1f", model({{"location", "model.onnx_data"}}));
   write("blobs/2e", data);
@@ -167,6 +168,7 @@ TEST_F(Files, HuggingFaceCache) {
   fs::create_symlink("../../blobs/2e", snapshot / "model.onnx_data");
   EXPECT_TRUE(gives_weight(onnx::import_model(snapshot / "model.onnx", {})));
 }
+#endif
 
 TEST_F(Files, ModelOutlivesItsFilesAndBytes) {
   write("w.bin", data);

@@ -1,12 +1,12 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 add_executable(ort_test ${sources})
 set_target_properties(ort_test PROPERTIES UNITY_BUILD ON)
+if(WIN32)
+  set_target_properties(ort_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/drop_in)
+endif()
 target_include_directories(ort_test PRIVATE ..)
 target_link_libraries(ort_test PRIVATE
   ferrule_ort ferrule::static ferrule::protozero GTest::gmock_main)
-if(NOT MSVC)
-  target_compile_options(ort_test PRIVATE -O0)  # It compiles for far longer than it runs.
-endif()
 
 # Listing the providers loads the drivers, so every suite runs with the stand-ins for both.
 set(stand_ins)
@@ -24,4 +24,5 @@ else()
   string(APPEND left_out Cuda.*:)
 endif()
 add_test(NAME ort
-  COMMAND ${stand_ins} $<TARGET_FILE:ort_test> --gtest_brief=1 --gtest_filter=*-${left_out})
+  COMMAND ${stand_ins} ${CMAKE_CROSSCOMPILING_EMULATOR} $<TARGET_FILE:ort_test> --gtest_brief=1
+          --gtest_filter=*-${left_out})

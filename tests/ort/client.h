@@ -14,6 +14,7 @@
 namespace ferrule::ort {
 
 extern "C" const OrtApiBase* OrtGetApiBase();
+extern "C" OrtStatus* OrtSessionOptionsAppendExecutionProvider_DML(OrtSessionOptions*, int card);
 
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;

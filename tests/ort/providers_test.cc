@@ -1,4 +1,6 @@
 // Providers, and memory on their devices. CMakeLists.txt gives the suites Cuda and Dml a device.
+#include <thread>
+
 #include "client.h"
 
 namespace ferrule::ort {
@@ -104,6 +106,29 @@ TEST(Dml, IsVulkan) {
               HasSubstr("vulkan:99"));
   ok(dml->SessionOptionsAppendExecutionProvider_DML2(options, &gpu));
   EXPECT_THAT(logged_load(options), HasSubstr("session on vulkan:0"));
+}
+
+TEST(Dml, ThreadsShareOneSessionWhileOthersHaveTheirOwn) {
+  const auto directml = [] {
+    Held<OrtSessionOptions> options = new_options();
+    ok(OrtSessionOptionsAppendExecutionProvider_DML(options, 0));
+    return options;
+  };
+  EXPECT_THAT(logged_load(directml()), HasSubstr("session on vulkan:0"));
+
+  const Held<OrtSession> shared = load(doubling().bytes(), directml());
+  std::vector<std::jthread> threads;
+  for (size_t thread = 1; thread <= 8; ++thread) {
+    threads.emplace_back([&, thread] {
+      for (size_t round = 0; round < 10; ++round) {
+        const Held<OrtSession> session =
+            thread <= 6 ? shared : load(doubling().bytes(), directml());
+        const size_t size = (thread * 100) + (round % 3);
+        const auto value = static_cast<float>(size + round);
+        EXPECT_EQ(elements(run(session, list_of(Floats(size, value)))), Floats(size, 2 * value));
+      }
+    });
+  }
 }
 
 TEST(Cuda, IsListedAndChosen) {

@@ -1,6 +1,7 @@
 # What session_test needs beyond its own files: shared helpers, and programs for it to start.
 
-add_library(session_support STATIC support/models.cc support/process.cc)
+add_library(session_support STATIC support/models.cc support/process.cc
+  support/process_$<IF:$<BOOL:${WIN32}>,windows,posix>.cc)
 target_include_directories(session_support PUBLIC .. ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(session_support PRIVATE ferrule::protozero)
 target_compile_definitions(session_support PUBLIC FERRULE_SANITIZE="${FERRULE_SANITIZE}")

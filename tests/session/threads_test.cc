@@ -1,10 +1,6 @@
 // Many threads at once, and objects released in any order.
-#include <pthread.h>
-
 #include <array>
 #include <atomic>
-#include <cstdlib>
-#include <latch>
 #include <optional>
 #include <thread>
 
@@ -20,27 +16,23 @@ namespace {
 
 using enum ErrorCode;
 
-// NOLINTBEGIN(concurrency-mt-unsafe): no other thread is running when the environment changes.
-
 /// The shared pool has workers to race with, also on a machine with one core.
 constexpr int kPoolThreads = 4;
-void use_default_pool() { setenv("FERRULE_THREADS", std::to_string(kPoolThreads).c_str(), 1); }
+void use_default_pool() { set_variable("FERRULE_THREADS", std::to_string(kPoolThreads).c_str()); }
 [[maybe_unused]] const bool kPoolIsSet = (use_default_pool(), true);
 
 TEST(Pool, FollowsTheEnvironmentOrElseTheCores) {
-  setenv("FERRULE_THREADS", "7", 1);
+  set_variable("FERRULE_THREADS", "7");
   EXPECT_THAT(Device::cpu().description(), ::testing::HasSubstr(" 7 threads"));
   for (const char* wrong : {"0", "-1", "many", "2x", "99999999999"}) {
-    setenv("FERRULE_THREADS", wrong, 1);
+    set_variable("FERRULE_THREADS", wrong);
     EXPECT_THAT([] { Device::cpu(); }, fails_with(InvalidArgument, "FERRULE_THREADS")) << wrong;
   }
-  unsetenv("FERRULE_THREADS");
+  set_variable("FERRULE_THREADS", nullptr);
   EXPECT_THAT(Device::cpu().description(),
               ::testing::HasSubstr(" " + std::to_string(cpu::usable_cores()) + " thread"));
   use_default_pool();
 }
-
-// NOLINTEND(concurrency-mt-unsafe)
 
 TEST(Pool, IsSharedByFiftySessionsAndGoesWithTheLast) {
   const Bytes model = network();
@@ -144,8 +136,8 @@ class HeldRun {
   }
 
  private:
-  std::latch held_{1};
-  std::latch released_{1};
+  Latch held_{1};
+  Latch released_{1};
   Results results_;
   std::thread thread_;
 };
@@ -253,22 +245,11 @@ TEST_P(Lifetimes, ALongChainLoadsRunsAndGoesOnASmallStack) {
   }
   model.output(x);
 
-  std::function<void()> work = [&, bytes = model.bytes()] {
+  on_stack_of(std::size_t{128} << 10, [&, bytes = model.bytes()] {
     const Results results = load(bytes).run({{"x", Tensor::from<float>({2, 2}, {0, 1, 2, 3})}});
     EXPECT_THAT(values<float>(results[0]),
                 ::testing::ElementsAre(links, links + 1, links + 2, links + 3));
-  };
-  const auto call = [](void* function) -> void* {
-    (*static_cast<std::function<void()>*>(function))();
-    return nullptr;
-  };
-  pthread_attr_t attributes;
-  pthread_attr_init(&attributes);
-  ASSERT_EQ(pthread_attr_setstacksize(&attributes, std::size_t{128} << 10), 0);
-  pthread_t thread;
-  ASSERT_EQ(pthread_create(&thread, &attributes, call, &work), 0);
-  pthread_join(thread, nullptr);
-  pthread_attr_destroy(&attributes);
+  });
 }
 
 }  // namespace

@@ -8,17 +8,25 @@ function(lavapipe_test name)
            WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endfunction()
 
-# Lavapipe's subgroups are as wide as its vectors. The second run is also on the imposter's card.
-lavapipe_test(vulkan_kernels_8 LP_NATIVE_VECTOR_WIDTH=256 $<TARGET_FILE:gpu_test> --gtest_brief=1)
+# Lavapipe's subgroups are as wide as its vectors.
+lavapipe_test(vulkan_kernels_8 LP_NATIVE_VECTOR_WIDTH=256 ${CMAKE_CROSSCOMPILING_EMULATOR}
+              $<TARGET_FILE:gpu_test> --gtest_brief=1)
+
+lavapipe_test(vulkan_session ${CMAKE_CROSSCOMPILING_EMULATOR} $<TARGET_FILE:session_test>
+              --gtest_filter=*/vulkan --gtest_brief=1)
+if(TARGET ferrule_cli)
+  lavapipe_test(vulkan_stress ${CMAKE_CROSSCOMPILING_EMULATOR} $<TARGET_FILE:ferrule_cli>
+                stress demo/shapes.onnx --device vulkan --threads 4 --seconds 1)
+endif()
+
+# The rest runs on the imposter's card, and the imposter stands in for Linux's loader.
+if(WIN32)
+  return()
+endif()
+
 lavapipe_test(vulkan_kernels_4 LP_NATIVE_VECTOR_WIDTH=128 $<TARGET_FILE:gpu_test> --gtest_brief=1)
 set_tests_properties(vulkan_kernels_4 PROPERTIES ENVIRONMENT_MODIFICATION
   LD_LIBRARY_PATH=path_list_prepend:${CMAKE_CURRENT_BINARY_DIR}/imposter)
-
-lavapipe_test(vulkan_session $<TARGET_FILE:session_test> --gtest_filter=*/vulkan --gtest_brief=1)
-if(TARGET ferrule_cli)
-  lavapipe_test(vulkan_stress $<TARGET_FILE:ferrule_cli> stress demo/shapes.onnx --device vulkan
-                --threads 4 --seconds 1)
-endif()
 
 find_library(FERRULE_VULKAN_LOADER libvulkan.so.1)
 if(NOT TARGET ferrule::vulkan_headers OR NOT FERRULE_VULKAN_LOADER)

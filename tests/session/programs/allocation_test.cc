@@ -23,8 +23,13 @@ std::atomic<std::int64_t> live_blocks = 0;
 void* try_allocate(std::size_t bytes, std::align_val_t alignment = std::align_val_t{16}) noexcept {
   const std::int64_t number = allocations++;
   if (first_to_fail <= number && number <= last_to_fail) return nullptr;
+#if defined(_WIN32)
+  void* block = _aligned_malloc(bytes, static_cast<std::size_t>(alignment));
+#else
   void* block = nullptr;
-  if (posix_memalign(&block, static_cast<std::size_t>(alignment), bytes) == 0) ++live_blocks;
+  if (posix_memalign(&block, static_cast<std::size_t>(alignment), bytes) != 0) return nullptr;
+#endif
+  if (block != nullptr) ++live_blocks;
   return block;
 }
 
@@ -32,7 +37,11 @@ void* or_throw(void* block) { return block != nullptr ? block : throw std::bad_a
 
 [[gnu::noinline]] void release(void* block) noexcept {
   if (block != nullptr) --live_blocks;
+#if defined(_WIN32)
+  _aligned_free(block);
+#else
   std::free(block);
+#endif
 }
 
 }  // namespace

@@ -1,18 +1,43 @@
+#include <cstdlib>
+
 #include "ferrule/ferrule.h"
 #include "session/support/models.h"
 
+#if defined(_WIN32)
+#define PLUGIN_EXPORT extern "C" __declspec(dllexport)
+#else
+#define PLUGIN_EXPORT extern "C" [[gnu::visibility("default")]]
+#endif
+
+namespace ferrule::testing {
 namespace {
 
-ferrule::Session* volatile leaked = nullptr;
+Session* volatile leaked = nullptr;
+
+Feeds feeds() { return picture(1, 32, 32); }
+
+/// Runs once more as the process ends. On Windows the other threads have been killed by then.
+struct LastRun {
+  ~LastRun() {
+    if (!same_results(session.run(feeds()), expected)) std::_Exit(1);
+  }
+
+  const Session session{network(), {.device = Device::cpu(3)}};
+  const Results expected = session.run(feeds());
+};
 
 }  // namespace
 
 /// Leaves sessions alive in the ways that a plugin might, and returns an address in ferrule's code.
-extern "C" [[gnu::visibility("default")]] void* use_ferrule(const char* device) {
-  using namespace ferrule::testing;
-  const ferrule::SessionOptions options{.device = ferrule::Device::open(device)};
-  static const ferrule::Session global(network(), options);
-  leaked = new ferrule::Session(network(), options);
-  const bool agree = same_results(global.run(picture(1, 32, 32)), leaked->run(picture(1, 32, 32)));
-  return agree ? reinterpret_cast<void*>(&ferrule::version) : nullptr;
+PLUGIN_EXPORT void* use_ferrule(const char* device) {
+  const SessionOptions options{.device = Device::open(device)};
+  static const LastRun last;
+  static const Session global(network(), options);
+  if (leaked == nullptr) leaked = new Session(network(), options);
+  const Results own = Session(network(), options).run(feeds());
+  const bool agree =
+      same_results(global.run(feeds()), own) && same_results(leaked->run(feeds()), own);
+  return agree ? reinterpret_cast<void*>(&version) : nullptr;
 }
+
+}  // namespace ferrule::testing

@@ -1,15 +1,11 @@
 // scenarios NAME DEVICE plays a scenario that needs a process of its own. If all goes well it
 // prints nothing and exits with 42, a code that nothing but this program would choose.
-#include <dlfcn.h>
-#include <pthread.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
 #include <atomic>
+#include <chrono>
 #include <cstdio>
 #include <cstdlib>
-#include <latch>
 #include <optional>
+#include <random>
 #include <source_location>
 #include <string_view>
 #include <thread>
@@ -18,18 +14,25 @@
 #include "session/support/models.h"
 #include "session/support/process.h"
 
+#if defined(_WIN32)
+#include <windows.h>
+#else
+#include <dlfcn.h>
+#include <pthread.h>
+#include <sys/wait.h>
+#include <unistd.h>
+#endif
+
 // NOLINTBEGIN(concurrency-mt-unsafe): exiting while threads run is the point.
 
 /// TSan's pause at exit only lets other threads run on.
-extern "C" [[gnu::visibility("default")]] const char* __tsan_default_options() {
-  return "atexit_sleep_ms=20";
-}
+extern "C" FERRULE_API const char* __tsan_default_options() { return "atexit_sleep_ms=20"; }
 
 namespace ferrule::testing {
 namespace {
 
 constexpr int kSuccess = 42;
-constexpr unsigned kSecondsToHang = 200;
+[[maybe_unused]] constexpr unsigned kSecondsToHang = 200;
 constexpr int kPoolThreads = 4;
 
 const char* device_name = nullptr;
@@ -106,7 +109,7 @@ void shapes_then_worker() {
   std::thread([model = Model()] {
     model.verify();
     has_run = true;
-    for (;;) pause();
+    for (;;) std::this_thread::sleep_for(std::chrono::hours(1));
   }).detach();
   check(eventually([] { return has_run.load(); }));
 }
@@ -129,13 +132,21 @@ void in_exit_handler() {
 // These run before every constructor and after every destructor that has no priority.
 LastWords* early = nullptr;
 
-[[gnu::constructor(101)]] void before_main(int argc, char** argv) {
-  setenv("FERRULE_THREADS", std::to_string(kPoolThreads).c_str(), 1);
-  alarm(kSecondsToHang);
+void prepare(int argc, char** argv) {
+  set_variable("FERRULE_THREADS", std::to_string(kPoolThreads).c_str());
   if (argc != 3) return;
   device_name = argv[2];
   if (std::string_view(argv[1]) == "init-and-fini") early = new LastWords;
 }
+
+#if defined(_WIN32)
+[[gnu::constructor(101)]] void before_main() { prepare(__argc, __argv); }
+#else
+[[gnu::constructor(101)]] void before_main(int argc, char** argv) {
+  alarm(kSecondsToHang);
+  prepare(argc, argv);
+}
+#endif
 
 [[gnu::destructor(101)]] void after_main() { delete early; }
 
@@ -147,13 +158,16 @@ void keep_busy(const Model& model) {
       for (;; ++rounds) thread == 0 ? Model().verify() : model.verify();
     }).detach();
   }
-  check(eventually([] { return rounds > getpid() % 8; }));
+  const int enough = static_cast<int>(std::random_device()() % 8);  // To exit at any moment.
+  check(eventually([&] { return rounds > enough; }));
 }
 
 void exit_from_callback() {
   global.emplace().verify({.profile = [](const StepProfile& /*step*/) { std::exit(kSuccess); }});
   check(false);
 }
+
+#if !defined(_WIN32)
 
 void without_threads() {
   const Results expected = Model().expected;
@@ -215,11 +229,11 @@ void fork_after_run() {
 
 void fork_during_run() {
   std::optional<Model> model(std::in_place);
-  std::latch held(1);
-  std::latch forked(1);
+  Latch held(1);
+  Latch forked(1);
   std::thread runner([&] {
     model->verify({.profile = [&](const StepProfile& /*step*/) {
-      if (!held.try_wait()) held.count_down();
+      held.count_down();
       forked.wait();
     }});
   });
@@ -252,6 +266,8 @@ void fork_while_busy() {
   for (int round = 0; round < 20; ++round) fork_and_go_on(model);
 }
 
+#endif
+
 /// A static object's destructor waits for a thread that is refused the GPU by then.
 void join_at_exit() {
   static struct Worker {
@@ -270,9 +286,13 @@ void join_at_exit() {
 /// No GPU's driver is in a process that has not asked for a GPU.
 void cpu_only() {
   Model().verify();
+#if defined(_WIN32)
+  check(GetModuleHandleA("vulkan-1.dll") == nullptr && GetModuleHandleA("nvcuda.dll") == nullptr);
+#else
   for (const char* library : {"libvulkan.so.1", "libcuda.so.1"}) {
     check(dlopen(library, RTLD_LAZY | RTLD_NOLOAD) == nullptr);
   }
+#endif
 }
 
 struct Scenario {
@@ -292,11 +312,13 @@ constexpr Scenario kScenarios[] = {
     {"exit-from-callback", exit_from_callback},
     {"join-at-exit", join_at_exit},
     {"cpu-only", cpu_only},
+#if !defined(_WIN32)
     {"no-threads", without_threads},
     {"fork-after-run", fork_after_run},
     {"fork-during-run", fork_during_run},
     {"fork-from-callback", fork_from_callback},
     {"fork-while-busy", fork_while_busy},
+#endif
 };
 
 }  // namespace
