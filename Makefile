@@ -38,7 +38,7 @@ help: ## List the targets.
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 demo: cli ## Find shapes in the sample pictures, from four threads.
-	$(BUILD)/ferrule detect demo/shapes.onnx demo/pictures/*.jpg --callers 4 --out build/demo
+	$(BUILD)/ferrule detect demo/shapes.onnx demo/pictures --callers 4 --out build/demo --overwrite
 
 cli: packages ## Build the program, build/release/ferrule.
 	$(call configure,$(BUILD))

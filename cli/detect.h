@@ -1,20 +1,27 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "commands.h"
-#include "vision/detector.h"
+#include "ferrule/detector.h"
 
 namespace ferrule::cli {
 
 struct DetectArguments {
   ModelArguments model;
-  std::vector<std::string> pictures;
-  vision::DetectorOptions detector;
+  std::vector<std::string> pictures;  ///< Files and folders.
+  DetectorOptions detector;
+  std::string names;  ///< A file, if given.
   std::string folder = "detections";
+  std::string format = "png";  ///< Or "jpg", or "none".
   int callers = 4;
+  bool recursive = false;
+  bool overwrite = false;
   bool json = false;
+  bool jsonl = false;
+  std::optional<bool> progress;  ///< By default it is shown on a terminal.
 };
 int execute(const DetectArguments& arguments);
 

@@ -6,18 +6,40 @@
 namespace ferrule::cli {
 
 inline void add_flags(CLI::App& command, DetectArguments& arguments) {
-  vision::DetectorOptions& detector = arguments.detector;
+  using Names = std::vector<std::string>;
+  DetectorOptions& detector = arguments.detector;
   add_flags(command, arguments.model);
-  command.add_option("pictures", arguments.pictures, "JPEG, PNG or BMP files")->required();
-  command.add_option("-o,--out", arguments.folder, "The folder for the annotated pictures")
-      ->capture_default_str();
+  command.add_option("pictures", arguments.pictures, "JPEG, PNG or BMP files, and folders of them")
+      ->required();
+  command.add_flag("-r,--recursive", arguments.recursive, "Also look in the folders' folders");
+  command.add_option("--names", arguments.names,
+                     "A file with a class on each line, in place of the model's own names");
+  command
+      .add_option("--layout", detector.layout, "What the outputs mean, if the model does not show")
+      ->check(CLI::IsMember(Names(Detector::layouts().begin(), Detector::layouts().end())));
   add_number(command, "--confidence", detector.confidence, 0, 1, "A box must score above this");
   add_number(command, "--iou", detector.iou, 0, 1, "The overlap above which a box is suppressed");
   add_number(command, "--max-boxes", detector.max_boxes, 1, 1e9, "The most boxes in one picture");
-  add_number(command, "--size", detector.side, 0, vision::kMaxSide,
-             "The side of a dynamic input; 0 means the metadata's, or 640");
+  add_number(command, "--size", detector.size, 0, Picture::kMaxSide,
+             "The side of a dynamic input; 0 means the metadata's, or 640 (800 for DETR)");
   add_number(command, "--callers", arguments.callers, 1, kMostThreads, "Pictures at once");
-  command.add_flag("--json", arguments.json, "Print JSON");
+  command
+      .add_option("-o,--out", arguments.folder,
+                  "The folder for the annotated pictures and detections.jsonl")
+      ->capture_default_str();
+  command.add_option("--format", arguments.format, "Of the annotated pictures")
+      ->check(CLI::IsMember(Names{"png", "jpg", "none"}))
+      ->capture_default_str();
+  command.add_flag("--overwrite", arguments.overwrite, "Replace earlier results in that folder");
+  CLI::Option* json = command.add_flag("--json", arguments.json, "Print JSON, all at the end");
+  command.add_flag("--jsonl", arguments.jsonl, "Print a line of JSON for each picture")
+      ->excludes(json);
+  command.add_flag_callback(
+      "--progress", [&] { arguments.progress = true; }, "Show progress, as on a terminal");
+  command.add_flag_callback("--no-progress", [&] { arguments.progress = false; }, "Show none");
+  command.footer(
+      "Example:\n"
+      "  ferrule detect yolov8n.onnx holiday/ --confidence 0.5 --out found");
 }
 
 }  // namespace ferrule::cli

@@ -9,8 +9,8 @@ namespace {
 using Json = nlohmann::ordered_json;
 
 /// A model's text and a file's name need not be UTF-8.
-std::string dump(const Json& json) {
-  return json.dump(2, ' ', false, Json::error_handler_t::replace);
+std::string dump(const Json& json, int indent = 2) {
+  return json.dump(indent, ' ', false, Json::error_handler_t::replace);
 }
 
 template <class Range, class Convert>
@@ -31,7 +31,7 @@ Json tensor_json(const TensorInfo& tensor) {
           {"shape", tensor.shape ? array_of(*tensor.shape, axis_json) : Json()}};
 }
 
-Json detection_json(const NamedDetection& detection) {
+Json detection_json(const Detection& detection) {
   const auto [left, top, right, bottom] = detection.box;
   return {{"name", detection.name},
           {"class", detection.label},
@@ -42,7 +42,9 @@ Json detection_json(const NamedDetection& detection) {
 Json picture_json(const PictureResult& result) {
   if (!result.error.empty()) return {{"picture", result.picture}, {"error", result.error}};
   return {{"picture", result.picture},
-          {"saved_as", result.saved_as},
+          {"saved_as", result.saved_as.empty() ? Json() : Json(result.saved_as)},
+          {"width", result.width},
+          {"height", result.height},
           {"detections", array_of(result.detections, detection_json)}};
 }
 
@@ -110,6 +112,8 @@ void print_json(const ModelInfo& info, const std::optional<std::vector<StepPlace
 void print_json(const std::vector<PictureResult>& results) {
   std::puts(dump(array_of(results, picture_json)).c_str());
 }
+
+std::string json_line(const PictureResult& result) { return dump(picture_json(result), -1); }
 
 void print_json(const Benchmark& benchmark) {
   const auto& [min, p50, p90, p99, max, mean] = benchmark.latency;

@@ -17,6 +17,9 @@ void print_json(const std::vector<DeviceStatus>& devices, const std::string& bes
 void print_json(const std::vector<PictureResult>& results);
 void print_json(const Benchmark& benchmark);
 
+/// Without a line's end.
+std::string json_line(const PictureResult& result);
+
 /// In Chrome's trace format, which Perfetto opens.
 std::string trace_json(const std::vector<StepProfile>& steps);
 

@@ -4,20 +4,18 @@
 #include <string>
 #include <vector>
 
+#include "ferrule/detector.h"
 #include "ferrule/session.h"
-#include "vision/boxes.h"
 
 /// What the subcommands find, before it is printed as text or as JSON.
 namespace ferrule::cli {
 
-struct NamedDetection : vision::Detection {
-  std::string name;
-};
-
 struct PictureResult {
   std::string picture;
-  std::string saved_as;
-  std::vector<NamedDetection> detections;
+  std::string saved_as;  ///< Empty if it was not.
+  int width = 0;
+  int height = 0;
+  std::vector<Detection> detections;
   std::string error;  ///< If not empty, the picture has no other result.
 };
 

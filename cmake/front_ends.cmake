@@ -1,11 +1,5 @@
 # What is built on the public API: the ferrule program, the examples and the Python package.
 
-if(NOT TARGET ferrule_vision AND (FERRULE_CLI OR FERRULE_TESTS))
-  ferrule_headers(stb HEADER stb_image.h SUFFIXES stb
-    REPOSITORY https://github.com/nothings/stb TAG 8b5f1f3 FOLDER .)
-  ferrule_room(vision LINKS ferrule::stb)
-endif()
-
 if(FERRULE_CLI)
   ferrule_headers(cli11 HEADER CLI/CLI.hpp
     REPOSITORY https://github.com/CLIUtils/CLI11 TAG v2.1.2 FOLDER include)
@@ -18,7 +12,7 @@ if(FERRULE_CLI)
   set_target_properties(ferrule_cli PROPERTIES
     OUTPUT_NAME ferrule ARCHIVE_OUTPUT_NAME ferrule_cli PDB_NAME ferrule_cli)
   target_link_libraries(ferrule_cli PRIVATE
-    ferrule_vision ferrule::static ferrule::cli11 ferrule::json ferrule::fmt)
+    ferrule::static ferrule::cli11 ferrule::json ferrule::fmt)
   if(SKBUILD)
     install(TARGETS ferrule_cli DESTINATION ${SKBUILD_SCRIPTS_DIR})
   else()
@@ -30,9 +24,11 @@ if(FERRULE_TESTS)
   find_package(GTest CONFIG QUIET)  # If it is not installed, tests/ fetches it.
   file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tests/vision/*.cc)
   add_executable(vision_test ${sources})
-  target_include_directories(vision_test PRIVATE ${PROJECT_SOURCE_DIR}/tests)
-  target_link_libraries(vision_test PRIVATE ferrule_vision ferrule::static GTest::gmock_main)
-  add_test(NAME vision COMMAND vision_test --gtest_brief=1)
+  target_include_directories(vision_test PRIVATE
+    ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/tests)
+  target_link_libraries(vision_test PRIVATE ferrule::static GTest::gmock_main)
+  add_test(NAME vision COMMAND vision_test --gtest_brief=1
+           WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 
   add_custom_target(examples)
   file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/examples/*.cc)

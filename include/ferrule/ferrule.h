@@ -5,12 +5,14 @@
 #include <vector>
 
 #include "ferrule/data_type.h"
+#include "ferrule/detector.h"
 #include "ferrule/device.h"
 #include "ferrule/device_tensor.h"
 #include "ferrule/error.h"
 #include "ferrule/export.h"
 #include "ferrule/model_info.h"
 #include "ferrule/options.h"
+#include "ferrule/picture.h"
 #include "ferrule/placement.h"
 #include "ferrule/session.h"
 #include "ferrule/tensor.h"

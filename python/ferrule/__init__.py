@@ -1,6 +1,7 @@
 """A thread-safe ONNX inference engine, with ONNX Runtime's Python interface."""
 
 from ferrule import _core
+from ferrule._detector import Detection, Detector
 from ferrule._device import Device
 from ferrule._device_tensor import DeviceTensor
 from ferrule._errors import (
@@ -33,6 +34,8 @@ __version__: str = _core.version()
 __all__ = [
     "Cancelled",
     "Closed",
+    "Detection",
+    "Detector",
     "Device",
     "DeviceTensor",
     "DeviceUnavailable",

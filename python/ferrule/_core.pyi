@@ -2,6 +2,7 @@ import enum
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 def version() -> str: ...
@@ -87,3 +88,27 @@ class Session:
     def worker_pid(self) -> int | None: ...
     def trim(self) -> None: ...
     def close(self) -> None: ...
+
+def read_class_names(path: str) -> dict[int, str]: ...
+def annotate(
+    picture: str | bytes | NDArray[np.uint8],
+    detections: Sequence[tuple[float, float, float, float, float, int, str]],
+) -> NDArray[np.uint8]: ...
+
+class Detector:
+    def __init__(
+        self,
+        session: Session,
+        confidence: float,
+        iou: float,
+        max_boxes: int,
+        size: int,
+        layout: str,
+        names: Mapping[int, str],
+        /,
+    ) -> None: ...
+    def detect(
+        self, picture: str | bytes | NDArray[np.uint8], interruptible: bool, /
+    ) -> list[tuple[tuple[float, float, float, float], float, int, str]]: ...
+    def layout(self) -> str: ...
+    def names(self) -> dict[int, str]: ...

@@ -1,16 +1,19 @@
-#include "vision/annotate.h"
-
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <cstring>
 #include <string>
 
-#if defined(__GNUC__)
-#pragma GCC diagnostic ignored "-Wunused-function"
-#endif
-#include <stb_easy_font.h>
+#include "base/format.h"
+#include "ferrule/detector.h"
+#include "vision/size.h"
+#include "vision/stb_font.h"
 
-namespace ferrule::vision {
+namespace ferrule {
+namespace vision {
 namespace {
+
+using Colour = std::array<std::uint8_t, kChannels>;
 
 /// All light enough for black text.
 constexpr std::array<Colour, 8> kPalette = {{{255, 221, 0},
@@ -22,77 +25,82 @@ constexpr std::array<Colour, 8> kPalette = {{{255, 221, 0},
                                              {255, 255, 255},
                                              {255, 118, 118}}};
 
-/// Whatever lies outside the picture is left out.
-void fill(Picture& picture, const Box& box, Colour colour) {
-  const auto pixel = [](float place, int most) {
-    return static_cast<int>(std::clamp<long>(std::lround(place), 0, most));
-  };
-  const auto [width, height] = picture.size();
-  const int left = pixel(box.left, width);
-  const int right = pixel(box.right, width);
-  for (int y = pixel(box.top, height); y < pixel(box.bottom, height); ++y) {
-    for (int x = left; x < right; ++x) picture.at(x, y) = colour;
-  }
-}
-
-std::string caption(std::string_view name, float score) {
-  constexpr std::size_t kLongestName = 40;
-  std::string text(name.substr(0, kLongestName));
-  std::ranges::replace_if(text, [](char c) { return c < ' ' || c > '~'; }, '?');
-  return text + " " + std::to_string(std::lround(std::clamp(score, 0.0F, 1.0F) * 100)) + "%";
-}
-
-void write(Picture& picture, std::string& text, float left, float top, float scale) {
-  // stb draws a letter as a few rectangles.
-  struct Corner {
-    float x, y, z;
-    std::uint32_t colour;
-  };
-  using Stroke = std::array<Corner, 4>;
-  constexpr std::size_t kMostStrokesPerLetter = 16;
-  std::vector<Stroke> strokes(text.size() * kMostStrokesPerLetter);
-  strokes.resize(stb_easy_font_print(0, 0, text.data(), nullptr, strokes.data(),
-                                     static_cast<int>(strokes.size() * sizeof(Stroke))));
-  for (const Stroke& stroke : strokes) {
-    fill(picture,
-         {left + stroke[0].x * scale, top + stroke[0].y * scale, left + stroke[2].x * scale,
-          top + stroke[2].y * scale},
-         Colour{});
-  }
-}
-
-/// Lines and letters grow with the picture.
-float scale_for(Size size) {
-  return std::ceil(static_cast<float>(std::max(size.width, size.height)) / 600);
-}
-
 Colour colour_of(int label) { return kPalette[static_cast<std::size_t>(label) % kPalette.size()]; }
 
-}  // namespace
-
-void draw_box(Picture& picture, const Detection& detection) {
-  const float line = scale_for(picture.size()) + 1;
-  const Colour colour = colour_of(detection.label);
-  const auto [left, top, right, bottom] = detection.box;
-  fill(picture, {left, top, right, top + line}, colour);
-  fill(picture, {left, bottom - line, right, bottom}, colour);
-  fill(picture, {left, top, left + line, bottom}, colour);
-  fill(picture, {right - line, top, right, bottom}, colour);
+/// NaN becomes 0.
+float within(float value, int most) {
+  return value > 0 ? std::min(value, static_cast<float>(most)) : 0;
 }
 
-void draw_tag(Picture& picture, const Detection& detection, std::string_view name) {
-  std::string text = caption(name, detection.score);
-  const float scale = scale_for(picture.size());
+/// The part of a box that is in the picture, in whole pixels.
+Box visible(const Box& box, const Picture& picture) {
+  const auto x = [&](float place) { return std::round(within(place, picture.width())); };
+  const auto y = [&](float place) { return std::round(within(place, picture.height())); };
+  return {x(box.left), y(box.top), x(box.right), y(box.bottom)};
+}
+
+void paint(Picture& picture, const Box& box, Colour colour) {
+  const auto [left, top, right, bottom] = visible(box, picture);
+  const auto index = [](float place) { return static_cast<std::size_t>(place); };
+  for (std::size_t y = index(top); y < index(bottom); ++y) {
+    std::uint8_t* row = &picture.pixels()[y * picture.width() * kChannels];
+    for (std::size_t x = index(left); x < index(right); ++x) {
+      std::memcpy(row + x * kChannels, colour.data(), kChannels);
+    }
+  }
+}
+
+/// The font has only ASCII. Any other letter becomes '?', and a name of nothing else its number.
+std::string caption(const Detection& detection) {
+  constexpr std::size_t kLongestName = 40;
+  std::string name;
+  for (const unsigned char c : detection.name) {
+    const bool continues_a_letter = (c & 0xC0) == 0x80;
+    if (!continues_a_letter) name += c < ' ' || c > '~' ? '?' : static_cast<char>(c);
+  }
+  if (name.find_first_not_of("? ") == std::string::npos) name = format("class {}", detection.label);
+  return format("{} {}%", name.substr(0, kLongestName),
+                std::lround(within(detection.score, 1) * 100));
+}
+
+void draw_outline(Picture& picture, const Detection& detection, float line) {
+  const Colour colour = colour_of(detection.label);
+  const auto [left, top, right, bottom] = visible(detection.box, picture);
+  paint(picture, {left, top, right, top + line}, colour);
+  paint(picture, {left, bottom - line, right, bottom}, colour);
+  paint(picture, {left, top, left + line, bottom}, colour);
+  paint(picture, {right - line, top, right, bottom}, colour);
+}
+
+void draw_tag(Picture& picture, const Detection& detection, float scale) {
+  const Lettering lettering = letter(caption(detection));
   const float margin = 2 * scale;
-  const float width = static_cast<float>(stb_easy_font_width(text.data())) * scale + 2 * margin;
-  const float height = 8 * scale + 2 * margin;
+  const float width = lettering.width * scale + 2 * margin;
+  const float height = Lettering::kHeight * scale + 2 * margin;
 
   // The tag moves inwards where it would leave the picture.
-  const float rightmost = static_cast<float>(picture.size().width) - width;
-  const float x = std::max(0.0F, std::min(std::round(detection.box.left), rightmost));
-  const float y = std::max(0.0F, std::round(detection.box.top) - height);
-  fill(picture, {x, y, x + width, y + height}, colour_of(detection.label));
-  write(picture, text, x + margin, y + margin, scale);
+  const Box box = visible(detection.box, picture);
+  const float x = std::max(0.0F, std::min(box.left, static_cast<float>(picture.width()) - width));
+  const float y = std::max(0.0F, box.top - height);
+  paint(picture, {x, y, x + width, y + height}, colour_of(detection.label));
+  for (const Box& stroke : lettering.strokes) {
+    paint(picture,
+          {x + margin + stroke.left * scale, y + margin + stroke.top * scale,
+           x + margin + stroke.right * scale, y + margin + stroke.bottom * scale},
+          Colour{});
+  }
 }
 
-}  // namespace ferrule::vision
+}  // namespace
+}  // namespace vision
+
+void annotate(Picture& picture, std::span<const Detection> detections) {
+  // Lines and letters grow with the picture.
+  const float scale =
+      std::ceil(static_cast<float>(std::max(picture.width(), picture.height())) / 600);
+  for (const Detection& detection : detections) vision::draw_outline(picture, detection, scale + 1);
+  std::for_each(detections.rbegin(), detections.rend(),
+                [&](const Detection& detection) { vision::draw_tag(picture, detection, scale); });
+}
+
+}  // namespace ferrule

@@ -19,17 +19,17 @@ float intersection_over_union(const Box& a, const Box& b) {
   return covered > 0 ? shared / covered : 0;
 }
 
-std::vector<Detection> suppress(std::vector<Detection> candidates, float max_overlap,
+std::vector<Candidate> suppress(std::vector<Candidate> candidates, float max_overlap,
                                 std::size_t most) {
-  std::ranges::stable_sort(candidates, std::greater(), &Detection::score);
-  std::vector<Detection> kept;
-  for (const Detection& candidate : candidates) {
+  std::ranges::stable_sort(candidates, std::greater(), &Candidate::score);
+  std::vector<Candidate> kept;
+  for (const Candidate& candidate : candidates) {
     if (kept.size() == most) break;
-    const auto covers = [&](const Detection& better) {
+    const auto covers = [&](const Candidate& better) {
       return better.label == candidate.label &&
              intersection_over_union(better.box, candidate.box) > max_overlap;
     };
-    if (std::ranges::none_of(kept, covers)) kept.push_back(candidate);
+    if (max_overlap >= 1 || std::ranges::none_of(kept, covers)) kept.push_back(candidate);
   }
   return kept;
 }

@@ -1,75 +1,181 @@
-#include "vision/detector.h"
+#include "ferrule/detector.h"
 
-#include "ferrule/error.h"
-#include "vision/letterbox.h"
+#include <algorithm>
+
+#include "base/errors.h"
+#include "vision/candidates.h"
+#include "vision/layout.h"
 #include "vision/metadata.h"
-#include "vision/yolo.h"
+#include "vision/placing.h"
+#include "vision/ports.h"
 
-namespace ferrule::vision {
+namespace ferrule {
+namespace vision {
 namespace {
 
-std::string_view metadata(const ModelInfo& info, const std::string& key) {
-  const auto found = info.metadata.find(key);
-  return found == info.metadata.end() ? std::string_view() : found->second;
-}
-
-std::vector<Dimension> picture_axes(const ModelInfo& info) {
-  if (info.inputs.size() == 1 && info.inputs[0].type == DataType::Float32) {
-    auto axes = info.inputs[0].shape.value_or(std::vector<Dimension>(4));
-    if (axes.size() == 4 && axes[0].size.value_or(1) == 1 && axes[1].size.value_or(3) == 3) {
-      return axes;
-    }
+const DetectorOptions& checked(const DetectorOptions& options) {
+  const auto expect_share = [](std::string_view name, float value) {
+    if (!(value >= 0 && value <= 1)) invalid("{}: expected 0 to 1, got {}", name, value);
+  };
+  expect_share("confidence", options.confidence);
+  expect_share("iou", options.iou);
+  if (options.max_boxes == 0) invalid("max_boxes: expected 1 or more, got 0");
+  if (options.size < 0 || options.size > Picture::kMaxSide) {
+    invalid("size: expected 0 to {}, got {}", Picture::kMaxSide, options.size);
   }
-  const std::string came = info.inputs.size() == 1 ? describe(info.inputs[0])
-                                                   : std::to_string(info.inputs.size()) + " inputs";
-  throw Error(ErrorCode::Unsupported,
-              "expected a model with one input, float32 [1, 3, height, width], got " + came);
+  if (!options.layout.empty()) layout_named(options.layout);
+  return options;
 }
 
-Size canvas_for(const ModelInfo& info, int side) {
-  const std::vector<Dimension> axes = picture_axes(info);
-  const Size trained = parse_size(metadata(info, "imgsz")).value_or(Size{640, 640});
+void expect_detection_task(const ModelInfo& info) {
+  const std::string_view task = metadata_entry(info, "task");
+  for (const std::string_view other : {"segment", "pose", "obb", "classify"}) {
+    if (task == other) unsupported("expected a model whose task is detect, got {}", task);
+  }
+}
+
+/// `side` is the option, and 0 if it was not given.
+Canvas canvas_for(Layout layout, const TensorInfo& input, const ModelInfo& info, int side) {
+  const Dimension& height = (*input.shape)[2];
+  const Dimension& width = (*input.shape)[3];
+  const bool is_open = !height.size && !width.size;
+  Canvas canvas{.antialias = layout >= Layout::RtDetrOriginal,
+                .standardise = layout == Layout::HfDetr};
+  if (is_yolo(layout)) {
+    constexpr int kLargestStride = 256;
+    const int stride = parse_integer(metadata_entry(info, "stride")).value_or(0);
+    canvas.fit = Canvas::Fit::Letterbox;
+    canvas.stride = is_open && stride > 0 && stride <= kLargestStride ? stride : 0;
+  } else if (layout == Layout::HfDetr && is_open) {
+    canvas.fit = Canvas::Fit::ShorterSide;
+  }
+
+  const int usual = layout == Layout::HfDetr ? 800 : 640;
+  const Size trained = parse_size(metadata_entry(info, "imgsz")).value_or(Size{usual, usual});
   const auto choose = [&](const Dimension& axis, int otherwise) {
-    const std::int64_t size = axis.size.value_or(side != 0 ? side : otherwise);
+    std::int64_t size = axis.size.value_or(side != 0 ? side : otherwise);
     if (side != 0 && size != side) {
-      throw Error(ErrorCode::InvalidArgument, "the size cannot be " + std::to_string(side) +
-                                                  ": the model takes " + describe(info.inputs[0]));
+      invalid("the size cannot be {}: the model takes {}", side, describe(input));
     }
-    if (size < 1 || size > kMaxSide) {
-      throw Error(ErrorCode::Unsupported, "expected an input with sides of 1 to " +
-                                              std::to_string(kMaxSide) + ", got " +
-                                              std::to_string(size));
+    if (canvas.stride != 0) size = (size + canvas.stride - 1) / canvas.stride * canvas.stride;
+    if (size < 1 || size > Picture::kMaxSide) {
+      unsupported("expected an input with sides of 1 to {}, got {}", Picture::kMaxSide, size);
     }
     return static_cast<int>(size);
   };
-  return {choose(axes[3], trained.width), choose(axes[2], trained.height)};
+  canvas.size = {choose(width, trained.width), choose(height, trained.height)};
+  return canvas;
+}
+
+/// None if it leaves open what tells layouts apart. Of several outputs, only the last axis does.
+std::optional<Shape> declared_shape(const std::vector<TensorInfo>& outputs) {
+  const auto& axes = outputs[0].shape;
+  if (!axes || axes->size() != 3 || !(*axes)[2].size) return std::nullopt;
+  if (outputs.size() == 1 && !(*axes)[1].size) return std::nullopt;
+  return Shape{(*axes)[0].size.value_or(1), (*axes)[1].size.value_or(1), *(*axes)[2].size};
 }
 
 }  // namespace
+}  // namespace vision
 
-Detector::Detector(const Session& session, const DetectorOptions& options)
-    : session_(session),
-      options_(options),
-      canvas_(canvas_for(session.info(), options.side)),
-      names_(parse_class_names(metadata(session.info(), "names"))) {
-  if (const std::size_t count = session.info().outputs.size(); count != 1) {
-    throw Error(ErrorCode::Unsupported,
-                "expected a model with one output, as YOLOv8 has, got " + std::to_string(count));
+struct Detector::State {
+  using Layout = vision::Layout;
+
+  State(const Session& model, const DetectorOptions& given)
+      : session(model), options(vision::checked(given)), ports(model.info()) {
+    const ModelInfo& info = session.info();
+    const ClassNames own = vision::parse_class_names(vision::metadata_entry(info, "names"));
+    if (options.names.empty()) options.names = own;
+
+    // Until the layout is known, any canvas of the usual size will do.
+    canvas = vision::canvas_for(Layout::YoloV8, ports.picture, info, options.size);
+    const vision::Signature signature{ports.outputs.size(), output_shape()};
+    layout = options.layout.empty() ? vision::recognise(signature, canvas.size, info,
+                                                        (own.empty() ? options.names : own).size())
+                                    : vision::layout_named(options.layout);
+    vision::expect_layout(layout, signature);
+    canvas = vision::canvas_for(layout, ports.picture, info, options.size);
+
+    const std::int64_t classes = *vision::classes_scored(layout, signature);
+    if (classes != 0 && !options.names.empty() && std::ssize(options.names) != classes) {
+      const bool is_own = given.names.empty();
+      fail(is_own ? ErrorCode::Unsupported : ErrorCode::InvalidArgument,
+           "as {} the model has {} classes, but {} {} names", vision::name_of(layout), classes,
+           is_own ? "its metadata has" : "it was given", options.names.size());
+    }
+    if (!own.empty() && options.names.size() < own.size()) {
+      invalid("the model has {} classes, but it was given {} names", own.size(),
+              options.names.size());
+    }
   }
+
+  std::vector<Tensor> run(const Picture& picture, const vision::Placing& placing,
+                          RunOptions how) const {
+    how.outputs.clear();
+    for (const TensorInfo& output : ports.outputs) how.outputs.push_back(output.name);
+    const Tensor planes = placing.planes(picture, ports.picture.type);
+    return session.run(ports.feeds(planes, vision::size_of(picture)), how);
+  }
+
+  Shape output_shape() const {
+    if (std::optional<Shape> declared = vision::declared_shape(ports.outputs)) return *declared;
+    const Picture black(canvas.size.width, canvas.size.height);
+    return run(black, {canvas.size, canvas}, {})[0].shape();
+  }
+
+  Session session;
+  DetectorOptions options;
+  vision::Ports ports;
+  vision::Canvas canvas;
+  Layout layout = {};
+};
+
+Detector::Detector(const Session& session, const DetectorOptions& options) {
+  vision::expect_detection_task(session.info());
+  state_ = std::make_shared<const State>(session, options);
 }
 
-std::vector<Detection> Detector::detect(const Picture& picture) const {
-  const Letterbox letterbox(picture.size(), canvas_);
-  const Tensor output = session_.run({{session_.info().inputs[0].name, letterbox.fit(picture)}})[0];
-  std::vector<Detection> found = suppress(decode_yolov8(output, names_.size(), options_.confidence),
-                                          options_.iou, options_.max_boxes);
-  for (Detection& detection : found) detection.box = letterbox.restore(detection.box);
+Detector::Detector(const std::filesystem::path& model, const DetectorOptions& options,
+                   const SessionOptions& session_options)
+    : Detector(Session(model, session_options), options) {}
+
+Detector::Detector(std::span<const std::byte> model, const DetectorOptions& options,
+                   const SessionOptions& session_options)
+    : Detector(Session(model, session_options), options) {}
+
+std::vector<Detection> Detector::detect(const Picture& picture, const RunOptions& options) const {
+  using vision::Layout;
+  const DetectorOptions& limits = state_->options;
+  const Layout layout = state_->layout;
+  const vision::Size size = vision::size_of(picture);
+  const vision::Placing placing(size, state_->canvas);
+  const std::vector<Tensor> outputs = state_->run(picture, placing, options);
+
+  const bool has_duplicates = layout == Layout::YoloV5 || layout == Layout::YoloV8;
+  std::vector<Detection> found;
+  for (const auto& [box, score, label] :
+       vision::suppress(vision::read_candidates(layout, outputs, size, limits.confidence),
+                        has_duplicates ? limits.iou : 1, limits.max_boxes)) {
+    const auto name = names().find(label);
+    found.push_back({vision::is_yolo(layout) ? placing.restore(box) : box, score, label,
+                     name == names().end() ? format("class {}", label) : name->second});
+  }
   return found;
 }
 
-std::string Detector::class_name(int label) const {
-  const auto found = names_.find(label);
-  return found == names_.end() ? "class " + std::to_string(label) : found->second;
+std::vector<Detection> Detector::detect(const std::filesystem::path& picture,
+                                        const RunOptions& options) const {
+  return detect(Picture::load(picture), options);
 }
 
-}  // namespace ferrule::vision
+std::vector<Detection> Detector::detect(std::span<const std::byte> picture,
+                                        const RunOptions& options) const {
+  return detect(Picture::decode(picture), options);
+}
+
+std::span<const std::string_view> Detector::layouts() noexcept { return vision::kLayoutNames; }
+std::string_view Detector::layout() const noexcept { return vision::name_of(state_->layout); }
+const ClassNames& Detector::names() const noexcept { return state_->options.names; }
+const Session& Detector::session() const noexcept { return state_->session; }
+
+}  // namespace ferrule

@@ -2,6 +2,10 @@
 
 #include <algorithm>
 #include <charconv>
+#include <filesystem>
+#include <system_error>
+
+#include "base/files.h"
 
 namespace ferrule::vision {
 namespace {
@@ -31,20 +35,44 @@ class Tokens {
     const char quote = take('\'') ? '\'' : '"';
     if (quote == '"' && !take('"')) return std::nullopt;
     std::string text;
-    for (std::size_t i = 0; i < rest_.size(); ++i) {
-      if (rest_[i] == quote) {
-        rest_.remove_prefix(i + 1);
-        return text;
+    while (!rest_.empty() && rest_[0] != quote) {
+      if (const std::u16string units = numeric_escapes(); !units.empty()) {
+        text += to_utf8(units).value_or("?");
+        continue;
       }
-      // Escapes other than of a quote or a backslash stay as they are written.
-      const std::string_view pair = rest_.substr(i, 2);
-      if (pair == "\\\\" || pair == "\\'" || pair == "\\\"") ++i;
-      text += rest_[i];
+      // Other escapes than these stay as they are written.
+      const std::string_view pair = rest_.substr(0, 2);
+      if (pair == "\\\\" || pair == "\\'" || pair == "\\\"" || pair == "\\/")
+        rest_.remove_prefix(1);
+      text += rest_[0];
+      rest_.remove_prefix(1);
     }
-    return std::nullopt;
+    if (!take(quote)) return std::nullopt;
+    return text;
+  }
+
+  /// An integer, which JSON puts in quotes.
+  std::optional<int> key() {
+    if (const std::optional<int> bare = integer()) return bare;
+    return Tokens(quoted().value_or("")).integer();
   }
 
  private:
+  /// Consumes a run of escapes such as \xe9 and \u00e9.
+  std::u16string numeric_escapes() {
+    std::u16string units;
+    while (rest_.starts_with("\\x") || rest_.starts_with("\\u")) {
+      const std::string_view digits = rest_.substr(2, rest_[1] == 'x' ? 2 : 4);
+      std::uint16_t unit = 0;
+      const auto [end, error] =
+          std::from_chars(digits.data(), digits.data() + digits.size(), unit, 16);
+      if (error != std::errc()) break;
+      units += static_cast<char16_t>(unit);
+      rest_.remove_prefix(end - rest_.data());
+    }
+    return units;
+  }
+
   void skip_spaces() {
     rest_.remove_prefix(std::min(rest_.size(), rest_.find_first_not_of(" \t\r\n")));
   }
@@ -54,13 +82,18 @@ class Tokens {
 
 }  // namespace
 
-std::map<int, std::string> parse_class_names(std::string_view literal) {
+std::string_view metadata_entry(const ModelInfo& info, const std::string& key) {
+  const auto found = info.metadata.find(key);
+  return found == info.metadata.end() ? std::string_view() : found->second;
+}
+
+ClassNames parse_class_names(std::string_view literal) {
   Tokens tokens(literal);
   const bool keyed = tokens.take('{');
   if (!keyed && !tokens.take('[')) return {};
-  std::map<int, std::string> names;
+  ClassNames names;
   while (!tokens.take(keyed ? '}' : ']')) {
-    const std::optional<int> label = keyed ? tokens.integer() : static_cast<int>(names.size());
+    const std::optional<int> label = keyed ? tokens.key() : static_cast<int>(names.size());
     if (!label || (keyed && !tokens.take(':'))) return {};
     const std::optional<std::string> name = tokens.quoted();
     if (!name) return {};
@@ -78,6 +111,16 @@ std::optional<Size> parse_size(std::string_view literal) {
   const std::optional<int> width = tokens.integer();
   if (!height || !width || !tokens.take(']')) return std::nullopt;
   return Size{*width, *height};
+}
+
+std::optional<int> parse_integer(std::string_view literal) { return Tokens(literal).integer(); }
+
+std::optional<std::string> to_utf8(std::u16string_view text) {
+  try {
+    return display(std::filesystem::path(text));  // The standard library's one converter.
+  } catch (const std::system_error&) {
+    return std::nullopt;
+  }
 }
 
 }  // namespace ferrule::vision

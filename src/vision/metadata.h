@@ -1,19 +1,29 @@
 #pragma once
 
-#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
 
-#include "vision/picture.h"
+#include "ferrule/detector.h"
+#include "ferrule/model_info.h"
+#include "vision/size.h"
 
-/// Reads the Python literals that ultralytics puts in a model's metadata.
+/// Reads a model's metadata, where ultralytics writes Python literals. JSON is read as well.
 namespace ferrule::vision {
 
+/// Empty if the model has no such entry.
+std::string_view metadata_entry(const ModelInfo& info, const std::string& key);
+
 /// The classes in "{0: 'person', 1: 'bicycle'}" or "['person', 'bicycle']". None for other text.
-std::map<int, std::string> parse_class_names(std::string_view literal);
+/// What follows the closing bracket is not read.
+ClassNames parse_class_names(std::string_view literal);
 
 /// The height and width in "[480, 640]".
 std::optional<Size> parse_size(std::string_view literal);
+
+std::optional<int> parse_integer(std::string_view literal);
+
+/// None if a surrogate lacks its partner.
+std::optional<std::string> to_utf8(std::u16string_view text);
 
 }  // namespace ferrule::vision

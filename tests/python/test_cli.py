@@ -7,11 +7,9 @@ from pathlib import Path
 
 import ml_dtypes
 import numpy as np
-import onnxruntime
 import pytest
 from numpy.testing import assert_array_equal
 from onnx import helper
-from PIL import Image
 
 import ferrule
 from small_models import (
@@ -28,9 +26,6 @@ from small_models import (
 
 ROOT = Path(__file__).resolve().parents[2]
 PROGRAM = os.environ.get("FERRULE_PROGRAM", ROOT / "build" / "release" / "ferrule")
-DETECTOR = ROOT / "demo" / "shapes.onnx"
-PICTURES = ROOT / "demo" / "pictures"
-TRUTH = json.loads((PICTURES / "truth.json").read_text())
 
 
 @pytest.fixture(autouse=True)
@@ -193,64 +188,6 @@ def test_run_refuses_a_bad_npy(spoil, message):
     np.save("x.npy", np.ones(4, np.float32))
     Path("x.npy").write_bytes(spoil(Path("x.npy").read_bytes()))
     assert message in error("run", one_node("Neg"), "x.npy")
-
-
-def reference_boxes(picture, side=256):
-    """Corners and score of every anchor, with both the resizing and the model in ONNX Runtime."""
-    size = np.round(np.array(picture.size) * side / max(picture.size)).astype(int)
-    left, top = margin = (side - size) // 2
-    node = helper.make_node("Resize", ["x", "", "", "sizes"], ["y"], mode="linear")
-    sizes = {"sizes": np.int64([1, 3, *size[::-1]])}
-    resize = build([node], [tensor("x", None)], [tensor("y", None)], sizes)
-    x = np.asarray(picture, np.float32).transpose(2, 0, 1)[None]
-    canvas = np.full((1, 3, side, side), 114, np.float32)
-    (scaled,) = onnxruntime.InferenceSession(resize).run(None, {"x": x})
-    canvas[..., top : top + size[1], left : left + size[0]] = scaled
-
-    rows = onnxruntime.InferenceSession(DETECTOR).run(None, {"images": canvas / 255})[0][0].T
-    centre, half = rows[:, :2] - margin, rows[:, 2:4] / 2
-    corners = np.hstack([centre - half, centre + half]) * np.tile(picture.size / size, 2)
-    return corners.clip(0, picture.size * 2), rows[:, 4:].max(axis=1)
-
-
-def test_detect_reports_the_models_box_for_each_drawn_shape():
-    results = call_json("detect", DETECTOR, *(PICTURES / name for name in TRUTH))
-    for result, (name, shapes) in zip(results, TRUTH.items(), strict=True):
-        corners, scores = reference_boxes(Image.open(PICTURES / name))
-        assert len(result["detections"]) == len(shapes)
-        for shape in shapes:
-            found = min(
-                result["detections"],
-                key=lambda each: np.abs(np.subtract(each["box"], shape["box"])).sum(),
-            )
-            errors = np.abs(corners - found["box"]).max(axis=1)
-            assert found["name"] == shape["name"]
-            assert errors.min() < 0.5  # Pixels. Two JPEG decoders differ a little.
-            assert found["score"] == pytest.approx(scores[errors.argmin()], abs=0.02)
-        saved, original = Image.open(result["saved_as"]), Image.open(PICTURES / name)
-        changed = np.abs(np.asarray(saved, int) - original).max(axis=2) > 20
-        assert 0.01 < changed.mean() < 0.3
-
-
-def test_detect_gives_the_same_on_any_number_of_callers():
-    words = ["detect", DETECTOR, *[PICTURES / name for name in TRUTH] * 2]
-    assert call_json(*words, "--callers", 8) == call_json(*words, "--callers", 1)
-    assert len(os.listdir("detections")) == 8
-
-
-def test_detect_goes_on_after_a_bad_picture():
-    Path("notes.jpg").write_text("not a picture")
-    result = call("detect", DETECTOR, "notes.jpg", PICTURES / "tall.jpg", status=1)
-    assert "notes.jpg: expected a JPEG, PNG or BMP" in result.stderr
-    assert "tall.jpg: 4 found" in result.stdout
-
-
-def test_detect_refuses_other_models():
-    picture = PICTURES / "tall.jpg"
-    assert "got 2 inputs" in error("detect", sum_and_difference(), picture)
-    dynamic = one_node("Relu", [1, 3, "h", "w"])
-    assert "got float32 [1, 3, 32, 32]" in error("detect", dynamic, picture, "--size", 32)
-    assert "[1, 3, 256, 256]" in error("detect", DETECTOR, picture, "--size", 32)
 
 
 def test_bench_counts_every_callers_runs():

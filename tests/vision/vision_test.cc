@@ -1,12 +1,14 @@
-#include <filesystem>
-#include <fstream>
+#include <array>
+#include <bit>
 #include <limits>
+#include <thread>
 
+#include "ferrule/detector.h"
 #include "support/tensors.h"
-#include "vision/annotate.h"
-#include "vision/letterbox.h"
+#include "vision/candidates.h"
+#include "vision/floats.h"
 #include "vision/metadata.h"
-#include "vision/yolo.h"
+#include "vision/placing.h"
 
 namespace ferrule::vision {
 namespace {
@@ -20,11 +22,28 @@ using ::testing::FloatEq;
 using ::testing::IsEmpty;
 using ::testing::Pair;
 
+using Colour = std::array<std::uint8_t, 3>;
 constexpr Colour kWhite = {255, 255, 255};
+constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
+
+Picture plain(Size size, Colour colour) {
+  Picture picture(size.width, size.height);
+  for (std::size_t i = 0; i < picture.pixels().size(); ++i) picture.pixels()[i] = colour[i % 3];
+  return picture;
+}
+
+Colour colour_at(const Picture& picture, std::size_t x, std::size_t y) {
+  const auto pixel = picture.pixels().subspan((y * picture.width() + x) * 3);
+  return {pixel[0], pixel[1], pixel[2]};
+}
+
+Placing letterbox(Size picture, Size canvas, int stride = 0) {
+  return {picture, {canvas, Canvas::Fit::Letterbox, stride}};
+}
 
 /// The first channel of a letterboxed picture, from 0 to 255.
 std::vector<long> reds(const Picture& picture, Size canvas) {
-  const Tensor tensor = Letterbox(picture.size(), canvas).fit(picture);
+  const Tensor tensor = letterbox(size_of(picture), canvas).planes(picture, DataType::Float32);
   std::vector<long> values;
   for (const float value : tensor.data<float>().first(tensor.size() / 3)) {
     values.push_back(std::lround(value * 255));
@@ -33,20 +52,21 @@ std::vector<long> reds(const Picture& picture, Size canvas) {
 }
 
 TEST(Letterbox, GivesPlanesOfRedGreenAndBlue) {
-  const Tensor tensor = Letterbox({1, 1}, {2, 1}).fit(Picture({1, 1}, {255, 0, 51}));
+  const Tensor tensor =
+      letterbox({1, 1}, {2, 1}).planes(plain({1, 1}, {255, 0, 51}), DataType::Float32);
   constexpr float kGrey = 114 / 255.0F;
   EXPECT_TRUE(testing::is_close(
       tensor, Tensor::from<float>({1, 3, 1, 2}, {1, kGrey, 0, kGrey, 0.2F, kGrey})));
 }
 
 TEST(Letterbox, PutsTheOddPixelOfPaddingLast) {
-  EXPECT_THAT(reds(Picture({1, 1}, kWhite), {4, 1}), ElementsAre(114, 255, 114, 114));
-  EXPECT_THAT(reds(Picture({1, 1}, kWhite), {1, 4}), ElementsAre(114, 255, 114, 114));
+  EXPECT_THAT(reds(plain({1, 1}, kWhite), {4, 1}), ElementsAre(114, 255, 114, 114));
+  EXPECT_THAT(reds(plain({1, 1}, kWhite), {1, 4}), ElementsAre(114, 255, 114, 114));
 }
 
 TEST(Letterbox, RoundsHalvesToEvenAndNeverToNothing) {
   const auto width = [](int source) {
-    return std::ranges::count(reds(Picture({source, 2}, kWhite), {8, 1}), 255);
+    return std::ranges::count(reds(plain({source, 2}, kWhite), {8, 1}), 255);
   };
   EXPECT_EQ(width(5), 2);
   EXPECT_EQ(width(7), 4);
@@ -54,22 +74,50 @@ TEST(Letterbox, RoundsHalvesToEvenAndNeverToNothing) {
 }
 
 TEST(Letterbox, InterpolatesBetweenPixelCentres) {
-  Picture ramp({2, 1});
-  ramp.at(1, 0) = {200, 0, 0};
+  Picture ramp(2, 1);
+  ramp.pixels()[3] = 200;
   EXPECT_THAT(reds(ramp, {4, 2}), ElementsAre(0, 50, 150, 200, 0, 50, 150, 200));
 }
 
 TEST(Letterbox, ShrinksWithoutAntialiasing) {
-  Picture picture({3, 3});
-  picture.at(1, 1) = kWhite;
+  Picture picture(3, 3);
+  picture.pixels()[12] = 255;  // The middle pixel.
   EXPECT_THAT(reds(picture, {1, 1}), ElementsAre(255));
 }
 
 TEST(Letterbox, RestoresBoxesAndCutsThemAtTheEdges) {
-  const Letterbox letterbox({200, 100}, {100, 100});
-  EXPECT_THAT(letterbox.restore({10, 35, 50, 50}),
+  const Placing placing = letterbox({200, 100}, {100, 100});
+  EXPECT_THAT(placing.restore({10, 35, 50, 50}),
               FieldsAre(FloatEq(20), FloatEq(20), FloatEq(100), FloatEq(50)));
-  EXPECT_THAT(letterbox.restore({-5, 0, 120, 100}), FieldsAre(0, 0, 200, 100));
+  EXPECT_THAT(placing.restore({-5, 0, 120, 100}), FieldsAre(0, 0, 200, 100));
+}
+
+TEST(Letterbox, ShedsWholeStridesOfGrey) {
+  EXPECT_THAT(
+      letterbox({100, 30}, {64, 64}, 16).planes(Picture(100, 30), DataType::Float32).shape(),
+      ElementsAre(1, 3, 32, 64));
+}
+
+TEST(Placing, KeepsTheProportionsOfDetr) {
+  const auto shape = [](Size size) {
+    const Placing placing(size,
+                          {.size = {80, 80}, .fit = Canvas::Fit::ShorterSide, .antialias = true});
+    return placing.planes(Picture(size.width, size.height), DataType::Float16).shape();
+  };
+  EXPECT_THAT(shape({64, 48}), ElementsAre(1, 3, 80, 106));
+  EXPECT_THAT(shape({100, 200}), ElementsAre(1, 3, 133, 66));
+  EXPECT_THAT(shape({4000, 1}), ElementsAre(1, 3, 1, 133));
+}
+
+TEST(Floats, EveryFiniteHalfComesBack) {
+  EXPECT_EQ(to_half(1).bits, 0x3C00);
+  EXPECT_EQ(to_half(-0.1F).bits, 0xAE66);
+  EXPECT_EQ(to_half(1.99999F).bits, 0x4000);
+  std::vector<Float16> halves;
+  for (std::uint16_t bits = 0; bits < 0x7C00; ++bits) halves.push_back({bits});
+  const Tensor floats = as_float32(Tensor::from({std::ssize(halves)}, halves));
+  for (const Float16 half : halves)
+    ASSERT_EQ(to_half(floats.data<float>()[half.bits]).bits, half.bits);
 }
 
 TEST(Boxes, IntersectionOverUnion) {
@@ -78,11 +126,11 @@ TEST(Boxes, IntersectionOverUnion) {
   EXPECT_EQ(intersection_over_union({1, 1, 1, 1}, {1, 1, 1, 1}), 0);
 }
 
-auto scores(float score) { return Field(&Detection::score, score); }
+auto scores(float score) { return Field(&Candidate::score, score); }
 
 TEST(Boxes, SuppressionIsGreedyAndWithinAClass) {
   // The second overlaps both of its neighbours, but once it is gone it suppresses nothing.
-  const std::vector<Detection> candidates = {{{4, 0, 14, 1}, 0.7F, 0},
+  const std::vector<Candidate> candidates = {{{4, 0, 14, 1}, 0.7F, 0},
                                              {{2, 0, 12, 1}, 0.8F, 0},
                                              {{0, 0, 10, 1}, 0.9F, 0},
                                              {{0, 0, 10, 1}, 0.6F, 1}};
@@ -93,35 +141,48 @@ TEST(Boxes, SuppressionIsGreedyAndWithinAClass) {
 }
 
 TEST(Yolo, KeepsEachFiniteBoxWithItsBestClass) {
-  constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
   const Tensor output = Tensor::from<float>({1, 6, 4}, {10,   1,    kNan, 1,     //
                                                         20,   1,    1,    1,     //
                                                         4,    1,    1,    1,     //
                                                         8,    1,    1,    1,     //
                                                         0.3F, 0.2F, 0.9F, kNan,  //
                                                         0.6F, 0.1F, 0.1F, kNan});
-  EXPECT_THAT(decode_yolov8(output, 2, 0.25F),
+  EXPECT_THAT(read_candidates(Layout::YoloV8, {&output, 1}, {1, 1}, 0.25F),
               ElementsAre(FieldsAre(FieldsAre(8, 16, 12, 24), 0.6F, 1)));
 }
 
-TEST(Yolo, RefusesOtherLayouts) {
-  const auto decode = [](const Shape& shape, std::size_t classes) {
-    return [=] { decode_yolov8(Tensor(DataType::Float32, shape), classes, 0.25F); };
-  };
-  EXPECT_THAT(decode({1, 300, 6}, 0), fails_with(ErrorCode::Unsupported, "float32 [1, 300, 6]"));
-  EXPECT_THAT(decode({1, 56, 100}, 1), fails_with(ErrorCode::Unsupported, "4 + 1 classes"));
-  EXPECT_THAT(decode({1, 4, 100}, 0), fails_with(ErrorCode::Unsupported, "[1, 4, 100]"));
-  EXPECT_THAT(decode({1, 1000}, 0), fails_with(ErrorCode::Unsupported, "[1, 1000]"));
+TEST(Candidates, NoShapeIsReadOutOfBounds) {
+  const std::vector<Shape> shapes = {{},        {1, 6},    {1, 0, 6}, {1, 6, 0}, {1, 2, 4},
+                                     {1, 2, 6}, {2, 6, 6}, {1, 2},    {1, 7, 7}, {1, 0, 4}};
+  int accepted = 0;
+  for (const std::string_view name : kLayoutNames) {
+    for (const Shape& first : shapes) {
+      for (const Shape& rest : shapes) {
+        std::vector<Tensor> outputs = {Tensor(DataType::Float32, first)};
+        for (; outputs.size() <= 3; outputs.emplace_back(DataType::Float32, rest)) {
+          try {
+            EXPECT_THAT(read_candidates(layout_named(name), outputs, {1, 1}, 0.5F), IsEmpty());
+            ++accepted;
+          } catch (const Error& error) {
+            EXPECT_EQ(error.code(), ErrorCode::Unsupported);
+          }
+        }
+      }
+    }
+  }
+  EXPECT_GT(accepted, 100);
 }
 
 TEST(Metadata, ReadsClassNames) {
   EXPECT_THAT(parse_class_names(R"({0: 'a, b', 2: "it's", 3: 'c\'s\\'})"),
               ElementsAre(Pair(0, "a, b"), Pair(2, "it's"), Pair(3, "c's\\")));
   EXPECT_THAT(parse_class_names("['a', 'b']"), ElementsAre(Pair(0, "a"), Pair(1, "b")));
+  EXPECT_THAT(parse_class_names(R"({"7": "caf\u00e9 \ud83d\ude00", "8": "\xe9\ud83d"})"),
+              ElementsAre(Pair(7, "caf\xC3\xA9 \xF0\x9F\x98\x80"), Pair(8, "?")));
 }
 
 TEST(Metadata, FindsNoNamesInAnyCutOfALiteral) {
-  const std::string_view whole = R"({0: 'a\'', 1: "b"})";
+  const std::string_view whole = R"({0: 'a\'\u00e9', "1": "b"})";
   for (std::size_t length = 0; length < whole.size(); ++length) {
     EXPECT_THAT(parse_class_names(whole.substr(0, length)), IsEmpty()) << length;
   }
@@ -135,51 +196,104 @@ TEST(Metadata, ReadsHeightThenWidth) {
 
 TEST(Annotate, OutlinesTheBoxAndWritesAboveIt) {
   constexpr Colour kGround = {9, 9, 9};
-  Picture picture({100, 100}, kGround);
-  const Detection detection = {{10, 40, 90, 80}, 0.5F, 0};
-  draw_box(picture, detection);
-  draw_tag(picture, detection, "star");
-  const Colour line = picture.at(10, 60);
-  EXPECT_NE(line, kGround);
-  EXPECT_THAT((std::array{picture.at(89, 60), picture.at(80, 40), picture.at(80, 79)}), Each(line));
-  EXPECT_THAT((std::array{picture.at(9, 60), picture.at(50, 60), picture.at(90, 60)}),
-              Each(kGround));
+  Picture picture = plain({100, 100}, kGround);
+  const Detection detection = {{10, 40, 90, 80}, 0.5F, 0, "star"};
+  annotate(picture, {&detection, 1});
+  const auto at = [&](int x, int y) { return colour_at(picture, x, y); };
+  EXPECT_NE(at(10, 60), kGround);
+  EXPECT_THAT((std::array{at(89, 60), at(80, 40), at(80, 79)}), Each(at(10, 60)));
+  EXPECT_THAT((std::array{at(9, 60), at(50, 60), at(90, 60)}), Each(kGround));
   int ink = 0;
-  for (int x = 10; x < 60; ++x) ink += picture.at(x, 34) == Colour{} ? 1 : 0;
+  for (int x = 10; x < 60; ++x) ink += at(x, 34) == Colour{} ? 1 : 0;
   EXPECT_GT(ink, 5);
 }
 
-TEST(Annotate, TakesAnyNameOnAnyPicture) {
-  Picture picture({1, 1});
-  draw_tag(picture, {{0, 0, 1, 1}, 1e30F, 12345}, "\xE6\x98\x9F\n\x7F" + std::string(1000, '#'));
-  EXPECT_NE(picture.at(0, 0), Colour{});
+TEST(Annotate, TakesAnyDetectionOnAnyPicture) {
+  Picture picture(1, 1);
+  const std::vector<Detection> detections = {
+      {{0, 0, 1, 1}, 1e30F, 12345, "\xE6\x98\x9F\n\x7F" + std::string(1000, '#')},
+      {{kNan, -1e30F, 1e30F, kNan}, kNan, -1, ""}};
+  annotate(picture, detections);
+  EXPECT_NE(colour_at(picture, 0, 0), Colour{});
 }
 
-class PictureFile : public ::testing::Test {
- protected:
-  ~PictureFile() override { std::filesystem::remove(path_); }
-
-  const std::filesystem::path path_ =
-      ::testing::TempDir() + "ferrule-" + std::to_string(std::random_device()()) + ".png";
-};
-
-TEST_F(PictureFile, KeepsEveryPixel) {
-  Picture picture({3, 2}, {1, 2, 3});
-  picture.at(2, 1) = {250, 128, 0};
-  picture.save_png(path_);
-  const Picture loaded = Picture::load(path_);
-  ASSERT_EQ(loaded.size(), picture.size());
-  for (int i = 0; i < 6; ++i) EXPECT_EQ(loaded.at(i % 3, i / 3), picture.at(i % 3, i / 3));
+/// Runs of every length between noise of every strength, which gives codes of every length.
+Picture speckled(Size size, std::uint32_t seed) {
+  std::mt19937 random(seed);
+  Picture picture(size.width, size.height);
+  const std::span<std::uint8_t> bytes = picture.pixels();
+  for (std::size_t i = 0; i < bytes.size(); ++i) {
+    const auto draw = static_cast<std::uint32_t>(random());
+    bytes[i] = static_cast<std::uint8_t>(std::countr_zero(draw) * 7);
+    if (draw % 64 == 63) i += random() % 600;
+  }
+  return picture;
 }
 
-TEST_F(PictureFile, SaysWhatIsWrong) {
-  const auto load = [&] { Picture::load(path_); };
-  EXPECT_THAT(load, fails_with(ErrorCode::NotFound, path_.string()));
-  std::ofstream(path_) << "";
-  EXPECT_THAT(load, fails_with(ErrorCode::InvalidArgument, "expected a JPEG, PNG or BMP"));
-  EXPECT_THAT([&] { Picture({1, 1}).save_png(path_ / "below.png"); },
-              fails_with(ErrorCode::Failed, "cannot be written"));
-  EXPECT_THAT([] { Picture({0, 5}); }, fails_with(ErrorCode::InvalidArgument, "got 0x5"));
+TEST(PictureFile, APngKeepsEveryPixel) {
+  for (const Size size : {Size{1, 1}, Size{3, 2}, Size{1, 50}, Size{700, 1}, Size{700, 600}}) {
+    for (const Picture& picture : {speckled(size, 1), plain(size, {}), plain(size, kWhite)}) {
+      const Picture decoded = Picture::decode(picture.encode(PictureFormat::Png));
+      EXPECT_EQ(size_of(decoded), size);
+      EXPECT_TRUE(std::ranges::equal(decoded.pixels(), picture.pixels())) << size.width;
+    }
+  }
+}
+
+TEST(PictureFile, EveryCutIsRefusedAndAnyDamageIsSurvived) {
+  for (const PictureFormat format : {PictureFormat::Png, PictureFormat::Jpeg}) {
+    const std::vector<std::byte> file = speckled({9, 9}, 2).encode(format);
+    for (std::size_t at = 0; at + 4 < file.size(); ++at) {
+      EXPECT_THAT([&] { Picture::decode(std::span(file).first(at)); },
+                  fails_with(ErrorCode::InvalidArgument, at < 8 ? "" : "cut short"));
+      std::vector<std::byte> damaged = file;
+      damaged[at] ^= std::byte{0xC0};
+      try {
+        Picture::decode(damaged);
+      } catch (const Error& error) {
+        EXPECT_EQ(error.code(), ErrorCode::InvalidArgument);
+      }
+    }
+  }
+}
+
+TEST(PictureFile, SaysWhatIsWrong) {
+  EXPECT_THAT([] { Picture::load("no such.png"); }, fails_with(ErrorCode::NotFound, "no such.png"));
+  EXPECT_THAT([] { Picture(0, 5); }, fails_with(ErrorCode::InvalidArgument, "got 0x5"));
+  EXPECT_THAT([] { Picture(1, 2, kWhite); }, fails_with(ErrorCode::InvalidArgument, "6 bytes"));
+}
+
+TEST(Detector, FindsTheSameFromManyThreadsAndEverySource) {
+  const std::filesystem::path demo = "demo";  // The test runs in the root of the project.
+  const std::filesystem::path path = demo / "pictures" / "tall.jpg";
+  const Detector detector(demo / "shapes.onnx");
+  EXPECT_EQ(detector.layout(), "yolov8");
+  const std::vector<Detection> expected = detector.detect(path);
+  ASSERT_EQ(expected.size(), 4U);
+
+  const Picture picture = Picture::load(path);
+  std::vector<std::thread> threads;
+  for (int thread = 0; thread < 4; ++thread) {
+    threads.emplace_back([&, thread] {
+      const std::vector<Detection> found =
+          thread % 2 == 0 ? detector.detect(picture)
+                          : detector.detect(picture.encode(PictureFormat::Png));
+      ASSERT_EQ(found.size(), expected.size());
+      for (std::size_t i = 0; i < found.size(); ++i) {
+        const auto& [box, score, label, name] = expected[i];
+        EXPECT_THAT(found[i], FieldsAre(FieldsAre(box.left, box.top, box.right, box.bottom), score,
+                                        label, name));
+      }
+    });
+  }
+  for (std::thread& thread : threads) thread.join();
+
+  EXPECT_THAT([&] { detector.detect(picture, {.cancelled = [] { return true; }}); },
+              fails_with(ErrorCode::Cancelled, ""));
+  EXPECT_THAT([&] { Detector(detector.session(), {.confidence = kNan}); },
+              fails_with(ErrorCode::InvalidArgument, "confidence"));
+  detector.session().close();
+  EXPECT_THAT([&] { detector.detect(picture); }, fails_with(ErrorCode::Closed, ""));
 }
 
 }  // namespace

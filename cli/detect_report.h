@@ -1,0 +1,51 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <filesystem>
+#include <fstream>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "detect.h"
+#include "results.h"
+
+namespace ferrule::cli {
+
+/// Tells of each picture as soon as all before it are done: on the screen, and in the JSON lines.
+class DetectReport {
+ public:
+  /// Adds to the file of lines, or with `--overwrite` starts it anew.
+  DetectReport(const DetectArguments& arguments, const std::filesystem::path& lines,
+               std::size_t pictures);
+  ~DetectReport() { show_progress(""); }
+
+  /// Once for each picture, in any order and from any thread.
+  void add(std::size_t index, PictureResult result);
+
+  /// After all have been added. Returns the exit status.
+  int finish();
+
+ private:
+  void tell(const PictureResult& result);
+  void show_progress(const std::string& line);
+
+  const DetectArguments& arguments_;
+  const std::filesystem::path lines_path_;
+  const bool shows_progress_;
+  const std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+
+  std::mutex mutex_;
+  std::ofstream lines_;
+  std::vector<std::optional<PictureResult>> waiting_;
+  std::vector<PictureResult> for_json_;
+  std::size_t done_ = 0;
+  std::size_t told_ = 0;
+  std::size_t found_ = 0;
+  std::size_t failed_ = 0;
+  std::size_t progress_width_ = 0;
+};
+
+}  // namespace ferrule::cli

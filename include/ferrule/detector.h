@@ -1,0 +1,99 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ferrule/export.h"
+#include "ferrule/options.h"
+#include "ferrule/picture.h"
+#include "ferrule/session.h"
+
+namespace ferrule {
+
+/// In a picture's pixels, where the first pixel reaches from 0 to 1.
+struct Box {
+  float left = 0;
+  float top = 0;
+  float right = 0;
+  float bottom = 0;
+};
+
+struct Detection {
+  Box box;
+  float score = 0;
+  int label = 0;          ///< The index of its class.
+  std::string name = {};  ///< The name of its class, or else such as "class 7".
+};
+
+/// By index, in UTF-8.
+using ClassNames = std::map<int, std::string>;
+
+/// Reads a text file with a name on each line, in UTF-8 or UTF-16. Blank lines do not count. It may
+/// instead hold a JSON or Python list or dictionary, or be a Hugging Face model's config.json.
+FERRULE_API ClassNames read_class_names(const std::filesystem::path& path);
+
+/// Later releases add fields at the end.
+struct DetectorOptions {
+  float confidence = 0.25F;     ///< A box must score above this.
+  float iou = 0.7F;             ///< Of two boxes of one class that overlap by more, one stays.
+  std::size_t max_boxes = 300;  ///< In one picture.
+
+  /// The side of an input whose size the model leaves open; for "hf-detr", the shorter side. 0
+  /// means the size in the model's metadata, or else the one that its family is trained at.
+  int size = 0;
+
+  /// One of `Detector::layouts()`. Empty means the one that the shapes and the metadata show.
+  std::string layout = {};
+
+  /// Empty means those in the model's metadata.
+  ClassNames names = {};
+};
+
+/// Finds objects in pictures with a YOLO, RT-DETR or DETR model.
+///
+/// Every method may be called from any number of threads at once. A handle, like a Session.
+class FERRULE_API Detector {
+ public:
+  /// Throws Unsupported for a model of no known layout, and InvalidArgument for one that fits
+  /// several. A model that does not declare the shapes of its outputs is run once to find them.
+  explicit Detector(const Session& session, const DetectorOptions& options = {});
+  explicit Detector(const std::filesystem::path& model, const DetectorOptions& options = {},
+                    const SessionOptions& session_options = {});
+  explicit Detector(std::span<const std::byte> model, const DetectorOptions& options = {},
+                    const SessionOptions& session_options = {});
+
+  /// Moving copies, so that no handle is ever empty.
+  Detector(const Detector&) = default;
+  Detector& operator=(const Detector&) = default;
+
+  /// What is in the picture, the best first. `options.outputs` is not read.
+  std::vector<Detection> detect(const Picture& picture, const RunOptions& options = {}) const;
+
+  /// The same, after `Picture::load` or `Picture::decode`.
+  std::vector<Detection> detect(const std::filesystem::path& picture,
+                                const RunOptions& options = {}) const;
+  std::vector<Detection> detect(std::span<const std::byte> picture,
+                                const RunOptions& options = {}) const;
+
+  /// The names that `DetectorOptions::layout` takes.
+  static std::span<const std::string_view> layouts() noexcept;
+
+  std::string_view layout() const noexcept;
+  const ClassNames& names() const noexcept;
+  const Session& session() const noexcept;
+
+ private:
+  struct State;
+  std::shared_ptr<const State> state_;
+};
+
+/// Draws each box with its name and score. The first detection's tag lies on top.
+FERRULE_API void annotate(Picture& picture, std::span<const Detection> detections);
+
+}  // namespace ferrule

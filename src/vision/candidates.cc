@@ -1,0 +1,161 @@
+#include "vision/candidates.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/errors.h"
+#include "base/shape.h"
+#include "vision/floats.h"
+
+namespace ferrule::vision {
+namespace {
+
+using Row = std::span<const float>;
+
+/// The last two axes of an output, in float32.
+class Rows {
+ public:
+  explicit Rows(const Tensor& output)
+      : tensor_(as_float32(output)), width_(output.shape().back()) {}
+
+  std::size_t count() const { return tensor_.shape()[1]; }
+  Row operator[](std::size_t row) const {
+    return tensor_.data<float>().subspan(row * width_, width_);
+  }
+
+ private:
+  Tensor tensor_;
+  std::size_t width_;
+};
+
+Box from_corners(Row row) { return {row[0], row[1], row[2], row[3]}; }
+
+Box from_centre(Row row, Size scale = {1, 1}) {
+  const auto width = static_cast<float>(scale.width);
+  const auto height = static_cast<float>(scale.height);
+  return {(row[0] - row[2] / 2) * width, (row[1] - row[3] / 2) * height,
+          (row[0] + row[2] / 2) * width, (row[1] + row[3] / 2) * height};
+}
+
+/// The box with the first of the highest scores. NaN never wins.
+Candidate with_best_class(const Box& box, Row scores) {
+  Candidate best{box, -INFINITY};
+  for (std::size_t label = 0; label < scores.size(); ++label) {
+    if (scores[label] > best.score) best = {box, scores[label], static_cast<int>(label)};
+  }
+  return best;
+}
+
+/// Keeps the candidates that count.
+struct Sieve {
+  float min_score;
+  std::vector<Candidate> kept = {};
+
+  void add(const Candidate& candidate) {
+    const auto [left, top, right, bottom] = candidate.box;
+    if (candidate.score > min_score &&
+        std::isfinite(candidate.score + left + top + right + bottom)) {
+      kept.push_back(candidate);
+    }
+  }
+
+  void add(const Box& box, float score, float label) {
+    if (!(score > min_score)) return;
+    if (!(label >= 0 && label < 0x1p31F) || label != std::floor(label)) {
+      unsupported("expected a class's index beside each score, got {}: is the layout right?",
+                  label);
+    }
+    add({box, score, static_cast<int>(label)});
+  }
+};
+
+/// A box is a column here, so the scores are read a class at a time.
+void read_yolov8(const Rows& rows, Sieve& sieve) {
+  const std::size_t boxes = rows[0].size();
+  std::vector<float> best(boxes, sieve.min_score);
+  std::vector<int> labels(boxes, -1);
+  for (std::size_t row = 4; row < rows.count(); ++row) {
+    const Row scores = rows[row];
+    for (std::size_t i = 0; i < boxes; ++i) {
+      if (scores[i] > best[i]) {
+        best[i] = scores[i];
+        labels[i] = static_cast<int>(row - 4);
+      }
+    }
+  }
+  for (std::size_t i = 0; i < boxes; ++i) {
+    if (labels[i] < 0) continue;
+    const std::array<float, 4> box = {rows[0][i], rows[1][i], rows[2][i], rows[3][i]};
+    sieve.add({from_centre(box), best[i], labels[i]});
+  }
+}
+
+void read_row(Layout layout, Row row, Size picture, Sieve& sieve) {
+  if (layout == Layout::YoloV10) {
+    sieve.add(from_corners(row), row[4], row[5]);
+  } else if (layout == Layout::RtDetrTop) {
+    sieve.add(from_centre(row, picture), row[4], row[5]);
+  } else if (layout == Layout::RtDetr) {
+    sieve.add(with_best_class(from_centre(row, picture), row.subspan(4)));
+  } else if (const float objectness = row[4]; objectness > sieve.min_score) {
+    Candidate best = with_best_class(from_centre(row), row.subspan(5));
+    best.score *= objectness;
+    sieve.add(best);
+  }
+}
+
+/// A softmax over the classes and, last, "nothing".
+void read_softmax(Row logits, const Box& box, Sieve& sieve) {
+  Candidate best = with_best_class(box, logits.first(logits.size() - 1));
+  float sum = 0;
+  for (const float logit : logits) sum += std::exp(logit - best.score);
+  best.score = 1 / sum;
+  sieve.add(best);
+}
+
+/// A sigmoid for each class, so one box may be found as several.
+void read_sigmoids(Row logits, const Box& box, Sieve& sieve) {
+  for (std::size_t label = 0; label < logits.size(); ++label) {
+    sieve.add({box, 1 / (1 + std::exp(-logits[label])), static_cast<int>(label)});
+  }
+}
+
+void expect_shape(std::string_view name, const Tensor& output, const Shape& shape) {
+  if (output.shape() == shape) return;
+  unsupported("expected the output {} to be {}, got {}", name, to_string(shape), describe(output));
+}
+
+}  // namespace
+
+std::vector<Candidate> read_candidates(Layout layout, std::span<const Tensor> outputs, Size picture,
+                                       float min_score) {
+  expect_layout(layout, {outputs.size(), outputs[0].shape()});
+  const Rows rows(outputs[0]);
+  const std::int64_t count = outputs[0].shape()[1];
+  Sieve sieve{min_score};
+  if (layout == Layout::YoloV8) {
+    read_yolov8(rows, sieve);
+  } else if (layout == Layout::RtDetrOriginal) {
+    expect_shape("scores", outputs[1], {1, count});
+    expect_shape("labels", outputs[2], {1, count});
+    const Rows scores(outputs[1]);
+    const Rows labels(outputs[2]);
+    for (std::size_t i = 0; i < rows.count(); ++i) {
+      sieve.add(from_corners(rows[i]), scores[0][i], labels[0][i]);
+    }
+  } else if (layout == Layout::HfDetr || layout == Layout::HfRtDetr) {
+    expect_shape("pred_boxes", outputs[1], {1, count, 4});
+    const Rows boxes(outputs[1]);
+    const auto read = layout == Layout::HfDetr ? read_softmax : read_sigmoids;
+    for (std::size_t i = 0; i < rows.count(); ++i) {
+      read(rows[i], from_centre(boxes[i], picture), sieve);
+    }
+    // Its processor keeps as many as there are queries.
+    return suppress(std::move(sieve.kept), 1, rows.count());
+  } else {
+    for (std::size_t i = 0; i < rows.count(); ++i) read_row(layout, rows[i], picture, sieve);
+  }
+  return std::move(sieve.kept);
+}
+
+}  // namespace ferrule::vision

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "vision/boxes.h"
+#include "vision/layout.h"
+
+namespace ferrule::vision {
+
+/// The finite boxes that score above `min_score` in the outputs that `Ports` lists. Those of a YOLO
+/// layout are in the canvas's pixels, and the others in those of a picture of size `picture`.
+/// Throws Unsupported for outputs that do not have that layout.
+std::vector<Candidate> read_candidates(Layout layout, std::span<const Tensor> outputs, Size picture,
+                                       float min_score);
+
+}  // namespace ferrule::vision

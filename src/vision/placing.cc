@@ -1,0 +1,104 @@
+#include "vision/placing.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "vision/floats.h"
+#include "vision/resize.h"
+
+namespace ferrule::vision {
+namespace {
+
+/// Halves round to even.
+int rounded_side(double side) { return std::max(1, static_cast<int>(std::nearbyint(side))); }
+
+Size scaled_to_fit(Size picture, Size canvas) {
+  const double scale = std::min(static_cast<double>(canvas.width) / picture.width,
+                                static_cast<double>(canvas.height) / picture.height);
+  return {rounded_side(picture.width * scale), rounded_side(picture.height * scale)};
+}
+
+Size scaled_by_shorter_side(Size picture, int side) {
+  const int shorter = std::min(picture.width, picture.height);
+  const int longer = std::max(picture.width, picture.height);
+  const int most = std::min(side * 1333 / 800, Picture::kMaxSide);
+  Size scaled{side * longer / shorter, side};
+  if (scaled.width > most) scaled = {most, rounded_side(1.0 * most * shorter / longer)};
+  return picture.width >= picture.height ? scaled : Size{scaled.height, scaled.width};
+}
+
+/// What the model is fed for each byte of a channel.
+template <class T>
+std::array<T, 256> levels(std::size_t channel, bool standardise) {
+  constexpr std::array<float, kChannels> kMeans = {0.485F, 0.456F, 0.406F};
+  constexpr std::array<float, kChannels> kDeviations = {0.229F, 0.224F, 0.225F};
+  std::array<T, 256> table{};
+  for (std::size_t byte = 0; byte < table.size(); ++byte) {
+    float level = static_cast<float>(byte) / 255;
+    if (standardise) level = (level - kMeans[channel]) / kDeviations[channel];
+    if constexpr (std::is_same_v<T, Float16>) {
+      table[byte] = to_half(level);
+    } else {
+      table[byte] = level;
+    }
+  }
+  return table;
+}
+
+}  // namespace
+
+Placing::Placing(Size picture, const Canvas& canvas)
+    : picture_(picture), canvas_(canvas), scaled_(canvas.size) {
+  Size& size = canvas_.size;
+  if (canvas.fit == Canvas::Fit::ShorterSide) {
+    size = scaled_ = scaled_by_shorter_side(picture, std::min(size.width, size.height));
+  } else if (canvas.fit == Canvas::Fit::Letterbox) {
+    scaled_ = scaled_to_fit(picture, size);
+    if (canvas.stride != 0) {
+      size = {scaled_.width + (size.width - scaled_.width) % canvas.stride,
+              scaled_.height + (size.height - scaled_.height) % canvas.stride};
+    }
+    left_ = (size.width - scaled_.width) / 2;
+    top_ = (size.height - scaled_.height) / 2;
+  }
+}
+
+template <class T>
+Tensor Placing::planes_of(const Picture& scaled) const {
+  constexpr std::size_t kGrey = 114;
+  const Size size = canvas_.size;
+  Tensor tensor = Tensor::uninitialized(data_type_of<T>(), {1, 3, size.height, size.width});
+  for (std::size_t channel = 0; channel < kChannels; ++channel) {
+    const std::array<T, 256> level = levels<T>(channel, canvas_.standardise);
+    const std::span<T> plane = tensor.data<T>().subspan(channel * size.area(), size.area());
+    if (scaled_ != size) std::ranges::fill(plane, level[kGrey]);
+    const std::uint8_t* pixel = scaled.pixels().data();
+    for (int y = 0; y < scaled_.height; ++y) {
+      for (T& value : plane.subspan(Size{size.width, top_ + y}.area() + left_, scaled_.width)) {
+        value = level[pixel[channel]];
+        pixel += kChannels;
+      }
+    }
+  }
+  return tensor;
+}
+
+Tensor Placing::planes(const Picture& picture, DataType type) const {
+  const auto of = [&](const Picture& scaled) {
+    return type == DataType::Float16 ? planes_of<Float16>(scaled) : planes_of<float>(scaled);
+  };
+  if (picture_ == scaled_) return of(picture);
+  return of((canvas_.antialias ? resize_antialiased : resize_bilinear)(picture, scaled_));
+}
+
+Box Placing::restore(const Box& box) const {
+  const auto back = [](double place, int margin, int scaled, int source) {
+    return static_cast<float>(std::clamp((place - margin) / scaled, 0.0, 1.0) * source);
+  };
+  const auto x = [&](float place) { return back(place, left_, scaled_.width, picture_.width); };
+  const auto y = [&](float place) { return back(place, top_, scaled_.height, picture_.height); };
+  return {x(box.left), y(box.top), x(box.right), y(box.bottom)};
+}
+
+}  // namespace ferrule::vision

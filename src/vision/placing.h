@@ -1,0 +1,47 @@
+#pragma once
+
+#include "ferrule/detector.h"
+#include "ferrule/tensor.h"
+#include "vision/size.h"
+
+namespace ferrule::vision {
+
+/// How a family of models takes its pictures.
+struct Canvas {
+  enum class Fit {
+    Letterbox,    ///< As large as its proportions allow, centred on grey.
+    Stretch,      ///< To the canvas's size.
+    ShorterSide,  ///< Its shorter side is the canvas's, unless the longer would pass 1333/800 of
+                  ///< that.
+  };
+
+  Size size;
+  Fit fit = Fit::Stretch;
+  int stride = 0;  ///< If not 0, a letterbox loses as many multiples of this of its grey as it can.
+  bool antialias = false;
+  bool standardise = false;  ///< With ImageNet's means and deviations.
+};
+
+/// Where a picture of some size lies on a canvas, rounded as in the family's training.
+class Placing {
+ public:
+  Placing(Size picture, const Canvas& canvas);
+
+  /// [1, 3, height, width] in float32 or float16: red, green and blue over 255.
+  Tensor planes(const Picture& picture, DataType type) const;
+
+  /// A box in the canvas's pixels as one in the picture's, cut at its edges.
+  Box restore(const Box& box) const;
+
+ private:
+  template <class T>
+  Tensor planes_of(const Picture& scaled) const;
+
+  Size picture_;
+  Canvas canvas_;
+  Size scaled_;
+  int left_ = 0;
+  int top_ = 0;
+};
+
+}  // namespace ferrule::vision

@@ -1,0 +1,172 @@
+"""`ferrule detect`."""
+
+import json
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pytest
+from numpy.testing import assert_array_equal
+from onnx import helper
+from PIL import Image
+
+import ferrule
+from detectors import PICTURE, PICTURES, SHAPES, detector_of, encoded
+from small_models import build, tensor
+from test_cli import call, error, in_an_empty_folder  # noqa: F401
+
+TRUTH = json.loads((PICTURES / "truth.json").read_text())
+TALL = PICTURES / "tall.jpg"
+LINES = Path("detections/detections.jsonl")
+
+
+def detect_json(*words, status=0):
+    return json.loads(call("detect", SHAPES, *words, "--json", status=status).stdout)
+
+
+def parsed(lines):
+    return [json.loads(line) for line in lines.splitlines()]
+
+
+def saved(folder="detections"):
+    return sorted(set(os.listdir(folder)) - {LINES.name})
+
+
+def reference_boxes(picture, side=256):
+    """Corners and score of every anchor, with both the resizing and the model in ONNX Runtime."""
+    size = np.round(np.array(picture.size) * side / max(picture.size)).astype(int)
+    left, top = margin = (side - size) // 2
+    node = helper.make_node("Resize", ["x", "", "", "sizes"], ["y"], mode="linear")
+    sizes = {"sizes": np.int64([1, 3, *size[::-1]])}
+    resize = build([node], [tensor("x", None)], [tensor("y", None)], sizes)
+    x = np.asarray(picture, np.float32).transpose(2, 0, 1)[None]
+    canvas = np.full((1, 3, side, side), 114, np.float32)
+    (scaled,) = onnxruntime.InferenceSession(resize).run(None, {"x": x})
+    canvas[..., top : top + size[1], left : left + size[0]] = scaled
+
+    rows = onnxruntime.InferenceSession(SHAPES).run(None, {"images": canvas / 255})[0][0].T
+    centre, half = rows[:, :2] - margin, rows[:, 2:4] / 2
+    corners = np.hstack([centre - half, centre + half]) * np.tile(picture.size / size, 2)
+    return corners.clip(0, picture.size * 2), rows[:, 4:].max(axis=1)
+
+
+def test_reports_the_models_box_for_each_drawn_shape():
+    results = detect_json(*(PICTURES / name for name in TRUTH))
+    for result, (name, shapes) in zip(results, TRUTH.items(), strict=True):
+        corners, scores = reference_boxes(Image.open(PICTURES / name))
+        assert len(result["detections"]) == len(shapes)
+        for shape in shapes:
+            found = min(
+                result["detections"],
+                key=lambda each: np.abs(np.subtract(each["box"], shape["box"])).sum(),
+            )
+            errors = np.abs(corners - found["box"]).max(axis=1)
+            assert found["name"] == shape["name"]
+            assert errors.min() < 0.5  # Pixels. Two JPEG decoders differ a little.
+            assert found["score"] == pytest.approx(scores[errors.argmin()], abs=0.02)
+        saved, original = Image.open(result["saved_as"]), Image.open(PICTURES / name)
+        changed = np.abs(np.asarray(saved, int) - original).max(axis=2) > 20
+        assert 0.01 < changed.mean() < 0.3
+
+
+def test_gives_the_same_on_any_number_of_callers():
+    many = detect_json(PICTURES, PICTURES, "--callers", 8)
+    assert many == detect_json(PICTURES, PICTURES, "--callers", 1, "--overwrite")
+    assert [Path(each["picture"]).name for each in many] == sorted(TRUTH) * 2
+    assert len(saved()) == 8
+
+
+def test_saves_what_the_library_draws():
+    drawn = ferrule.Detector.annotate(TALL, ferrule.Detector(SHAPES).detect(TALL))
+    (png,), (jpg,), (none,) = (
+        detect_json(TALL, "--format", kind) for kind in ("png", "jpg", "none")
+    )
+    assert (png["height"], png["width"], 3) == drawn.shape
+    Image.open(png["saved_as"]).verify()
+    assert_array_equal(Image.open(png["saved_as"]), drawn)
+    assert np.abs(np.asarray(Image.open(jpg["saved_as"]), int) - drawn).mean() < 4
+    assert (none["saved_as"], saved()) == (None, ["tall.jpg", "tall.png"])
+    assert parsed(LINES.read_text()) == [png, jpg, none]
+
+
+def test_folders():
+    names = ["A.JPG", "a.png", "été 写真.Jpeg", "._a.jpg", "notes.txt", "deeper/a.jpg"]
+    Path("album/deeper").mkdir(parents=True)
+    for name in names:
+        shutil.copy(TALL, Path("album", name))
+    results = detect_json("album/")
+    assert [Path(each["picture"]).name for each in results] == names[:3]
+    assert saved() == ["A.png", "a-2.png", "été 写真.png"]
+    for _ in range(2):  # The second time, it must not take its own results for pictures.
+        assert len(detect_json("album", "-r", "-o", "album/found", "--overwrite")) == 4
+    assert "deeper_a.png" in saved("album/found")
+
+
+def test_goes_on_after_bad_pictures():
+    Path("notes.jpg").write_text("not a picture")
+    Path("half.jpg").write_bytes(TALL.read_bytes()[:9000])
+    Path("empty").mkdir()
+    result = call("detect", SHAPES, "notes.jpg", "half.jpg", "empty", "lost.png", TALL, status=1)
+    reasons = ["notes.jpg: expected a JPEG", "half.jpg: the JPEG", "empty: the folder", "lost.png"]
+    for reason, line in zip(reasons, result.stderr.splitlines(), strict=True):
+        assert reason in line
+    assert "tall.jpg: 4 found" in result.stdout
+    assert ["error" in each for each in parsed(LINES.read_text())] == [True] * 4 + [False]
+    assert saved() == ["tall.png"]
+
+
+def test_replaces_earlier_results_only_when_told():
+    detect_json(TALL)
+    Path("detections/tall.png").write_text("earlier")
+    assert "--overwrite" in error("detect", SHAPES, PICTURES)
+    assert (saved(), Path("detections/tall.png").read_text()) == (["tall.png"], "earlier")
+    detect_json(PICTURES / "wide.jpg")
+    assert len(parsed(LINES.read_text())) == 2
+    assert detect_json(TALL, "--overwrite") == parsed(LINES.read_text())
+    assert Image.open("detections/tall.png").size == Image.open(TALL).size
+
+
+def test_never_replaces_an_input():
+    original = encoded(PICTURE)
+    Path("mine.png").write_bytes(original)
+    assert "replace the input" in error("detect", SHAPES, ".", "-o", ".", "--overwrite")
+    Path("detections").mkdir()
+    os.link("mine.png", "detections/mine.png")
+    detect_json("mine.png", "--overwrite")
+    assert Path("mine.png").read_bytes() == original != Path("detections/mine.png").read_bytes()
+
+
+def test_stops_when_it_cannot_save():
+    Path("detections/tall.png").mkdir(parents=True)
+    assert "tall.png: cannot be written" in error("detect", SHAPES, TALL, "--overwrite")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems' names are always Unicode")
+def test_a_name_that_is_not_utf8():
+    shutil.copy(TALL, os.fsdecode(b"caf\xe9.jpg"))
+    assert detect_json(".")[0]["picture"] == "./caf\ufffd.jpg"
+    assert saved() == [os.fsdecode(b"caf\xe9.png")]
+
+
+def test_json_lines_and_progress():
+    result = call("detect", SHAPES, PICTURES, "--jsonl", "--progress", "--format", "none")
+    assert result.stdout == LINES.read_text()
+    assert len(parsed(result.stdout)) == 4
+    assert "4 of 4 pictures" in result.stderr
+    assert call("detect", SHAPES, TALL).stderr == ""
+
+
+def test_layout_and_names():
+    Path("black.png").write_bytes(encoded(PICTURE))
+    Path("names.txt").write_bytes("ant\r\n\r\nbee\r\ncat\r\n".encode("utf-8-sig"))
+    words = ["detect", detector_of("rtdetr-top"), "black.png", "--names", "names.txt"]
+    assert "yolov10 or rtdetr-top: say which with the layout option (--layout)" in error(*words)
+    assert "rtdetr-top" in call(*words, "--layout", "other", status=2).stderr
+    assert "cat  0.90  (16, 8) to (48, 40)" in call(*words, "--layout", "rtdetr-top").stdout
+
+
+def test_help_has_an_example():
+    assert "ferrule detect yolov8n.onnx" in call("detect", "--help").stdout
