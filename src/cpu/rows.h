@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/row_walk.h"
+#include "cpu/simd/prefetch.h"
 #include "cpu/stream.h"
 
 namespace ferrule::cpu {
@@ -57,8 +58,7 @@ inline constexpr int64_t kShortRow = 256;
 /// Starts to fetch a short row, or the start of a longer one.
 inline void fetch_row(const float* row, int64_t length) {
   constexpr int64_t kLine = 16;
-  for (int64_t i = 0; i < std::min(length, kShortRow); i += kLine)
-    __builtin_prefetch(row + i, 0, 2);
+  for (int64_t i = 0; i < std::min(length, kShortRow); i += kLine) simd::prefetch_far(row + i);
 }
 
 /// Copies short rows, and fetches those that come a little later.

@@ -5,6 +5,8 @@
 #include <cstring>
 #include <utility>
 
+#include "cpu/simd/bytes_dot.h"
+#include "cpu/simd/prefetch.h"
 #include "cpu/simd/targets.h"
 // clang-format off
 #define HWY_TARGET_INCLUDE "cpu/simd/bytes.cc"
@@ -44,8 +46,12 @@ HWY_INLINE Narrow pair_products(Wide a, Wide b) {
   return (low * hn::ShiftRight<8>(hn::ShiftLeft<8>(right))) + (high * hn::ShiftRight<8>(right));
 }
 HWY_INLINE Wide pair_sums(Narrow x) {
+#if FERRULE_NEON
+  return Wide(vpaddlq_s16(x.raw));
+#else
   const Wide both = hn::BitCast(Int32s(), x);
   return hn::ShiftRight<16>(hn::ShiftLeft<16>(both)) + hn::ShiftRight<16>(both);
+#endif
 }
 #endif
 
@@ -65,8 +71,10 @@ HWY_INLINE Wide splat_quad(const std::uint8_t* from) {
 /// Adds to a sum, and keeps the compiler from putting that off, which would spill the addends.
 HWY_INLINE void add_now(Wide& sum, Wide addend) {
   sum += addend;
-#if defined(__GNUC__) && HWY_ARCH_X86_64
+#if (defined(__GNUC__) || defined(__clang__)) && HWY_ARCH_X86_64
   asm volatile("" : "+v"(sum.raw));
+#elif FERRULE_NEON
+  asm volatile("" : "+w"(sum.raw));
 #endif
 }
 
@@ -90,7 +98,7 @@ HWY_FLATTEN void multiply_byte_tile(const ByteProduct& product, int64_t row,
   Rows<const std::uint8_t> left = product.left.from(row);
   const std::int8_t* weights = product.panel;
   for (int64_t step = product.steps; step > 0; --step) {
-    __builtin_prefetch(upcoming, 0, 2);
+    prefetch_far(upcoming);
     upcoming += ahead;
     Wide right[2 * kVectors];
     FERRULE_UNROLL
@@ -258,9 +266,14 @@ namespace ferrule::cpu::simd {
 
 ByteRoutines byte_routines([[maybe_unused]] std::string_view name) {
 #if HWY_ARCH_X86_64
+#if HWY_TARGETS & HWY_AVX3
   if (name == "avx512") return N_AVX3::kByteRoutines;
+#endif
   return name == "avx2" ? N_AVX2::kByteRoutines : N_SSSE3::kByteRoutines;
 #else
+#if FERRULE_DOT_PRODUCTS
+  if (name == "neon-dot") return with_dot_products(HWY_NAMESPACE::kByteRoutines);
+#endif
   return HWY_NAMESPACE::kByteRoutines;
 #endif
 }

@@ -3,11 +3,15 @@
 #include <cmath>
 #include <utility>
 
+#include "cpu/simd/prefetch.h"
 #include "cpu/simd/targets.h"
 // clang-format off
 #define HWY_TARGET_INCLUDE "cpu/simd/product.cc"
 #include <hwy/foreach_target.h>
 #include "cpu/simd/vector-inl.h"
+#if FERRULE_NEON
+#include "cpu/simd/neon.h"
+#endif
 // clang-format on
 
 HWY_BEFORE_NAMESPACE();
@@ -18,10 +22,17 @@ constexpr int kMaxVectors = kRegisters == 32 ? 4 : 3;
 constexpr int kMaxRows = 12;
 
 /// A prefetch about every dozen cycles is all that memory can serve.
-constexpr int64_t kStepsPerPrefetch = kRegisters == 32 ? 1 : 2;
+constexpr int64_t kStepsPerPrefetch = HWY_TARGET == HWY_AVX3 ? 1 : 2;
 
-/// A tile's sums take three quarters of the registers.
-constexpr int tile_rows(int vectors) { return std::min(kRegisters * 3 / 4 / vectors, kMaxRows); }
+/// What one prefetch brings. x86 takes cache lines in pairs.
+constexpr float kPrefetchedBytes = FERRULE_NEON ? 64 : 128;
+
+/// A tile's sums take three quarters of the registers. With NEON each row takes one more for its
+/// left operand, and two are kept for the weights.
+constexpr int tile_rows(int vectors) {
+  if (FERRULE_NEON) return vectors > 2 ? 6 : 8;
+  return std::min(kRegisters * 3 / 4 / vectors, kMaxRows);
+}
 
 /// Where a run of tiles has got to.
 struct Cursor {
@@ -44,6 +55,16 @@ HWY_INLINE void for_sums(Vector (&sums)[kRows][kVectors], Rows<T> rows, const Vi
   }
 }
 
+#if FERRULE_NEON
+template <int kRows, int kVectors>
+HWY_INLINE void sum_over_depth(const Product& product, Cursor& at,
+                               Vector (&sums)[kRows][kVectors]) {
+  add_products_by_lane({at.left, product.left.row_stride, product.left.column_stride},
+                       product.depth, at.panel, at.upcoming, at.upcoming_step, sums);
+  at.left += kRows * product.left.row_stride;
+  at.upcoming += at.upcoming_step * product.depth;
+}
+#else
 template <int kRows, int kVectors>
 HWY_INLINE void sum_over_depth(const Product& product, Cursor& at,
                                Vector (&sums)[kRows][kVectors]) {
@@ -78,8 +99,8 @@ HWY_INLINE void sum_over_depth(const Product& product, Cursor& at,
     for (int g = 0; g < kGroups; ++g) advance(groups[g], left_distance);
     weights += steps * kVectors * kLanes;
   };
-  const auto prefetch = [&](int64_t steps) {
-    __builtin_prefetch(upcoming, 0, 2);
+  const auto fetch = [&](int64_t steps) {
+    prefetch_far(upcoming);
     upcoming += steps * upcoming_step;
   };
 
@@ -88,20 +109,22 @@ HWY_INLINE void sum_over_depth(const Product& product, Cursor& at,
   constexpr int64_t kUnrolled = 2 * kStepsPerPrefetch;
   const int64_t rounds = step == 1 ? product.depth / kUnrolled : 0;
   const float* const end = weights + (product.depth * kVectors * kLanes);
-  for (const float* last = weights + (rounds * kUnrolled * kVectors * kLanes); weights != last;) {
+  const float* const last = weights + (rounds * kUnrolled * kVectors * kLanes);
+  while (weights != last) {
     FERRULE_UNROLL
     for (int64_t ahead = 0; ahead < kUnrolled; ++ahead) {
-      if (ahead % kStepsPerPrefetch == 0) prefetch(kStepsPerPrefetch);
+      if (ahead % kStepsPerPrefetch == 0) fetch(kStepsPerPrefetch);
       add_products(ahead);
     }
     move_on(kUnrolled, kUnrolled);
   }
   while (weights != end) {
-    prefetch(1);
+    fetch(1);
     add_products(0);
     move_on(1, step);
   }
 }
+#endif
 
 /// Computes a tile, and moves the cursor to the one below it.
 template <int kRows, int kVectors>
@@ -118,7 +141,7 @@ HWY_FLATTEN void multiply_tile(const Product& product, const SplitFinish& finish
     }
   }
   // Layers have a bias, and their results go far. The others' stay in scratch memory.
-  const auto fetch = [](Vector& /*sum*/, const float* at) HWY_ATTR { __builtin_prefetch(at); };
+  const auto fetch = [](Vector& /*sum*/, const float* at) HWY_ATTR { prefetch(at); };
   if (product.bias != nullptr && !product.accumulate) for_sums(sums, at.out, fetch);
   if (at.residual.data != nullptr) for_sums(sums, at.residual, fetch);
 
@@ -174,11 +197,11 @@ struct Tiling {
 };
 
 /// The bytes to prefetch per step of the depth, for so many floats to arrive within so many tiles.
-/// The processor brings cache lines in pairs, and a longer step would skip some.
+/// A longer step than a prefetch covers would skip some.
 int64_t prefetch_step(int64_t floats, int64_t tiles, int64_t depth) {
   const auto bytes = static_cast<float>(floats * sizeof(float));
-  return static_cast<int64_t>(
-      std::min(128.0F / kStepsPerPrefetch, std::ceil(bytes / static_cast<float>(tiles * depth))));
+  return static_cast<int64_t>(std::min(kPrefetchedBytes / kStepsPerPrefetch,
+                                       std::ceil(bytes / static_cast<float>(tiles * depth))));
 }
 
 /// Has the tiles fetch the upcoming stretches of memory one after the other, at an even pace.

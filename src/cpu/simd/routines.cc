@@ -1,5 +1,7 @@
 #include "cpu/simd/routines.h"
 
+#include "cpu/simd/bytes_dot.h"
+#include "cpu/simd/processor.h"
 #include "cpu/simd/targets.h"
 // clang-format off
 #define HWY_TARGET_INCLUDE "cpu/simd/routines.cc"
@@ -26,24 +28,21 @@ Routines routines(std::string_view name) {
 namespace ferrule::cpu::simd {
 
 std::vector<Routines> supported_routines() {
-#if HWY_ARCH_X86_64
-  __builtin_cpu_init();  // A load may come before the constructors that do this.
+  [[maybe_unused]] const Processor processor = this_processor();
   std::vector<Routines> supported;
-  if (!__builtin_cpu_supports("ssse3")) return supported;
-  supported.push_back(N_SSSE3::routines("baseline"));
-  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") ||
-      !__builtin_cpu_supports("bmi2")) {
-    return supported;
-  }
-  supported.push_back(N_AVX2::routines("avx2"));
-  if (__builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
-      __builtin_cpu_supports("avx512bw")) {
-    supported.push_back(N_AVX3::routines("avx512"));
-  }
-  return supported;
-#else
-  return {HWY_NAMESPACE::routines(HWY_ARCH_ARM_A64 ? "neon" : "baseline")};
+#if HWY_ARCH_X86_64
+  if (processor.has_ssse3) supported.push_back(N_SSSE3::routines("baseline"));
+  if (processor.has_avx2) supported.push_back(N_AVX2::routines("avx2"));
+#if HWY_TARGETS & HWY_AVX3  // Highway leaves it out with MSVC.
+  if (processor.has_avx512) supported.push_back(N_AVX3::routines("avx512"));
 #endif
+#else
+  supported.push_back(HWY_NAMESPACE::routines(FERRULE_NEON ? "neon" : "baseline"));
+#if FERRULE_DOT_PRODUCTS
+  if (processor.has_dot_products) supported.push_back(HWY_NAMESPACE::routines("neon-dot"));
+#endif
+#endif
+  return supported;
 }
 
 }  // namespace ferrule::cpu::simd

@@ -83,7 +83,7 @@ HWY_INLINE void store(Vector value, float* to, int64_t count) {
 template <class T>
 HWY_INLINE void advance(T*& pointer, int64_t step) {
   pointer += step;
-#if defined(__GNUC__)
+#if defined(__GNUC__) || defined(__clang__)
   asm("" : "+r"(pointer));
 #endif
 }

@@ -6,6 +6,9 @@
 #define HWY_TARGET_INCLUDE "cpu/simd/windows.cc"
 #include <hwy/foreach_target.h>
 #include "cpu/simd/vector-inl.h"
+#if FERRULE_NEON
+#include "cpu/simd/neon.h"
+#endif
 // clang-format on
 
 HWY_BEFORE_NAMESPACE();
@@ -194,7 +197,11 @@ HWY_NOINLINE HWY_FLATTEN void sum_windows(const TapTable<kPixels>& table, int64_
     FERRULE_UNROLL
     for (int p = 0; p < kPixels; ++p) inputs[p] = table.sources[tap][p] + shift;
     int64_t left = depth;
+#if FERRULE_NEON
+    for (; left >= 4; left -= 4) add_four_steps(inputs, weights, sums);
+#else
     for (; left >= 8; left -= 8) add_inputs<8>(inputs, weights, sums);
+#endif
     for (; left > 0; --left) add_inputs<1>(inputs, weights, sums);
   }
   FERRULE_UNROLL

@@ -1,0 +1,15 @@
+#pragma once
+
+namespace ferrule::cpu::simd {
+
+/// The instructions that both the processor and the operating system allow.
+struct Processor {
+  bool has_ssse3 = false;
+  bool has_avx2 = false;          ///< With FMA, BMI, BMI2 and F16C.
+  bool has_avx512 = false;        ///< F, VL, DQ and BW, and all the above.
+  bool has_dot_products = false;  ///< Arm's SDOT.
+};
+
+Processor this_processor();
+
+}  // namespace ferrule::cpu::simd
