@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <stdexcept>
 #include <string>
 #include <vector>
 
@@ -11,12 +12,20 @@
 /// `execute` returns the exit status, or throws.
 namespace ferrule::cli {
 
+/// A command line that is wrong in a way that the flags' own rules do not catch.
+struct UsageError : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
 /// What every subcommand that loads a model takes.
 struct ModelArguments {
   std::string path;
   std::string device = "cpu";
   SessionOptions options;
 };
+
+/// With --isolate, this process loads no driver.
+Device open_device(const ModelArguments& model);
 
 /// Also reports the session's warnings.
 Session load(const ModelArguments& model);
@@ -27,8 +36,7 @@ struct DoctorArguments {
 int execute(const DoctorArguments& arguments);
 
 struct InspectArguments {
-  std::string path;
-  std::string device;  ///< If given, the model is also compiled for it.
+  ModelArguments model{.device = {}};  ///< If it has a device, it is also compiled for that.
   bool json = false;
 };
 int execute(const InspectArguments& arguments);
@@ -53,6 +61,22 @@ struct BenchArguments {
   bool json = false;
 };
 int execute(const BenchArguments& arguments);
+
+struct BuildArguments {
+  std::vector<std::string> models;
+  ModelArguments settings;  ///< For each model; it has no path.
+  std::string out;
+  std::vector<std::string> shapes;
+
+  // As trtexec has them.
+  std::string onnx;
+  std::string load_engine;
+  std::vector<std::string> min_shapes;
+  std::vector<std::string> opt_shapes;
+  std::vector<std::string> max_shapes;
+  bool skip_inference = false;
+};
+int execute(const BuildArguments& arguments);
 
 struct StressArguments {
   ModelArguments model;

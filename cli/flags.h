@@ -38,10 +38,16 @@ inline CLI::Option* add_list(CLI::App& command, const char* name, std::vector<st
   return command.add_option(name, values, help)->allow_extra_args(false);
 }
 
-inline void add_model_and_device(CLI::App& command, ModelArguments& model) {
+/// For every subcommand that loads a model.
+inline void add_load_flags(CLI::App& command, SessionOptions& options) {
+  command.add_flag("--isolate", options.isolate, "Run the model in a worker process");
+  command.add_flag("--map-weights", options.map_weights,
+                   "Share a plan's weights with other processes");
+}
+
+inline void add_device_flags(CLI::App& command, ModelArguments& model) {
   const std::map<std::string, Precision> precisions = {
       {"float32", Precision::Float32}, {"tf32", Precision::Tf32}, {"float16", Precision::Float16}};
-  command.add_option("model", model.path, "An ONNX file")->required();
   command.add_option("--device", model.device, "Where to run")->capture_default_str();
   command
       .add_option_function<std::string>(
@@ -52,11 +58,19 @@ inline void add_model_and_device(CLI::App& command, ModelArguments& model) {
           "What a GPU may round the factors of products to")
       ->check(CLI::IsMember(precisions))
       ->default_str("float32");
+  add_load_flags(command, model.options);
 }
 
-inline void add_flags(CLI::App& command, ModelArguments& model) {
-  SessionOptions& options = model.options;
-  add_model_and_device(command, model);
+inline void add_model(CLI::App& command, ModelArguments& model) {
+  command.add_option("model", model.path, "An ONNX file or a plan")->required();
+}
+
+inline void add_model_and_device(CLI::App& command, ModelArguments& model) {
+  add_model(command, model);
+  add_device_flags(command, model);
+}
+
+inline void add_session_flags(CLI::App& command, SessionOptions& options) {
   add_number(command, "--threads", options.threads, 0, kMostThreads,
              "The most threads for one run; 0 means all");
   add_number(command, "--memory-limit", options.memory_limit, 0, 1e18,
@@ -65,6 +79,11 @@ inline void add_flags(CLI::App& command, ModelArguments& model) {
       "--no-optimize", [&] { options.optimize = false; }, "Run every node as the model has it");
   command.add_flag_callback(
       "--no-winograd", [&] { options.winograd = false; }, "Do not use Winograd's convolution");
+}
+
+inline void add_flags(CLI::App& command, ModelArguments& model) {
+  add_model_and_device(command, model);
+  add_session_flags(command, model.options);
 }
 
 }  // namespace ferrule::cli

@@ -23,7 +23,15 @@ Table tensor_rows(const std::vector<TensorInfo>& tensors) {
   return rows;
 }
 
-void print_info(const ModelInfo& info) {
+std::string describe_plan(const PlanInfo& plan) {
+  return formatted("by ferrule {} for {}{}{}{}", plan.release, plan.target,
+                   plan.precision == Precision::Float16 ? ", --precision float16"
+                   : plan.precision == Precision::Tf32  ? ", --precision tf32"
+                                                        : "",
+                   plan.optimize ? "" : ", --no-optimize", plan.winograd ? "" : ", --no-winograd");
+}
+
+void print_info(const ModelInfo& info, const std::optional<PlanInfo>& plan) {
   std::string opsets;
   for (const auto& [domain, number] : info.opsets) {
     opsets += formatted(", {} {}", domain.empty() ? "opset" : domain, number);
@@ -32,6 +40,7 @@ void print_info(const ModelInfo& info) {
                  {"Producer", formatted("{} {}", info.producer_name, info.producer_version)},
                  {"Format", formatted("IR {}{}", info.ir_version, opsets)}};
   if (!info.description.empty()) about.push_back({"Description", info.description});
+  if (plan) about.push_back({"Plan", describe_plan(*plan)});
   print_table(about, "<<");
   print_section("Inputs", tensor_rows(info.inputs), "<<");
   print_section("Outputs", tensor_rows(info.outputs), "<<");
@@ -65,13 +74,14 @@ void print_steps(const std::vector<StepPlacement>& steps) {
 }  // namespace
 
 int execute(const InspectArguments& arguments) {
-  const ModelInfo info = ModelInfo::read(arguments.path);
+  const ModelArguments& model = arguments.model;
+  const ModelInfo info = ModelInfo::read(model.path);
   std::optional<std::vector<StepPlacement>> steps;
-  if (!arguments.device.empty()) steps = load({arguments.path, arguments.device}).placements();
+  if (!model.device.empty()) steps = load(model).placements();
   if (arguments.json) {
     print_json(info, steps);
   } else {
-    print_info(info);
+    print_info(info, PlanInfo::read(model.path));
     if (steps) print_steps(*steps);
   }
   return 0;

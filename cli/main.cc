@@ -19,17 +19,21 @@ constexpr int kFailure = 1;
 constexpr int kBadUsage = 2;
 
 void add_flags(CLI::App& command, DoctorArguments& arguments) {
+  command.footer("Example:\n  ferrule doctor --json");
   command.add_flag("--json", arguments.json, "Print JSON");
 }
 
 void add_flags(CLI::App& command, InspectArguments& arguments) {
-  command.add_option("model", arguments.path, "An ONNX file")->required();
-  command.add_option("--device", arguments.device,
+  command.footer("Example:\n  ferrule inspect model.onnx --device cpu");
+  add_model(command, arguments.model);
+  command.add_option("--device", arguments.model.device,
                      "Also show where each step runs with this device");
+  add_load_flags(command, arguments.model.options);
   command.add_flag("--json", arguments.json, "Print JSON");
 }
 
 void add_flags(CLI::App& command, RunArguments& arguments) {
+  command.footer("Example:\n  ferrule run model.onnx images=images.npy -o outputs");
   add_flags(command, arguments.model);
   command.add_option("inputs", arguments.inputs, "NAME=FILE.npy, or files in the model's order");
   add_list(command, "--output", arguments.outputs, "An output to save; all by default");
@@ -40,6 +44,7 @@ void add_flags(CLI::App& command, RunArguments& arguments) {
 }
 
 void add_flags(CLI::App& command, BenchArguments& arguments) {
+  command.footer("Example:\n  ferrule bench model.onnx --runs 10 --profile");
   add_flags(command, arguments.model);
   add_list(command, "--shapes", arguments.shapes, "Dynamic inputs' shapes, as NAME:1x3x640x640,...")
       ->delimiter(',');
@@ -54,7 +59,43 @@ void add_flags(CLI::App& command, BenchArguments& arguments) {
   command.add_flag("--json", arguments.json, "Print JSON");
 }
 
+void add_flags(CLI::App& command, BuildArguments& arguments) {
+  command.footer(
+      "Examples:\n"
+      "  ferrule build model.onnx -o model.plan\n"
+      "  ferrule build --onnx=model.onnx --saveEngine=model.engine --fp16 --skipInference");
+  ModelArguments& settings = arguments.settings;
+  auto* models = command.add_option("models", arguments.models, "ONNX files or plans");
+  command.add_option("-o,--out,--saveEngine", arguments.out,
+                     "The plan's file, or a folder for several; by default MODEL.plan");
+  add_device_flags(command, settings);
+  command
+      .add_flag_callback(
+          "--fp16", [&] { settings.options.precision = Precision::Float16; },
+          "The same as --precision float16")
+      ->excludes("--precision");
+  add_session_flags(command, settings.options);
+  const auto add_shapes = [&](const char* name, std::vector<std::string>& words, const char* help) {
+    return add_list(command, name, words, help)->delimiter(',');
+  };
+  add_shapes("--shapes", arguments.shapes,
+             "Shapes that the model must take, as NAME:1x3x640x640,...; a plan serves all");
+
+  const std::string group = "As in trtexec";
+  auto* onnx = command.add_option("--onnx", arguments.onnx, "A model to build, and then to time");
+  onnx->excludes(models)->group(group);
+  command.add_option("--loadEngine", arguments.load_engine, "A plan to load, and then to time")
+      ->excludes(models, onnx)
+      ->group(group);
+  command.add_flag("--skipInference", arguments.skip_inference, "Do not time it")->group(group);
+  add_shapes("--minShapes", arguments.min_shapes, "More shapes that it must take")->group(group);
+  add_shapes("--optShapes", arguments.opt_shapes, "The same; timed if there is no --shapes")
+      ->group(group);
+  add_shapes("--maxShapes", arguments.max_shapes, "The same as --minShapes")->group(group);
+}
+
 void add_flags(CLI::App& command, StressArguments& arguments) {
+  command.footer("Example:\n  ferrule stress model.onnx --threads 8 --seconds 1");
   add_model_and_device(command, arguments.model);
   add_number(command, "--threads", arguments.threads, 1, kMostThreads,
              "Threads that do it at once");
@@ -65,6 +106,7 @@ void add_flags(CLI::App& command, StressArguments& arguments) {
 }
 
 void add_flags(CLI::App& command, ExecArguments& arguments) {
+  command.footer("Example:\n  ferrule exec -- python app.py");
   command.add_option("command", arguments.command, "A program and its arguments, after --")
       ->required();
 }
@@ -93,9 +135,13 @@ int run_program(int argc, char** argv) {
   }
   CLI::App program("Runs ONNX models.", "ferrule");
   program.set_version_flag("--version", formatted("ferrule {}", version()));
+  program.footer(
+      "Example:\n  ferrule inspect model.onnx\n\n"
+      "Exits with 0 on success, 1 on an error, and 2 on a wrong command line.");
   program.require_subcommand(0, 1);
   int status = 0;
   add_command<InspectArguments>(program, "inspect", "Describe a model", status);
+  add_command<BuildArguments>(program, "build", "Save models as plans, which load faster", status);
   add_command<RunArguments>(program, "run", "Run a model on .npy files", status);
   add_command<DetectArguments>(program, "detect", "Find objects in pictures", status);
   add_command<BenchArguments>(program, "bench", "Time a model, and each of its steps", status);
@@ -109,6 +155,9 @@ int run_program(int argc, char** argv) {
     program.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
     return program.exit(error) == 0 ? 0 : kBadUsage;
+  } catch (const UsageError& error) {
+    report("error", error.what());
+    return kBadUsage;
   }
   if (program.get_subcommands().empty()) {
     std::fputs(program.help().c_str(), stderr);

@@ -29,12 +29,6 @@ class Dice {
   std::mt19937_64 engine_;
 };
 
-/// With isolation, this process loads no driver.
-Device device_for(const ModelArguments& model) {
-  return model.options.isolate ? Session::isolated_device(model.device)
-                               : Device::open(model.device);
-}
-
 /// Inputs, with what a run on one thread made of them.
 struct Case {
   Feeds feeds;
@@ -171,7 +165,7 @@ class Stress {
 
   std::shared_ptr<Loaded> reload(std::size_t slot, Dice& dice) {
     SessionOptions options = model_.options;
-    options.device = device_for(model_);
+    options.device = open_device(model_);
     options.threads = static_cast<int>(dice.below(4));
     std::shared_ptr<Loaded> loaded(new Loaded{Session(model_.path, options)});
     put(slot, loaded);
@@ -247,7 +241,7 @@ int execute(const StressArguments& arguments) {
   const double end_ms = arguments.seconds * 1000;
   // A thread has hung if it is not back a minute after all could have done that much, one by one.
   const double hung_ms = end_ms + 60'000 + (preparing.ms() * arguments.threads);
-  const std::string device = device_for(arguments.model).description();
+  const std::string device = open_device(arguments.model).description();
 
   std::atomic<int> working = arguments.threads;
   const Stopwatch since_start;

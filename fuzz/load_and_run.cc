@@ -1,5 +1,6 @@
 // The fuzz target. Any bytes must give an error that blames them, or a session whose runs do the
-// same or give tensors of the shapes that the unoptimised model has on the reference device.
+// same or give tensors of the shapes that the unoptimised model has on the reference device. A plan
+// that is built from them must give that session's bits.
 #include <algorithm>
 #include <array>
 #include <chrono>
@@ -108,17 +109,43 @@ std::optional<std::vector<Tensor>> run(const Session& session, std::int64_t open
   });
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): as above.
+bool have_same_bits(const Tensor& a, const Tensor& b) {
+  if (!have_same_shapes(a, b)) return false;
+  if (is_container(a.type())) return std::ranges::equal(a.items(), b.items(), have_same_bits);
+  if (a.type() != DataType::String) return std::ranges::equal(a.bytes(), b.bytes());
+  return std::ranges::equal(a.data<std::string_view>(), b.data<std::string_view>());
+}
+
+bool uses_any(const ModelInfo& info, std::initializer_list<const char*> starts) {
+  return std::ranges::any_of(info.operators, [&](const auto& used) {
+    return std::ranges::any_of(starts,
+                               [&](const char* start) { return used.first.starts_with(start); });
+  });
+}
+
+bool draws_numbers(const ModelInfo& info) {
+  return uses_any(info, {"Bernoulli", "Dropout", "Multinomial", "Random"});
+}
+
 /// Sizes that are computed from floats may differ with the rounding, and others are left to chance.
 bool has_exact_shapes(const ModelInfo& info) {
-  constexpr auto kInexact =
-      std::to_array({"Bernoulli", "Cast", "Compress", "Dropout", "Multinomial", "NonMaxSuppression",
-                     "NonZero", "Random", "Unique"});
-  const auto uses = [&](const char* start) {
-    return std::ranges::any_of(info.operators,
-                               [&](const auto& used) { return used.first.starts_with(start); });
-  };
-  const bool compares = uses("Equal") || uses("Greater") || uses("Less");
-  return std::ranges::none_of(kInexact, uses) && !(compares && (uses("If") || uses("Loop")));
+  return !draws_numbers(info) &&
+         !uses_any(info, {"Cast", "Compress", "NonMaxSuppression", "NonZero", "Unique"}) &&
+         !(uses_any(info, {"Equal", "Greater", "Less"}) && uses_any(info, {"If", "Loop"}));
+}
+
+void compare_with_plan(std::span<const std::byte> model, const Session& session) {
+  const auto plan =
+      unless_refused([&] { return Plan::build(model, {.device = session.device()}); });
+  if (!plan) return;
+  const Session loaded(plan->bytes(), {.device = session.device(), .memory_limit = kMemoryLimit});
+  const auto expected = run(session, 4);
+  const auto results = run(loaded, 4);
+  if (expected && results && !draws_numbers(session.info()) &&
+      !std::ranges::equal(*results, *expected, have_same_bits)) {
+    found("a plan does not give its model's bits");
+  }
 }
 
 void load_and_run(std::span<const std::byte> bytes) {
@@ -127,14 +154,21 @@ void load_and_run(std::span<const std::byte> bytes) {
       return Session(bytes, {.device = device, .optimize = optimize, .memory_limit = kMemoryLimit});
     });
   };
+  unless_refused([&] { return ModelInfo::read(bytes); });
   const std::optional<Session> plain = load(Device::reference(), false);
-  if (!plain) return;
   const std::optional<Session> tuned = load(Device::cpu(1), true);
-  if (!tuned) return;
+  if (!tuned) {
+    unless_refused(
+        [&] { return Plan::build(bytes, {.device = Device::reference(), .optimize = false}); });
+    return;
+  }
+  // A forged plan may have packed weights that are not its model's.
+  const bool is_model = !PlanInfo::read(bytes);
+  if (is_model) compare_with_plan(bytes, *tuned);
 
   const ModelInfo& info = tuned->info();
   for (const std::int64_t open_size : {4, 1, 0}) {
-    const auto expected = run(*plain, open_size);
+    const auto expected = plain && is_model ? run(*plain, open_size) : std::nullopt;
     const auto results = run(*tuned, open_size);
     for (std::size_t i = 0; results && i < results->size(); ++i) {
       const Tensor& result = (*results)[i];

@@ -1,5 +1,6 @@
 // Mutates a model field by field, so that most mutants still parse and reach the passes and the
-// kernels. One time in five it leaves the bytes to libFuzzer.
+// kernels. One time in five it leaves the bytes to libFuzzer. It also makes plans of models, and
+// mutates those section by section and mends their checksums.
 #include <algorithm>
 #include <cstdint>
 #include <cstring>
@@ -11,6 +12,7 @@
 #include <vector>
 
 #include "ferrule/ferrule.h"
+#include "support/plan_bytes.h"
 
 extern "C" std::size_t LLVMFuzzerMutate(std::uint8_t* data, std::size_t size, std::size_t most);
 
@@ -196,6 +198,61 @@ class Mutator {
   std::vector<Place> places_;
 };
 
+std::string mutate_bytes(std::string bytes) {
+  constexpr std::size_t kMostGrowth = 64;
+  const std::size_t size = bytes.size();
+  bytes.resize(size + kMostGrowth);
+  bytes.resize(LLVMFuzzerMutate(reinterpret_cast<std::uint8_t*>(bytes.data()), size, bytes.size()));
+  return bytes;
+}
+
+std::string mutate_model(Mutator& mutator, const std::string& bytes) {
+  std::vector<Field> model = parse(Kind::Model, bytes);
+  do {
+    mutator.mutate(model);
+  } while (mutator.below(3) == 0);
+  return serialise(model);
+}
+
+std::string mutate_plan(Mutator& mutator, std::string bytes) {
+  using namespace ferrule::testing;
+  std::vector<PlanSection> sections = sections_in(bytes);
+  if (sections.empty()) return bytes;
+  const std::size_t index = mutator.below(sections.size());
+  PlanSection& section = sections[index];
+  switch (mutator.below(8)) {
+    case 0:  // The table itself, past its checksum.
+      bytes[mutator.below(kPlanRow * (sections.size() + 1))] =
+          static_cast<char>(mutator.below(256));
+      return with_sound_table(bytes);
+    case 1:
+      sections.erase(sections.begin() + static_cast<std::ptrdiff_t>(index));
+      break;
+    case 2:
+      sections.push_back(PlanSection(section));
+      break;
+    case 3:
+      std::swap(section.bytes, sections[mutator.below(sections.size())].bytes);
+      break;
+    case 4:
+      section.bytes = mutate_bytes(section.bytes);
+      break;
+    default:
+      for (PlanSection& each : sections) {
+        if (each.kind == "model") each.bytes = mutate_model(mutator, each.bytes);
+      }
+  }
+  return plan_of(sections);
+}
+
+std::string mutate_input(Mutator& mutator, const std::string& bytes) {
+  if (bytes.starts_with(ferrule::testing::kPlanMagic)) return mutate_plan(mutator, bytes);
+  if (mutator.below(50) != 0) return mutate_model(mutator, bytes);
+  const auto plan =
+      ferrule::Plan::build(std::as_bytes(std::span(bytes)), {.device = ferrule::Device::cpu(1)});
+  return {reinterpret_cast<const char*>(plan.bytes().data()), plan.bytes().size()};
+}
+
 }  // namespace
 
 extern "C" [[gnu::visibility("default")]] std::size_t LLVMFuzzerCustomMutator(std::uint8_t* data,
@@ -205,13 +262,10 @@ extern "C" [[gnu::visibility("default")]] std::size_t LLVMFuzzerCustomMutator(st
   Mutator mutator(seed);
   if (mutator.below(5) == 0) return LLVMFuzzerMutate(data, size, most);
   try {
-    std::vector<Field> model = parse(Kind::Model, std::string(data, data + size));
-    do {
-      mutator.mutate(model);
-    } while (mutator.below(3) == 0);
-    const std::string bytes = serialise(model);
+    const std::string bytes = mutate_input(mutator, std::string(data, data + size));
     if (bytes.size() <= most) return std::ranges::copy(bytes, data).out - data;
   } catch (const protozero::exception&) {  // NOLINT(bugprone-empty-catch): it is no model.
+  } catch (const ferrule::Error&) {        // NOLINT(bugprone-empty-catch): it makes no plan.
   }
   return LLVMFuzzerMutate(data, size, most);
 }

@@ -14,6 +14,7 @@
 #include "ferrule/options.h"
 #include "ferrule/picture.h"
 #include "ferrule/placement.h"
+#include "ferrule/plan.h"
 #include "ferrule/session.h"
 #include "ferrule/tensor.h"
 

@@ -77,6 +77,7 @@ class FERRULE_API Session {
 
  private:
   friend class DeviceTensor;
+  friend class Plan;
   static const runtime::Device& back_end(const Device& device) { return *device.device_; }
 
   struct State;

@@ -26,12 +26,15 @@ from ferrule._options import (
     RunOptions,
     SessionOptions,
 )
+from ferrule._plans import BuildError, BuildProblem, Plan
 from ferrule._providers import get_available_providers
 from ferrule._session import InferenceSession
 
 __version__: str = _core.version()
 
 __all__ = [
+    "BuildError",
+    "BuildProblem",
     "Cancelled",
     "Closed",
     "Detection",
@@ -50,6 +53,7 @@ __all__ = [
     "NodeArg",
     "NotFound",
     "OutOfMemory",
+    "Plan",
     "RunOptions",
     "SessionOptions",
     "TimedOut",

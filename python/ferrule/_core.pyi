@@ -26,6 +26,19 @@ class Precision(enum.Enum):
     tf32 = 1
     float16 = 2
 
+def build_plan(
+    source: bytes | str,
+    device: Device,
+    threads: int,
+    optimize: bool,
+    winograd: bool,
+    data_folder: str | None,
+    precision: Precision,
+    shapes: list[dict[str, list[int]]],
+    problems: list[tuple[int | None, str, str, str]],
+) -> tuple[bytes, list[str]]: ...
+def save_plan(plan: bytes, path: str, /) -> None: ...
+
 class Type:
     @property
     def name(self) -> str: ...

@@ -1,7 +1,66 @@
 #include "plans.h"
 
-namespace ferrule::python {
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
 
-void define_plans(nanobind::module_& /*module*/) {}
+#include <algorithm>
+#include <utility>
+
+#include "ferrule/plan.h"
+#include "source.h"
+
+namespace ferrule::python {
+namespace {
+
+/// The plan's bytes and its warnings. Before a BuildError is passed on, `problems` gets its list.
+nanobind::tuple build_plan(const Source& source, const Device& device, int threads, bool optimize,
+                           bool winograd, const std::optional<std::filesystem::path>& data_folder,
+                           Precision precision, std::vector<InputShapes> shapes,
+                           nanobind::list problems) {
+  const BuildOptions options{.device = device,
+                             .threads = threads,
+                             .data_folder = data_folder.value_or(""),
+                             .optimize = optimize,
+                             .winograd = winograd,
+                             .precision = precision,
+                             .shapes = std::move(shapes)};
+  std::optional<Plan> plan;
+  try {
+    read_source(source, [&](const auto& model) { plan = Plan::build(model, options); });
+  } catch (const BuildError& error) {
+    for (const BuildProblem& each : error.problems()) {
+      problems.append(
+          nanobind::make_tuple(each.node_index, text(each.node), text(each.op), text(each.reason)));
+    }
+    throw;
+  }
+  nanobind::list warnings;
+  for (const std::string& warning : plan->warnings()) warnings.append(text(warning));
+  const nanobind::object bytes =
+      nanobind::steal(PyBytes_FromStringAndSize(nullptr, std::ssize(plan->bytes())));
+  if (!bytes.is_valid()) throw nanobind::python_error();
+  auto* const first = reinterpret_cast<std::byte*>(PyBytes_AsString(bytes.ptr()));
+  ReleasedGil::during([&](ReleasedGil&) {
+    std::ranges::copy(plan->bytes(), first);
+    plan.reset();
+  });
+  return nanobind::make_tuple(bytes, warnings);
+}
+
+void save_plan(const nanobind::bytes& plan, const std::filesystem::path& path) {
+  const std::span bytes(static_cast<const std::byte*>(plan.data()), plan.size());
+  ReleasedGil::during([&](ReleasedGil&) { Plan::save(bytes, path); });
+}
+
+}  // namespace
+
+void define_plans(nanobind::module_& module) {
+  using namespace nanobind::literals;
+  module.def("build_plan", &build_plan, "source"_a, "device"_a, "threads"_a, "optimize"_a,
+             "winograd"_a, "data_folder"_a.none(), "precision"_a, "shapes"_a, "problems"_a);
+  module.def("save_plan", &save_plan);
+}
 
 }  // namespace ferrule::python

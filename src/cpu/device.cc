@@ -2,20 +2,15 @@
 
 #include <algorithm>
 #include <charconv>
-#include <cstdlib>
 
 #include "base/errors.h"
+#include "base/system.h"
 #include "cpu/kernels.h"
 #include "cpu/platform.h"
 #include "cpu/quantized.h"
 
 namespace ferrule::cpu {
 namespace {
-
-std::string_view environment(const char* name) {
-  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): ferrule never sets one.
-  return value != nullptr ? value : "";
-}
 
 /// Keeps a stream begun while weights are packed.
 class Packing {
@@ -81,7 +76,7 @@ class Device final : public runtime::Device {
 }  // namespace
 
 int default_threads() {
-  const std::string_view text = environment("FERRULE_THREADS");
+  const std::string text = environment("FERRULE_THREADS");
   if (text.empty()) return std::min(usable_cores(), kMaxThreads);
   int threads = 0;
   const char* const end = text.data() + text.size();
@@ -106,7 +101,8 @@ std::shared_ptr<const runtime::Device> make_device(int threads, std::string_view
     fail(ErrorCode::DeviceUnavailable,
          R"(device "cpu" needs SSSE3, which this processor lacks; "reference" runs anywhere)");
   }
-  if (instruction_set.empty()) instruction_set = environment("FERRULE_ISA");
+  const std::string chosen = environment("FERRULE_ISA");
+  if (instruction_set.empty()) instruction_set = chosen;
   if (instruction_set.empty()) instruction_set = supported.back().name;
   std::string names;
   for (const simd::Routines& routines : supported) {

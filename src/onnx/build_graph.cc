@@ -9,6 +9,7 @@
 #include "onnx/lowering.h"
 #include "onnx/opsets.h"
 #include "onnx/order.h"
+#include "onnx/problems.h"
 #include "ops/table.h"
 
 namespace ferrule::onnx {
@@ -68,31 +69,49 @@ class Builder {
     for (const TensorProto& weight : proto.initializers) names_[weight.name] = {.weight = &weight};
   }
 
-  void add_declared_inputs() {
-    for (const TensorInfo& input : proto_.inputs) {
-      in_context([&] { return format("input \"{}\"", input.name); },
-                 [&] {
-                   expect_supported(item_type(item_type(item_type(input.type))));
-                   define(input.name,
-                          graph_.add_input(input.name, input.type, declared_dims(input)));
-                 });
-    }
+  void add_declared_input(const TensorInfo& input) {
+    in_context([&] { return format("input \"{}\"", input.name); },
+               [&] {
+                 expect_supported(item_type(item_type(item_type(input.type))));
+                 define(input.name, graph_.add_input(input.name, input.type, declared_dims(input)));
+               });
   }
 
   /// Returns the outputs.
   Values add_nodes() {
     for (const NodeProto* node : running_order(proto_.nodes)) add_node(*node);
     Values outputs;
-    for (const TensorInfo& output : proto_.outputs) {
-      outputs.push_back(
-          in_context([] { return "the graph's outputs"; }, [&] { return look_up(output.name); }));
-    }
+    for (const TensorInfo& output : proto_.outputs) outputs.push_back(look_up(output));
     return outputs;
   }
 
   void finish() {
     for (Value* output : add_nodes()) graph_.add_output(output);
     graph_.prune();
+  }
+
+  std::vector<BuildProblem> survey() {
+    Problems problems;
+    Value* const unknown = graph_.add_input({}, DataType::Float32, std::nullopt);
+    const auto is_unknown = [&](std::string_view name) {
+      const auto found = names_.find(name);
+      return !name.empty() && found != names_.end() && found->second.value == unknown;
+    };
+    for (const TensorInfo& input : proto_.inputs) {
+      if (!problems.passes(nullptr, [&] { add_declared_input(input); }))
+        names_[input.name] = {unknown};
+    }
+    for (const NodeProto* node : running_order(proto_.nodes)) {
+      const bool has_known_inputs = std::ranges::none_of(node->inputs, is_unknown) &&
+                                    std::ranges::none_of(captured_names(*node), is_unknown);
+      const auto check = [&] { has_known_inputs ? add_node(*node) : check_attributes(*node); };
+      if (problems.knows_operators(*node) && problems.passes(node, check) && has_known_inputs)
+        continue;
+      for (const std::string& name : node->outputs) names_[name] = {unknown};
+    }
+    for (const TensorInfo& output : proto_.outputs)
+      problems.passes(nullptr, [&] { look_up(output); });
+    return std::move(problems.all);
   }
 
  private:
@@ -134,6 +153,16 @@ class Builder {
       outputs = graph_.add_node(node.name, std::move(op), draft.inputs, names.size()).outputs;
     }
     in_context(where, [&] { name_outputs(names, outputs); });
+  }
+
+  void check_attributes(const NodeProto& node) {
+    Draft draft;
+    try {
+      draft = make_draft(node);
+    } catch (const Error&) {
+      return;  // The unknown inputs may be to blame.
+    }
+    if (const ops::Factory make = ops::find_operator(draft.type)) make(draft.attributes);
   }
 
   Values lower(const Lowering& lowering, const Draft& draft, std::size_t count) {
@@ -270,6 +299,10 @@ class Builder {
     if (!names_.try_emplace(name, Meaning{value}).second) invalid("\"{}\" is defined twice", name);
   }
 
+  Value* look_up(const TensorInfo& output) {
+    return in_context([] { return "the graph's outputs"; }, [&] { return look_up(output.name); });
+  }
+
   Value* look_up(std::string_view name) {
     const auto found = names_.find(name);
     if (found == names_.end()) {
@@ -297,12 +330,23 @@ class Builder {
 
 }  // namespace
 
+bool is_supported(const std::string& type) {
+  return ops::find_operator(type) != nullptr || find_lowering(type) != nullptr ||
+         std::ranges::count(kImporterOperators, type) != 0 ||
+         std::ranges::count(kControlOperators, type) != 0;
+}
+
 Graph build_graph(const GraphProto& proto, TensorReader& reader) {
   Graph graph;
   Builder builder(proto, reader, graph, true);
-  builder.add_declared_inputs();
+  for (const TensorInfo& input : proto.inputs) builder.add_declared_input(input);
   builder.finish();
   return graph;
+}
+
+std::vector<BuildProblem> problems_in(const GraphProto& proto, TensorReader& reader) {
+  Graph graph;
+  return Builder(proto, reader, graph, true).survey();
 }
 
 }  // namespace ferrule::onnx

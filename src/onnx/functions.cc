@@ -159,6 +159,7 @@ class FunctionInliner {
       const std::size_t calls_open = call_depth + stack.size() - 1;
       const auto function = functions_.find({node.type, node.overload});
       if (function == functions_.end()) {
+        node.index = stack[0].nodes[stack[0].next - 1].index;
         expand_bodies(result.emplace_back(std::move(node)), graph_depth, calls_open);
       } else if (calls_open >= kMaxFunctionDepth) {
         invalid("the function {} calls itself, or is nested past the limit of {} levels", node.type,

@@ -1,32 +1,24 @@
 #include "onnx/import.h"
 
 #include <algorithm>
-#include <array>
 #include <map>
 #include <string_view>
 #include <system_error>
 #include <unordered_set>
 #include <utility>
 
+#include "base/shape.h"
 #include "onnx/build_graph.h"
 #include "onnx/control_flow.h"
 #include "onnx/foreign_files.h"
 #include "onnx/functions.h"
 #include "onnx/lowering.h"
 #include "onnx/opsets.h"
+#include "onnx/split.h"
 #include "ops/table.h"
 
 namespace ferrule::onnx {
 namespace {
-
-/// These are not in the table: they become something else as the graph is built.
-constexpr auto kImporterOperators = std::to_array({"Constant", "Scatter", "Upsample"});
-
-bool is_supported(const std::string& type) {
-  return ops::find_operator(type) != nullptr || find_lowering(type) != nullptr ||
-         std::ranges::count(kImporterOperators, type) != 0 ||
-         std::ranges::count(kControlOperators, type) != 0;
-}
 
 void refuse_unknown_operators(const std::vector<NodeProto>& nodes) {
   constexpr std::size_t kNamesShown = 3;
@@ -104,14 +96,12 @@ void complete_shape(TensorInfo& output, const Fact& fact) {
   }
 }
 
-Model import_from(Source& source, const std::filesystem::path& data_folder,
-                  std::span<const std::string> extra_outputs) {
+Model import_from(Source& source, TensorReader reader, std::span<const std::string> extra_outputs) {
   ModelProto proto = parse(source);
   GraphProto& graph = proto.graph;
   add_outputs(graph, extra_outputs);
   graph.nodes = inline_functions(std::move(graph.nodes), proto.functions);
   refuse_unknown_operators(graph.nodes);
-  TensorReader reader(source, data_folder);
   Model model{.graph = build_graph(graph, reader), .warnings = version_warnings(proto)};
   model.info = std::move(proto.info);
   std::vector<TensorInfo>& outputs = model.info.outputs;
@@ -132,22 +122,9 @@ File open_model(const std::filesystem::path& path) {
   return File(path);
 }
 
-/// Calls `read`. Its errors name the model, and what is invalid in them is the model.
-template <class Read>
-auto reading(const std::string& model, const Read& read) {
-  try {
-    return read();
-  } catch (const BadOption&) {
-    throw;
-  } catch (const Error& error) {
-    const bool is_invalid = error.code() == ErrorCode::InvalidArgument;
-    fail(is_invalid ? ErrorCode::InvalidModel : error.code(), "{}: {}", model, error.what());
-  }
-}
-
 template <class Read>
 auto with_source(const std::filesystem::path& path, const Read& read) {
-  return reading(format("model \"{}\"", display(path)), [&] {
+  return reading(name_of(path), [&] {
     File file = open_model(path);
     Source source(file);
     return read(source);
@@ -155,33 +132,104 @@ auto with_source(const std::filesystem::path& path, const Read& read) {
 }
 
 template <class Read>
-auto with_source(std::span<const std::byte> bytes, const Read& read) {
+auto with_source(std::span<const std::byte> bytes, const Read& read, const std::string& name = {}) {
   Source source(bytes);
-  return reading(format("model of {} bytes", bytes.size()), [&] { return read(source); });
+  return reading(name.empty() ? name_of(bytes) : name, [&] { return read(source); });
+}
+
+/// Links are not resolved first: in Hugging Face's cache, only the links have the files' names.
+std::filesystem::path data_folder_of(const std::filesystem::path& model,
+                                     const std::filesystem::path& given) {
+  if (!given.empty()) return given;
+  return model.has_parent_path() ? model.parent_path() : ".";
+}
+
+SplitModel split_from(Source& source, const std::filesystem::path& data_folder) {
+  parse(source);
+  TensorReader reader(source, data_folder);
+  return split_off_weights(source, reader);
+}
+
+void narrow_inputs(std::vector<TensorInfo>& inputs, const InputShapes& shapes) {
+  const auto allows = [](const Dimension& axis, int64_t size) {
+    return axis.size.value_or(size) == size;
+  };
+  for (const auto& [name, shape] : shapes) {
+    const auto input = std::ranges::find(inputs, name, &TensorInfo::name);
+    if (input == inputs.end()) {
+      throw BadOption(format("shapes: the model has no input \"{}\"", name));
+    }
+    if (std::ranges::any_of(shape, [](int64_t size) { return size < 0; }) ||
+        (input->shape && !std::ranges::equal(*input->shape, shape, allows))) {
+      throw BadOption(format("shapes: input \"{}\": expected {}, got {}", name, describe(*input),
+                             to_string(shape)));
+    }
+    input->shape.emplace();
+    for (const int64_t size : shape) input->shape->push_back({size});
+  }
 }
 
 ModelInfo info_from(Source& source) { return parse(source).info; }
 
 }  // namespace
 
+std::string name_of(const std::filesystem::path& path) {
+  return format("model \"{}\"", display(path));
+}
+
+std::string name_of(std::span<const std::byte> bytes) {
+  return format("model of {} bytes", bytes.size());
+}
+
 Model import_model(const std::filesystem::path& path, const std::filesystem::path& data_folder,
                    std::span<const std::string> extra_outputs) {
-  // Links are not resolved first: in Hugging Face's cache, only the links have the files' names.
-  const std::filesystem::path beside = path.has_parent_path() ? path.parent_path() : ".";
   return with_source(path, [&](Source& source) {
-    return import_from(source, data_folder.empty() ? beside : data_folder, extra_outputs);
+    return import_from(source, {source, data_folder_of(path, data_folder)}, extra_outputs);
   });
 }
 
 Model import_model(std::span<const std::byte> bytes, const std::filesystem::path& data_folder,
-                   std::span<const std::string> extra_outputs) {
-  return with_source(
-      bytes, [&](Source& source) { return import_from(source, data_folder, extra_outputs); });
+                   std::span<const std::string> extra_outputs, const std::string& name) {
+  const auto read = [&](Source& source) {
+    return import_from(source, {source, data_folder}, extra_outputs);
+  };
+  return with_source(bytes, read, name);
 }
 
 ModelInfo read_info(const std::filesystem::path& path) { return with_source(path, info_from); }
 
 ModelInfo read_info(std::span<const std::byte> bytes) { return with_source(bytes, info_from); }
+
+SplitModel split_model(const std::filesystem::path& path,
+                       const std::filesystem::path& data_folder) {
+  return with_source(
+      path, [&](Source& source) { return split_from(source, data_folder_of(path, data_folder)); });
+}
+
+SplitModel split_model(std::span<const std::byte> bytes, const std::filesystem::path& data_folder) {
+  return with_source(bytes, [&](Source& source) { return split_from(source, data_folder); });
+}
+
+Model import_split(const SplitModel& split, std::span<const std::string> extra_outputs) {
+  Source source(split.model.bytes());
+  return import_from(source, {source, split.weights}, extra_outputs);
+}
+
+ModelInfo read_split_info(const Blob& model) {
+  Source source(model.bytes());
+  return info_from(source);
+}
+
+std::vector<BuildProblem> find_problems(const SplitModel& split, const InputShapes& shapes) {
+  Source source(split.model.bytes());
+  ModelProto proto = parse(source);
+  narrow_inputs(proto.graph.inputs, shapes);
+  proto.graph.nodes = inline_functions(std::move(proto.graph.nodes), proto.functions);
+  TensorReader reader(source, split.weights);
+  std::vector<BuildProblem> problems = problems_in(proto.graph, reader);
+  std::ranges::stable_sort(problems, {}, &BuildProblem::node_index);
+  return problems;
+}
 
 std::vector<std::string> supported_operators() {
   std::vector<std::string> types(kImporterOperators.begin(), kImporterOperators.end());

@@ -6,8 +6,10 @@
 #include <string>
 #include <vector>
 
-#include "ferrule/error.h"
+#include "base/blob.h"
+#include "base/errors.h"
 #include "ferrule/model_info.h"
+#include "ferrule/plan.h"
 #include "graph/graph.h"
 
 namespace ferrule::onnx {
@@ -25,16 +27,52 @@ struct BadOption : Error {
   explicit BadOption(const std::string& message) : Error(ErrorCode::InvalidArgument, message) {}
 };
 
+/// Calls `read`. Its errors start with `name`, and what is invalid in them is the model.
+template <class Read>
+auto reading(const std::string& name, const Read& read) {
+  try {
+    return read();
+  } catch (const BadOption&) {
+    throw;
+  } catch (const Error& error) {
+    const bool is_invalid = error.code() == ErrorCode::InvalidArgument;
+    fail(is_invalid ? ErrorCode::InvalidModel : error.code(), "{}: {}", name, error.what());
+  }
+}
+
+/// What errors call a model.
+std::string name_of(const std::filesystem::path& path);
+std::string name_of(std::span<const std::byte> bytes);
+
 /// Reads a model, with old opsets made current. External data is looked for in `data_folder`, or
 /// beside the file if that is empty. The extra outputs follow the model's own.
 Model import_model(const std::filesystem::path& path, const std::filesystem::path& data_folder,
                    std::span<const std::string> extra_outputs = {});
 Model import_model(std::span<const std::byte> bytes, const std::filesystem::path& data_folder,
-                   std::span<const std::string> extra_outputs = {});
+                   std::span<const std::string> extra_outputs = {}, const std::string& name = {});
 
 /// Reads the description alone.
 ModelInfo read_info(const std::filesystem::path& path);
 ModelInfo read_info(std::span<const std::byte> bytes);
+
+/// A model that needs no other file. Its large tensors are external data, whose location is their
+/// number in `weights`.
+struct SplitModel {
+  Blob model;
+  std::vector<Blob> weights;
+};
+
+SplitModel split_model(const std::filesystem::path& path, const std::filesystem::path& data_folder);
+SplitModel split_model(std::span<const std::byte> bytes, const std::filesystem::path& data_folder);
+
+// The errors of these three do not name the model.
+
+/// The graph's constants share the weights' memory.
+Model import_split(const SplitModel& split, std::span<const std::string> extra_outputs = {});
+ModelInfo read_split_info(const Blob& model);
+
+/// All that keeps the graph from being imported with inputs of these shapes, in the nodes' order.
+std::vector<BuildProblem> find_problems(const SplitModel& split, const InputShapes& shapes);
 
 /// The operators that a model may use, in alphabetical order.
 std::vector<std::string> supported_operators();

@@ -41,21 +41,6 @@ void parse_opset(Message opset, Opsets& opsets) {
   opsets[is_default(domain) ? "" : domain] = version;
 }
 
-/// From the field that holds it.
-TensorProto parse_tensor(const Message& parent) {
-  enum : std::uint8_t { kDims = 1, kType = 2, kName = 8, kRaw = 9, kExternal = 13, kLocation = 14 };
-  TensorProto tensor{.extent = parent.bytes()};
-  for (Message m = parent.message(); m.next();) {
-    if (m.field() == kDims) m.append_to(tensor.shape);
-    if (m.field() == kType) tensor.type = element_type(m.integer());
-    if (m.field() == kName) tensor.name = m.text();
-    if (m.field() == kRaw) tensor.raw_data = m.bytes();
-    if (m.field() == kExternal) parse_entry(m.message(), tensor.external_data);
-    if (m.field() == kLocation) tensor.is_external = m.integer() == 1;
-  }
-  return tensor;
-}
-
 std::string parse_sparse_name(Message sparse) {
   constexpr std::uint32_t kValues = 1;
   while (sparse.next()) {
@@ -128,6 +113,7 @@ void parse_node(Message m, Scope scope, std::vector<NodeProto>& nodes) {
   if (nodes.size() == kMaxNodes) invalid("it is past the limit of {} nodes", kMaxNodes);
   NodeProto& node = nodes.emplace_back();
   node.opset = scope.opset;
+  node.index = nodes.size() - 1;
   std::string domain;
   while (m.next()) {
     if (m.field() == kInput) node.inputs.push_back(m.text());
@@ -220,6 +206,20 @@ void count_operators(const std::vector<NodeProto>& nodes, ModelProto& model) {
 }
 
 }  // namespace
+
+TensorProto parse_tensor(const Message& parent) {
+  enum : std::uint8_t { kDims = 1, kType = 2, kName = 8, kRaw = 9, kExternal = 13, kLocation = 14 };
+  TensorProto tensor{.extent = parent.bytes()};
+  for (Message m = parent.message(); m.next();) {
+    if (m.field() == kDims) m.append_to(tensor.shape);
+    if (m.field() == kType) tensor.type = element_type(m.integer());
+    if (m.field() == kName) tensor.name = m.text();
+    if (m.field() == kRaw) tensor.raw_data = m.bytes();
+    if (m.field() == kExternal) parse_entry(m.message(), tensor.external_data);
+    if (m.field() == kLocation) tensor.is_external = m.integer() == 1;
+  }
+  return tensor;
+}
 
 void expect_graph_depth(std::size_t depth) {
   if (depth > kMaxGraphDepth) invalid("its graphs are nested past the limit of {}", kMaxGraphDepth);

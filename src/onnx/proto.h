@@ -48,6 +48,7 @@ struct NodeProto {
   std::vector<std::string> outputs;
   std::vector<AttributeProto> attributes;
   std::int64_t opset = 0;  ///< That of the default domain where the node stands; 0 if none.
+  std::size_t index = 0;   ///< Its place in its graph; once inlined, that of the call.
 };
 
 struct GraphProto {
@@ -74,6 +75,9 @@ struct ModelProto {
   GraphProto graph;
   Functions functions;
 };
+
+/// From the field that holds it.
+TensorProto parse_tensor(const Message& parent);
 
 /// Throws past the limit on how deep bodies are nested.
 void expect_graph_depth(std::size_t depth);

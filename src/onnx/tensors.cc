@@ -66,6 +66,18 @@ void expect_bytes(const TensorProto& proto, std::uint64_t bytes) {
           to_string(proto.shape), byte_count(proto), bytes);
 }
 
+/// It shares the bytes, unless its elements are kept another way than they are stored.
+Tensor from_stored(const TensorProto& proto, const Blob& stored) {
+  expect_bytes(proto, stored.size);
+  if (proto.type != DataType::Bool && ops::element_bits(proto.type) >= 8) {
+    return Tensor::view(proto.type, proto.shape, stored.data.get(), stored.data);
+  }
+  Tensor tensor = returnable_tensor(proto.type, proto.shape);
+  std::ranges::copy(stored.bytes(), tensor.bytes().begin());
+  spread_out(tensor);
+  return tensor;
+}
+
 std::optional<std::uint64_t> external_number(const TensorProto& proto, const std::string& key) {
   const auto found = proto.external_data.find(key);
   if (found == proto.external_data.end()) return std::nullopt;
@@ -112,9 +124,8 @@ void expect_supported(DataType type) {
 Tensor TensorReader::read(const TensorProto& proto) {
   expect_supported(proto.type);
   if (proto.type == DataType::String) return read_strings(proto);
-  Tensor tensor = proto.is_external ? read_external(proto)
-                  : proto.raw_data  ? read_raw(proto, *proto.raw_data)
-                                    : read_list(proto);
+  Tensor tensor = proto.is_external || proto.raw_data ? from_stored(proto, read_as_stored(proto))
+                                                      : read_list(proto);
   if (tensor.type() == DataType::Bool) {
     // To read any other byte as a bool is undefined.
     for (std::byte& byte : tensor.bytes()) byte = std::min(byte, std::byte{1});
@@ -122,12 +133,23 @@ Tensor TensorReader::read(const TensorProto& proto) {
   return tensor;
 }
 
-Tensor TensorReader::read_raw(const TensorProto& proto, Extent raw) {
-  expect_bytes(proto, raw.size);
-  Tensor tensor = returnable_tensor(proto.type, proto.shape);
-  source_.copy(raw.offset, tensor.bytes().first(raw.size));
-  spread_out(tensor);
-  return tensor;
+Blob TensorReader::read_as_stored(const TensorProto& proto) {
+  if (proto.is_external) return weights_ != nullptr ? find_weight(proto) : read_external(proto);
+  if (proto.raw_data) return read_raw(*proto.raw_data);
+  const auto listed = std::make_shared<const Tensor>(read_list(proto));
+  return {{listed, listed->bytes().data()}, listed->bytes().size()};
+}
+
+Blob TensorReader::read_raw(Extent raw) {
+  const std::shared_ptr<std::byte> memory = allocate_returnable(raw.size);
+  source_.copy(raw.offset, {memory.get(), raw.size});
+  return {memory, raw.size};
+}
+
+Blob TensorReader::find_weight(const TensorProto& proto) const {
+  const std::uint64_t number = external_number(proto, "location").value_or(UINT64_MAX);
+  if (number >= weights_->size()) invalid("it is none of the plan's {} weights", weights_->size());
+  return (*weights_)[number];
 }
 
 Tensor TensorReader::read_strings(const TensorProto& proto) {
@@ -180,7 +202,8 @@ Tensor TensorReader::read_list(const TensorProto& proto) {
   return tensor;
 }
 
-Tensor TensorReader::read_external(const TensorProto& proto) {
+Blob TensorReader::read_external(const TensorProto& proto) {
+  expect_supported(proto.type);
   const std::filesystem::path location = external_location(proto);
   if (data_folder_.empty()) {
     fail(ErrorCode::NotFound,
@@ -197,10 +220,9 @@ Tensor TensorReader::read_external(const TensorProto& proto) {
   return in_context(where, [&] {
     File& file = open(path);
     if (file.size() < needed) invalid("it has {}; download or copy it again", file.size());
-    Tensor tensor = returnable_tensor(proto.type, proto.shape);
-    file.read(offset, tensor.bytes().first(byte_count(proto)));
-    spread_out(tensor);
-    return tensor;
+    const std::shared_ptr<std::byte> memory = allocate_returnable(byte_count(proto));
+    file.read(offset, {memory.get(), byte_count(proto)});
+    return Blob{memory, byte_count(proto)};
   });
 }
 

@@ -4,7 +4,9 @@
 #include <optional>
 #include <string>
 #include <utility>
+#include <vector>
 
+#include "base/blob.h"
 #include "base/files.h"
 #include "onnx/proto.h"
 
@@ -21,17 +23,26 @@ class TensorReader {
   TensorReader(Source& source, std::filesystem::path data_folder)
       : source_(source), data_folder_(std::move(data_folder)) {}
 
+  /// For a SplitModel. Its tensors share the memory of `weights`, which must outlive the reader.
+  TensorReader(Source& source, const std::vector<Blob>& weights)
+      : source_(source), weights_(&weights) {}
+
   Tensor read(const TensorProto& proto);
 
+  /// The bytes that raw_data would hold, for a tensor of raw or external data or of float32.
+  Blob read_as_stored(const TensorProto& proto);
+
  private:
-  Tensor read_raw(const TensorProto& proto, Extent raw);
   Tensor read_strings(const TensorProto& proto);
   Tensor read_list(const TensorProto& proto);
-  Tensor read_external(const TensorProto& proto);
+  Blob read_raw(Extent raw);
+  Blob read_external(const TensorProto& proto);
+  Blob find_weight(const TensorProto& proto) const;
   File& open(const std::filesystem::path& path);
 
   Source& source_;
   std::filesystem::path data_folder_;
+  const std::vector<Blob>* weights_ = nullptr;
 
   // Only the last file stays open: a model may have one for each of thousands of weights.
   std::filesystem::path open_path_;

@@ -70,9 +70,9 @@ std::uint64_t Message::read_varint(std::uint64_t& offset, std::uint64_t end) con
 
 bool Message::next() {
   if (next_ == end_) return false;
-  const std::uint64_t start = next_;
+  start_ = next_;
   const std::uint64_t key = read_varint(next_, end_);
-  if (key > UINT32_MAX || key >> 3 == 0) damaged(start);
+  if (key > UINT32_MAX || key >> 3 == 0) damaged(start_);
   field_ = key >> 3;
   type_ = static_cast<WireType>(key & 7);
 
@@ -86,11 +86,11 @@ bool Message::next() {
   } else if (type_ == WireType::fixed32 || type_ == WireType::fixed64) {
     size = type_ == WireType::fixed32 ? 4 : 8;
   } else {
-    damaged(start);
+    damaged(start_);
   }
   if (size > end_ - next_) {
     if (end_ == source_->size() && size <= UINT32_MAX) truncated(end_, next_ + size);
-    damaged(start);
+    damaged(start_);
   }
   payload_ = {next_, size};
   next_ += size;

@@ -62,6 +62,9 @@ class Message {
   /// Where a string, bytes or a message lies.
   Extent bytes() const;
 
+  /// Where the field lies, with its key.
+  Extent whole_field() const { return {start_, next_ - start_}; }
+
   /// Where the values of a repeated number lie, packed or not.
   Extent payload() const { return payload_; }
 
@@ -74,6 +77,7 @@ class Message {
   void expect(protozero::pbf_wire_type type) const;
 
   Source* source_;
+  std::uint64_t start_ = 0;
   std::uint64_t next_;
   std::uint64_t end_;
   std::uint32_t field_ = 0;

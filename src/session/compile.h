@@ -9,7 +9,9 @@
 
 #include "ferrule/model_info.h"
 #include "ferrule/options.h"
+#include "onnx/import.h"
 #include "runtime/runner.h"
+#include "session/plan_format.h"
 
 namespace ferrule::session {
 
@@ -20,10 +22,32 @@ struct Compiled {
   std::shared_ptr<runtime::Runner> runner;
 };
 
-/// `device` is the back end of the one in `options`.
+/// Where the bytes of a model or a plan are from.
+struct Origin {
+  std::string name;                   ///< For errors, such as `model "a.onnx"`.
+  std::shared_ptr<const void> owner;  ///< If there is one, a plan's weights stay in the bytes.
+};
+
+/// From a model or a plan. `device` is the back end of the one in `options`.
 Compiled compile(const std::filesystem::path& path, std::shared_ptr<const runtime::Device> device,
                  const SessionOptions& options);
 Compiled compile(std::span<const std::byte> bytes, std::shared_ptr<const runtime::Device> device,
-                 const SessionOptions& options);
+                 const SessionOptions& options, const Origin& origin = {});
+
+class PackedCache;
+
+/// `cache` may be null. A remote device leaves it unused.
+Compiled compile(onnx::Model model, std::shared_ptr<const runtime::Device> device,
+                 const SessionOptions& options, PackedCache* cache);
+
+/// Reads a plan on the threads that a load may use. The device must outlive it.
+PlanReader::Loop loop_on(const runtime::Device& device, int threads);
+
+/// Gives the sink bytes that `compile` takes with no other file: a plan as it is, and a model as a
+/// plan that was never compiled.
+void freeze(const std::filesystem::path& path, const std::filesystem::path& data_folder,
+            const Sink& sink);
+void freeze(std::span<const std::byte> bytes, const std::filesystem::path& data_folder,
+            const Sink& sink);
 
 }  // namespace ferrule::session

@@ -1,15 +1,43 @@
 #include "ferrule/ferrule.h"
 #include "onnx/import.h"
 #include "session/boundary.h"
+#include "session/plan_contents.h"
 
 namespace ferrule {
+namespace {
 
-ModelInfo ModelInfo::read(const std::filesystem::path& path) {
-  return session::while_loading([&] { return onnx::read_info(path); });
+/// `source` is a path or bytes, here and below.
+template <class Source>
+ModelInfo model_info_in(const Source& source) {
+  return session::while_loading([&] {
+    const auto plan = session::PlanReader::open(source);
+    if (!plan) return onnx::read_info(source);
+    return onnx::reading(plan->name(),
+                         [&] { return onnx::read_split_info(session::read_model(*plan)); });
+  });
 }
 
-ModelInfo ModelInfo::read(std::span<const std::byte> bytes) {
-  return session::while_loading([&] { return onnx::read_info(bytes); });
+template <class Source>
+std::optional<PlanInfo> plan_info_in(const Source& source) {
+  return session::while_loading([&]() -> std::optional<PlanInfo> {
+    const auto plan = session::PlanReader::open(source);
+    if (!plan) return std::nullopt;
+    return onnx::reading(plan->name(), [&] { return session::read_note(*plan); });
+  });
+}
+
+}  // namespace
+
+ModelInfo ModelInfo::read(const std::filesystem::path& path) { return model_info_in(path); }
+
+ModelInfo ModelInfo::read(std::span<const std::byte> bytes) { return model_info_in(bytes); }
+
+std::optional<PlanInfo> PlanInfo::read(const std::filesystem::path& path) {
+  return plan_info_in(path);
+}
+
+std::optional<PlanInfo> PlanInfo::read(std::span<const std::byte> bytes) {
+  return plan_info_in(bytes);
 }
 
 std::vector<std::string> supported_operators() { return onnx::supported_operators(); }

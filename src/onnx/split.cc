@@ -1,0 +1,121 @@
+// Copies a model field by field, so that it keeps what ferrule itself does not read.
+#include "onnx/split.h"
+
+#include <algorithm>
+#include <array>
+#include <iterator>
+#include <protozero/varint.hpp>
+
+#include "base/errors.h"
+
+namespace ferrule::onnx {
+namespace {
+
+/// The messages of onnx.proto on the way to a tensor.
+enum class Part : std::uint8_t { Model, Function, Graph, Node, Attribute, Tensor };
+
+struct Nesting {
+  Part outer;
+  std::uint32_t field;
+  Part inner;
+};
+
+constexpr auto kNestings = std::to_array<Nesting>({
+    {Part::Model, 7, Part::Graph},
+    {Part::Model, 25, Part::Function},
+    {Part::Function, 7, Part::Node},
+    {Part::Function, 11, Part::Attribute},
+    {Part::Graph, 1, Part::Node},
+    {Part::Graph, 5, Part::Tensor},
+    {Part::Node, 5, Part::Attribute},
+    {Part::Attribute, 5, Part::Tensor},
+    {Part::Attribute, 6, Part::Graph},
+});
+
+constexpr std::uint64_t kLeastWeightBytes = 1024;
+
+void append_number(std::string& message, std::uint32_t field, std::uint64_t number,
+                   protozero::pbf_wire_type type = protozero::pbf_wire_type::varint) {
+  protozero::write_varint(std::back_inserter(message), (field << 3) | static_cast<unsigned>(type));
+  protozero::write_varint(std::back_inserter(message), number);
+}
+
+void append_bytes(std::string& message, std::uint32_t field, std::string_view bytes) {
+  append_number(message, field, bytes.size(), protozero::pbf_wire_type::length_delimited);
+  message += bytes;
+}
+
+bool is_weight(const TensorProto& tensor) {
+  if (tensor.is_external) return true;
+  if (tensor.raw_data) return tensor.raw_data->size >= kLeastWeightBytes;
+  return tensor.type == DataType::Float32 && tensor.extent.size >= kLeastWeightBytes;
+}
+
+class Splitter {
+ public:
+  Splitter(Source& source, TensorReader& reader) : source_(source), reader_(reader) {}
+
+  /// The parser has bounded the depth.
+  std::string copy(Part part, Message m) {
+    std::string message;
+    while (m.next()) {
+      const auto nesting = std::ranges::find_if(kNestings, [&](const Nesting& known) {
+        return known.outer == part && known.field == m.field();
+      });
+      if (nesting == kNestings.end()) {
+        append(message, m.whole_field());
+      } else {
+        append_bytes(
+            message, m.field(),
+            nesting->inner == Part::Tensor ? copy_tensor(m) : copy(nesting->inner, m.message()));
+      }
+    }
+    return message;
+  }
+
+  std::vector<Blob> weights;
+
+ private:
+  /// From the field that holds it.
+  std::string copy_tensor(const Message& parent) {
+    enum : std::uint8_t { kFloatData = 4, kRaw = 9, kExternal = 13, kLocation = 14 };
+    const TensorProto tensor = parse_tensor(parent);
+    std::string message;
+    if (!is_weight(tensor)) {
+      append(message, tensor.extent);
+      return message;
+    }
+    for (Message m = parent.message(); m.next();) {
+      const std::uint32_t field = m.field();
+      if (field == kFloatData || field == kRaw || field == kExternal || field == kLocation)
+        continue;
+      append(message, m.whole_field());
+    }
+    std::string entry;
+    append_bytes(entry, 1, "location");
+    append_bytes(entry, 2, format("{}", weights.size()));
+    append_bytes(message, kExternal, entry);
+    append_number(message, kLocation, 1);
+    weights.push_back(in_context([&] { return format("weight \"{}\"", tensor.name); },
+                                 [&] { return reader_.read_as_stored(tensor); }));
+    return message;
+  }
+
+  void append(std::string& message, Extent extent) {
+    message.resize(message.size() + extent.size);
+    source_.copy(extent.offset, std::as_writable_bytes(std::span(message)).last(extent.size));
+  }
+
+  Source& source_;
+  TensorReader& reader_;
+};
+
+}  // namespace
+
+SplitModel split_off_weights(Source& source, TensorReader& reader) {
+  Splitter splitter(source, reader);
+  Blob model = Blob::of(splitter.copy(Part::Model, Message(source, {0, source.size()})));
+  return {std::move(model), std::move(splitter.weights)};
+}
+
+}  // namespace ferrule::onnx

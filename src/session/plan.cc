@@ -1,0 +1,153 @@
+#include "ferrule/plan.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/errors.h"
+#include "base/memory.h"
+#include "base/shape.h"
+#include "ferrule/ferrule.h"
+#include "session/boundary.h"
+#include "session/compile.h"
+#include "session/devices.h"
+#include "session/plan_contents.h"
+
+namespace ferrule::session {
+namespace {
+
+/// Those of the model itself, or else those that it has with each set of shapes.
+std::vector<BuildProblem> problems_of(const onnx::SplitModel& split,
+                                      const std::vector<InputShapes>& trials) {
+  std::vector<BuildProblem> problems = onnx::find_problems(split, {});
+  if (!problems.empty()) return problems;
+  for (const InputShapes& shapes : trials) {
+    std::string listed;
+    for (const auto& [name, shape] : shapes) {
+      listed += format("{}\"{}\" as {}", listed.empty() ? "" : ", ", name, to_string(shape));
+    }
+    for (BuildProblem& problem : onnx::find_problems(split, shapes)) {
+      problem.reason = format("with {}: {}", listed, problem.reason);
+      problem.code = ErrorCode::InvalidArgument;
+      problems.push_back(std::move(problem));
+    }
+  }
+  return problems;
+}
+
+/// A line for each, up to a screenful.
+std::string list_problems(const std::vector<BuildProblem>& problems) {
+  constexpr std::size_t kMostListed = 50;
+  std::string text = format("{} problem{}:", problems.size(), problems.size() == 1 ? "" : "s");
+  for (const BuildProblem& each :
+       std::span(problems).first(std::min(problems.size(), kMostListed))) {
+    text += each.node_index ? format("\n  node {} \"{}\" ({}): {}", *each.node_index, each.node,
+                                     each.op, each.reason)
+                            : format("\n  {}", each.reason);
+  }
+  if (problems.size() > kMostListed)
+    text += format("\n  and {} more", problems.size() - kMostListed);
+  return text;
+}
+
+/// A model that is about to become a plan.
+struct Ingredients {
+  std::string name;
+  onnx::SplitModel split;
+  BuildOptions options;
+};
+
+template <class Source>
+Ingredients gather(const Source& source, const runtime::Device& device, BuildOptions options) {
+  const std::optional<PlanReader> plan = PlanReader::open(source);
+  if (!plan)
+    return {onnx::name_of(source), onnx::split_model(source, options.data_folder), options};
+  return onnx::reading(plan->name(), [&] {
+    apply_kept_options(read_note(*plan), options);
+    return Ingredients{
+        plan->name(), read_contents(*plan, false, loop_on(device, options.threads)).split, options};
+  });
+}
+
+std::vector<Section> compile_sections(Ingredients given, const DevicePtr& device,
+                                      std::vector<std::string>& warnings) {
+  const BuildOptions& options = given.options;
+  PackedCache cache({}, given.split.weights);
+  const SessionOptions as_session{.threads = options.threads,
+                                  .optimize = options.optimize,
+                                  .winograd = options.winograd,
+                                  .precision = options.precision};
+  warnings = compile(onnx::import_split(given.split), device, as_session, &cache).warnings;
+  if (options.precision != Precision::Float32 && !device->is_remote()) {
+    warnings.push_back(
+        format("{} computes in float32; the plan keeps its precision for a GPU", device->name()));
+  }
+  const BuildNote note{{std::string(version()), device->target(), options.optimize,
+                        options.winograd, options.precision},
+                       std::string(fingerprint())};
+  return sections_of(note, {std::move(given.split), cache.form()});
+}
+
+Blob assemble(std::vector<Section> sections) {
+  const std::size_t size = plan_size(sections);
+  const std::shared_ptr<std::byte> memory = allocate_returnable(size);
+  std::byte* next = memory.get();
+  write_plan(std::move(sections),
+             [&](std::span<const std::byte> piece) { next = std::ranges::copy(piece, next).out; });
+  return {memory, size};
+}
+
+Blob build_file(Ingredients given, const DevicePtr& device, std::vector<std::string>& warnings) {
+  const std::string name = given.name;
+  std::vector<BuildProblem> problems =
+      onnx::reading(name, [&] { return problems_of(given.split, given.options.shapes); });
+  if (!problems.empty()) {
+    const std::string message = format("{} has {}", name, list_problems(problems));
+    throw BuildError(message, std::move(problems));
+  }
+  return assemble(
+      onnx::reading(name, [&] { return compile_sections(std::move(given), device, warnings); }));
+}
+
+}  // namespace
+}  // namespace ferrule::session
+
+namespace ferrule {
+
+struct Plan::State {
+  /// `source` is a path or bytes.
+  template <class Source>
+  static std::shared_ptr<const State> build(const Source& source, const BuildOptions& options) {
+    using namespace session;
+    if (options.threads < 0) invalid("threads: expected 0 or more, got {}", options.threads);
+    const Device chosen = options.device ? *options.device : Device::cpu();
+    const FloatModeScope mode(standard_float_mode());
+    return at_boundary([&] {
+      // `chosen` outlives the build, so this pointer need not own its back end.
+      const DevicePtr device = local_device({DevicePtr(), &Session::back_end(chosen)});
+      auto state = std::make_shared<State>();
+      state->file = build_file(gather(source, *device, options), device, state->warnings);
+      return state;
+    });
+  }
+
+  Blob file;
+  std::vector<std::string> warnings;
+};
+
+Plan Plan::build(const std::filesystem::path& path, const BuildOptions& options) {
+  return Plan(State::build(path, options));
+}
+
+Plan Plan::build(std::span<const std::byte> bytes, const BuildOptions& options) {
+  return Plan(State::build(bytes, options));
+}
+
+std::span<const std::byte> Plan::bytes() const { return state_->file.bytes(); }
+
+void Plan::save(std::span<const std::byte> bytes, const std::filesystem::path& path) {
+  session::at_boundary([&] { session::write_atomically(path, bytes); });
+}
+
+const std::vector<std::string>& Plan::warnings() const { return state_->warnings; }
+
+}  // namespace ferrule

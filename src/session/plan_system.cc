@@ -1,0 +1,278 @@
+#include "session/plan_system.h"
+
+#include <algorithm>
+#include <string>
+#include <utility>
+
+#if defined(_WIN32)
+#include <windows.h>
+#else
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#endif
+
+#include "base/errors.h"
+#include "base/files.h"
+#include "base/system.h"
+
+namespace ferrule::session {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Each call gives kFailed, null or false on an error, which `last_error` then tells.
+namespace file_calls {
+
+using Handle = std::intptr_t;
+constexpr std::intptr_t kFailed = -1;
+
+/// No system moves 2 GiB in one call.
+constexpr std::size_t kMostAtOnce = std::size_t{1} << 30;
+
+#if defined(_WIN32)
+
+HANDLE native(Handle file) { return reinterpret_cast<HANDLE>(file); }
+std::error_code last_error() { return {static_cast<int>(GetLastError()), std::system_category()}; }
+
+Handle open(const fs::path& path) {
+  return reinterpret_cast<Handle>(CreateFileW(
+      path.c_str(), GENERIC_READ, FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE, nullptr,
+      OPEN_EXISTING, FILE_ATTRIBUTE_NORMAL, nullptr));
+}
+
+Handle create(const fs::path& path) {
+  return reinterpret_cast<Handle>(CreateFileW(path.c_str(), GENERIC_WRITE, 0, nullptr, CREATE_NEW,
+                                              FILE_ATTRIBUTE_NORMAL, nullptr));
+}
+
+bool name_was_taken() { return GetLastError() == ERROR_FILE_EXISTS; }
+
+std::int64_t size_of(Handle file) {
+  LARGE_INTEGER size;
+  return GetFileSizeEx(native(file), &size) != 0 ? size.QuadPart : kFailed;
+}
+
+std::int64_t read(Handle file, std::uint64_t offset, std::byte* to, std::size_t size) {
+  OVERLAPPED place{};
+  place.Offset = static_cast<DWORD>(offset);
+  place.OffsetHigh = static_cast<DWORD>(offset >> 32);
+  DWORD count = 0;
+  if (ReadFile(native(file), to, static_cast<DWORD>(size), &count, &place) != 0) return count;
+  return GetLastError() == ERROR_HANDLE_EOF ? 0 : kFailed;
+}
+
+std::int64_t write(Handle file, const std::byte* from, std::size_t size) {
+  DWORD count = 0;
+  if (WriteFile(native(file), from, static_cast<DWORD>(size), &count, nullptr) != 0) return count;
+  return kFailed;
+}
+
+bool flush(Handle file) { return FlushFileBuffers(native(file)) != 0; }
+bool close(Handle file) { return CloseHandle(native(file)) != 0; }
+
+/// Windows refuses while another thread renames, reads or scans the old file, so this waits a
+/// while.
+bool replace(const fs::path& from, const fs::path& to) {
+  constexpr int kAttempts = 250;
+  for (int attempt = 1;; ++attempt) {
+    if (MoveFileExW(from.c_str(), to.c_str(), MOVEFILE_REPLACE_EXISTING | MOVEFILE_WRITE_THROUGH) !=
+        0) {
+      return true;
+    }
+    const DWORD error = GetLastError();
+    const bool is_busy = error == ERROR_ACCESS_DENIED || error == ERROR_SHARING_VIOLATION;
+    if (!is_busy || attempt == kAttempts) return false;
+    Sleep(20);
+  }
+}
+
+void* map(Handle file, std::size_t size) {
+  const HANDLE mapping = CreateFileMappingW(native(file), nullptr, PAGE_READONLY, 0, 0, nullptr);
+  if (mapping == nullptr) return nullptr;
+  void* const view = MapViewOfFile(mapping, FILE_MAP_READ, 0, 0, size);
+  const DWORD error = GetLastError();
+  CloseHandle(mapping);
+  SetLastError(error);
+  return view;
+}
+
+void unmap(void* view, std::size_t /*size*/) { UnmapViewOfFile(view); }
+
+#else
+
+int native(Handle file) { return static_cast<int>(file); }
+std::error_code last_error() { return {errno, std::generic_category()}; }
+
+template <class Call>
+auto despite_signals(const Call& call) {
+  auto result = call();
+  while (result == kFailed && errno == EINTR) result = call();
+  return result;
+}
+
+Handle open(const fs::path& path) {
+  return despite_signals([&] { return ::open(path.c_str(), O_RDONLY | O_CLOEXEC); });
+}
+
+Handle create(const fs::path& path) {
+  return despite_signals(
+      [&] { return ::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666); });
+}
+
+bool name_was_taken() { return errno == EEXIST; }
+
+std::int64_t size_of(Handle file) {
+  struct stat status = {};
+  return fstat(native(file), &status) == 0 ? status.st_size : kFailed;
+}
+
+std::int64_t read(Handle file, std::uint64_t offset, std::byte* to, std::size_t size) {
+  return despite_signals([&] { return pread(native(file), to, size, static_cast<off_t>(offset)); });
+}
+
+std::int64_t write(Handle file, const std::byte* from, std::size_t size) {
+  return despite_signals([&] { return ::write(native(file), from, size); });
+}
+
+/// EINVAL comes from a file system that has no such thing.
+bool flush(Handle file) {
+  return despite_signals([&] { return fsync(native(file)); }) == 0 || errno == EINVAL;
+}
+
+bool close(Handle file) { return ::close(native(file)) == 0 || errno == EINTR; }
+
+bool replace(const fs::path& from, const fs::path& to) {
+  return std::rename(from.c_str(), to.c_str()) == 0;
+}
+
+void* map(Handle file, std::size_t size) {
+  void* const view = mmap(nullptr, size, PROT_READ, MAP_SHARED, native(file), 0);
+  return view != MAP_FAILED ? view : nullptr;
+}
+
+void unmap(void* view, std::size_t size) { munmap(view, size); }
+
+#endif
+
+}  // namespace file_calls
+
+/// The system would stop at the NUL and take another file.
+bool holds_nul(const fs::path& path) {
+  return path.native().find(fs::path::value_type{}) != std::string::npos;
+}
+
+void expect_written(bool succeeded) {
+  if (succeeded) return;
+  const bool is_missing = file_calls::last_error() == std::errc::no_such_file_or_directory;
+  fail(is_missing ? ErrorCode::NotFound : ErrorCode::Failed, "{}", last_system_error());
+}
+
+/// A file under a name that no other writer has. It is removed unless it takes its final name.
+class DraftFile {
+ public:
+  explicit DraftFile(const fs::path& folder) {
+    std::uint64_t number = 0;
+    do {
+      path_ = join(folder, format(".ferrule-{}-{}.tmp", process_id(), number++));
+      handle_ = file_calls::create(path_);
+    } while (handle_ == file_calls::kFailed && file_calls::name_was_taken());
+    expect_written(handle_ != file_calls::kFailed);
+  }
+  DraftFile(const DraftFile&) = delete;
+  DraftFile& operator=(const DraftFile&) = delete;
+
+  ~DraftFile() {
+    if (handle_ != file_calls::kFailed) file_calls::close(handle_);
+    if (std::error_code ignored; !path_.empty()) fs::remove(path_, ignored);
+  }
+
+  const fs::path& path() const { return path_; }
+
+  void write(std::span<const std::byte> bytes) const {
+    while (!bytes.empty()) {
+      const std::int64_t count =
+          file_calls::write(handle_, bytes.data(), std::min(bytes.size(), file_calls::kMostAtOnce));
+      expect_written(count > 0);
+      bytes = bytes.subspan(count);
+    }
+  }
+
+  /// Some file systems tell of a full disk only here.
+  void finish_as(const fs::path& name) {
+    expect_written(file_calls::flush(handle_));
+    expect_written(file_calls::close(std::exchange(handle_, file_calls::kFailed)));
+    expect_written(file_calls::replace(path_, name));
+    path_.clear();
+  }
+
+ private:
+  fs::path path_;
+  file_calls::Handle handle_ = file_calls::kFailed;
+};
+
+}  // namespace
+
+std::unique_ptr<const SharedFile> SharedFile::open(const fs::path& path) {
+  // Asked first, because opening a pipe can wait for ever.
+  if (std::error_code ignored; holds_nul(path) || !fs::is_regular_file(path, ignored))
+    return nullptr;
+  std::unique_ptr<SharedFile> file(new SharedFile);
+  file->handle_ = file_calls::open(path);
+  if (file->handle_ == file_calls::kFailed) return nullptr;
+  const std::int64_t size = file_calls::size_of(file->handle_);
+  if (size == file_calls::kFailed) return nullptr;
+  file->size_ = size;
+  return file;
+}
+
+SharedFile::~SharedFile() {
+  if (handle_ != file_calls::kFailed) file_calls::close(handle_);
+}
+
+std::error_code SharedFile::read(std::uint64_t offset,
+                                 std::span<std::byte> destination) const noexcept {
+  while (!destination.empty()) {
+    const std::int64_t count = file_calls::read(
+        handle_, offset, destination.data(), std::min(destination.size(), file_calls::kMostAtOnce));
+    if (count == file_calls::kFailed) return file_calls::last_error();
+    if (count == 0) return std::make_error_code(std::errc::result_out_of_range);
+    offset += count;
+    destination = destination.subspan(count);
+  }
+  return {};
+}
+
+Blob SharedFile::map() const {
+  const auto size = static_cast<std::size_t>(size_);
+  void* const view = file_calls::map(handle_, size);
+  if (view == nullptr) {
+    const std::error_code error = file_calls::last_error();
+    fail(error == std::errc::not_enough_memory ? ErrorCode::OutOfMemory : ErrorCode::NotFound,
+         "cannot map the file: {}", error.message());
+  }
+  return {{static_cast<const std::byte*>(view),
+           [view, size](const std::byte* /*first*/) { file_calls::unmap(view, size); }},
+          size};
+}
+
+void write_atomically(const fs::path& path, std::span<const std::byte> bytes) {
+  const auto where = [&] { return format("cannot write \"{}\"", display(path)); };
+  in_context(where, [&] {
+    if (path.empty() || holds_nul(path)) invalid("its name is empty or holds a NUL");
+    std::error_code ignored;
+    const fs::file_status old = fs::status(path, ignored);
+    if (fs::exists(old) && !fs::is_regular_file(old)) invalid("it is a folder, a pipe or a device");
+    DraftFile draft(path.has_parent_path() ? path.parent_path() : ".");
+    // A private plan stays private.
+    if (fs::exists(old))
+      fs::permissions(draft.path(), old.permissions() | fs::perms::owner_write, ignored);
+    draft.write(bytes);
+    draft.finish_as(path);
+  });
+}
+
+}  // namespace ferrule::session
