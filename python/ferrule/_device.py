@@ -9,13 +9,17 @@ from ferrule._errors import InvalidArgument
 class Device:
     """Where a model runs. Sessions may share one, and each keeps its own alive."""
 
-    __slots__ = ("_device", "_threads")
+    __slots__ = ("_device", "_isolated", "_threads")
 
-    def __init__(self, name: str) -> None:
-        """Opens the device called `name`, or raises DeviceUnavailable with the cause."""
+    def __init__(self, name: str, isolate: bool = False) -> None:
+        """Opens the device called `name`, or raises DeviceUnavailable with the cause.
+
+        With `isolate`, only workers load a GPU's driver, and every session on it is isolated.
+        """
         if not isinstance(name, str):
             raise InvalidArgument(f"device: expected a name or a Device, got {name!r:.80}")
-        self._device = _core.Device.open(name)
+        self._device = _core.Device.isolated(name) if isolate else _core.Device.open(name)
+        self._isolated = bool(isolate)
         self._threads: int | None = None
 
     @classmethod
@@ -26,6 +30,7 @@ class Device:
         device = cls.__new__(cls)
         device._threads = _arguments.whole_number("threads", threads, 1, _arguments.MAX_THREADS)
         device._device = _core.Device.cpu(device._threads)
+        device._isolated = False
         return device
 
     @staticmethod
@@ -46,4 +51,6 @@ class Device:
         return f"<ferrule.Device {self.description}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return (Device, (self.name,)) if self._threads is None else (Device.cpu, (self._threads,))
+        if self._threads is not None:
+            return Device.cpu, (self._threads,)
+        return Device, (self.name, self._isolated)

@@ -50,6 +50,11 @@ class SessionOptions:
     precision: Precision = "float32"
     """What a GPU may round the factors of convolutions, matrix products and attention to. Sums
     stay in float32, and so does all on the CPU."""
+    isolate: bool = False
+    """Runs the model in a worker process, so that a driver's crash there is an error here."""
+    map_weights: bool = False
+    """Maps the weights of a plan file, so that processes share one copy. The file may then be
+    replaced or deleted, but not written to, while the session lives."""
 
     # These ask for a file that ferrule does not write, so setting one gives a warning.
     enable_profiling: bool = False

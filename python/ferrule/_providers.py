@@ -60,7 +60,7 @@ def paired(
     )
 
 
-def choose(providers: Mapping[str, Mapping[str, str]]) -> Choice:
+def choose(providers: Mapping[str, Mapping[str, str]], isolate: bool = False) -> Choice:
     """The first provider that is there, else the CPU. No later one's driver is opened."""
     passed_over: dict[str, str] = {}
     for name, options in providers.items():
@@ -71,7 +71,7 @@ def choose(providers: Mapping[str, Mapping[str, str]]) -> Choice:
             break
         precision = _precision(options)
         try:
-            return Choice(Device(_device_name(name, options)), precision, passed_over)
+            return Choice(Device(_device_name(name, options), isolate), precision, passed_over)
         except DeviceUnavailable as error:
             passed_over[name] = str(error)
     return Choice(Device.cpu(), None, passed_over)

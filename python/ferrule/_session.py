@@ -33,28 +33,32 @@ class InferenceSession:
         provider_options: Sequence[ProviderOptions] | None = None,
         *,
         device: str | Device | None = None,
+        isolate: bool = False,
     ) -> None:
         """Loads a model.
 
         `device` is a demand: one that is not there raises DeviceUnavailable. `providers` is a
-        preference: one that is not there gives a warning.
+        preference: one that is not there gives a warning. `isolate` runs the model in a worker
+        process, as `SessionOptions.isolate` does.
         """
         self._source: str | bytes | None = _arguments.source(path_or_bytes)  # None once closed.
         self._options = _checked_copy(sess_options)
+        isolate = self._options.isolate = bool(isolate or self._options.isolate)
         notes = [
             f"SessionOptions.{name} is ignored: ferrule writes no such file"
             for name in ("enable_profiling", "optimized_model_filepath")
             if getattr(self._options, name)
         ]
         if device is None:
-            choice = _providers.choose(_providers.paired(providers or (), provider_options))
+            asked = _providers.paired(providers or (), provider_options)
+            choice = _providers.choose(asked, isolate)
             self._device = choice.device
             self._options.precision = choice.precision or self._options.precision
             notes += [f"{name} is not available: {why}" for name, why in choice.passed_over.items()]
         elif providers:
             raise InvalidArgument("expected either device or providers, got both")
         else:
-            self._device = device if isinstance(device, Device) else Device(device)
+            self._device = device if isinstance(device, Device) else Device(device, isolate)
         self._load()
         for note in notes + self._session.warnings():
             self._warn(note)
@@ -171,6 +175,12 @@ class InferenceSession:
     def device(self) -> Device:
         return self._device
 
+    @property
+    def worker_pid(self) -> int | None:
+        """The process that an isolated session runs in. None for any other session, for a closed
+        one, and from a worker's death until a run starts the next."""
+        return self._session.worker_pid()
+
     def trim(self) -> None:
         """Frees the working memory that is kept between runs."""
         self._session.trim()
@@ -214,6 +224,8 @@ class InferenceSession:
             data_folder=None if options.data_folder is None else str(options.data_folder),
             extra_outputs=options.extra_outputs,
             precision=_arguments.precision(options.precision),
+            isolate=options.isolate,
+            map_weights=bool(options.map_weights),
         )
         info = self._session.info()
         self._input_types = {name: declared for name, declared, _ in info["inputs"]}

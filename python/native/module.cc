@@ -121,6 +121,20 @@ nb::dict read_info(const Source& source) {
   return fields(info);
 }
 
+// These two may wait for a driver or a worker.
+
+Device open_device(Device (*open)(std::string_view), std::string_view name) {
+  std::optional<Device> device;
+  ReleasedGil::during([&](ReleasedGil&) { device = open(name); });
+  return *device;
+}
+
+std::vector<std::string> available_devices() {
+  std::vector<std::string> names;
+  ReleasedGil::during([&](ReleasedGil&) { names = Device::available(); });
+  return names;
+}
+
 /// Set by one thread to stop the runs of others.
 struct Flag {
   std::atomic<bool> raised = false;
@@ -218,6 +232,12 @@ class UnlockedSession {
     return all;
   }
 
+  std::optional<std::int64_t> worker_pid() const {
+    std::optional<std::int64_t> id;
+    ReleasedGil::during([&](ReleasedGil&) { id = session_->worker_pid(); });
+    return id;
+  }
+
   void trim() const {
     ReleasedGil::during([&](ReleasedGil&) { session_->trim(); });
   }
@@ -242,8 +262,10 @@ void define(nb::module_& module) {
 
   nb::class_<Device>(module, "Device")
       .def_static("cpu", nb::overload_cast<int>(&Device::cpu))
-      .def_static("open", &Device::open)
-      .def_static("available", &Device::available)
+      .def_static("open", [](std::string_view name) { return open_device(Device::open, name); })
+      .def_static("isolated",
+                  [](std::string_view name) { return open_device(Session::isolated_device, name); })
+      .def_static("available", &available_devices)
       .def("name", &Device::name)
       .def("description", &Device::description);
 
@@ -275,12 +297,12 @@ void define(nb::module_& module) {
                     const std::optional<std::filesystem::path>&, std::vector<std::string>,
                     Precision, bool, bool>(),
            "source"_a, "device"_a, "threads"_a, "optimize"_a, "winograd"_a, "memory_limit"_a,
-           "data_folder"_a.none(), "extra_outputs"_a, "precision"_a, "isolate"_a = false,
-           "map_weights"_a = false)
+           "data_folder"_a.none(), "extra_outputs"_a, "precision"_a, "isolate"_a, "map_weights"_a)
       .def("run", &UnlockedSession::run, "names"_a, "inputs"_a, "flags"_a, "seconds"_a.none(),
            "interruptible"_a, "steps"_a.none(), "on_card"_a = nb::none())
       .def("info", &UnlockedSession::info)
       .def("warnings", &UnlockedSession::warnings)
+      .def("worker_pid", &UnlockedSession::worker_pid)
       .def("trim", &UnlockedSession::trim)
       .def("close", &UnlockedSession::close);
 

@@ -11,6 +11,8 @@
 #include "session/boundary.h"
 #include "session/devices.h"
 #include "session/gpus.h"
+#include "session/isolation/command.h"
+#include "session/isolation/probe.h"
 #include "session/process.h"
 
 namespace ferrule {
@@ -56,7 +58,9 @@ std::vector<DeviceStatus> survey_gpus() {
   return session::at_boundary([] {
     std::vector<DeviceStatus> all;
     for (const std::string_view platform : session::kGpuPlatforms) {
-      for (DeviceStatus& gpu : session::gpus().survey(platform)) all.push_back(std::move(gpu));
+      const auto survey =
+          isolation::isolates_all() ? isolation::survey_in_worker : session::survey_here;
+      for (DeviceStatus& gpu : survey(platform)) all.push_back(std::move(gpu));
     }
     return all;
   });
@@ -64,7 +68,23 @@ std::vector<DeviceStatus> survey_gpus() {
 
 }  // namespace
 
-DevicePtr session::local_device(DevicePtr device) { return device; }
+DevicePtr session::open_here(std::string_view name) {
+  if (name == "cpu") return shared_cpu();
+  if (name == "reference") return runtime::reference_device();
+  return name == "auto" ? open_best() : open_gpu(name);
+}
+
+DevicePtr session::open_isolated(std::string_view name) {
+  return name == "cpu" || name == "reference" ? open_here(name) : isolation::open_in_worker(name);
+}
+
+std::vector<DeviceStatus> session::survey_here(std::string_view platform) {
+  return gpus().survey(platform);
+}
+
+DevicePtr session::local_device(DevicePtr device) {
+  return isolation::is_stand_in(*device) ? open_here(device->name()) : std::move(device);
+}
 
 Device::Device(std::shared_ptr<const runtime::Device> device) : device_(std::move(device)) {}
 
@@ -77,10 +97,9 @@ Device Device::cpu(int threads) {
 Device Device::reference() { return Device(session::at_boundary(runtime::reference_device)); }
 
 Device Device::open(std::string_view name) {
-  if (name == "cpu") return cpu();
-  if (name == "reference") return reference();
-  return Device(
-      session::at_boundary([&] { return name == "auto" ? open_best() : open_gpu(name); }));
+  return Device(session::at_boundary([&] {
+    return isolation::isolates_all() ? session::open_isolated(name) : session::open_here(name);
+  }));
 }
 
 std::vector<std::string> Device::available() {

@@ -7,6 +7,7 @@
 #include "gpu/device.h"
 #include "session/boundary.h"
 #include "session/device_run.h"
+#include "session/isolation/probe.h"
 
 namespace ferrule {
 namespace {
@@ -27,6 +28,10 @@ std::size_t bytes_on_card(bool is_card, const Device& device, DataType type, con
 DeviceTensor::DeviceTensor(std::shared_ptr<const State> state) : state_(std::move(state)) {}
 
 std::shared_ptr<const gpu::Sharing> DeviceTensor::card_of(const Device& device) {
+  if (isolation::is_stand_in(Session::back_end(device))) {
+    unsupported("{} is isolated in workers, so this process cannot hold tensors on it",
+                device.name());
+  }
   return std::dynamic_pointer_cast<const gpu::Sharing>(gpu::driver_of(Session::back_end(device)));
 }
 

@@ -14,6 +14,9 @@ using DevicePtr = std::shared_ptr<const runtime::Device>;
 /// As `Device::open`, in this process whatever FERRULE_ISOLATE says.
 DevicePtr open_here(std::string_view name);
 
+/// The same, but a GPU is only a stand-in for the one that a worker has found.
+DevicePtr open_isolated(std::string_view name);
+
 /// The cards of one of `kGpuPlatforms`, as this process finds them.
 std::vector<DeviceStatus> survey_here(std::string_view platform);
 

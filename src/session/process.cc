@@ -6,6 +6,7 @@
 #include <bit>
 #include <chrono>
 #include <cstdlib>
+#include <map>
 #include <mutex>
 #include <thread>
 
@@ -22,6 +23,7 @@ namespace {
 struct ProcessState {
   std::mutex mutex;
   std::weak_ptr<const runtime::Device> cpu;
+  std::map<std::string, std::vector<DeviceStatus>> found_by_workers;
   std::atomic<Gpus*> gpus = nullptr;
   std::atomic<std::uint64_t> calls = 0;  ///< Since a GPU was last loaded or opened.
   std::atomic<std::thread::id> exiting;  ///< The thread that runs the exit hook.
@@ -81,12 +83,29 @@ Gpus& gpus() {
   return *state.gpus;
 }
 
+std::vector<DeviceStatus> recall_devices(const std::string& question) {
+  ProcessState& state = process_state();
+  const std::scoped_lock lock(state.mutex);
+  const auto found = state.found_by_workers.find(question);
+  return found != state.found_by_workers.end() ? found->second : std::vector<DeviceStatus>();
+}
+
+void remember_devices(const std::string& question, const std::vector<DeviceStatus>& answer) {
+  ProcessState& state = process_state();
+  const std::scoped_lock lock(state.mutex);
+  state.found_by_workers.emplace(question, answer);
+}
+
 void keep_exit_hook_first() noexcept {
+  // Windows runs a driver's destructors after the hook anyway, and its atexit waits for exit's
+  // handlers, one of which may be joining this thread.
+#if !defined(_WIN32)
   ProcessState& state = process_state();
   if (state.gpus == nullptr || state.exiting != std::thread::id()) return;
   // No handler can be taken back, so this is done ever more seldom.
   const std::uint64_t calls = ++state.calls;
   if (calls <= 32 || std::has_single_bit(calls)) arm_exit_hook();
+#endif
 }
 
 void linger_if_exiting() {

@@ -1,7 +1,10 @@
 #pragma once
 
 #include <memory>
+#include <string>
+#include <vector>
 
+#include "ferrule/device.h"
 #include "runtime/device.h"
 
 namespace ferrule::session {
@@ -13,6 +16,10 @@ class Gpus;
 
 /// Never destroyed. An exit hook closes them, before their drivers' own handlers run.
 Gpus& gpus();
+
+/// What a worker has answered to a question about GPUs, or nothing if none has been asked it.
+std::vector<DeviceStatus> recall_devices(const std::string& question);
+void remember_devices(const std::string& question, const std::vector<DeviceStatus>& answer);
 
 /// For the end of a call of the public API. A driver makes static objects as it is first used in
 /// each way, and their destructors would run before the exit hook, under threads that still use

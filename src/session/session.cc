@@ -8,6 +8,12 @@
 #include "session/boundary.h"
 #include "session/compile.h"
 #include "session/device_run.h"
+#include "session/devices.h"
+#include "session/executor.h"
+#include "session/isolation/command.h"
+#include "session/isolation/probe.h"
+#include "session/isolation/snapshot.h"
+#include "session/isolation/supervisor.h"
 #include "session/signature.h"
 
 namespace ferrule {
@@ -35,6 +41,22 @@ std::vector<Output> choose_outputs(std::vector<Output> outputs,
   return chosen;
 }
 
+class LocalExecutor final : public session::Executor {
+ public:
+  explicit LocalExecutor(std::shared_ptr<runtime::Runner> runner) : runner_(std::move(runner)) {}
+
+  std::vector<Tensor> run(std::span<const Tensor> inputs, std::span<const std::size_t> /*wanted*/,
+                          const RunOptions& options) override {
+    return runner_->run(inputs, options);
+  }
+  std::vector<StepPlacement> placements() const override { return runner_->plan().placements(); }
+  void trim() override { runner_->trim(); }
+  runtime::Runner* runner() override { return runner_.get(); }
+
+ private:
+  const std::shared_ptr<runtime::Runner> runner_;
+};
+
 }  // namespace
 
 struct Session::State {
@@ -43,20 +65,32 @@ struct Session::State {
   static std::shared_ptr<State> load(const Source& source, const SessionOptions& options) {
     if (options.threads < 0) invalid("threads: expected 0 or more, got {}", options.threads);
     const Device device = options.device ? *options.device : Device::cpu();
+    if (options.isolate || isolation::isolates_all() || isolation::is_stand_in(*device.device_)) {
+      return session::at_boundary([&] {
+        // The worker's errors have their codes already.
+        const auto supervisor = std::make_shared<isolation::Supervisor>(session::while_loading(
+            [&] { return isolation::snapshot(source, *device.device_, options); }));
+        const isolation::Description& model = supervisor->description();
+        return std::make_shared<State>(model.info, model.warnings, device, supervisor);
+      });
+    }
     return session::while_loading([&] {
-      return std::make_shared<State>(session::compile(source, device.device_, options), device);
+      session::Compiled model = session::compile(source, device.device_, options);
+      return std::make_shared<State>(std::move(model.info), std::move(model.warnings), device,
+                                     std::make_shared<LocalExecutor>(std::move(model.runner)));
     });
   }
 
-  State(session::Compiled compiled, const Device& device)
-      : info(std::move(compiled.info)),
-        warnings(std::move(compiled.warnings)),
+  State(ModelInfo info, std::vector<std::string> warnings, const Device& device,
+        std::shared_ptr<session::Executor> loaded)
+      : info(std::move(info)),
+        warnings(std::move(warnings)),
         device(device),
-        owner(std::move(compiled.runner)),
-        runner(owner) {}
+        owner(std::move(loaded)),
+        executor(owner) {}
 
-  std::shared_ptr<runtime::Runner> open_runner() const {
-    std::shared_ptr<runtime::Runner> open = runner.lock();
+  std::shared_ptr<session::Executor> open_executor() const {
+    std::shared_ptr<session::Executor> open = executor.lock();
     if (!open || closed) fail(ErrorCode::Closed, "the session is closed");
     return open;
   }
@@ -65,11 +99,11 @@ struct Session::State {
   const std::vector<std::string> warnings;
   const Device device;
 
-  // Runs reach the runner through the weak pointer, so that closing needs no lock and waits for
-  // nobody. Only the thread that sets `closed` touches `owner`.
+  // Runs reach the executor through the weak pointer, so that closing needs no lock and waits for
+  // no run. Only the thread that sets `closed` touches `owner`.
   std::atomic<bool> closed = false;
-  std::shared_ptr<runtime::Runner> owner;
-  const std::weak_ptr<runtime::Runner> runner;
+  std::shared_ptr<session::Executor> owner;
+  const std::weak_ptr<session::Executor> executor;
 };
 
 Session::Session(const std::filesystem::path& path, const SessionOptions& options)
@@ -82,10 +116,10 @@ std::vector<Tensor> Session::run(const Feeds& feeds, const RunOptions& options) 
   // From here on, the run does not depend on `this`.
   const std::shared_ptr<const State> state = state_;
   return session::at_boundary([&] {
-    const std::shared_ptr<runtime::Runner> runner = state->open_runner();
+    const std::shared_ptr<session::Executor> executor = state->open_executor();
     const std::vector<std::size_t> wanted = session::find_outputs(state->info, options.outputs);
-    return choose_outputs(runner->run(session::arrange_inputs(state->info, feeds), options),
-                          wanted);
+    return choose_outputs(
+        executor->run(session::arrange_inputs(state->info, feeds), wanted, options), wanted);
   });
 }
 
@@ -93,7 +127,11 @@ std::vector<AnyTensor> Session::run_on_device(const Feeds& feeds, const DeviceIo
                                               const RunOptions& options) const {
   const std::shared_ptr<const State> state = state_;
   return session::at_boundary([&] {
-    const std::shared_ptr<runtime::Runner> runner = state->open_runner();
+    const std::shared_ptr<session::Executor> executor = state->open_executor();
+    runtime::Runner* const runner = executor->runner();
+    if (runner == nullptr) {
+      unsupported("an isolated session takes and gives tensors on the host only: use run");
+    }
     const std::vector<std::size_t> wanted = session::find_outputs(state->info, options.outputs);
     session::DeviceRun run(state->info, state->device, io);
     return choose_outputs(run.run(*runner, feeds, options), wanted);
@@ -105,13 +143,15 @@ const ModelInfo& Session::info() const { return state_->info; }
 Device Session::device() const { return state_->device; }
 
 std::vector<StepPlacement> Session::placements() const {
-  return session::at_boundary([&] { return state_->open_runner()->plan().placements(); });
+  return session::at_boundary([&] { return state_->open_executor()->placements(); });
 }
 
 const std::vector<std::string>& Session::warnings() const { return state_->warnings; }
 
 void Session::trim() const {
-  if (const std::shared_ptr<runtime::Runner> runner = state_->runner.lock()) runner->trim();
+  if (const std::shared_ptr<session::Executor> executor = state_->executor.lock()) {
+    session::at_boundary([&] { executor->trim(); });
+  }
 }
 
 void Session::close() const {
@@ -119,10 +159,14 @@ void Session::close() const {
   if (!state->closed.exchange(true)) state->owner.reset();
 }
 
-std::optional<std::int64_t> Session::worker_pid() const { return std::nullopt; }
+std::optional<std::int64_t> Session::worker_pid() const {
+  const std::shared_ptr<session::Executor> executor = state_->executor.lock();
+  if (!executor || state_->closed) return std::nullopt;
+  return session::at_boundary([&] { return executor->worker_pid(); });
+}
 
-Device Session::isolated_device(std::string_view /*name*/) {
-  unsupported("this build has no worker");
+Device Session::isolated_device(std::string_view name) {
+  return Device(session::at_boundary([&] { return session::open_isolated(name); }));
 }
 
 }  // namespace ferrule

@@ -5,7 +5,9 @@
 
 import os
 import re
+import signal
 import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -177,6 +179,52 @@ def test_starts_through_cargo(files):
     )
     assert_same_rows(rows(result), on_real("ort2", arguments))
     assert "] ran on cpu" in result.stderr
+
+
+def process_status(process):
+    """Its state and its parent's id."""
+    try:
+        state, parent = Path(f"/proc/{process}/stat").read_text().rpartition(")")[2].split()[:2]
+    except OSError:
+        return "", 0
+    return state, int(parent)
+
+
+def test_rust_survives_the_death_of_its_worker():
+    survivor = [CLIENTS / "rust/release/survivor", ROOT / "demo/shapes.onnx"]
+    with subprocess.Popen(
+        [BUILD / "ferrule", "exec", "--", *survivor],
+        env=os.environ | {"FERRULE_ISOLATE": "1"},
+        stdout=subprocess.PIPE,
+        text=True,
+    ) as client:
+        try:
+            assert client.stdout.readline() == "running\n"
+            processes = filter(str.isdigit, os.listdir("/proc"))
+            (worker,) = [int(each) for each in processes if process_status(each)[1] == client.pid]
+            # A death between two runs gives no error, so the worker is held until one waits for it.
+            os.kill(worker, signal.SIGSTOP)
+            for process, states in [(worker, ("T", "")), (client.pid, ("S", "Z"))]:
+                while process_status(process)[0] not in states:
+                    time.sleep(0.001)
+            os.kill(worker, signal.SIGKILL)
+            error, again = client.communicate(timeout=120)[0].splitlines()
+        finally:
+            client.kill()
+    assert f"the worker (process {worker}) was killed by signal 9 (SIGKILL)" in error
+    assert (again, client.returncode) == ("running again", 0)
+
+
+def test_an_isolated_client_uses_a_gpu_and_loads_no_driver(files):
+    client, model = "ort1", "yolo"
+    command = [*STAND_INS["vulkan:0"], BUILD / "ferrule", "exec", "--", PROGRAMS[client]]
+    result = start([*command, *files(model), "directml"], FERRULE_ISOLATE="1", LD_DEBUG="files")
+    assert_same_rows(rows(result), on_real(client, [*files(model), "cpu"]))
+    # The loader starts each line with the id of its process.
+    loading = re.findall(r"^ *(\d+):\s+file=(\S+)", result.stderr, re.MULTILINE)
+    with_driver = {process for process, name in loading if "libvulkan" in name}
+    with_client = {process for process, name in loading if "libonnxruntime" in name}
+    assert with_driver and with_client and not with_driver & with_client
 
 
 def test_needs_only_the_library_path(files):

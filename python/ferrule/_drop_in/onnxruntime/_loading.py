@@ -44,7 +44,8 @@ def load(
     _stop_if_cancelled(options)
     try:
         asked = providers or providers_in(options, model)
-        choice, running = _choose(asked, provider_options if providers else None, may_fall_back)
+        settings = provider_options if providers else None
+        choice, running = _choose(asked, settings, may_fall_back, options.isolate)
         if len(running) == 1 and options._entries.get("session.disable_cpu_ep_fallback") == "1":
             raise ferrule.Error("session.disable_cpu_ep_fallback is set, and no GPU is in use")
         engine = Engine(model, _own_options(options, choice), device=choice.device)
@@ -70,10 +71,11 @@ def _choose(
     providers: _providers.Providers,
     options: Sequence[_providers.ProviderOptions] | None,
     may_fall_back: bool,
+    isolate: bool,
 ) -> tuple[_providers.Choice, ProviderTable]:
     try:
         asked = _providers.paired(providers, options)
-        choice = _providers.choose(asked)
+        choice = _providers.choose(asked, isolate)
     except ferrule.InvalidArgument as error:
         if not may_fall_back:
             raise ValueError(str(error)) from None

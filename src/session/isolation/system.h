@@ -1,0 +1,128 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+// All that isolation asks of the operating system. What fails throws Error.
+namespace ferrule::isolation {
+
+/// Owns a descriptor or a handle, which no other program inherits.
+class Handle {
+ public:
+  Handle() = default;
+  explicit Handle(std::intptr_t value) : value_(value) {}
+  Handle(Handle&& other) noexcept : value_(std::exchange(other.value_, kNone)) {}
+  Handle& operator=(Handle other) noexcept {
+    std::swap(value_, other.value_);
+    return *this;
+  }
+  ~Handle();
+
+  explicit operator bool() const { return value_ != kNone; }
+  std::intptr_t value() const { return value_; }
+
+ private:
+  static constexpr std::intptr_t kNone = -1;
+  std::intptr_t value_ = kNone;
+};
+
+/// A file for reading, which may then be replaced or deleted.
+Handle hold_file(const std::filesystem::path& path);
+
+/// An empty file that goes with its last handle, however its process ends.
+Handle make_scratch_file();
+void append(const Handle& file, std::span<const std::byte> bytes);
+
+/// The file that holds this code: a library, or a program that it is linked into.
+std::filesystem::path own_module();
+
+/// The core that the calling thread is on, or -1 if the system does not say.
+int current_core();
+
+/// Memory that a worker and its parent share, and a bell with which each wakes the other.
+struct Link {
+  std::shared_ptr<std::byte> memory;  ///< It starts as zeros. The child of a fork may not touch it.
+  Handle own_bell;
+  Handle other_bell;  ///< None where one handle serves both ways.
+
+  /// Never waits.
+  void ring() const noexcept;
+
+  /// Waits until the other side rings, and may return early. False if it is known to have gone.
+  bool listen(std::chrono::milliseconds longest) const;
+};
+
+/// How to start a worker.
+struct Command {
+  std::filesystem::path program;
+  std::vector<std::filesystem::path::string_type> environment;  ///< As NAME=value.
+};
+
+/// This process's variables, less what would only hinder a worker.
+std::vector<std::filesystem::path::string_type> worker_environment();
+
+/// A worker, as its parent sees it. It ends with this object or with the parent's process, even if
+/// it is stopped. For one thread at a time.
+class Child {
+ public:
+  /// Runs `program release parent_id`. `model` is a file for it to map, or null.
+  Child(const Command& command, const std::string& release, const Handle* model);
+  Child(const Child&) = delete;
+  Child& operator=(const Child&) = delete;
+  ~Child() { kill(); }
+
+  std::int64_t id() const { return id_; }
+
+  struct Status {
+    bool is_stopped = false;
+    bool has_ended = false;
+    std::optional<std::int64_t> exit_code = {};
+    std::string how = {};  ///< Such as "was killed by signal 9 (SIGKILL)".
+  };
+  const Status& status();
+
+  /// Waits some seconds for the end: a process that is stuck in the kernel cannot die.
+  void kill();
+
+  /// Never waits. None if the worker cannot take a link just now, or has ended.
+  std::optional<Link> connect(std::size_t bytes);
+
+ private:
+  std::int64_t id_ = 0;
+  std::int64_t parent_id_ = 0;
+  Handle process_;  // None where the system has only ids.
+  Handle control_;  // Carries links to the worker.
+  Handle job_;      // Windows ends the worker when this is closed.
+  Status status_;
+};
+
+/// The parent, as a worker sees it.
+class Parent {
+ public:
+  /// The first thing that a worker does. It ties the process's life to the parent's.
+  explicit Parent(std::int64_t id);
+
+  /// Waits for the next link, or ends the process once the parent has gone. For the first thread.
+  Link accept(std::size_t bytes);
+
+  struct Mapped {
+    std::span<const std::byte> bytes;
+    std::shared_ptr<const void> owner;
+  };
+  Mapped map_model() const;
+
+ private:
+  std::int64_t id_;
+  Handle control_;
+  Handle model_;
+};
+
+}  // namespace ferrule::isolation

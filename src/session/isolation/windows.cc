@@ -1,0 +1,272 @@
+// Files, memory, bells and workers on Windows.
+#if defined(_WIN32)
+
+#include <windows.h>
+
+#include <algorithm>
+#include <array>
+#include <cwchar>
+#include <system_error>
+
+#include "base/errors.h"
+#include "base/files.h"
+#include "session/isolation/system.h"
+
+namespace ferrule::isolation {
+namespace {
+
+[[noreturn]] void fail_to(std::string_view action, DWORD error = GetLastError()) {
+  const bool lacks_room = error == ERROR_NOT_ENOUGH_MEMORY || error == ERROR_OUTOFMEMORY ||
+                          error == ERROR_COMMITMENT_LIMIT || error == ERROR_DISK_FULL;
+  fail(lacks_room ? ErrorCode::OutOfMemory : ErrorCode::Failed, "cannot {}: {}", action,
+       std::system_category().message(static_cast<int>(error)));
+}
+
+HANDLE raw(const Handle& handle) { return reinterpret_cast<HANDLE>(handle.value()); }
+
+Handle adopt(HANDLE made, std::string_view action) {
+  if (made == nullptr || made == INVALID_HANDLE_VALUE) fail_to(action);
+  return Handle(reinterpret_cast<std::intptr_t>(made));
+}
+
+std::shared_ptr<std::byte> map_view(const Handle& section, DWORD access, std::size_t bytes) {
+  void* const start = MapViewOfFile(raw(section), access, 0, 0, bytes);
+  if (start == nullptr) fail_to("map the memory that a worker shares");
+  return {static_cast<std::byte*>(start), [](std::byte* view) { UnmapViewOfFile(view); }};
+}
+
+/// What the control pipe carries: handles that are the worker's own, or null. The first parcel has
+/// the model, and each later one a link's memory, the worker's bell and the parent's.
+using Parcel = std::array<HANDLE, 4>;
+
+/// False, with nothing given, if the worker has ended or the pipe is full.
+bool send(const Handle& process, const Handle& control, std::initializer_list<HANDLE> handles) {
+  Parcel parcel{};
+  bool sent = true;
+  auto next = parcel.begin();
+  for (const HANDLE handle : handles) {
+    sent = sent && DuplicateHandle(GetCurrentProcess(), handle, raw(process), &*next++, 0, FALSE,
+                                   DUPLICATE_SAME_ACCESS) != 0;
+  }
+  DWORD written = 0;
+  sent = sent && WriteFile(raw(control), parcel.data(), sizeof parcel, &written, nullptr) != 0 &&
+         written == sizeof parcel;
+  for (const HANDLE given : parcel) {
+    if (sent || given == nullptr) continue;
+    DuplicateHandle(raw(process), given, nullptr, nullptr, 0, FALSE, DUPLICATE_CLOSE_SOURCE);
+  }
+  return sent;
+}
+
+/// Ends the process if the parent has gone. ExitProcess would run the drivers' code.
+Parcel receive(const Handle& control) {
+  Parcel parcel{};
+  DWORD count = 0;
+  if (ReadFile(raw(control), parcel.data(), sizeof parcel, &count, nullptr) == 0 ||
+      count != sizeof parcel) {
+    TerminateProcess(GetCurrentProcess(), 0);
+  }
+  return parcel;
+}
+
+/// What is in it ends when it is closed, and shows no dialog when it crashes.
+Handle make_job() {
+  constexpr std::string_view kAction = "make a job for a worker";
+  Handle job = adopt(CreateJobObjectW(nullptr, nullptr), kAction);
+  JOBOBJECT_EXTENDED_LIMIT_INFORMATION limits{};
+  limits.BasicLimitInformation.LimitFlags =
+      JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE | JOB_OBJECT_LIMIT_DIE_ON_UNHANDLED_EXCEPTION;
+  if (SetInformationJobObject(raw(job), JobObjectExtendedLimitInformation, &limits,
+                              sizeof limits) == 0) {
+    fail_to(kAction);
+  }
+  return job;
+}
+
+/// In the job from its first instruction, with no console, whose Ctrl-C would reach it, and with no
+/// handle but `input`.
+PROCESS_INFORMATION spawn(const Command& command, std::wstring line, HANDLE input, HANDLE job) {
+  const std::string action = format("start \"{}\"", display(command.program));
+  std::wstring variables;
+  for (const std::wstring& variable : command.environment) variables += variable + L'\0';
+  variables += L'\0';
+
+  constexpr DWORD_PTR kJobList = 0x2000D;  // PROC_THREAD_ATTRIBUTE_JOB_LIST, which MinGW lacks.
+  SIZE_T bytes = 0;
+  InitializeProcThreadAttributeList(nullptr, 2, 0, &bytes);
+  std::vector<std::byte> storage(bytes);
+  const auto attributes = reinterpret_cast<LPPROC_THREAD_ATTRIBUTE_LIST>(storage.data());
+  if (InitializeProcThreadAttributeList(attributes, 2, 0, &bytes) == 0) fail_to(action);
+  const auto set = [&](DWORD_PTR attribute, HANDLE& handle) {
+    return UpdateProcThreadAttribute(attributes, 0, attribute, &handle, sizeof handle, nullptr,
+                                     nullptr) != 0;
+  };
+
+  STARTUPINFOEXW startup{};
+  startup.StartupInfo.cb = sizeof startup;
+  startup.StartupInfo.dwFlags = STARTF_USESTDHANDLES | STARTF_FORCEOFFFEEDBACK;
+  startup.StartupInfo.hStdInput = input;
+  startup.lpAttributeList = attributes;
+  PROCESS_INFORMATION made{};
+  const bool started =
+      set(PROC_THREAD_ATTRIBUTE_HANDLE_LIST, input) && set(kJobList, job) &&
+      SetHandleInformation(input, HANDLE_FLAG_INHERIT, HANDLE_FLAG_INHERIT) != 0 &&
+      CreateProcessW(command.program.c_str(), line.data(), nullptr, nullptr, TRUE,
+                     DETACHED_PROCESS | CREATE_UNICODE_ENVIRONMENT | EXTENDED_STARTUPINFO_PRESENT,
+                     variables.data(), nullptr, &startup.StartupInfo, &made) != 0;
+  const DWORD error = GetLastError();
+  DeleteProcThreadAttributeList(attributes);
+  if (!started) fail_to(action, error);
+  return made;
+}
+
+}  // namespace
+
+Handle::~Handle() {
+  if (*this) CloseHandle(raw(*this));
+}
+
+Handle hold_file(const std::filesystem::path& path) {
+  const std::string action = format("open \"{}\"", display(path));
+  return adopt(CreateFileW(path.c_str(), GENERIC_READ, FILE_SHARE_READ | FILE_SHARE_DELETE, nullptr,
+                           OPEN_EXISTING, FILE_ATTRIBUTE_NORMAL, nullptr),
+               action);
+}
+
+Handle make_scratch_file() {
+  constexpr std::string_view kAction = "make a temporary file to share with a worker";
+  std::array<wchar_t, MAX_PATH + 1> folder{};
+  std::array<wchar_t, MAX_PATH> name{};
+  if (GetTempPathW(static_cast<DWORD>(folder.size()), folder.data()) == 0 ||
+      GetTempFileNameW(folder.data(), L"fer", 0, name.data()) == 0) {
+    fail_to(kAction);
+  }
+  return adopt(CreateFileW(name.data(), GENERIC_READ | GENERIC_WRITE,
+                           FILE_SHARE_READ | FILE_SHARE_DELETE, nullptr, CREATE_ALWAYS,
+                           FILE_ATTRIBUTE_TEMPORARY | FILE_FLAG_DELETE_ON_CLOSE, nullptr),
+               kAction);
+}
+
+void append(const Handle& file, std::span<const std::byte> bytes) {
+  while (!bytes.empty()) {
+    const auto count = static_cast<DWORD>(std::min<std::size_t>(bytes.size(), 1 << 24));
+    DWORD written = 0;
+    if (WriteFile(raw(file), bytes.data(), count, &written, nullptr) == 0) {
+      fail_to("copy the model for a worker");
+    }
+    bytes = bytes.subspan(written);
+  }
+}
+
+std::filesystem::path own_module() {
+  HMODULE module = nullptr;
+  GetModuleHandleExW(
+      GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS | GET_MODULE_HANDLE_EX_FLAG_UNCHANGED_REFCOUNT,
+      reinterpret_cast<const wchar_t*>(&make_job), &module);
+  std::wstring name(32'768, L'\0');
+  name.resize(GetModuleFileNameW(module, name.data(), static_cast<DWORD>(name.size())));
+  return name;
+}
+
+int current_core() {
+  PROCESSOR_NUMBER core{};
+  GetCurrentProcessorNumberEx(&core);
+  return (core.Group << 8) | core.Number;
+}
+
+void Link::ring() const noexcept { SetEvent(raw(other_bell)); }
+
+bool Link::listen(std::chrono::milliseconds longest) const {
+  return WaitForSingleObject(raw(own_bell), static_cast<DWORD>(longest.count())) != WAIT_FAILED;
+}
+
+std::vector<std::wstring> worker_environment() {
+  const std::unique_ptr<wchar_t, decltype(&FreeEnvironmentStringsW)> block(
+      GetEnvironmentStringsW(), &FreeEnvironmentStringsW);
+  if (block == nullptr) fail_to("read the environment");
+  std::vector<std::wstring> variables;
+  for (const wchar_t* each = block.get(); *each != L'\0'; each += std::wcslen(each) + 1) {
+    variables.emplace_back(each);
+  }
+  return variables;
+}
+
+Child::Child(const Command& command, const std::string& release, const Handle* model)
+    : parent_id_(GetCurrentProcessId()), job_(make_job()) {
+  constexpr std::string_view kAction = "make a pipe to a worker";
+  HANDLE reading = nullptr;
+  HANDLE writing = nullptr;
+  if (CreatePipe(&reading, &writing, nullptr, 1024 * sizeof(Parcel)) == 0) fail_to(kAction);
+  const Handle input = adopt(reading, kAction);
+  control_ = adopt(writing, kAction);
+  DWORD mode = PIPE_NOWAIT;
+  if (SetNamedPipeHandleState(writing, &mode, nullptr, nullptr) == 0) fail_to(kAction);
+
+  const std::string rest = format("\" {} {}", release, parent_id_);
+  const PROCESS_INFORMATION made =
+      spawn(command, L'"' + command.program.native() + std::wstring(rest.begin(), rest.end()),
+            reading, raw(job_));
+  CloseHandle(made.hThread);
+  id_ = made.dwProcessId;
+  process_ = Handle(reinterpret_cast<std::intptr_t>(made.hProcess));
+  if (!(model != nullptr ? send(process_, control_, {raw(*model)}) : send(process_, control_, {})))
+    kill();
+}
+
+const Child::Status& Child::status() {
+  if (status_.has_ended || WaitForSingleObject(raw(process_), 0) == WAIT_TIMEOUT) return status_;
+  DWORD code = 0;
+  GetExitCodeProcess(raw(process_), &code);
+  constexpr DWORD kFirstException = 0x80000000;
+  return status_ = {.has_ended = true,
+                    .exit_code = code,
+                    .how = code >= kFirstException ? format("exited with code 0x{:X}", code)
+                                                   : format("exited with code {}", code)};
+}
+
+void Child::kill() {
+  TerminateProcess(raw(process_), 1);
+  WaitForSingleObject(raw(process_), 10'000);
+}
+
+std::optional<Link> Child::connect(std::size_t bytes) {
+  constexpr std::string_view kAction = "make memory to share with a worker";
+  const Handle memory = adopt(CreateFileMappingW(INVALID_HANDLE_VALUE, nullptr, PAGE_READWRITE, 0,
+                                                 static_cast<DWORD>(bytes), nullptr),
+                              kAction);
+  const auto bell = [&] { return adopt(CreateEventW(nullptr, FALSE, FALSE, nullptr), kAction); };
+  Link link{map_view(memory, FILE_MAP_WRITE, bytes), bell(), bell()};
+  if (!send(process_, control_, {raw(memory), raw(link.other_bell), raw(link.own_bell)})) {
+    return std::nullopt;
+  }
+  return link;
+}
+
+Parent::Parent(std::int64_t id)
+    : id_(id), control_(adopt(GetStdHandle(STD_INPUT_HANDLE), "take the parent's pipe")) {
+  SetErrorMode(SEM_FAILCRITICALERRORS | SEM_NOGPFAULTERRORBOX);
+  if (const HANDLE model = receive(control_)[0]) model_ = adopt(model, "take the model");
+}
+
+Link Parent::accept(std::size_t bytes) {
+  constexpr std::string_view kAction = "take a link from the parent";
+  const Parcel parcel = receive(control_);
+  return {map_view(adopt(parcel[0], kAction), FILE_MAP_WRITE, bytes), adopt(parcel[1], kAction),
+          adopt(parcel[2], kAction)};
+}
+
+Parent::Mapped Parent::map_model() const {
+  constexpr std::string_view kAction = "map the model";
+  LARGE_INTEGER length{};
+  if (GetFileSizeEx(raw(model_), &length) == 0) fail_to(kAction);
+  const auto size = static_cast<std::size_t>(length.QuadPart);
+  if (size == 0) return {};
+  const std::shared_ptr<std::byte> view = map_view(
+      adopt(CreateFileMappingW(raw(model_), nullptr, PAGE_READONLY, 0, 0, nullptr), kAction),
+      FILE_MAP_READ, size);
+  return {{view.get(), size}, view};
+}
+
+}  // namespace ferrule::isolation
+
+#endif

@@ -1,0 +1,296 @@
+#include "session/isolation/worker.h"
+
+#include <algorithm>
+#include <exception>
+#include <utility>
+
+#include "base/errors.h"
+#include "base/files.h"
+#include "base/system.h"
+
+namespace ferrule::isolation {
+namespace {
+
+using runtime::Clock;
+using std::chrono::milliseconds;
+
+/// How often a waiting call looks at its caller's wishes and at the process.
+constexpr milliseconds kGlance(10);
+
+/// How long a worker has to end a run that has passed its timeout, before it is killed.
+constexpr milliseconds kTimeoutGrace(1000);
+
+/// How long a cancelled call waits for its run to end, before it leaves it to the worker.
+constexpr milliseconds kCancelGrace(100);
+
+/// A worker that a signal has stopped is killed after this many glances. They are counted and not
+/// timed, so that it survives being suspended together with its parent.
+constexpr int kGlancesWhileStopped = 300;
+
+/// A channel that this many calls have done without is freed.
+constexpr std::uint64_t kIdleCalls = 1000;
+
+}  // namespace
+
+struct Worker::Lane {
+  explicit Lane(Link link) : channel(std::move(link), Channel::Role::Parent) {}
+
+  Channel channel;
+  runtime::Recycler recycler;
+  bool awaits_load = false;
+  std::uint64_t last_call = 0;
+};
+
+/// One call's watch over its caller and the worker, while it waits.
+class Worker::Vigil {
+ public:
+  Vigil(Worker& worker, const runtime::Caller& caller) : worker_(worker), caller_(caller) {}
+
+  void watch(Channel& channel) {
+    channel_ = &channel;
+    channel.set_patience([this] { return glance(); });
+  }
+
+  /// Throws if the call is to wait no longer.
+  milliseconds glance() {
+    const bool is_stopped = worker_.is_stopped();
+    glances_while_stopped_ = is_stopped ? glances_while_stopped_ + 1 : 0;
+    if (glances_while_stopped_ > kGlancesWhileStopped) {
+      worker_.kill("a signal had stopped it for some seconds");
+      worker_.throw_crash();
+    }
+    ask_caller();
+    if (stop_) give_up_if_due(is_stopped);
+    // The first naps are short, for the sake of short timeouts.
+    return nap_ = std::min(2 * nap_ + milliseconds(1), kGlance);
+  }
+
+  void tell(const StepProfile& step) {
+    if (stop_ || !caller_.wants_profile()) return;
+    caller_.tell(step, start_ + step.start, start_ + step.start + step.duration);
+    refuse_fork();
+    ask_caller();
+  }
+
+  void throw_if_stopped() const {
+    if (stop_) std::rethrow_exception(stop_);
+  }
+
+  /// The steps' times count from here.
+  void start() { start_ = Clock::now(); }
+
+ private:
+  void ask_caller() {
+    if (stop_) return;
+    try {
+      caller_.stop_if_asked();
+    } catch (const Error& error) {
+      stop_ = std::current_exception();
+      if (error.code() == ErrorCode::TimedOut) timeout_ = error.what();
+    } catch (...) {
+      stop_ = std::current_exception();
+    }
+    refuse_fork();
+    if (!stop_) return;
+    stop_time_ = Clock::now();
+    if (channel_ != nullptr) channel_->ask_to_stop();
+  }
+
+  void give_up_if_due(bool is_stopped) {
+    const Clock::time_point now = Clock::now();
+    const bool is_loading = !worker_.has_loaded_;
+    if (timeout_.empty()) {
+      if (is_loading || now - stop_time_ >= kCancelGrace) throw_if_stopped();
+    } else if (is_loading && !is_stopped && now < worker_.load_deadline_) {
+      throw_if_stopped();
+    } else if (is_stopped || now - stop_time_ >= kTimeoutGrace) {
+      worker_.kill("it did not answer a run that had passed its timeout");
+      fail(ErrorCode::TimedOut, "{}, and the worker (process {}) did not answer and was killed",
+           timeout_, worker_.id());
+    }
+  }
+
+  void refuse_fork() const {
+    if (process_id() == worker_.parent_) return;
+    fail(ErrorCode::Failed,
+         "the process forked during an isolated run, which only its parent ends");
+  }
+
+  Worker& worker_;
+  const runtime::Caller& caller_;
+  Channel* channel_ = nullptr;
+  Clock::time_point start_;
+  milliseconds nap_{0};
+  int glances_while_stopped_ = 0;
+
+  std::exception_ptr stop_;  // Why the caller wants to stop.
+  std::string timeout_;      // Its message, if that is a timeout.
+  Clock::time_point stop_time_;
+};
+
+Worker::Worker(const Command& command, std::shared_ptr<const Task> task,
+               Clock::duration longest_load)
+    : program_(command.program),
+      task_(std::move(task)),
+      parent_(process_id()),
+      load_deadline_(Clock::now() + longest_load),
+      has_loaded_(task_ == nullptr),
+      child_(command, release(), task_ != nullptr ? &task_->model : nullptr) {}
+
+Worker::~Worker() = default;
+
+void Worker::call(const Call& call, const runtime::Caller& caller) {
+  Vigil vigil(*this, caller);
+  std::optional<Failure> failure;
+  try {
+    // A lane that is left in the middle of a message is closed, which stops the worker's run.
+    std::unique_ptr<Lane> lane = borrow(vigil);
+    if (lane->awaits_load) {
+      await_load(lane);
+      failure = read_reply(*lane, {Request::Load}, vigil);
+      lane->awaits_load = false;
+      if (!failure) has_loaded_ = true;
+    }
+    if (!failure) {
+      vigil.throw_if_stopped();
+      vigil.start();
+      send(*lane, call);
+      failure = read_reply(*lane, call, vigil);
+      const bool is_fatal = failure && failure->is_fatal;
+      if (call.request == Request::Run && !is_fatal) has_ended_a_run_ = true;
+      // A worker that lacks memory may not have read all of the request.
+      if (!failure || failure->code != ErrorCode::OutOfMemory) give_back(std::move(lane));
+    }
+  } catch (const HungUp&) {
+    kill("");
+    throw_crash();
+  } catch (const Damaged& damage) {
+    kill(format("its reply was damaged: {}", damage.what()));
+    throw_crash();
+  }
+  if (failure && failure->is_fatal) {
+    const std::scoped_lock lock(mutex_);
+    fatal_failure_ = format("the worker (process {}) failed: {}", id(), failure->message);
+  }
+  vigil.throw_if_stopped();
+  if (failure) throw Error(failure->code, failure->message);
+}
+
+std::unique_ptr<Worker::Lane> Worker::borrow(Vigil& vigil) {
+  for (;;) {
+    std::unique_ptr<Lane> lane;
+    bool is_new = false;
+    if (const std::scoped_lock lock(mutex_); !idle_.empty()) {
+      lane = std::move(idle_.back());
+      idle_.pop_back();
+    } else if (std::optional<Link> link = child_.connect(Channel::kLinkBytes)) {
+      lane = std::make_unique<Lane>(*std::move(link));
+      is_new = true;
+    }
+    if (lane == nullptr) {
+      nap(vigil.glance());
+      continue;
+    }
+    vigil.watch(lane->channel);
+    if (is_new && task_ != nullptr) {
+      send(*lane, {Request::Load, [&](Writer& write) { write(task_->job); }});
+      lane->awaits_load = true;
+    }
+    return lane;
+  }
+}
+
+void Worker::give_back(std::unique_ptr<Lane> lane) {
+  if (process_id() != parent_) return;
+  lane->channel.set_patience({});
+  lane->recycler.end_run();
+  std::unique_ptr<Lane> unused;
+  const std::scoped_lock lock(mutex_);
+  lane->last_call = ++calls_;
+  idle_.push_back(std::move(lane));
+  if (calls_ - idle_.front()->last_call > kIdleCalls) {
+    unused = std::move(idle_.front());
+    idle_.pop_front();
+  }
+}
+
+// The next call takes up the wait, so that impatient callers pile up no threads in the worker.
+void Worker::await_load(std::unique_ptr<Lane>& lane) {
+  try {
+    lane->channel.await();
+  } catch (const Error&) {
+    give_back(std::move(lane));
+    throw;
+  }
+}
+
+void Worker::send(Lane& lane, const Call& call) {
+  lane.channel.next_exchange();
+  Writer write(lane.channel);
+  write(call.request);
+  if (call.write) call.write(write);
+  lane.channel.flush();
+}
+
+std::optional<Failure> Worker::read_reply(Lane& lane, const Call& call, Vigil& vigil) {
+  Reader read(lane.channel, lane.recycler);
+  for (;;) {
+    const auto reply = read.next<Reply>();
+    if (reply == Reply::Failure) return read.next<Failure>();
+    if (reply == Reply::Answer) {
+      if (call.read) call.read(read);
+      return std::nullopt;
+    }
+    if (reply != Reply::Step || call.request != Request::Run) {
+      throw Damaged(format("it starts with {}", static_cast<int>(reply)));
+    }
+    vigil.tell(read.next<StepProfile>());
+  }
+}
+
+std::optional<std::string> Worker::fault() {
+  const std::scoped_lock lock(mutex_);
+  if (fatal_failure_ || (killed_since_.empty() && !child_.status().has_ended))
+    return fatal_failure_;
+  return obituary();
+}
+
+void Worker::trim() {
+  std::deque<std::unique_ptr<Lane>> unused;
+  const std::scoped_lock lock(mutex_);
+  unused.swap(idle_);
+}
+
+bool Worker::is_stopped() {
+  if (const std::scoped_lock lock(mutex_); killed_since_.empty()) {
+    const Child::Status& status = child_.status();
+    if (!status.has_ended) return status.is_stopped;
+  }
+  throw_crash();
+}
+
+void Worker::kill(const std::string& reason) {
+  const std::scoped_lock lock(mutex_);
+  if (!killed_since_.empty() || child_.status().has_ended) return;
+  child_.kill();
+  killed_since_ = reason.empty() && !child_.status().has_ended ? "it had hung up" : reason;
+  idle_.clear();
+}
+
+void Worker::throw_crash() {
+  const std::scoped_lock lock(mutex_);
+  if (!has_ended_a_run_ && child_.status().exit_code == kOtherReleaseExitCode) {
+    unsupported("the worker \"{}\" is of another release of ferrule than this one, {}",
+                display(program_), release());
+  }
+  throw Error(ErrorCode::WorkerCrashed, obituary());
+}
+
+std::string Worker::obituary() {
+  const std::string how =
+      killed_since_.empty() ? child_.status().how : "was killed, since " + killed_since_;
+  return format("the worker (process {}){} {}", id(),
+                has_loaded_ ? "" : ", which was loading the model,", how);
+}
+
+}  // namespace ferrule::isolation

@@ -1,0 +1,90 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+
+#include "runtime/caller.h"
+#include "session/isolation/wire.h"
+
+namespace ferrule::isolation {
+
+/// One request, and how to read its answer.
+struct Call {
+  Request request;
+  std::function<void(Writer&)> write = {};
+  std::function<void(Reader&)> read = {};
+};
+
+/// One worker process, which ends with this object. Any number of threads may call it at once, each
+/// through a channel that it borrows. No thread of its own watches it: those who wait for it do.
+class Worker {
+ public:
+  /// What a worker loads before it answers anything.
+  struct Task {
+    Job job;
+    Handle model;
+  };
+
+  /// Starts the process, and does not wait for it. A load may outlast its callers' timeouts, and is
+  /// taken for hung only once it has also passed `longest_load`.
+  Worker(const Command& command, std::shared_ptr<const Task> task,
+         runtime::Clock::duration longest_load);
+  Worker(const Worker&) = delete;
+  Worker& operator=(const Worker&) = delete;
+  ~Worker();
+
+  /// Throws the worker's own error, WorkerCrashed, or whatever makes `caller` stop.
+  void call(const Call& call, const runtime::Caller& caller);
+
+  std::int64_t id() const { return child_.id(); }
+
+  /// Why it is of no more use, if it is not.
+  std::optional<std::string> fault();
+
+  bool has_loaded() const { return has_loaded_; }
+  bool has_ended_a_run() const { return has_ended_a_run_; }
+
+  /// Frees the channels that no call is using.
+  void trim();
+
+ private:
+  struct Lane;
+  class Vigil;
+
+  std::unique_ptr<Lane> borrow(Vigil& vigil);
+  void give_back(std::unique_ptr<Lane> lane);
+  void await_load(std::unique_ptr<Lane>& lane);
+  static void send(Lane& lane, const Call& call);
+  static std::optional<Failure> read_reply(Lane& lane, const Call& call, Vigil& vigil);
+
+  /// Throws if the process has ended.
+  bool is_stopped();
+
+  /// `reason` finishes the sentence "it was killed, since". It is empty for one that is dying.
+  void kill(const std::string& reason);
+  [[noreturn]] void throw_crash();
+  std::string obituary();  // With the lock.
+
+  const std::filesystem::path program_;
+  const std::shared_ptr<const Task> task_;
+  const std::int64_t parent_;
+  const runtime::Clock::time_point load_deadline_;
+  std::atomic<bool> has_loaded_;
+  std::atomic<bool> has_ended_a_run_ = false;
+
+  std::mutex mutex_;  // For all below.
+  Child child_;
+  std::string killed_since_;
+  std::optional<std::string> fatal_failure_;
+  std::deque<std::unique_ptr<Lane>> idle_;  // The last is used first.
+  std::uint64_t calls_ = 0;
+};
+
+}  // namespace ferrule::isolation

@@ -1,0 +1,121 @@
+#include "worker/server.h"
+
+#include <system_error>
+#include <thread>
+#include <utility>
+
+#include "base/errors.h"
+#include "cpu/device.h"
+#include "gpu/device.h"
+#include "session/boundary.h"
+#include "session/devices.h"
+
+namespace ferrule::isolation {
+
+void Server::serve() {
+  for (;;) {
+    const auto channel =
+        std::make_shared<Channel>(parent_.accept(Channel::kLinkBytes), Channel::Role::Worker);
+    try {
+      std::thread([this, channel] { converse(*channel); }).detach();
+    } catch (const std::system_error& error) {
+      const std::string message = format("the worker cannot start a thread: {}", error.what());
+      Writer write(*channel);
+      write(Reply::Failure, Failure{ErrorCode::OutOfMemory, message});
+      channel->flush();
+    }
+  }
+}
+
+void Server::converse(Channel& channel) {
+  try {
+    for (;;) {
+      channel.next_exchange();
+      const auto request = Reader(channel).next<Request>();
+      try {
+        answer(request, channel);
+        channel.flush();
+      } catch (const Error& error) {
+        Writer write(channel);
+        write(Reply::Failure, Failure{error.code(), error.what(), is_spent()});
+        channel.flush();
+        if (error.code() == ErrorCode::OutOfMemory) return;  // Some of the request may be unread.
+      }
+    }
+  } catch (const HungUp&) {  // The parent has no more use for the channel.
+  }
+}
+
+void Server::answer(Request request, Channel& channel) {
+  Reader read(channel);
+  Writer write(channel);
+  session::at_boundary([&] {
+    switch (request) {
+      case Request::Load:
+        load(read.next<Job>());
+        return write(Reply::Answer);
+      case Request::Describe:
+        return write(Reply::Answer, Description{model_->info, model_->warnings,
+                                                model_->runner->plan().placements()});
+      case Request::Run:
+        return run(channel);
+      case Request::Trim:
+        model_->runner->trim();
+        return write(Reply::Answer);
+      case Request::Open: {
+        const session::DevicePtr device = session::open_here(read.next<std::string>());
+        return write(Reply::Answer,
+                     std::vector{DeviceStatus{device->name(), device->description()}});
+      }
+      case Request::Survey:
+        return write(Reply::Answer, session::survey_here(read.next<std::string>()));
+    }
+  });
+}
+
+void Server::load(const Job& job) {
+  const std::scoped_lock lock(loading_);
+  if (!model_ && !load_error_) {
+    try {
+      const session::DevicePtr device = session::at_boundary([&] {
+        return job.pool_threads > 0 ? cpu::make_device(job.pool_threads)
+                                    : session::open_here(job.device);
+      });
+      model_ = session::while_loading([&] {
+        const Parent::Mapped model = parent_.map_model();
+        return session::compile(model.bytes, device, job.options, {job.name, model.owner});
+      });
+    } catch (const Error& error) {
+      load_error_ = error;
+    }
+  }
+  if (load_error_) throw Error(*load_error_);
+}
+
+void Server::run(Channel& channel) {
+  Reader read(channel);
+  Writer write(channel);
+  const auto request = read.next<RunRequest>();
+  std::vector<Tensor> inputs;
+  for (const TensorInfo& input : model_->info.inputs) inputs.push_back(read.tensor(input.type));
+
+  RunOptions options{.cancelled = [&] { return channel.is_asked_to_stop(); }};
+  if (request.wants_profile) {
+    options.profile = [&](const StepProfile& step) {
+      write(Reply::Step, step);
+      channel.publish();  // Waking the parent would take a core from the next step.
+    };
+  }
+  const std::vector<Tensor> outputs = model_->runner->run(inputs, options);
+  write(Reply::Answer);
+  for (const std::size_t position : request.outputs) write(outputs.at(position));
+}
+
+bool Server::is_spent() {
+  const std::scoped_lock lock(loading_);
+  if (!model_) return load_error_.has_value();
+  const std::shared_ptr<gpu::Driver> driver = gpu::driver_of(*model_->runner->plan().device);
+  return driver != nullptr && driver->lost();
+}
+
+}  // namespace ferrule::isolation
