@@ -71,7 +71,7 @@ void DetectReport::tell(const PictureResult& result) {
   if (arguments_.json) {
     for_json_.push_back(result);
   } else if (arguments_.jsonl) {
-    std::puts(line.c_str());
+    print_lines(line);
   } else if (result.error.empty()) {
     print_detections(result);
   }

@@ -1,7 +1,8 @@
 #include "json.h"
 
-#include <cstdio>
 #include <nlohmann/json.hpp>
+
+#include "text.h"
 
 namespace ferrule::cli {
 namespace {
@@ -88,7 +89,7 @@ Json device_json(const DeviceStatus& device) {
 }  // namespace
 
 void print_json(const std::vector<DeviceStatus>& devices, const std::string& best) {
-  std::puts(dump({{"devices", array_of(devices, device_json)}, {"auto", best}}).c_str());
+  print_lines(dump({{"devices", array_of(devices, device_json)}, {"auto", best}}));
 }
 
 void print_json(const ModelInfo& info, const std::optional<std::vector<StepPlacement>>& steps) {
@@ -106,11 +107,11 @@ void print_json(const ModelInfo& info, const std::optional<std::vector<StepPlace
                {"opsets", info.opsets},
                {"operators", info.operators}};
   if (steps) json["steps"] = array_of(*steps, placement_json);
-  std::puts(dump(json).c_str());
+  print_lines(dump(json));
 }
 
 void print_json(const std::vector<PictureResult>& results) {
-  std::puts(dump(array_of(results, picture_json)).c_str());
+  print_lines(dump(array_of(results, picture_json)));
 }
 
 std::string json_line(const PictureResult& result) { return dump(picture_json(result), -1); }
@@ -134,7 +135,7 @@ void print_json(const Benchmark& benchmark) {
                        {"steps", array_of(profile->steps, step_json)},
                        {"kernels", array_of(profile->kernels, kernel_json)}};
   }
-  std::puts(dump(json).c_str());
+  print_lines(dump(json));
 }
 
 std::string trace_json(const std::vector<StepProfile>& steps) {
