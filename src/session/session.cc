@@ -65,11 +65,14 @@ struct Session::State {
   static std::shared_ptr<State> load(const Source& source, const SessionOptions& options) {
     if (options.threads < 0) invalid("threads: expected 0 or more, got {}", options.threads);
     const Device device = options.device ? *options.device : Device::cpu();
-    if (options.isolate || isolation::isolates_all() || isolation::is_stand_in(*device.device_)) {
+    const bool is_stand_in = isolation::is_stand_in(*device.device_);
+    if (options.isolate || is_stand_in || isolation::isolates_all()) {
+      isolation::Worker::Task task = session::while_loading(
+          [&] { return isolation::snapshot(source, *device.device_, options); });
+      // Not `while_loading`, since the worker's errors have their codes already.
       return session::at_boundary([&] {
-        // The worker's errors have their codes already.
-        const auto supervisor = std::make_shared<isolation::Supervisor>(session::while_loading(
-            [&] { return isolation::snapshot(source, *device.device_, options); }));
+        const auto supervisor = std::make_shared<isolation::Supervisor>(
+            std::move(task), is_stand_in ? session::shared_cpu() : device.device_);
         const isolation::Description& model = supervisor->description();
         return std::make_shared<State>(model.info, model.warnings, device, supervisor);
       });

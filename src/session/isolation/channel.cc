@@ -4,6 +4,7 @@
 #include <array>
 #include <atomic>
 #include <cstring>
+#include <utility>
 
 #include "base/memory.h"
 #include "base/system.h"
@@ -95,6 +96,11 @@ void Channel::write(std::span<const std::byte> bytes) {
   }
 }
 
+std::byte* Channel::write_in_place(std::size_t count) {
+  if (!out_.is_straight(count)) return nullptr;
+  return out_.memory + (std::exchange(out_.position, out_.position + count) - out_.start);
+}
+
 void Channel::publish() {
   own_->core.store(current_core(), std::memory_order_relaxed);
   own_->written = out_.position;
@@ -128,7 +134,7 @@ void Channel::read(std::span<std::byte> bytes) {
 }
 
 const std::byte* Channel::read_in_place(std::size_t count) {
-  if (count > kStraightBytes || in_.offset() > kStraightBytes - count) return nullptr;
+  if (!in_.is_straight(count)) return nullptr;
   if (unread() < count && !wait_until([&] { return unread() >= count; })) throw HungUp();
   const std::byte* const bytes = in_.memory + in_.offset();
   in_.position += count;

@@ -51,6 +51,9 @@ class Channel {
   /// What the other side will never read is dropped, since it may have said why.
   void write(std::span<const std::byte> bytes);
 
+  /// Room for the next bytes, for the caller to fill. Null if they would pass through the ring.
+  std::byte* write_in_place(std::size_t count);
+
   /// Shows the other side all that is written, and wakes it.
   void flush();
 
@@ -83,6 +86,11 @@ class Channel {
     std::uint64_t start = 0;     ///< The position of this message.
 
     std::uint64_t offset() const { return position - start; }
+
+    /// Whether that many more bytes end before the ring.
+    bool is_straight(std::uint64_t count) const {
+      return count <= kStraightBytes && offset() <= kStraightBytes - count;
+    }
 
     /// Up to `count` bytes at the position that lie in one piece.
     std::span<std::byte> next(std::uint64_t count) const;

@@ -34,8 +34,10 @@ struct Supervisor::Post {
   Clock::time_point next_start;
 };
 
-Supervisor::Supervisor(Worker::Task task)
-    : command_(worker_command()), task_(std::make_shared<Worker::Task>(std::move(task))) {
+Supervisor::Supervisor(Worker::Task task, std::shared_ptr<const runtime::Device> host)
+    : command_(worker_command()),
+      task_(std::make_shared<Worker::Task>(std::move(task))),
+      host_(std::move(host)) {
   const Clock::time_point start = Clock::now();
   auto first = std::make_unique<Post>();
   first->worker = std::make_shared<Worker>(command_, task_, Clock::duration());
@@ -116,6 +118,7 @@ std::vector<Tensor> Supervisor::run(std::span<const Tensor> inputs,
   }
   std::vector<Tensor> outputs(declared.size());
   const auto write_inputs = [&](Writer& write) {
+    write.copy_on(*host_, task_->job.options.threads);
     write(request);
     for (const Tensor& input : inputs) write(input);
   };

@@ -12,8 +12,9 @@ namespace ferrule::isolation {
 /// gets a worker of its own.
 class Supervisor final : public session::Executor {
  public:
-  /// Waits for the first worker's load, and throws its error.
-  explicit Supervisor(Worker::Task task);
+  /// Waits for the first worker's load, and throws its error. `host` lends its threads to copy
+  /// large inputs.
+  Supervisor(Worker::Task task, std::shared_ptr<const runtime::Device> host);
   ~Supervisor() override;
 
   const Description& description() const { return description_; }
@@ -38,6 +39,7 @@ class Supervisor final : public session::Executor {
 
   const Command command_;
   const std::shared_ptr<const Worker::Task> task_;
+  const std::shared_ptr<const runtime::Device> host_;
   Description description_;
   runtime::Clock::duration first_load_{};
   std::atomic<Post*> post_ = nullptr;  // Owned.

@@ -1,6 +1,7 @@
 #include "session/isolation/wire.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "base/errors.h"
 #include "base/limits.h"
@@ -44,9 +45,28 @@ void Writer::put(const Tensor& tensor) {
   if (tensor.type() == DataType::String) {
     for (const std::string_view text : tensor.data<std::string_view>()) put(text);
   } else {
-    channel_.align_writing();
-    channel_.write(tensor.bytes());
+    put_elements(tensor.bytes());
   }
+}
+
+void Writer::copy_on(const runtime::Device& device, int threads) {
+  constexpr int kMostThreads = 4;  // Memory keeps up with no more.
+  copier_ = &device;
+  copying_threads_ = threads == 0 ? kMostThreads : std::min(threads, kMostThreads);
+}
+
+void Writer::put_elements(std::span<const std::byte> bytes) {
+  constexpr std::size_t kShare = std::size_t{256} << 10;
+  channel_.align_writing();
+  const bool pays = copier_ != nullptr && bytes.size() >= 4 * kShare;
+  std::byte* const room = pays ? channel_.write_in_place(bytes.size()) : nullptr;
+  if (room == nullptr) return channel_.write(bytes);
+  const auto copy_share = [&](std::size_t share) {
+    const std::size_t first = share * kShare;
+    std::memcpy(room + first, bytes.data() + first, std::min(kShare, bytes.size() - first));
+  };
+  copier_->share_out((bytes.size() + kShare - 1) / kShare, {.threads = copying_threads_},
+                     copy_share);
 }
 
 void Reader::get(bool& value) { value = next<std::uint8_t>() != 0; }

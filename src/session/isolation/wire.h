@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "ferrule/tensor.h"
+#include "runtime/device.h"
 #include "runtime/recycler.h"
 #include "session/isolation/channel.h"
 #include "session/isolation/messages.h"
@@ -28,6 +29,9 @@ class Writer {
   void operator()(const Values&... values) {
     (put(values), ...);
   }
+
+  /// Large tensors are from now on copied on up to `threads` of the device's, where 0 is no limit.
+  void copy_on(const runtime::Device& device, int threads);
 
  private:
   template <class T>
@@ -57,8 +61,11 @@ class Writer {
   void put(const std::string& text) { put(std::string_view(text)); }
   void put(std::string_view text);
   void put(const Tensor& tensor);
+  void put_elements(std::span<const std::byte> bytes);
 
   Channel& channel_;
+  const runtime::Device* copier_ = nullptr;
+  int copying_threads_ = 1;
 };
 
 /// Throws Damaged for what no Writer writes. A list or a text grows only as its contents arrive, so
