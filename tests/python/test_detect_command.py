@@ -170,3 +170,9 @@ def test_layout_and_names():
 
 def test_help_has_an_example():
     assert "ferrule detect yolov8n.onnx" in call("detect", "--help").stdout
+
+
+def test_takes_a_plan():
+    call("build", SHAPES, "-o", "shapes.plan")
+    planned = call("detect", "shapes.plan", TALL, "--json", "--format", "none").stdout
+    assert json.loads(planned) == detect_json(TALL, "--format", "none")

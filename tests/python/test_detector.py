@@ -290,3 +290,9 @@ def test_takes_a_session():
     assert ferrule.Detector(session).session is session
     with pytest.raises(ferrule.InvalidArgument, match="expected neither"):
         ferrule.Detector(session, device="cpu")
+
+
+def test_in_a_worker_process():
+    path = PICTURES / "tall.jpg"
+    with ferrule.Detector(SHAPES, ferrule.SessionOptions(isolate=True)) as isolated:
+        assert isolated.detect(path) == ferrule.Detector(SHAPES).detect(path) != []
