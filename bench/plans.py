@@ -29,7 +29,8 @@ class Way(NamedTuple):
 
 PEER = Way("ONNX Runtime", "onnxruntime")
 PLAN = Way("plan", "ferrule", from_plan=True)
-WAYS = (PEER, Way("ferrule", "ferrule"), PLAN, Way("mapped plan", "ferrule", True, mapped=True))
+MAPPED = Way("mapped plan", "ferrule", from_plan=True, mapped=True)
+WAYS = (PEER, Way("ferrule", "ferrule"), PLAN, MAPPED)
 
 
 def load_here(way: Way, file: Path) -> float:
@@ -54,7 +55,8 @@ def measure(name: str, plan: Path, rounds: int) -> list[str]:
             times[way].append(load_ms(way, plan if way.from_plan else model))
     ms = {way: statistics.median(each) for way, each in times.items()}
     sizes = " / ".join(f"{file.stat().st_size / 2**20:.0f}" for file in (model, plan))
-    return [name, *(f"{ms[way]:.0f}" for way in WAYS), f"{ms[PEER] / ms[PLAN]:.1f}", sizes]
+    gains = " / ".join(f"{ms[PEER] / ms[way]:.1f}" for way in (PLAN, MAPPED))
+    return [name, *(f"{ms[way]:.0f}" for way in WAYS), gains, sizes]
 
 
 def main() -> None:
@@ -65,7 +67,7 @@ def main() -> None:
 
     report.print_setup(["ferrule", "onnxruntime"])
     titles = (f"{way.title}, ms" for way in WAYS)
-    report.print_header(["Load", *titles, "ONNX Runtime over plan", "model / plan, MiB"])
+    report.print_header(["Load", *titles, "ONNX Runtime over plan / mapped", "model / plan, MiB"])
     with tempfile.TemporaryDirectory() as folder:
         for name in models.select(args.models):
             report.print_row(measure(name, Path(folder, f"{name}.plan"), args.rounds))

@@ -1,5 +1,6 @@
 """Plans from Python and from the ferrule program. tests/session/plans_test.cc has the forgeries."""
 
+import ctypes
 import os
 import pickle
 import re
@@ -282,6 +283,24 @@ def test_every_command_takes_a_plan():
     call("detect", "a.plan", ROOT / "demo" / "pictures" / "wide.jpg")
     Path("a.plan").write_bytes(Path("a.plan").read_bytes()[:-1])
     assert 'plan "a.plan": it is truncated' in call("inspect", "a.plan", status=1).stderr
+
+
+@on_linux
+def test_the_c_interface_takes_a_plan():
+    def slot(table, number, result=ctypes.c_void_p):
+        return ctypes.CFUNCTYPE(result)(ctypes.cast(table, ctypes.POINTER(ctypes.c_void_p))[number])
+
+    library = ctypes.CDLL(Path(PROGRAM).parent / "drop_in" / "libonnxruntime.so")
+    library.OrtGetApiBase.restype = ctypes.c_void_p
+    api = slot(library.OrtGetApiBase(), 0)(17)
+    create_env, create_session, count_inputs = (slot(api, number) for number in (3, 7, 30))
+    env, session, inputs = ctypes.c_void_p(), ctypes.c_void_p(), ctypes.c_size_t()
+    assert not create_env(3, b"test", ctypes.byref(env))
+    assert not create_session(env, bytes(VERSION_1), None, ctypes.byref(session))
+    assert not count_inputs(session, ctypes.byref(inputs))
+    assert inputs.value == 2
+    slot(api, 95, None)(session)  # ReleaseSession
+    slot(api, 92, None)(env)  # ReleaseEnv
 
 
 def test_the_help_lists_these_commands():
