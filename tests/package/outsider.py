@@ -31,5 +31,5 @@ def copy_project(folder):
 
 def check_program(program, **variables):
     """`program` is a build of outside/main.cc."""
-    expected = [f"ferrule {VERSION}", "8192 numbers", "caught an error"]
+    expected = [f"ferrule {VERSION}", "8192 numbers", "8192 numbers from a worker", "caught an error"]
     assert run(program, MODEL, **variables).splitlines() == expected

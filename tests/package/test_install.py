@@ -52,7 +52,10 @@ def test_pkg_config_gives_the_flags(prefix, tmp_path, package):
     source, program = copy_project(tmp_path) / "main.cc", tmp_path / "program"
     run("c++", "-std=c++20", source, "-o", program, *ask("--cflags", "--libs"))
     assert needs_shared_library(program) == (package == "ferrule")
-    check_program(program, LD_LIBRARY_PATH=prefix / "lib")
+    if package == "ferrule":
+        check_program(program, LD_LIBRARY_PATH=prefix / "lib")
+    else:
+        check_program(program, FERRULE_WORKER=ask("--variable=worker")[0])
 
 
 def test_the_library_exports_only_what_its_headers_declare(prefix):
@@ -86,9 +89,10 @@ def test_nothing_that_a_build_reads_names_the_checkout(prefix):
     assert [path for path in files if str(ROOT) in path.read_text()] == []
 
 
-def test_the_program_finds_shapes(prefix, tmp_path):
-    picture = ROOT / "demo/pictures/wide.jpg"
-    assert "triangle" in run(prefix / "bin/ferrule", "detect", MODEL, picture, "--out", tmp_path)
+@pytest.mark.parametrize("isolate", [0, 1])
+def test_the_program_finds_shapes(prefix, tmp_path, isolate):
+    command = ["detect", MODEL, ROOT / "demo/pictures/wide.jpg", "--out", tmp_path]
+    assert "triangle" in run(prefix / "bin/ferrule", *command, FERRULE_ISOLATE=isolate)
 
 
 def test_the_program_finds_the_drop_in(prefix):

@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import json
+import os
 import subprocess
 import sys
 import sysconfig
@@ -23,12 +24,13 @@ def check_origin():
     assert ferrule.__version__ == importlib.metadata.version("ferrule")
 
 
-def check_demo():
+def check_demo(isolate):
     truth = json.loads((DEMO / "pictures/truth.json").read_text())
     pictures = [DEMO / "pictures" / name for name in truth]
     with tempfile.TemporaryDirectory() as folder:
         command = [PROGRAM, "detect", MODEL, *pictures, "--json", "--out", folder]
-        results = json.loads(subprocess.check_output(command))
+        environment = os.environ | {"FERRULE_ISOLATE": str(int(isolate))}
+        results = json.loads(subprocess.check_output(command, env=environment))
         assert len(list(Path(folder).iterdir())) == len(truth)
     for result, shapes in zip(results, truth.values(), strict=True):
         found = sorted(detection["name"] for detection in result["detections"])
@@ -39,6 +41,10 @@ def check_model():
     (tuned,) = ferrule.InferenceSession(MODEL).run(None, FEEDS)
     (plain,) = ferrule.InferenceSession(MODEL, device="reference").run(None, FEEDS)
     np.testing.assert_allclose(tuned, plain, rtol=1e-3, atol=1e-3)
+
+    with ferrule.InferenceSession(MODEL, isolate=True) as isolated:
+        np.testing.assert_array_equal(isolated.run(None, FEEDS)[0], tuned)
+        assert isolated.worker_pid not in (None, os.getpid())
 
 
 def check_drop_in():
@@ -59,7 +65,8 @@ def check_gpu_kernels():
 
 
 check_origin()
-check_demo()
+check_demo(isolate=False)
+check_demo(isolate=True)
 check_model()
 check_drop_in()
 if sys.platform != "darwin":

@@ -13,3 +13,5 @@ target_link_libraries(with_shared PRIVATE ferrule::ferrule)
 
 add_executable(with_static main.cc)
 target_link_libraries(with_static PRIVATE ferrule::static)
+add_custom_command(TARGET with_static POST_BUILD VERBATIM
+  COMMAND ${CMAKE_COMMAND} -E copy $<TARGET_FILE:ferrule::worker> $<TARGET_FILE_DIR:with_static>)

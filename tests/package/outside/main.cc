@@ -12,6 +12,10 @@ int main(int count, char** arguments) {
   const ferrule::Tensor images(ferrule::DataType::Float32, {1, 3, 256, 256});
   std::cout << session.run({{"images", images}})[0].size() << " numbers\n";
 
+  const ferrule::Session isolated(arguments[1], {.isolate = true});
+  const std::size_t size = isolated.run({{"images", images}})[0].size();
+  if (isolated.worker_pid()) std::cout << size << " numbers from a worker\n";
+
   try {
     session.run({});
   } catch (const ferrule::Error& error) {
