@@ -16,7 +16,7 @@ if(FERRULE_CLI)
   if(SKBUILD)
     install(TARGETS ferrule_cli DESTINATION ${SKBUILD_SCRIPTS_DIR})
   else()
-    install(TARGETS ferrule_cli)
+    install(TARGETS ferrule_cli DESTINATION bin)
   endif()
 endif()
 

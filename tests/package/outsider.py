@@ -8,6 +8,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 MODEL = ROOT / "demo/shapes.onnx"
+PICTURE = ROOT / "demo/pictures/wide.jpg"
 VERSION = re.search(r"\(ferrule VERSION (\S+)", (ROOT / "CMakeLists.txt").read_text())[1]
 LEFT_OUT = ("PYTHONPATH", "LD_LIBRARY_PATH", "FERRULE_WORKER", "MAKEFLAGS")
 
@@ -31,5 +32,10 @@ def copy_project(folder):
 
 def check_program(program, **variables):
     """`program` is a build of outside/main.cc."""
-    expected = [f"ferrule {VERSION}", "8192 numbers", "8192 numbers from a worker", "caught an error"]
-    assert run(program, MODEL, **variables).splitlines() == expected
+    assert run(program, MODEL, PICTURE, **variables).splitlines() == [
+        f"ferrule {VERSION}",
+        "8192 numbers",
+        "8192 numbers from a worker",
+        "7 shapes",
+        "caught an error",
+    ]

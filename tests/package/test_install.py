@@ -5,7 +5,7 @@ import shlex
 import sys
 
 import pytest
-from outsider import MODEL, ROOT, VERSION, attempt, check_program, copy_project, run
+from outsider import MODEL, PICTURE, ROOT, VERSION, attempt, check_program, copy_project, run
 
 MAJOR, MINOR, _ = map(int, VERSION.split("."))
 
@@ -91,7 +91,7 @@ def test_nothing_that_a_build_reads_names_the_checkout(prefix):
 
 @pytest.mark.parametrize("isolate", [0, 1])
 def test_the_program_finds_shapes(prefix, tmp_path, isolate):
-    command = ["detect", MODEL, ROOT / "demo/pictures/wide.jpg", "--out", tmp_path]
+    command = ["detect", MODEL, PICTURE, "--out", tmp_path]
     assert "triangle" in run(prefix / "bin/ferrule", *command, FERRULE_ISOLATE=isolate)
 
 

@@ -31,7 +31,7 @@ def check_demo(isolate):
         command = [PROGRAM, "detect", MODEL, *pictures, "--json", "--out", folder]
         environment = os.environ | {"FERRULE_ISOLATE": str(int(isolate))}
         results = json.loads(subprocess.check_output(command, env=environment))
-        assert len(list(Path(folder).iterdir())) == len(truth)
+        assert len(list(Path(folder).glob("*.png"))) == len(truth)
     for result, shapes in zip(results, truth.values(), strict=True):
         found = sorted(detection["name"] for detection in result["detections"])
         assert found == sorted(shape["name"] for shape in shapes)
