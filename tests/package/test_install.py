@@ -63,8 +63,10 @@ def test_the_library_exports_only_what_its_headers_declare(prefix):
     headers = re.sub(r"//.*", "", headers)
     classes = "|".join(re.findall(r"(?:class|struct) FERRULE_API (\w+)", headers))
     functions = "|".join(re.findall(r"(\w+)\(", headers))
+    constants = "|".join(re.findall(r"static constexpr .*?(\w+) =", headers))
     public = re.compile(
         rf"ferrule::(({classes})::)?(~?({functions})(\[abi:\w+\])?|operator[^:(]+)\(.*"
+        rf"|ferrule::({classes})::({constants})"
         r"|(typeinfo|typeinfo name|vtable) for ferrule::Error"
     )
     options = ["--dynamic", "--defined-only", "--demangle", "--just-symbols"]
