@@ -33,7 +33,7 @@ def compare(
     title: str, file: Path, feeds: models.Feeds, calls: int, seconds: float, pause: float = 0
 ) -> None:
     sessions = {each: ferrule.InferenceSession(file, isolate=each) for each in (False, True)}
-    np.testing.assert_equal(*(session.run(None, feeds) for session in sessions.values()))
+    np.testing.assert_equal(sessions[True].run(None, feeds), sessions[False].run(None, feeds))
 
     def one_run(isolate: bool) -> float:
         if pause:

@@ -348,7 +348,8 @@ def test_an_unmodified_program_lists_and_uses_gpus_with_no_driver(tmp_path):
 
 def test_the_program_isolates_on_request(tmp_path):
     (model := tmp_path / "model.onnx").write_bytes(one_node("Neg", [1]))
-    command = (PROGRAM, "run", model, "--device", "vulkan", "--isolate")
+    np.save(x := tmp_path / "x.npy", np.float32([1]))
+    command = (PROGRAM, "run", model, f"x={x}", "--device", "vulkan", "--isolate")
     # The loader starts each line with the id of its process.
     log = on_lavapipe(*command, LD_DEBUG="files")
     loading = set(re.findall(r"(\d+):\s+file=libvulkan", log))
@@ -378,14 +379,37 @@ def test_a_driver_that_crashes_as_it_loads_is_an_error(tmp_path):
     assert "was killed by signal" in lines[1]
 
 
-def test_a_lost_gpu_comes_back_with_the_next_worker():
-    assert script("""
-        device = ferrule.Device("vulkan", isolate=True)
-        os.environ["FERRULE_GPU_TIMEOUT"] = "1"
-        session = ferrule.InferenceSession(products(200), device=device)
+def test_a_lost_gpu_comes_back_with_the_next_worker(monkeypatch, tmp_path):
+    """Only the second worker is impatient, so a busy machine loses no other's GPU."""
+    (seconds := tmp_path / "seconds").write_text("120")
+    command = f'FERRULE_GPU_TIMEOUT=$(cat "{seconds}") exec "{WORKER}" "$@"'
+    use_as_worker(monkeypatch, tmp_path, command)
+    assert script(f"""
+        import signal, time
+        session = ferrule.InferenceSession(products(200), isolate=True)
+        Path("{seconds}").write_text("1")
+        os.kill(session.worker_pid, signal.SIGKILL)
+        while session.worker_pid:
+            time.sleep(0.001)
         try:
             session.run(None, matrices(2048))
         except ferrule.Error as error:
             print("was lost" in str(error), session.worker_pid)
-        print(session.run(None, {"x": np.float32([[3]]), "w": np.float32([[1]])})[0])
+        Path("{seconds}").write_text("120")
+        print(session.run(None, dict(x=np.float32([[3]]), w=np.float32([[1]])))[0])
     """) == ["True None", "[[3.]]"]
+
+
+def test_a_first_load_that_hangs_on_a_gpu_is_given_up(monkeypatch, tmp_path):
+    hang = tmp_path / "hang"
+    use_as_worker(monkeypatch, tmp_path, f'[ -e "{hang}" ] && exec sleep 100; exec "{WORKER}" "$@"')
+    (line,) = script(f"""
+        device = ferrule.Device("vulkan", isolate=True)
+        Path("{hang}").touch()
+        os.environ["FERRULE_GPU_TIMEOUT"] = "1"
+        try:
+            ferrule.InferenceSession(one_node("Neg"), device=device)
+        except ferrule.TimedOut as error:
+            print(error)
+    """)
+    assert line.startswith("the worker has not loaded the model on vulkan:0 in 10 s")

@@ -115,6 +115,7 @@ TEST_P(WorkerFaults, KillsAtRandomMomentsHarmOnlyTheRunsInFlight) {
 TEST_P(WorkerFaults, ARunPastItsTimeoutKillsAStoppedWorker) {
   Traffic traffic(GetParam());
   std::mt19937 random(2);
+  int killed_by_timeouts = 0;
   for (int stop = 0; stop < (kSeesStops ? strikes(20) : 1); ++stop) {
     const std::int64_t worker = traffic.next_worker();
     if (stop % 2 == 0) traffic.await_results();
@@ -125,12 +126,15 @@ TEST_P(WorkerFaults, ARunPastItsTimeoutKillsAStoppedWorker) {
         traffic.session.run({{"x", noise({1}, 1)}}, {.timeout = milliseconds(5)});
       } catch (const Error& error) {
         EXPECT_THAT(error.code(), ::testing::AnyOf(ErrorCode::TimedOut, ErrorCode::WorkerCrashed));
+        const bool has_killed = std::string_view(error.what()).ends_with("and was killed");
+        if (error.code() == ErrorCode::TimedOut && has_killed) ++killed_by_timeouts;
       }
       return traffic.session.worker_pid() != worker;
     }));
     EXPECT_FALSE(is_running(worker));
   }
   traffic.await_results();
+  EXPECT_GT(killed_by_timeouts, 0);  // The other callers, too, end a stopped worker in time.
 }
 
 /// Its input is the shape of a square matrix, and one step of 4096 takes the reference minutes.

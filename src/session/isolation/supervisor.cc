@@ -6,6 +6,7 @@
 
 #include "base/errors.h"
 #include "base/system.h"
+#include "gpu/system.h"
 #include "session/isolation/command.h"
 
 namespace ferrule::isolation {
@@ -21,6 +22,12 @@ constexpr int kMostDeaths = 8;
 Clock::duration pause_after(int deaths) {
   if (deaths >= kMostDeaths) return std::chrono::seconds(30);
   return std::chrono::milliseconds(deaths <= 1 ? 0 : 5 << deaths);
+}
+
+/// A load has no timeout of its own, and only a driver can make it hang.
+std::optional<std::chrono::nanoseconds> longest_first_load(const Job& job) {
+  if (job.device == "cpu" || job.device == "reference") return std::nullopt;
+  return 10 * std::min<std::chrono::nanoseconds>(gpu::gpu_timeout(), std::chrono::years(1));
 }
 
 }  // namespace
@@ -41,10 +48,18 @@ Supervisor::Supervisor(Worker::Task task, std::shared_ptr<const runtime::Device>
   const Clock::time_point start = Clock::now();
   auto first = std::make_unique<Post>();
   first->worker = std::make_shared<Worker>(command_, task_, Clock::duration());
-  const RunOptions patient;
-  first->worker->call({.request = Request::Describe,
-                       .read = [&](Reader& read) { description_ = read.next<Description>(); }},
-                      runtime::Caller(patient, start));
+  const RunOptions options{.timeout = longest_first_load(task_->job)};
+  try {
+    first->worker->call({.request = Request::Describe,
+                         .read = [&](Reader& read) { description_ = read.next<Description>(); }},
+                        runtime::Caller(options, start));
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::TimedOut || !options.timeout) throw;
+    fail(ErrorCode::TimedOut,
+         "the worker has not loaded the model on {} in {} s, and was killed; FERRULE_GPU_TIMEOUT "
+         "can allow more seconds",
+         task_->job.device, std::chrono::duration<double>(*options.timeout).count());
+  }
   first_load_ = Clock::now() - start;
   post_ = first.release();
 }
