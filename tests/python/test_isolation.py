@@ -349,7 +349,17 @@ def test_an_unmodified_program_lists_and_uses_gpus_with_no_driver(tmp_path):
 def test_the_program_isolates_on_request(tmp_path):
     (model := tmp_path / "model.onnx").write_bytes(one_node("Neg", [1]))
     np.save(x := tmp_path / "x.npy", np.float32([1]))
-    command = (PROGRAM, "run", model, f"x={x}", "--device", "vulkan", "--isolate")
+    command = (
+        PROGRAM,
+        "run",
+        model,
+        f"x={x}",
+        "--out",
+        tmp_path,
+        "--device",
+        "vulkan",
+        "--isolate",
+    )
     # The loader starts each line with the id of its process.
     log = on_lavapipe(*command, LD_DEBUG="files")
     loading = set(re.findall(r"(\d+):\s+file=libvulkan", log))
