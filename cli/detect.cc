@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <new>
 
 #include "detect_files.h"
 #include "detect_report.h"
@@ -13,7 +14,7 @@ namespace {
 
 /// A failure that may be this picture's alone is its result. One that would befall all is thrown.
 PictureResult process(const Detector& detector, const PictureJob& job,
-                      const DetectArguments& arguments) {
+                      const DetectArguments& arguments) try {
   PictureResult result{.picture = job.picture, .error = job.error};
   if (!job.error.empty()) return result;
   std::optional<Picture> picture;
@@ -35,6 +36,8 @@ PictureResult process(const Detector& detector, const PictureJob& job,
     result.saved_as = job.target.string();
   }
   return result;
+} catch (const std::bad_alloc&) {
+  return {.picture = job.picture, .error = job.picture + ": there is not enough memory for it"};
 }
 
 }  // namespace

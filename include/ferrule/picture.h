@@ -14,7 +14,8 @@ enum class PictureFormat { Png, Jpeg };
 
 /// Pixels of red, green and blue bytes, in rows from the top left.
 ///
-/// A value: copies have their own pixels. Any number of threads may read one.
+/// A value: copies have their own pixels. Any number of threads may read one. One that has been
+/// moved from may only be assigned to or destroyed.
 class FERRULE_API Picture {
  public:
   /// A side has from 1 to this many pixels.

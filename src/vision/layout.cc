@@ -97,7 +97,7 @@ bool is_likely(Layout layout, const Shape& shape, Size canvas, const Provenance&
       return from.names_its_head ? from.is_rtdetr
                                  : !from.is_ultralytics && !from.is_yolo && has_queries;
     case Layout::HfDetr:
-      return is_named || columns != kCocoRtDetr;
+      return (is_named && rows != kUsualQueries) || columns != kCocoRtDetr;
     case Layout::HfRtDetr:
       return columns != kCocoDetr;
     case Layout::RtDetrOriginal:

@@ -96,6 +96,12 @@ def test_given_names_settle_the_layout(layout):
     assert (detector.layout, detector.detect(PICTURE)[0].name) == (layout, "cat")
 
 
+def test_one_name_too_few_does_not_make_rtdetr_a_detr():
+    outputs = {"logits": np.zeros((1, 300, 80), "f"), "pred_boxes": np.zeros((1, 300, 4), "f")}
+    with pytest.raises(ferrule.InvalidArgument, match="80 classes, but it was given 79 names"):
+        ferrule.Detector(constant(outputs), names=["thing"] * 79)
+
+
 def zeros(*shape):
     return {"output0": np.zeros(shape, np.float32)}
 
