@@ -1,0 +1,181 @@
+"""Runs models on Ray: in Ray Data's `map_batches`, behind Ray Serve, or in your own actors."""
+
+import json
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ferrule import _arguments
+from ferrule._device import Device
+from ferrule._errors import Error, InvalidArgument
+from ferrule._model import ModelInfo
+from ferrule._options import SessionOptions
+from ferrule._session import InferenceSession
+from ferrule._values import Array
+
+try:
+    import ray
+    from ray import serve
+    from starlette.requests import Request
+    from starlette.responses import Response
+except ModuleNotFoundError as error:
+    raise ModuleNotFoundError(
+        f"ferrule.ray needs Ray with its Data and Serve parts, and {error.name} is missing: "
+        'install ferrule with its extra, as in `pip install ".[ray]"`',
+        name=error.name,
+    ) from error
+
+__all__ = ["Predictor", "deployment", "load", "put"]
+
+Model: TypeAlias = "ray.ObjectRef[bytes] | str | os.PathLike[str]"
+"""What `put` returned, or a path that every node can read."""
+
+
+def put(path_or_bytes: _arguments.Model) -> "ray.ObjectRef[bytes]":
+    """Copies a model's file to the object store, where it stays only while this process lives."""
+    source = _arguments.source(path_or_bytes)
+    ModelInfo.read(source)  # A bad file fails here, and not in every actor.
+    return ray.put(source if isinstance(source, bytes) else Path(source).read_bytes())
+
+
+def load(
+    model: Model, sess_options: SessionOptions | None = None, *, device: str | None = None
+) -> InferenceSession:
+    """A session for the calling actor, with a thread for each CPU that Ray gave it.
+
+    If Ray gave it a GPU, the default device is "cuda": Ray hides the other cards from CUDA.
+    """
+    if not ray.is_initialized() or ray.get_runtime_context().get_actor_id() is None:
+        raise InvalidArgument(
+            "expected to load the model in a Ray actor, and this is none: "
+            "give Ray the class, as in map_batches(Predictor, fn_constructor_args=[model])"
+        )
+    given = ray.get_runtime_context().get_assigned_resources()
+    if device is None:
+        device = "cuda" if given.get("GPU") else "cpu"
+    threads = max(1, int(given.get("CPU", 0)))
+    return InferenceSession(
+        ray.get(model) if isinstance(model, ray.ObjectRef) else model,
+        sess_options,
+        device=Device.cpu(threads) if device == "cpu" else device,
+    )
+
+
+class Predictor:
+    """For `map_batches`: replaces the columns named as the model's inputs with its outputs."""
+
+    def __init__(
+        self,
+        model: Model,
+        sess_options: SessionOptions | None = None,
+        *,
+        device: str | None = None,
+        outputs: Iterable[str] | None = None,
+    ) -> None:
+        self.session = load(model, sess_options, device=device)
+        inputs = self.session.get_inputs()
+        self._inputs = [arg.name for arg in inputs]
+        chosen = [] if outputs is None else _arguments.output_names(outputs)
+        self._outputs = chosen or [arg.name for arg in self.session.get_outputs()]
+        sizes = (arg.shape[0] for arg in inputs if arg.shape)
+        self._fixed_rows = next((size for size in sizes if isinstance(size, int)), None)
+
+    def __call__(self, batch: Mapping[str, Array]) -> dict[str, Array]:
+        if missing := [name for name in self._inputs if name not in batch]:
+            raise InvalidArgument(f"expected columns for the inputs {missing}, got {list(batch)}")
+        result = {name: column for name, column in batch.items() if name not in self._inputs}
+        if taken := [name for name in self._outputs if name in result]:
+            raise InvalidArgument(f"the outputs {taken} would replace columns of the same names")
+        rows = len(next(iter(batch.values())))
+        step = self._fixed_rows or rows
+        parts = [self._run(batch, start, step) for start in range(0, rows, step)]
+        for name, *pieces in zip(self._outputs, *parts, strict=True):
+            result[name] = np.concatenate(pieces)[:rows]
+        return result
+
+    def _run(self, batch: Mapping[str, Array], start: int, rows: int) -> list[Any]:
+        """Where the batch ends too soon, its last row is repeated."""
+        chosen = np.arange(start, start + rows)
+        feeds = {name: np.take(batch[name], chosen, axis=0, mode="clip") for name in self._inputs}
+        outputs = self.session.run(self._outputs, feeds)
+        for name, output in zip(self._outputs, outputs, strict=True):
+            if np.shape(output)[:1] != (rows,):
+                raise InvalidArgument(
+                    f'output "{name}": expected {rows} rows, as in the inputs, got the shape '
+                    f"{list(np.shape(output))}; `outputs` can leave it out"
+                )
+        return outputs
+
+
+def deployment(
+    model: Model,
+    sess_options: SessionOptions | None = None,
+    *,
+    device: str | None = None,
+    max_request_bytes: int = 64 << 20,
+    **options: Any,
+) -> "serve.Application":
+    """An application for `serve.run`. `options` are those of `serve.deployment`.
+
+    POST takes a JSON object of inputs by name, and answers with the outputs. GET describes both.
+    """
+    limit = _arguments.whole_number("max_request_bytes", max_request_bytes, 1, 1 << 62)
+    replicas: Any = serve.deployment(**{"name": "ferrule", **options})(_Replica)
+    return replicas.bind(model, sess_options, device, limit)
+
+
+class _Replica:
+    def __init__(
+        self, model: Model, sess_options: SessionOptions | None, device: str | None, limit: int
+    ) -> None:
+        self._session = load(model, sess_options, device=device)
+        self._outputs = [arg.name for arg in self._session.get_outputs()]
+        self._limit = limit
+
+    async def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
+        """For a deployment's handle: arrays in and out, by name."""
+        return dict(zip(self._outputs, await self._session.arun(None, inputs), strict=True))
+
+    async def __call__(self, request: Request) -> Response:
+        if request.method == "GET":
+            return _answer(200, self._description())
+        if request.method != "POST":
+            problem = {"error": f"expected GET or POST, got {request.method}"}
+            return _answer(405, problem, {"Allow": "GET, POST"})
+        body = bytearray()
+        async for chunk in request.stream():
+            body += chunk
+            if len(body) > self._limit:
+                return _answer(413, {"error": f"expected at most {self._limit} bytes, got more"})
+        try:
+            return _answer(200, await self.run(_parsed(body)))
+        except Error as error:
+            status = 400 if isinstance(error, InvalidArgument) else 500
+            return _answer(status, {"error": str(error)})
+
+    def _description(self) -> dict[str, Any]:
+        return {
+            "device": self._session.device.description,
+            "inputs": [asdict(arg) for arg in self._session.get_inputs()],
+            "outputs": [asdict(arg) for arg in self._session.get_outputs()],
+        }
+
+
+def _parsed(body: bytearray) -> dict[str, Any]:
+    expected = "expected a JSON object of inputs by name"
+    try:
+        inputs = json.loads(body)
+    except (ValueError, RecursionError) as error:
+        raise InvalidArgument(f"{expected}: {error}") from None
+    if not isinstance(inputs, dict):
+        raise InvalidArgument(f"{expected}, got {type(inputs).__name__}")
+    return inputs
+
+
+def _answer(status: int, content: object, headers: Mapping[str, str] | None = None) -> Response:
+    text = json.dumps(content, default=lambda array: array.tolist())
+    return Response(text, status, headers, media_type="application/json")
