@@ -13,7 +13,7 @@ set(CMAKE_FIND_ROOT_PATH_MODE_PACKAGE ONLY)
 
 # Debian's header-only libraries serve any system. They lie among Linux's own headers, so that
 # folder comes last.
-set(CMAKE_INCLUDE_PATH /usr/include)
+set(CMAKE_SYSTEM_INCLUDE_PATH /usr/include)
 set(CMAKE_CXX_FLAGS_INIT "-idirafter /usr/include")
 set(FETCHCONTENT_SOURCE_DIR_GOOGLETEST /usr/src/googletest CACHE PATH "")
 

@@ -9,6 +9,7 @@
 #include <string>
 #include <string_view>
 #include <thread>
+#include <utility>
 
 #if defined(__x86_64__) || defined(_M_X64)
 #include <xmmintrin.h>
@@ -160,9 +161,39 @@ void prepare_worker_thread() {
 }
 
 #if defined(_WIN32)
+void Doorbell::ring() {
+  auto* const mutex = reinterpret_cast<SRWLOCK*>(&mutex_);
+  AcquireSRWLockExclusive(mutex);
+  rung_ = true;
+  ReleaseSRWLockExclusive(mutex);
+  WakeConditionVariable(reinterpret_cast<CONDITION_VARIABLE*>(&changed_));
+}
+
+void Doorbell::wait() {
+  auto* const mutex = reinterpret_cast<SRWLOCK*>(&mutex_);
+  AcquireSRWLockExclusive(mutex);
+  while (!std::exchange(rung_, false)) {
+    SleepConditionVariableSRW(reinterpret_cast<CONDITION_VARIABLE*>(&changed_), mutex, INFINITE, 0);
+  }
+  ReleaseSRWLockExclusive(mutex);
+}
+
 HostSignalsBlocked::HostSignalsBlocked() = default;
 HostSignalsBlocked::~HostSignalsBlocked() = default;
 #else
+void Doorbell::ring() {
+  {
+    const std::scoped_lock lock(mutex_);
+    rung_ = true;
+  }
+  changed_.notify_one();
+}
+
+void Doorbell::wait() {
+  std::unique_lock lock(mutex_);
+  changed_.wait(lock, [&] { return std::exchange(rung_, false); });
+}
+
 HostSignalsBlocked::HostSignalsBlocked() {
   sigset_t blocked;
   sigfillset(&blocked);

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <condition_variable>
 #include <csignal>
 #include <cstdint>
 #include <filesystem>
+#include <mutex>
 #include <optional>
 
 // What the CPU device asks of the processor and the operating system.
@@ -28,6 +30,24 @@ void restore_float_mode(std::uint64_t mode);
 /// Names the calling thread, sets its floating-point mode, and lets it run on all of the process's
 /// cores, even if the thread that started it is pinned to one.
 void prepare_worker_thread();
+
+/// Where one thread sleeps until another rings. A ring that comes first is not lost.
+class Doorbell {
+ public:
+  void ring();
+  void wait();
+
+ private:
+  bool rung_ = false;
+#if defined(_WIN32)
+  // Windows's own. MinGW's go through semaphores, and through spin locks that all threads share.
+  void* mutex_ = nullptr;
+  void* changed_ = nullptr;
+#else
+  std::mutex mutex_;
+  std::condition_variable changed_;
+#endif
+};
 
 /// Threads that the calling thread starts meanwhile never receive a signal meant for the host.
 class HostSignalsBlocked {

@@ -2,9 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
-#include <condition_variable>
 #include <exception>
-#include <mutex>
 #include <span>
 #include <thread>
 
@@ -93,7 +91,7 @@ class alignas(64) Worker {
 
   ~Worker() {
     stopping_ = true;
-    wake();
+    doorbell_.ring();
     thread_.join();
   }
 
@@ -102,7 +100,7 @@ class alignas(64) Worker {
     void* idle = nullptr;
     if (!mail_.compare_exchange_strong(idle, &seat)) return false;
     // A run goes on with these workers in the child, if its callback forks.
-    if (sleeping_ && threads_exist(process_)) wake();
+    if (sleeping_ && threads_exist(process_)) doorbell_.ring();
     return true;
   }
 
@@ -115,13 +113,6 @@ class alignas(64) Worker {
  private:
   bool has_news() const { return mail_ != nullptr || stopping_; }
 
-  void wake() {
-    {
-      const std::scoped_lock lock(mutex_);
-    }
-    wakeup_.notify_one();
-  }
-
   void wait_for_news() {
     const Clock::time_point start = Clock::now();
     for (int spins = 1; !has_news(); ++spins) {
@@ -130,10 +121,9 @@ class alignas(64) Worker {
       const int runs = runs_.load(std::memory_order_relaxed);
       const bool wanted_soon = runs > 0 && runs * 2 <= pool_threads_;
       if (Clock::now() - start < (wanted_soon ? kSpinDuringRun : kSpinAfterRun)) continue;
-      std::unique_lock lock(mutex_);
       sleeping_ = true;
       // One wake-up is enough: if the offer is gone by then, another is likely to follow.
-      if (!has_news()) wakeup_.wait(lock);
+      if (!has_news()) doorbell_.wait();
       sleeping_ = false;
       return;
     }
@@ -158,8 +148,7 @@ class alignas(64) Worker {
   const std::atomic<int>& runs_;
   const int pool_threads_;
   const int64_t process_ = process_id();
-  std::mutex mutex_;
-  std::condition_variable wakeup_;
+  Doorbell doorbell_;
   std::thread thread_;
 };
 

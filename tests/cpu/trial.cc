@@ -1,5 +1,6 @@
 #include "cpu/trial.h"
 
+#include <map>
 #include <utility>
 
 #include "cpu/device.h"
@@ -23,9 +24,13 @@ void Trial::check(std::set<std::string>& kernels, float tolerance, bool winograd
     return runtime::Runner(plan, 0).run(inputs, options);
   };
   const std::vector<Tensor> expected = run(runtime::reference_device(), false);
+  static std::map<std::string_view, std::shared_ptr<const runtime::Device>>
+      teams;  // Slow to start.
   for (const cpu::simd::Routines& routines : cpu::simd::supported_routines()) {
+    auto& team = teams[routines.name];
+    if (!team) team = cpu::make_device(3, routines.name);
     const std::vector<Tensor> alone = run(cpu::make_device(1, routines.name), true);
-    const std::vector<Tensor> shared = run(cpu::make_device(3, routines.name), true);
+    const std::vector<Tensor> shared = run(team, true);
     for (std::size_t i = 0; i < expected.size(); ++i) {
       EXPECT_TRUE(is_close(alone[i], expected[i], tolerance)) << routines.name << ", output " << i;
       EXPECT_TRUE(same_bits(alone[i], shared[i])) << routines.name << ", output " << i;

@@ -145,6 +145,9 @@ class FailedAllocation : public OnDevice {
   Session load() const { return Session(model_, {.device = device()}); }
 
  private:
+#if defined(_WIN32)
+  const Device kept_ = device();  // Wine would take minutes to start its threads for every trial.
+#endif
   const TemporaryFolder folder_;
   const std::filesystem::path model_ = write_model(folder_);
 };

@@ -28,8 +28,8 @@ struct LastRun {
 
 }  // namespace
 
-/// Leaves sessions alive in the ways that a plugin might, and returns an address in ferrule's code.
-PLUGIN_EXPORT void* use_ferrule(const char* device) {
+/// Leaves sessions alive in the ways that a plugin might, and returns an address inside ferrule.
+PLUGIN_EXPORT const void* use_ferrule(const char* device) {
   const SessionOptions options{.device = Device::open(device)};
   static const LastRun last;
   static const Session global(network(), options);
@@ -37,7 +37,7 @@ PLUGIN_EXPORT void* use_ferrule(const char* device) {
   const Results own = Session(network(), options).run(feeds());
   const bool agree =
       same_results(global.run(feeds()), own) && same_results(leaked->run(feeds()), own);
-  return agree ? reinterpret_cast<void*>(&version) : nullptr;
+  return agree ? version().data() : nullptr;
 }
 
 }  // namespace ferrule::testing

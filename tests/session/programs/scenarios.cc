@@ -15,7 +15,10 @@
 #include "session/support/process.h"
 
 #if defined(_WIN32)
+#include <cxxabi.h>
 #include <windows.h>
+
+extern "C" void* __dso_handle;
 #else
 #include <dlfcn.h>
 #include <pthread.h>
@@ -116,7 +119,14 @@ void shapes_then_worker() {
 
 void in_thread_local() {
   const auto use = [](int /*thread*/) {
+#if defined(__MINGW32__)
+    // MinGW frees a thread_local's memory before it calls the destructor, so this is on the heap.
+    LastWords& model = *new LastWords(/*outlives_the_gpu=*/false);
+    const auto destroy = [](void* held) { delete static_cast<LastWords*>(held); };
+    abi::__cxa_thread_atexit(destroy, &model, &__dso_handle);
+#else
     thread_local const LastWords model(/*outlives_the_gpu=*/false);
+#endif
     model.verify();
   };
   on_threads(2, use);
