@@ -44,11 +44,12 @@ auto ntdll_function(const char* name) {
 
 // The C library has a copy of the environment, which misses what a host with another one has set.
 std::string environment(const char* name) {
-  const std::wstring wide_name(name, name + std::strlen(name));
+  std::array<wchar_t, 64> wide_name{};  // So that a variable that is not set takes no memory.
+  std::copy_n(name, std::min(std::strlen(name), wide_name.size() - 1), wide_name.begin());
   std::wstring value;
   for (;;) {
     const auto room = static_cast<DWORD>(value.size() + 1);
-    const DWORD length = GetEnvironmentVariableW(wide_name.c_str(), value.data(), room);
+    const DWORD length = GetEnvironmentVariableW(wide_name.data(), value.data(), room);
     value.resize(length);
     if (length < room) return display(value);
   }

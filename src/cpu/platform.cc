@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cerrno>
 #include <charconv>
 #include <cstdio>
 #include <memory>
 #include <string>
 #include <string_view>
+#include <system_error>
 #include <thread>
 #include <utility>
 
@@ -21,6 +23,7 @@
 #include "base/float_mode.h"
 
 #if defined(_WIN32)
+#include <process.h>
 #include <windows.h>
 
 // Debian's MinGW does not declare it.
@@ -161,6 +164,20 @@ void prepare_worker_thread() {
 }
 
 #if defined(_WIN32)
+Thread::Thread(std::function<void()> body) : body_(std::move(body)) {
+  const auto call = [](void* function) -> unsigned {
+    (*static_cast<std::function<void()>*>(function))();
+    return 0;
+  };
+  handle_ = reinterpret_cast<void*>(_beginthreadex(nullptr, 0, call, &body_, 0, nullptr));
+  if (handle_ == nullptr) throw std::system_error(errno, std::generic_category());
+}
+
+void Thread::join() {
+  WaitForSingleObject(handle_, INFINITE);
+  CloseHandle(handle_);
+}
+
 void Doorbell::ring() {
   auto* const mutex = reinterpret_cast<SRWLOCK*>(&mutex_);
   AcquireSRWLockExclusive(mutex);

@@ -4,8 +4,10 @@
 #include <csignal>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <mutex>
 #include <optional>
+#include <thread>
 
 // What the CPU device asks of the processor and the operating system.
 namespace ferrule::cpu {
@@ -30,6 +32,26 @@ void restore_float_mode(std::uint64_t mode);
 /// Names the calling thread, sets its floating-point mode, and lets it run on all of the process's
 /// cores, even if the thread that started it is pinned to one.
 void prepare_worker_thread();
+
+#if defined(_WIN32)
+/// MinGW's threads cannot end while another is in the destructor of a `thread_local`, which may be
+/// waiting for them. Windows's own can.
+class Thread {
+ public:
+  explicit Thread(std::function<void()> body);
+  Thread(const Thread&) = delete;
+  Thread& operator=(const Thread&) = delete;
+
+  /// Must be called once.
+  void join();
+
+ private:
+  std::function<void()> body_;
+  void* handle_;
+};
+#else
+using Thread = std::thread;
+#endif
 
 /// Where one thread sleeps until another rings. A ring that comes first is not lost.
 class Doorbell {

@@ -149,7 +149,7 @@ class alignas(64) Worker {
   const int pool_threads_;
   const int64_t process_ = process_id();
   Doorbell doorbell_;
-  std::thread thread_;
+  Thread thread_;
 };
 
 struct ThreadPool::Crew {

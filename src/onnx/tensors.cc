@@ -4,6 +4,7 @@
 #include <charconv>
 #include <cstring>
 #include <string_view>
+#include <system_error>
 #include <utility>
 #include <vector>
 
@@ -109,7 +110,11 @@ std::filesystem::path external_location(const TensorProto& proto) {
     invalid("external data must lie inside the data folder, and \"{}\" is absolute or has \"..\"",
             location);
   }
-  return std::u8string(location.begin(), location.end());
+  try {
+    return std::u8string(location.begin(), location.end());
+  } catch (const std::system_error&) {  // Windows's names are not bytes.
+    invalid("the location of external data is not UTF-8");
+  }
 }
 
 }  // namespace

@@ -129,8 +129,13 @@ void play(const std::string& scenario, int times = 1) {
   expect_clean_exits({SCENARIOS, scenario, Process::GetParam()}, times);
 }
 
-/// A process takes far longer to start with a sanitizer, or with a software GPU.
-int repeats(int times) { return kSanitized || Process::on_gpu() ? 3 : times; }
+/// A process takes far longer to start with a sanitizer, or with a software GPU, or under Wine.
+int repeats(int times) {
+#if defined(_WIN32)
+  times = std::min(times, 20);
+#endif
+  return kSanitized || Process::on_gpu() ? 3 : times;
+}
 
 TEST_P(Process, ThirtyTwoThreadsStartWithALoad) { play("first-loads", repeats(100)); }
 TEST_P(Process, ASessionMovedToAWorkerIsAliveAtExit) { play("shapes-then-worker"); }

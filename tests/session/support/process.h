@@ -45,7 +45,10 @@ class TemporaryFolder {
   TemporaryFolder();
   TemporaryFolder(const TemporaryFolder&) = delete;
   TemporaryFolder& operator=(const TemporaryFolder&) = delete;
-  ~TemporaryFolder() { std::filesystem::remove_all(path); }
+  ~TemporaryFolder() {
+    std::error_code in_use;  // Windows holds a program's file for a moment after it has ended.
+    std::filesystem::remove_all(path, in_use);
+  }
 
   void write(const std::filesystem::path& name, std::string_view contents) const;
 
@@ -74,7 +77,7 @@ bool has_workers(std::size_t count);
 std::int64_t open_descriptors();
 std::int64_t resident_bytes();
 
-/// The same, but under a sanitizer, which keeps freed blocks for a while, the bytes allocated.
+/// The same, but under a sanitizer or Wine, which keep freed blocks, the bytes allocated.
 std::int64_t held_bytes();
 
 }  // namespace ferrule::testing

@@ -1,5 +1,6 @@
 #include <windows.h>
 // The others need windows.h first.
+#include <malloc.h>
 #include <psapi.h>
 #include <tlhelp32.h>
 
@@ -130,6 +131,16 @@ std::int64_t resident_bytes() {
   return static_cast<std::int64_t>(counters.WorkingSetSize);
 }
 
-std::int64_t held_bytes() { return resident_bytes(); }
+std::int64_t held_bytes() {
+  const auto heap = reinterpret_cast<HANDLE>(_get_heap_handle());
+  std::int64_t bytes = 0;
+  HeapLock(heap);
+  for (PROCESS_HEAP_ENTRY block{}; HeapWalk(heap, &block) != 0;) {
+    if ((block.wFlags & PROCESS_HEAP_ENTRY_BUSY) != 0) bytes += block.cbData;
+  }
+  HeapUnlock(heap);
+  if (bytes == 0) throw std::runtime_error("cannot walk the heap");
+  return bytes;
+}
 
 }  // namespace ferrule::testing
