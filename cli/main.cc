@@ -139,6 +139,7 @@ int run_program(int argc, char** argv) {
       "Example:\n  ferrule inspect model.onnx\n\n"
       "Exits with 0 on success, 1 on an error, and 2 on a wrong command line.");
   program.require_subcommand(0, 1);
+  program.allow_windows_style_options(false);  // A path may start with a slash.
   int status = 0;
   add_command<InspectArguments>(program, "inspect", "Describe a model", status);
   add_command<BuildArguments>(program, "build", "Save models as plans, which load faster", status);

@@ -235,7 +235,12 @@ TEST_P(Lifetimes, AHandleThatWasMovedFromStillWorks) {
 }
 
 TEST_P(Lifetimes, ALongChainLoadsRunsAndGoesOnASmallStack) {
-  const int links = on_gpu() ? 500 : (kSanitized ? 5'000 : 25'000);  // Of four nodes each.
+#if defined(_WIN32)
+  constexpr bool kSlowHeap = true;  // Wine's.
+#else
+  constexpr bool kSlowHeap = kSanitized;
+#endif
+  const int links = on_gpu() ? 500 : (kSlowHeap ? 5'000 : 25'000);  // Of four nodes each.
   ModelBuilder model;
   std::string x = model.input("x", DataType::Float32, {2, 2});
   const std::string one = model.scalar(1);
