@@ -1,7 +1,6 @@
 #include "onnx/functions.h"
 
 #include <algorithm>
-#include <iterator>
 #include <string_view>
 #include <unordered_map>
 #include <utility>
@@ -24,6 +23,26 @@ class Budget {
  private:
   std::size_t spent_ = 0;
 };
+
+/// The memory that a copy of a graph takes, short of its nodes and its weights' elements.
+std::size_t size_of_declarations(const GraphProto& graph) {
+  std::size_t bytes = sizeof(graph);
+  for (const auto* list : {&graph.inputs, &graph.outputs}) {
+    for (const TensorInfo& info : *list) {
+      bytes += sizeof(info) + info.name.size();
+      if (!info.shape) continue;
+      for (const Dimension& axis : *info.shape) bytes += sizeof(axis) + axis.name.size();
+    }
+  }
+  for (const TensorProto& weight : graph.initializers) {
+    bytes += sizeof(weight) + weight.name.size() + (sizeof(std::int64_t) * weight.shape.size());
+    for (const auto& entry : weight.external_data) {
+      bytes += sizeof(entry) + entry.first.size() + entry.second.size();
+    }
+  }
+  for (const std::string& name : graph.sparse_initializers) bytes += sizeof(name) + name.size();
+  return bytes;
+}
 
 /// One call of a function: what its formal names stand for.
 class Call {
@@ -93,8 +112,8 @@ class Call {
 
   std::shared_ptr<const GraphProto> instantiate(const GraphProto& body) {
     expect_graph_depth(++depth_);  // A default may refer to itself.
+    budget_.spend(size_of_declarations(body));
     GraphProto copy{body.inputs, body.outputs, {}, body.initializers, body.sparse_initializers};
-    budget_.spend(sizeof(TensorProto) * copy.initializers.size());
     for (TensorInfo& input : copy.inputs) input.name = rename(input.name);
     for (TensorInfo& output : copy.outputs) output.name = rename(output.name);
     for (TensorProto& weight : copy.initializers) weight.name = rename(weight.name);
@@ -120,11 +139,13 @@ class Call {
 
 /// The memory that a copy of a graph takes, once its weights have been read.
 std::size_t size_without_bodies(const GraphProto& graph) {
-  std::size_t bytes = sizeof(graph);
-  for (const TensorProto& weight : graph.initializers) bytes += sizeof(weight) + weight.extent.size;
+  std::size_t bytes = size_of_declarations(graph);
+  for (const TensorProto& weight : graph.initializers) bytes += weight.extent.size;
   for (const NodeProto& node : graph.nodes) {
-    bytes += sizeof(node) + node.name.size() +
-             (sizeof(std::string) * (node.inputs.size() + node.outputs.size()));
+    bytes += sizeof(node) + node.name.size() + node.type.size() + node.overload.size();
+    for (const auto* names : {&node.inputs, &node.outputs}) {
+      for (const std::string& name : *names) bytes += sizeof(name) + name.size();
+    }
     for (const AttributeProto& attribute : node.attributes) {
       bytes += sizeof(attribute) + (attribute.graph ? 0 : attribute.encoded_size);
     }

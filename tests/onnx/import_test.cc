@@ -284,6 +284,23 @@ TEST(Functions, RecursionAndExplosionAreRefused) {
   EXPECT_THAT(loading(doubling), fails_with(InvalidModel, "once inlined"));
 }
 
+TEST(Functions, WhatTheirBranchesDeclareCountsAgainstTheLimit) {
+  ModelBuilder model;
+  model.graph.add(1, call("f0", {model.input("x", Float32, {1})}, {"y"}));
+  model.output("y");
+  for (int level = 0; level < 9; ++level) {
+    const std::string next = "f" + std::to_string(level + 1);
+    model.model.add(25, function("f" + std::to_string(level),
+                                 {call(next, {"a"}, {"t"}), call(next, {"t"}, {"r"})}));
+  }
+  ModelBuilder branch;
+  branch.output(branch.node("Identity", {"a"}), Float32, {{std::string(1 << 20, 'n')}});
+  const std::vector<Attribute> branches{{"then_branch", branch.graph},
+                                        {"else_branch", branch.graph}};
+  model.model.add(25, function("f9", {node_proto("If", {"a"}, {"r"}, branches)}));
+  EXPECT_THAT(loading(model), fails_with(InvalidModel, "once inlined"));
+}
+
 /// Runs one node on `x` and on further inputs, which are constants unless `feed` is set.
 Tensor apply(int opset, const std::string& type, const std::vector<Tensor>& inputs,
              const std::vector<Attribute>& attributes = {}, const Names& outputs = {"y"},
