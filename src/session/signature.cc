@@ -9,6 +9,16 @@
 namespace ferrule::session {
 namespace {
 
+/// Kernels take a bool to be 0 or 1. Pillow's arrays, for one, have 255 for true.
+Tensor with_plain_bools(Tensor tensor) {
+  const auto is_plain = [](std::byte truth) { return truth <= std::byte{1}; };
+  if (tensor.type() != DataType::Bool || std::ranges::all_of(tensor.bytes(), is_plain))
+    return tensor;
+  Tensor plain = tensor.clone();
+  for (std::byte& truth : plain.bytes()) truth = std::min(truth, std::byte{1});
+  return plain;
+}
+
 std::string list_names(const std::vector<TensorInfo>& tensors) {
   constexpr std::size_t kMaxListed = 20;
   std::string text;
@@ -73,7 +83,7 @@ std::vector<Tensor> arrange_inputs(const ModelInfo& info, const Feeds& feeds) {
       invalid("input \"{}\": expected {}, got {}", declared.name, describe(declared),
               describe(fed));
     }
-    inputs.push_back(std::move(fed));
+    inputs.push_back(with_plain_bools(std::move(fed)));
   }
   if (feeds.size() > known) refuse_unknown_inputs(info, feeds);
   return inputs;

@@ -8,8 +8,10 @@ import ml_dtypes
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from onnx.helper import np_dtype_to_tensor_dtype
 
 import ferrule
+from single_node import Node
 from small_models import one_node
 
 INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
@@ -73,6 +75,13 @@ def test_lists_and_numbers_take_the_inputs_type(value, dtype):
 def test_a_list_that_does_not_fit_the_type_is_refused(value, dtype):
     with pytest.raises(ferrule.InvalidArgument, match=f'"x".*{np.dtype(dtype)}'):
         run("Identity", value, dtype)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int64])
+def test_a_bool_is_true_whatever_its_bits(dtype):
+    mask = np.array([0, 1, 2, 255], np.uint8).view(bool)
+    (y,) = Node("Cast", mask, to=np_dtype_to_tensor_dtype(np.dtype(dtype))).run()
+    np.testing.assert_array_equal(y, np.array([0, 1, 1, 1], dtype), strict=True)
 
 
 def test_any_mapping_feeds():
