@@ -164,6 +164,18 @@ def test_ort_values_lie_on_the_card(provider):
     np.testing.assert_array_equal(session.run(["sum"], {"a": a, "b": a})[0], 2 * X)
 
 
+def test_a_state_may_be_bound_as_an_input_and_as_an_output():
+    session = ort.InferenceSession(model(), providers=["CUDAExecutionProvider"])
+    state = ort.OrtValue.ortvalue_from_numpy(X, "cuda", 0)
+    binding = session.io_binding()
+    binding.bind_ortvalue_input("a", state)
+    binding.bind_cpu_input("b", X)
+    binding.bind_ortvalue_output("sum", state)
+    for step in range(2, 5):
+        session.run_with_iobinding(binding)
+        np.testing.assert_array_equal(state.numpy(), step * X)
+
+
 def test_the_users_compute_stream_is_waited_for():
     x = DeviceTensor.from_numpy(X)
     context, stream = ctypes.c_void_p(), ctypes.c_void_p()

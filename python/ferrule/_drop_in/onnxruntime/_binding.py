@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 import numpy as np
 
@@ -15,6 +15,10 @@ from ._value import ElementType, OrtValue, _is_cuda
 
 if TYPE_CHECKING:
     from ._session import InferenceSession
+
+
+def _is_on_card(value: object) -> TypeGuard[OrtValue]:
+    return isinstance(value, OrtValue) and value.device_name() == "cuda"
 
 
 class IOBinding:
@@ -121,10 +125,12 @@ class IOBinding:
         if not self._targets:
             raise ferrule.InvalidArgument("no output is bound")
         own_card = self._session._sess.device.name
+        # A recurrent state may be bound as an input and as an output. It is written after the run.
+        fed = {value.data_ptr() for value in self._inputs.values() if _is_on_card(value)}
         on_card = {
             name: target._content if target else None
             for name, target in self._targets.items()
-            if (target and target.device_name() == "cuda")
+            if (_is_on_card(target) and target.data_ptr() not in fed)
             or f"cuda:{self._cards.get(name)}" == own_card
         }
         outputs = self._session._compute(list(self._targets), self._inputs, run_options, on_card)

@@ -189,13 +189,16 @@ class OrtValue:
     def _receive(self, name: str, output: object) -> None:
         """Takes what a run gave for the output that this is bound to."""
         target = self._tensor()
-        if isinstance(target, DeviceTensor):
+        if isinstance(output, DeviceTensor):
             return  # The run has written it in place.
         if _describe(target) != _describe(output):
             raise ferrule.InvalidArgument(
                 f'output "{name}" is bound to {_describe(target)}, and is {_describe(output)}'
             )
-        target[...] = output
+        if isinstance(target, DeviceTensor):
+            target.copy_from(np.asarray(output))
+        else:
+            target[...] = output
 
 
 def copy_tensors(src: Sequence[OrtValue], dst: Sequence[OrtValue], stream: object = None) -> None:
