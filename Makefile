@@ -30,9 +30,12 @@ run_tests = ctest --test-dir $(1) -j $(JOBS) --verbose --no-tests=error --timeou
 BATCHED := -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=16
 WITH_PYTHON := -DFERRULE_PYTHON=ON -DPython_EXECUTABLE="$(CURDIR)/$(BIN)/python"
 
+# With relative paths, build trees share what they compile alike.
+export CCACHE_BASEDIR ?= $(CURDIR)
+
 .NOTPARALLEL:
 .PHONY: help demo cli python test test-sanitizers test-models fuzz models bench bench-behaviour \
-	lint format packages configured trained
+	lint format packages configured trained sanitizers-build
 
 help: ## List the targets.
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -52,15 +55,18 @@ test: configured $(VENV)/test.installed ## Run the C++ and Python tests.
 	$(call run_tests,$(BUILD))
 	$(BIN)/pytest -q
 
-test-sanitizers: packages ## Run the C++ tests under TSan, and under ASan with UBSan.
-	$(call configure,build/tsan,-DFERRULE_SANITIZE=thread -DFERRULE_CLI=ON $(BATCHED))
+test-sanitizers: sanitizers-build ## Run the C++ tests under TSan, and under ASan with UBSan.
+	$(call run_tests,build/tsan,-R '^(runtime|session|vision|ort|vulkan_(faults|parts|session|stress)|cuda_(driver|tensors))$$')
+	$(call run_tests,build/asan,-E 'vulkan_kernels_4|cuda_tiles_sm75')
+
+sanitizers-build: packages vulkan-tools $(VENV)/build.installed
+	$(call configure,build/tsan,$(TSAN))
 	$(call compile,build/tsan,$(THREADED_TESTS))
-	$(call run_tests,build/tsan,-R '^(runtime|session|ort|vulkan_(faults|parts|session|stress)|cuda_(driver|tensors))$$')
 	$(call configure,build/asan,$(ASAN))
 	$(call compile,build/asan)
-	$(call run_tests,build/asan,-E 'vulkan_kernels_4|cuda_tiles_sm75')
-THREADED_TESTS := runtime_test session_test ort_test vulkan_test cuda_test device_tensor_test \
-	ferrule_cli
+THREADED_TESTS := runtime_test session_test vision_test ort_test vulkan_test cuda_test \
+	device_tensor_test ferrule_cli
+TSAN := -DFERRULE_SANITIZE=thread -DFERRULE_CLI=ON $(WITH_PYTHON) $(BATCHED)
 ASAN := -DFERRULE_SANITIZE=address,undefined -DFERRULE_CLI=OFF $(BATCHED)
 
 test-models: override MODELS := all

@@ -9,7 +9,6 @@ export FERRULE_KERNEL_CACHE ?= $(CURDIR)/build/kernels
 # The tools must be there before a tree is configured. The demo does without them.
 cli: $(if $(filter cli,$(MAKECMDGOALS)),vulkan-compiler)
 configured: $(if $(filter test% lint,$(MAKECMDGOALS)),vulkan-tools,vulkan-compiler)
-test-sanitizers: vulkan-tools
 
 vulkan-compiler:
 	@tools/install-packages glslang-tools libvulkan-dev

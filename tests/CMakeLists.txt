@@ -25,20 +25,36 @@ function(ferrule_test_sources variable folder)
   set(${variable} ${sources} PARENT_SCOPE)
 endfunction()
 
+# Makes a program of tests that only hand values to a room and compare what comes back. Their own code
+# gets no sanitizer, and so compiles once for all build trees. It is linked last, so that where both
+# have an inline function, the room's checked copy is taken.
+function(ferrule_value_tests name room)
+  add_library(${name}_cases OBJECT ${ARGN})
+  target_include_directories(${name}_cases PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+  target_link_libraries(${name}_cases PRIVATE GTest::gmock)
+  ferrule_link_rooms(${name}_cases ${room})
+  if(FERRULE_SANITIZE)
+    get_target_property(options ${name}_cases COMPILE_OPTIONS)
+    list(FILTER options EXCLUDE REGEX "sanitize|^-g1$")
+    set_target_properties(${name}_cases PROPERTIES COMPILE_OPTIONS "${options}")
+  endif()
+  add_executable(${name})
+  ferrule_link_rooms(${name} ${room})
+  target_link_libraries(${name} PRIVATE ${name}_cases GTest::gmock_main)
+endfunction()
+
 # Each room has one test program, made of the folder of the same name here.
 foreach(room base graph ops onnx passes runtime cpu session)
   ferrule_test_sources(sources ${room})
-  if(NOT sources)
-    continue()
-  endif()
-  add_executable(${room}_test ${sources})
-  target_include_directories(${room}_test PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-  target_link_libraries(${room}_test PRIVATE GTest::gmock_main)
-  if(room MATCHES "runtime|cpu")
-    # These run graphs, which takes a device and the passes.
-    ferrule_link_rooms(${room}_test session)
+  # These two run graphs, which takes a device and the passes.
+  string(REGEX REPLACE "runtime|cpu" session code ${room})
+  if(room MATCHES "base|runtime|session")  # Their tests are about lifetimes and threads.
+    add_executable(${room}_test ${sources})
+    target_include_directories(${room}_test PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+    target_link_libraries(${room}_test PRIVATE GTest::gmock_main)
+    ferrule_link_rooms(${room}_test ${code})
   else()
-    ferrule_link_rooms(${room}_test ${room})
+    ferrule_value_tests(${room}_test ${code} ${sources})
   endif()
   add_test(NAME ${room} COMMAND ${room}_test --gtest_brief=1)
 endforeach()

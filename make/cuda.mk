@@ -1,2 +1,0 @@
-# NVRTC, which compiles the CUDA kernels, is one of the packages in .venv.
-test-sanitizers: $(VENV)/build.installed
