@@ -22,6 +22,7 @@ import numpy as np
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 from bench import engines, models, report
+from bench.timing import seconds_for
 
 ENGINES = ("ferrule", "onnxruntime")
 
@@ -72,12 +73,6 @@ def status(field: str) -> int:
     """A number from /proc/self/status."""
     lines = Path("/proc/self/status").read_text().splitlines()
     return next(int(line.split()[1]) for line in lines if line.startswith(f"{field}:"))
-
-
-def seconds_for(action: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    action()
-    return time.perf_counter() - start
 
 
 Load = Callable[[str], engines.Run]

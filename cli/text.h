@@ -35,8 +35,9 @@ void print_lines(std::string_view text);
 /// Writes "ferrule: kind: message" to standard error.
 void report(std::string_view kind, std::string_view message);
 
-/// Prints rows in columns. `alignment` has a '<' or a '>' for each column.
 using Table = std::vector<std::vector<std::string>>;
+
+/// Prints rows in columns. `alignment` has a '<' or a '>' for each column.
 void print_table(const Table& rows, std::string_view alignment);
 
 /// Such as "float32 [1, 3, 640, 640]".

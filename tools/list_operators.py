@@ -74,6 +74,8 @@ Strings are UTF-8, and the locale of the process changes nothing.
 - An operator that becomes simpler ones at load, where it needs a rank or a number of channels that
   the model leaves open.
 - `MatMulNBits` with prepacked weights.
+- The size of a `Reshape`'s result, read by `Shape`, where the target was another tensor's size of 0
+  and so meant "keep". It reads as 0 unless optimisation is off.
 - `Gradient` of `ai.onnx.preview.training`.
 - `Tokenizer` of `com.microsoft`, which skl2onnx writes for text vectorisers.
 

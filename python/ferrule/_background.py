@@ -27,7 +27,7 @@ def start(job: Callable[[], T], future: Future[T]) -> None:
         if future.set_running_or_notify_cancel():
             try:
                 future.set_result(job())
-            except Exception as error:
+            except BaseException as error:
                 future.set_exception(error)
 
     _executor.submit(work)

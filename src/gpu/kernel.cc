@@ -40,11 +40,4 @@ std::array<int64_t, 3> flat_groups(int64_t count) {
   return {ceil_divide(count, rows), rows, 1};
 }
 
-bool is_four_wide(const Argument& argument, const Strided& view, std::size_t axis) {
-  for (std::size_t other = 0; other < view.rank(); ++other) {
-    if (other != axis && view.shape[other] > 1 && view.strides[other] % 4 != 0) return false;
-  }
-  return argument.origin % 16 == 0 && view.strides[axis] == 1 && view.shape[axis] % 4 == 0;
-}
-
 }  // namespace ferrule::gpu

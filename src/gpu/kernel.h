@@ -110,9 +110,4 @@ Finish to_finish(const Activation& activation);
 /// rest.
 std::array<int64_t, 3> flat_groups(int64_t count);
 
-/// Whether an operand of 4-byte elements can be read or written four at a time along `axis`: they
-/// are consecutive, their number is a multiple of 4, and every line starts at a multiple of 16
-/// bytes.
-bool is_four_wide(const Argument& argument, const Strided& view, std::size_t axis);
-
 }  // namespace ferrule::gpu

@@ -171,7 +171,8 @@ class GpuStream final : public runtime::RemoteStream {
 
   void compute(const runtime::Command& command, const runtime::Kernel* kernel,
                const runtime::Caller& caller) {
-    if (!std::exchange(host_has_begun_, true)) host_stream_->begin();
+    if (!host_has_begun_) host_stream_->begin();
+    host_has_begun_ = true;
     const auto call = [&] {
       kernel != nullptr ? kernel->run(command.call, *host_stream_)
                         : runtime::run_plain(*command.step->op, command.call);

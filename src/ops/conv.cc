@@ -56,20 +56,6 @@ std::vector<double> spread_bias(const Tensor& bias, const Tensor& y) {
   return result;
 }
 
-double dot(const double* a, std::span<const double> b) {
-  // Four sums, so that each addition need not wait for the one before.
-  std::array<double, 4> sums{};
-  std::size_t i = 0;
-  for (; i + 4 <= b.size(); i += 4) {
-    sums[0] += a[i] * b[i];
-    sums[1] += a[i + 1] * b[i + 1];
-    sums[2] += a[i + 2] * b[i + 2];
-    sums[3] += a[i + 3] * b[i + 3];
-  }
-  for (; i < b.size(); ++i) sums[0] += a[i] * b[i];
-  return (sums[0] + sums[1]) + (sums[2] + sums[3]);
-}
-
 /// The size of a ConvTranspose's output before the pads are cut off.
 Dim uncut_size(const ConvTranspose& op, std::size_t axis, const Dim& input, const Dim& kernel) {
   const int64_t extra = op.output_padding.empty() ? 0 : op.output_padding[axis];

@@ -7,6 +7,7 @@
 #include "graph/evaluate.h"
 #include "ops/binary.h"
 #include "ops/matmul.h"
+#include "ops/rules.h"
 #include "ops/softmax.h"
 #include "ops/unary.h"
 
@@ -87,12 +88,7 @@ void Activate::compute(Inputs inputs, Outputs outputs) const {
 void FusedConv::infer(InputFacts inputs, OutputFacts outputs) const {
   expect_float32(inputs);
   conv.infer(inputs.first(3), outputs);
-  const Fact* residual = inputs[3];
-  const auto may_equal = [](const Dim& a, const Dim& b) { return !differs(a, b); };
-  if (residual != nullptr && !std::ranges::equal(residual->dims(), outputs[0].dims(), may_equal)) {
-    invalid("expected a residual of shape {}, got {}", to_string(outputs[0].dims()),
-            to_string(residual->dims()));
-  }
+  expect_shape(inputs[3], outputs[0].dims(), "residual");
 }
 
 void FusedConv::compute(Inputs inputs, Outputs outputs) const {

@@ -13,6 +13,20 @@ namespace ferrule::ops {
 /// How many elements are widened at a time: few enough to stay in the first cache.
 inline constexpr int64_t kChunk = 256;
 
+inline double dot(const double* a, std::span<const double> b) {
+  // Four sums, so that each addition need not wait for the one before.
+  std::array<double, 4> sums{};
+  std::size_t i = 0;
+  for (; i + 4 <= b.size(); i += 4) {
+    sums[0] += a[i] * b[i];
+    sums[1] += a[i + 1] * b[i + 1];
+    sums[2] += a[i + 2] * b[i + 2];
+    sums[3] += a[i + 3] * b[i + 3];
+  }
+  for (; i < b.size(); ++i) sums[0] += a[i] * b[i];
+  return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+}
+
 /// `y = function(x)` for each element.
 template <class T, class Function>
 void map(const Tensor& x, Tensor& y, const Function& function) {

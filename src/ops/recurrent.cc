@@ -49,17 +49,7 @@ GateFunction find_function(std::string_view name) {
 void project(const double* matrix, std::span<const double> x, const double* bias,
              std::span<double> y) {
   for (double& result : y) {
-    // Four sums, so that each addition need not wait for the one before.
-    std::array<double, 4> sums{*bias++};
-    std::size_t i = 0;
-    for (; i + 4 <= x.size(); i += 4) {
-      sums[0] += matrix[i] * x[i];
-      sums[1] += matrix[i + 1] * x[i + 1];
-      sums[2] += matrix[i + 2] * x[i + 2];
-      sums[3] += matrix[i + 3] * x[i + 3];
-    }
-    for (; i < x.size(); ++i) sums[0] += matrix[i] * x[i];
-    result = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+    result = *bias++ + dot(matrix, x);
     matrix += x.size();
   }
 }

@@ -79,7 +79,8 @@ void Reshape::infer(InputFacts inputs, OutputFacts outputs) const {
       if (size.value() < 0) refuse();
       shape.push_back(size);
     } else {
-      // A symbol that turns out to be 0 is mistaken here, but only until a run binds.
+      // A symbol that turns out to be 0 is mistaken here. A run binds the right shape, but a size
+      // that a pass has read from this one stays 0.
       shape.push_back(size.is_size() ? size : Dim::unknown());
     }
   }

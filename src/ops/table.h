@@ -11,8 +11,8 @@ namespace ferrule::ops {
 /// Builds an operator from a node's attributes. Throws if they are not valid.
 using Factory = OpPtr (*)(const Attributes&);
 
-/// The factory for an operator of the default domain, or null. The operator takes its inputs as
-/// the newest opset has them.
+/// The factory for an operator, or null. Outside the default domain, `type` is qualified. The
+/// operator takes its inputs as the newest opset has them.
 Factory find_operator(std::string_view type);
 
 /// Every type that `find_operator` knows, in alphabetical order.

@@ -26,18 +26,6 @@ constexpr double kCostPerResized = 16;
 /// Each reader of a Concat looks at all the others, so a crowd of them is left alone.
 constexpr std::size_t kMaxReaders = 8;
 
-bool is_pointwise(const Node& node) {
-  const auto* fused = node.as<FusedConv>();
-  if (fused == nullptr || fused->conv.groups != 1 || !node.outputs[0]->shape) return false;
-  const ops::Window& window = fused->conv.window;
-  const Shape& weights = node.inputs[1]->data.shape();
-  const auto all_are = [](std::span<const int64_t> list, int64_t number) {
-    return std::ranges::count(list, number) == std::ssize(list);
-  };
-  return all_are(std::span(weights).subspan(2), 1) && all_are(window.strides, 1) &&
-         all_are(window.pads, 0);
-}
-
 bool has_scales(const Node& resize) {
   const Value* scales = resize.inputs[2];
   return scales != nullptr && (!scales->is_constant() || scales->data.size() > 0);

@@ -1,5 +1,3 @@
-#include <algorithm>
-
 #include "ops/fused.h"
 #include "passes/match.h"
 #include "passes/rewrites.h"
@@ -37,17 +35,7 @@ bool take_activation(Graph& graph, Node& node) {
 bool takes_as_residual(const Node& product, const Value* addend) {
   const Value* result = product.outputs[0];
   if (product.inputs[kResidualInput] != nullptr) return false;
-  if (product.as<FusedConv>()) return same_shape(result, addend);
-  if (!result->shape || !addend->shape || addend->rank() == 0 || addend->rank() > result->rank()) {
-    return false;
-  }
-  // A product that is certain to be repeated is better computed once.
-  const auto is_not_repeated = [](const Dim& other, const Dim& own) {
-    return own != 1 || other == 1;
-  };
-  return addend->dims().back() == result->dims().back() &&
-         std::equal(addend->dims().rbegin(), addend->dims().rend(), result->dims().rbegin(),
-                    is_not_repeated);
+  return fits_as_residual(product.as<FusedConv>() != nullptr, result, addend);
 }
 
 bool take_residual(Graph& graph, Node& add, std::size_t side) {

@@ -18,13 +18,7 @@ const ops::FusedConv* as_picture_conv(const Node* node) {
 
 std::optional<ops::FusedConv> as_pointwise(const Node* node) {
   const ops::FusedConv* op = as_picture_conv(node);
-  if (op == nullptr) return std::nullopt;
-  const Shape& weights = node->inputs[1]->data.shape();
-  const ops::Window& window = op->conv.window;
-  const bool suits = weights[2] == 1 && weights[3] == 1 && op->conv.groups == 1 &&
-                     window.stride(0) == 1 && window.stride(1) == 1 &&
-                     std::ranges::count(window.pads, 0) == std::ssize(window.pads);
-  return suits ? std::optional(*op) : std::nullopt;
+  return op != nullptr && is_pointwise(*node) ? std::optional(*op) : std::nullopt;
 }
 
 /// Whether one of the pictures is likely to overflow a core's own cache. Where sizes are open, the

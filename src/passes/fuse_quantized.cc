@@ -120,15 +120,10 @@ bool take_scale(Patch& patch, ByteProduct& product, Value* factor) {
   return true;
 }
 
-/// As a Linear's, the residual of a linear layer may broadcast, unless it is sure to repeat it.
-bool fits_as_residual(const QuantizedProduct& op, const Value* result, const Value* addend) {
-  if (op.conv) return same_shape(result, addend);
-  if (!result->shape || !addend->shape || addend->rank() == 0 || addend->rank() > result->rank()) {
-    return false;
-  }
-  return addend->dims().back() == result->dims().back() &&
-         std::equal(addend->dims().rbegin(), addend->dims().rend(), result->dims().rbegin(),
-                    [](const Dim& other, const Dim& own) { return own != 1 || other == 1; });
+/// A QuantizeLinear's, or the default for its type.
+Value* zero_point_of(Patch& patch, const Node& node) {
+  return node.inputs[2] != nullptr ? node.inputs[2]
+                                   : patch.constant(Tensor(node.outputs[0]->type, {}));
 }
 
 /// For a node that has the product as its input number `side`.
@@ -153,14 +148,12 @@ bool absorb(Graph& graph, Node& node, std::size_t side) {
     place = activate->activation;
   } else if (node.as<ops::QuantizeLinear>()) {
     inputs[Slot::kOutputScale] = node.inputs[1];
-    inputs[Slot::kOutputZero] = node.inputs[2] != nullptr
-                                    ? node.inputs[2]
-                                    : patch.constant(Tensor(node.outputs[0]->type, {}));
+    inputs[Slot::kOutputZero] = zero_point_of(patch, node);
   } else if (Value* other = node.inputs[1 - side]; is(&node, ops::Binary::Kind::Mul)) {
     if (!is_affine || !take_scale(patch, product, other)) return false;
   } else if (is_affine && inputs[Slot::kBias] == nullptr && product.is_per_output_column(other)) {
     inputs[Slot::kBias] = product.per_column(patch, other);
-  } else if (!has_residual && fits_as_residual(product.op, result, other)) {
+  } else if (!has_residual && fits_as_residual(product.op.conv.has_value(), result, other)) {
     inputs[Slot::kResidual] = other;
   } else {
     return false;
@@ -183,7 +176,7 @@ bool fuse_quantized_product(Graph& graph, Node& node) {
   const Patch patch(graph, node);
   if (const auto* op = node.as<ops::ConvInteger>()) return from_integers(patch, node, op->conv);
   if (node.op->name() == "MatMulInteger") return from_integers(patch, node, std::nullopt);
-  if (node.outputs.empty() || node.outputs[0]->type != DataType::Float32) return false;
+  if (node.outputs[0]->type != DataType::Float32) return false;
   if (const auto* op = node.as<ops::Conv>()) return from_dequantized(patch, node, {*op, false}, 1);
   if (node.as<ops::MatMul>()) return from_dequantized(patch, node, {std::nullopt, false}, 1);
   const auto* gemm = node.as<ops::Gemm>();
@@ -210,8 +203,7 @@ bool fuse_quantized_binary(Graph& graph, Node& node) {
   }
   Patch patch(graph, node, binary);
   inputs.push_back(node.inputs[1]);
-  inputs.push_back(node.inputs[2] != nullptr ? node.inputs[2]
-                                             : patch.constant(Tensor(node.outputs[0]->type, {})));
+  inputs.push_back(zero_point_of(patch, node));
   const Activation activation = activate ? activate->as<ops::Activate>()->activation : Activation{};
   return patch.apply(
       patch.add(ops::QuantizedBinary(binary->as<ops::Binary>()->kind, activation), inputs));

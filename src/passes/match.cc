@@ -1,5 +1,8 @@
 #include "passes/match.h"
 
+#include <algorithm>
+
+#include "ops/fused.h"
 #include "ops/views.h"
 
 namespace ferrule::passes {
@@ -21,6 +24,32 @@ std::optional<WithScalar> scalar_operand(const Value* result, Kind kind) {
 }
 
 }  // namespace
+
+bool fits_as_residual(bool of_convolution, const Value* result, const Value* addend) {
+  if (of_convolution) return same_shape(result, addend);
+  if (!result->shape || !addend->shape || addend->rank() == 0 || addend->rank() > result->rank()) {
+    return false;
+  }
+  // A product that is certain to be repeated is better computed once.
+  const auto is_not_repeated = [](const Dim& other, const Dim& own) {
+    return own != 1 || other == 1;
+  };
+  return addend->dims().back() == result->dims().back() &&
+         std::equal(addend->dims().rbegin(), addend->dims().rend(), result->dims().rbegin(),
+                    is_not_repeated);
+}
+
+bool is_pointwise(const Node& node) {
+  const auto* fused = node.as<ops::FusedConv>();
+  if (fused == nullptr || fused->conv.groups != 1 || !node.outputs[0]->shape) return false;
+  const ops::Window& window = fused->conv.window;
+  const Shape& weights = node.inputs[1]->data.shape();
+  const auto all_are = [](std::span<const int64_t> list, int64_t number) {
+    return std::ranges::count(list, number) == std::ssize(list);
+  };
+  return all_are(std::span(weights).subspan(2), 1) && all_are(window.strides, 1) &&
+         all_are(window.pads, 0);
+}
 
 std::optional<double> scalar(const Value* value) {
   if (value == nullptr || !value->is_constant() || value->data.size() != 1) return std::nullopt;

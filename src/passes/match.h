@@ -2,7 +2,6 @@
 
 #include <memory>
 #include <optional>
-#include <span>
 #include <utility>
 #include <vector>
 
@@ -52,6 +51,12 @@ inline bool is_float_constant(const Value* value) {
 
 /// Whether both have the same shape in every run.
 inline bool same_shape(const Value* a, const Value* b) { return a->shape && a->shape == b->shape; }
+
+/// Whether a product can add `addend` to its result. Only a linear layer's may broadcast.
+bool fits_as_residual(bool of_convolution, const Value* result, const Value* addend);
+
+/// Whether it is a FusedConv that treats each pixel alone: 1×1, with no groups, strides or pads.
+bool is_pointwise(const Node& node);
 
 /// The number in a constant that has one element.
 std::optional<double> scalar(const Value* value);

@@ -3,7 +3,6 @@
 #include <utility>
 
 #include "ops/concat.h"
-#include "passes/match.h"
 #include "passes/rewrites.h"
 
 namespace ferrule::passes {

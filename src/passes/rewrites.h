@@ -4,7 +4,8 @@
 
 #include "graph/graph.h"
 
-// A rewrite looks at one node and at those around it, and returns whether it changed the graph.
+// A rewrite looks at one node and at those around it, and returns whether it has taken the node,
+// which is then offered to no other.
 // It is offered the nodes in order, so what lies ahead of a node has already been rewritten.
 namespace ferrule::passes {
 
@@ -56,7 +57,8 @@ bool fuse_attention(Graph& graph, Node& node);
 /// Moves a Reshape that keeps a Linear's rows ahead of it, out of the way of its epilogue.
 bool hoist_reshape(Graph& graph, Node& node);
 
-/// Folds a scale and a shift per channel into the weights and the bias of a FusedConv or Linear.
+/// Folds a scale and a shift per channel into a FusedConv, a ConvTranspose or a Linear. A
+/// BatchNormalization that follows none becomes a depthwise FusedConv.
 bool fold_affine(Graph& graph, Node& node);
 
 /// Makes an Activate or an Add part of the epilogue of a FusedConv or Linear.

@@ -24,11 +24,11 @@ class Queues : public std::enable_shared_from_this<Queues> {
  private:
   class StreamQueue;
 
-  /// A list of one moves without allocating, and so in a destructor.
   struct Lane {
     std::shared_ptr<CUstream_st> stream;
     std::shared_ptr<Recording> in_flight;
   };
+  /// A list of one moves without allocating, and so in a destructor.
   using Lanes = std::list<Lane>;
 
   void abandon(Lanes& lanes) noexcept;

@@ -51,7 +51,6 @@ class Predictor : public Op {
   virtual int64_t scores_per_row() const = 0;
   virtual void predict(const Batch& batch) const = 0;
 
-  PostTransform transform() const { return transform_; }
   int64_t class_count() const { return std::ssize(labels_); }
 
   /// Gives each row the first of the classes with its highest score, as float32 holds it.
