@@ -90,6 +90,9 @@ bench: python models trained $(BENCH_VENV)/installed ## Run every benchmark, bes
 	$(WITH_FERRULE) -m bench.throughput
 	$(WITH_FERRULE) -m bench.lengths
 	$(WITH_FERRULE) -m bench.startup
+	$(WITH_FERRULE) -m bench.plans
+	$(WITH_FERRULE) -m bench.isolation
+	$(WITH_FERRULE) -m bench.detect
 	$(WITH_FERRULE) -m bench.overhead
 	$(WITH_FERRULE) -m bench.scaling
 	$(WITH_FERRULE) -m bench.behaviour
