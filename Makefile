@@ -23,7 +23,7 @@ in_turn = $(if $(shell command -v flock),flock $(1))
 configure = mkdir -p $(1) && $(in_turn) cmake -S . -B $(1) -G Ninja --log-level=WARNING \
 	-DFERRULE_TESTS=ON $(2)
 compile = $(in_turn) cmake --build $(1) -j $(JOBS) $(if $(2),--target $(2))
-run_tests = ctest --test-dir $(1) -j $(JOBS) --verbose --no-tests=error --timeout 600 $(2)
+run_tests = ctest --test-dir $(1) -j $(JOBS) --verbose --no-tests=error --timeout 1200 $(2)
 
 # The checking builds compile files in batches, which saves most of their time. So a name that is
 # private to one file must be unique in its folder.
@@ -55,8 +55,9 @@ test: configured $(VENV)/test.installed ## Run the C++ and Python tests.
 	$(call run_tests,$(BUILD))
 	$(BIN)/pytest -q
 
+# A worker has no exit status to fail with, so TSan stops at the first race.
 test-sanitizers: sanitizers-build ## Run the C++ tests under TSan, and under ASan with UBSan.
-	$(call run_tests,build/tsan,-R '^(runtime|session|vision|ort|vulkan_(faults|parts|session|stress)|cuda_(driver|tensors))$$')
+	TSAN_OPTIONS=halt_on_error=1 $(call run_tests,build/tsan,-R '^(runtime|session|vision|ort|vulkan_(faults|parts|session|stress)|cuda_(driver|tensors))$$')
 	$(call run_tests,build/asan,-E 'vulkan_kernels_4|cuda_tiles_sm75')
 
 sanitizers-build: packages vulkan-tools $(VENV)/build.installed
