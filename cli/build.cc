@@ -2,6 +2,8 @@
 #include <atomic>
 #include <filesystem>
 #include <mutex>
+#include <ranges>
+#include <set>
 
 #include "commands.h"
 #include "feeds.h"
@@ -30,6 +32,26 @@ std::vector<std::string> without_quotes(std::vector<std::string> shapes) {
   return shapes;
 }
 
+/// A plan may replace an earlier plan, but no model, and no other plan of this command.
+void refuse_losses(const std::vector<BuildJob>& jobs) {
+  std::error_code ignored;
+  std::set<std::filesystem::path> taken;
+  for (const std::filesystem::path& plan : jobs | std::views::transform(&BuildJob::plan)) {
+    const auto is_its_model = [&](const BuildJob& job) {
+      return std::filesystem::equivalent(plan, job.model, ignored);
+    };
+    const bool may_be_model =
+        plan.extension() == ".onnx" || std::ranges::any_of(jobs, is_its_model);
+    if (may_be_model && std::filesystem::exists(plan, ignored) && !PlanInfo::read(plan)) {
+      throw UsageError(formatted("the plan would replace the model {}", plan.string()));
+    }
+    if (!taken.insert(std::filesystem::absolute(plan).lexically_normal()).second) {
+      throw UsageError(
+          formatted("two models would be saved as {}: give -o a folder", plan.string()));
+    }
+  }
+}
+
 std::vector<BuildJob> jobs_for(const std::vector<std::string>& models, const std::string& out) {
   const std::filesystem::path place = out;
   std::vector<BuildJob> jobs;
@@ -45,13 +67,7 @@ std::vector<BuildJob> jobs_for(const std::vector<std::string>& models, const std
     const std::vector<std::filesystem::path> files = output_files(place, stems, ".plan", {});
     for (std::size_t i = 0; i < jobs.size(); ++i) jobs[i].plan = files[i];
   }
-  for (const BuildJob& job : jobs) {
-    for (const std::string& model : models) {
-      if (std::filesystem::equivalent(job.plan, model, ignored) && !PlanInfo::read(job.plan)) {
-        throw UsageError(formatted("the plan would replace the model {}", model));
-      }
-    }
-  }
+  refuse_losses(jobs);
   return jobs;
 }
 

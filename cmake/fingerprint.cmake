@@ -30,9 +30,10 @@ function(ferrule_fingerprint)
   list(TRANSFORM files PREPEND ${PROJECT_SOURCE_DIR}/)
 
   set(output ${PROJECT_BINARY_DIR}/fingerprint.cc)
+  set(compiler "${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}")
   add_custom_command(OUTPUT ${output} DEPENDS ${files} ${list} VERBATIM
     COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -DLIST=${list} -DOUTPUT=${output}
-            "-DCOMPILER=${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION} ${CMAKE_SYSTEM_NAME}"
+            "-DCOMPILER=${compiler} ${CMAKE_SYSTEM_NAME} ${CMAKE_SYSTEM_PROCESSOR}"
             -P ${CMAKE_CURRENT_FUNCTION_LIST_FILE}
     COMMENT "Hashing the sources")
   set_source_files_properties(${output} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

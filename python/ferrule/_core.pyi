@@ -35,7 +35,7 @@ def build_plan(
     data_folder: str | None,
     precision: Precision,
     shapes: list[dict[str, list[int]]],
-    problems: list[tuple[int | None, str, str, str]],
+    problems: list[tuple[int | None, str, str, str, bool]],
 ) -> tuple[bytes, list[str]]: ...
 def save_plan(plan: bytes, path: str, /) -> None: ...
 

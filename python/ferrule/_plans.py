@@ -24,6 +24,8 @@ class BuildProblem(NamedTuple):
     node: str
     op: str
     reason: str
+    unsupported: bool
+    """True if the model is valid here, and ferrule cannot run it."""
 
 
 class BuildError(Error):
@@ -54,7 +56,7 @@ class Plan(bytes):
         build fails if the model cannot take `shapes`; the plan serves every shape regardless.
         """
         options = _checked_copy(sess_options)
-        problems: list[tuple[int | None, str, str, str]] = []
+        problems: list[tuple[int | None, str, str, str, bool]] = []
         try:
             data, notes = _core.build_plan(
                 _arguments.source(path_or_bytes),

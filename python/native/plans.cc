@@ -31,8 +31,8 @@ nanobind::tuple build_plan(const Source& source, const Device& device, int threa
     read_source(source, [&](const auto& model) { plan = Plan::build(model, options); });
   } catch (const BuildError& error) {
     for (const BuildProblem& each : error.problems()) {
-      problems.append(
-          nanobind::make_tuple(each.node_index, text(each.node), text(each.op), text(each.reason)));
+      problems.append(nanobind::make_tuple(each.node_index, text(each.node), text(each.op),
+                                           text(each.reason), each.code == ErrorCode::Unsupported));
     }
     throw;
   }

@@ -31,6 +31,7 @@ using Tag = std::array<char, 8>;
 
 constexpr Tag kPlanMagic = {'\x89', 'F', 'P', 'L', 'A', 'N', '\r', '\n'};
 constexpr std::uint32_t kPlanVersion = 1;
+constexpr std::uint32_t kLastPossibleVersion = 255;
 constexpr std::uint64_t kSectionAlignment = 64;
 
 struct PlanHeader {
@@ -159,6 +160,9 @@ void PlanReader::read_table() {
   PlanHeader header{};
   if (size_ < sizeof(header)) plan_is_truncated(size_);
   copy(0, std::as_writable_bytes(std::span(&header, 1)));
+  if (header.version == 0 || header.version > kLastPossibleVersion) {
+    plan_is_damaged("its header names no version");
+  }
   if (header.version != kPlanVersion) {
     unsupported(
         "its format has version {}, and this ferrule reads version {}; upgrade ferrule, or "

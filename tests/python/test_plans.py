@@ -169,7 +169,7 @@ def test_all_problems_come_at_once():
     with pytest.raises(ferrule.BuildError, match="has 2 problems") as raised:
         ferrule.Plan.build(reshaping(["Foo", "Bar"]))
     reason = "the operator is not supported"
-    problems = [(1, "foo", "Foo", reason), (2, "bar", "Bar", reason)]
+    problems = [(1, "foo", "Foo", reason, True), (2, "bar", "Bar", reason, True)]
     assert pickle.loads(pickle.dumps(raised.value)).problems == problems
     with pytest.raises(ferrule.BuildError) as raised:
         ferrule.Plan.build(reshaping(), shapes=[{"in:0": [4]}, {"in:0": (5,)}])
@@ -267,6 +267,17 @@ def test_build_refuses_a_wrong_command_line(words):
     Path("a.onnx").write_bytes(reshaping())
     assert call("build", *words.split(), status=2).stderr
     assert Path("a.onnx").read_bytes() == reshaping()
+
+
+@pytest.mark.parametrize(
+    ("words", "complaint"),
+    [("a.onnx -o b.onnx", "replace the model b.onnx"), ("a.onnx a.half", "two models")],
+)
+def test_build_loses_no_model_and_no_plan(words, complaint):
+    for name in "a.onnx", "a.half", "b.onnx":
+        Path(name).write_bytes(reshaping())
+    assert complaint in call("build", *words.split(), status=2).stderr
+    assert Path("b.onnx").read_bytes() == reshaping()
 
 
 def test_every_command_takes_a_plan():
