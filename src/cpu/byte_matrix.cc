@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "base/memory.h"
 
@@ -15,7 +16,12 @@ using simd::kByteStep;
 constexpr std::array<int64_t, 4> kSharingASum{0, 1, 4, 5};
 
 /// The index of the weight to take out for the four to be safe, or -1 if they are.
-int64_t worst_offender(const std::array<int, 4>& weights) {
+int64_t worst_offender(const std::array<int, 4>& weights, bool sums_in_16_bits) {
+  if (!sums_in_16_bits) {
+    const auto fits = [](int weight) { return std::in_range<std::int8_t>(weight); };
+    const int64_t first = std::ranges::find_if_not(weights, fits) - weights.begin();
+    return first < std::ssize(weights) ? first : -1;
+  }
   int above = 0;
   int below = 0;
   for (const int weight : weights) {
@@ -65,7 +71,8 @@ void ByteMatrix::pack_panel(const ByteWeights& weights, int64_t first, int64_t p
       };
       std::array<int, 4> four{at(0), at(1), at(2), at(3)};
       sums[column] += static_cast<std::uint32_t>(four[0] + four[1] + four[2] + four[3]);
-      for (int64_t i = worst_offender(four); i >= 0; i = worst_offender(four)) {
+      const auto offender = [&] { return worst_offender(four, bytes_.sums_in_16_bits); };
+      for (int64_t i = offender(); i >= 0; i = offender()) {
         const int part = std::clamp(four[i], INT8_MIN, INT8_MAX);
         spills.push_back({static_cast<std::int32_t>(k + kSharingASum[i]),
                           static_cast<std::uint8_t>(column), static_cast<std::int8_t>(part)});

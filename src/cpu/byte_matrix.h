@@ -6,9 +6,9 @@
 #include "cpu/simd/bytes.h"
 #include "cpu/stream.h"
 
-// Exact products of bytes. Processors multiply bytes fastest into sums of 16 bits, which can
-// saturate. So the weights are split at load: into a dense part that is proved not to, whatever it
-// is multiplied by, and a sparse rest.
+// Exact products of bytes. Without dot products, processors multiply bytes fastest into sums of 16
+// bits, which can saturate. So the weights are split at load: into a dense part that is proved not
+// to, whatever it is multiplied by, and a sparse rest.
 namespace ferrule::cpu {
 
 /// 8-bit weights as a model has them.

@@ -85,9 +85,10 @@ void pack_rows(const simd::Routines& simd, simd::Left source, int64_t depth, int
 void pack_panel(const simd::Routines& simd, simd::Left source, const PackedMatrix& matrix,
                 int64_t panel);
 
+inline constexpr std::size_t kMaxUpcoming = 4;
+
 /// `out = finish(left right + bias)` for some of the panels. `out` and the residual start at the
 /// matrix's first column. Up to kMaxUpcoming stretches of input are fetched meanwhile.
-inline constexpr std::size_t kMaxUpcoming = 4;
 void multiply(const simd::Routines& simd, int64_t rows, simd::Left left, const PackedMatrix& right,
               Stretch panels, const simd::Finish& finish, simd::Sink out,
               std::span<const simd::Upcoming> upcoming = {});

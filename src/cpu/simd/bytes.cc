@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <type_traits>
 #include <utility>
 
 #include "cpu/simd/bytes_dot.h"
@@ -78,8 +79,25 @@ HWY_INLINE void add_now(Wide& sum, Wide addend) {
 #endif
 }
 
+/// Adds the products of two quads of the left operand with their weights, in sums of 16 bits.
+struct ByPairs {
+  static HWY_INLINE void add(Wide& sum, Wide a, Wide a_weights, Wide b, Wide b_weights) {
+    add_now(sum, pair_sums(pair_products(a, a_weights) + pair_products(b, b_weights)));
+  }
+};
+
+#if HWY_TARGET == HWY_AVX3
+/// The same with VNNI, in 32 bits. As assembly, it needs no target of its own.
+struct ByQuads {
+  static HWY_INLINE void add(Wide& sum, Wide a, Wide a_weights, Wide b, Wide b_weights) {
+    asm("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(a_weights.raw));
+    asm("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(b.raw), "v"(b_weights.raw));
+  }
+};
+#endif
+
 /// Meanwhile it fetches `ahead` bytes a step, from `upcoming` on.
-template <int kRows, int kVectors>
+template <class Sums, int kRows, int kVectors>
 HWY_FLATTEN void multiply_byte_tile(const ByteProduct& product, int64_t row,
                                     const std::int8_t* upcoming, int64_t ahead) {
   float* const out = product.sums + (row * kByteBlock);
@@ -111,8 +129,7 @@ HWY_FLATTEN void multiply_byte_tile(const ByteProduct& product, int64_t row,
       const Wide second = splat_quad(left[r] + 4);
       FERRULE_UNROLL
       for (int v = 0; v < kVectors; ++v) {
-        add_now(sums[r][v], pair_sums(pair_products(first, right[v]) +
-                                      pair_products(second, right[kVectors + v])));
+        Sums::add(sums[r][v], first, right[v], second, right[kVectors + v]);
       }
     }
     advance(left.data, kByteStep);
@@ -136,16 +153,17 @@ HWY_FLATTEN void multiply_byte_tile(const ByteProduct& product, int64_t row,
   }
 }
 
-template <int... kIndex>
+/// A whole tile and a single row, by their vectors less one.
+template <class Sums, int... kIndex>
 constexpr auto byte_tiles(std::integer_sequence<int, kIndex...> /*vectors*/) {
-  return std::array{std::pair(&multiply_byte_tile<kByteTileRows, kIndex + 1>,
-                              &multiply_byte_tile<1, kIndex + 1>)...};
+  return std::array{std::pair(&multiply_byte_tile<Sums, kByteTileRows, kIndex + 1>,
+                              &multiply_byte_tile<Sums, 1, kIndex + 1>)...};
 }
 
-/// A whole tile and a single row, by their vectors less one.
-constexpr auto kByteTiles = byte_tiles(std::make_integer_sequence<int, kByteTileVectors>());
-
+template <class Sums>
 void multiply_bytes(const ByteProduct& product) {
+  static constexpr auto kByteTiles =
+      byte_tiles<Sums>(std::make_integer_sequence<int, kByteTileVectors>());
   const auto [whole, single] = kByteTiles[product.vectors - 1];
   // The tiles share the fetching of the panel that follows.
   const int64_t step_bytes = 2 * kVectorBytes * product.vectors;
@@ -253,9 +271,18 @@ HWY_FLATTEN Range range_with_zero(int64_t length, const float* in) {
           hn::GetLane(hn::MaxOfLanes(Floats(), hn::Max(high[0], high[1])))};
 }
 
-constexpr ByteRoutines kByteRoutines{kByteTileVectors, multiply_bytes,  multiply_spills,
-                                     quantize<true>,   quantize<false>, dequantize,
-                                     flip_bytes,       range_with_zero};
+template <class Sums>
+constexpr ByteRoutines kRoutinesWith{.panel_vectors = kByteTileVectors,
+                                     .sums_in_16_bits = std::is_same_v<Sums, ByPairs>,
+                                     .multiply = multiply_bytes<Sums>,
+                                     .multiply_spills = multiply_spills,
+                                     .quantize = quantize<true>,
+                                     .requantize = quantize<false>,
+                                     .dequantize = dequantize,
+                                     .flip = flip_bytes,
+                                     .range = range_with_zero};
+
+constexpr ByteRoutines kByteRoutines = kRoutinesWith<ByPairs>;
 
 }  // namespace
 }  // namespace ferrule::cpu::simd::HWY_NAMESPACE
@@ -267,6 +294,7 @@ namespace ferrule::cpu::simd {
 ByteRoutines byte_routines([[maybe_unused]] std::string_view name) {
 #if HWY_ARCH_X86_64
 #if HWY_TARGETS & HWY_AVX3
+  if (name == "avx512-vnni") return N_AVX3::kRoutinesWith<N_AVX3::ByQuads>;
   if (name == "avx512") return N_AVX3::kByteRoutines;
 #endif
   return name == "avx2" ? N_AVX2::kByteRoutines : N_SSSE3::kByteRoutines;

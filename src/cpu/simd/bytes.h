@@ -22,11 +22,12 @@ inline constexpr int64_t kByteStep = 8;
 /// The most rows of a product, and the most columns of a panel.
 inline constexpr int64_t kByteBlock = 64;
 
-/// Within a step, the weights at 0, 1, 4 and 5 are summed in 16 bits, and so are the others. For
-/// that to hold any sum, the weights of either sign among the four may add up to this much.
+/// With `sums_in_16_bits`, a step's weights at 0, 1, 4 and 5 share such a sum, and so do the
+/// others. For that to hold any sum, the weights of either sign among the four may add up to this
+/// much.
 inline constexpr int kMostWeight = INT16_MAX / UINT8_MAX;
 
-/// A part of a weight that is left out of its panel, to stay within kMostWeight.
+/// A part of a weight that is left out of its panel, to stay within a byte or kMostWeight.
 struct Spill {
   std::int32_t depth;
   std::uint8_t column;
@@ -59,6 +60,7 @@ struct Range {
 
 struct ByteRoutines {
   int64_t panel_vectors;
+  bool sums_in_16_bits;
 
   void (*multiply)(const ByteProduct& product);
 

@@ -114,6 +114,7 @@ FERRULE_USES_DOT void multiply_spills(int64_t rows, const float* quads,
 
 ByteRoutines with_dot_products(ByteRoutines routines) {
   routines.panel_vectors = kTileVectors;
+  routines.sums_in_16_bits = false;
   routines.multiply = multiply;
   routines.multiply_spills = multiply_spills;
   return routines;

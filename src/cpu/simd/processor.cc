@@ -61,13 +61,14 @@ Processor this_processor() {
   // FMA, OSXSAVE, AVX and F16C.
   if (!processor.has_ssse3 || !has_bits<12, 27, 28, 29>(basic) || cpuid(0).eax < 7)
     return processor;
-  const unsigned extended = cpuid(7).ebx;
+  const Leaf extended = cpuid(7);
   const unsigned saved = saved_registers();
   // BMI, AVX2 and BMI2, with XMM and YMM saved.
-  processor.has_avx2 = has_bits<3, 5, 8>(extended) && has_bits<1, 2>(saved);
+  processor.has_avx2 = has_bits<3, 5, 8>(extended.ebx) && has_bits<1, 2>(saved);
   // F, DQ, BW and VL, with the masks and ZMM saved.
   processor.has_avx512 =
-      processor.has_avx2 && has_bits<16, 17, 30, 31>(extended) && has_bits<5, 6, 7>(saved);
+      processor.has_avx2 && has_bits<16, 17, 30, 31>(extended.ebx) && has_bits<5, 6, 7>(saved);
+  processor.has_dot_products = processor.has_avx512 && has_bits<11>(extended.ecx);
   return processor;
 }
 

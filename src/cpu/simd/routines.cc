@@ -35,6 +35,7 @@ std::vector<Routines> supported_routines() {
   if (processor.has_avx2) supported.push_back(N_AVX2::routines("avx2"));
 #if HWY_TARGETS & HWY_AVX3  // Highway leaves it out with MSVC.
   if (processor.has_avx512) supported.push_back(N_AVX3::routines("avx512"));
+  if (processor.has_dot_products) supported.push_back(N_AVX3::routines("avx512-vnni"));
 #endif
 #else
   supported.push_back(HWY_NAMESPACE::routines(FERRULE_NEON ? "neon" : "baseline"));
