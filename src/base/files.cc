@@ -24,21 +24,12 @@ constexpr const char* kNotRegular = "it is a folder, a pipe or a device";
 
 #if defined(_WIN32)
 
-/// The form of a path that may be longer than 260 characters, whatever the host's manifest says.
-std::wstring without_length_limit(const std::wstring& path) {
-  std::wstring full(GetFullPathNameW(path.c_str(), 0, nullptr, nullptr), L'\0');
-  full.resize(
-      GetFullPathNameW(path.c_str(), static_cast<DWORD>(full.size()), full.data(), nullptr));
-  if (full.size() < MAX_PATH || full.starts_with(LR"(\\?\)")) return path;
-  return full.starts_with(LR"(\\)") ? LR"(\\?\UNC)" + full.substr(1) : LR"(\\?\)" + full;
-}
-
 /// It asks the open file about itself: by name, MinGW's library would describe a symbolic link.
 std::FILE* open_regular(const std::filesystem::path& path, std::uint64_t& size) {
   // As on other systems, the file may be replaced or deleted while it is open.
   constexpr DWORD kSharing = FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE;
-  HANDLE opened = CreateFileW(without_length_limit(path.native()).c_str(), GENERIC_READ, kSharing,
-                              nullptr, OPEN_EXISTING, FILE_FLAG_BACKUP_SEMANTICS, nullptr);
+  HANDLE opened = CreateFileW(without_length_limit(path).c_str(), GENERIC_READ, kSharing, nullptr,
+                              OPEN_EXISTING, FILE_FLAG_BACKUP_SEMANTICS, nullptr);
   if (opened == INVALID_HANDLE_VALUE) unreadable(last_system_error());
   std::unique_ptr<void, decltype(&CloseHandle)> handle(opened, CloseHandle);
 
@@ -101,6 +92,16 @@ std::filesystem::path join(const std::filesystem::path& folder,
   if (folder.has_filename()) text += std::filesystem::path::preferred_separator;
   return text + relative.native();
 }
+
+#if defined(_WIN32)
+std::wstring without_length_limit(const std::filesystem::path& path) {
+  std::wstring full(GetFullPathNameW(path.c_str(), 0, nullptr, nullptr), L'\0');
+  full.resize(
+      GetFullPathNameW(path.c_str(), static_cast<DWORD>(full.size()), full.data(), nullptr));
+  if (full.size() < MAX_PATH || full.starts_with(LR"(\\?\)")) return path.native();
+  return full.starts_with(LR"(\\)") ? LR"(\\?\UNC)" + full.substr(1) : LR"(\\?\)" + full;
+}
+#endif
 
 File::File(const std::filesystem::path& path) {
   // The system would stop at the NUL and open another file.

@@ -18,6 +18,11 @@ std::string display(const std::filesystem::path& path);
 std::filesystem::path join(const std::filesystem::path& folder,
                            const std::filesystem::path& relative);
 
+#if defined(_WIN32)
+/// The form of a path that may be longer than 260 characters, whatever the host's manifest says.
+std::wstring without_length_limit(const std::filesystem::path& path);
+#endif
+
 /// A regular file, open for reading. It is never mapped, so one that shrinks gives an error and no
 /// signal. For one thread at a time.
 class File {

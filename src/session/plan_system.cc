@@ -38,15 +38,19 @@ constexpr std::size_t kMostAtOnce = std::size_t{1} << 30;
 HANDLE native(Handle file) { return reinterpret_cast<HANDLE>(file); }
 std::error_code last_error() { return {static_cast<int>(GetLastError()), std::system_category()}; }
 
-Handle open(const fs::path& path) {
-  return reinterpret_cast<Handle>(CreateFileW(
-      path.c_str(), GENERIC_READ, FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE, nullptr,
-      OPEN_EXISTING, FILE_ATTRIBUTE_NORMAL, nullptr));
+Handle open_regular(const fs::path& path) {
+  HANDLE file = CreateFileW(without_length_limit(path).c_str(), GENERIC_READ,
+                            FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE, nullptr,
+                            OPEN_EXISTING, FILE_ATTRIBUTE_NORMAL, nullptr);
+  if (file == INVALID_HANDLE_VALUE) return kFailed;
+  if (GetFileType(file) == FILE_TYPE_DISK) return reinterpret_cast<Handle>(file);
+  CloseHandle(file);
+  return kFailed;
 }
 
 Handle create(const fs::path& path) {
-  return reinterpret_cast<Handle>(CreateFileW(path.c_str(), GENERIC_WRITE, 0, nullptr, CREATE_NEW,
-                                              FILE_ATTRIBUTE_NORMAL, nullptr));
+  return reinterpret_cast<Handle>(CreateFileW(without_length_limit(path).c_str(), GENERIC_WRITE, 0,
+                                              nullptr, CREATE_NEW, FILE_ATTRIBUTE_NORMAL, nullptr));
 }
 
 bool name_was_taken() { return GetLastError() == ERROR_FILE_EXISTS; }
@@ -78,11 +82,11 @@ bool close(Handle file) { return CloseHandle(native(file)) != 0; }
 /// while.
 bool replace(const fs::path& from, const fs::path& to) {
   constexpr int kAttempts = 250;
+  constexpr DWORD kFlags = MOVEFILE_REPLACE_EXISTING | MOVEFILE_WRITE_THROUGH;
+  const std::wstring old_name = without_length_limit(from);
+  const std::wstring new_name = without_length_limit(to);
   for (int attempt = 1;; ++attempt) {
-    if (MoveFileExW(from.c_str(), to.c_str(), MOVEFILE_REPLACE_EXISTING | MOVEFILE_WRITE_THROUGH) !=
-        0) {
-      return true;
-    }
+    if (MoveFileExW(old_name.c_str(), new_name.c_str(), kFlags) != 0) return true;
     const DWORD error = GetLastError();
     const bool is_busy = error == ERROR_ACCESS_DENIED || error == ERROR_SHARING_VIOLATION;
     if (!is_busy || attempt == kAttempts) return false;
@@ -114,7 +118,9 @@ auto despite_signals(const Call& call) {
   return result;
 }
 
-Handle open(const fs::path& path) {
+Handle open_regular(const fs::path& path) {
+  // Asked first, because opening a pipe can wait for ever.
+  if (std::error_code ignored; !fs::is_regular_file(path, ignored)) return kFailed;
   return despite_signals([&] { return ::open(path.c_str(), O_RDONLY | O_CLOEXEC); });
 }
 
@@ -217,11 +223,9 @@ class DraftFile {
 }  // namespace
 
 std::unique_ptr<const SharedFile> SharedFile::open(const fs::path& path) {
-  // Asked first, because opening a pipe can wait for ever.
-  if (std::error_code ignored; holds_nul(path) || !fs::is_regular_file(path, ignored))
-    return nullptr;
+  if (holds_nul(path)) return nullptr;
   std::unique_ptr<SharedFile> file(new SharedFile);
-  file->handle_ = file_calls::open(path);
+  file->handle_ = file_calls::open_regular(path);
   if (file->handle_ == file_calls::kFailed) return nullptr;
   const std::int64_t size = file_calls::size_of(file->handle_);
   if (size == file_calls::kFailed) return nullptr;

@@ -61,6 +61,10 @@ TEST(Dll, TakesPathsOfOver260Characters) {
   ASSERT_NE(MoveFileW((folder.path / "short").c_str(), file.c_str()), 0);
   const Session session(save(with_external_weight(name), folder, "model.onnx"));
   EXPECT_THAT(values<std::uint8_t>(session.run({})[0]), ::testing::ElementsAre('a', 'b', 'c'));
+
+  Plan::build(folder.path / "model.onnx").save(folder.path / name);
+  EXPECT_THAT(values<std::uint8_t>(Session(folder.path / name).run({})[0]),
+              ::testing::ElementsAre('a', 'b', 'c'));
   DeleteFileW(file.c_str());
 }
 
