@@ -204,27 +204,9 @@ constexpr std::pair<Variadic::Kind, int> kVariadicMaps[] = {
 };
 
 std::optional<Mapping> unary_mapping(const Unary& op) {
-  const auto activation = [](Activation::Kind kind, float alpha = 0, float beta = 0) {
-    return Mapping{kMapIdentity, {kind, alpha, beta}};
-  };
+  if (const auto activation = ops::as_activation(op)) return Mapping{kMapIdentity, *activation};
   using To = Activation::Kind;
   switch (op.kind) {
-    case Unary::Kind::Relu:
-      return activation(To::Clip, 0, kInfinity);
-    case Unary::Kind::LeakyRelu:
-      return activation(To::LeakyRelu, op.alpha);
-    case Unary::Kind::Sigmoid:
-      return activation(To::Sigmoid);
-    case Unary::Kind::HardSigmoid:
-      return activation(To::HardSigmoid, op.alpha, op.beta);
-    case Unary::Kind::HardSwish:
-      return activation(To::HardSwish, 1.0F / 6, 0.5F);
-    case Unary::Kind::Tanh:
-      return activation(To::Tanh);
-    case Unary::Kind::Gelu:
-      return activation(To::Gelu);
-    case Unary::Kind::GeluTanh:
-      return activation(To::GeluTanh);
     case Unary::Kind::Elu:
       return Mapping{kMapElu, {To::Identity, op.alpha, 1}};
     case Unary::Kind::Selu:

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "base/errors.h"
 #include "graph/evaluate.h"
@@ -75,6 +76,32 @@ std::span<const Dim> batch_axes(const Dims& dims) {
 }
 
 }  // namespace
+
+std::optional<Activation> as_activation(const Unary& op) {
+  using To = Activation::Kind;
+  switch (op.kind) {
+    case Unary::Kind::Relu:
+      return Activation{To::Clip, 0, std::numeric_limits<float>::infinity()};
+    case Unary::Kind::LeakyRelu:
+      return Activation{To::LeakyRelu, op.alpha};
+    case Unary::Kind::Sigmoid:
+      return Activation{To::Sigmoid};
+    case Unary::Kind::HardSigmoid:
+      return Activation{To::HardSigmoid, op.alpha, op.beta};
+    case Unary::Kind::Tanh:
+      return Activation{To::Tanh};
+    case Unary::Kind::HardSwish:
+      return Activation{To::HardSwish, 1.0F / 6, 0.5F};
+    case Unary::Kind::Swish:
+      return op.alpha == 1 ? std::optional(Activation{To::Silu}) : std::nullopt;
+    case Unary::Kind::Gelu:
+      return Activation{To::Gelu};
+    case Unary::Kind::GeluTanh:
+      return Activation{To::GeluTanh};
+    default:
+      return std::nullopt;
+  }
+}
 
 void Activate::infer(InputFacts inputs, OutputFacts outputs) const {
   expect_float32(inputs);

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <optional>
 #include <utility>
 
 #include "base/activation.h"
 #include "graph/op.h"
 #include "ops/conv.h"
+#include "ops/unary.h"
 
 // The operators that passes make. No model names them, and they take float32 alone.
 namespace ferrule::ops {
@@ -15,6 +17,9 @@ struct Epilogue {
   Activation before = {};
   Activation after = {};
 };
+
+/// The activation that `op` is, if it is one.
+std::optional<Activation> as_activation(const Unary& op);
 
 /// One activation as a node.
 class Activate final : public Op {

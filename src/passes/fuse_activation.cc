@@ -29,31 +29,6 @@ constexpr auto kTanhArguments =
     std::to_array<Cubic>({{0, kRootOfTwoOverPi, 0, kRootOfTwoOverPi * 0.044715},
                           {0, 0.79785156, 0, 0.79785156 * 0.04470825}});
 
-std::optional<Activation> from_unary(const Unary& op) {
-  switch (op.kind) {
-    case Unary::Kind::Relu:
-      return Activation{ActivationKind::Clip, 0, kInfinity};
-    case Unary::Kind::LeakyRelu:
-      return Activation{ActivationKind::LeakyRelu, op.alpha};
-    case Unary::Kind::Sigmoid:
-      return Activation{ActivationKind::Sigmoid};
-    case Unary::Kind::HardSigmoid:
-      return Activation{ActivationKind::HardSigmoid, op.alpha, op.beta};
-    case Unary::Kind::Tanh:
-      return Activation{ActivationKind::Tanh};
-    case Unary::Kind::HardSwish:
-      return kHardSwish;
-    case Unary::Kind::Swish:
-      return op.alpha == 1 ? std::optional(Activation{ActivationKind::Silu}) : std::nullopt;
-    case Unary::Kind::Gelu:
-      return Activation{ActivationKind::Gelu};
-    case Unary::Kind::GeluTanh:
-      return Activation{ActivationKind::GeluTanh};
-    default:
-      return std::nullopt;
-  }
-}
-
 std::optional<Activation> from_clip(const Node& clip) {
   const auto low = clip.inputs[1] != nullptr ? scalar(clip.inputs[1]) : -kInfinity;
   const auto high = clip.inputs[2] != nullptr ? scalar(clip.inputs[2]) : kInfinity;
@@ -136,7 +111,8 @@ bool fuse_activation(Graph& graph, Node& node) {
     Patch patch(graph, node);
     return activation && x != nullptr && patch.apply(patch.add(ops::Activate(*activation), {x}));
   };
-  if (const auto* unary = node.as<Unary>()) return become(from_unary(*unary), node.inputs[0]);
+  if (const auto* unary = node.as<Unary>())
+    return become(ops::as_activation(*unary), node.inputs[0]);
   if (node.as<ops::Clip>()) return become(from_clip(node), node.inputs[0]);
   if (!node.as<ops::Binary>()) return false;
 
