@@ -75,10 +75,10 @@ class SessionOptions:
     use_per_session_threads: bool = True
     _entries: dict[str, str] = field(default_factory=dict, repr=False)
 
-    def __setstate__(self, state: tuple[None, dict[str, object]]) -> None:
+    def __setstate__(self, state: tuple[dict[str, object] | None, dict[str, object]]) -> None:
         """What an older release has pickled lacks the newer fields."""
         SessionOptions.__init__(self)
-        for name, value in state[1].items():
+        for name, value in ((state[0] or {}) | state[1]).items():
             setattr(self, name, value)
 
     def add_session_config_entry(self, key: str, value: str) -> None:

@@ -225,6 +225,17 @@ def test_a_pickle_keeps_the_path_options_device_and_subclass(tmp_path, monkeypat
         copy.run(None, matrices(1024))
 
 
+class TaggedOptions(ferrule.SessionOptions):
+    pass
+
+
+def test_pickled_options_keep_what_a_subclass_adds():
+    original = TaggedOptions(memory_limit=5)
+    original.tag = "mine"
+    copy = pickle.loads(pickle.dumps(original))
+    assert (copy.tag, copy.memory_limit) == ("mine", 5)
+
+
 def test_sessions_and_errors_cross_to_a_spawned_process():
     session = ferrule.InferenceSession(products(2))
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
