@@ -275,7 +275,8 @@ TEST(FusedOperators, RefuseShapesThatNoKernelTakes) {
   const ops::FusedConv fused_conv({{}, 1}, {});
   const ops::Linear linear(false, {});
   const ops::FusedAttention attention(1, false);
-  EXPECT_THAT(on(fused_conv, {{1, 1, 3}, {1, 1, 1}, {1}, {1, 1, 1}}), refused("a residual"));
+  EXPECT_THAT(on(fused_conv, {{1, 1, 3}, {1, 1, 1}, {1}, {1, 1, 1}}),
+              refused("residual: expected"));
   EXPECT_THAT(on(linear, {{2, 3}, {4, 5}}), refused("an input whose last axis is 4"));
   EXPECT_THAT(on(linear, {{}, {1, 5}}), refused("an input"));
   EXPECT_THAT(on(linear, {{2, 4}, {4, 5}, {1}}), refused("a bias"));
