@@ -40,7 +40,9 @@ std::size_t size_of_declarations(const GraphProto& graph) {
       bytes += sizeof(entry) + entry.first.size() + entry.second.size();
     }
   }
-  for (const std::string& name : graph.sparse_initializers) bytes += sizeof(name) + name.size();
+  for (const std::string& name : graph.sparse_initializers) {
+    bytes += sizeof(std::string) + name.size();
+  }
   return bytes;
 }
 
@@ -144,7 +146,7 @@ std::size_t size_without_bodies(const GraphProto& graph) {
   for (const NodeProto& node : graph.nodes) {
     bytes += sizeof(node) + node.name.size() + node.type.size() + node.overload.size();
     for (const auto* names : {&node.inputs, &node.outputs}) {
-      for (const std::string& name : *names) bytes += sizeof(name) + name.size();
+      for (const std::string& name : *names) bytes += sizeof(std::string) + name.size();
     }
     for (const AttributeProto& attribute : node.attributes) {
       bytes += sizeof(attribute) + (attribute.graph ? 0 : attribute.encoded_size);
