@@ -41,8 +41,9 @@ multiplies its terms from left to right, and needs the rank of any term that has
 ## Quantised models
 
 Products and convolutions with constant 8-bit weights run on integer kernels, in the QDQ, operator
-and dynamic forms. Their sums are exact for any weights: nothing saturates. The kernels do not use
-VNNI. Requantising multiplies by a reciprocal, so a value very near a half may differ by one step.
+and dynamic forms. Their sums are exact for any weights: nothing saturates. The kernels use
+AVX-512's VNNI and Arm's dot products where the processor has them, but not AVX-VNNI. Requantising
+multiplies by a reciprocal, so a value very near a half may differ by one step.
 
 | Computed in floats | Why it matters |
 |---|---|

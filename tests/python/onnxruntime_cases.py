@@ -74,9 +74,9 @@ def signatures():
 
 @case
 def defaults():
+    own = "data_folder extra_outputs isolate map_weights memory_limit precision winograd"
     for made in (ort.SessionOptions(), ort.RunOptions()):
-        own = ("data_folder", "extra_outputs", "memory_limit", "precision", "winograd")
-        values = {name: getattr(made, name) for name in public(made) if name not in own}
+        values = {name: getattr(made, name) for name in public(made) if name not in own.split()}
         yield {name: value for name, value in values.items() if not callable(value)}
 
 

@@ -158,8 +158,8 @@ def machine(monkeypatch):
     class Card(ferrule.Device):
         name = "cuda:0"
 
-        def __init__(self, name):
-            super().__init__("cpu")
+        def __init__(self, name, isolate):
+            super().__init__("cpu", isolate)
             machine.opened.append(name)
             if name not in ("cuda", "cuda:0", "cuda:1"):
                 raise ferrule.DeviceUnavailable(f"no {name} here")
