@@ -146,7 +146,13 @@ void prepare(int argc, char** argv) {
   set_variable("FERRULE_THREADS", std::to_string(kPoolThreads).c_str());
   if (argc != 3) return;
   device_name = argv[2];
-  if (std::string_view(argv[1]) == "init-and-fini") early = new LastWords;
+  if (std::string_view(argv[1]) != "init-and-fini") return;
+#if defined(__MINGW32__)
+  // MinGW gives its destructors to atexit after the constructors, so they precede the exit hook.
+  early = new LastWords(/*outlives_the_gpu=*/false);
+#else
+  early = new LastWords;
+#endif
 }
 
 #if defined(_WIN32)
