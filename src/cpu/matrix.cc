@@ -49,8 +49,8 @@ Stretch multiply_one_row(const simd::Routines& simd, simd::Left left, const Pack
 Panels::Panels(const simd::Routines& simd, int64_t columns)
     : lanes_(simd.lanes), columns_(columns) {
   const int64_t vectors = ceil_divide(columns, lanes_);
-  // The best tile is four vectors wide with 32 registers, and two or three with 16.
-  count_ = std::max<int64_t>(simd.registers == 32 ? ceil_divide(vectors, 4) : vectors / 2, 1);
+  // The widest tile that the registers hold needs the fewest loads for its multiplications.
+  count_ = std::max<int64_t>(ceil_divide(vectors, simd.registers == 32 ? 4 : 3), 1);
   vectors_each_ = vectors / count_;
   wider_count_ = vectors % count_;
 }
