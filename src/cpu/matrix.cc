@@ -9,7 +9,8 @@
 namespace ferrule::cpu {
 namespace {
 
-/// The most of the depth to take in one pass, so that a panel and the next fit in the cache.
+/// The most of the depth to take in one pass, so that a panel and the next fit in the cache. With
+/// 16 registers the panels are narrow, and twice as much does.
 constexpr int64_t kMostDepth = 512;
 
 /// Fewer rows than this do not repay the reading of a panel.
@@ -112,7 +113,7 @@ void multiply(const simd::Routines& simd, int64_t rows, simd::Left left, const P
               std::span<const simd::Upcoming> upcoming) {
   if (rows == 1) panels = multiply_one_row(simd, left, right, panels, finish, out);
   if (panels.size == 0) return;
-  const int64_t passes = ceil_divide(right.depth, kMostDepth);
+  const int64_t passes = ceil_divide(right.depth, kMostDepth * 32 / simd.registers);
   const int64_t pass_depth = round_up(ceil_divide(right.depth, passes), 16);
   const auto part = [&](int64_t panel, int64_t k) {
     return right.panel(panel) + (k * right.panels.padded_width(panel));

@@ -62,8 +62,8 @@ void optimize_within(Graph& graph, int64_t& allowance, Target target) {
                 fuse_linear});
   // Ahead of the epilogues: attention takes a scale for free, where a Linear copies its weights.
   sweep(graph, {fuse_attention});
-  sweep(graph, {hoist_reshape, fold_affine, extend_epilogue, extend_quantized_product,
-                fuse_quantized_binary});
+  sweep(graph, {hoist_reshape, hoist_selection, fold_affine, extend_epilogue,
+                extend_quantized_product, fuse_quantized_binary});
   sweep(graph, {delay_upsampling, nest_concats()});
   simplify(graph, allowance, target, Depth::ThisGraph);
   merge_siblings(graph);

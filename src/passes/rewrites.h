@@ -57,6 +57,9 @@ bool fuse_attention(Graph& graph, Node& node);
 /// Moves a Reshape that keeps a Linear's rows ahead of it, out of the way of its epilogue.
 bool hoist_reshape(Graph& graph, Node& node);
 
+/// Moves a Slice, or a Gather of one position, ahead of the Linears whose other rows it would drop.
+bool hoist_selection(Graph& graph, Node& node);
+
 /// Folds a scale and a shift per channel into a FusedConv, a ConvTranspose or a Linear. A
 /// BatchNormalization that follows none becomes a depthwise FusedConv.
 bool fold_affine(Graph& graph, Node& node);

@@ -244,6 +244,13 @@ def enlarged(g, x):
     return g.Resize(small, "", g.Constant(value_floats=[1.0, 1.0, 2.0, 2.0]), mode=mode)
 
 
+@piece("hoist_selection", "linear, arithmetic")
+def row_of_linear(g, x):
+    rows, start = g.linear(g.Flatten(x, axis=3)), g.pick([0, 2, -2])
+    row = g.Relu(g.Slice(rows, [start], [start + 1], [g.pick([0, -2])]))
+    return g.Sub(row, g.unless("other rows read", x, g.Reshape(rows, g.Shape(x))))
+
+
 @piece("delay_upsampling", "max pool, conv, resize")
 def conv_of_enlarged(g, x):
     return g.Relu(g.conv(enlarged(g, x), g.unless("window", 1, 3)))
