@@ -13,19 +13,6 @@ HWY_BEFORE_NAMESPACE();
 namespace ferrule::cpu::simd::HWY_NAMESPACE {
 namespace {
 
-/// `count` vectors of `lanes`, one from each row.
-template <class Function>
-HWY_INLINE void map_vectors(int64_t count, int64_t lanes, Source in, Source residual, Sink out,
-                            const Function& function) {
-  if (residual.data == nullptr) {
-    for (int64_t i = 0; i < count; ++i) store(function(load(in[i], lanes)), out[i], lanes);
-    return;
-  }
-  for (int64_t i = 0; i < count; ++i) {
-    store(function(load(in[i], lanes)) + load(residual[i], lanes), out[i], lanes);
-  }
-}
-
 template <Activation::Kind kKind>
 HWY_INLINE Vector apply(Vector x, Vector alpha, Vector beta) {
   using Kind = Activation::Kind;
@@ -48,22 +35,18 @@ HWY_FLATTEN void map_rows(int64_t rows, int64_t columns, Source in, Sink out,
   const Vector alpha = splat(activation.alpha);
   const Vector beta = splat(activation.beta);
   const auto function = [&](Vector x) HWY_ATTR { return apply<kKind>(x, alpha, beta); };
-  const int64_t vectors = columns / kLanes;
-  const int64_t done = vectors * kLanes;
-  // A tile is taken a column at a time, since its rows are too short for a loop each.
-  if (vectors <= 4 && rows <= 16) {
-    for (int64_t c = 0; c < done; c += kLanes) {
-      map_vectors(rows, kLanes, in.from(0, c), residual.from(0, c), out.from(0, c), function);
-    }
-  } else {
+  if (residual.data == nullptr) {
     for (int64_t r = 0; r < rows; ++r) {
-      map_vectors(vectors, kLanes, {in[r], kLanes}, {residual.from(r).data, kLanes},
-                  {out[r], kLanes}, function);
+      for_vectors(columns, [&](int64_t c, int64_t n)
+                               HWY_ATTR { store(function(load(in[r] + c, n)), out[r] + c, n); });
     }
+    return;
   }
-  if (done < columns) {
-    map_vectors(rows, columns - done, in.from(0, done), residual.from(0, done), out.from(0, done),
-                function);
+  const Source added = residual;  // A copy, which no store can change.
+  for (int64_t r = 0; r < rows; ++r) {
+    for_vectors(columns, [&](int64_t c, int64_t n) HWY_ATTR {
+      store(function(load(in[r] + c, n)) + load(added[r] + c, n), out[r] + c, n);
+    });
   }
 }
 

@@ -248,7 +248,9 @@ void multiply(const Product& product) {
     }
     return;
   }
-  // Each tile is finished while it is in the cache. A ragged one is computed aside.
+  // Tiles are finished a few at a time, while they are in the cache. A ragged one is computed
+  // aside.
+  const int least_rows = is_ragged ? 1 : 2 * kMaxRows;
   HWY_ALIGN float aside[kMaxRows * kMaxVectors * kLanes];
   if (is_ragged && product.accumulate) std::fill_n(aside, std::size(aside), 0.0F);
   const SplitFinish nothing({});
@@ -257,19 +259,21 @@ void multiply(const Product& product) {
     at.residual = rest.residual;
     rest = {rest.after};
   }
-  int64_t row = 0;
-  for (int tile = 0; tile < tiling.count; row += tiling.rows(tile++)) {
-    const int rows = tiling.rows(tile);
-    const Sink out = product.out.from(row);
+  Sink out = product.out;
+  for (int tile = 0; tile < tiling.count;) {
     const Sink sums = is_ragged ? Sink{aside, kMaxVectors * kLanes} : out;
     if (is_ragged && product.accumulate) {
-      finish_rows(rows, product.columns, {out.data, out.stride}, {}, sums);
+      finish_rows(tiling.rows(tile), product.columns, {out.data, out.stride}, {}, sums);
     }
     at.out = sums;
-    prefetcher.steer(at);
-    tiling.function(tile)(product, nothing, at);
+    int rows = 0;
+    for (; rows < least_rows && tile < tiling.count; rows += tiling.rows(tile++)) {
+      prefetcher.steer(at);
+      tiling.function(tile)(product, nothing, at);
+    }
     finish_rows(rows, product.columns, {sums.data, sums.stride}, rest, out);
     rest.residual = rest.residual.from(rows);
+    out = out.from(rows);
   }
 }
 
