@@ -67,8 +67,24 @@ HWY_INLINE void store(Vector value, float* to, int64_t count) {
     store(value, to);
     return;
   }
-#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+#if HWY_TARGET == HWY_AVX3
   hn::BlendedStore(value, hn::FirstN(Floats(), count), Floats(), to);
+#elif HWY_TARGET == HWY_AVX2
+  // AMD's masked store is microcoded, and takes several times as long as these.
+  __m128 rest = _mm256_castps256_ps128(value.raw);
+  if (count >= 4) {
+    _mm_storeu_ps(to, rest);
+    rest = _mm256_extractf128_ps(value.raw, 1);
+    to += 4;
+    count -= 4;
+  }
+  if (count >= 2) {
+    _mm_storeu_si64(to, _mm_castps_si128(rest));
+    rest = _mm_movehl_ps(rest, rest);
+    to += 2;
+    count -= 2;
+  }
+  if (count >= 1) _mm_store_ss(to, rest);
 #else
   HWY_ALIGN float lanes[kLanes];
   store(value, lanes);
