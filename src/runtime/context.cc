@@ -53,11 +53,12 @@ struct Resources {
 class Execution {
  public:
   Execution(const Plan& plan, Frame& frame, const Resources& resources,
-            ResidentSlots* residents = nullptr)
+            ResidentSlots* residents = nullptr, const Places* places = nullptr)
       : plan_(plan),
         frame_(frame),
         shared_(resources),
         residents_(residents),
+        places_(places),
         slots_(plan.slot_count),
         charged_(resources.budget.is_limited() ? plan.slot_count : 0),
         charge_(resources.budget) {
@@ -107,19 +108,32 @@ class Execution {
                                          [&] { shared_.caller.stop_if_asked(); }));
   }
 
+  Tensor make_output(std::size_t slot, DataType type, const Shape& shape) {
+    const std::size_t bytes = element_count(shape) * element_size(type);
+    charge(slot, bytes);
+    if (places_ != nullptr && places_->lend_for_output) {
+      const auto output = std::ranges::find(plan_.outputs, slot, &Plan::Output::slot);
+      if (output != plan_.outputs.end()) {
+        const auto index = static_cast<std::size_t>(output - plan_.outputs.begin());
+        if (const std::byte* lent = places_->lend_for_output(index, bytes)) {
+          return Tensor::view(type, shape, lent);
+        }
+      }
+    }
+    // Memory that waits to be used again would escape the limit.
+    return shared_.budget.is_limited() ? Tensor::uninitialized(type, shape)
+                                       : shared_.recycler.make(type, shape);
+  }
+
   void run_segment(const Segment& segment, std::optional<Binding>& last_binding) {
     Binding& binding = bind(segment, last_binding);
     std::byte* arena =
         shared_.remote == nullptr ? shared_.arena.reserve(binding.arena_bytes) : nullptr;
     for (std::size_t i = 0; i < segment.outputs.size(); ++i) {
       const auto& [type, shape] = binding.outputs[i];
-      if (residents_ != nullptr && residents_->place(segment.outputs[i].slot, type, shape, slots_))
-        continue;
-      charge(segment.outputs[i].slot, element_count(shape) * element_size(type));
-      // Memory that waits to be used again would escape the limit.
-      slots_[segment.outputs[i].slot] = shared_.budget.is_limited()
-                                            ? Tensor::uninitialized(type, shape)
-                                            : shared_.recycler.make(type, shape);
+      const std::size_t slot = segment.outputs[i].slot;
+      if (residents_ != nullptr && residents_->place(slot, type, shape, slots_)) continue;
+      slots_[slot] = make_output(slot, type, shape);
     }
     if (shared_.remote != nullptr) {
       return shared_.remote->run(
@@ -185,6 +199,7 @@ class Execution {
   Frame& frame_;
   const Resources& shared_;
   ResidentSlots* residents_;
+  const Places* places_;  // Null in a body.
   std::vector<Tensor> slots_;
   std::vector<std::size_t> charged_;  // Per slot, if there is a limit.
   Charge charge_;
@@ -236,14 +251,14 @@ Context::Context(std::shared_ptr<const Plan> plan, MemoryBudget& budget)
       arena_(budget) {}
 
 std::vector<Tensor> Context::run(std::span<const Tensor> inputs, const RunOptions& options,
-                                 Clock::time_point start, const Residents* residents) {
+                                 Clock::time_point start, const Places& places) {
   const Caller caller(options, start);
   const RunScope scope(*stream_, arena_);
   const Resources resources{caller, *stream_, remote_, arena_, recycler_, budget_};
   std::optional<ResidentSlots> on_device;
-  if (residents != nullptr) on_device.emplace(*plan_, *residents, *remote_);
+  if (places.residents != nullptr) on_device.emplace(*plan_, *places.residents, *remote_);
   std::vector<Tensor> outputs =
-      Execution(*plan_, frame_, resources, on_device ? &*on_device : nullptr).run(inputs);
+      Execution(*plan_, frame_, resources, on_device ? &*on_device : nullptr, &places).run(inputs);
   if (on_device) on_device->deliver(outputs);
   recycler_.end_run();
   Charge copies(budget_);

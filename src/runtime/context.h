@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -17,6 +18,15 @@ struct Frame {
   std::vector<Frame> bodies;
 };
 
+/// Where a run's inputs and outputs lie, if not in tensors of their own.
+struct Places {
+  const Residents* residents = nullptr;  ///< Only for a remote device.
+
+  /// If given, it is asked before a kernel computes an output, by its place among the graph's. It
+  /// gives aligned memory that outlives that output, or null to leave it to the run.
+  std::function<std::byte*(std::size_t output, std::size_t bytes)> lend_for_output;
+};
+
 /// Everything that a run changes: its shapes, its arena and its stream. For one run at a time, on
 /// any thread. A run that throws leaves it usable.
 class Context {
@@ -25,10 +35,9 @@ class Context {
   Context(std::shared_ptr<const Plan> plan, MemoryBudget& budget);
 
   /// Takes the graph's inputs, in order and of the declared types, and returns all its outputs.
-  /// The timeout counts from `start`. `residents` may be null, and must be unless the device is
-  /// remote.
+  /// The timeout counts from `start`.
   std::vector<Tensor> run(std::span<const Tensor> inputs, const RunOptions& options,
-                          Clock::time_point start, const Residents* residents = nullptr);
+                          Clock::time_point start, const Places& places = {});
 
  private:
   std::shared_ptr<const Plan> plan_;

@@ -20,25 +20,25 @@ Runner::Runner(std::shared_ptr<const Plan> plan, std::size_t memory_limit)
 Runner::~Runner() { trim(); }
 
 std::vector<Tensor> Runner::run(std::span<const Tensor> inputs, const RunOptions& options,
-                                const Residents* residents) {
+                                const Places& places) {
   const Clock::time_point start = Clock::now();
   const bool has_run_before = runs_.load(std::memory_order_relaxed) > 0;
   try {
-    return run_once(inputs, options, start, residents);
+    return run_once(inputs, options, start, places);
   } catch (const Error& error) {
     if (error.code() != ErrorCode::OutOfMemory || !has_run_before) throw;
   }
   // Memory that earlier runs left behind must not be the reason that this one fails.
   trim();
-  return run_once(inputs, options, start, residents);
+  return run_once(inputs, options, start, places);
 }
 
 std::vector<Tensor> Runner::run_once(std::span<const Tensor> inputs, const RunOptions& options,
-                                     Clock::time_point start, const Residents* residents) {
+                                     Clock::time_point start, const Places& places) {
   std::unique_ptr<Spare> spare = borrow();  // A run that throws frees it, but for the case below.
   std::vector<Tensor> outputs;
   try {
-    outputs = spare->context.run(inputs, options, start, residents);
+    outputs = spare->context.run(inputs, options, start, places);
   } catch (const Error& error) {
     // The device may still be at work. The next run waits for that, where a new context would pile
     // more work and more memory on top.

@@ -23,10 +23,9 @@ class Runner {
   ~Runner();
 
   /// Takes the graph's inputs, in order and of the declared types, and returns all its outputs.
-  /// `residents` are only for a remote device. A run that lacks memory starts again, and so may ask
-  /// twice where an output goes.
+  /// A run that lacks memory starts again, and so may ask twice where an output goes.
   std::vector<Tensor> run(std::span<const Tensor> inputs, const RunOptions& options,
-                          const Residents* residents = nullptr);
+                          const Places& places = {});
 
   const Plan& plan() const { return *plan_; }
 
@@ -37,7 +36,7 @@ class Runner {
   struct Spare;
 
   std::vector<Tensor> run_once(std::span<const Tensor> inputs, const RunOptions& options,
-                               Clock::time_point start, const Residents* residents);
+                               Clock::time_point start, const Places& places);
   std::unique_ptr<Spare> borrow();
   void give_back(std::unique_ptr<Spare> spare) noexcept;
   void free_unused_since(std::uint64_t run) noexcept;

@@ -52,8 +52,8 @@ std::vector<AnyTensor> DeviceRun::run(runtime::Runner& runner, Feeds feeds, RunO
     return runtime::Resident{range.memory, range.offset};
   };
 
-  std::vector<Tensor> computed =
-      runner.run(arrange_inputs(info_, feeds), options, card_ != nullptr ? &residents : nullptr);
+  std::vector<Tensor> computed = runner.run(arrange_inputs(info_, feeds), options,
+                                            {.residents = card_ != nullptr ? &residents : nullptr});
 
   std::vector<AnyTensor> outputs;
   for (std::size_t i = 0; i < computed.size(); ++i) {

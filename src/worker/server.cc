@@ -1,5 +1,6 @@
 #include "worker/server.h"
 
+#include <algorithm>
 #include <system_error>
 #include <thread>
 #include <utility>
@@ -106,7 +107,11 @@ void Server::run(Channel& channel) {
       channel.publish();  // Waking the parent would take a core from the next step.
     };
   }
-  const std::vector<Tensor> outputs = model_->runner->run(inputs, options);
+  const auto lend = [&](std::size_t output, std::size_t bytes) {
+    return std::ranges::binary_search(request.outputs, output) ? write.room(bytes) : nullptr;
+  };
+  const std::vector<Tensor> outputs =
+      model_->runner->run(inputs, options, {.lend_for_output = std::cref(lend)});
   write(Reply::Answer);
   for (const std::size_t position : request.outputs) write(outputs.at(position));
 }

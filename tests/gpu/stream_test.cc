@@ -278,7 +278,7 @@ TEST_F(GpuRuns, ReadAndWriteTensorsThatAreOnTheDevice) {
     const runtime::Residents residents{
         {place(0), place(1)},
         [&](std::size_t output, DataType, const Shape&) { return place(first + output); }};
-    runner->run(shapes, {}, &residents);
+    runner->run(shapes, {}, {.residents = &residents});
     for (std::size_t i = 0; i < expected.size(); ++i) {
       Tensor actual(DataType::Float32, {3, 8});
       gpu::download(*driver, *queue, gpu::to_range(place(first + i), kBytes), actual.bytes());

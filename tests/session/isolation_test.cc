@@ -57,14 +57,20 @@ TEST(Isolation, CarriesTensorsOfEverySizeAroundTheChannelsEdges) {
   for (const auto& [a, b] : {std::pair<std::int64_t, std::int64_t>{0, 0},
                              {kStraight - 32, 1},
                              {kStraight - 16, 0},
+                             {kStraight - 20, kRing},
+                             {kRing, 3 * kRing},
                              {kStraight + kRing - 16, 7},
                              {5, kStraight + (2 * kRing) + 3},
                              {1, 0}}) {
     const float* const data = numbers.data<float>().data();
     const Feeds feeds = {{"a", Tensor::view(DataType::Float32, {a}, data)},
                          {"b", Tensor::view(DataType::Float32, {b}, data + 1)}};
-    EXPECT_TRUE(std::ranges::equal(there.run(feeds), here.run(feeds), same_memory))
-        << a << " and " << b;
+    const std::vector<Tensor> expected = here.run(feeds);
+    SCOPED_TRACE(std::to_string(a) + " and " + std::to_string(b));
+    EXPECT_TRUE(std::ranges::equal(there.run(feeds), expected, same_memory));
+    const RunOptions last_only{.outputs = {here.info().outputs[1].name},
+                               .profile = [](const StepProfile&) {}};
+    EXPECT_TRUE(same_memory(there.run(feeds, last_only).at(0), expected[1]));
   }
 }
 

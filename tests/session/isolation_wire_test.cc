@@ -68,6 +68,32 @@ class LastWords {
   const std::vector<Tensor> tensors_ = assorted_tensors();
 };
 
+TEST(Wire, ATensorInARoomCrossesAsAnOffsetThatIsChecked) {
+  const std::shared_ptr<std::byte> memory = allocate(Channel::kLinkBytes);
+  std::fill_n(memory.get(), Channel::kHeaderBytes, std::byte{0});
+  const Tensor sent = testing::noise({300'001}, 1);
+  Channel worker(Link{memory}, Channel::Role::Worker);
+  Writer write(worker);
+  EXPECT_EQ(write.room(Channel::kStraightBytes), nullptr);
+  std::byte* const room = write.room(sent.bytes().size());
+  ASSERT_NE(room, nullptr);
+  std::ranges::copy(sent.bytes(), room);
+  write(Tensor::view(sent.type(), sent.shape(), room));
+  EXPECT_TRUE(worker.fits_in_place(Channel::kStraightBytes - sent.bytes().size() - 256));
+  write(sent.type(), sent.shape(), sent.size(), std::optional<std::size_t>(4096));
+  worker.flush();
+
+  Channel parent(Link{memory}, Channel::Role::Parent);
+  runtime::Recycler recycler;
+  Reader read(parent, recycler);
+  ASSERT_EQ(read.next<Reply>(), Reply::Room);
+  read.pass_room();
+  const Tensor received = read.tensor(sent.type());
+  std::fill_n(room, sent.bytes().size(), std::byte{0});
+  EXPECT_TRUE(testing::same_bits(received, sent));
+  EXPECT_THROW(read.tensor(sent.type()), Damaged);
+}
+
 TEST(Wire, CarriesEveryKindOfValueAndSurvivesDamageToAnyByte) {
   const LastWords reply;
   ASSERT_TRUE(reply.read());

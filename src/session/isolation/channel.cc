@@ -20,6 +20,10 @@ constexpr std::size_t kPieceBytes = std::size_t{128} << 10;
 /// waking a thread does.
 constexpr auto kSpinBeforeSleep = std::chrono::microseconds(60);
 
+bool holds(std::span<const std::byte> whole, std::size_t offset, std::size_t count) {
+  return offset <= whole.size() && count <= whole.size() - offset;
+}
+
 }  // namespace
 
 /// What one side tells the other. Zeros are its first state.
@@ -58,6 +62,10 @@ std::span<std::byte> Channel::Stream::next(std::uint64_t count) const {
   const std::uint64_t in_one_piece = kStraightBytes + kRingBytes - place;
   return {memory + place,
           static_cast<std::size_t>(std::min<std::uint64_t>({count, in_one_piece, kPieceBytes}))};
+}
+
+std::span<const std::byte> Channel::Stream::straight_part() const {
+  return {memory, static_cast<std::size_t>(std::min<std::uint64_t>(offset(), kStraightBytes))};
 }
 
 void Channel::next_exchange() {
@@ -101,6 +109,13 @@ std::byte* Channel::write_in_place(std::size_t count) {
   return out_.memory + (std::exchange(out_.position, out_.position + count) - out_.start);
 }
 
+std::optional<std::size_t> Channel::offset_of(std::span<const std::byte> bytes) const {
+  const std::span<const std::byte> written = out_.straight_part();
+  const std::size_t offset = reinterpret_cast<std::uintptr_t>(bytes.data()) -
+                             reinterpret_cast<std::uintptr_t>(written.data());
+  return holds(written, offset, bytes.size()) ? std::optional(offset) : std::nullopt;
+}
+
 void Channel::publish() {
   own_->core.store(current_core(), std::memory_order_relaxed);
   own_->written = out_.position;
@@ -139,6 +154,11 @@ const std::byte* Channel::read_in_place(std::size_t count) {
   const std::byte* const bytes = in_.memory + in_.offset();
   in_.position += count;
   return bytes;
+}
+
+std::span<const std::byte> Channel::look_back(std::size_t offset, std::size_t count) const {
+  if (!holds(in_.straight_part(), offset, count)) throw Damaged("it points past what it wrote");
+  return in_.straight_part().subspan(offset, count);
 }
 
 void Channel::align_writing() {

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <span>
 #include <stdexcept>
 
@@ -54,6 +55,12 @@ class Channel {
   /// Room for the next bytes, for the caller to fill. Null if they would pass through the ring.
   std::byte* write_in_place(std::size_t count);
 
+  /// Whether that many more bytes can be written in place.
+  bool fits_in_place(std::size_t count) const { return out_.is_straight(count); }
+
+  /// Where these bytes are in the message so far, if they were written in place.
+  std::optional<std::size_t> offset_of(std::span<const std::byte> bytes) const;
+
   /// Shows the other side all that is written, and wakes it.
   void flush();
 
@@ -67,6 +74,9 @@ class Channel {
   /// The next bytes where they lie, until the next exchange. Null, with nothing read, if they pass
   /// through the ring. Only for one who trusts the other side not to change them.
   const std::byte* read_in_place(std::size_t count);
+
+  /// Bytes that have been read already, from before the ring. Throws Damaged for any others.
+  std::span<const std::byte> look_back(std::size_t offset, std::size_t count) const;
 
   /// Both sides call theirs at the same point, so that what follows starts a cache line.
   void align_writing();
@@ -91,6 +101,9 @@ class Channel {
     bool is_straight(std::uint64_t count) const {
       return count <= kStraightBytes && offset() <= kStraightBytes - count;
     }
+
+    /// The message so far, up to the ring.
+    std::span<const std::byte> straight_part() const;
 
     /// Up to `count` bytes at the position that lie in one piece.
     std::span<std::byte> next(std::uint64_t count) const;

@@ -29,8 +29,9 @@ enum class Request {
   Survey,  ///< A platform's name follows. The answer is a list of DeviceStatus.
 };
 
-/// A reply is any number of steps, and then an answer or a failure.
-enum class Reply { Step, Answer, Failure };
+/// A reply is any number of steps and rooms, and then an answer or a failure. A room is where the
+/// worker computes an output, so that the answer need only point to it.
+enum class Reply { Step, Answer, Failure, Room };
 
 struct Job {
   std::string name;  ///< What errors call the model.
@@ -46,7 +47,7 @@ struct Description {
 };
 
 struct RunRequest {
-  std::vector<std::size_t> outputs;  ///< Their positions.
+  std::vector<std::size_t> outputs;  ///< Their positions, in order.
   bool wants_profile = false;
 };
 

@@ -132,12 +132,14 @@ std::vector<Tensor> Supervisor::run(std::span<const Tensor> inputs,
     if (wanted.empty() || std::ranges::count(wanted, i) != 0) request.outputs.push_back(i);
   }
   std::vector<Tensor> outputs(declared.size());
+  const Copier copier{host_.get(), task_->job.options.threads};
   const auto write_inputs = [&](Writer& write) {
-    write.copy_on(*host_, task_->job.options.threads);
+    write.copy_with(copier);
     write(request);
     for (const Tensor& input : inputs) write(input);
   };
   const auto read_outputs = [&](Reader& read) {
+    read.copy_with(copier);
     for (const std::size_t i : request.outputs) outputs[i] = read.tensor(declared[i].type);
   };
   const std::shared_ptr<Worker> worker = hire(caller);

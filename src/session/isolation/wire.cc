@@ -5,11 +5,14 @@
 
 #include "base/errors.h"
 #include "base/limits.h"
+#include "base/memory.h"
 #include "base/shape.h"
 #include "ferrule/ferrule.h"
 
 namespace ferrule::isolation {
 namespace {
+
+constexpr std::size_t kShareBytes = std::size_t{256} << 10;
 
 /// Calls `make`, which reads nothing, and whose refusal is therefore of what has been read.
 template <class Make>
@@ -27,6 +30,25 @@ auto checked(const Make& make) {
 std::string release() {
   constexpr int kProtocol = 1;  // For a change to the messages between two releases.
   return format("{}/{}", version(), kProtocol);
+}
+
+bool Copier::shares_out(std::size_t bytes) const {
+  return device != nullptr && bytes >= 4 * kShareBytes;
+}
+
+void Copier::copy(std::span<const std::byte> from, std::byte* to) const {
+  if (!shares_out(from.size())) {
+    std::ranges::copy(from, to);
+    return;
+  }
+  constexpr int kMostThreads = 4;  // Memory keeps up with no more.
+  const auto copy_share = [&](std::size_t share) {
+    const std::size_t first = share * kShareBytes;
+    std::memcpy(to + first, from.data() + first, std::min(kShareBytes, from.size() - first));
+  };
+  device->share_out((from.size() + kShareBytes - 1) / kShareBytes,
+                    {.threads = threads == 0 ? kMostThreads : std::min(threads, kMostThreads)},
+                    copy_share);
 }
 
 void Writer::put(std::string_view text) {
@@ -49,24 +71,31 @@ void Writer::put(const Tensor& tensor) {
   }
 }
 
-void Writer::copy_on(const runtime::Device& device, int threads) {
-  constexpr int kMostThreads = 4;  // Memory keeps up with no more.
-  copier_ = &device;
-  copying_threads_ = threads == 0 ? kMostThreads : std::min(threads, kMostThreads);
+void Writer::put_elements(std::span<const std::byte> bytes) {
+  const std::optional<std::size_t> in_room = channel_.offset_of(bytes);
+  put(in_room);
+  if (in_room) return;
+  channel_.align_writing();
+  if (copier_.shares_out(bytes.size()) && channel_.fits_in_place(bytes.size())) {
+    copier_.copy(bytes, channel_.write_in_place(bytes.size()));
+  } else {
+    channel_.write(bytes);
+  }
 }
 
-void Writer::put_elements(std::span<const std::byte> bytes) {
-  constexpr std::size_t kShare = std::size_t{256} << 10;
+std::byte* Writer::room(std::size_t bytes) {
+  constexpr std::size_t kLeastBytes = std::size_t{64} << 10;
+  constexpr std::size_t kMostBefore = sizeof(Reply) + sizeof(bytes) + kAlignment;
+  if (bytes < kLeastBytes || !channel_.fits_in_place(kMostBefore + bytes)) return nullptr;
+  (*this)(Reply::Room, bytes);
   channel_.align_writing();
-  const bool pays = copier_ != nullptr && bytes.size() >= 4 * kShare;
-  std::byte* const room = pays ? channel_.write_in_place(bytes.size()) : nullptr;
-  if (room == nullptr) return channel_.write(bytes);
-  const auto copy_share = [&](std::size_t share) {
-    const std::size_t first = share * kShare;
-    std::memcpy(room + first, bytes.data() + first, std::min(kShare, bytes.size() - first));
-  };
-  copier_->share_out((bytes.size() + kShare - 1) / kShare, {.threads = copying_threads_},
-                     copy_share);
+  return channel_.write_in_place(bytes);
+}
+
+void Reader::pass_room() {
+  const auto bytes = next<std::size_t>();
+  channel_.align_reading();
+  if (channel_.read_in_place(bytes) == nullptr) throw Damaged(format("a room has {} bytes", bytes));
 }
 
 void Reader::get(bool& value) { value = next<std::uint8_t>() != 0; }
@@ -144,14 +173,23 @@ Tensor Reader::strings(Shape shape, std::size_t count) {
 
 Tensor Reader::numbers(DataType type, Shape shape, std::size_t count) {
   if (element_size(type) == 0) throw Damaged(format("a tensor is of {}", describe(type)));
+  const std::size_t bytes = count * element_size(type);
+  const auto make = [&] {
+    return recycler_ != nullptr ? recycler_->make(type, shape) : Tensor::uninitialized(type, shape);
+  };
+  if (const auto in_room = next<std::optional<std::size_t>>()) {
+    const std::span<const std::byte> elements = channel_.look_back(*in_room, bytes);
+    Tensor tensor = make();
+    copier_.copy(elements, tensor.bytes().data());
+    return tensor;
+  }
   channel_.align_reading();
   if (recycler_ == nullptr) {
-    if (const std::byte* bytes = channel_.read_in_place(count * element_size(type))) {
-      return Tensor::view(type, std::move(shape), bytes);
+    if (const std::byte* elements = channel_.read_in_place(bytes)) {
+      return Tensor::view(type, std::move(shape), elements);
     }
   }
-  Tensor tensor = recycler_ != nullptr ? recycler_->make(type, shape)
-                                       : Tensor::uninitialized(type, std::move(shape));
+  Tensor tensor = make();
   channel_.read(tensor.bytes());
   return tensor;
 }

@@ -21,6 +21,15 @@
 // lie in memory.
 namespace ferrule::isolation {
 
+/// Copies a large tensor on up to `threads` of a device's, where 0 is no limit.
+struct Copier {
+  const runtime::Device* device = nullptr;
+  int threads = 1;
+
+  bool shares_out(std::size_t bytes) const;
+  void copy(std::span<const std::byte> from, std::byte* to) const;
+};
+
 class Writer {
  public:
   explicit Writer(Channel& channel) : channel_(channel) {}
@@ -30,8 +39,11 @@ class Writer {
     (put(values), ...);
   }
 
-  /// Large tensors are from now on copied on up to `threads` of the device's, where 0 is no limit.
-  void copy_on(const runtime::Device& device, int threads);
+  void copy_with(const Copier& copier) { copier_ = copier; }
+
+  /// Writes a `Reply::Room`, and gives its memory. A tensor in it then crosses with no copy. Null,
+  /// with nothing written, if it does not fit or is too small to pay.
+  std::byte* room(std::size_t bytes);
 
  private:
   template <class T>
@@ -64,8 +76,7 @@ class Writer {
   void put_elements(std::span<const std::byte> bytes);
 
   Channel& channel_;
-  const runtime::Device* copier_ = nullptr;
-  int copying_threads_ = 1;
+  Copier copier_;
 };
 
 /// Throws Damaged for what no Writer writes. A list or a text grows only as its contents arrive, so
@@ -84,6 +95,11 @@ class Reader {
     get(value);
     return value;
   }
+
+  void copy_with(const Copier& copier) { copier_ = copier; }
+
+  /// After a `Reply::Room`.
+  void pass_room();
 
   /// A tensor that must be of this type.
   Tensor tensor(DataType type);
@@ -121,6 +137,7 @@ class Reader {
 
   Channel& channel_;
   runtime::Recycler* recycler_ = nullptr;
+  Copier copier_;
 };
 
 }  // namespace ferrule::isolation

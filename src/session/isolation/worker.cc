@@ -241,10 +241,13 @@ std::optional<Failure> Worker::read_reply(Lane& lane, const Call& call, Vigil& v
       if (call.read) call.read(read);
       return std::nullopt;
     }
-    if (reply != Reply::Step || call.request != Request::Run) {
+    if (reply == Reply::Step && call.request == Request::Run) {
+      vigil.tell(read.next<StepProfile>());
+    } else if (reply == Reply::Room && call.request == Request::Run) {
+      read.pass_room();
+    } else {
       throw Damaged(format("it starts with {}", static_cast<int>(reply)));
     }
-    vigil.tell(read.next<StepProfile>());
   }
 }
 
