@@ -28,7 +28,7 @@ auto checked(const Make& make) {
 }  // namespace
 
 std::string release() {
-  constexpr int kProtocol = 1;  // For a change to the messages between two releases.
+  constexpr int kProtocol = 2;  // For a change to the messages between two releases.
   return format("{}/{}", version(), kProtocol);
 }
 
