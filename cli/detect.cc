@@ -51,7 +51,7 @@ int execute(const DetectArguments& arguments) {
 
   // Each caller takes a picture all the way. While some decode or draw, the runs of the others
   // spread over the cores that are left.
-  DetectReport results(arguments, files.lines, count);
+  DetectReport results(arguments, files);
   std::atomic<std::size_t> next = 0;
   on_threads(static_cast<int>(std::min<std::size_t>(arguments.callers, count)), [&](int) {
     try {

@@ -83,6 +83,8 @@ DetectFiles plan_files(const DetectArguments& arguments) {
       if (!job.error.empty()) continue;
       const fs::path path = job.picture;
       inputs.push_back(job.picture);
+      // A mistyped name alone must not cost the earlier results.
+      files.starts_lines_anew |= arguments.overwrite && fs::exists(path, ignored);
       stems.push_back((is_folder ? path.lexically_relative(given) : path.filename())
                           .replace_extension()
                           .string());

@@ -18,9 +18,10 @@ struct PictureJob {
 };
 
 struct DetectFiles {
-  std::vector<PictureJob>
-      jobs;                     ///< As they were named, and a folder's in the order of their names.
+  /// As they were named, and a folder's in the order of their names.
+  std::vector<PictureJob> jobs;
   std::filesystem::path lines;  ///< For the JSON lines.
+  bool starts_lines_anew = false;
 };
 
 /// Makes the output folder. Throws if a result would replace an input, or an earlier result without

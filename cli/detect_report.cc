@@ -22,17 +22,27 @@ void print_detections(const PictureResult& result) {
   print_table(table, "<><");
 }
 
+/// As a full disk leaves it.
+bool ends_within_a_line(const std::filesystem::path& path) {
+  std::error_code ignored;
+  if (!std::filesystem::is_regular_file(path, ignored)) return false;
+  std::ifstream file(path, std::ios::binary);
+  return file.seekg(-1, std::ios::end) && file.get() != '\n';
+}
+
 }  // namespace
 
-DetectReport::DetectReport(const DetectArguments& arguments, const std::filesystem::path& lines,
-                           std::size_t pictures)
+DetectReport::DetectReport(const DetectArguments& arguments, const DetectFiles& files)
     : arguments_(arguments),
-      lines_path_(lines),
+      lines_path_(files.lines),
       shows_progress_(arguments.progress.value_or(stderr_is_terminal())),
-      waiting_(pictures) {
-  lines_.open(lines, std::ios::binary | (arguments.overwrite ? std::ios::trunc : std::ios::app));
-  if (!lines_) fail("{}: cannot be written", lines.string());
-  show_progress(formatted("0 of {} pictures", pictures));
+      waiting_(files.jobs.size()) {
+  const bool needs_line_end = !files.starts_lines_anew && ends_within_a_line(lines_path_);
+  lines_.open(lines_path_,
+              std::ios::binary | (files.starts_lines_anew ? std::ios::trunc : std::ios::app));
+  if (!lines_) fail("{}: cannot be written", lines_path_.string());
+  if (needs_line_end) lines_ << '\n';
+  show_progress(formatted("0 of {} pictures", waiting_.size()));
 }
 
 void DetectReport::add(std::size_t index, PictureResult result) {

@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "detect.h"
+#include "detect_files.h"
 #include "results.h"
 
 namespace ferrule::cli {
@@ -17,9 +17,7 @@ namespace ferrule::cli {
 /// Tells of each picture as soon as all before it are done: on the screen, and in the JSON lines.
 class DetectReport {
  public:
-  /// Adds to the file of lines, or with `--overwrite` starts it anew.
-  DetectReport(const DetectArguments& arguments, const std::filesystem::path& lines,
-               std::size_t pictures);
+  DetectReport(const DetectArguments& arguments, const DetectFiles& files);
   ~DetectReport() { show_progress(""); }
 
   /// Once for each picture, in any order and from any thread.

@@ -129,6 +129,14 @@ def test_replaces_earlier_results_only_when_told():
     assert Image.open("detections/tall.png").size == Image.open(TALL).size
 
 
+def test_earlier_lines_survive_a_mistyped_name_and_a_cut_one():
+    LINES.parent.mkdir()
+    LINES.write_text('{"picture":"cut')
+    detect_json("typo", "--overwrite", status=1)
+    cut, added = LINES.read_text().splitlines()
+    assert (cut, json.loads(added)["picture"]) == ('{"picture":"cut', "typo")
+
+
 def test_never_replaces_an_input():
     original = encoded(PICTURE)
     Path("mine.png").write_bytes(original)
