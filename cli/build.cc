@@ -32,8 +32,27 @@ std::vector<std::string> without_quotes(std::vector<std::string> shapes) {
   return shapes;
 }
 
-/// A plan may replace an earlier plan, but no model, and no other plan of this command.
-void refuse_losses(const std::vector<BuildJob>& jobs) {
+std::vector<std::vector<std::string>> shapes_to_check(const BuildArguments& arguments) {
+  std::vector<std::vector<std::string>> lists;
+  for (const auto* words :
+       {&arguments.shapes, &arguments.min_shapes, &arguments.opt_shapes, &arguments.max_shapes}) {
+    if (!words->empty()) lists.push_back(without_quotes(*words));
+  }
+  return lists;
+}
+
+/// Whether it is a file with something in it that is not a plan, not even a damaged or a newer one.
+bool is_other_data(const std::filesystem::path& path) try {
+  std::error_code ignored;
+  return std::filesystem::is_regular_file(path, ignored) &&
+         !std::filesystem::is_empty(path, ignored) && !PlanInfo::read(path);
+} catch (const Error& error) {
+  return error.code() != ErrorCode::InvalidModel && error.code() != ErrorCode::Unsupported;
+}
+
+/// A plan may replace an earlier plan, and with `overwrite` any other file. It never replaces a
+/// model, or another plan of this command.
+void refuse_losses(const std::vector<BuildJob>& jobs, bool overwrite) {
   std::error_code ignored;
   std::set<std::filesystem::path> taken;
   for (const std::filesystem::path& plan : jobs | std::views::transform(&BuildJob::plan)) {
@@ -42,8 +61,14 @@ void refuse_losses(const std::vector<BuildJob>& jobs) {
     };
     const bool may_be_model =
         plan.extension() == ".onnx" || std::ranges::any_of(jobs, is_its_model);
-    if (may_be_model && std::filesystem::exists(plan, ignored) && !PlanInfo::read(plan)) {
+    if (may_be_model && is_other_data(plan)) {
       throw UsageError(formatted("the plan would replace the model {}", plan.string()));
+    }
+    if (!overwrite && is_other_data(plan)) {
+      throw UsageError(
+          formatted("the plan would replace {}, which is no plan of ferrule's: pass --overwrite, "
+                    "or choose another -o",
+                    plan.string()));
     }
     if (!taken.insert(std::filesystem::absolute(plan).lexically_normal()).second) {
       throw UsageError(
@@ -52,7 +77,9 @@ void refuse_losses(const std::vector<BuildJob>& jobs) {
   }
 }
 
-std::vector<BuildJob> jobs_for(const std::vector<std::string>& models, const std::string& out) {
+std::vector<BuildJob> jobs_for(const std::vector<std::string>& models,
+                               const BuildArguments& arguments) {
+  const std::string& out = arguments.out;
   const std::filesystem::path place = out;
   std::vector<BuildJob> jobs;
   std::vector<std::string> stems;
@@ -67,7 +94,7 @@ std::vector<BuildJob> jobs_for(const std::vector<std::string>& models, const std
     const std::vector<std::filesystem::path> files = output_files(place, stems, ".plan", {});
     for (std::size_t i = 0; i < jobs.size(); ++i) jobs[i].plan = files[i];
   }
-  refuse_losses(jobs);
+  refuse_losses(jobs, arguments.overwrite);
   return jobs;
 }
 
@@ -78,10 +105,8 @@ Plan build_plan(const BuildArguments& arguments, const std::string& model, const
                        .optimize = given.optimize,
                        .winograd = given.winograd,
                        .precision = given.precision};
-  for (const auto* words :
-       {&arguments.shapes, &arguments.min_shapes, &arguments.opt_shapes, &arguments.max_shapes}) {
-    if (words->empty()) continue;
-    options.shapes.push_back(parse_shapes(ModelInfo::read(model), without_quotes(*words)));
+  for (const std::vector<std::string>& words : shapes_to_check(arguments)) {
+    options.shapes.push_back(parse_shapes(ModelInfo::read(model), words));
   }
   return Plan::build(model, options);
 }
@@ -140,10 +165,10 @@ int act_as_trtexec(const BuildArguments& arguments) {
   const bool loads = arguments.onnx.empty();
   model.path = loads ? arguments.load_engine : arguments.onnx;
   if (!arguments.out.empty()) {
-    const std::vector<BuildJob> jobs = jobs_for({model.path}, arguments.out);
+    const std::vector<BuildJob> jobs = jobs_for({model.path}, arguments);
     if (!run_jobs(arguments, jobs)) return 1;
     model.path = jobs[0].plan.string();
-  } else if (!loads) {
+  } else if (!loads || !shapes_to_check(arguments).empty()) {
     if (!run_jobs(arguments, {{model.path}})) return 1;
   } else if (arguments.skip_inference) {
     print(formatted("{}: loads on {}", model.path, load(model).device().description()));
@@ -160,7 +185,7 @@ int act_as_trtexec(const BuildArguments& arguments) {
 int execute(const BuildArguments& arguments) {
   if (!arguments.onnx.empty() || !arguments.load_engine.empty()) return act_as_trtexec(arguments);
   if (arguments.models.empty()) throw UsageError("expected a model, --onnx or --loadEngine");
-  return run_jobs(arguments, jobs_for(arguments.models, arguments.out)) ? 0 : 1;
+  return run_jobs(arguments, jobs_for(arguments.models, arguments)) ? 0 : 1;
 }
 
 }  // namespace ferrule::cli

@@ -66,6 +66,7 @@ struct BuildArguments {
   std::vector<std::string> models;
   ModelArguments settings;  ///< For each model; it has no path.
   std::string out;
+  bool overwrite = false;
   std::vector<std::string> shapes;
 
   // As trtexec has them.

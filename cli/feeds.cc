@@ -5,6 +5,7 @@
 #include <charconv>
 #include <random>
 
+#include "commands.h"
 #include "npy.h"
 #include "text.h"
 
@@ -111,7 +112,7 @@ std::map<std::string, Shape> parse_shapes(const ModelInfo& info,
     const bool named = colon != std::string::npos;
     const std::optional<Shape> shape = parse_sizes(named ? word.substr(colon + 1) : word);
     if (!shape || (!named && info.inputs.size() != 1)) {
-      fail("--shapes: expected NAME:1x3x640x640, got \"{}\"", word);
+      throw UsageError(formatted("--shapes: expected NAME:1x3x640x640, got \"{}\"", word));
     }
     const std::string name = named ? word.substr(0, colon) : info.inputs[0].name;
     if (!has_input(info, name)) {

@@ -68,6 +68,8 @@ void add_flags(CLI::App& command, BuildArguments& arguments) {
   auto* models = command.add_option("models", arguments.models, "ONNX files or plans");
   command.add_option("-o,--out,--saveEngine", arguments.out,
                      "The plan's file, or a folder for several; by default MODEL.plan");
+  command.add_flag("--overwrite", arguments.overwrite,
+                   "Also replace a file that is no plan, such as an engine of TensorRT's");
   add_device_flags(command, settings);
   command
       .add_flag_callback(

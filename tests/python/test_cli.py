@@ -206,7 +206,7 @@ def test_bench_inputs():
     assert "disagrees" in error("bench", model, "--input", "a=a.npy", "--shapes", "a:1x3")
     assert 'no input "c"' in error("bench", model, "--shapes", "a:1x3,c:1x3")
     for bad in ("a:1x", "a:-1x3", "a:one", "1x3"):
-        assert "expected NAME:" in error("bench", model, "--shapes", bad)
+        assert "expected NAME:" in call("bench", model, "--shapes", bad, status=2).stderr
 
 
 def test_bench_profile_and_trace():

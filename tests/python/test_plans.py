@@ -207,6 +207,7 @@ def test_mapped_weights_outlive_their_file():
 def test_a_write_that_fails_leaves_the_old_file():
     Path("a.plan").write_text("old")
     command = f"trap '' XFSZ; ulimit -f 64; exec '{PROGRAM}' build '{DETECTOR}' -o a.plan"
+    command += " --overwrite"
     result = subprocess.run(["sh", "-c", command], capture_output=True, text=True)
     assert result.returncode == 1
     assert 'cannot write "a.plan": File too large' in result.stderr
@@ -254,6 +255,9 @@ def test_build_understands_trtexec():
     assert "in:0: float32 [6]" in result.stdout
     assert "--precision float16" in call("inspect", "a.trt").stdout
     assert "loads on cpu" in call("build", "--loadEngine=a.trt", "--skipInference").stdout
+    loading = ["build", "--loadEngine=a.trt", "--skipInference"]
+    assert 'with "in:0" as [7]' in call(*loading, "--minShapes=in:0:7", status=1).stderr
+    assert "expected NAME:" in call(*loading, "--shapes=in:0:seven", status=2).stderr
     assert "not saved" in call("build", "--onnx=a.onnx", "--skipInference").stdout
     errors = call("build", "--onnx=a.onnx", "--saveEngine=b", "--maxShapes=in:0:7", status=1).stderr
     assert '(Reshape): with "in:0" as [7]' in errors
@@ -271,13 +275,33 @@ def test_build_refuses_a_wrong_command_line(words):
 
 @pytest.mark.parametrize(
     ("words", "complaint"),
-    [("a.onnx -o b.onnx", "replace the model b.onnx"), ("a.onnx a.half", "two models")],
+    [
+        ("a.onnx -o b.onnx", "replace the model b.onnx"),
+        ("a.onnx -o b.onnx --overwrite", "replace the model b.onnx"),
+        ("a.half -o a.half --overwrite", "replace the model a.half"),
+        ("a.onnx a.half", "two models"),
+    ],
 )
 def test_build_loses_no_model_and_no_plan(words, complaint):
     for name in "a.onnx", "a.half", "b.onnx":
         Path(name).write_bytes(reshaping())
     assert complaint in call("build", *words.split(), status=2).stderr
     assert Path("b.onnx").read_bytes() == reshaping()
+
+
+def test_build_replaces_other_files_only_when_told():
+    onnx.save(lasting_model(), "a.onnx", save_as_external_data=True, location="w", size_threshold=0)
+    Path("a.plan").write_text("another engine's")
+    for words in ["-o", "w"], ["-o", "a.plan"], []:
+        assert "--overwrite" in call("build", "a.onnx", *words, status=2).stderr
+    expect_lasting_results(ferrule.InferenceSession("a.onnx"))
+    assert Path("a.plan").read_text() == "another engine's"
+    call("build", "a.onnx", "--overwrite")
+    plan = Path("a.plan").read_bytes()
+    for earlier in b"", plan[:-1], plan[:8] + b"\xff" + plan[9:]:
+        Path("a.plan").write_bytes(earlier)
+        call("build", "a.onnx")
+        assert Path("a.plan").read_bytes() == plan
 
 
 def test_every_command_takes_a_plan():
