@@ -24,8 +24,10 @@ constexpr int kMaxRows = 12;
 /// A prefetch about every dozen cycles is all that memory can serve.
 constexpr int64_t kStepsPerPrefetch = HWY_TARGET == HWY_AVX3 ? 1 : 2;
 
-/// What one prefetch brings. x86 takes cache lines in pairs.
-constexpr float kPrefetchedBytes = FERRULE_NEON ? 64 : 128;
+constexpr int64_t kLineBytes = 64;
+
+/// What one prefetch brings. Intel's processors take cache lines in pairs.
+constexpr float kPrefetchedBytes = (FERRULE_NEON ? 1 : 2) * kLineBytes;
 
 /// A tile's sums take three quarters of the registers. With NEON each row takes one more for its
 /// left operand, and two are kept for the weights.
@@ -105,9 +107,11 @@ HWY_INLINE void sum_over_depth(const Product& product, Cursor& at,
   };
 
   // A processor that decodes four instructions a cycle has no room for a loop's upkeep at each
-  // step.
+  // step. But a product of few rows waits for memory anyway, and on AMD's that is a third slower if
+  // the prefetches skip lines.
   constexpr int64_t kUnrolled = 2 * kStepsPerPrefetch;
-  const int64_t rounds = step == 1 ? product.depth / kUnrolled : 0;
+  const bool would_skip = kStepsPerPrefetch > 1 && kStepsPerPrefetch * upcoming_step > kLineBytes;
+  const int64_t rounds = step == 1 && !would_skip ? product.depth / kUnrolled : 0;
   const float* const end = weights + (product.depth * kVectors * kLanes);
   const float* const last = weights + (rounds * kUnrolled * kVectors * kLanes);
   while (weights != last) {
