@@ -93,22 +93,43 @@ class DirectConv final : public ConvKernel {
     const int64_t most_rows = windows_at_once(by_columns);
     const Blocking blocking(stream, out.shape[0] * conv_.groups, pixels, most_rows, matrices_[0]);
     const int64_t stride = skewed(by_columns ? blocking.block_rows() : depth_);
-    const int64_t scratch_floats = stride * (by_columns ? depth_ : blocking.block_rows());
+    const int64_t block_floats = stride * (by_columns ? depth_ : blocking.block_rows());
 
-    stream.for_each(blocking.tasks(), scratch_floats, [&](int64_t index, float* scratch) {
-      const auto [repeat, rows, panels] = blocking.task(index);
+    const auto windows_of = [&](const Blocking::Task& task) {
+      return in_group(in_picture(all, call, task.repeat / conv_.groups),
+                      task.repeat % conv_.groups);
+    };
+    const auto gather = [&](const Blocking::Task& task, float* block) {
+      (by_columns ? stream.simd.windows_to_columns : stream.simd.windows_to_rows)(
+          windows_of(task), task.rows.begin, task.rows.size, {block, stride});
+    };
+    const auto apply = [&](const Blocking::Task& task, const float* block) {
+      const auto& [repeat, rows, panels] = task;
       const int64_t item = repeat / conv_.groups;
       const int64_t group = repeat % conv_.groups;
-      const simd::Windows part = in_group(in_picture(all, call, item), group);
-      const auto gather = by_columns ? stream.simd.windows_to_columns : stream.simd.windows_to_rows;
-      gather(part, rows.begin, rows.size, {scratch, stride});
-      const Lookahead next(part, rows.begin, rows.size);
+      const Lookahead next(windows_of(task), rows.begin, rows.size);
       multiply(stream.simd, rows.size,
-               by_columns ? simd::Left{scratch, 1, stride} : simd::Left{scratch, stride},
+               by_columns ? simd::Left{block, 1, stride} : simd::Left{block, stride},
                matrices_[group], panels, finish(call, item).from(rows.begin, group * outputs_),
                pixel_rows<float>(out, item).from(rows.begin, group * outputs_),
                std::span(next.stretches)
                    .first(matrices_.panels.count() * conv_.groups == 1 ? next.count : 0));
+    };
+    if (blocking.groups == 1) {
+      stream.for_each(blocking.tasks(), block_floats, [&](int64_t index, float* block) {
+        gather(blocking.task(index), block);
+        apply(blocking.task(index), block);
+      });
+      return;
+    }
+    // There are few blocks, and several tasks read each. It is gathered once, for all of them.
+    const int64_t blocks = blocking.repeats * blocking.blocks;
+    float* const gathered = stream.shared_scratch(checked_multiply(blocks, block_floats));
+    stream.for_each(blocks, 0, [&](int64_t block, float* /*scratch*/) {
+      gather(blocking.task(block * blocking.groups), gathered + (block * block_floats));
+    });
+    stream.for_each(blocking.tasks(), 0, [&](int64_t index, float* /*scratch*/) {
+      apply(blocking.task(index), gathered + (index / blocking.groups * block_floats));
     });
   }
 
