@@ -19,20 +19,20 @@ struct Layer {
 };
 
 /// The model counts in multiplications. These many take as long as one value takes through a
-/// transform, and as one weight takes to come from memory.
+/// transform.
 constexpr double kCostPerTransformed = 12;
-constexpr double kCostPerWeight = 24;
 
-/// Weights are fetched during the arithmetic, though not quite for free.
-double overlapped(double arithmetic, double weights) {
-  const double fetching = weights * kCostPerWeight;
+/// Weights are fetched during the arithmetic, though not quite for free. The widest vectors do
+/// twice as many multiplications while one weight comes from memory.
+double overlapped(double arithmetic, double weights, int64_t lanes) {
+  const double fetching = weights * (lanes > 8 ? 24 : 12);
   return std::max(arithmetic, fetching) + (std::min(arithmetic, fetching) / 4);
 }
 
-double direct_cost(const Layer& layer) {
+double direct_cost(const Layer& layer, int64_t lanes) {
   const double weights = 9 * layer.inputs * layer.outputs;
   const double gathered = 9 * layer.inputs * kCostPerTransformed / 2;
-  return overlapped(layer.height * layer.width * (weights + gathered), weights);
+  return overlapped(layer.height * layer.width * (weights + gathered), weights, lanes);
 }
 
 double winograd_cost(const Layer& layer, const simd::Winograd& scheme, int64_t lanes) {
@@ -43,7 +43,7 @@ double winograd_cost(const Layer& layer, const simd::Winograd& scheme, int64_t l
   const double planes = scheme.inputs * scheme.inputs;
   const double crowding = planes > 36 ? 1.2 : 1;  // So many planes overflow the cache.
   return crowding * overlapped(tiles * planes * (products + (transformed * kCostPerTransformed)),
-                               scheme.weights * scheme.weights * products);
+                               scheme.weights * scheme.weights * products, lanes);
 }
 
 /// The size of an output's axis. Where it is open, a network's maps are taken to halve as its
@@ -68,7 +68,7 @@ const simd::Winograd* best_scheme(const Node& node, const ConvWeights& weights,
                     likely_size(*node.outputs[0], 2, shape[0]),
                     likely_size(*node.outputs[0], 3, shape[0])};
   const simd::Winograd* best = nullptr;
-  double least = direct_cost(layer);
+  double least = direct_cost(layer, simd.lanes);
   for (const simd::Winograd& scheme : simd.winograd) {
     const double cost = winograd_cost(layer, scheme, simd.lanes);
     if (scheme.stride == window.stride(0) && cost < least) {
