@@ -29,6 +29,23 @@ HWY_INLINE Vector apply(Vector x, Vector alpha, Vector beta) {
   return x;
 }
 
+/// Calls `visit(row, column, lanes)` for each vector of a matrix. The whole ones are in a single
+/// loop: in nested ones, the compiler sets up a function's constants again for each short row.
+template <class Visit>
+HWY_INLINE void for_matrix(int64_t rows, int64_t columns, const Visit& visit) {
+  const int64_t whole = columns - (columns % kLanes);
+  if (whole > 0) {
+    for (int64_t r = 0, c = 0; r < rows;) {
+      visit(r, c, kLanes);
+      c += kLanes;
+      r += c == whole ? 1 : 0;
+      c = c == whole ? 0 : c;
+    }
+  }
+  if (whole == columns) return;
+  for (int64_t r = 0; r < rows; ++r) visit(r, whole, columns - whole);
+}
+
 template <Activation::Kind kKind>
 HWY_FLATTEN void map_rows(int64_t rows, int64_t columns, Source in, Sink out,
                           const Source& residual, const Activation& activation) {
@@ -36,18 +53,15 @@ HWY_FLATTEN void map_rows(int64_t rows, int64_t columns, Source in, Sink out,
   const Vector beta = splat(activation.beta);
   const auto function = [&](Vector x) HWY_ATTR { return apply<kKind>(x, alpha, beta); };
   if (residual.data == nullptr) {
-    for (int64_t r = 0; r < rows; ++r) {
-      for_vectors(columns, [&](int64_t c, int64_t n)
-                               HWY_ATTR { store(function(load(in[r] + c, n)), out[r] + c, n); });
-    }
+    for_matrix(rows, columns, [&](int64_t r, int64_t c, int64_t n) HWY_ATTR {
+      store(function(load(in[r] + c, n)), out[r] + c, n);
+    });
     return;
   }
   const Source added = residual;  // A copy, which no store can change.
-  for (int64_t r = 0; r < rows; ++r) {
-    for_vectors(columns, [&](int64_t c, int64_t n) HWY_ATTR {
-      store(function(load(in[r] + c, n)) + load(added[r] + c, n), out[r] + c, n);
-    });
-  }
+  for_matrix(rows, columns, [&](int64_t r, int64_t c, int64_t n) HWY_ATTR {
+    store(function(load(in[r] + c, n)) + load(added[r] + c, n), out[r] + c, n);
+  });
 }
 
 template <std::size_t... kIndex>
