@@ -11,6 +11,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
+import tomllib
 from outsider import ROOT, VERSION, check_program, copy_project, run
 
 TOOLS = ROOT / ".cache/package-venv/bin/python"
@@ -48,6 +49,11 @@ def wheel(scratch, sdist):
     build(scratch, python, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", scratch, sdist)
     (path,) = scratch.glob("ferrule-*.whl")
     return path
+
+
+def test_the_packager_need_not_search_the_build_folder():
+    settings = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["scikit-build"]
+    assert [name for name in settings["sdist"]["include"] if set(name) & set("*?[")] == []
 
 
 def test_the_sdist_holds_the_sources_and_nothing_else(sdist):
