@@ -35,5 +35,7 @@ windows-build: windows-tools
 windows-compiler: packages vulkan-compiler $(VENV)/build.installed
 	@tools/install-packages g++-mingw-w64-x86-64-posix googletest
 
+# Without the preloader, one start in some thousands fails: Linux puts the heap at random, and may
+# put it on a page that Windows has at a fixed address.
 windows-tools: windows-compiler vulkan-tools
-	@tools/install-packages wine wine64 xvfb libvulkan1
+	@tools/install-packages wine wine64 wine64-preloader xvfb libvulkan1
