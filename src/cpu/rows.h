@@ -57,7 +57,7 @@ inline constexpr int64_t kShortRow = 256;
 
 /// Starts to fetch a short row, or the start of a longer one.
 inline void fetch_row(const float* row, int64_t length) {
-  constexpr int64_t kLine = 16;
+  constexpr int64_t kLine = simd::kLineBytes / sizeof(float);
   for (int64_t i = 0; i < std::min(length, kShortRow); i += kLine) simd::prefetch_far(row + i);
 }
 

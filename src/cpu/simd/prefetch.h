@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+
 #if defined(_MSC_VER) && !defined(__clang__)
 #include <intrin.h>
 #endif
@@ -7,6 +9,8 @@
 // Hints that memory will be read. They never fault, whatever the address. `prefetch` asks for the
 // nearest cache, and `prefetch_far` for the second.
 namespace ferrule::cpu::simd {
+
+inline constexpr std::int64_t kLineBytes = 64;
 
 #if defined(__GNUC__) || defined(__clang__)
 // GCC drops a call to a function that only prefetches, unless it has inlined that first.

@@ -24,9 +24,7 @@ constexpr int kMaxRows = 12;
 /// A prefetch about every dozen cycles is all that memory can serve.
 constexpr int64_t kStepsPerPrefetch = HWY_TARGET == HWY_AVX3 ? 1 : 2;
 
-constexpr int64_t kLineBytes = 64;
-
-/// What one prefetch brings. Intel's processors take cache lines in pairs.
+/// The most that is fetched at once. Intel's processors take cache lines in pairs.
 constexpr float kPrefetchedBytes = (FERRULE_NEON ? 1 : 2) * kLineBytes;
 
 /// A tile's sums take three quarters of the registers. With NEON each row takes one more for its
@@ -110,7 +108,7 @@ HWY_INLINE void sum_over_depth(const Product& product, Cursor& at,
   // step. But a product of few rows waits for memory anyway, and on AMD's that is a third slower if
   // the prefetches skip lines.
   constexpr int64_t kUnrolled = 2 * kStepsPerPrefetch;
-  const bool would_skip = kStepsPerPrefetch > 1 && kStepsPerPrefetch * upcoming_step > kLineBytes;
+  const bool would_skip = kStepsPerPrefetch * upcoming_step > kLineBytes;
   const int64_t rounds = step == 1 && !would_skip ? product.depth / kUnrolled : 0;
   const float* const end = weights + (product.depth * kVectors * kLanes);
   const float* const last = weights + (rounds * kUnrolled * kVectors * kLanes);
@@ -123,6 +121,7 @@ HWY_INLINE void sum_over_depth(const Product& product, Cursor& at,
     move_on(kUnrolled, kUnrolled);
   }
   while (weights != end) {
+    if (kStepsPerPrefetch == 1 && would_skip) prefetch_far(upcoming + kLineBytes);
     fetch(1);
     add_products(0);
     move_on(1, step);
@@ -201,7 +200,7 @@ struct Tiling {
 };
 
 /// The bytes to prefetch per step of the depth, for so many floats to arrive within so many tiles.
-/// A longer step than a prefetch covers would skip some.
+/// A longer step than one fetch covers would skip some.
 int64_t prefetch_step(int64_t floats, int64_t tiles, int64_t depth) {
   const auto bytes = static_cast<float>(floats * sizeof(float));
   return static_cast<int64_t>(std::min(kPrefetchedBytes / kStepsPerPrefetch,
