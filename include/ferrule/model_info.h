@@ -52,6 +52,10 @@ struct FERRULE_API ModelInfo {
 
   std::map<std::string, std::int64_t> opsets;     ///< By domain; "" is the default one.
   std::map<std::string, std::int64_t> operators;  ///< How many nodes use each operator.
+
+  /// The weights that the model lists as inputs too. A run may feed them, or leave them as they
+  /// are.
+  std::vector<TensorInfo> overridable_initializers;
 };
 
 }  // namespace ferrule

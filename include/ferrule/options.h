@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cstddef>
+#include <cstdint>
 #include <filesystem>
 #include <functional>
 #include <optional>
@@ -59,6 +60,9 @@ struct SessionOptions {
   /// Whether the weights of a plan file are mapped, so that processes share one copy. The file may
   /// then be replaced or deleted, but not written to, while the session lives.
   bool map_weights = false;
+
+  /// For the random operators that the model gives no seed. Without it, the system seeds them.
+  std::optional<std::uint64_t> seed = {};
 };
 
 /// What one step of a run did.
@@ -84,6 +88,10 @@ struct RunOptions {
 
   /// Told about each step when it ends, on the calling thread.
   std::function<void(const StepProfile&)> profile = {};
+
+  /// Which run's random numbers to draw: with a seed, equal run numbers give equal draws. By
+  /// default each of a session's runs takes the next number, from 0.
+  std::optional<std::uint64_t> run_number = {};
 };
 
 }  // namespace ferrule

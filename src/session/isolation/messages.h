@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <tuple>
 #include <vector>
@@ -49,6 +50,8 @@ struct Description {
 struct RunRequest {
   std::vector<std::size_t> outputs;  ///< Their positions, in order.
   bool wants_profile = false;
+  std::optional<std::uint64_t> run_number = {};
+  std::vector<std::size_t> weights = {};  ///< As `session::Arguments` has them.
 };
 
 struct Failure {
@@ -65,8 +68,9 @@ inline auto fields(Job& job) {
 }
 inline auto fields(SessionOptions& options) {
   auto& [device, threads, optimize, winograd, memory_limit, data_folder, extra_outputs, precision,
-         isolate, map_weights] = options;
-  return std::tie(threads, optimize, winograd, memory_limit, extra_outputs, precision, map_weights);
+         isolate, map_weights, seed] = options;
+  return std::tie(threads, optimize, winograd, memory_limit, extra_outputs, precision, map_weights,
+                  seed);
 }
 inline auto fields(Description& description) {
   auto& [info, warnings, placements] = description;
@@ -74,9 +78,11 @@ inline auto fields(Description& description) {
 }
 inline auto fields(ModelInfo& info) {
   auto& [inputs, outputs, metadata, producer_name, producer_version, domain, description,
-         graph_name, graph_description, model_version, ir_version, opsets, operators] = info;
+         graph_name, graph_description, model_version, ir_version, opsets, operators,
+         overridable_initializers] = info;
   return std::tie(inputs, outputs, metadata, producer_name, producer_version, domain, description,
-                  graph_name, graph_description, model_version, ir_version, opsets, operators);
+                  graph_name, graph_description, model_version, ir_version, opsets, operators,
+                  overridable_initializers);
 }
 inline auto fields(TensorInfo& tensor) {
   auto& [name, type, shape] = tensor;
@@ -99,8 +105,8 @@ inline auto fields(DeviceStatus& device) {
   return std::tie(name, description, problem);
 }
 inline auto fields(RunRequest& request) {
-  auto& [outputs, wants_profile] = request;
-  return std::tie(outputs, wants_profile);
+  auto& [outputs, wants_profile, run_number, weights] = request;
+  return std::tie(outputs, wants_profile, run_number, weights);
 }
 inline auto fields(Failure& failure) {
   auto& [code, message, is_fatal] = failure;
