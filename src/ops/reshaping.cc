@@ -79,9 +79,11 @@ void Reshape::infer(InputFacts inputs, OutputFacts outputs) const {
       if (size.value() < 0) refuse();
       shape.push_back(size);
     } else {
-      // A symbol that turns out to be 0 is mistaken here. A run binds the right shape, but a size
-      // that a pass has read from this one stays 0.
-      shape.push_back(size.is_size() ? size : Dim::unknown());
+      // In a run it may turn out to be a -1, or a 0 that keeps another size.
+      const bool may_keep = !allow_zero && axis < input.size();
+      const bool stands =
+          (may_keep ? size - 1 : size).is_size() || (axis < input.size() && size == input[axis]);
+      shape.push_back(stands ? size : Dim::unknown());
     }
   }
   if (free_axis) {

@@ -102,15 +102,23 @@ const Value* stack_height(const Value* stack) {
   return is_product_of_sizes(first) ? first : nullptr;
 }
 
+/// Whether a Reshape to a stack asks for rows of this length.
+bool asks_for_rows_of(const Node* reshape, const Dim& length) {
+  const std::optional<Dims> target = reshape->inputs[1]->elements();
+  return reshape->outputs[0]->dims().back() == length ||
+         (target && length != 0 && target->back() == length);
+}
+
 /// Probabilities whose heads are parted from the batch and then joined to it again.
 std::optional<Probabilities> match_rejoined(Value* value) {
-  const Node* parting = made_by<ops::Reshape>(exclusive(input(made_by<ops::Reshape>(value))));
+  const Node* joining = made_by<ops::Reshape>(exclusive(value));
+  const Node* parting = made_by<ops::Reshape>(exclusive(input(joining)));
   const std::optional<Probabilities> found = match_probabilities(input(parting));
-  if (!found || found->mask != nullptr || exclusive(value) == nullptr) return std::nullopt;
+  if (!found || found->mask != nullptr) return std::nullopt;
   const Value* height = stack_height(value);
   const bool keeps_shape = height != nullptr && height == stack_height(found->q) &&
                            height == stack_height(found->keys) &&
-                           value->dims().back() == found->keys->dims().back();
+                           asks_for_rows_of(joining, found->keys->dims().back());
   return keeps_shape ? found : std::nullopt;
 }
 

@@ -1,4 +1,5 @@
 #include "ops/fused.h"
+#include "ops/reshape_rows.h"
 #include "ops/views.h"
 #include "passes/match.h"
 #include "passes/rewrites.h"
@@ -6,7 +7,8 @@
 namespace ferrule::passes {
 
 // Reshape(Linear(x)) is Linear(Reshape(x)) if the last axis stays. Exporters wrap each Gemm in a
-// pair of Reshapes, and the two then cancel.
+// pair of Reshapes, and the two then cancel. Where a size of 0 could make the second give another
+// shape than the first took, they stay as views.
 bool hoist_reshape(Graph& graph, Node& node) {
   if (!node.as<ops::Reshaping>()) return false;
   const Node* linear = made_by<ops::Linear>(exclusive(node.inputs[0]));
@@ -28,6 +30,9 @@ bool hoist_reshape(Graph& graph, Node& node) {
   } else if (const auto shape = to_shape(wanted);
              shape && inputs[0]->shape && to_shape(inputs[0]->dims())) {
     inputs[0] = patch.add(ops::Reshape(true), {inputs[0], patch.integers(*shape)});
+  } else if (original != nullptr && node.as<ops::Reshape>()) {
+    inputs[0] = patch.add(ops::ReshapeRows(*node.as<ops::Reshape>(), width.value()),
+                          {inputs[0], node.inputs[1]});
   } else {
     return false;
   }

@@ -7,6 +7,7 @@
 #include "ops/concat.h"
 #include "ops/gather.h"
 #include "ops/reduce.h"
+#include "ops/reshape_rows.h"
 #include "ops/unary.h"
 #include "ops/views.h"
 #include "passes/match.h"
@@ -27,6 +28,8 @@ std::optional<std::string> attributes_of(const Node& node) {
     return format("{}", binary != nullptr ? static_cast<int>(binary->kind) : 0);
   }
   if (const auto* op = node.as<ops::Reshape>()) return format("{}", op->allow_zero);
+  if (const auto* op = node.as<ops::ReshapeRows>())
+    return format("{} {}", op->reshape.allow_zero, op->width);
   if (const auto* op = node.as<ops::Concat>()) return format("{}", op->axis);
   if (const auto* op = node.as<ops::Gather>()) return format("{}", op->axis);
   if (const auto* op = node.as<ops::Reduce>()) {
