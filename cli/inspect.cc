@@ -43,6 +43,7 @@ void print_info(const ModelInfo& info, const std::optional<PlanInfo>& plan) {
   if (plan) about.push_back({"Plan", describe_plan(*plan)});
   print_table(about, "<<");
   print_section("Inputs", tensor_rows(info.inputs), "<<");
+  print_section("Weights that may be fed", tensor_rows(info.overridable_initializers), "<<");
   print_section("Outputs", tensor_rows(info.outputs), "<<");
 
   Table metadata;

@@ -81,8 +81,8 @@ std::vector<Case> make_cases(const Session& serial, const StressArguments& argum
     Case made{random_feeds(serial.info(), given, dice)};
     try {
       const Stopwatch run;
-      made.expected =
-          serial.run(made.feeds, {.cancelled = [&] { return ++made.checkpoints == 0; }});
+      made.expected = serial.run(
+          made.feeds, {.cancelled = [&] { return ++made.checkpoints == 0; }, .run_number = 0});
       made.ms = run.ms();
       cases.push_back(std::move(made));
     } catch (const Error& error) {
@@ -175,7 +175,7 @@ class Stress {
 
   void run(const Loaded& loaded, Dice& dice) {
     const Case& chosen = cases_[dice.below(cases_.size())];
-    RunOptions options;
+    RunOptions options{.run_number = 0};
     if (const std::uint32_t tenth = dice.below(10); tenth == 0) {
       options.cancelled = [left = dice.below(chosen.checkpoints + 1)]() mutable {
         return left-- == 0;
@@ -234,10 +234,13 @@ void print_summary(const StressArguments& arguments, const std::string& device,
 }  // namespace
 
 int execute(const StressArguments& arguments) {
-  ModelArguments serial = arguments.model;
+  // With one seed and one run number, a model that draws random numbers draws the same each time.
+  ModelArguments seeded = arguments.model;
+  seeded.options.seed = arguments.seed;
+  ModelArguments serial = seeded;
   serial.options.threads = 1;
   const Stopwatch preparing;
-  Stress stress(arguments.model, make_cases(load(serial), arguments));
+  Stress stress(seeded, make_cases(load(serial), arguments));
   const double end_ms = arguments.seconds * 1000;
   // A thread has hung if it is not back a minute after all could have done that much, one by one.
   const double hung_ms = end_ms + 60'000 + (preparing.ms() * arguments.threads);

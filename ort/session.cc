@@ -98,6 +98,10 @@ const std::vector<TensorInfo>& outputs_of(const OrtSession& session) {
   return session.model->session.info().outputs;
 }
 
+const std::vector<TensorInfo>& overridable_of(const OrtSession& session) {
+  return session.model->session.info().overridable_initializers;
+}
+
 const TensorInfo& info_at(const std::vector<TensorInfo>& list, size_t index) {
   if (index >= list.size()) invalid("expected an index below ", list.size(), ", got ", index);
   return list[index];
@@ -165,8 +169,18 @@ void SessionGetOutputCount(const OrtSession& session, size_t& out) {
   out = outputs_of(session).size();
 }
 
-void SessionGetOverridableInitializerCount(const OrtSession& /*session*/, size_t& out) {
-  out = 0;  // Weights are constants, also those that the model lists as inputs.
+void SessionGetOverridableInitializerCount(const OrtSession& session, size_t& out) {
+  out = overridable_of(session).size();
+}
+
+void SessionGetOverridableInitializerName(const OrtSession& session, size_t index,
+                                          OrtAllocator& allocator, char*& out) {
+  out = copy_text(allocator, info_at(overridable_of(session), index).name).release();
+}
+
+void SessionGetOverridableInitializerTypeInfo(const OrtSession& session, size_t index,
+                                              OrtTypeInfo*& out) {
+  out = new_type_info(session, info_at(overridable_of(session), index));
 }
 
 void SessionGetInputName(const OrtSession& session, size_t index, OrtAllocator& allocator,

@@ -53,9 +53,38 @@ multiplies by a reciprocal, so a value very near a half may differ by one step.
 
 ## Random numbers
 
-A session keeps no generator. A node with a `seed` gives the same numbers each time it runs, also
-in each turn of a `Loop`, and on every platform. They are not the numbers of another engine.
-Without a `seed` they differ each time.
+A random operator, or a `Dropout` in training, draws new numbers in each run and in each turn of a
+`Loop`. With a seed, a fresh session repeats the sequence, on every platform. The numbers are not
+those of another engine.
+
+A node's own `seed` comes first. The session option `seed` serves the nodes that have none. With
+neither, the system seeds each draw.
+
+A run's numbers depend on how many runs began before it, and on nothing else that other threads do.
+In C++, `RunOptions::run_number` sets that count, to repeat a run.
+
+## Weights listed as inputs
+
+A run may feed a weight that the model also lists as an input. `get_overridable_initializers()`
+lists them, and `ModelInfo::overridable_initializers` in C++. Before IR version 4 every weight had
+to be listed, so none can be fed there, as in ONNX Runtime.
+
+A run that feeds none of them is as fast as with constants. The first run that feeds some compiles
+the model again, with just those as inputs. A session keeps the last four such variants, and the
+weights as the file had them. So to save memory, list only the weights that you will feed.
+
+## Old and irregular files
+
+Before opset 7, `Dropout` and a `BatchNormalization` with one output run as in inference, whatever
+`is_test` says. The experimental operators, such as `Crop` and `ImageScaler`, run at any opset.
+
+| In the file | ferrule |
+|---|---|
+| Nodes out of order, or stale annotations of types and shapes | Sorts the nodes, and infers its own. |
+| Several opsets for one domain; none for the default domain | Takes the last; takes the newest. |
+| Several weights or `Constant`s of one name | Takes the last `Constant`, or else the last weight. |
+| A sparse weight or `Constant` | Makes it dense at load. |
+| A negative size | Takes the axis as dynamic. |
 
 ## Strings
 
@@ -69,14 +98,11 @@ Strings are UTF-8, and the locale of the process changes nothing.
 
 ## Not supported
 
-- Sparse tensors.
+- Sparse inputs and outputs.
 - `ImageDecoder`, and the seven codebook formats (`iq1`, `iq2`, `iq3`) of `DequantizePacked`.
-- `BatchNormalization` with `spatial=0`, or in training before opset 14.
 - An operator that becomes simpler ones at load, where it needs a rank or a number of channels that
   the model leaves open.
 - `MatMulNBits` with prepacked weights.
-- The size of a `Reshape`'s result, read by `Shape`, where the target was another tensor's size of 0
-  and so meant "keep". It reads as 0 unless optimisation is off.
 - `Gradient` of `ai.onnx.preview.training`.
 - `Tokenizer` of `com.microsoft`, which skl2onnx writes for text vectorisers.
 
@@ -89,7 +115,6 @@ Where the two disagree, ferrule follows the ONNX specification.
 | `MatMulInteger`, 64 products of 255 by 127 | 2,072,640 | 1,048,544 on some x86 processors |
 | `ReduceMax` with a NaN | NaN, wherever it is | May miss it |
 | `Div` of the lowest `int32` by -1 | Wraps around | Ends the process with SIGFPE |
-| A `Loop` without a condition input | Ignores the body's condition | Stops at it |
 | `BRANCH_NEQ` in a tree, with a NaN | Follows `nodes_missing_value_tracks_true` | Takes the true branch |
 | The `PROBIT` transform | The exact quantile | An approximation |
 
@@ -105,7 +130,7 @@ Where the two disagree, ferrule follows the ONNX specification.
 | `Cast` of a float that is out of range to an integer of 2 or 4 bits | Gives 0. |
 | `Cast` of NaN to a float of 4 or 6 bits | Gives the largest value. |
 | `Cast` of a number to a string | The shortest text without an exponent, or `NaN`, `INF` or `-INF`. |
-| A stack of a `Loop` or `Scan` that takes no step | Has 0 for each size that is not known at load. |
+| A stack of a `Loop` or `Scan` that takes no step | Has 0 for each size that the body neither fixes nor declares. |
 | `Unique` | All NaNs are one value, which sorts last. |
 | A symmetric window of one element | Is 1. |
 | `TreeEnsembleClassifier` of two classes with votes for only one | The score is that of the second. It is a margin if a weight is negative or the transform is logistic or a softmax, and otherwise a probability. |
@@ -115,7 +140,7 @@ Where the two disagree, ferrule follows the ONNX specification.
 
 # What is said of a domain after its list. Any other domain gets only its list.
 NOTES = {
-    "": "Opsets 7 to 29, each version with its own meaning. A model's local functions are inlined.",
+    "": "Opsets 1 to 29, each version with its own meaning. A model's local functions are inlined.",
     "ai.onnx.ml": """\
 Opsets 1 to 5. Scores are computed in 64 bits, and a row's result does not depend on its batch.
 Trees with a cycle or a missing node are refused at load.""",

@@ -85,6 +85,7 @@ class Session:
         precision: Precision,
         isolate: bool,
         map_weights: bool,
+        seed: int | None,
     ) -> None: ...
     def run(
         self,

@@ -47,6 +47,8 @@ class ModelInfo:
     """By domain; "" is the default one."""
     operators: dict[str, int]
     """How many nodes use each operator."""
+    overridable_initializers: list[NodeArg]
+    """The weights that the model lists as inputs too. A run may feed them."""
 
     @staticmethod
     def read(path_or_bytes: _arguments.Model) -> "ModelInfo":
@@ -73,7 +75,7 @@ def _node_arg(name: str, text: str, shape: list[int | str | None]) -> NodeArg:
 
 
 def model_info(fields: dict[str, Any]) -> ModelInfo:
-    for key in ("inputs", "outputs"):
+    for key in ("inputs", "outputs", "overridable_initializers"):
         fields[key] = [
             _node_arg(name, _type_text(declared), shape) for name, declared, shape in fields[key]
         ]

@@ -55,6 +55,8 @@ class SessionOptions:
     map_weights: bool = False
     """Maps the weights of a plan file, so that processes share one copy. The file may then be
     replaced or deleted, but not written to, while the session lives."""
+    seed: int | None = None
+    """For the random operators that the model gives no seed. Without it, the system seeds them."""
 
     # These ask for a file that ferrule does not write, so setting one gives a warning.
     enable_profiling: bool = False

@@ -164,6 +164,10 @@ class InferenceSession:
     def get_outputs(self) -> list[NodeArg]:
         return self.get_modelmeta().outputs
 
+    def get_overridable_initializers(self) -> list[NodeArg]:
+        """The weights that a run may feed, as it does inputs."""
+        return self.get_modelmeta().overridable_initializers
+
     def get_modelmeta(self) -> ModelInfo:
         return model_info(self._session.info())
 
@@ -226,11 +230,13 @@ class InferenceSession:
             precision=_arguments.precision(options.precision),
             isolate=options.isolate,
             map_weights=bool(options.map_weights),
+            seed=options.seed,
         )
         info = self._session.info()
-        self._input_types = {name: declared for name, declared, _ in info["inputs"]}
+        inputs = info["inputs"] + info["overridable_initializers"]
+        self._input_types = {name: declared for name, declared, _ in inputs}
         self._output_names = [name for name, _, _ in info["outputs"]]
-        _values.import_dtypes(declared for _, declared, _ in info["inputs"] + info["outputs"])
+        _values.import_dtypes(declared for _, declared, _ in inputs + info["outputs"])
 
     def _run(
         self,
@@ -304,7 +310,7 @@ def _checked_copy(options: SessionOptions | None) -> SessionOptions:
         return SessionOptions()
     if not isinstance(options, SessionOptions):
         raise InvalidArgument(f"sess_options: expected ferrule.SessionOptions, got {type(options)}")
-    folder = options.data_folder
+    folder, seed = options.data_folder, options.seed
     return dataclasses.replace(
         options,
         intra_op_num_threads=_arguments.whole_number(
@@ -313,6 +319,7 @@ def _checked_copy(options: SessionOptions | None) -> SessionOptions:
         memory_limit=_arguments.whole_number("memory_limit", options.memory_limit, 0, sys.maxsize),
         data_folder=None if folder is None else _arguments.path("data_folder", folder),
         extra_outputs=_arguments.tensor_names("extra_outputs", options.extra_outputs),
+        seed=None if seed is None else _arguments.whole_number("seed", seed, 0, 2**64 - 1),
     )
 
 

@@ -112,6 +112,7 @@ nb::dict fields(const ModelInfo& info) {
   result["ir_version"] = info.ir_version;
   result["opsets"] = counts(info.opsets);
   result["operators"] = counts(info.operators);
+  result["overridable_initializers"] = describe_all(info.overridable_initializers);
   return result;
 }
 
@@ -147,7 +148,7 @@ class UnlockedSession {
                   bool winograd, std::size_t memory_limit,
                   const std::optional<std::filesystem::path>& data_folder,
                   std::vector<std::string> extra_outputs, Precision precision, bool isolate,
-                  bool map_weights) {
+                  bool map_weights, std::optional<std::uint64_t> seed) {
     const SessionOptions options{.device = device,
                                  .threads = threads,
                                  .optimize = optimize,
@@ -157,7 +158,8 @@ class UnlockedSession {
                                  .extra_outputs = std::move(extra_outputs),
                                  .precision = precision,
                                  .isolate = isolate,
-                                 .map_weights = map_weights};
+                                 .map_weights = map_weights,
+                                 .seed = seed};
     read_source(source,
                 [&](const auto& model) { session_ = std::make_unique<Session>(model, options); });
   }
@@ -295,9 +297,10 @@ void define(nb::module_& module) {
   nb::class_<UnlockedSession>(module, "Session")
       .def(nb::init<const Source&, const Device&, int, bool, bool, std::size_t,
                     const std::optional<std::filesystem::path>&, std::vector<std::string>,
-                    Precision, bool, bool>(),
+                    Precision, bool, bool, std::optional<std::uint64_t>>(),
            "source"_a, "device"_a, "threads"_a, "optimize"_a, "winograd"_a, "memory_limit"_a,
-           "data_folder"_a.none(), "extra_outputs"_a, "precision"_a, "isolate"_a, "map_weights"_a)
+           "data_folder"_a.none(), "extra_outputs"_a, "precision"_a, "isolate"_a, "map_weights"_a,
+           "seed"_a.none())
       .def("run", &UnlockedSession::run, "names"_a, "inputs"_a, "flags"_a, "seconds"_a.none(),
            "interruptible"_a, "steps"_a.none(), "on_card"_a = nb::none())
       .def("info", &UnlockedSession::info)

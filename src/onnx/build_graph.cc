@@ -2,11 +2,14 @@
 
 #include <algorithm>
 #include <string_view>
+#include <type_traits>
 #include <unordered_map>
 #include <utility>
+#include <variant>
 
 #include "onnx/control_flow.h"
 #include "onnx/lowering.h"
+#include "onnx/old_operators.h"
 #include "onnx/opsets.h"
 #include "onnx/order.h"
 #include "onnx/problems.h"
@@ -23,24 +26,21 @@ std::optional<Dims> declared_dims(const TensorInfo& info) {
   return dims;
 }
 
+/// The attribute's type says what it holds, whatever its name is.
 Tensor constant_value(const ops::Attributes& attributes) {
-  if (const auto tensor = attributes.find<Tensor>("value")) return *tensor;
-  if (const auto x = attributes.find<float>("value_float")) return Tensor::from<float>({}, {*x});
-  if (const auto x = attributes.find<int64_t>("value_int")) return Tensor::from<int64_t>({}, {*x});
-  if (const auto list = attributes.find<std::vector<float>>("value_floats")) {
-    return Tensor::from({std::ssize(*list)}, *list);
-  }
-  if (const auto list = attributes.find<std::vector<int64_t>>("value_ints")) {
-    return Tensor::from({std::ssize(*list)}, *list);
-  }
-  if (const auto x = attributes.find<std::string>("value_string")) {
-    return Tensor::from<std::string>({}, {*x});
-  }
-  if (const auto list = attributes.find<std::vector<std::string>>("value_strings")) {
-    return Tensor::from({std::ssize(*list)}, *list);
-  }
   if (attributes.values.empty()) invalid("it has no value");
-  unsupported("\"{}\" is not supported", attributes.values.begin()->first);
+  const auto to_tensor = []<class T>(const T& value) -> Tensor {
+    if constexpr (std::is_same_v<T, Tensor>) {
+      return value;
+    } else if constexpr (std::is_arithmetic_v<T> || std::is_same_v<T, std::string>) {
+      return Tensor::from<T>({}, {value});
+    } else {
+      return Tensor::from({std::ssize(value)}, value);
+    }
+  };
+  const auto named = attributes.values.lower_bound("value");
+  return std::visit(to_tensor,
+                    (named != attributes.values.end() ? named : attributes.values.begin())->second);
 }
 
 using Names = std::span<const std::string>;
@@ -55,15 +55,16 @@ const GraphProto* find_body(const NodeProto& node, std::string_view attribute) {
   return found != node.attributes.end() ? found->graph.get() : nullptr;
 }
 
+const Lowering* lowering_of(const Draft& node) {
+  const Lowering* old = find_old_form(node);
+  return old != nullptr ? old : find_lowering(node.type);
+}
+
 /// Adds the nodes of one GraphProto to a Graph, and knows what its names stand for.
 class Builder {
  public:
   Builder(const GraphProto& proto, TensorReader& reader, Graph& graph, bool trusts_shapes)
       : proto_(proto), reader_(reader), graph_(graph), trusts_shapes_(trusts_shapes) {
-    if (!proto.sparse_initializers.empty()) {
-      unsupported("weight \"{}\" is sparse, which is not supported; save it as a dense tensor",
-                  proto.sparse_initializers[0]);
-    }
     if (proto.outputs.empty()) invalid("the graph has no outputs");
     // Some exporters write a weight twice. The last one counts.
     for (const TensorProto& weight : proto.initializers) names_[weight.name] = {.weight = &weight};
@@ -129,6 +130,7 @@ class Builder {
     const auto where = [&] { return format("node \"{}\" ({})", node.name, node.type); };
     const Draft draft = in_context(where, [&] { return make_draft(node); });
     Names names = without_omitted_tail(node.outputs);
+    if (names.empty() && !node.outputs.empty()) return;
     Values outputs;
     if (draft.type == "Constant") {
       outputs = {
@@ -143,7 +145,7 @@ class Builder {
                     .add_node(node.name, std::move(made.op), std::move(made.inputs), names.size(),
                               nullptr, std::move(made.bodies))
                     .outputs;
-    } else if (const Lowering* lowering = find_lowering(draft.type)) {
+    } else if (const Lowering* lowering = in_context(where, [&] { return lowering_of(draft); })) {
       outputs = in_context(where, [&] { return lower(*lowering, draft, names.size()); });
     } else {
       OpPtr op =
@@ -263,7 +265,14 @@ class Builder {
   Draft make_draft(const NodeProto& node) {
     Draft draft{node.name, node.type, {.opset = node.opset}};
     for (const AttributeProto& attribute : node.attributes) {
-      if (!attribute.graph) draft.attributes.values[attribute.name] = value_of(attribute);
+      // Tools keep their own notes under such names.
+      if (attribute.graph || attribute.name.starts_with("__")) continue;
+      draft.attributes.values[attribute.name] = value_of(attribute);
+    }
+    draft.outputs = without_omitted_tail(node.outputs).size();
+    if (const GraphProto* body = find_body(node, "body")) {
+      for (const TensorInfo& output : body->outputs)
+        draft.declared_results.push_back(declared_dims(output));
     }
     for (const std::string& name : without_omitted_tail(node.inputs)) {
       draft.inputs.push_back(name.empty() ? nullptr : look_up(name));
@@ -281,7 +290,7 @@ class Builder {
     }
     if (attribute.value) return *attribute.value;
     if (attribute.tensor) return reader_.read(*attribute.tensor);
-    unsupported("attribute \"{}\" is sparse or a list of tensors or graphs, which is not supported",
+    unsupported("attribute \"{}\" is a list of tensors or graphs, which is not supported",
                 attribute.name);
   }
 

@@ -36,6 +36,7 @@ class Composer {
 
   Value* apply_body(std::string_view attribute, Value* x) { return node_.apply_body(attribute, x); }
 
+  Value* constant(Tensor tensor) { return graph_.add_constant(std::move(tensor)); }
   Value* integers(const Shape& values);
   Value* number(double value, DataType type);
   Value* size(Value* x, int64_t axis);

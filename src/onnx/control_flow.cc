@@ -63,6 +63,20 @@ class ControlMaker {
     }
   }
 
+  /// The body's outputs from `first` on. The sizes that it declares fill in those that are open.
+  ops::ExpectedItems expected_items(std::size_t first) const {
+    ops::ExpectedItems items;
+    const std::vector<Value*>& outputs = node_.bodies[0].outputs();
+    for (std::size_t i = first; i < outputs.size(); ++i) {
+      std::optional<Dims>& shape = items.emplace_back(without_symbols(*outputs[i])).shape;
+      const std::optional<Dims>& declared = draft_.declared_results[i];
+      if (!shape) shape = declared;
+      if (!shape || !declared || shape->size() != declared->size()) continue;
+      std::ranges::transform(*declared, *shape, shape->begin(), ops::merge);
+    }
+    return items;
+  }
+
   void make_if() {
     if (node_.inputs.size() > 1) invalid("expected one input, got {}", node_.inputs.size());
     expect_inputs(1);
@@ -72,13 +86,13 @@ class ControlMaker {
   }
 
   void make_loop() {
-    node_.op = ops::make_loop(captures_, node_.inputs.size() > 1 && node_.inputs[1] != nullptr);
     default_input(0, Tensor::from<int64_t>({}, {INT64_MAX}));
     default_input(1, Tensor::from_range({}, std::array{true}));
     expect_inputs(2);
     std::vector<Fact> inputs{{DataType::Int64, Dims{}}, {DataType::Bool, Dims{}}};
     for (const Value* first : std::span(node_.inputs).subspan(2)) inputs.push_back(state(first));
     add_body(inputs, std::span(inputs).subspan(2), 1);
+    node_.op = ops::make_loop(captures_, expected_items(inputs.size() - 1));
   }
 
   std::vector<ops::ScanAxis> scan_axes(std::string_view axes_name, std::string_view directions_name,
@@ -109,10 +123,6 @@ class ControlMaker {
     const std::vector<ops::ScanAxis> lists =
         scan_axes("scan_input_axes", is_batched ? "directions" : "scan_input_directions", count);
     if (lists.size() > count) invalid("it has axes or directions for more than {} inputs", count);
-    node_.op = is_batched
-                   ? ops::make_batched_scan(captures_, lists)
-                   : ops::make_scan(captures_, lists,
-                                    scan_axes("scan_output_axes", "scan_output_directions", 0));
     const std::span<Value* const> operands = std::span(node_.inputs).subspan(skipped);
     const std::size_t states = operands.size() - count;
     std::vector<Fact> inputs;
@@ -124,6 +134,11 @@ class ControlMaker {
                                     : item(operands[i], lists[i - states].axis));
     }
     add_body(inputs, std::span(inputs).first(states), 0);
+    node_.op = is_batched
+                   ? ops::make_batched_scan(captures_, lists, expected_items(states))
+                   : ops::make_scan(captures_, lists,
+                                    scan_axes("scan_output_axes", "scan_output_directions", 0),
+                                    expected_items(states));
   }
 
   void make_sequence_map() {

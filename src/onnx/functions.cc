@@ -24,6 +24,16 @@ class Budget {
   std::size_t spent_ = 0;
 };
 
+std::size_t size_of_declaration(const TensorProto& weight) {
+  std::size_t bytes =
+      sizeof(weight) + weight.name.size() + (sizeof(std::int64_t) * weight.shape.size());
+  for (const auto& entry : weight.external_data) {
+    bytes += sizeof(entry) + entry.first.size() + entry.second.size();
+  }
+  for (const TensorProto& part : weight.sparse_parts) bytes += size_of_declaration(part);
+  return bytes;
+}
+
 /// The memory that a copy of a graph takes, short of its nodes and its weights' elements.
 std::size_t size_of_declarations(const GraphProto& graph) {
   std::size_t bytes = sizeof(graph);
@@ -34,15 +44,7 @@ std::size_t size_of_declarations(const GraphProto& graph) {
       for (const Dimension& axis : *info.shape) bytes += sizeof(axis) + axis.name.size();
     }
   }
-  for (const TensorProto& weight : graph.initializers) {
-    bytes += sizeof(weight) + weight.name.size() + (sizeof(std::int64_t) * weight.shape.size());
-    for (const auto& entry : weight.external_data) {
-      bytes += sizeof(entry) + entry.first.size() + entry.second.size();
-    }
-  }
-  for (const std::string& name : graph.sparse_initializers) {
-    bytes += sizeof(std::string) + name.size();
-  }
+  for (const TensorProto& weight : graph.initializers) bytes += size_of_declaration(weight);
   return bytes;
 }
 
@@ -115,7 +117,7 @@ class Call {
   std::shared_ptr<const GraphProto> instantiate(const GraphProto& body) {
     expect_graph_depth(++depth_);  // A default may refer to itself.
     budget_.spend(size_of_declarations(body));
-    GraphProto copy{body.inputs, body.outputs, {}, body.initializers, body.sparse_initializers};
+    GraphProto copy{body.inputs, body.outputs, {}, body.initializers};
     for (TensorInfo& input : copy.inputs) input.name = rename(input.name);
     for (TensorInfo& output : copy.outputs) output.name = rename(output.name);
     for (TensorProto& weight : copy.initializers) weight.name = rename(weight.name);

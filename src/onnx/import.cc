@@ -84,35 +84,57 @@ std::optional<std::vector<Dimension>> inferred_shape(const Fact& fact) {
   return shape;
 }
 
-/// Exporters leave sizes open that follow from the inputs', and callers size their buffers by them.
+/// Exporters leave sizes open that follow from the inputs', or state stale ones, and callers size
+/// their buffers by them.
 void complete_shape(TensorInfo& output, const Fact& fact) {
   std::optional<std::vector<Dimension>> inferred = inferred_shape(fact);
-  if (!output.shape) {
+  if (!inferred) return;
+  if (!output.shape || inferred->size() != output.shape->size()) {
     output.shape = std::move(inferred);
-  } else if (inferred && inferred->size() == output.shape->size()) {
-    for (std::size_t axis = 0; axis < inferred->size(); ++axis) {
-      if ((*inferred)[axis].size) (*output.shape)[axis] = (*inferred)[axis];
-    }
+    return;
+  }
+  for (std::size_t axis = 0; axis < inferred->size(); ++axis) {
+    if ((*inferred)[axis].size) (*output.shape)[axis] = (*inferred)[axis];
   }
 }
 
-Model import_from(Source& source, TensorReader reader, std::span<const std::string> extra_outputs) {
-  ModelProto proto = parse(source);
+/// The graph with all the weights fed that may be. None if it cannot run so.
+std::optional<Graph> with_all_fed(GraphProto graph, TensorReader& reader) {
+  make_inputs(graph, std::exchange(graph.weight_inputs, {}));
+  try {
+    return build_graph(graph, reader);
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::Unsupported && error.code() != ErrorCode::InvalidArgument) throw;
+    return std::nullopt;
+  }
+}
+
+Model import_parsed(ModelProto proto, TensorReader& reader,
+                    std::span<const std::string> extra_outputs) {
   GraphProto& graph = proto.graph;
   add_outputs(graph, extra_outputs);
   graph.nodes = inline_functions(std::move(graph.nodes), proto.functions);
   refuse_unknown_operators(graph.nodes);
   Model model{.graph = build_graph(graph, reader), .warnings = version_warnings(proto)};
   model.info = std::move(proto.info);
+  // The shapes that are reported must hold whatever a run feeds.
+  const std::optional<Graph> open =
+      model.info.overridable_initializers.empty() ? std::nullopt : with_all_fed(graph, reader);
   std::vector<TensorInfo>& outputs = model.info.outputs;
   for (std::size_t i = 0; i < graph.outputs.size(); ++i) {
-    const Value& value = *model.graph.outputs()[i];
     if (i == outputs.size()) outputs.push_back({graph.outputs[i].name});
-    complete_shape(outputs[i], value);
+    complete_shape(outputs[i], *(open ? *open : model.graph).outputs()[i]);
     // Callers size their buffers by this type, so a stale annotation must not stand.
-    outputs[i].type = value.type;
+    outputs[i].type = model.graph.outputs()[i]->type;
   }
   return model;
+}
+
+Model import_from(Source& source, TensorReader reader, std::span<const std::string> extra_outputs) {
+  ModelProto proto = parse(source);
+  if (proto.info.overridable_initializers.empty())
+    return import_parsed(std::move(proto), reader, extra_outputs);
+  return import_split(split_off_weights(source, reader), extra_outputs);
 }
 
 File open_model(const std::filesystem::path& path) {
@@ -212,7 +234,21 @@ SplitModel split_model(std::span<const std::byte> bytes, const std::filesystem::
 
 Model import_split(const SplitModel& split, std::span<const std::string> extra_outputs) {
   Source source(split.model.bytes());
-  return import_from(source, {source, split.weights}, extra_outputs);
+  TensorReader reader(source, split.weights);
+  Model model = import_parsed(parse(source), reader, extra_outputs);
+  if (!model.info.overridable_initializers.empty()) model.source = split;
+  return model;
+}
+
+Model import_with_fed_weights(const SplitModel& split, std::span<const std::string> extra_outputs,
+                              std::span<const std::size_t> fed) {
+  Source source(split.model.bytes());
+  TensorReader reader(source, split.weights);
+  ModelProto proto = parse(source);
+  const std::vector<TensorInfo> all = std::exchange(proto.info.overridable_initializers, {});
+  for (const std::size_t position : fed) proto.info.inputs.push_back(all.at(position));
+  make_inputs(proto.graph, std::span(proto.info.inputs).last(fed.size()));
+  return import_parsed(std::move(proto), reader, extra_outputs);
 }
 
 ModelInfo read_split_info(const Blob& model) {

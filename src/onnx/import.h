@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <filesystem>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -14,12 +15,22 @@
 
 namespace ferrule::onnx {
 
+/// A model that needs no other file. Its large tensors are external data, whose location is their
+/// number in `weights`.
+struct SplitModel {
+  Blob model;
+  std::vector<Blob> weights;
+};
+
 /// A model that no longer needs its file. The graph's inputs and outputs are those of `info`, in
 /// the same order.
 struct Model {
   Graph graph;
   ModelInfo info;
   std::vector<std::string> warnings;
+
+  /// For `import_with_fed_weights`, if the model has overridable initializers.
+  std::optional<SplitModel> source = {};
 };
 
 /// What is invalid in a load is the model's fault, except for this.
@@ -55,21 +66,18 @@ Model import_model(std::span<const std::byte> bytes, const std::filesystem::path
 ModelInfo read_info(const std::filesystem::path& path);
 ModelInfo read_info(std::span<const std::byte> bytes);
 
-/// A model that needs no other file. Its large tensors are external data, whose location is their
-/// number in `weights`.
-struct SplitModel {
-  Blob model;
-  std::vector<Blob> weights;
-};
-
 SplitModel split_model(const std::filesystem::path& path, const std::filesystem::path& data_folder);
 SplitModel split_model(std::span<const std::byte> bytes, const std::filesystem::path& data_folder);
 
-// The errors of these three do not name the model.
+// The errors of these four do not name the model.
 
 /// The graph's constants share the weights' memory.
 Model import_split(const SplitModel& split, std::span<const std::string> extra_outputs = {});
 ModelInfo read_split_info(const Blob& model);
+
+/// The overridable initializers at these positions become inputs, behind the model's own.
+Model import_with_fed_weights(const SplitModel& split, std::span<const std::string> extra_outputs,
+                              std::span<const std::size_t> fed);
 
 /// All that keeps the graph from being imported with inputs of these shapes, in the nodes' order.
 std::vector<BuildProblem> find_problems(const SplitModel& split, const InputShapes& shapes);

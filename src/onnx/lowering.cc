@@ -4,6 +4,7 @@
 #include <array>
 #include <numeric>
 
+#include "onnx/old_operators.h"
 #include "onnx/quantized_lowering.h"
 #include "ops/rules.h"
 
@@ -184,13 +185,25 @@ Values lower_embed_layer_normalization(Composer& c) {
           c("ReduceSum", {mask, c.integers({1})}, {{"keepdims", 0}}), sum};
 }
 
+/// ONNX Runtime leaves these in a model that it has optimised for a GPU.
+Values lower_memcpy(Composer& c) { return {c.input(0)}; }
+
 constexpr auto kLowerings = std::to_array<Lowering>({
+    {"Affine", 1, lower_affine},
     {"Attention", 7, lower_attention},
     {"CausalConvWithState", 4, lower_causal_conv},
+    {"Crop", 1, lower_crop},
     {"DequantizePacked", 1, lower_dequantize_packed},
+    {"DynamicSlice", 4, lower_dynamic_slice},
     {"Einsum", Arity::kVariadic, lower_einsum},
     {"GeGLU", 2, lower_ge_glu},
+    {"ImageScaler", 1, lower_image_scaler},
+    {"MemcpyFromHost", 1, lower_memcpy},
+    {"MemcpyToHost", 1, lower_memcpy},
+    {"ParametricSoftplus", 1, lower_parametric_softplus},
     {"RotaryEmbedding", 4, lower_rotary_embedding},
+    {"Scale", 1, lower_scale},
+    {"ScaledTanh", 1, lower_scaled_tanh},
     {"SimplifiedLayerNormalization", 2, lower_simplified_layer_normalization},
     {"SwiGLU", 2, lower_swi_glu},
     {"ai.onnx.preview.FlexAttention", 3, lower_flex_attention},

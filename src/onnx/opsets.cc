@@ -6,23 +6,11 @@
 #include <utility>
 
 #include "graph/evaluate.h"
+#include "onnx/old_operators.h"
 #include "ops/table.h"
 
 namespace ferrule::onnx {
 namespace {
-
-constexpr std::int64_t kOldestOpset = 7;
-
-/// These meant something else before the oldest opset. The other operators did not.
-constexpr auto kChangedByOldestOpset = std::to_array({"Add",      "And",     "BatchNormalization",
-                                                      "Cast",     "Concat",  "Div",
-                                                      "Dropout",  "Equal",   "GRU",
-                                                      "Gemm",     "Greater", "LSTM",
-                                                      "Less",     "Mul",     "Or",
-                                                      "PRelu",    "Pad",     "Pow",
-                                                      "RNN",      "Reshape", "Selu",
-                                                      "Split",    "Sub",     "Tile",
-                                                      "Upsample", "Xor"});
 
 /// An attribute that later became an input.
 struct Moved {
@@ -48,6 +36,7 @@ constexpr auto kMoved = std::to_array<Moved>({
     {"ReduceProd", "axes", 1, 18},
     {"ReduceSum", "axes", 1, 13},
     {"ReduceSumSquare", "axes", 1, 18},
+    {"Reshape", "shape", 1, 5},
     {"Slice", "starts", 1, 10},
     {"Slice", "ends", 2, 10},
     {"Slice", "axes", 3, 10},
@@ -135,13 +124,7 @@ void make_resize_current(Draft& node, Graph& graph) {
 void make_current(Draft& node, Graph& graph) {
   const std::int64_t opset = node.attributes.opset;
   if (opset <= 0) invalid("the model imports no valid opset for the default domain");
-  if (opset < kOldestOpset && std::ranges::count(kChangedByOldestOpset, node.type) != 0) {
-    unsupported("expected opset {} or later, got {}; convert the model with onnx.version_converter",
-                kOldestOpset, opset);
-  }
-  if (node.type == "BatchNormalization" && node.attributes.get<int64_t>("spatial", 1) != 1) {
-    unsupported("spatial=0 is not supported");
-  }
+  if (opset < 7) make_like_opset_7(node, graph);
   if (!node.attributes.values.empty()) {
     for (const Moved& moved : kMoved) {
       if (node.type == moved.type) move_to_input(moved, node, graph);

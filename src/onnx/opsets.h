@@ -1,7 +1,9 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -21,6 +23,10 @@ struct Draft {
   std::string type;
   ops::Attributes attributes;
   std::vector<Value*> inputs;
+  std::size_t outputs = 1;  ///< Up to the last that has a name.
+
+  /// The shapes that the graph in the attribute "body" declares for its outputs.
+  std::vector<std::optional<Dims>> declared_results = {};
 
   /// Adds the nodes of the graph in an attribute, applied to a value, and returns its one output.
   /// Without such an attribute it returns the value.

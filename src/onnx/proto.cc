@@ -1,11 +1,13 @@
 #include "onnx/proto.h"
 
 #include <string_view>
+#include <unordered_map>
 #include <unordered_set>
 #include <utility>
 
 #include "base/errors.h"
 #include "base/limits.h"
+#include "onnx/opsets.h"
 #include "onnx/types.h"
 
 namespace ferrule::onnx {
@@ -41,17 +43,23 @@ void parse_opset(Message opset, Opsets& opsets) {
   opsets[is_default(domain) ? "" : domain] = version;
 }
 
-std::string parse_sparse_name(Message sparse) {
-  constexpr std::uint32_t kValues = 1;
-  while (sparse.next()) {
-    if (sparse.field() == kValues) return parse_tensor(sparse).name;
+/// From the field that holds it.
+TensorProto parse_sparse_tensor(const Message& parent) {
+  enum : std::uint8_t { kValues = 1, kIndices, kDims };
+  TensorProto tensor{.extent = parent.bytes(), .sparse_parts = std::vector<TensorProto>(2)};
+  for (Message m = parent.message(); m.next();) {
+    if (m.field() == kValues) tensor.sparse_parts[0] = parse_tensor(m);
+    if (m.field() == kIndices) tensor.sparse_parts[1] = parse_tensor(m);
+    if (m.field() == kDims) m.append_to(tensor.shape);
   }
-  return {};
+  tensor.name = tensor.sparse_parts[0].name;
+  tensor.type = tensor.sparse_parts[0].type;
+  return tensor;
 }
 
 /// Where a node stands.
 struct Scope {
-  std::int64_t opset;  ///< That of the default domain; 0 if none.
+  std::int64_t opset;  ///< That of the default domain.
   std::size_t depth = 0;
 };
 
@@ -70,7 +78,7 @@ AttributeProto parse_attribute(const Message& parent, Scope scope) {
     kInts,
     kStrings
   };
-  enum : std::uint8_t { kTypeProto = 14, kType = 20, kReference = 21 };
+  enum : std::uint8_t { kTypeProto = 14, kType = 20, kReference = 21, kSparse = 22 };
   AttributeProto attribute{.encoded_size = parent.bytes().size};
   float real = 0;
   std::int64_t integer = 0;
@@ -86,6 +94,8 @@ AttributeProto parse_attribute(const Message& parent, Scope scope) {
     if (m.field() == kInt) integer = m.integer();
     if (m.field() == kString) text = m.text();
     if (m.field() == kTensor) attribute.tensor = std::make_shared<TensorProto>(parse_tensor(m));
+    if (m.field() == kSparse)
+      attribute.tensor = std::make_shared<TensorProto>(parse_sparse_tensor(m));
     if (m.field() == kGraph) attribute.graph = parse_body(m.message(), scope);
     if (m.field() == kTypeProto)
       attribute.value = static_cast<int64_t>(parse_type(m.message()).type);
@@ -128,12 +138,62 @@ void parse_node(Message m, Scope scope, std::vector<NodeProto>& nodes) {
   if (node.name.empty() && !node.outputs.empty()) node.name = node.outputs[0];
 }
 
-void drop_weights_from_inputs(GraphProto& graph) {
-  std::unordered_set<std::string_view> weights(graph.sparse_initializers.begin(),
-                                               graph.sparse_initializers.end());
-  for (const TensorProto& tensor : graph.initializers) weights.insert(tensor.name);
-  std::erase_if(graph.inputs,
-                [&](const TensorInfo& input) { return weights.contains(input.name); });
+bool is_constant(const NodeProto& node) {
+  return node.type == "Constant" && node.outputs.size() == 1;
+}
+
+/// A Constant is one more way to write a weight, so of those with one name the last counts.
+void drop_redefined_constants(GraphProto& graph) {
+  std::unordered_map<std::string, std::size_t> last;
+  for (const NodeProto& node : graph.nodes) {
+    if (is_constant(node)) last[node.outputs[0]] = node.index;
+  }
+  std::erase_if(graph.nodes, [&](const NodeProto& node) {
+    return is_constant(node) && last[node.outputs[0]] != node.index;
+  });
+  std::erase_if(graph.initializers,
+                [&](const TensorProto& weight) { return last.contains(weight.name); });
+}
+
+/// Moves the weights among the inputs to `weight_inputs`, each once.
+void set_weight_inputs_apart(GraphProto& graph) {
+  struct Weight {
+    const TensorProto* tensor = nullptr;
+    bool is_listed = false;
+  };
+  std::unordered_map<std::string_view, Weight> weights;
+  for (const TensorProto& tensor : graph.initializers) weights[tensor.name] = {&tensor};
+  for (const NodeProto& node : graph.nodes) {
+    if (is_constant(node)) weights[node.outputs[0]] = {};
+  }
+  for (TensorInfo& input : std::exchange(graph.inputs, {})) {
+    const auto found = weights.find(input.name);
+    if (found == weights.end()) {
+      graph.inputs.push_back(std::move(input));
+      continue;
+    }
+    auto& [tensor, is_listed] = found->second;
+    if (input.type == DataType::Undefined && tensor != nullptr) {
+      input.type = tensor->type;
+      input.shape.emplace();
+      for (const std::int64_t size : tensor->shape) input.shape->push_back({size});
+    }
+    if (!std::exchange(is_listed, true)) graph.weight_inputs.push_back(std::move(input));
+  }
+}
+
+/// Some writers give an input's type only among the annotations of the inner values.
+void complete_inputs(Message m, std::vector<TensorInfo>& inputs) {
+  constexpr std::uint32_t kValueInfo = 13;
+  std::unordered_map<std::string, TensorInfo*> untyped;
+  for (TensorInfo& input : inputs) {
+    if (input.type == DataType::Undefined) untyped[input.name] = &input;
+  }
+  while (!untyped.empty() && m.next()) {
+    if (m.field() != kValueInfo) continue;
+    TensorInfo info = parse_value_info(m.message());
+    if (const auto input = untyped.extract(info.name)) *input.mapped() = std::move(info);
+  }
 }
 
 void parse_graph(Message m, Scope scope, GraphProto& graph) {
@@ -143,21 +203,28 @@ void parse_graph(Message m, Scope scope, GraphProto& graph) {
     if (m.field() == kInitializer) graph.initializers.push_back(parse_tensor(m));
     if (m.field() == kInput) graph.inputs.push_back(parse_value_info(m.message()));
     if (m.field() == kOutput) graph.outputs.push_back(parse_value_info(m.message()));
-    if (m.field() == kSparse) graph.sparse_initializers.push_back(parse_sparse_name(m.message()));
+    if (m.field() == kSparse) graph.initializers.push_back(parse_sparse_tensor(m));
   }
-  drop_weights_from_inputs(graph);
+}
+
+/// For a graph that has been parsed whole.
+void settle_weights(GraphProto& graph) {
+  drop_redefined_constants(graph);
+  set_weight_inputs_apart(graph);
 }
 
 std::shared_ptr<const GraphProto> parse_body(Message m, Scope scope) {
   expect_graph_depth(++scope.depth);
   auto body = std::make_shared<GraphProto>();
   parse_graph(m, scope, *body);
+  settle_weights(*body);
   return body;
 }
 
 void parse_main_graph(Message m, Scope scope, ModelProto& model) {
   enum : std::uint8_t { kName = 2, kDoc = 10 };
   parse_graph(m, scope, model.graph);
+  complete_inputs(m, model.graph.inputs);
   while (m.next()) {
     if (m.field() == kName) model.info.graph_name = m.text();
     if (m.field() == kDoc) model.info.graph_description = m.text();
@@ -173,7 +240,7 @@ Opsets parse_opsets(Message m, std::uint32_t field) {
   return opsets;
 }
 
-Scope scope_of(const Opsets& opsets, Scope fallback = {0}) {
+Scope scope_of(const Opsets& opsets, Scope fallback = {kNewestOpset}) {
   const auto found = opsets.find("");
   return found != opsets.end() ? Scope{found->second} : fallback;
 }
@@ -221,6 +288,17 @@ TensorProto parse_tensor(const Message& parent) {
   return tensor;
 }
 
+void make_inputs(GraphProto& graph, std::span<const TensorInfo> weights) {
+  std::unordered_set<std::string_view> names;
+  for (const TensorInfo& weight : weights) names.insert(weight.name);
+  std::erase_if(graph.initializers,
+                [&](const TensorProto& weight) { return names.contains(weight.name); });
+  std::erase_if(graph.nodes, [&](const NodeProto& node) {
+    return is_constant(node) && names.contains(node.outputs[0]);
+  });
+  graph.inputs.insert(graph.inputs.end(), weights.begin(), weights.end());
+}
+
 void expect_graph_depth(std::size_t depth) {
   if (depth > kMaxGraphDepth) invalid("its graphs are nested past the limit of {}", kMaxGraphDepth);
 }
@@ -260,7 +338,10 @@ ModelProto parse_model(Source& source) {
     invalid("it has no {}: it is truncated, or not an ONNX model", has_graph ? "opset" : "graph");
   }
 
+  settle_weights(model.graph);
   info.inputs = model.graph.inputs;
+  // Earlier versions had to list every weight as an input, which so meant nothing.
+  if (info.ir_version >= 4) info.overridable_initializers = model.graph.weight_inputs;
   info.outputs = model.graph.outputs;
   count_operators(model.graph.nodes, model);
   for (const auto& [name, function] : model.functions) count_operators(function.nodes, model);

@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -25,12 +26,15 @@ struct TensorProto {
   std::optional<Extent> raw_data;
   bool is_external = false;
   std::map<std::string, std::string> external_data;
+
+  /// A sparse tensor has two: the elements that are not zero, and where they lie.
+  std::vector<TensorProto> sparse_parts;
 };
 
 struct GraphProto;
 
-/// It has a value, a tensor, a graph or a reference, or none if it is a sparse tensor or a list of
-/// those. A type is given as the integer of its DataType.
+/// It has a value, a tensor, a graph or a reference, or none if it is a list of tensors or
+/// graphs. A type is given as the integer of its DataType.
 struct AttributeProto {
   std::string name;
   std::optional<ops::Attribute> value;
@@ -47,7 +51,7 @@ struct NodeProto {
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;
   std::vector<AttributeProto> attributes;
-  std::int64_t opset = 0;  ///< That of the default domain where the node stands; 0 if none.
+  std::int64_t opset = 0;  ///< That of the default domain where the node stands.
   std::size_t index = 0;   ///< Its place in its graph; once inlined, that of the call.
 };
 
@@ -56,7 +60,7 @@ struct GraphProto {
   std::vector<TensorInfo> outputs;
   std::vector<NodeProto> nodes;
   std::vector<TensorProto> initializers;
-  std::vector<std::string> sparse_initializers;
+  std::vector<TensorInfo> weight_inputs;  ///< The listed inputs that are weights or Constants.
   std::size_t height = 1;  ///< Of the nest of graphs that it heads, for one that inlining has made.
 };
 
@@ -78,6 +82,9 @@ struct ModelProto {
 
 /// From the field that holds it.
 TensorProto parse_tensor(const Message& parent);
+
+/// Makes some of the `weight_inputs` true inputs, in that order and behind the others.
+void make_inputs(GraphProto& graph, std::span<const TensorInfo> weights);
 
 /// Throws past the limit on how deep bodies are nested.
 void expect_graph_depth(std::size_t depth);

@@ -12,7 +12,7 @@ namespace ferrule::onnx {
 namespace {
 
 /// The messages of onnx.proto on the way to a tensor.
-enum class Part : std::uint8_t { Model, Function, Graph, Node, Attribute, Tensor };
+enum class Part : std::uint8_t { Model, Function, Graph, Node, Attribute, Sparse, Tensor };
 
 struct Nesting {
   Part outer;
@@ -27,9 +27,13 @@ constexpr auto kNestings = std::to_array<Nesting>({
     {Part::Function, 11, Part::Attribute},
     {Part::Graph, 1, Part::Node},
     {Part::Graph, 5, Part::Tensor},
+    {Part::Graph, 15, Part::Sparse},
     {Part::Node, 5, Part::Attribute},
     {Part::Attribute, 5, Part::Tensor},
     {Part::Attribute, 6, Part::Graph},
+    {Part::Attribute, 22, Part::Sparse},
+    {Part::Sparse, 1, Part::Tensor},
+    {Part::Sparse, 2, Part::Tensor},
 });
 
 constexpr std::uint64_t kLeastWeightBytes = 1024;

@@ -13,6 +13,8 @@
 #include "base/memory.h"
 #include "base/shape.h"
 #include "onnx/foreign_files.h"
+#include "ops/elements.h"
+#include "ops/rules.h"
 #include "ops/small_types.h"
 
 namespace ferrule::onnx {
@@ -128,6 +130,7 @@ void expect_supported(DataType type) {
 
 Tensor TensorReader::read(const TensorProto& proto) {
   expect_supported(proto.type);
+  if (!proto.sparse_parts.empty()) return read_sparse(proto);
   if (proto.type == DataType::String) return read_strings(proto);
   Tensor tensor = proto.is_external || proto.raw_data ? from_stored(proto, read_as_stored(proto))
                                                       : read_list(proto);
@@ -155,6 +158,34 @@ Blob TensorReader::find_weight(const TensorProto& proto) const {
   const std::uint64_t number = external_number(proto, "location").value_or(UINT64_MAX);
   if (number >= weights_->size()) invalid("it is none of the plan's {} weights", weights_->size());
   return (*weights_)[number];
+}
+
+/// The indices are a list of offsets, or a matrix with a row of coordinates for each element.
+Tensor TensorReader::read_sparse(const TensorProto& proto) {
+  const Tensor values = read(proto.sparse_parts[0]);
+  Tensor dense(proto.type, proto.shape);
+  if (values.size() == 0) return dense;
+  const Tensor indices = read(proto.sparse_parts[1]);
+  ops::expect_type(indices.type(), ops::Types::Integer, "its indices");
+  const Shape bounds = indices.shape().size() == 2 ? proto.shape : Shape{std::ssize(dense)};
+  if (indices.size() != values.size() * bounds.size()) {
+    invalid("expected indices for {} values in {}, got {}", values.size(), to_string(proto.shape),
+            describe(indices));
+  }
+  const std::vector<int64_t> coordinates = ops::widen<int64_t>(indices);
+  const std::size_t size = element_size(proto.type);
+  auto next = coordinates.begin();
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    int64_t offset = 0;
+    for (const int64_t bound : bounds) {
+      const int64_t index = *next++;
+      if (index < 0 || index >= bound)
+        invalid("the index {} lies outside {}", index, to_string(bounds));
+      offset = (offset * bound) + index;
+    }
+    std::memcpy(&dense.bytes()[offset * size], &values.bytes()[i * size], size);
+  }
+  return proto.type == DataType::String ? dense.clone() : dense;
 }
 
 Tensor TensorReader::read_strings(const TensorProto& proto) {

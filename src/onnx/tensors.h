@@ -33,6 +33,7 @@ class TensorReader {
   Blob read_as_stored(const TensorProto& proto);
 
  private:
+  Tensor read_sparse(const TensorProto& proto);
   Tensor read_strings(const TensorProto& proto);
   Tensor read_list(const TensorProto& proto);
   Blob read_raw(Extent raw);

@@ -117,9 +117,9 @@ class Stacks {
     return index < items_.size() ? items_[index] : std::span<const Tensor>();
   }
 
-  Tensor join(std::size_t index, ScanAxis way, std::optional<int64_t> length = {}) const {
-    return stack(items(index), bodies_.output(0, first_ + index), way,
-                 length.value_or(std::ssize(items(index))));
+  Tensor join(std::size_t index, const Fact& expected, ScanAxis way,
+              std::optional<int64_t> length = {}) const {
+    return stack(items(index), expected, way, length.value_or(std::ssize(items(index))));
   }
 
  private:
@@ -130,8 +130,8 @@ class Stacks {
 
 class Loop final : public ControlOp {
  public:
-  Loop(std::size_t captures, bool heeds_condition)
-      : ControlOp(captures), heeds_condition_(heeds_condition) {}
+  Loop(std::size_t captures, ExpectedItems expected)
+      : ControlOp(captures), expected_(std::move(expected)) {}
 
   std::string_view name() const override { return "Loop"; }
 
@@ -148,7 +148,8 @@ class Loop final : public ControlOp {
     std::vector<Fact> facts;
     for (std::size_t i = 1; i < given.size(); ++i) {
       facts.push_back(i <= states ? final_state(*inputs[i + 1], *given[i])
-                                  : stack_fact(*given[i], 0, Dim::unknown()));
+                                  : stack_fact(either(*given[i], expected_[i - 1 - states]), 0,
+                                               Dim::unknown()));
     }
     return facts;
   }
@@ -159,7 +160,7 @@ class Loop final : public ControlOp {
     bool goes_on = only_element<bool>(inputs[1], "the condition");
     std::vector<Tensor> arguments(inputs.begin(), inputs.end());
     Stacks stacks(bodies, 1 + states);
-    for (int64_t index = 0; index < count && (goes_on || !heeds_condition_); ++index) {
+    for (int64_t index = 0; index < count && goes_on; ++index) {
       arguments[0] = Tensor::from_range({}, std::array{index});
       arguments[1] = Tensor::from_range({}, std::array{goes_on});
       std::vector<Tensor> outputs = bodies.run(0, arguments);
@@ -172,19 +173,23 @@ class Loop final : public ControlOp {
     std::vector<Tensor> results;
     for (std::size_t i = 0; i + 1 < bodies.output_count(0); ++i) {
       results.push_back(i < states ? as_type(arguments[2 + i], bodies.output(0, 1 + i).type)
-                                   : stacks.join(i - states, {}));
+                                   : stacks.join(i - states, expected_[i - states], {}));
     }
     return results;
   }
 
  private:
-  bool heeds_condition_;
+  ExpectedItems expected_;
 };
 
 class Scan final : public ControlOp {
  public:
-  Scan(std::size_t captures, std::vector<ScanAxis> lists, std::vector<ScanAxis> stacks)
-      : ControlOp(captures), lists_(std::move(lists)), stacks_(std::move(stacks)) {}
+  Scan(std::size_t captures, std::vector<ScanAxis> lists, std::vector<ScanAxis> stacks,
+       ExpectedItems expected)
+      : ControlOp(captures),
+        lists_(std::move(lists)),
+        stacks_(std::move(stacks)),
+        expected_(std::move(expected)) {}
 
   std::string_view name() const override { return "Scan"; }
 
@@ -199,9 +204,14 @@ class Scan final : public ControlOp {
         list.shape ? list.dims()[resolve_axis(lists_[0].axis, list.rank())] : Dim::unknown();
     std::vector<Fact> facts;
     for (std::size_t i = 0; i < given.size(); ++i) {
-      if (i < states) expect_exactly(*given[i], inputs[i]->type, "a state that the body gives");
-      facts.push_back(i < states ? either(*given[i], *inputs[i])
-                                 : stack_fact(*given[i], way_of(i - states).axis, length));
+      if (i < states) {
+        expect_exactly(*given[i], inputs[i]->type, "a state that the body gives");
+        facts.push_back(either(*given[i], *inputs[i]));
+        continue;
+      }
+      const Fact item = differs(length, 0) ? without_symbols(*given[i])
+                                           : either(*given[i], expected_[i - states]);
+      facts.push_back(stack_fact(item, way_of(i - states).axis, length));
     }
     return facts;
   }
@@ -237,7 +247,7 @@ class Scan final : public ControlOp {
     }
     arguments.resize(states);
     for (std::size_t i = 0; states + i < bodies.output_count(0); ++i) {
-      arguments.push_back(stacks.join(i, way_of(i), length));
+      arguments.push_back(stacks.join(i, expected_[i], way_of(i), length));
     }
     return arguments;
   }
@@ -250,12 +260,13 @@ class Scan final : public ControlOp {
 
   std::vector<ScanAxis> lists_;
   std::vector<ScanAxis> stacks_;
+  ExpectedItems expected_;
 };
 
 class BatchedScan final : public ControlOp {
  public:
-  BatchedScan(std::size_t captures, std::vector<ScanAxis> lists)
-      : ControlOp(captures), scan_(captures, std::move(lists), {}) {}
+  BatchedScan(std::size_t captures, std::vector<ScanAxis> lists, ExpectedItems expected)
+      : ControlOp(captures), scan_(captures, std::move(lists), {}, std::move(expected)) {}
 
   std::string_view name() const override { return "Scan"; }
 
@@ -291,7 +302,9 @@ class BatchedScan final : public ControlOp {
       stacks.add(outputs);
     }
     std::vector<Tensor> results;
-    for (std::size_t i = 0; i < bodies.output_count(0); ++i) results.push_back(stacks.join(i, {}));
+    for (std::size_t i = 0; i < bodies.output_count(0); ++i) {
+      results.push_back(stacks.join(i, bodies.output(0, i), {}));
+    }
     return results;
   }
 
@@ -362,16 +375,17 @@ std::vector<Tensor> If::run(Inputs inputs, Bodies& bodies) const {
   return bodies.run(only_element<bool>(inputs[0], "the condition") ? 0 : 1, inputs.subspan(1));
 }
 
-OpPtr make_loop(std::size_t captures, bool heeds_condition) {
-  return std::make_shared<Loop>(captures, heeds_condition);
+OpPtr make_loop(std::size_t captures, ExpectedItems expected) {
+  return std::make_shared<Loop>(captures, std::move(expected));
 }
 
-OpPtr make_scan(std::size_t captures, std::vector<ScanAxis> lists, std::vector<ScanAxis> stacks) {
-  return std::make_shared<Scan>(captures, std::move(lists), std::move(stacks));
+OpPtr make_scan(std::size_t captures, std::vector<ScanAxis> lists, std::vector<ScanAxis> stacks,
+                ExpectedItems expected) {
+  return std::make_shared<Scan>(captures, std::move(lists), std::move(stacks), std::move(expected));
 }
 
-OpPtr make_batched_scan(std::size_t captures, std::vector<ScanAxis> lists) {
-  return std::make_shared<BatchedScan>(captures, std::move(lists));
+OpPtr make_batched_scan(std::size_t captures, std::vector<ScanAxis> lists, ExpectedItems expected) {
+  return std::make_shared<BatchedScan>(captures, std::move(lists), std::move(expected));
 }
 
 OpPtr make_sequence_map(std::size_t captures) { return std::make_shared<SequenceMap>(captures); }

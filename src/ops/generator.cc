@@ -69,9 +69,9 @@ std::uint64_t system_seed() {
 
 }  // namespace
 
-Generator::Generator(std::optional<float> seed)
-    : state_(seed ? std::bit_cast<std::uint32_t>(*seed) : system_seed()) {
-  state_ = next();
+Generator::Generator(std::optional<std::uint64_t> seed, std::uint64_t run, std::uint64_t turn)
+    : state_(seed ? *seed : system_seed()) {
+  state_ = next() ^ mix(mix(run) + turn);
 }
 
 void Generator::fill_normal(std::span<double> values) {

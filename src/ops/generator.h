@@ -11,8 +11,9 @@ namespace ferrule::ops {
 /// distributions, or on how its mathematical functions round.
 class Generator {
  public:
-  /// Without a seed, the system gives one.
-  explicit Generator(std::optional<float> seed);
+  /// Without a seed, the system gives one. Each run, and each turn within it, has its own numbers.
+  explicit Generator(std::optional<std::uint64_t> seed, std::uint64_t run = 0,
+                     std::uint64_t turn = 0);
 
   /// In [0, 1), and a multiple of 2 to the power of `-digits`.
   double uniform(int digits = 53) {
@@ -28,13 +29,13 @@ class Generator {
   void fill_categorical(std::span<double> logits, std::span<std::int64_t> indices);
 
  private:
-  std::uint64_t next() {
-    std::uint64_t bits = state_ += 0x9E3779B97F4A7C15;
+  static std::uint64_t mix(std::uint64_t bits) {
     bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9;
     bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EB;
     return bits ^ (bits >> 31);
   }
 
+  std::uint64_t next() { return mix(state_ += 0x9E3779B97F4A7C15); }
   double normal_at_edge(std::size_t layer, double x);
 
   std::uint64_t state_;

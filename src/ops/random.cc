@@ -1,26 +1,32 @@
 #include "ops/random.h"
 
-#include "ops/generator.h"
+#include <algorithm>
+#include <array>
+#include <bit>
+
 #include "ops/loops.h"
 #include "ops/rules.h"
 
 namespace ferrule::ops {
 namespace {
 
-class RandomOp : public EagerOp {
+std::optional<std::uint64_t> float_seed(const Attributes& attributes) {
+  const std::optional<float> seed = attributes.find<float>("seed");
+  if (!seed) return std::nullopt;
+  return std::bit_cast<std::uint32_t>(*seed);
+}
+
+/// An operator with the attributes `seed` and `dtype`.
+class Distribution : public RandomOp {
  public:
-  explicit RandomOp(const Attributes& attributes) : seed_(attributes.find<float>("seed")) {
+  explicit Distribution(const Attributes& attributes) : RandomOp(float_seed(attributes)) {
     if (const auto number = attributes.find<int64_t>("dtype")) type_ = to_data_type(*number);
   }
 
-  bool is_random() const final { return true; }
-
  protected:
-  Generator generator() const { return Generator(seed_); }
   DataType type_or(DataType fallback) const { return type_.value_or(fallback); }
 
  private:
-  std::optional<float> seed_;
   std::optional<DataType> type_;
 };
 
@@ -30,10 +36,10 @@ DataType expect_probabilities(DataType type) {
 }
 
 /// RandomNormal and RandomUniform, whose shape is an attribute, and their Like forms.
-class RandomFill final : public RandomOp {
+class RandomFill final : public Distribution {
  public:
   RandomFill(std::string_view name, const Attributes& attributes)
-      : RandomOp(attributes), name_(name), is_normal_(name.starts_with("RandomNormal")) {
+      : Distribution(attributes), name_(name), is_normal_(name.starts_with("RandomNormal")) {
     offset_ = attributes.get<float>(is_normal_ ? "mean" : "low", 0);
     scale_ =
         is_normal_ ? attributes.get<float>("scale", 1) : attributes.get<float>("high", 1) - offset_;
@@ -53,10 +59,10 @@ class RandomFill final : public RandomOp {
     outputs[0].shape = shape_ ? to_dims(*shape_) : inputs[0]->dims();
   }
 
-  std::vector<Tensor> run(Inputs inputs, std::size_t /*outputs*/) const override {
+  std::vector<Tensor> draw(Inputs inputs, std::size_t /*outputs*/,
+                           Generator& random) const override {
     Tensor y = shape_ ? Tensor::uninitialized(type_or(DataType::Float32), *shape_)
                       : Tensor::uninitialized(type_or(inputs[0].type()), inputs[0].shape());
-    Generator random = generator();
     const int digits = digits_of(y.type());
     std::array<double, kChunk> buffer;
     for (int64_t done = 0; done < std::ssize(y); done += kChunk) {
@@ -87,9 +93,9 @@ class RandomFill final : public RandomOp {
   std::optional<Shape> shape_;
 };
 
-class Bernoulli final : public RandomOp {
+class Bernoulli final : public Distribution {
  public:
-  using RandomOp::RandomOp;
+  using Distribution::Distribution;
 
   std::string_view name() const override { return "Bernoulli"; }
 
@@ -101,9 +107,9 @@ class Bernoulli final : public RandomOp {
     outputs[0].shape = inputs[0]->dims();
   }
 
-  std::vector<Tensor> run(Inputs inputs, std::size_t /*outputs*/) const override {
+  std::vector<Tensor> draw(Inputs inputs, std::size_t /*outputs*/,
+                           Generator& random) const override {
     Tensor y = Tensor::uninitialized(type_or(inputs[0].type()), inputs[0].shape());
-    Generator random = generator();
     map<double>(inputs[0], y, [&](double probability) {
       if (!(probability >= 0 && probability <= 1)) {
         invalid("expected probabilities from 0 to 1, got {}", probability);
@@ -114,10 +120,10 @@ class Bernoulli final : public RandomOp {
   }
 };
 
-class Multinomial final : public RandomOp {
+class Multinomial final : public Distribution {
  public:
   explicit Multinomial(const Attributes& attributes)
-      : RandomOp(attributes), samples_(bounded(attributes, "sample_size", 0, 1)) {}
+      : Distribution(attributes), samples_(bounded(attributes, "sample_size", 0, 1)) {}
 
   std::string_view name() const override { return "Multinomial"; }
 
@@ -132,11 +138,11 @@ class Multinomial final : public RandomOp {
     outputs[0].shape = Dims{inputs[0]->dims()[0], samples_};
   }
 
-  std::vector<Tensor> run(Inputs inputs, std::size_t /*outputs*/) const override {
+  std::vector<Tensor> draw(Inputs inputs, std::size_t /*outputs*/,
+                           Generator& random) const override {
     const Shape& shape = inputs[0].shape();
     Tensor y = Tensor::uninitialized(type_or(DataType::Int32), {shape[0], samples_});
     if (y.size() == 0) return {y};
-    Generator random = generator();
     std::vector<double> logits(shape[1]);
     std::vector<int64_t> indices(samples_);
     for (int64_t row = 0; row < shape[0]; ++row) {
@@ -152,6 +158,50 @@ class Multinomial final : public RandomOp {
 };
 
 }  // namespace
+
+std::vector<Tensor> RandomOp::run(Inputs inputs, std::size_t outputs) const {
+  Generator random(seed);
+  return draw(inputs, outputs, random);
+}
+
+Generator Draws::next(const RandomOp& op) {
+  // Unseeded turns count down, so that they repeat no operator whose seed is the session's.
+  return op.seed ? Generator(op.seed, run_, turns_[&op]++)
+                 : Generator(seed_, run_, --unseeded_turns_);
+}
+
+DataType Dropout::output_type(InputTypes inputs, std::size_t index) const {
+  expect_type(inputs[0], Types::FloatOrFloat8, "input");
+  expect_type(inputs[1], Types::FloatOrFloat8, "ratio");
+  expect_type(inputs[2], Types::Bool, "training_mode");
+  return index == 0 ? inputs[0] : DataType::Bool;
+}
+
+void Dropout::infer(InputFacts inputs, OutputFacts outputs) const {
+  expect_scalar(inputs[1], "ratio");
+  expect_scalar(inputs[2], "training_mode");
+  for (Fact& output : outputs) output.shape = inputs[0]->shape;
+}
+
+std::vector<Tensor> Dropout::draw(Inputs inputs, std::size_t outputs, Generator& random) const {
+  const double ratio = scalar<int64_t>(inputs[2]) != 0 ? scalar<double>(inputs[1], 0.5) : 0;
+  if (!(ratio >= 0 && ratio < 1)) invalid("ratio: expected 0 or more and below 1, got {}", ratio);
+  std::vector<Tensor> results{inputs[0], Tensor::uninitialized(DataType::Bool, inputs[0].shape())};
+  const std::span<bool> mask = results[1].data<bool>();
+  std::ranges::generate(mask, [&] { return ratio == 0 || random.uniform() >= ratio; });
+  if (ratio != 0) {
+    std::vector<double> values = widen<double>(inputs[0]);
+    for (std::size_t i = 0; i < values.size(); ++i) values[i] *= mask[i] ? 1 / (1 - ratio) : 0;
+    results[0] = Tensor::uninitialized(inputs[0].type(), inputs[0].shape());
+    store<double>(values, results[0]);
+  }
+  results.resize(outputs);
+  return results;
+}
+
+OpPtr make_dropout(const Attributes& attributes) {
+  return std::make_shared<Dropout>(attributes.find<int64_t>("seed"));
+}
 
 OpPtr make_random_normal(const Attributes& attributes) {
   return std::make_shared<RandomFill>("RandomNormal", attributes);

@@ -59,9 +59,7 @@ class MeanVarianceNormalization final : public FloatOp {
  public:
   explicit MeanVarianceNormalization(const Attributes& attributes)
       : axes_(attributes.get<Shape>("axes", {0, 2, 3})),
-        epsilon_(attributes.get("epsilon", 1e-9F)) {
-    if (attributes.opset < 9) unsupported("expected opset 9 or later, got {}", attributes.opset);
-  }
+        epsilon_(attributes.get("epsilon", 1e-9F)) {}
 
   std::string_view name() const override { return "MeanVarianceNormalization"; }
 

@@ -2,7 +2,6 @@
 
 #include <numbers>
 
-#include "ops/generator.h"
 #include "ops/loops.h"
 #include "ops/rules.h"
 
@@ -220,41 +219,6 @@ void IsNaN::infer(InputFacts inputs, OutputFacts outputs) const {
 
 void IsNaN::compute(Inputs inputs, Outputs outputs) const {
   map<double>(inputs[0], outputs[0], [](double x) { return std::isnan(x); });
-}
-
-DataType Dropout::output_type(InputTypes inputs, std::size_t index) const {
-  expect_type(inputs[0], Types::FloatOrFloat8, "input");
-  expect_type(inputs[1], Types::FloatOrFloat8, "ratio");
-  expect_type(inputs[2], Types::Bool, "training_mode");
-  return index == 0 ? inputs[0] : DataType::Bool;
-}
-
-void Dropout::infer(InputFacts inputs, OutputFacts outputs) const {
-  expect_scalar(inputs[1], "ratio");
-  expect_scalar(inputs[2], "training_mode");
-  for (Fact& output : outputs) output.shape = inputs[0]->shape;
-}
-
-void Dropout::compute(Inputs inputs, Outputs outputs) const {
-  const double ratio = scalar<int64_t>(inputs[2]) != 0 ? scalar<double>(inputs[1], 0.5) : 0;
-  if (!(ratio >= 0 && ratio < 1)) invalid("ratio: expected 0 or more and below 1, got {}", ratio);
-  if (ratio == 0) {
-    convert(inputs[0], outputs[0]);
-    if (outputs.size() > 1) std::ranges::fill(outputs[1].bytes(), std::byte{1});
-    return;
-  }
-  Generator generator(seed ? std::optional(static_cast<float>(*seed)) : std::nullopt);
-  std::vector<double> values = widen<double>(inputs[0]);
-  for (std::size_t i = 0; i < values.size(); ++i) {
-    const bool is_kept = generator.uniform() >= ratio;
-    values[i] *= is_kept ? 1 / (1 - ratio) : 0;
-    if (outputs.size() > 1) outputs[1].data<bool>()[i] = is_kept;
-  }
-  store<double>(values, outputs[0]);
-}
-
-OpPtr make_dropout(const Attributes& attributes) {
-  return std::make_shared<Dropout>(attributes.find<int64_t>("seed"));
 }
 
 OpPtr make_unary(UnaryKind kind, const Attributes& attributes) {

@@ -116,26 +116,10 @@ class CastLike final : public Op {
   void compute(Inputs inputs, Outputs outputs) const override;
 };
 
-/// (x, ratio?, training_mode?) to (y, mask?). Outside training it is an Identity with a mask of
-/// ones. In training it draws its mask as the random operators do.
-class Dropout final : public Op {
- public:
-  explicit Dropout(std::optional<int64_t> seed) : seed(seed) {}
-
-  std::string_view name() const override { return "Dropout"; }
-  Arity arity() const override { return {1, 3, 2}; }
-  DataType output_type(InputTypes inputs, std::size_t index) const override;
-  void infer(InputFacts inputs, OutputFacts outputs) const override;
-  void compute(Inputs inputs, Outputs outputs) const override;
-
-  const std::optional<int64_t> seed;
-};
-
 OpPtr make_unary(Unary::Kind kind, const Attributes& attributes);
 OpPtr make_bitwise_not(const Attributes& attributes);
 OpPtr make_cast(const Attributes& attributes);
 OpPtr make_cast_like(const Attributes& attributes);
-OpPtr make_dropout(const Attributes& attributes);
 OpPtr make_is_inf(const Attributes& attributes);
 
 }  // namespace ferrule::ops

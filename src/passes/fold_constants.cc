@@ -5,7 +5,6 @@
 
 #include "ferrule/error.h"
 #include "graph/evaluate.h"
-#include "ops/unary.h"
 #include "passes/rewrites.h"
 
 namespace ferrule::passes {
@@ -37,7 +36,6 @@ int64_t constant_elements(const Graph& graph, std::unordered_set<const void*>& s
 std::optional<int64_t> growth(const Node& node) {
   const auto* eager = node.as<EagerOp>();
   if (!node.bodies.empty() || (eager != nullptr && eager->is_random())) return std::nullopt;
-  if (node.as<ops::Dropout>() != nullptr && node.inputs[2] != nullptr) return std::nullopt;
   int64_t read = 0;
   int64_t freed = 0;
   for (const Value* input : node.inputs) {

@@ -2,6 +2,7 @@
 
 #include "ops/concat.h"
 #include "ops/pad.h"
+#include "ops/random.h"
 #include "ops/unary.h"
 #include "ops/views.h"
 #include "passes/match.h"

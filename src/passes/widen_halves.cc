@@ -10,6 +10,7 @@
 #include "ferrule/error.h"
 #include "ops/elements.h"
 #include "ops/gather.h"
+#include "ops/random.h"
 #include "ops/unary.h"
 
 namespace ferrule::passes {
@@ -124,7 +125,9 @@ class Widener {
   }
 
   bool is_worth_widening(const Node& node) const {
-    if (!node.bodies.empty() || node.as<EagerOp>() || is_discontinuous(node) ||
+    // A Dropout is nearly always off, and then goes.
+    const bool is_eager = node.as<EagerOp>() && !node.as<ops::Dropout>();
+    if (!node.bodies.empty() || is_eager || is_discontinuous(node) ||
         std::ranges::none_of(node.inputs, has_half_type))
       return false;
     const bool has_wide_input = std::ranges::any_of(

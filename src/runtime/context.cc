@@ -6,6 +6,7 @@
 #include "base/errors.h"
 #include "graph/control.h"
 #include "graph/evaluate.h"
+#include "ops/random.h"
 #include "runtime/resident_slots.h"
 
 namespace ferrule::runtime {
@@ -47,6 +48,7 @@ struct Resources {
   Workspace& arena;
   Recycler& recycler;
   MemoryBudget& budget;
+  ops::Draws& draws;
 };
 
 /// One run of one plan.
@@ -163,7 +165,11 @@ class Execution {
         if (shape) expected.add(element_count(*shape) * element_size(fact.type));
       }
     }
-    return evaluate(*step.op, facts, step.outputs.size());
+    const auto* random = dynamic_cast<const ops::RandomOp*>(step.op.get());
+    if (random == nullptr) return evaluate(*step.op, facts, step.outputs.size());
+    infer_outputs(*random, facts, step.outputs.size());
+    ops::Generator generator = shared_.draws.next(*random);
+    return random->draw(inputs, step.outputs.size(), generator);
   }
 
   void run_eager(const EagerStep& step) {
@@ -243,9 +249,11 @@ std::vector<Tensor> Execution::run_control(const EagerStep& step, const ControlO
 
 }  // namespace
 
-Context::Context(std::shared_ptr<const Plan> plan, MemoryBudget& budget)
+Context::Context(std::shared_ptr<const Plan> plan, MemoryBudget& budget,
+                 std::optional<std::uint64_t> seed)
     : plan_(std::move(plan)),
       budget_(budget),
+      seed_(seed),
       stream_(plan_->device->open_stream(plan_->options, budget)),
       remote_(dynamic_cast<RemoteStream*>(stream_.get())),
       arena_(budget) {}
@@ -254,7 +262,8 @@ std::vector<Tensor> Context::run(std::span<const Tensor> inputs, const RunOption
                                  Clock::time_point start, const Places& places) {
   const Caller caller(options, start);
   const RunScope scope(*stream_, arena_);
-  const Resources resources{caller, *stream_, remote_, arena_, recycler_, budget_};
+  ops::Draws draws(seed_, options.run_number.value_or(0));
+  const Resources resources{caller, *stream_, remote_, arena_, recycler_, budget_, draws};
   std::optional<ResidentSlots> on_device;
   if (places.residents != nullptr) on_device.emplace(*plan_, *places.residents, *remote_);
   std::vector<Tensor> outputs =

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -31,8 +32,9 @@ struct Places {
 /// any thread. A run that throws leaves it usable.
 class Context {
  public:
-  /// The budget outlives the context.
-  Context(std::shared_ptr<const Plan> plan, MemoryBudget& budget);
+  /// The budget outlives the context. `seed` is that of SessionOptions.
+  Context(std::shared_ptr<const Plan> plan, MemoryBudget& budget,
+          std::optional<std::uint64_t> seed = {});
 
   /// Takes the graph's inputs, in order and of the declared types, and returns all its outputs.
   /// The timeout counts from `start`.
@@ -42,6 +44,7 @@ class Context {
  private:
   std::shared_ptr<const Plan> plan_;
   MemoryBudget& budget_;
+  std::optional<std::uint64_t> seed_;
   std::unique_ptr<Stream> stream_;
   RemoteStream* remote_;  // The same, if it is one.
   Workspace arena_;       // Bodies run between segments, so they use it too.

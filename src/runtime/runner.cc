@@ -7,15 +7,19 @@
 namespace ferrule::runtime {
 
 struct Runner::Spare {
-  Spare(std::shared_ptr<const Plan> plan, MemoryBudget& budget)
-      : context(std::move(plan), budget) {}
+  Spare(std::shared_ptr<const Plan> plan, MemoryBudget& budget, std::optional<std::uint64_t> seed)
+      : context(std::move(plan), budget, seed) {}
 
   Context context;
   std::uint64_t last_run = 0;
 };
 
-Runner::Runner(std::shared_ptr<const Plan> plan, std::size_t memory_limit)
-    : plan_(std::move(plan)), budget_(memory_limit) {}
+Runner::Runner(std::shared_ptr<const Plan> plan, std::size_t memory_limit,
+               std::optional<std::uint64_t> seed)
+    : plan_(std::move(plan)), budget_(std::make_shared<MemoryBudget>(memory_limit)), seed_(seed) {}
+
+Runner::Runner(std::shared_ptr<const Plan> plan, const Runner& sibling)
+    : plan_(std::move(plan)), budget_(sibling.budget_), seed_(sibling.seed_) {}
 
 Runner::~Runner() { trim(); }
 
@@ -63,7 +67,7 @@ std::unique_ptr<Runner::Spare> Runner::borrow() {
     if (slot.load(std::memory_order_relaxed) == nullptr) continue;
     if (Spare* spare = slot.exchange(nullptr)) return std::unique_ptr<Spare>(spare);
   }
-  return std::make_unique<Spare>(plan_, budget_);
+  return std::make_unique<Spare>(plan_, *budget_, seed_);
 }
 
 void Runner::give_back(std::unique_ptr<Spare> spare) noexcept {

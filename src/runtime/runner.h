@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -16,8 +17,13 @@ namespace ferrule::runtime {
 /// neither a stalled thread nor a fork can block a caller.
 class Runner {
  public:
-  /// A `memory_limit` of 0 means none.
-  Runner(std::shared_ptr<const Plan> plan, std::size_t memory_limit);
+  /// A `memory_limit` of 0 means none. `seed` is that of SessionOptions.
+  Runner(std::shared_ptr<const Plan> plan, std::size_t memory_limit,
+         std::optional<std::uint64_t> seed = {});
+
+  /// For another plan of the same session, whose runs count against the same limit.
+  Runner(std::shared_ptr<const Plan> plan, const Runner& sibling);
+
   Runner(const Runner&) = delete;
   Runner& operator=(const Runner&) = delete;
   ~Runner();
@@ -28,6 +34,7 @@ class Runner {
                           const Places& places = {});
 
   const Plan& plan() const { return *plan_; }
+  bool is_limited() const { return budget_->is_limited(); }
 
   /// Frees the contexts that no run is using.
   void trim() noexcept;
@@ -42,7 +49,8 @@ class Runner {
   void free_unused_since(std::uint64_t run) noexcept;
 
   std::shared_ptr<const Plan> plan_;
-  MemoryBudget budget_;
+  std::shared_ptr<MemoryBudget> budget_;
+  std::optional<std::uint64_t> seed_;
   std::atomic<std::uint64_t> runs_ = 0;
   std::array<std::atomic<Spare*>, 64> spares_{};  // Owned. The first are taken and filled first.
 };

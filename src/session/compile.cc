@@ -3,6 +3,7 @@
 #include <optional>
 #include <utility>
 
+#include "base/float_mode.h"
 #include "ferrule/ferrule.h"
 #include "passes/optimize.h"
 #include "passes/widen_halves.h"
@@ -29,9 +30,11 @@ std::optional<std::string> why_stale(const BuildNote& note, const runtime::Devic
 }
 
 /// None if the form turns out not to be that of the model.
-std::optional<Compiled> compile_from_form(PlanContents contents, const DevicePtr& device,
-                                          const SessionOptions& options) {
+std::optional<Compiled> compile_from_form(const PlanReader& plan, const PlanReader::Loop& loop,
+                                          const DevicePtr& device, const SessionOptions& options) {
+  PlanContents contents = read_contents(plan, true, loop);
   onnx::Model model = onnx::import_split(contents.split);
+  if (model.source) model.source = read_contents(plan, false, loop).split;  // Without stand-ins.
   // From here on only the graph holds the real weights, and frees each that a pass replaces.
   std::vector<Blob>& weights = contents.split.weights;
   for (std::size_t i = 0; i < weights.size(); ++i) {
@@ -52,7 +55,7 @@ Compiled compile_plan(const PlanReader& plan, const DevicePtr& device, SessionOp
   if (!note.target.empty()) {
     stale = why_stale(note, *device, options);
     if (!stale) {
-      auto compiled = compile_from_form(read_contents(plan, true, loop), device, options);
+      auto compiled = compile_from_form(plan, loop, device, options);
       if (compiled) return *std::move(compiled);
       stale = "has a compiled form that does not fit its model";
     }
@@ -74,10 +77,9 @@ void freeze_source(const Source& source, const std::filesystem::path& data_folde
   write_plan(sections_of({}, {onnx::split_model(source, data_folder)}), sink);
 }
 
-}  // namespace
-
-Compiled compile(onnx::Model model, DevicePtr device, const SessionOptions& options,
-                 PackedCache* cache) {
+/// It takes the model's graph, and may add to its warnings.
+ModelRunner::PlanPtr plan_of(onnx::Model& model, DevicePtr device, const SessionOptions& options,
+                             PackedCache* cache) {
   runtime::DeviceOptions wishes{options.threads, options.winograd, options.precision};
   if (auto warning = device->vet(wishes)) model.warnings.push_back(*std::move(warning));
   // Its target does not name the instruction set of the steps that it leaves to the host.
@@ -87,10 +89,32 @@ Compiled compile(onnx::Model model, DevicePtr device, const SessionOptions& opti
     passes::widen_halves(model.graph);
     passes::optimize(model.graph, device->is_remote() ? passes::Target::Gpu : passes::Target::Cpu);
   }
+  return runtime::Plan::build(std::move(model.graph), std::move(device), wishes, cache);
+}
+
+ModelRunner::Compile variant_compiler(onnx::SplitModel source, DevicePtr device,
+                                      const SessionOptions& options) {
+  return [source = std::move(source), device = std::move(device), options](
+             std::span<const std::size_t> weights, const RunOptions& /*run*/) {
+    const FloatModeScope mode(standard_float_mode());
+    return in_context([] { return "the model with these weights fed"; },
+                      [&] {
+                        onnx::Model model =
+                            onnx::import_with_fed_weights(source, options.extra_outputs, weights);
+                        return plan_of(model, device, options, nullptr);
+                      });
+  };
+}
+
+}  // namespace
+
+Compiled compile(onnx::Model model, DevicePtr device, const SessionOptions& options,
+                 PackedCache* cache) {
+  ModelRunner::Compile compile_variant;
+  if (model.source) compile_variant = variant_compiler(*std::move(model.source), device, options);
+  ModelRunner::PlanPtr plan = plan_of(model, std::move(device), options, cache);
   return {std::move(model.info), std::move(model.warnings),
-          std::make_shared<runtime::Runner>(
-              runtime::Plan::build(std::move(model.graph), std::move(device), wishes, cache),
-              options.memory_limit)};
+          std::make_shared<ModelRunner>(std::move(plan), options, std::move(compile_variant))};
 }
 
 Compiled compile(const std::filesystem::path& path, DevicePtr device,

@@ -10,7 +10,7 @@
 #include "ferrule/model_info.h"
 #include "ferrule/options.h"
 #include "onnx/import.h"
-#include "runtime/runner.h"
+#include "session/model_runner.h"
 #include "session/plan_format.h"
 
 namespace ferrule::session {
@@ -19,7 +19,7 @@ namespace ferrule::session {
 struct Compiled {
   ModelInfo info;
   std::vector<std::string> warnings;
-  std::shared_ptr<runtime::Runner> runner;
+  std::shared_ptr<ModelRunner> runner;
 };
 
 /// Where the bytes of a model or a plan are from.

@@ -36,7 +36,7 @@ DeviceRun::DeviceRun(const ModelInfo& info, const Device& device, const DeviceIo
   refuse_overlaps();
 }
 
-std::vector<AnyTensor> DeviceRun::run(runtime::Runner& runner, Feeds feeds, RunOptions options) {
+std::vector<AnyTensor> DeviceRun::run(ModelRunner& runner, Feeds feeds, RunOptions options) {
   wait_for_stream(options);
   runtime::Residents residents{.inputs = std::vector<runtime::Resident>(info_.inputs.size())};
   for (const auto& [name, tensor] : io_.inputs) {

@@ -8,7 +8,7 @@
 
 #include "ferrule/session.h"
 #include "gpu/sharing.h"
-#include "runtime/runner.h"
+#include "session/model_runner.h"
 
 namespace ferrule {
 
@@ -32,7 +32,7 @@ class DeviceRun {
   DeviceRun(const ModelInfo& info, const Device& device, const DeviceIo& io);
 
   /// The outputs, in the model's order.
-  std::vector<AnyTensor> run(runtime::Runner& runner, Feeds feeds, RunOptions options);
+  std::vector<AnyTensor> run(ModelRunner& runner, Feeds feeds, RunOptions options);
 
  private:
   bool is_in_place(const DeviceTensor& tensor) const;

@@ -9,12 +9,11 @@
 #include "ferrule/options.h"
 #include "ferrule/placement.h"
 #include "ferrule/tensor.h"
-
-namespace ferrule::runtime {
-class Runner;
-}
+#include "session/signature.h"
 
 namespace ferrule::session {
+
+class ModelRunner;
 
 /// What runs a session's model: this process, or a worker. For any number of threads.
 class Executor {
@@ -24,17 +23,16 @@ class Executor {
   Executor& operator=(const Executor&) = delete;
   virtual ~Executor() = default;
 
-  /// Takes the model's inputs in order, and returns its outputs in order. Unless `wanted` is empty,
+  /// Returns the model's outputs in order. Unless `wanted` is empty,
   /// those at other positions may be no tensor.
-  virtual std::vector<Tensor> run(std::span<const Tensor> inputs,
-                                  std::span<const std::size_t> wanted,
+  virtual std::vector<Tensor> run(const Arguments& arguments, std::span<const std::size_t> wanted,
                                   const RunOptions& options) = 0;
 
   virtual std::vector<StepPlacement> placements() const = 0;
   virtual void trim() = 0;
 
   /// Null unless the model is in this process.
-  virtual runtime::Runner* runner() { return nullptr; }
+  virtual ModelRunner* runner() { return nullptr; }
   virtual std::optional<std::int64_t> worker_pid() { return std::nullopt; }
 };
 

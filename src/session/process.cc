@@ -74,6 +74,8 @@ std::shared_ptr<const runtime::Device> shared_cpu() {
   return fresh;
 }
 
+std::unique_lock<std::mutex> lock_process() { return std::unique_lock(process_state().mutex); }
+
 Gpus& gpus() {
   ProcessState& state = process_state();
   if (state.gpus == nullptr) {

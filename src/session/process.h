@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <mutex>
 #include <string>
 #include <vector>
 
@@ -11,6 +12,9 @@ namespace ferrule::session {
 
 /// The CPU device that sessions share. It and its threads live as long as something uses it.
 std::shared_ptr<const runtime::Device> shared_cpu();
+
+/// A lock that no child of a fork inherits, for a few instructions that call nothing else here.
+std::unique_lock<std::mutex> lock_process();
 
 class Gpus;
 

@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "base/errors.h"
-#include "runtime/runner.h"
 #include "session/boundary.h"
 #include "session/compile.h"
 #include "session/device_run.h"
@@ -14,6 +13,7 @@
 #include "session/isolation/probe.h"
 #include "session/isolation/snapshot.h"
 #include "session/isolation/supervisor.h"
+#include "session/model_runner.h"
 #include "session/signature.h"
 
 namespace ferrule {
@@ -43,18 +43,20 @@ std::vector<Output> choose_outputs(std::vector<Output> outputs,
 
 class LocalExecutor final : public session::Executor {
  public:
-  explicit LocalExecutor(std::shared_ptr<runtime::Runner> runner) : runner_(std::move(runner)) {}
+  explicit LocalExecutor(std::shared_ptr<session::ModelRunner> runner)
+      : runner_(std::move(runner)) {}
 
-  std::vector<Tensor> run(std::span<const Tensor> inputs, std::span<const std::size_t> /*wanted*/,
+  std::vector<Tensor> run(const session::Arguments& arguments,
+                          std::span<const std::size_t> /*wanted*/,
                           const RunOptions& options) override {
-    return runner_->run(inputs, options);
+    return runner_->run(arguments, options);
   }
   std::vector<StepPlacement> placements() const override { return runner_->plan().placements(); }
   void trim() override { runner_->trim(); }
-  runtime::Runner* runner() override { return runner_.get(); }
+  session::ModelRunner* runner() override { return runner_.get(); }
 
  private:
-  const std::shared_ptr<runtime::Runner> runner_;
+  const std::shared_ptr<session::ModelRunner> runner_;
 };
 
 }  // namespace
@@ -98,9 +100,16 @@ struct Session::State {
     return open;
   }
 
+  /// The count is kept here, so that it goes on when a worker is replaced.
+  RunOptions numbered(RunOptions options) const {
+    if (!options.run_number) options.run_number = runs.fetch_add(1, std::memory_order_relaxed);
+    return options;
+  }
+
   const ModelInfo info;
   const std::vector<std::string> warnings;
   const Device device;
+  mutable std::atomic<std::uint64_t> runs = 0;
 
   // Runs reach the executor through the weak pointer, so that closing needs no lock and waits for
   // no run. Only the thread that sets `closed` touches `owner`.
@@ -121,8 +130,8 @@ std::vector<Tensor> Session::run(const Feeds& feeds, const RunOptions& options) 
   return session::at_boundary([&] {
     const std::shared_ptr<session::Executor> executor = state->open_executor();
     const std::vector<std::size_t> wanted = session::find_outputs(state->info, options.outputs);
-    return choose_outputs(
-        executor->run(session::arrange_inputs(state->info, feeds), wanted, options), wanted);
+    const session::Arguments arguments = session::arrange_inputs(state->info, feeds);
+    return choose_outputs(executor->run(arguments, wanted, state->numbered(options)), wanted);
   });
 }
 
@@ -131,13 +140,13 @@ std::vector<AnyTensor> Session::run_on_device(const Feeds& feeds, const DeviceIo
   const std::shared_ptr<const State> state = state_;
   return session::at_boundary([&] {
     const std::shared_ptr<session::Executor> executor = state->open_executor();
-    runtime::Runner* const runner = executor->runner();
+    session::ModelRunner* const runner = executor->runner();
     if (runner == nullptr) {
       unsupported("an isolated session takes and gives tensors on the host only: use run");
     }
     const std::vector<std::size_t> wanted = session::find_outputs(state->info, options.outputs);
     session::DeviceRun run(state->info, state->device, io);
-    return choose_outputs(run.run(*runner, feeds, options), wanted);
+    return choose_outputs(run.run(*runner, feeds, state->numbered(options)), wanted);
   });
 }
 

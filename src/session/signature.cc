@@ -59,7 +59,8 @@ Tensor fed_to(const TensorInfo& declared, const Feeds& feeds) {
 
 void refuse_unknown_inputs(const ModelInfo& info, const Feeds& feeds) {
   for (const auto& [name, tensor] : feeds) {
-    if (std::ranges::find(info.inputs, name, &TensorInfo::name) == info.inputs.end()) {
+    if (std::ranges::count(info.inputs, name, &TensorInfo::name) == 0 &&
+        std::ranges::count(info.overridable_initializers, name, &TensorInfo::name) == 0) {
       invalid("the model has no input \"{}\" that can be fed; its inputs are {}", name,
               list_names(info.inputs));
     }
@@ -68,11 +69,11 @@ void refuse_unknown_inputs(const ModelInfo& info, const Feeds& feeds) {
 
 }  // namespace
 
-std::vector<Tensor> arrange_inputs(const ModelInfo& info, const Feeds& feeds) {
+Arguments arrange_inputs(const ModelInfo& info, const Feeds& feeds) {
   std::size_t known = 0;
-  std::vector<Tensor> inputs;
-  inputs.reserve(info.inputs.size());
-  for (const TensorInfo& declared : info.inputs) {
+  Arguments arguments;
+  arguments.tensors.reserve(info.inputs.size());
+  const auto add = [&](const TensorInfo& declared) {
     Tensor fed = fed_to(declared, feeds);
     known += is_optional(declared.type) ? feeds.count(declared.name) : 1;
     if (!fed) {
@@ -83,10 +84,16 @@ std::vector<Tensor> arrange_inputs(const ModelInfo& info, const Feeds& feeds) {
       invalid("input \"{}\": expected {}, got {}", declared.name, describe(declared),
               describe(fed));
     }
-    inputs.push_back(with_plain_bools(std::move(fed)));
+    arguments.tensors.push_back(with_plain_bools(std::move(fed)));
+  };
+  std::ranges::for_each(info.inputs, add);
+  for (std::size_t i = 0; i < info.overridable_initializers.size() && feeds.size() > known; ++i) {
+    if (!feeds.contains(info.overridable_initializers[i].name)) continue;
+    add(info.overridable_initializers[i]);
+    arguments.weights.push_back(i);
   }
   if (feeds.size() > known) refuse_unknown_inputs(info, feeds);
-  return inputs;
+  return arguments;
 }
 
 std::vector<std::size_t> find_outputs(const ModelInfo& info,

@@ -8,8 +8,15 @@
 
 namespace ferrule::session {
 
-/// The feeds in the model's order. Throws unless they are just what it declares.
-std::vector<Tensor> arrange_inputs(const ModelInfo& info, const Feeds& feeds);
+/// What a run is fed.
+struct Arguments {
+  std::vector<Tensor> tensors;  ///< The model's inputs in order, and then the weights.
+  std::vector<std::size_t> weights =
+      {};  ///< Their positions among the overridable initializers, rising.
+};
+
+/// Throws unless the feeds are just what the model declares.
+Arguments arrange_inputs(const ModelInfo& info, const Feeds& feeds);
 
 /// The positions of the named outputs. Throws for a name that the model lacks.
 std::vector<std::size_t> find_outputs(const ModelInfo& info, const std::vector<std::string>& names);

@@ -97,10 +97,16 @@ void Server::run(Channel& channel) {
   Reader read(channel);
   Writer write(channel);
   const auto request = read.next<RunRequest>();
-  std::vector<Tensor> inputs;
-  for (const TensorInfo& input : model_->info.inputs) inputs.push_back(read.tensor(input.type));
+  session::Arguments arguments{.weights = request.weights};
+  const auto add = [&](const TensorInfo& input) {
+    arguments.tensors.push_back(read.tensor(input.type));
+  };
+  std::ranges::for_each(model_->info.inputs, add);
+  for (const std::size_t weight : request.weights)
+    add(model_->info.overridable_initializers.at(weight));
 
-  RunOptions options{.cancelled = [&] { return channel.is_asked_to_stop(); }};
+  RunOptions options{.cancelled = [&] { return channel.is_asked_to_stop(); },
+                     .run_number = request.run_number};
   if (request.wants_profile) {
     options.profile = [&](const StepProfile& step) {
       write(Reply::Step, step);
@@ -111,7 +117,7 @@ void Server::run(Channel& channel) {
     return std::ranges::binary_search(request.outputs, output) ? write.room(bytes) : nullptr;
   };
   const std::vector<Tensor> outputs =
-      model_->runner->run(inputs, options, {.lend_for_output = std::cref(lend)});
+      model_->runner->run(arguments, options, {.lend_for_output = std::cref(lend)});
   write(Reply::Answer);
   for (const std::size_t position : request.outputs) write(outputs.at(position));
 }

@@ -82,11 +82,6 @@ TEST(Tensors, BadOnesAreRefusedBeforeAnyAllocation) {
   EXPECT_THAT(weight(static_cast<DataType>(99), {8}), fails_with(Unsupported, "number 99"));
   EXPECT_THAT(loading(returning(tensor_header("w", Int64, {2}).add(7, 1))),
               fails_with(InvalidModel, "takes 16 bytes, and the model gives 8"));
-
-  ModelBuilder sparse;
-  sparse.graph.add(15, Proto().add(1, tensor_proto("w", floats({1}, {1}))));
-  sparse.output("w");
-  EXPECT_THAT(loading(sparse), fails_with(Unsupported, "weight \"w\" is sparse"));
 }
 
 TEST(Import, ConstantNodes) {
@@ -366,7 +361,7 @@ TEST(OldOpsets, KeepTheirMeaning) {
               ::testing::Each(::testing::FloatEq(1.0F / 12)));
   const Tensor x = floats({1}, {-2});
   EXPECT_THAT(values<float>(apply(6, "Abs", {x})), ElementsAre(2));
-  EXPECT_THAT([&] { apply(6, "Add", {x, x}); }, fails_with(Unsupported, "opset 7 or later, got 6"));
+  EXPECT_THAT(values<float>(apply(6, "Add", {x, x})), ElementsAre(-4));
 }
 
 }  // namespace

@@ -55,6 +55,21 @@ TEST(Sessions, LoadFromAPathAndDescribeTheModel) {
   EXPECT_EQ(outcome(api().CreateSessionFromArray(new_env(), "<html>", 6, nullptr, &out))[0], '7');
 }
 
+TEST(Sessions, ListAndTakeTheWeightsThatMayBeFed) {
+  ModelBuilder model = doubling();
+  model.constant(Tensor::from<float>({1}, {4}), "x");
+  const auto session = load(model.bytes());
+  EXPECT_EQ(get<size_t>(api().SessionGetInputCount, session), 0U);
+  ASSERT_EQ(get<size_t>(api().SessionGetOverridableInitializerCount, session), 1U);
+  EXPECT_EQ(taken(get<char*>(api().SessionGetOverridableInitializerName, session, 0, allocator())),
+            "x");
+  const auto info =
+      make(api().ReleaseTypeInfo, api().SessionGetOverridableInitializerTypeInfo, session, 0);
+  const auto* tensor = get<const OrtTensorTypeAndShapeInfo*>(api().CastTypeInfoToTensorInfo, info);
+  EXPECT_EQ(get<size_t>(api().GetDimensionsCount, tensor), 1U);
+  EXPECT_THAT(elements(run(session, list_of({1, 2}))), ElementsAre(2, 4));
+}
+
 TEST(Sessions, OptionsAreCopiedAndReadBack) {
   Held<OrtSessionOptions> options = new_options();
   ok(api().AddSessionConfigEntry(options, "key", "value"));

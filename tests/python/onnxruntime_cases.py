@@ -74,7 +74,7 @@ def signatures():
 
 @case
 def defaults():
-    own = "data_folder extra_outputs isolate map_weights memory_limit precision winograd"
+    own = "data_folder extra_outputs isolate map_weights memory_limit precision seed winograd"
     for made in (ort.SessionOptions(), ort.RunOptions()):
         values = {name: getattr(made, name) for name in public(made) if name not in own.split()}
         yield {name: value for name, value in values.items() if not callable(value)}
@@ -107,6 +107,34 @@ def descriptions():
     yield meta.custom_metadata_map, meta.producer_name, meta.graph_name, meta.version, meta.domain
     yield meta.description, meta.graph_description, session.get_overridable_initializers()
     yield session.get_input_memory_infos()[0].name, session.get_profiling_start_time_ns()
+
+
+@case
+def fed_weights():
+    session = Session(
+        parsed("g (float[2, 3] a, float[n] w) => (y) <float[1] w = {2}> { y = Mul(a, w) }")
+    )
+    yield [(each.name, each.type, each.shape) for each in session.get_overridable_initializers()]
+    yield [each.name for each in session.get_inputs()]
+    yield session.run(None, {"a": A, "w": A[1]}), session.run(None, {"a": A})
+    binding = bound(session, a=A)
+    binding.bind_ortvalue_input("w", Value.ortvalue_from_numpy(A[0]))
+    binding.bind_output("y")
+    session.run_with_iobinding(binding)
+    yield binding.copy_outputs_to_cpu()
+
+
+@case
+def seeds():
+    model = parsed(
+        "g (float[2, 3] a) => (y, z) { y = RandomUniformLike(a) z = RandomUniformLike(a) }"
+    )
+    sessions = []
+    for seed in (3, 3, -4):
+        ort.set_seed(seed)
+        sessions.append(Session(model))
+    first, same, other = (np.array([s.run(None, {"a": A}) for _ in range(2)]) for s in sessions)
+    yield np.array_equal(first, same), np.array_equal(first, other), len(np.unique(first))
 
 
 @case

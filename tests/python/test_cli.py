@@ -152,6 +152,22 @@ def test_bench_and_stress_make_up_any_input(declared):
     call("stress", passing(declared), "--threads", 2, "--seconds", 0.1)
 
 
+@pytest.mark.parametrize("seed", [{}, {"seed": 1.0}])
+def test_stress_passes_a_model_that_draws_random_numbers(seed):
+    node = helper.make_node("RandomUniformLike", ["x"], ["y"], **seed)
+    model = build([node], [tensor("x", [8])], [tensor("y", [8])])
+    call("stress", model, "--threads", 2, "--seconds", 0.1)
+
+
+def test_run_feeds_a_weight_that_is_listed_as_an_input():
+    np.save("five.npy", np.full(1, 5, np.float32))
+    node, inputs = helper.make_node("Mul", ["x", "w"], ["y"]), [tensor("w", [1]), tensor("x", [1])]
+    model = build([node], inputs, [tensor("y", [1])], {"w": np.full(1, 2, np.float32)})
+    call("run", model, "five.npy", "-o", "unfed")
+    call("run", model, "five.npy", "w=five.npy", "-o", "fed")
+    assert (np.load("unfed/y.npy"), np.load("fed/y.npy")) == (10, 25)
+
+
 def test_run_takes_inputs_by_name_or_place():
     np.save("five.npy", np.full((1, 3), 5, np.float32))
     np.save("two.npy", np.full((1, 3), 2, np.float32))

@@ -122,7 +122,8 @@ g (int64 n, bool go) => (int64[] counted) {{
         ("n, go", 9, False, 0),
         ("n, go", -1, True, 0),
         ('"", go', 0, True, 3),
-        ("n", 5, False, 5),
+        ("n", 5, False, 3),
+        ("n", 2, False, 2),
     ],
 )
 def test_when_a_loop_ends(load, inputs, n, go, steps):
@@ -170,6 +171,34 @@ def test_scan_along_any_axis_in_any_direction(load, axis, reads_back, writes_bac
     expected = (np.flip(x, axis) if reads_back else x).cumsum(axis)
     assert_array_equal(total, x.sum(axis), strict=True)
     assert_array_equal(sums, np.flip(expected, axis) if writes_back else expected, strict=True)
+
+
+@pytest.mark.parametrize("count", ["n", '""'])
+def test_a_loop_without_a_condition_input_stops_when_its_body_says(load, count):
+    session = load(f"""
+    g (float x) => (y) <int64 n = {{100}}, float one = {{1}}, float three = {{3}}> {{
+      y = Loop({count}, "", x) <body = b (int64 i, bool c, float s) => (bool goes_on, float t) {{
+        t = Add(s, one)
+        goes_on = Less(t, three)
+      }}>
+    }}""")
+    assert session.run(None, {"x": floats(0)}, timeout=60)[0] == 3
+
+
+@pytest.mark.parametrize(("declared", "empty"), [("float[2, 3]", (0, 2, 3)), ("", (0, 0, 0))])
+def test_the_stack_of_a_loop_without_turns_has_the_declared_sizes(load, declared, empty):
+    session = load(f"""
+    g (float[2, 3] x, int64 n) => (y, sizes) <float[2] to = {{2, 3}}> {{
+      y = Loop(n, "") <body = b (int64 i, bool c) => (bool c, {declared} item) {{
+        rounded = Floor(to)
+        shape = Cast<to = 7>(rounded)
+        item = Reshape(x, shape)
+      }}>
+      sizes = Shape(y)
+    }}""")
+    for turns, expected in [(0, empty), (4, (4, 2, 3))]:
+        y, sizes = session.run(None, {"x": np.ones((2, 3), np.float32), "n": turns})
+        assert y.shape == tuple(sizes) == expected
 
 
 def test_the_scan_of_opset_8_has_a_batch_and_lengths(load):

@@ -89,16 +89,6 @@ def test_what_ferrule_lacks_is_refused():
     ):
         with pytest.raises(state.NotImplemented, match="ferrule stands in"):
             call()
-    with pytest.warns(UserWarning, match="set_seed is ignored"):
-        ort.set_seed(1)
-
-
-def test_a_weight_that_is_listed_as_an_input_cannot_be_fed():
-    inputs = [tensor("x", [2, 3]), tensor("w", [2, 3])]
-    session = ort.InferenceSession(build([ADD_WEIGHT], inputs, [tensor("y", [2, 3])], {"w": A}))
-    assert session.get_overridable_initializers() == []
-    with pytest.raises(state.InvalidArgument, match='no input "w" that can be fed'):
-        session.run(None, {"x": A, "w": A})
 
 
 def test_mistakes_that_would_corrupt_memory_are_refused():

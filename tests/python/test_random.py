@@ -1,8 +1,13 @@
 """The random operators: their distributions, their seeds, and bad input."""
 
 import math
+import os
+import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import onnx
 import pytest
 from onnx import TensorProto
 
@@ -72,19 +77,81 @@ def test_multinomial_draws_by_the_softmax_of_each_row():
         ("RandomUniformLike", [np.zeros(200, np.float32)], {}),
         ("Bernoulli", [np.full(200, 0.5)], {}),
         ("Multinomial", [np.zeros((200, 3))], {}),
+        ("Dropout", [np.ones(200, np.float32), f32(0.5), np.array(True)], {}),
     ],
 )
-def test_runs_repeat_with_a_seed_and_only_then(operator, inputs, attributes):
-    def twice(**seed):
-        node = Node(operator, *inputs, **attributes, **seed)
-        session = ferrule.InferenceSession(node.model("static"))
-        return [session.run(None, node.feeds)[0].tolist() for _ in range(2)]
+@pytest.mark.parametrize("form", ["static", "weights"])
+def test_runs_draw_anew_in_a_sequence_that_a_seed_repeats(operator, inputs, attributes, form):
+    def runs(seed=None, **options):
+        own = {} if seed is None else {"seed": seed if operator == "Dropout" else float(seed)}
+        node = Node(operator, *inputs, **attributes, **own)
+        session = ferrule.InferenceSession(node.model(form), ferrule.SessionOptions(**options))
+        feeds = {each.name: node.feeds[each.name] for each in session.get_inputs()}
+        return [session.run(None, feeds)[0].tobytes() for _ in range(5)]
 
-    first, second = twice(seed=0.0)
-    assert first == second
-    assert first != twice(seed=0.5)[0]
-    first, second = twice()
-    assert first != second
+    assert runs(0) == runs(0) == runs(0, isolate=True)
+    assert len({*runs(0), *runs(1), *runs(), *runs()}) == 20
+
+
+def draws(text, seed=None, **options):
+    header = '<ir_version: 10, opset_import: ["": 21, "local": 1]>'
+    model = onnx.parser.parse_model(header + text).SerializeToString()
+    session = ferrule.InferenceSession(model, ferrule.SessionOptions(seed=seed, **options))
+    return session, lambda: np.array(session.run(None, {}))
+
+
+TWO_IN_A_LOOP = """
+g () => (y, z) <int64 n = {{4}}> {{
+  y, z = Loop(n, "") <body = b (int64 i, bool c) => (bool c, p, q) {{
+    p = local.Draw()  q = local.Draw()
+  }}>
+}}
+<domain: "local", opset_import: ["": 21]>
+Draw () => (r) {{ r = RandomNormal<shape = [3], dtype = 11{}>() }}"""
+
+
+def test_each_turn_of_a_loop_draws_anew_and_equal_seeds_draw_alike():
+    _, run = draws(TWO_IN_A_LOOP.format(", seed = 1.0"))
+    y, z = np.concatenate([run(), run()], axis=1)
+    assert len(np.unique(y)) == 24
+    assert np.array_equal(y, z)
+    assert np.array_equal(draws(TWO_IN_A_LOOP.format(", seed = 1.0"), seed=9)[1]()[0], y[:4])
+
+
+@pytest.mark.parametrize("isolate", [False, True])
+def test_the_seed_of_a_session_serves_the_nodes_without_one(isolate):
+    def twice(seed, **options):
+        _, run = draws(TWO_IN_A_LOOP.format(""), seed, **options)
+        return np.array([run(), run()])
+
+    assert np.array_equal(twice(3, isolate=isolate), twice(3))
+    assert len(np.unique([twice(0), twice(3), twice(2**64 - 1)])) == 3 * 48
+
+
+def test_concurrent_runs_share_out_the_draws_of_serial_ones():
+    serial, shared = (draws(TWO_IN_A_LOOP.format(", seed = 1.0"))[1] for _ in range(2))
+    with ThreadPoolExecutor(8) as pool:
+        drawn = pool.map(lambda _: shared().tobytes(), range(200))
+    assert sorted(drawn) == sorted(serial().tobytes() for _ in range(200))
+
+
+def test_a_new_worker_goes_on_where_the_last_one_stopped():
+    _, expected = draws(TWO_IN_A_LOOP.format(""), 1)
+    session, run = draws(TWO_IN_A_LOOP.format(""), 1, isolate=True)
+    assert np.array_equal(run(), expected())
+    os.kill(session.worker_pid, signal.SIGKILL)
+    while session.worker_pid is not None:
+        time.sleep(0.01)
+    assert np.array_equal(run(), expected())
+
+
+def test_a_dropout_of_constants_is_not_folded():
+    _, run = draws(
+        """g () => (y) <float r = {0.5}, bool on = {1}, int64[1] n = {200}> {
+          x = Expand(r, n)  y = Dropout<seed = 1>(x, r, on)
+        }"""
+    )
+    assert not np.array_equal(run(), run())
 
 
 def test_a_seed_gives_the_numbers_of_splitmix64_on_every_platform():

@@ -246,14 +246,3 @@ def test_options_that_release_0_1_pickled_get_the_newer_fields():
     del options.extra_outputs, options.precision
     restored = pickle.loads(pickle.dumps(options))
     assert restored == ferrule.SessionOptions(memory_limit=5)
-
-
-def test_feeding_a_weight_that_is_listed_as_an_input_is_refused():
-    model = onnx.parser.parse_model("""
-    <ir_version: 8, opset_import: ["": 17]>
-    g (float[1] x, float[1] w) => (float[1] y) <float[1] w = {2}> { y = Mul(x, w) }""")
-    session = ferrule.InferenceSession(model.SerializeToString())
-    x = np.ones(1, np.float32)
-    assert session.run(None, {"x": x})[0] == 2
-    with pytest.raises(ferrule.InvalidArgument, match='no input "w" that can be fed'):
-        session.run(None, {"x": x, "w": x})

@@ -122,12 +122,14 @@ std::shared_ptr<Worker> Supervisor::hire(const runtime::Caller& caller) {
   }
 }
 
-std::vector<Tensor> Supervisor::run(std::span<const Tensor> inputs,
+std::vector<Tensor> Supervisor::run(const session::Arguments& arguments,
                                     std::span<const std::size_t> wanted,
                                     const RunOptions& options) {
   const runtime::Caller caller(options, Clock::now());
   const std::vector<TensorInfo>& declared = description_.info.outputs;
-  RunRequest request{.wants_profile = caller.wants_profile()};
+  RunRequest request{.wants_profile = caller.wants_profile(),
+                     .run_number = options.run_number,
+                     .weights = arguments.weights};
   for (std::size_t i = 0; i < declared.size(); ++i) {
     if (wanted.empty() || std::ranges::count(wanted, i) != 0) request.outputs.push_back(i);
   }
@@ -136,7 +138,7 @@ std::vector<Tensor> Supervisor::run(std::span<const Tensor> inputs,
   const auto write_inputs = [&](Writer& write) {
     write.copy_with(copier);
     write(request);
-    for (const Tensor& input : inputs) write(input);
+    for (const Tensor& input : arguments.tensors) write(input);
   };
   const auto read_outputs = [&](Reader& read) {
     read.copy_with(copier);

@@ -19,7 +19,7 @@ class Supervisor final : public session::Executor {
 
   const Description& description() const { return description_; }
 
-  std::vector<Tensor> run(std::span<const Tensor> inputs, std::span<const std::size_t> wanted,
+  std::vector<Tensor> run(const session::Arguments& arguments, std::span<const std::size_t> wanted,
                           const RunOptions& options) override;
   std::vector<StepPlacement> placements() const override { return description_.placements; }
   void trim() override;

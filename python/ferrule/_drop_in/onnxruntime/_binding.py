@@ -108,7 +108,8 @@ class IOBinding:
 
     def _bind_input(self, name: str, value: Array | OrtValue) -> None:
         names = [each.name for each in self._session.get_inputs()]
-        if name not in names:
+        weights = self._session.get_overridable_initializers()
+        if name not in names and all(each.name != name for each in weights):
             raise RuntimeError(f"the model has no input {name!r} to bind; its inputs are {names}")
         content = value._content if isinstance(value, OrtValue) else value
         is_for_gpu = self._session._sess.device.name != "cpu"

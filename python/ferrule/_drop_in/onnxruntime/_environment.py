@@ -1,12 +1,13 @@
 """ONNX Runtime's functions about the whole process."""
 
-import warnings
+import operator
 
 import ferrule
 
 API_VERSION = "1.32.0"  # The release that this package follows, as in the metadata beside it.
 
 _global_threads = 0
+_seed: int | None = None
 
 
 def get_version_string() -> str:
@@ -39,11 +40,13 @@ def global_threads() -> int:
 
 
 def set_seed(seed: int, /) -> None:
-    warnings.warn(
-        "set_seed is ignored: in ferrule, a random operator repeats itself only if the model gives "
-        "it a seed",
-        stacklevel=2,
-    )
+    """For the unseeded random operators of the sessions that are loaded from now on."""
+    global _seed
+    _seed = operator.index(seed) % 2**64
+
+
+def global_seed() -> int | None:
+    return _seed
 
 
 def enable_telemetry_events() -> None:

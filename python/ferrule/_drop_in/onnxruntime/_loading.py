@@ -104,6 +104,7 @@ def _own_options(options: SessionOptions, choice: _providers.Choice) -> SessionO
         intra_op_num_threads=max(threads, 0),
         precision=choice.precision or options.precision or ("tf32" if on_cuda else "float32"),
         data_folder=options._entries.get(_DATA_FOLDER, options.data_folder),
+        seed=_environment.global_seed() if options.seed is None else options.seed,
         enable_profiling=False,
         optimized_model_filepath="",
     )

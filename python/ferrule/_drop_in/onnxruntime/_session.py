@@ -77,6 +77,9 @@ class InferenceSession:
         info, sizes = self._sess.get_modelmeta(), options._axis_sizes
         self._inputs_meta = [NodeArg(each, sizes) for each in info.inputs]
         self._outputs_meta = [NodeArg(each, sizes) for each in info.outputs]
+        self._overridable_initializers = [
+            NodeArg(each, sizes) for each in info.overridable_initializers
+        ]
         self._overridden_axes = [
             (each.name, position, sizes[axis])
             for each in info.inputs
@@ -152,8 +155,7 @@ class InferenceSession:
         return self._outputs_meta
 
     def get_overridable_initializers(self) -> list[NodeArg]:
-        """None can be: ferrule packs weights at the load, and a run that feeds one is refused."""
-        return []
+        return self._overridable_initializers
 
     def get_modelmeta(self) -> ferrule.ModelInfo:
         return self._sess.get_modelmeta()
