@@ -44,6 +44,7 @@ include(cmake/worker.cmake)
 
 include(cmake/front_ends.cmake)
 include(cmake/drop_in.cmake)
+include(cmake/preload.cmake)
 include(cmake/python_drop_in.cmake)
 include(cmake/windows.cmake)
 include(cmake/install.cmake)

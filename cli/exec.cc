@@ -2,10 +2,17 @@
 
 #include <cstdlib>
 #include <filesystem>
+#include <functional>
 #include <string>
 #include <string_view>
+#include <system_error>
+
+#if defined(__GLIBC__)
+#include <sys/auxv.h>
+#endif
 
 #include "commands.h"
+#include "exec_misses.h"
 #include "exec_system.h"
 #include "text.h"
 
@@ -41,14 +48,14 @@ void put_first(const char* variable, const std::string& entry) {
     fail("{} cannot list {}, since it has a '{}': install ferrule elsewhere", variable, entry,
          kListSeparator);
   }
-  const char* found = std::getenv(variable);
-  const std::string old = found != nullptr ? found : "";
+  const std::string old = get_variable(variable);
   if (std::string_view(old).substr(0, old.find(kListSeparator)) == entry) return;
   // An empty entry would mean the current folder.
   set_variable(variable, old.empty() ? entry : entry + kListSeparator + old);
 }
 
 #if defined(_WIN32)
+
 /// Nothing comes before a program's own folder.
 void warn_of_a_bundled_library(const fs::path& program, const fs::path& ours) {
   const fs::path bundled = program.parent_path() / kDropInLibrary;
@@ -59,6 +66,61 @@ void warn_of_a_bundled_library(const fs::path& program, const fs::path& ours) {
                               "over it",
                               bundled.string(), ours.string()));
 }
+
+/// A preferred folder takes the place of the current one in the search for DLLs. So if the current
+/// one has any, it goes to the end of PATH.
+void keep_the_current_folders_libraries() {
+  const fs::path current = fs::current_path();
+  std::error_code unreadable;
+  for (const fs::directory_entry& entry : fs::directory_iterator(current, unreadable)) {
+    const fs::path extension = entry.path().extension();
+    if (extension != ".dll" && extension != ".DLL") continue;
+    set_variable("PATH", get_variable("PATH") + kListSeparator + current.string());
+    return;
+  }
+}
+
+#elif defined(__GLIBC__)
+
+/// LD_PRELOAD cannot list a path with a space. Such a folder gets a link among the user's caches.
+fs::path without_spaces(const fs::path& folder) {
+  constexpr auto kNone = std::string::npos;
+  if (folder.native().find(' ') == kNone) return folder;
+  const std::string name = formatted("exec-{:x}", std::hash<std::string>()(folder.native()));
+  for (const fs::path& caches :
+       {fs::path(get_variable("XDG_CACHE_HOME")), fs::path(get_variable("HOME")) / ".cache",
+        fs::path(get_variable("XDG_RUNTIME_DIR"))}) {
+    if (!caches.is_absolute() || caches.native().find_first_of(" :") != kNone) continue;
+    fs::path link = caches / "ferrule" / name;
+    std::error_code ignored;  // The link may be there already.
+    fs::create_directories(link.parent_path(), ignored);
+    fs::create_directory_symlink(folder, link, ignored);
+    if (fs::equivalent(link, folder, ignored)) return link;
+  }
+  fail(
+      "LD_PRELOAD cannot list {}, since it has a space: set XDG_CACHE_HOME to a writable folder "
+      "without one, for a link",
+      folder.string());
+}
+
+/// The entry for LD_PRELOAD, written so that no loader and no sanitizer complains of it.
+std::string preload_entry(const fs::path& folder) {
+  // AddressSanitizer stops a program unless the first library's path has "libasan.so" in it, for
+  // fear of losing its malloc. Ours has no malloc. The file itself must not have such a path, or a
+  // statically linked AddressSanitizer takes it for a second one.
+  const fs::path detour = "before-libasan.so";
+  const std::string library = "libferrule_preload.so";
+  required_part(folder / detour);
+  required_part(folder / library);
+  const std::string entry = (without_spaces(folder) / detour / ".." / library).string();
+
+  // Through $PLATFORM a 32-bit program gets an empty library of its own kind. musl does not expand
+  // it, and says nothing of a missing file.
+  const auto* platform = reinterpret_cast<const char*>(getauxval(AT_PLATFORM));
+  const bool known = platform != nullptr && fs::exists(folder / (library + "." + platform));
+  return known ? entry + ".${PLATFORM}" : entry;
+}
+
 #endif
 
 }  // namespace
@@ -67,17 +129,20 @@ int execute(const ExecArguments& arguments) {
   const fs::path folder = drop_in_folder();
   set_variable("ORT_DYLIB_PATH", required_part(folder / kDropInLibrary));
   put_first(kLibraryPathVariable, folder.string());
-  required_part(folder / "python" / "onnxruntime.py");
+  for (const char* module : {"onnxruntime.py", "sitecustomize.py", "_onnxruntime_finder.py"}) {
+    required_part(folder / "python" / module);
+  }
   put_first("PYTHONPATH", (folder / "python").string());
 #if defined(_WIN32)
   prefer_libraries_in(folder);
+  keep_the_current_folders_libraries();
   warn_of_a_bundled_library(find_program(arguments.command.front()), folder / kDropInLibrary);
 #elif defined(__GLIBC__)
-  put_first("LD_AUDIT", required_part(folder / "libferrule_redirect.so"));
-  // Under an auditor, glibc has only this much room for the thread-local data of a program's own
-  // libraries. rustc needs more than the default.
-  put_first("GLIBC_TUNABLES", "glibc.rtld.optional_static_tls=65536");
+  put_first("LD_PRELOAD", preload_entry(folder));
 #endif
+  if (const std::string miss = foreseen_miss(arguments.command); !miss.empty()) {
+    report("warning", miss);
+  }
 
   const std::error_code error = become(arguments.command);
   report("error", formatted("cannot run \"{}\": {}", arguments.command.front(), error.message()));

@@ -3,11 +3,13 @@
 #include <cerrno>
 #include <cstdint>
 #include <cstdlib>
+#include <sstream>
 #include <string_view>
 
 #if defined(_WIN32)
 #include <windows.h>
 #else
+#include <sys/stat.h>
 #include <unistd.h>
 #endif
 #if defined(__APPLE__)
@@ -75,6 +77,14 @@ std::filesystem::path own_file() {
   return name;
 }
 
+std::string get_variable(const char* name) {
+  // Not getenv, whose copy of the environment does not see `set_variable`.
+  std::string value(GetEnvironmentVariableA(name, nullptr, 0), '\0');
+  if (value.empty()) return value;
+  value.resize(GetEnvironmentVariableA(name, value.data(), static_cast<DWORD>(value.size())));
+  return value;
+}
+
 void set_variable(const char* name, const std::string& value) {
   if (SetEnvironmentVariableA(name, value.c_str()) == 0) {
     throw std::system_error(windows_error(), name);
@@ -92,6 +102,8 @@ std::filesystem::path find_program(const std::filesystem::path& name) {
   found.resize(SearchPathW(nullptr, name.c_str(), L".exe", kLongestPath, found.data(), nullptr));
   return found;
 }
+
+bool changes_user(const std::filesystem::path& /*program*/) { return false; }
 
 // Windows cannot replace a process, so this one waits for the command and ends as it did.
 std::error_code become(std::vector<std::string> /*command*/) {
@@ -129,10 +141,34 @@ std::filesystem::path own_file() {
 #endif
 }
 
+std::string get_variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
 void set_variable(const char* name, const std::string& value) {
   if (setenv(name, value.c_str(), /*overwrite=*/1) != 0) {
     throw std::system_error(errno, std::generic_category(), name);
   }
+}
+
+std::filesystem::path find_program(const std::filesystem::path& name) {
+  std::istringstream folders(name.has_parent_path() ? "." : get_variable("PATH"));
+  for (std::string folder; std::getline(folders, folder, kListSeparator);) {
+    std::filesystem::path file = folder / name;
+    std::error_code unreadable;
+    if (std::filesystem::is_regular_file(file, unreadable) && access(file.c_str(), X_OK) == 0) {
+      return file;
+    }
+  }
+  return {};
+}
+
+bool changes_user(const std::filesystem::path& program) {
+  struct stat file{};
+  if (stat(program.c_str(), &file) != 0) return false;
+  return ((file.st_mode & S_ISUID) != 0 && file.st_uid != getuid()) ||
+         ((file.st_mode & S_ISGID) != 0 && file.st_gid != getgid());
 }
 
 std::error_code become(std::vector<std::string> command) {

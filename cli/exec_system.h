@@ -25,6 +25,9 @@ constexpr char kListSeparator = ':';
 /// This program's file, with links resolved.
 std::filesystem::path own_file();
 
+/// A variable of the environment. Empty if it is not set.
+std::string get_variable(const char* name);
+
 /// Sets a variable of the environment. No other thread may be running.
 void set_variable(const char* name, const std::string& value);
 
@@ -32,10 +35,13 @@ void set_variable(const char* name, const std::string& value);
 /// Has the next command look for DLLs in `folder` before System32, where Windows has an
 /// onnxruntime.dll of its own.
 void prefer_libraries_in(const std::filesystem::path& folder);
+#endif
 
 /// The file that a command of this name runs. Empty if there is none.
 std::filesystem::path find_program(const std::filesystem::path& name);
-#endif
+
+/// Whether `program` runs as another user or group. The loader then ignores the environment.
+bool changes_user(const std::filesystem::path& program);
 
 /// Replaces this process with `command`, which thus has its streams, signals and exit status.
 /// Returns only if that fails, with the cause. `command` must be the end of the command line.

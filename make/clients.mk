@@ -7,14 +7,23 @@ CONDA := $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(
 export CARGO := $(firstword $(shell command -v cargo) $(wildcard $(HOME)/.cargo/bin/cargo))
 CHECK_ABI = $(CXX) -std=c++20 -fsyntax-only -Wno-ignored-attributes -I. tests/clients/cpp/abi.cc -isystem
 
-.PHONY: test-clients test-clients-ci test-clients-tsan native-clients rust-clients go-client
+.PHONY: test-clients test-clients-ci test-clients-tsan native-clients rust-clients go-client \
+	test-bystanders
 
-test-clients: native-clients go-client $(EXPORT_VENV)/installed ## Run real ONNX Runtime clients.
+test-clients: native-clients go-client test-bystanders $(EXPORT_VENV)/installed ## Run real ONNX Runtime clients.
 	$(EXPORT_VENV)/bin/python -m bench.export_models yolov8n rtdetr-l
 	$(BIN)/pytest -q tests/clients/test_native.py
 
-test-clients-ci: native-clients ## The quick part of that, without Go.
+test-clients-ci: native-clients test-bystanders ## The quick part of that, without Go.
 	$(BIN)/pytest -q tests/clients/test_native.py -k 'not test_full'
+
+# Programs that never touch ONNX, under `ferrule exec`.
+test-bystanders: configured $(VENV)/test.installed
+	@command -v javac > /dev/null || tools/install-packages default-jdk-headless
+	@command -v node > /dev/null || tools/install-packages nodejs
+	@tools/install-packages musl $(if $(filter x86_64,$(shell uname -m)),libc6-i386)
+	$(call compile,$(BUILD),ferrule_cli)
+	$(BIN)/pytest -q tests/clients/test_bystanders.py
 
 # TSan must see the Rust clients' own synchronisation, or it takes a tensor that crosses a channel
 # for a race. Their other accesses stay unchecked, since Rust's library comes without the checks.

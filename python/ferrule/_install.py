@@ -5,6 +5,7 @@ import os
 import sys
 
 from ferrule._errors import Error
+from ferrule._onnxruntime_finder import Finder
 
 _FOLDER = os.path.join(os.path.dirname(__file__), "_drop_in")
 
@@ -23,10 +24,30 @@ def install_as_onnxruntime() -> None:
             f"{imported!r} is imported already: call install_as_onnxruntime() before the imports "
             "that need it, or start the program with `ferrule exec`"
         )
-    sys.path.insert(0, _FOLDER)
-    try:
-        importlib.import_module("onnxruntime")
-    finally:
-        # Programs take the first entry for their own folder.
-        sys.path.remove(_FOLDER)
-        sys.path.insert(1, _FOLDER)
+    import_stand_in()
+
+    import multiprocessing
+
+    # A spawned child gets `sys.path` and these settings, but not `sys.meta_path`.
+    settings = getattr(multiprocessing.current_process(), "_config", {})
+    settings["ferrule"] = _FinderForChildren()
+
+
+def import_stand_in() -> None:
+    """Imports it as `onnxruntime`."""
+    _add_finder()
+    importlib.import_module("onnxruntime")
+    # For children that are given this path. Programs take the first entry for their own folder.
+    sys.path.insert(1, _FOLDER)
+
+
+class _FinderForChildren:
+    """Adds the finder to the process that unpickles it."""
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return _add_finder, ()
+
+
+def _add_finder() -> _FinderForChildren:
+    sys.meta_path.insert(0, Finder(_FOLDER))
+    return _FinderForChildren()  # For the child's own children.

@@ -12,7 +12,6 @@ RUNTIME = subprocess.check_output(["c++", "-print-file-name=libtsan.so"], text=T
 
 
 def assert_no_race_on_vulkan(command):
-    # Not through `ferrule exec`: TSan cannot start under LD_AUDIT.
     result = start(
         [ROOT / "tools/with-lavapipe", "env", f"LD_PRELOAD={RUNTIME}", *command],
         LD_LIBRARY_PATH=DROP_IN,

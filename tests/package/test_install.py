@@ -106,6 +106,18 @@ def test_the_program_finds_the_drop_in(prefix):
     assert f"{prefix}/lib/ferrule/libonnxruntime.so.1" in mapped
 
 
+def test_exec_reaches_a_path_and_an_old_soname(prefix):
+    script = (
+        "import ctypes; ctypes.CDLL('/no/such/libonnxruntime.so').OrtGetApiBase;"
+        "print(open('/proc/self/maps').read())"
+    )
+    command = [prefix / "bin/ferrule", "exec", "--", sys.executable, "-c"]
+    assert f"{prefix}/lib/ferrule/libonnxruntime.so.1" in run(*command, script)
+    assert (prefix / "lib/ferrule/libonnxruntime.so.1.16.3").exists()
+    script = "import importlib.metadata as m; print(m.metadata('onnxruntime-gpu')['Summary'])"
+    assert "ferrule" in run(*command, script)
+
+
 def test_the_notices_name_every_library_that_the_build_uses(prefix):
     documents = prefix / "share/doc/ferrule"
     assert "Apache License" in (documents / "LICENSE").read_text()

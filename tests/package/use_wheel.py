@@ -49,12 +49,17 @@ def check_model():
 
 def check_drop_in():
     script = (
-        "import ctypes, os, onnxruntime;"
+        "import ctypes, importlib.metadata, os;"
+        "importlib.metadata.version('onnxruntime-gpu');"
+        "import onnxruntime;"
         "ctypes.CDLL(os.environ['ORT_DYLIB_PATH']).OrtGetApiBase;"
         "print(onnxruntime.get_build_info())"
     )
     command = [PROGRAM, "exec", "--", sys.executable, "-c", script]
     assert b"ferrule" in subprocess.check_output(command)
+    if sys.platform == "linux":
+        command[-1] = "import ctypes; ctypes.CDLL('/no/such/libonnxruntime.so').OrtGetApiBase"
+        assert subprocess.check_output(command, stderr=subprocess.STDOUT) == b""
 
 
 def check_gpu_kernels():

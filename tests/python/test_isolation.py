@@ -338,12 +338,11 @@ def test_an_unmodified_program_lists_and_uses_gpus_with_no_driver(tmp_path):
         providers = onnxruntime.get_available_providers()
         session = onnxruntime.InferenceSession(small_models.one_node("Neg"), providers=providers)
         print(session.get_providers()[0], session.run(None, {"x": np.float32([1])})[0], drivers())
-        print("LD_AUDIT" in open(f"/proc/{session._sess.worker_pid}/environ").read())
     """)
     )
     command = (PROGRAM, "exec", "--", sys.executable, program)
     output = on_lavapipe(*command, FERRULE_ISOLATE="1", FERRULE_TEST_DEVICES="")
-    assert output.splitlines() == ["DmlExecutionProvider [-1.] False", "False"]
+    assert output.splitlines() == ["DmlExecutionProvider [-1.] False"]
 
 
 def test_the_program_isolates_on_request(tmp_path):

@@ -3,7 +3,7 @@
 import sys
 
 try:
-    from ferrule import install_as_onnxruntime
+    from ferrule._install import import_stand_in
 except ImportError as error:
     raise ImportError(
         f"`ferrule exec` needs the ferrule package in the Python that it runs, {sys.executable}: "
@@ -11,5 +11,5 @@ except ImportError as error:
     ) from error
 
 del sys.modules[__name__]
-install_as_onnxruntime()
+import_stand_in()
 globals().update(vars(sys.modules[__name__]))  # For threads that are waiting with this module.

@@ -181,15 +181,7 @@ std::vector<std::string> worker_environment() {
 #endif
   std::vector<std::string> variables;
   for (char** each = environ; each != nullptr && *each != nullptr; ++each) {
-    std::string variable = *each;
-    // `ferrule exec` puts its auditor first, under which a driver has little thread-local room.
-    const std::size_t end = variable.find(':');
-    if (variable.starts_with("LD_AUDIT=") &&
-        variable.substr(0, end).ends_with("/libferrule_redirect.so")) {
-      if (end == std::string::npos) continue;
-      variable = "LD_AUDIT=" + variable.substr(end + 1);
-    }
-    variables.push_back(std::move(variable));
+    variables.emplace_back(*each);
   }
   return variables;
 }

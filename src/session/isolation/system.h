@@ -66,7 +66,7 @@ struct Command {
   std::vector<std::filesystem::path::string_type> environment;  ///< As NAME=value.
 };
 
-/// This process's variables, less what would only hinder a worker.
+/// This process's variables.
 std::vector<std::filesystem::path::string_type> worker_environment();
 
 /// A worker, as its parent sees it. It ends with this object or with the parent's process, even if
