@@ -26,7 +26,7 @@ if(FERRULE_TESTS)
   add_executable(vision_test ${sources})
   target_include_directories(vision_test PRIVATE
     ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/tests)
-  target_link_libraries(vision_test PRIVATE ferrule::static GTest::gmock_main)
+  target_link_libraries(vision_test PRIVATE ferrule::static ferrule::protozero GTest::gmock_main)
   add_test(NAME vision COMMAND vision_test --gtest_brief=1
            WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 

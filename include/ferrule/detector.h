@@ -36,6 +36,8 @@ using ClassNames = std::map<int, std::string>;
 
 /// Reads a text file with a name on each line, in UTF-8 or UTF-16. Blank lines do not count. It may
 /// instead hold a JSON or Python list or dictionary, or be a Hugging Face model's config.json.
+/// Throws InvalidArgument unless the classes are numbered 0, 1, 2 and so on, and Unsupported for
+/// the config.json of a family that a Detector would misread.
 FERRULE_API ClassNames read_class_names(const std::filesystem::path& path);
 
 /// Later releases add fields at the end.
@@ -51,8 +53,12 @@ struct DetectorOptions {
   /// One of `Detector::layouts()`. Empty means the one that the shapes and the metadata show.
   std::string layout = {};
 
-  /// Empty means those in the model's metadata.
+  /// Numbered from 0, with no gap. Empty means those in the model's metadata.
   ClassNames names = {};
+
+  /// Where the model's file lies. A Hugging Face model's config.json there says which family it is
+  /// of. A Detector that loads a path knows this by itself.
+  std::filesystem::path model_folder = {};
 };
 
 /// Finds objects in pictures with a YOLO, RT-DETR or DETR model.
@@ -72,7 +78,8 @@ class FERRULE_API Detector {
   Detector(const Detector&) = default;
   Detector& operator=(const Detector&) = default;
 
-  /// What is in the picture, the best first. `options.outputs` is not read.
+  /// What is in the picture, the best first. `options.outputs` is not read. Throws Unsupported if
+  /// the outputs cannot be the layout's scores and boxes, as a pose model's cannot.
   std::vector<Detection> detect(const Picture& picture, const RunOptions& options = {}) const;
 
   /// The same, after `Picture::load` or `Picture::decode`.

@@ -119,7 +119,9 @@ class Detector:
         self._load()
 
     def _load(self) -> None:
-        self._detector = _core.Detector(self._session._session, *self._settings)
+        source = self._session._source
+        folder = os.path.dirname(source) if isinstance(source, str) else ""
+        self._detector = _core.Detector(self._session._session, *self._settings, folder)
 
 
 def _share(what: str, value: object) -> float:

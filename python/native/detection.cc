@@ -110,10 +110,11 @@ void define_detection(nb::module_& module, SessionOf session_of) {
   nb::class_<UnlockedDetector>(module, "Detector")
       .def("__init__",
            [session_of](UnlockedDetector* self, nb::handle session, float confidence, float iou,
-                        std::size_t max_boxes, int size, std::string layout, ClassNames names) {
-             new (self) UnlockedDetector(
-                 session_of(session),
-                 {confidence, iou, max_boxes, size, std::move(layout), std::move(names)});
+                        std::size_t max_boxes, int size, std::string layout, ClassNames names,
+                        std::filesystem::path model_folder) {
+             new (self) UnlockedDetector(session_of(session),
+                                         {confidence, iou, max_boxes, size, std::move(layout),
+                                          std::move(names), std::move(model_folder)});
            })
       .def("detect", &UnlockedDetector::detect)
       .def("layout", &UnlockedDetector::layout)

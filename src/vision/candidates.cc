@@ -28,6 +28,42 @@ class Rows {
   std::size_t width_;
 };
 
+/// Rounding can take a score a little past its bounds.
+constexpr float kLeastScore = -0.01F;
+constexpr float kMostScore = 1.01F;
+
+[[noreturn]] void refuse_score(float score) {
+  unsupported(
+      "expected scores from 0 to 1, got {}: is the layout right? Models of poses, segments and "
+      "rotated boxes are not supported",
+      score);
+}
+
+/// NaN passes, and is never kept.
+void expect_scores(Row scores) {
+  const auto wrong = std::ranges::find_if(
+      scores, [](float score) { return score < kLeastScore || score > kMostScore; });
+  if (wrong != scores.end()) refuse_score(*wrong);
+}
+
+/// Throws if the boxes are in another unit than their layout's.
+void expect_unit(std::span<const Candidate> candidates, Layout layout, Size picture) {
+  constexpr float kMostShare = 2;  // A box may reach past the edges.
+  const auto are_within = [&](Size unit) {
+    return std::ranges::all_of(candidates, [&](const Candidate& each) {
+      return each.box.right <= kMostShare * static_cast<float>(unit.width) &&
+             each.box.bottom <= kMostShare * static_cast<float>(unit.height);
+    });
+  };
+  if (candidates.empty()) return;
+  if ((layout == Layout::YoloV5 || layout == Layout::YoloV8) && are_within({1, 1})) {
+    unsupported("expected boxes in pixels, got ones from 0 to 1: is the layout right?");
+  }
+  if (!is_yolo(layout) && layout != Layout::RtDetrOriginal && !are_within(picture)) {
+    unsupported("expected boxes from 0 to 1, got larger ones: is the layout right?");
+  }
+}
+
 Box from_corners(Row row) { return {row[0], row[1], row[2], row[3]}; }
 
 Box from_centre(Row row, Size scale = {1, 1}) {
@@ -60,6 +96,7 @@ struct Sieve {
   }
 
   void add(const Box& box, float score, float label) {
+    if (score > kMostScore) refuse_score(score);  // Rows that are left over may hold -1.
     if (!(score > min_score)) return;
     if (!(label >= 0 && label < 0x1p31F) || label != std::floor(label)) {
       unsupported("expected a class's index beside each score, got {}: is the layout right?",
@@ -76,6 +113,7 @@ void read_yolov8(const Rows& rows, Sieve& sieve) {
   std::vector<int> labels(boxes, -1);
   for (std::size_t row = 4; row < rows.count(); ++row) {
     const Row scores = rows[row];
+    expect_scores(scores);
     for (std::size_t i = 0; i < boxes; ++i) {
       if (scores[i] > best[i]) {
         best[i] = scores[i];
@@ -96,8 +134,12 @@ void read_row(Layout layout, Row row, Size picture, Sieve& sieve) {
   } else if (layout == Layout::RtDetrTop) {
     sieve.add(from_centre(row, picture), row[4], row[5]);
   } else if (layout == Layout::RtDetr) {
+    expect_scores(row.subspan(4));
     sieve.add(with_best_class(from_centre(row, picture), row.subspan(4)));
-  } else if (const float objectness = row[4]; objectness > sieve.min_score) {
+  } else {
+    expect_scores(row.subspan(4));
+    const float objectness = row[4];
+    if (!(objectness > sieve.min_score)) return;
     Candidate best = with_best_class(from_centre(row), row.subspan(5));
     best.score *= objectness;
     sieve.add(best);
@@ -151,11 +193,33 @@ std::vector<Candidate> read_candidates(Layout layout, std::span<const Tensor> ou
       read(rows[i], from_centre(boxes[i], picture), sieve);
     }
     // Its processor keeps as many as there are queries.
-    return suppress(std::move(sieve.kept), 1, rows.count());
+    sieve.kept = suppress(std::move(sieve.kept), 1, rows.count());
   } else {
     for (std::size_t i = 0; i < rows.count(); ++i) read_row(layout, rows[i], picture, sieve);
   }
+  expect_unit(sieve.kept, layout, picture);
   return std::move(sieve.kept);
+}
+
+void expect_no_angles(const Tensor& output) {
+  constexpr float kLikely = 0.25F;
+  constexpr std::size_t kFewestBoxes = 64;
+  expect_layout(Layout::YoloV8, {1, output.shape()});
+  const Rows rows(output);
+  const Row last = rows[rows.count() - 1];
+  if (rows.count() < 6 || last.size() < kFewestBoxes) return;
+  std::size_t won = 0;
+  for (std::size_t i = 0; i < last.size(); ++i) {
+    bool wins = last[i] > kLikely;
+    for (std::size_t row = 4; wins && row + 1 < rows.count(); ++row) wins = last[i] > rows[row][i];
+    won += wins ? 1 : 0;
+  }
+  if (won > last.size() / 2) {
+    unsupported(
+        "the last class wins {} of {} boxes, so it is rather the angle of a rotated box, and those "
+        "are not supported. If it is a class, give the names or the layout",
+        won, last.size());
+  }
 }
 
 }  // namespace ferrule::vision

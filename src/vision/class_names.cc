@@ -1,32 +1,17 @@
 #include <algorithm>
-#include <array>
+#include <optional>
 #include <system_error>
+#include <utility>
 
 #include "base/errors.h"
 #include "ferrule/detector.h"
+#include "vision/hugging_face.h"
 #include "vision/metadata.h"
-#include "vision/whole_file.h"
+#include "vision/text_file.h"
 
 namespace ferrule {
 namespace vision {
 namespace {
-
-constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-
-/// UTF-16 is known by its byte order mark. All else is taken for UTF-8.
-std::string text_of(std::span<const std::byte> file) {
-  const std::string_view bytes(reinterpret_cast<const char*>(file.data()), file.size());
-  const bool is_big_endian = bytes.starts_with("\xFE\xFF");
-  if (!is_big_endian && !bytes.starts_with("\xFF\xFE")) return std::string(bytes);
-  std::u16string units;
-  for (std::size_t i = 0; i + 1 < file.size(); i += 2) {
-    const auto byte = [&](bool second) { return std::to_integer<int>(file[i + (second ? 1 : 0)]); };
-    units += static_cast<char16_t>(byte(!is_big_endian) * 256 + byte(is_big_endian));
-  }
-  const std::optional<std::string> text = to_utf8(units);
-  if (!text || file.size() % 2 != 0) invalid("the text is broken UTF-16: save it as UTF-8");
-  return *text;
-}
 
 bool is_utf8_text(std::string_view line) {
   const auto is_control = [](unsigned char c) { return c < ' ' && c != '\t'; };
@@ -38,28 +23,38 @@ bool is_utf8_text(std::string_view line) {
   return std::ranges::none_of(line, is_control);
 }
 
-/// Without what does not show at its ends: spaces, byte order marks, and DOS's end of file.
-std::string_view trimmed(std::string_view text) {
-  constexpr auto kUnseen = std::to_array<std::string_view>(
-      {" ", "\t", "\r", "\n", "\x1A", "\xC2\xA0", "\xE2\x80\x8B", kByteOrderMark});
-  for (std::size_t before = 0; before != text.size();) {
-    before = text.size();
-    for (const std::string_view unseen : kUnseen) {
-      if (text.starts_with(unseen)) text.remove_prefix(unseen.size());
-      if (text.ends_with(unseen)) text.remove_suffix(unseen.size());
-    }
+ClassNames names_in_literal(std::string_view text) {
+  // Only the model's own counts: its backbone's description has one too.
+  if (const std::string_view labels = json_member(text, "id2label"); !labels.empty()) {
+    layout_in_config(text);
+    text = labels;
   }
-  return text;
+  const NumberedNames names = parse_class_names(text);
+  if (names.empty()) invalid("expected a list or a dictionary of names, or JSON with an id2label");
+  return checked_names(names);
 }
 
-ClassNames names_in_literal(std::string_view text) {
-  constexpr std::string_view kHuggingFaceKey = "\"id2label\"";
-  if (const std::size_t key = text.find(kHuggingFaceKey); key != std::string_view::npos) {
-    text = text.substr(std::min(text.size() - 1, text.find(':', key)) + 1);
+/// The number and the name in "0: person" or "0,person", but not in "1,000 yen" or "4:3".
+std::optional<std::pair<int, std::string_view>> numbered_name(std::string_view line) {
+  constexpr std::string_view kDigits = "0123456789";
+  const std::size_t end = std::min(line.size(), line.find_first_not_of(kDigits));
+  const std::optional<int> label = parse_integer(line.substr(0, end));
+  const std::string_view rest = line.substr(end);
+  if (!label || rest.find_first_of(":,;\t") != 0 || rest.find_first_of(kDigits) == 1) return {};
+  return std::pair(*label, trimmed(rest.substr(1)));
+}
+
+/// Where the lines have numbers, those count and not the order.
+ClassNames by_their_numbers(const ClassNames& lines) {
+  const auto has_number = [](const auto& line) { return numbered_name(line.second).has_value(); };
+  if (std::ranges::none_of(lines, has_number)) return lines;
+  NumberedNames names;
+  for (const auto& [place, line] : lines) {
+    const auto name = numbered_name(line);
+    if (!name) invalid("expected a number and a name, as on other lines, got \"{}\"", line);
+    names.emplace(name->first, name->second);
   }
-  ClassNames names = parse_class_names(text);
-  if (names.empty()) invalid("expected a list or a dictionary of names, or JSON with an id2label");
-  return names;
+  return checked_names(names);
 }
 
 ClassNames names_in_lines(std::string_view text) {
@@ -72,19 +67,22 @@ ClassNames names_in_lines(std::string_view text) {
     if (line.starts_with("names:")) {
       invalid("expected a name on each line, got YAML: line {} starts with \"names:\"", number);
     }
+    for (const std::string_view mark : {"# ", "// ", "```", "{\""}) {
+      if (!line.starts_with(mark)) continue;
+      invalid("expected a name on each line, got a comment or code: line {} is \"{}\"", number,
+              line);
+    }
     if (!line.empty()) names.emplace(static_cast<int>(names.size()), line);
   }
   if (names.empty()) invalid("expected a name on each line, got no text");
-  return names;
+  return by_their_numbers(names);
 }
 
 }  // namespace
 }  // namespace vision
 
 ClassNames read_class_names(const std::filesystem::path& path) {
-  constexpr std::uint64_t kMostBytes = 1 << 24;
-  return vision::parse_file(path, kMostBytes, [](std::span<const std::byte> file) {
-    const std::string text = vision::text_of(file);
+  return vision::parse_text_file(path, [](std::string_view text) {
     const std::string_view shown = vision::trimmed(text);
     const bool is_literal =
         shown.starts_with('{') || (shown.starts_with('[') && shown.ends_with(']'));

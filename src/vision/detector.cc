@@ -4,6 +4,7 @@
 
 #include "base/errors.h"
 #include "vision/candidates.h"
+#include "vision/hugging_face.h"
 #include "vision/layout.h"
 #include "vision/metadata.h"
 #include "vision/placing.h"
@@ -24,6 +25,14 @@ const DetectorOptions& checked(const DetectorOptions& options) {
     invalid("size: expected 0 to {}, got {}", Picture::kMaxSide, options.size);
   }
   if (!options.layout.empty()) layout_named(options.layout);
+  checked_names({options.names.begin(), options.names.end()});
+  return options;
+}
+
+DetectorOptions with_folder_of(const std::filesystem::path& model, DetectorOptions options) {
+  if (options.model_folder.empty()) {
+    options.model_folder = model.has_parent_path() ? model.parent_path() : ".";
+  }
   return options;
 }
 
@@ -84,15 +93,18 @@ struct Detector::State {
   State(const Session& model, const DetectorOptions& given)
       : session(model), options(vision::checked(given)), ports(model.info()) {
     const ModelInfo& info = session.info();
-    const ClassNames own = vision::parse_class_names(vision::metadata_entry(info, "names"));
-    if (options.names.empty()) options.names = own;
+    const auto written = vision::parse_class_names(vision::metadata_entry(info, "names"));
+    const ClassNames own(written.begin(), written.end());
+    if (options.names.empty()) {
+      options.names =
+          in_context([] { return "the model's metadata"; },
+                     [&] { return vision::checked_names(written, ErrorCode::Unsupported); });
+    }
 
     // Until the layout is known, any canvas of the usual size will do.
     canvas = vision::canvas_for(Layout::YoloV8, ports.picture, info, options.size);
     const vision::Signature signature{ports.outputs.size(), output_shape()};
-    layout = options.layout.empty() ? vision::recognise(signature, canvas.size, info,
-                                                        (own.empty() ? options.names : own).size())
-                                    : vision::layout_named(options.layout);
+    layout = choose_layout(signature, own.empty() ? options.names.size() : own.size());
     vision::expect_layout(layout, signature);
     canvas = vision::canvas_for(layout, ports.picture, info, options.size);
 
@@ -103,10 +115,30 @@ struct Detector::State {
            "as {} the model has {} classes, but {} {} names", vision::name_of(layout), classes,
            is_own ? "its metadata has" : "it was given", options.names.size());
     }
-    if (!own.empty() && options.names.size() < own.size()) {
+    if (!own.empty() && options.names.size() != own.size()) {
       invalid("the model has {} classes, but it was given {} names", own.size(),
               options.names.size());
     }
+  }
+
+  Layout choose_layout(const vision::Signature& signature, std::size_t names) const {
+    if (signature.outputs == 2) {
+      if (const std::optional<Layout> family = vision::layout_in_folder(options.model_folder)) {
+        if (options.layout.empty() || options.layout == vision::name_of(*family)) return *family;
+        invalid("the layout cannot be {}: the model's config.json shows {}", options.layout,
+                vision::name_of(*family));
+      }
+    }
+    if (!options.layout.empty()) return vision::layout_named(options.layout);
+    const Layout found = vision::recognise(signature, canvas.size, session.info(), names);
+    // Unlike RT-DETR, those families take a mask, and have a sigmoid for each of COCO's 91 numbers.
+    if ((found == Layout::HfRtDetr && ports.mask) ||
+        (vision::classes_scored(Layout::HfRtDetr, signature) == 91 && names != 90)) {
+      unsupported(
+          "the model looks like a Deformable or Conditional DETR, whose outputs would be misread. "
+          "If it is not, put its config.json beside it, or use the layout option (--layout)");
+    }
+    return found;
   }
 
   std::vector<Tensor> run(const Picture& picture, const vision::Placing& placing,
@@ -137,7 +169,7 @@ Detector::Detector(const Session& session, const DetectorOptions& options) {
 
 Detector::Detector(const std::filesystem::path& model, const DetectorOptions& options,
                    const SessionOptions& session_options)
-    : Detector(Session(model, session_options), options) {}
+    : Detector(Session(model, session_options), vision::with_folder_of(model, options)) {}
 
 Detector::Detector(std::span<const std::byte> model, const DetectorOptions& options,
                    const SessionOptions& session_options)
@@ -150,6 +182,10 @@ std::vector<Detection> Detector::detect(const Picture& picture, const RunOptions
   const vision::Size size = vision::size_of(picture);
   const vision::Placing placing(size, state_->canvas);
   const std::vector<Tensor> outputs = state_->run(picture, placing, options);
+
+  if (layout == Layout::YoloV8 && limits.layout.empty() && limits.names.empty()) {
+    vision::expect_no_angles(outputs[0]);
+  }
 
   const bool has_duplicates = layout == Layout::YoloV5 || layout == Layout::YoloV8;
   std::vector<Detection> found;

@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <system_error>
 
+#include "base/errors.h"
 #include "base/files.h"
 
 namespace ferrule::vision {
@@ -54,7 +55,30 @@ class Tokens {
   /// An integer, which JSON puts in quotes.
   std::optional<int> key() {
     if (const std::optional<int> bare = integer()) return bare;
-    return Tokens(quoted().value_or("")).integer();
+    const std::string text = quoted().value_or("");
+    Tokens inside(text);
+    const std::optional<int> number = inside.integer();
+    return inside.rest().empty() ? number : std::nullopt;
+  }
+
+  /// Consumes a value with all that it holds, up to the comma or bracket after it.
+  void skip_value() {
+    for (int depth = 0; !rest().empty();) {
+      const char next = rest_[0];
+      const bool closes = next == '}' || next == ']';
+      if (depth == 0 && (closes || next == ',')) return;
+      if (next == '"') {
+        quoted();
+        continue;
+      }
+      depth += next == '{' || next == '[' ? 1 : closes ? -1 : 0;
+      rest_.remove_prefix(1);
+    }
+  }
+
+  std::string_view rest() {
+    skip_spaces();
+    return rest_;
   }
 
  private:
@@ -87,20 +111,50 @@ std::string_view metadata_entry(const ModelInfo& info, const std::string& key) {
   return found == info.metadata.end() ? std::string_view() : found->second;
 }
 
-ClassNames parse_class_names(std::string_view literal) {
+NumberedNames parse_class_names(std::string_view literal) {
   Tokens tokens(literal);
   const bool keyed = tokens.take('{');
   if (!keyed && !tokens.take('[')) return {};
-  ClassNames names;
+  NumberedNames names;
   while (!tokens.take(keyed ? '}' : ']')) {
     const std::optional<int> label = keyed ? tokens.key() : static_cast<int>(names.size());
     if (!label || (keyed && !tokens.take(':'))) return {};
     const std::optional<std::string> name = tokens.quoted();
     if (!name) return {};
-    names[*label] = *name;
+    names.emplace(*label, *name);
     tokens.take(',');
   }
   return names;
+}
+
+ClassNames checked_names(const NumberedNames& names, ErrorCode code) {
+  ClassNames checked;
+  for (const auto& [label, name] : names) {
+    if (label != std::ssize(checked)) {
+      fail(code, "expected names numbered from 0 to {}, as a model's classes are, but {}",
+           names.size() - 1,
+           checked.empty()           ? format("the first is {}", label)
+           : checked.contains(label) ? format("{} comes twice", label)
+                                     : format("{} is missing", checked.size()));
+    }
+    checked.emplace(label, name);
+  }
+  return checked;
+}
+
+std::string_view json_member(std::string_view object, std::string_view key) {
+  Tokens tokens(object);
+  for (char before = '{'; tokens.take(before); before = ',') {
+    const std::optional<std::string> name = tokens.quoted();
+    if (!name || !tokens.take(':')) break;
+    if (*name == key) return tokens.rest();
+    tokens.skip_value();
+  }
+  return {};
+}
+
+std::optional<std::string> parse_string(std::string_view literal) {
+  return Tokens(literal).quoted();
 }
 
 std::optional<Size> parse_size(std::string_view literal) {

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
 
 #include "ferrule/detector.h"
+#include "ferrule/error.h"
 #include "ferrule/model_info.h"
 #include "vision/size.h"
 
@@ -14,9 +16,21 @@ namespace ferrule::vision {
 /// Empty if the model has no such entry.
 std::string_view metadata_entry(const ModelInfo& info, const std::string& key);
 
+/// Names by their numbers, as they were written.
+using NumberedNames = std::multimap<int, std::string>;
+
 /// The classes in "{0: 'person', 1: 'bicycle'}" or "['person', 'bicycle']". None for other text.
 /// What follows the closing bracket is not read.
-ClassNames parse_class_names(std::string_view literal);
+NumberedNames parse_class_names(std::string_view literal);
+
+/// Throws an Error with `code` unless the numbers are 0, 1, 2 and so on, as a model's classes are.
+ClassNames checked_names(const NumberedNames& names, ErrorCode code = ErrorCode::InvalidArgument);
+
+/// The text of a JSON object from the value of its own member `key` on. Empty if it has none.
+std::string_view json_member(std::string_view object, std::string_view key);
+
+/// The string that the text starts with.
+std::optional<std::string> parse_string(std::string_view literal);
 
 /// The height and width in "[480, 640]".
 std::optional<Size> parse_size(std::string_view literal);

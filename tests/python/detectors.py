@@ -83,6 +83,12 @@ def outputs_of(layout):
     }
 
 
+def poses():
+    """One class, and the place and score of 17 points."""
+    points = np.tile([30, 20, 0.9], (4, 17))
+    return {"output0": rows(CELLS, centred(LETTERBOXED), SCORES, points).transpose(0, 2, 1)}
+
+
 def detector_of(layout, **metadata):
     if layout == "rtdetr-original":
         return original_rtdetr(metadata)

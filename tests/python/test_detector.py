@@ -13,15 +13,23 @@ from PIL import Image
 import ferrule
 from detectors import (
     CELLS,
+    CLASS_SCORES,
+    LABELS,
+    LETTERBOXED,
     NAMES,
     PICTURE,
     PICTURES,
+    SCORES,
     SHAPES,
+    SHARES,
     SIDE,
     THINGS,
+    centred,
     constant,
     detector_of,
     outputs_of,
+    poses,
+    rows,
 )
 from small_models import build, one_node, sum_and_difference, tensor
 
@@ -130,6 +138,136 @@ def test_notices_a_class_that_is_no_index():
     detector = ferrule.Detector(constant({"y": np.full((1, 9, 6), 0.5, "f")}), layout="yolov10")
     with pytest.raises(ferrule.Unsupported, match="is the layout right"):
         detector.detect(PICTURE)
+
+
+BOXES = centred(LETTERBOXED)
+FOUR = np.ones((4, 1))
+
+
+def columns(*parts, fill=0):
+    return rows(CELLS, *parts, fill=fill).transpose(0, 2, 1)
+
+
+def with_angles(low, high):
+    angles = np.linspace(low, high, CELLS, dtype=np.float32)[None, None]
+    return np.concatenate([columns(BOXES, CLASS_SCORES), angles], axis=1)
+
+
+@pytest.mark.parametrize(
+    "output, message",
+    [
+        (poses()["output0"], "scores from 0 to 1, got 30"),
+        (columns(BOXES, CLASS_SCORES, FOUR * np.linspace(-0.5, 0.5, 32)), "got -0.5"),  # Segments.
+        (with_angles(-0.7, 0.2), "got -0.7"),
+        (with_angles(0, 1), "angle of a rotated box"),
+        (columns(BOXES, np.log(CLASS_SCORES), fill=-9), "scores from 0 to 1"),
+        (columns(centred(SHARES), CLASS_SCORES), "boxes in pixels"),
+        (rows(3 * CELLS, BOXES, SCORES, FOUR * [30, 20, 1]), "got 30"),  # YOLOv5 with points.
+        (rows(300, LETTERBOXED, SCORES, 0 * LABELS, FOUR * [30, 20, 1]), "got 30"),
+        (rows(300, BOXES, SCORES, 0 * LABELS, FOUR / 2), "boxes from 0 to 1"),  # Chosen, rotated.
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_refuses_values_that_are_no_scores_or_boxes(output, message):
+    with pytest.raises(ferrule.Unsupported, match=message):
+        ferrule.Detector(constant({"output0": output})).detect(PICTURE)
+
+
+def test_refuses_scores_in_per_cent():
+    model = constant({"y": rows(300, LETTERBOXED, 100 * SCORES, LABELS)})
+    with pytest.raises(ferrule.Unsupported, match="scores from 0 to 1, got 90"):
+        ferrule.Detector(model, layout="yolov10").detect(PICTURE)
+
+
+def test_a_detector_may_have_as_many_classes_as_a_pose_has_numbers():
+    output = columns(BOXES, CLASS_SCORES, np.zeros((4, 49)))
+    assert_finds_the_things(ferrule.Detector(constant({"output0": output})))
+
+
+def config(**members):
+    """As transformers writes it, with the backbone's own type and labels first."""
+    backbone = {"id2label": {0: "LABEL_0", 1: "LABEL_1"}, "model_type": "resnet", "note": '"}'}
+    labels = {0: "ant", 1: "bee", 2: "cat"}
+    return json.dumps({"backbone_config": backbone, "id2label": labels, **members}, indent=2)
+
+
+@pytest.mark.parametrize(
+    "members",
+    [
+        {"model_type": "deformable_detr"},
+        {"model_type": "conditional_detr"},
+        {"model_type": "yolos"},
+        {"architectures": ["DetaForObjectDetection"]},
+    ],
+)
+@pytest.mark.parametrize("place", ["model.onnx", "onnx/model.onnx"])
+def test_refuses_other_families_by_their_config(members, place, tmp_path):
+    (tmp_path / "config.json").write_text(config(**members))
+    (tmp_path / "onnx").mkdir()
+    (path := tmp_path / place).write_bytes(detector_of("hf-rtdetr", names=NAMES))
+    for model, options in (
+        (path, {}),
+        (path, {"layout": "hf-rtdetr"}),
+        (ferrule.InferenceSession(path), {}),
+        (path.read_bytes(), {"names": tmp_path / "config.json"}),
+    ):
+        with pytest.raises(ferrule.Unsupported, match=r"config\.json: .*would be misread"):
+            ferrule.Detector(model, **options)
+    path.write_bytes(detector_of("yolov8"))  # The file is not about this one.
+    assert_finds_the_things(ferrule.Detector(path))
+
+
+@pytest.mark.parametrize(
+    "model_type, layout, other",
+    [("detr", "hf-detr", "hf-rtdetr"), ("rt_detr_v2", "hf-rtdetr", "hf-detr")],
+)
+def test_a_config_settles_the_layout(model_type, layout, other, tmp_path):
+    (tmp_path / "config.json").write_text(config(model_type=model_type))
+    (path := tmp_path / "model.onnx").write_bytes(detector_of(layout))
+    assert_finds_the_things(ferrule.Detector(path))
+    assert ferrule.Detector(path, names=tmp_path / "config.json").detect(PICTURE)[0].name == "cat"
+    with pytest.raises(ferrule.InvalidArgument, match=f"shows {layout}"):
+        ferrule.Detector(path, layout=other)
+    preprocessor = tmp_path / "preprocessor_config.json"
+    preprocessor.write_text(json.dumps({"do_normalize": layout == "hf-detr"}))
+    assert ferrule.Detector(path).layout == layout
+    preprocessor.write_text(json.dumps({"do_normalize": layout != "hf-detr"}))
+    with pytest.raises(ferrule.Unsupported, match="do_normalize"):
+        ferrule.Detector(path)
+
+
+@pytest.mark.parametrize("names", [None, ["thing"] * 91])
+def test_knows_the_published_shape_of_deformable_detr(names):
+    outputs = {"logits": np.zeros((1, 300, 91), "f"), "pred_boxes": np.zeros((1, 300, 4), "f")}
+    with pytest.raises(ferrule.Error, match=r"Deformable|could be"):
+        ferrule.Detector(constant(outputs), names=names)
+
+
+@pytest.mark.parametrize(
+    "keys, message",
+    [((1, 2, 3), "the first is 1"), ((0, 1, 3), "2 is missing"), ((0, 1, 1, 2), "1 comes twice")],
+)
+@pytest.mark.parametrize("layout", ["yolov8", "yolov10"])
+def test_refuses_names_that_are_not_numbered_as_classes_are(keys, message, layout, tmp_path):
+    entries = [f'"{key}": "name"' for key in keys]
+    literal = "{" + ", ".join(entries) + "}"
+    lines = "\n".join(f"{key}: name" for key in keys)
+    for content in literal, f'{{"id2label": {literal}}}', lines:
+        (tmp_path / "names").write_text(content)
+        with pytest.raises(ferrule.InvalidArgument, match=message):
+            ferrule.Detector(detector_of(layout), layout=layout, names=tmp_path / "names")
+    if len(set(keys)) == len(keys):
+        with pytest.raises(ferrule.InvalidArgument, match=message):
+            ferrule.Detector(detector_of(layout), layout=layout, names=dict.fromkeys(keys, "name"))
+    model = detector_of(layout, names=literal)
+    with pytest.raises(ferrule.Unsupported, match=f"metadata: .*{message}"):
+        ferrule.Detector(model, layout=layout)
+    assert_finds_the_things(ferrule.Detector(model, layout=layout, names=["name"] * 3))
+
+
+def test_a_title_above_the_names_is_one_name_too_many():
+    with pytest.raises(ferrule.InvalidArgument, match="3 classes, but it was given 4 names"):
+        ferrule.Detector(detector_of("yolov10", **ULTRALYTICS), names=["title", "a", "b", "c"])
 
 
 def test_half_precision():
@@ -244,6 +382,9 @@ LINES = "\n".join(CLASSES)
         f"\ufeff{LINES}\r\n".encode("utf-16-le"),
         f"\ufeff{LINES}".encode("utf-16-be"),
         json.dumps(CLASSES).encode(),
+        "2: 猫\n0: traffic light\n1: café".encode(),
+        "0,traffic light\n1,café\n2,猫".encode(),
+        json.dumps({"model_type": "yolov8", "id2label": dict(enumerate(CLASSES))}).encode(),
         repr(dict(enumerate(CLASSES))).encode(),
         json.dumps({"d_model": 8, "id2label": dict(enumerate(CLASSES))}, indent=2).encode(),
     ],
@@ -264,12 +405,22 @@ def test_names_however_they_were_saved(content, tmp_path):
         (b"\xff\xfe\x00\xd8", "broken UTF-16"),
         (b"path: data\nnames:\n  0: ant", "YAML"),
         (b'{"d_model": 8}', "id2label"),
+        (b"id,name\n0,ant\n1,bee", 'a number and a name, as on other lines, got "id,name"'),
+        (b"# Our classes\nant\nbee", "comment or code: line 1"),
+        (b'```json\n["ant", "bee", "cat"]\n```', "comment or code: line 1"),
     ],
 )
 def test_bad_names(content, message, tmp_path):
     (tmp_path / "names.txt").write_bytes(content)
     with pytest.raises(ferrule.InvalidArgument, match=f"names.txt: .*{message}"):
         ferrule.Detector(detector_of("yolov8"), names=tmp_path / "names.txt")
+
+
+def test_a_name_may_start_with_a_number_or_be_a_sign(tmp_path):
+    names = ["1,000 yen", "4:3", "#"]
+    (tmp_path / "names.txt").write_text("\n".join(names))
+    detector = ferrule.Detector(detector_of("yolov8"), names=tmp_path / "names.txt")
+    assert detector.names == dict(enumerate(names))
 
 
 def test_a_class_without_a_name_has_its_number():

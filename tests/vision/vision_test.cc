@@ -1,9 +1,13 @@
 #include <array>
 #include <bit>
+#include <filesystem>
+#include <fstream>
 #include <limits>
 #include <thread>
 
+#include "base/system.h"
 #include "ferrule/detector.h"
+#include "support/model_builder.h"
 #include "support/tensors.h"
 #include "vision/candidates.h"
 #include "vision/floats.h"
@@ -188,6 +192,15 @@ TEST(Metadata, FindsNoNamesInAnyCutOfALiteral) {
   }
 }
 
+TEST(Metadata, FindsOnlyAnObjectsOwnMembersInAnyCutOfIt) {
+  const std::string_view whole = R"({"a": {"key": 1, "b": ["}\"", {}]}, "c": 2.5, "key": 7})";
+  EXPECT_EQ(json_member(whole, "key"), "7}");
+  EXPECT_EQ(json_member(whole, "b"), "");
+  for (std::size_t length = 0; length + 2 <= whole.size(); ++length) {
+    EXPECT_EQ(json_member(whole.substr(0, length), "key"), "") << length;
+  }
+}
+
 TEST(Metadata, ReadsHeightThenWidth) {
   EXPECT_EQ(parse_size("[480, 640]"), (Size{.width = 640, .height = 480}));
   EXPECT_FALSE(parse_size("[480]"));
@@ -261,6 +274,27 @@ TEST(PictureFile, SaysWhatIsWrong) {
   EXPECT_THAT([] { Picture::load("no such.png"); }, fails_with(ErrorCode::NotFound, "no such.png"));
   EXPECT_THAT([] { Picture(0, 5); }, fails_with(ErrorCode::InvalidArgument, "got 0x5"));
   EXPECT_THAT([] { Picture(1, 2, kWhite); }, fails_with(ErrorCode::InvalidArgument, "6 bytes"));
+}
+
+TEST(Detector, ReadsTheConfigBesideItsModel) {
+  testing::ModelBuilder model;
+  model.input("pixel_values", DataType::Float32, {1, 3, 8, 8});
+  model.output(model.constant(Tensor(DataType::Float32, {1, 300, 80}), "logits"));
+  model.output(model.constant(Tensor(DataType::Float32, {1, 300, 4}), "pred_boxes"));
+  const std::filesystem::path folder =
+      ::testing::TempDir() + "ferrule-" + std::to_string(process_id());
+  std::filesystem::create_directories(folder);
+  const std::filesystem::path path = folder / "model.onnx";
+  const auto bytes = model.bytes();
+  std::ofstream(path, std::ios::binary)
+      .write(reinterpret_cast<const char*>(bytes.data()), std::ssize(bytes));
+  EXPECT_EQ(Detector(path).layout(), "hf-rtdetr");
+
+  std::ofstream(folder / "config.json") << R"({"model_type": "deformable_detr"})";
+  const auto is_refused = fails_with(ErrorCode::Unsupported, "deformable_detr");
+  EXPECT_THAT([&] { Detector{path}; }, is_refused);
+  EXPECT_THAT([&] { Detector(Session(path), {.model_folder = folder}); }, is_refused);
+  std::filesystem::remove_all(folder);
 }
 
 TEST(Detector, FindsTheSameFromManyThreadsAndEverySource) {
