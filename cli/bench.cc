@@ -1,9 +1,11 @@
 #include <numeric>
+#include <optional>
 
 #include "commands.h"
 #include "feeds.h"
-#include "files.h"
+#include "ferrule/ferrule.h"
 #include "json.h"
+#include "outputs.h"
 #include "profile.h"
 #include "text.h"
 #include "threads.h"
@@ -73,8 +75,16 @@ int execute(const BenchArguments& arguments) {
                    .load_ms = loading.ms()};
 
   Feeds& feeds = result.inputs;
-  feeds = read_feeds(parse_input_files(session.info(), arguments.inputs));
+  const std::vector<InputFile> inputs = parse_input_files(session.info(), arguments.inputs);
+  feeds = read_feeds(inputs);
   complete_feeds(session.info(), parse_shapes(session.info(), arguments.shapes), feeds);
+
+  std::optional<Outputs> outputs;
+  if (!arguments.trace.empty()) {
+    Paths read = model_files(arguments.model.path);
+    for (const InputFile& input : inputs) read.emplace_back(input.path);
+    outputs.emplace(read, arguments.overwrite).check({arguments.trace});
+  }
 
   const Stopwatch first_run;
   session.run(feeds);
@@ -90,9 +100,13 @@ int execute(const BenchArguments& arguments) {
   result.runs_per_second = static_cast<double>(times.size()) / measuring.ms() * 1000;
   result.latency = summarise(times);
 
-  if (arguments.profile || !arguments.trace.empty()) {
+  if (arguments.profile || outputs) {
     const Profile profile = measure_profile(session, feeds, budget);
-    if (!arguments.trace.empty()) write_file(arguments.trace, {trace_json(profile.median_run)});
+    if (outputs) {
+      OutputFile trace = outputs->create(arguments.trace);
+      trace.write(trace_json(profile.median_run) + '\n');
+      trace.commit();
+    }
     if (arguments.profile) result.profile = profile;
   }
 

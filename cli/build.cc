@@ -1,14 +1,15 @@
 #include <algorithm>
 #include <atomic>
 #include <filesystem>
+#include <iterator>
 #include <mutex>
-#include <ranges>
 #include <set>
 
 #include "commands.h"
 #include "feeds.h"
-#include "ferrule/plan.h"
-#include "files.h"
+#include "ferrule/ferrule.h"
+#include "file_names.h"
+#include "outputs.h"
 #include "text.h"
 #include "threads.h"
 #include "timing.h"
@@ -41,40 +42,44 @@ std::vector<std::vector<std::string>> shapes_to_check(const BuildArguments& argu
   return lists;
 }
 
-/// Whether it is a file with something in it that is not a plan, not even a damaged or a newer one.
-bool is_other_data(const std::filesystem::path& path) try {
-  std::error_code ignored;
-  return std::filesystem::is_regular_file(path, ignored) &&
-         !std::filesystem::is_empty(path, ignored) && !PlanInfo::read(path);
-} catch (const Error& error) {
-  return error.code() != ErrorCode::InvalidModel && error.code() != ErrorCode::Unsupported;
+/// Whether it is named as an ONNX file, and is there, and is no plan.
+bool is_onnx_file(const std::filesystem::path& path) try {
+  return path.extension() == ".onnx" && identity_of(path) && !PlanInfo::read(path);
+} catch (const Error&) {  // A damaged plan, or a newer one.
+  return false;
 }
 
-/// A plan may replace an earlier plan, and with `overwrite` any other file. It never replaces a
-/// model, or another plan of this command.
-void refuse_losses(const std::vector<BuildJob>& jobs, bool overwrite) {
-  std::error_code ignored;
+/// Throws unless every plan can be saved.
+Outputs outputs_for(const std::vector<BuildJob>& jobs, bool overwrite) {
+  Paths inputs;
+  Paths plans;
   std::set<std::filesystem::path> taken;
-  for (const std::filesystem::path& plan : jobs | std::views::transform(&BuildJob::plan)) {
-    const auto is_its_model = [&](const BuildJob& job) {
-      return std::filesystem::equivalent(plan, job.model, ignored);
-    };
-    const bool may_be_model =
-        plan.extension() == ".onnx" || std::ranges::any_of(jobs, is_its_model);
-    if (may_be_model && is_other_data(plan)) {
+  for (const auto& [model, plan] : jobs) {
+    try {
+      std::ranges::copy(model_files(model), std::back_inserter(inputs));
+    } catch (const Error&) {  // Its own build reports that.
+      inputs.emplace_back(model);
+    }
+    if (plan.empty()) continue;
+    if (OutputFile::is_stream(plan)) {
+      fail("cannot write \"{}\": it is a pipe or a device", plan.string());
+    }
+    // Words in the wrong order would cost a model.
+    if (is_onnx_file(plan)) {
       throw UsageError(formatted("the plan would replace the model {}", plan.string()));
     }
-    if (!overwrite && is_other_data(plan)) {
-      throw UsageError(
-          formatted("the plan would replace {}, which is no plan of ferrule's: pass --overwrite, "
-                    "or choose another -o",
-                    plan.string()));
-    }
-    if (!taken.insert(std::filesystem::absolute(plan).lexically_normal()).second) {
+    std::error_code ignored;
+    const std::filesystem::path folder = std::filesystem::absolute(plan).parent_path();
+    if (!taken.insert(std::filesystem::weakly_canonical(folder, ignored) / plan.filename())
+             .second) {
       throw UsageError(
           formatted("two models would be saved as {}: give -o a folder", plan.string()));
     }
+    plans.push_back(plan);
   }
+  Outputs outputs(inputs, overwrite);
+  outputs.check(plans);
+  return outputs;
 }
 
 std::vector<BuildJob> jobs_for(const std::vector<std::string>& models,
@@ -91,10 +96,10 @@ std::vector<BuildJob> jobs_for(const std::vector<std::string>& models,
   std::error_code ignored;
   if (!out.empty() && (models.size() > 1 || !place.has_filename() ||
                        std::filesystem::is_directory(place, ignored))) {
-    const std::vector<std::filesystem::path> files = output_files(place, stems, ".plan", {});
+    make_folder(place);
+    const Paths files = files_in(place, file_stems(stems), ".plan");
     for (std::size_t i = 0; i < jobs.size(); ++i) jobs[i].plan = files[i];
   }
-  refuse_losses(jobs, arguments.overwrite);
   return jobs;
 }
 
@@ -113,11 +118,15 @@ Plan build_plan(const BuildArguments& arguments, const std::string& model, const
 
 /// Reports how it went, a job's lines together.
 bool run_job(const BuildArguments& arguments, const BuildJob& job, const Device& device,
-             std::mutex& terminal) {
+             const Outputs& outputs, std::mutex& terminal) {
   try {
     const Stopwatch building;
     const Plan plan = build_plan(arguments, job.model, device);
-    if (!job.plan.empty()) plan.save(job.plan);
+    if (!job.plan.empty()) {
+      OutputFile file = outputs.create(job.plan, plan.sources());
+      file.write(plan.bytes());
+      file.commit();
+    }
     const std::lock_guard lock(terminal);
     for (const std::string& warning : plan.warnings())
       report("warning", formatted("{}: {}", job.model, warning));
@@ -147,13 +156,14 @@ bool run_job(const BuildArguments& arguments, const BuildJob& job, const Device&
 bool run_jobs(const BuildArguments& arguments, const std::vector<BuildJob>& jobs) {
   // A build holds its model several times over, and writing is soon the limit.
   constexpr std::size_t kMostAtOnce = 4;
+  const Outputs outputs = outputs_for(jobs, arguments.overwrite);
   const Device device = open_device(arguments.settings);
   std::atomic<std::size_t> next = 0;
   std::atomic<bool> all_built = true;
   std::mutex terminal;
   on_threads(static_cast<int>(std::min(jobs.size(), kMostAtOnce)), [&](int /*thread*/) {
     for (std::size_t i = next++; i < jobs.size(); i = next++) {
-      if (!run_job(arguments, jobs[i], device, terminal)) all_built = false;
+      if (!run_job(arguments, jobs[i], device, outputs, terminal)) all_built = false;
     }
   });
   return all_built;

@@ -46,6 +46,7 @@ struct RunArguments {
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;
   std::string folder = "outputs";
+  bool overwrite = false;
 };
 int execute(const RunArguments& arguments);
 
@@ -58,6 +59,7 @@ struct BenchArguments {
   int runs = 0;  ///< For each caller. 0 means as many as fit in `seconds`.
   bool profile = false;
   std::string trace;
+  bool overwrite = false;
   bool json = false;
 };
 int execute(const BenchArguments& arguments);

@@ -13,7 +13,7 @@ namespace ferrule::cli {
 namespace {
 
 /// A failure that may be this picture's alone is its result. One that would befall all is thrown.
-PictureResult process(const Detector& detector, const PictureJob& job,
+PictureResult process(const Detector& detector, const PictureJob& job, const Outputs& outputs,
                       const DetectArguments& arguments) try {
   PictureResult result{.picture = job.picture, .error = job.error};
   if (!job.error.empty()) return result;
@@ -32,7 +32,10 @@ PictureResult process(const Detector& detector, const PictureJob& job,
     const PictureFormat format =
         arguments.format == "jpg" ? PictureFormat::Jpeg : PictureFormat::Png;
     annotate(*picture, result.detections);
-    write_new_file(job.target, picture->encode(format), arguments.overwrite);
+    const std::vector<std::byte> bytes = picture->encode(format);
+    OutputFile file = outputs.create(job.target, Paths{job.picture});
+    file.write(bytes);
+    file.commit();
     result.saved_as = job.target.string();
   }
   return result;
@@ -45,6 +48,8 @@ PictureResult process(const Detector& detector, const PictureJob& job,
 int execute(const DetectArguments& arguments) {
   DetectorOptions options = arguments.detector;
   if (!arguments.names.empty()) options.names = read_class_names(arguments.names);
+  const std::filesystem::path model = arguments.model.path;
+  options.model_folder = model.has_parent_path() ? model.parent_path() : ".";
   const Detector detector(load(arguments.model), options);
   const DetectFiles files = plan_files(arguments);
   const std::size_t count = files.jobs.size();
@@ -56,7 +61,7 @@ int execute(const DetectArguments& arguments) {
   on_threads(static_cast<int>(std::min<std::size_t>(arguments.callers, count)), [&](int) {
     try {
       for (std::size_t i = next++; i < count; i = next++) {
-        results.add(i, process(detector, files.jobs[i], arguments));
+        results.add(i, process(detector, files.jobs[i], files.outputs, arguments));
       }
     } catch (...) {
       next = count;

@@ -3,11 +3,10 @@
 #include <algorithm>
 #include <array>
 #include <cctype>
-#include <cerrno>
-#include <cstdio>
+#include <utility>
 
-#include "detect_system.h"
-#include "files.h"
+#include "ferrule/ferrule.h"
+#include "file_names.h"
 #include "text.h"
 
 namespace fs = std::filesystem;
@@ -59,63 +58,47 @@ std::vector<PictureJob> pictures_in(const fs::path& top, const DetectArguments& 
   return jobs;
 }
 
-void refuse_earlier_results(const std::vector<fs::path>& targets) {
-  const auto is_there = [](const fs::path& path) { return fs::exists(fs::symlink_status(path)); };
-  const auto first = std::ranges::find_if(targets, is_there);
-  if (first == targets.end()) return;
-  const auto others = std::count_if(first + 1, targets.end(), is_there);
-  fail("{}{} would be replaced: pass --overwrite, or choose another --out", first->string(),
-       others == 0 ? "" : formatted(" and {} more", others));
-}
-
 }  // namespace
 
 DetectFiles plan_files(const DetectArguments& arguments) {
-  DetectFiles files;
-  std::vector<std::string> inputs = {arguments.model.path, arguments.names};
+  std::vector<PictureJob> jobs;
+  Paths inputs = model_files(arguments.model.path);
+  inputs.emplace_back(arguments.names);
+  bool has_picture = false;
   std::vector<std::string> stems;
   for (const std::string& given : arguments.pictures) {
     std::error_code ignored;
     const bool is_folder = fs::is_directory(given, ignored);
     for (const PictureJob& job :
          is_folder ? pictures_in(given, arguments) : std::vector{PictureJob{given}}) {
-      files.jobs.push_back(job);
+      jobs.push_back(job);
       if (!job.error.empty()) continue;
       const fs::path path = job.picture;
-      inputs.push_back(job.picture);
-      // A mistyped name alone must not cost the earlier results.
-      files.starts_lines_anew |= arguments.overwrite && fs::exists(path, ignored);
+      inputs.push_back(path);
+      has_picture = has_picture || fs::exists(path, ignored);
       stems.push_back((is_folder ? path.lexically_relative(given) : path.filename())
                           .replace_extension()
                           .string());
     }
   }
 
-  files.lines = output_files(arguments.folder, {"detections"}, ".jsonl", inputs)[0];
-  if (arguments.format == "none") return files;
-  const auto targets = output_files(arguments.folder, stems, "." + arguments.format, inputs);
-  if (!arguments.overwrite) refuse_earlier_results(targets);
-  auto target = targets.begin();
-  for (PictureJob& job : files.jobs) {
-    if (job.error.empty()) job.target = *target++;
+  const fs::path lines = fs::path(arguments.folder) / "detections.jsonl";
+  // A mistyped name alone must not cost the earlier results.
+  const bool starts_lines_anew =
+      arguments.overwrite && has_picture && is_taken(lines) && !OutputFile::is_stream(lines);
+  Paths targets;
+  if (has_picture && arguments.format != "none") {
+    targets = files_in(arguments.folder, file_stems(stems), "." + arguments.format);
+    auto target = targets.begin();
+    for (PictureJob& job : jobs) {
+      if (job.error.empty()) job.target = *target++;
+    }
   }
-  return files;
-}
-
-void write_new_file(const fs::path& path, std::span<const std::byte> bytes, bool replace) {
-  const auto give_up = [&](int code) {
-    fail("{}: cannot be written: {}", path.string(), std::generic_category().message(code));
-  };
-  std::error_code ignored;  // What stays in the way fails the creation.
-  if (replace && !fs::is_directory(fs::symlink_status(path, ignored))) fs::remove(path, ignored);
-  std::FILE* file = create_exclusively(path);
-  if (file == nullptr) give_up(errno);
-  const bool is_whole = std::fwrite(bytes.data(), 1, bytes.size(), file) == bytes.size();
-  if (std::fclose(file) != 0 || !is_whole) {
-    const int code = errno;
-    fs::remove(path, ignored);
-    give_up(code);
-  }
+  if (starts_lines_anew) targets.push_back(lines);
+  make_folder(arguments.folder);
+  Outputs outputs(inputs, arguments.overwrite && has_picture);
+  outputs.check(targets);
+  return {std::move(jobs), lines, starts_lines_anew, std::move(outputs)};
 }
 
 }  // namespace ferrule::cli

@@ -1,10 +1,12 @@
 #include "detect_report.h"
 
 #include <cstdio>
+#include <filesystem>
+#include <fstream>
 #include <utility>
 
-#include "detect_system.h"
 #include "json.h"
+#include "system.h"
 #include "text.h"
 
 namespace ferrule::cli {
@@ -22,7 +24,7 @@ void print_detections(const PictureResult& result) {
   print_table(table, "<><");
 }
 
-/// As a full disk leaves it.
+/// As a crash or an editor may leave it.
 bool ends_within_a_line(const std::filesystem::path& path) {
   std::error_code ignored;
   if (!std::filesystem::is_regular_file(path, ignored)) return false;
@@ -34,14 +36,13 @@ bool ends_within_a_line(const std::filesystem::path& path) {
 
 DetectReport::DetectReport(const DetectArguments& arguments, const DetectFiles& files)
     : arguments_(arguments),
-      lines_path_(files.lines),
+      files_(files),
       shows_progress_(arguments.progress.value_or(stderr_is_terminal())),
       waiting_(files.jobs.size()) {
-  const bool needs_line_end = !files.starts_lines_anew && ends_within_a_line(lines_path_);
-  lines_.open(lines_path_,
-              std::ios::binary | (files.starts_lines_anew ? std::ios::trunc : std::ios::app));
-  if (!lines_) fail("{}: cannot be written", lines_path_.string());
-  if (needs_line_end) lines_ << '\n';
+  if (!files.starts_lines_anew) {
+    lines_.emplace(files.outputs.append(files.lines));
+    if (ends_within_a_line(files.lines)) unwritten_ += '\n';
+  }
   show_progress(formatted("0 of {} pictures", waiting_.size()));
 }
 
@@ -61,18 +62,21 @@ void DetectReport::add(std::size_t index, PictureResult result) {
 
 int DetectReport::finish() {
   show_progress("");
+  if (!lines_) lines_.emplace(files_.outputs.create(files_.lines)).write(unwritten_);
+  lines_->commit();
   if (arguments_.json) {
     print_json(for_json_);
   } else if (!arguments_.jsonl && told_ > 1) {
     print(formatted("{} found in {} of {} pictures, listed in {}", found_, told_ - failed_, told_,
-                    lines_path_.string()));
+                    files_.lines.string()));
   }
   return failed_ == 0 ? 0 : 1;
 }
 
 void DetectReport::tell(const PictureResult& result) {
   const std::string line = json_line(result);
-  if (!(lines_ << line + '\n').flush()) fail("{}: cannot be written", lines_path_.string());
+  unwritten_ += line + '\n';
+  if (lines_) lines_->write(std::exchange(unwritten_, {}));
   found_ += result.detections.size();
   if (!result.error.empty()) {
     ++failed_;

@@ -2,8 +2,6 @@
 
 #include <chrono>
 #include <cstddef>
-#include <filesystem>
-#include <fstream>
 #include <mutex>
 #include <optional>
 #include <string>
@@ -15,6 +13,7 @@
 namespace ferrule::cli {
 
 /// Tells of each picture as soon as all before it are done: on the screen, and in the JSON lines.
+/// Lines that replace earlier ones are written only once they are complete.
 class DetectReport {
  public:
   DetectReport(const DetectArguments& arguments, const DetectFiles& files);
@@ -31,12 +30,13 @@ class DetectReport {
   void show_progress(const std::string& line);
 
   const DetectArguments& arguments_;
-  const std::filesystem::path lines_path_;
+  const DetectFiles& files_;
   const bool shows_progress_;
   const std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
 
   std::mutex mutex_;
-  std::ofstream lines_;
+  std::optional<OutputFile> lines_;  ///< None if they start anew.
+  std::string unwritten_;
   std::vector<std::optional<PictureResult>> waiting_;
   std::vector<PictureResult> for_json_;
   std::size_t done_ = 0;

@@ -11,7 +11,7 @@ using Json = nlohmann::ordered_json;
 
 /// A model's text and a file's name need not be UTF-8.
 std::string dump(const Json& json, int indent = 2) {
-  return json.dump(indent, ' ', false, Json::error_handler_t::replace);
+  return printable_json(json.dump(indent, ' ', false, Json::error_handler_t::replace));
 }
 
 template <class Range, class Convert>

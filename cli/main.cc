@@ -41,6 +41,7 @@ void add_flags(CLI::App& command, RunArguments& arguments) {
            "A tensor inside the model to make an output too");
   command.add_option("-o,--out", arguments.folder, "The folder for the outputs")
       ->capture_default_str();
+  command.add_flag("--overwrite", arguments.overwrite, "Replace earlier outputs in that folder");
 }
 
 void add_flags(CLI::App& command, BenchArguments& arguments) {
@@ -56,6 +57,7 @@ void add_flags(CLI::App& command, BenchArguments& arguments) {
              "Runs for each caller, in place of --seconds");
   command.add_flag("--profile", arguments.profile, "Show each step's time, kernel and GFLOP/s");
   command.add_option("--trace", arguments.trace, "Write one run's steps to a file for Perfetto");
+  command.add_flag("--overwrite", arguments.overwrite, "Replace that file if it is there");
   command.add_flag("--json", arguments.json, "Print JSON");
 }
 
@@ -68,8 +70,7 @@ void add_flags(CLI::App& command, BuildArguments& arguments) {
   auto* models = command.add_option("models", arguments.models, "ONNX files or plans");
   command.add_option("-o,--out,--saveEngine", arguments.out,
                      "The plan's file, or a folder for several; by default MODEL.plan");
-  command.add_flag("--overwrite", arguments.overwrite,
-                   "Also replace a file that is no plan, such as an engine of TensorRT's");
+  command.add_flag("--overwrite", arguments.overwrite, "Replace the plan's file if it is there");
   add_device_flags(command, settings);
   command
       .add_flag_callback(
@@ -142,6 +143,9 @@ int run_program(int argc, char** argv) {
       "Exits with 0 on success, 1 on an error, and 2 on a wrong command line.");
   program.require_subcommand(0, 1);
   program.allow_windows_style_options(false);  // A path may start with a slash.
+  program.failure_message([](const CLI::App*, const CLI::Error& error) {
+    return printable(error.what()) + "\nRun with --help for more information.\n";
+  });
   int status = 0;
   add_command<InspectArguments>(program, "inspect", "Describe a model", status);
   add_command<BuildArguments>(program, "build", "Save models as plans, which load faster", status);

@@ -7,7 +7,6 @@
 #include <cstring>
 #include <fstream>
 
-#include "files.h"
 #include "text.h"
 
 namespace ferrule::cli {
@@ -40,18 +39,25 @@ struct Header {
   Shape shape;
 };
 
-/// What stands between `open` and `close` after `key`, in the Python dict that is the header.
-std::string_view field(std::string_view header, std::string_view key, char open, char close) {
-  const std::size_t start = header.find(formatted("'{}':", key));
-  if (start != std::string_view::npos) {
-    header.remove_prefix(start + key.size() + 3);
-    const std::size_t first = header.find(open);
-    const std::size_t last = header.find(close, first + 1);
-    if (first != std::string_view::npos && last != std::string_view::npos) {
-      return header.substr(first + 1, last - first - 1);
-    }
+/// The Python dict that is the header, from the value of `key` on. Other writers than NumPy space
+/// and quote it in their own ways.
+std::string_view value_of(std::string_view header, std::string_view key) {
+  std::size_t at =
+      std::min(header.find(formatted("'{}'", key)), header.find(formatted("\"{}\"", key)));
+  if (at != std::string_view::npos) at = header.find_first_not_of(": \t", at + key.size() + 2);
+  if (at == std::string_view::npos) fail("its header has no '{}'", key);
+  return header.substr(at);
+}
+
+/// What the quotes or the round brackets of that value hold.
+std::string_view field(std::string_view header, std::string_view key) {
+  const std::string_view value = value_of(header, key);
+  if (value.starts_with('[')) fail("expected numbers, bools or strings, got records or a list");
+  const std::size_t last = value.find(value[0] == '(' ? ')' : value[0], 1);
+  if (value.find_first_of("('\"") != 0 || last == std::string_view::npos) {
+    fail("its header has no valid '{}'", key);
   }
-  fail("its header has no valid '{}'", key);
+  return value.substr(1, last - 1);
 }
 
 Shape parse_shape(std::string_view sizes) {
@@ -84,13 +90,17 @@ void parse_type(std::string_view code, Header& header) {
 
 Header parse_header(std::string_view text) {
   Header header;
-  const std::string_view code = field(text, "descr", '\'', '\'');
-  if (!code.empty()) parse_type(code.substr(1), header);
+  const std::string_view code = field(text, "descr");
+  if (code.find_first_of("<>|=") == 0) parse_type(code.substr(1), header);
   if (header.type == DataType::Undefined)
     fail("expected numbers, bools or strings, got type '{}'", code);
   header.big_endian = code.starts_with('>');
-  header.column_major = text.find("'fortran_order': True") != std::string_view::npos;
-  header.shape = parse_shape(field(text, "shape", '(', ')'));
+  const std::string_view order = value_of(text, "fortran_order");
+  header.column_major = order.starts_with("True");
+  if (!header.column_major && !order.starts_with("False")) {
+    fail("its header has no valid 'fortran_order'");
+  }
+  header.shape = parse_shape(field(text, "shape"));
   return header;
 }
 
@@ -162,7 +172,8 @@ Tensor read_array(const std::filesystem::path& path) {
   auto needed = static_cast<double>(header.width);
   for (const std::int64_t size : header.shape) needed *= static_cast<double>(size);
   const std::uintmax_t held = file_size - file.tellg();
-  if (needed > static_cast<double>(held)) fail("expected {} bytes of data, got {}", needed, held);
+  // More would be a second array, or line ends that a transfer as text has put among the numbers.
+  if (needed != static_cast<double>(held)) fail("expected {} bytes of data, got {}", needed, held);
 
   const bool is_text = header.type == DataType::String;
   Tensor tensor = is_text ? Tensor(DataType::UInt8, {static_cast<std::int64_t>(needed)})
@@ -189,7 +200,7 @@ Tensor widened(const Tensor& halves) {
   return floats;
 }
 
-void write_array(const std::filesystem::path& path, std::string_view code, const Shape& shape,
+void write_array(OutputFile& file, std::string_view code, const Shape& shape,
                  std::string_view data) {
   std::string sizes;
   for (const std::int64_t size : shape) sizes += formatted("{}, ", size);
@@ -201,17 +212,18 @@ void write_array(const std::filesystem::path& path, std::string_view code, const
   header.append(63 - (kBeforeHeader + header.size()) % 64, ' ') += '\n';
   const std::string version_and_length = {1, 0, static_cast<char>(header.size() % 256),
                                           static_cast<char>(header.size() / 256)};
-  write_file(path, {kMagic, version_and_length, header, data});
+  file.write(std::string(kMagic) + version_and_length + header);
+  file.write(data);
 }
 
-void write_strings(const std::filesystem::path& path, const Tensor& tensor) {
+void write_strings(OutputFile& file, const Tensor& tensor) {
   std::size_t width = 1;
   for (const std::string_view text : tensor.data<std::string_view>())
     width = std::max(width, text.size());
   std::string data;
   for (const std::string_view text : tensor.data<std::string_view>())
     data.append(text).append(width - text.size(), '\0');
-  write_array(path, formatted("S{}", width), tensor.shape(), data);
+  write_array(file, formatted("S{}", width), tensor.shape(), data);
 }
 
 }  // namespace
@@ -224,11 +236,11 @@ Tensor read_npy(const std::filesystem::path& path) {
   }
 }
 
-void write_npy(const std::filesystem::path& path, const Tensor& tensor) {
-  if (tensor.type() == DataType::String) return write_strings(path, tensor);
+void write_npy(OutputFile& file, const Tensor& tensor) {
+  if (tensor.type() == DataType::String) return write_strings(file, tensor);
   const Tensor array = tensor.type() == DataType::BFloat16 ? widened(tensor) : tensor;
   const bool is_numpys = std::ranges::find(kTypes, array.type()) != kTypes.end();
-  write_array(path, type_code(is_numpys ? array.type() : DataType::UInt8), array.shape(),
+  write_array(file, type_code(is_numpys ? array.type() : DataType::UInt8), array.shape(),
               characters(array));
 }
 

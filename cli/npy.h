@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "ferrule/output_file.h"
 #include "ferrule/tensor.h"
 
 namespace ferrule::cli {
@@ -12,6 +13,6 @@ Tensor read_npy(const std::filesystem::path& path);
 
 /// NumPy has no bfloat16, so that is written as float32, which holds it exactly. The smaller
 /// types that it lacks are written as their bits, in uint8, and strings as their bytes.
-void write_npy(const std::filesystem::path& path, const Tensor& tensor);
+void write_npy(OutputFile& file, const Tensor& tensor);
 
 }  // namespace ferrule::cli

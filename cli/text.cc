@@ -4,7 +4,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <cstdio>
+#include <optional>
 
 #if defined(_WIN32)
 #include <io.h>
@@ -14,14 +17,45 @@
 namespace ferrule::cli {
 namespace {
 
-std::string printable(std::string_view text, std::string_view allowed = "") {
+/// Consumes the UTF-8 of one character. If the text starts with none, it consumes one byte.
+std::optional<char32_t> take_character(std::string_view& text) {
+  const auto lead = static_cast<unsigned char>(text[0]);
+  text.remove_prefix(1);
+  if (lead < 0x80) return lead;
+  const std::size_t tail = std::countl_one(lead) - 1;
+  if (tail < 1 || tail > 3 || tail > text.size()) return std::nullopt;
+  char32_t code = lead & (0x3F >> tail);
+  for (const char next : text.substr(0, tail)) {
+    if ((next & 0xC0) != 0x80) return std::nullopt;
+    code = (code << 6) | (next & 0x3F);
+  }
+  constexpr std::array<char32_t, 4> kLeast = {0, 0x80, 0x800, 0x10000};
+  if (code < kLeast[tail] || code > 0x10FFFF || (code >= 0xD800 && code <= 0xDFFF)) {
+    return std::nullopt;
+  }
+  text.remove_prefix(tail);
+  return code;
+}
+
+/// C0, DEL and C1, the separators of lines, and what changes the direction of writing.
+bool is_control(char32_t code) {
+  const auto is_in = [&](char32_t first, char32_t last) { return code >= first && code <= last; };
+  return code < ' ' || is_in(0x7F, 0x9F) || code == 0x61C || is_in(0x200E, 0x200F) ||
+         is_in(0x2028, 0x202E) || is_in(0x2066, 0x206F);
+}
+
+/// In JSON, those below the space lie between its values, since its strings have them escaped.
+std::string escaped(std::string_view text, bool is_json) {
   std::string shown;
-  for (const char c : text) {
-    const auto code = static_cast<unsigned char>(c);
-    if ((code < ' ' || code == 0x7F) && allowed.find(c) == std::string_view::npos) {
-      shown += formatted("\\x{:02x}", code);
+  while (!text.empty()) {
+    const std::string_view before = text;
+    const std::optional<char32_t> code = take_character(text);
+    if (code && (!is_control(*code) || (is_json && *code < ' '))) {
+      shown += before.substr(0, before.size() - text.size());
+    } else if (code && (is_json || *code >= 0x80)) {
+      shown += formatted("\\u{:04x}", static_cast<unsigned>(*code));
     } else {
-      shown += c;
+      shown += formatted("\\x{:02x}", static_cast<unsigned char>(before[0]));
     }
   }
   return shown;
@@ -48,19 +82,24 @@ std::string format_text(fmt::string_view text, fmt::format_args arguments) {
   return fmt::vformat(text, arguments);
 }
 
+std::string printable(std::string_view text) { return escaped(text, false); }
+
+std::string printable_json(std::string_view json) { return escaped(json, true); }
+
 void print(std::string_view line) { write_text(stdout, printable(line) + '\n'); }
 
 void print_lines(std::string_view text) { write_text(stdout, std::string(text) + '\n'); }
 
 void report(std::string_view kind, std::string_view message) {
-  write_text(stderr, formatted("ferrule: {}: {}\n", kind, printable(message, "\n")));
+  write_text(stderr, formatted("ferrule: {}: {}\n", kind, printable(message)));
 }
 
-void print_table(const Table& rows, std::string_view alignment) {
+void print_table(Table rows, std::string_view alignment) {
   constexpr std::size_t kWidest = 200;  // A longer cell pushes its own row alone.
   std::vector<std::size_t> widths(alignment.size());
-  for (const auto& row : rows) {
+  for (auto& row : rows) {
     for (std::size_t i = 0; i < row.size(); ++i) {
+      row[i] = printable(row[i]);
       widths[i] = std::clamp(row[i].size(), widths[i], kWidest);
     }
   }

@@ -25,8 +25,14 @@ template <class... Args>
   throw Error(ErrorCode::Failed, format_text(text, fmt::make_format_args(arguments...)));
 }
 
-/// Writes a line to standard output. Here and below, control characters are shown as escapes, so
-/// that a model's text cannot command the terminal.
+/// Shows control characters, and bytes that are not UTF-8, as escapes. So a model's text cannot
+/// command the terminal, forge a line or turn one round.
+std::string printable(std::string_view text);
+
+/// The same for JSON in UTF-8, which keeps its meaning.
+std::string printable_json(std::string_view json);
+
+/// Writes a line to standard output. This, `report` and `print_table` make their text printable.
 void print(std::string_view line = "");
 
 /// Writes text that has no control characters but line ends, such as JSON, and ends its line.
@@ -38,7 +44,7 @@ void report(std::string_view kind, std::string_view message);
 using Table = std::vector<std::vector<std::string>>;
 
 /// Prints rows in columns. `alignment` has a '<' or a '>' for each column.
-void print_table(const Table& rows, std::string_view alignment);
+void print_table(Table rows, std::string_view alignment);
 
 /// Such as "float32 [1, 3, 640, 640]".
 std::string type_and_shape(const Tensor& tensor);

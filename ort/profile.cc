@@ -2,10 +2,11 @@
 
 #include <array>
 #include <cstdio>
-#include <fstream>
+#include <system_error>
 #include <thread>
 #include <utility>
 
+#include "ferrule/output_file.h"
 #include "ort/status.h"
 
 namespace ferrule::ort {
@@ -74,12 +75,17 @@ void Profile::add_run(Clock::time_point began, std::span<const StepProfile> step
 std::string Profile::end() {
   const std::scoped_lock lock(mutex_);
   if (std::exchange(ended_, true)) return {};
-  const std::u8string utf8 = file_.u8string();
-  std::string name(utf8.begin(), utf8.end());
-  std::ofstream file(file_, std::ios::binary);
-  file << "[\n" << std::exchange(events_, {}) << "\n]\n" << std::flush;
-  if (!file) throw Error(ErrorCode::Failed, joined("cannot write the profile \"", name, "\""));
-  return name;
+  // Sessions that began at one tick of the clock must not replace each other's files.
+  std::filesystem::path path = file_;
+  std::error_code ignored;
+  for (int number = 2; std::filesystem::exists(path, ignored); ++number) {
+    (path = file_).replace_extension() += joined("_", number, ".json");
+  }
+  OutputFile file(path, OutputFile::Existing::Refuse);
+  file.write("[\n" + std::exchange(events_, {}) + "\n]\n");
+  file.commit();
+  const std::u8string utf8 = path.u8string();
+  return {utf8.begin(), utf8.end()};
 }
 
 }  // namespace ferrule::ort

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -12,6 +13,7 @@
 #include "ferrule/export.h"
 #include "ferrule/model_info.h"
 #include "ferrule/options.h"
+#include "ferrule/output_file.h"
 #include "ferrule/picture.h"
 #include "ferrule/placement.h"
 #include "ferrule/plan.h"
@@ -25,5 +27,10 @@ FERRULE_API std::string_view version() noexcept;
 
 /// The ONNX operators that a model may use, in alphabetical order.
 FERRULE_API std::vector<std::string> supported_operators();
+
+/// The files that a model or a plan consists of: itself, and then those of its external data, which
+/// lie in `data_folder` or else beside it. No weight is read.
+FERRULE_API std::vector<std::filesystem::path> model_files(
+    const std::filesystem::path& path, const std::filesystem::path& data_folder = {});
 
 }  // namespace ferrule

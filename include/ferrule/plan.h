@@ -78,11 +78,16 @@ class FERRULE_API Plan {
   /// Valid as long as a copy of the plan lives.
   std::span<const std::byte> bytes() const;
 
-  /// Writes the file whole or not at all: on an error, what was at `path` is still there.
-  void save(const std::filesystem::path& path) const { save(bytes(), path); }
+  /// The files that it was built from, as absolute paths: the model, and its external data.
+  const std::vector<std::filesystem::path>& sources() const;
+
+  /// Writes the file whole or not at all: on an error, what was at `path` is still there. It is no
+  /// more readable than its sources, and never replaces one of them that is not a plan.
+  void save(const std::filesystem::path& path) const { save(bytes(), path, sources()); }
 
   /// The same for a plan's bytes that were kept elsewhere.
-  static void save(std::span<const std::byte> bytes, const std::filesystem::path& path);
+  static void save(std::span<const std::byte> bytes, const std::filesystem::path& path,
+                   std::vector<std::filesystem::path> sources = {});
 
   /// What the build noticed and went on without.
   const std::vector<std::string>& warnings() const;

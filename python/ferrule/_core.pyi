@@ -1,5 +1,6 @@
 import enum
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -36,8 +37,10 @@ def build_plan(
     precision: Precision,
     shapes: list[dict[str, list[int]]],
     problems: list[tuple[int | None, str, str, str, bool]],
-) -> tuple[bytes, list[str]]: ...
-def save_plan(plan: bytes, path: str, /) -> None: ...
+) -> tuple[bytes, list[str], list[Path]]: ...
+def save_plan(plan: bytes, path: str, sources: Sequence[Path], /) -> None: ...
+def write_file(content: bytes, path: str, replace: bool, sources: Sequence[Path]) -> None: ...
+def model_files(model: str, data_folder: str, /) -> list[Path]: ...
 
 class Type:
     @property
@@ -119,6 +122,7 @@ class Detector:
         size: int,
         layout: str,
         names: Mapping[int, str],
+        model_folder: str,
         /,
     ) -> None: ...
     def detect(

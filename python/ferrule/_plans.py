@@ -4,6 +4,7 @@ import os
 import sys
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from ferrule import _arguments, _core
@@ -39,7 +40,7 @@ class BuildError(Error):
 class Plan(bytes):
     """The bytes of a plan. Whatever takes a model takes these, or a file that holds them."""
 
-    __slots__ = ()
+    _sources: Sequence[Path] = ()
 
     @classmethod
     def build(
@@ -58,7 +59,7 @@ class Plan(bytes):
         options = _checked_copy(sess_options)
         problems: list[tuple[int | None, str, str, str, bool]] = []
         try:
-            data, notes = _core.build_plan(
+            data, notes, sources = _core.build_plan(
                 _arguments.source(path_or_bytes),
                 (device if isinstance(device, Device) else Device(device))._device,
                 threads=options.intra_op_num_threads,
@@ -77,11 +78,17 @@ class Plan(bytes):
             notes.append("a plan does not keep extra_outputs: give them to the session")
         for note in notes:
             warnings.warn(note, stacklevel=2)
-        return cls(data)
+        plan = cls(data)
+        plan._sources = sources
+        return plan
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes the file whole or not at all: on an error, what was at `path` is still there."""
-        _core.save_plan(self, _arguments.path("path", path))
+        """Writes the file whole or not at all: on an error, what was at `path` is still there.
+
+        It is no more readable than the model's files, and never replaces an ONNX file or external
+        data that it was built from.
+        """
+        _core.save_plan(self, _arguments.path("path", path), self._sources)
 
     def __repr__(self) -> str:
         return f"<ferrule.Plan of {len(self)} bytes>"

@@ -8,13 +8,16 @@
 #include <algorithm>
 #include <utility>
 
-#include "ferrule/plan.h"
+#include "ferrule/ferrule.h"
 #include "source.h"
 
 namespace ferrule::python {
 namespace {
 
-/// The plan's bytes and its warnings. Before a BuildError is passed on, `problems` gets its list.
+using Paths = std::vector<std::filesystem::path>;
+
+/// The plan's bytes, warnings and sources. Before a BuildError is passed on, `problems` gets its
+/// list.
 nanobind::tuple build_plan(const Source& source, const Device& device, int threads, bool optimize,
                            bool winograd, const std::optional<std::filesystem::path>& data_folder,
                            Precision precision, std::vector<InputShapes> shapes,
@@ -38,6 +41,7 @@ nanobind::tuple build_plan(const Source& source, const Device& device, int threa
   }
   nanobind::list warnings;
   for (const std::string& warning : plan->warnings()) warnings.append(text(warning));
+  const Paths sources = plan->sources();
   const nanobind::object bytes =
       nanobind::steal(PyBytes_FromStringAndSize(nullptr, std::ssize(plan->bytes())));
   if (!bytes.is_valid()) throw nanobind::python_error();
@@ -46,12 +50,30 @@ nanobind::tuple build_plan(const Source& source, const Device& device, int threa
     std::ranges::copy(plan->bytes(), first);
     plan.reset();
   });
-  return nanobind::make_tuple(bytes, warnings);
+  return nanobind::make_tuple(bytes, warnings, sources);
 }
 
-void save_plan(const nanobind::bytes& plan, const std::filesystem::path& path) {
+void save_plan(const nanobind::bytes& plan, const std::filesystem::path& path,
+               const Paths& sources) {
   const std::span bytes(static_cast<const std::byte*>(plan.data()), plan.size());
-  ReleasedGil::during([&](ReleasedGil&) { Plan::save(bytes, path); });
+  ReleasedGil::during([&](ReleasedGil&) { Plan::save(bytes, path, sources); });
+}
+
+void write_file(const nanobind::bytes& content, const std::filesystem::path& path, bool replace,
+                const Paths& sources) {
+  const std::span bytes(static_cast<const std::byte*>(content.data()), content.size());
+  ReleasedGil::during([&](ReleasedGil&) {
+    using enum OutputFile::Existing;
+    OutputFile file(path, replace ? Replace : Refuse, sources);
+    file.write(bytes);
+    file.commit();
+  });
+}
+
+Paths files_of_model(const std::filesystem::path& model, const std::filesystem::path& data_folder) {
+  Paths files;
+  ReleasedGil::during([&](ReleasedGil&) { files = model_files(model, data_folder); });
+  return files;
 }
 
 }  // namespace
@@ -61,6 +83,8 @@ void define_plans(nanobind::module_& module) {
   module.def("build_plan", &build_plan, "source"_a, "device"_a, "threads"_a, "optimize"_a,
              "winograd"_a, "data_folder"_a.none(), "precision"_a, "shapes"_a, "problems"_a);
   module.def("save_plan", &save_plan);
+  module.def("write_file", &write_file, "content"_a, "path"_a, "replace"_a, "sources"_a);
+  module.def("model_files", &files_of_model);
 }
 
 }  // namespace ferrule::python

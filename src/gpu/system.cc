@@ -1,17 +1,14 @@
 #include "gpu/system.h"
 
 #include <charconv>
-#include <cstdio>
 #include <string>
 #include <system_error>
 
 #include "base/errors.h"
 #include "base/files.h"
+#include "ferrule/output_file.h"
 
 #if defined(_WIN32)
-#include <fcntl.h>
-#include <io.h>
-#include <sys/stat.h>
 #include <windows.h>
 #else
 #include <dlfcn.h>
@@ -28,20 +25,8 @@ fs::path path_in(const char* variable) {
 }
 
 #if defined(_WIN32)
-std::FILE* create_file(const fs::path& path) {
-  // msvcrt's fopen has no "x".
-  constexpr int kFlags = _O_WRONLY | _O_CREAT | _O_EXCL | _O_BINARY | _O_NOINHERIT;
-  const int descriptor = _wopen(path.c_str(), kFlags, _S_IREAD | _S_IWRITE);
-  if (descriptor < 0) return nullptr;
-  std::FILE* file = _fdopen(descriptor, "wb");
-  if (file == nullptr) _close(descriptor);
-  return file;
-}
-
 fs::path user_cache() { return path_in("LOCALAPPDATA"); }
 #else
-std::FILE* create_file(const fs::path& path) { return std::fopen(path.c_str(), "wbxe"); }
-
 fs::path user_cache() {
   if (fs::path chosen = path_in("XDG_CACHE_HOME"); chosen.is_absolute()) return chosen;
   const fs::path home = path_in("HOME");
@@ -92,19 +77,14 @@ fs::path cache_folder() {
   return user.empty() ? user : join(user, "ferrule");
 }
 
-bool replace_file(const fs::path& path, std::span<const std::byte> contents) {
-  std::error_code error;
-  fs::create_directories(path.parent_path(), error);
-  const auto now = std::chrono::steady_clock::now().time_since_epoch().count();
-  const fs::path draft = path.native() + fs::path(format(".{}-{}", process_id(), now)).native();
-  std::FILE* file = create_file(draft);
-  if (file == nullptr) return false;
-  const bool written = std::fwrite(contents.data(), 1, contents.size(), file) == contents.size();
-  if (std::fclose(file) == 0 && written) {
-    fs::rename(draft, path, error);
-    if (!error) return true;
-  }
-  fs::remove(draft, error);
+bool replace_file(const fs::path& path, std::span<const std::byte> contents) try {
+  std::error_code ignored;
+  fs::create_directories(path.parent_path(), ignored);
+  OutputFile file(path, OutputFile::Existing::Replace);
+  file.write(contents);
+  file.commit();
+  return true;
+} catch (const Error&) {
   return false;
 }
 

@@ -172,6 +172,20 @@ SplitModel split_from(Source& source, const std::filesystem::path& data_folder) 
   return split_off_weights(source, reader);
 }
 
+std::vector<std::filesystem::path> data_files_in(Source& source,
+                                                 const std::filesystem::path& data_folder) {
+  std::vector<std::filesystem::path> files;
+  if (data_folder.empty()) return files;
+  parse(source);
+  for (const std::string& location : external_locations(source)) {
+    try {
+      files.push_back(join(data_folder, std::u8string(location.begin(), location.end())));
+    } catch (const std::system_error&) {  // On Windows, no file has a name that is not UTF-8.
+    }
+  }
+  return files;
+}
+
 void narrow_inputs(std::vector<TensorInfo>& inputs, const InputShapes& shapes) {
   const auto allows = [](const Dimension& axis, int64_t size) {
     return axis.size.value_or(size) == size;
@@ -221,6 +235,18 @@ Model import_model(std::span<const std::byte> bytes, const std::filesystem::path
 ModelInfo read_info(const std::filesystem::path& path) { return with_source(path, info_from); }
 
 ModelInfo read_info(std::span<const std::byte> bytes) { return with_source(bytes, info_from); }
+
+std::vector<std::filesystem::path> data_files(const std::filesystem::path& path,
+                                              const std::filesystem::path& data_folder) {
+  return with_source(path, [&](Source& source) {
+    return data_files_in(source, data_folder_of(path, data_folder));
+  });
+}
+
+std::vector<std::filesystem::path> data_files(std::span<const std::byte> bytes,
+                                              const std::filesystem::path& data_folder) {
+  return with_source(bytes, [&](Source& source) { return data_files_in(source, data_folder); });
+}
 
 SplitModel split_model(const std::filesystem::path& path,
                        const std::filesystem::path& data_folder) {

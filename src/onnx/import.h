@@ -66,6 +66,12 @@ Model import_model(std::span<const std::byte> bytes, const std::filesystem::path
 ModelInfo read_info(const std::filesystem::path& path);
 ModelInfo read_info(std::span<const std::byte> bytes);
 
+/// The files of its external data. They need not be there.
+std::vector<std::filesystem::path> data_files(const std::filesystem::path& path,
+                                              const std::filesystem::path& data_folder);
+std::vector<std::filesystem::path> data_files(std::span<const std::byte> bytes,
+                                              const std::filesystem::path& data_folder);
+
 SplitModel split_model(const std::filesystem::path& path, const std::filesystem::path& data_folder);
 SplitModel split_model(std::span<const std::byte> bytes, const std::filesystem::path& data_folder);
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <iterator>
+#include <optional>
 #include <protozero/varint.hpp>
 
 #include "base/errors.h"
@@ -36,6 +37,26 @@ constexpr auto kNestings = std::to_array<Nesting>({
     {Part::Sparse, 2, Part::Tensor},
 });
 
+std::optional<Part> part_in(Part outer, std::uint32_t field) {
+  const auto nesting = std::ranges::find_if(kNestings, [&](const Nesting& known) {
+    return known.outer == outer && known.field == field;
+  });
+  return nesting == kNestings.end() ? std::nullopt : std::optional(nesting->inner);
+}
+
+/// The parser has bounded the depth.
+void add_locations(Part part, Message m, std::set<std::string>& locations) {
+  while (m.next()) {
+    const std::optional<Part> inner = part_in(part, m.field());
+    if (inner == Part::Tensor) {
+      TensorProto tensor = parse_tensor(m);
+      if (tensor.is_external) locations.insert(tensor.external_data["location"]);
+    } else if (inner) {
+      add_locations(*inner, m.message(), locations);
+    }
+  }
+}
+
 constexpr std::uint64_t kLeastWeightBytes = 1024;
 
 void append_number(std::string& message, std::uint32_t field, std::uint64_t number,
@@ -63,15 +84,11 @@ class Splitter {
   std::string copy(Part part, Message m) {
     std::string message;
     while (m.next()) {
-      const auto nesting = std::ranges::find_if(kNestings, [&](const Nesting& known) {
-        return known.outer == part && known.field == m.field();
-      });
-      if (nesting == kNestings.end()) {
-        append(message, m.whole_field());
+      if (const std::optional<Part> inner = part_in(part, m.field())) {
+        append_bytes(message, m.field(),
+                     inner == Part::Tensor ? copy_tensor(m) : copy(*inner, m.message()));
       } else {
-        append_bytes(
-            message, m.field(),
-            nesting->inner == Part::Tensor ? copy_tensor(m) : copy(nesting->inner, m.message()));
+        append(message, m.whole_field());
       }
     }
     return message;
@@ -120,6 +137,12 @@ SplitModel split_off_weights(Source& source, TensorReader& reader) {
   Splitter splitter(source, reader);
   Blob model = Blob::of(splitter.copy(Part::Model, Message(source, {0, source.size()})));
   return {std::move(model), std::move(splitter.weights)};
+}
+
+std::set<std::string> external_locations(Source& source) {
+  std::set<std::string> locations;
+  add_locations(Part::Model, Message(source, {0, source.size()}), locations);
+  return locations;
 }
 
 }  // namespace ferrule::onnx

@@ -40,6 +40,16 @@ std::optional<PlanInfo> PlanInfo::read(std::span<const std::byte> bytes) {
   return plan_info_in(bytes);
 }
 
+std::vector<std::filesystem::path> model_files(const std::filesystem::path& path,
+                                               const std::filesystem::path& data_folder) {
+  return session::while_loading([&] {
+    std::vector<std::filesystem::path> files;
+    if (!session::PlanReader::open(path)) files = onnx::data_files(path, data_folder);
+    files.insert(files.begin(), path);
+    return files;
+  });
+}
+
 std::vector<std::string> supported_operators() { return onnx::supported_operators(); }
 
 }  // namespace ferrule

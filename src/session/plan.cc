@@ -1,9 +1,11 @@
 #include "ferrule/plan.h"
 
 #include <algorithm>
+#include <system_error>
 #include <utility>
 
 #include "base/errors.h"
+#include "base/files.h"
 #include "base/memory.h"
 #include "base/shape.h"
 #include "ferrule/ferrule.h"
@@ -68,6 +70,27 @@ Ingredients gather(const Source& source, const runtime::Device& device, BuildOpt
   });
 }
 
+std::vector<std::filesystem::path> files_of(const std::filesystem::path& model,
+                                            const std::filesystem::path& data_folder) {
+  return model_files(model, data_folder);
+}
+
+std::vector<std::filesystem::path> files_of(std::span<const std::byte> model,
+                                            const std::filesystem::path& data_folder) {
+  if (PlanReader::open(model)) return {};
+  return onnx::data_files(model, data_folder);
+}
+
+/// The program may move to another folder before it saves the plan.
+std::vector<std::filesystem::path> made_absolute(std::vector<std::filesystem::path> files) {
+  std::error_code error;
+  const std::filesystem::path here = std::filesystem::current_path(error);
+  for (std::filesystem::path& file : files) {
+    if (!error && !file.has_root_path()) file = join(here, file);
+  }
+  return files;
+}
+
 std::vector<Section> compile_sections(Ingredients given, const DevicePtr& device,
                                       std::vector<std::string>& warnings) {
   const BuildOptions& options = given.options;
@@ -125,12 +148,14 @@ struct Plan::State {
       // `chosen` outlives the build, so this pointer need not own its back end.
       const DevicePtr device = local_device({DevicePtr(), &Session::back_end(chosen)});
       auto state = std::make_shared<State>();
+      state->sources = made_absolute(files_of(source, options.data_folder));
       state->file = build_file(gather(source, *device, options), device, state->warnings);
       return state;
     });
   }
 
   Blob file;
+  std::vector<std::filesystem::path> sources;
   std::vector<std::string> warnings;
 };
 
@@ -144,8 +169,23 @@ Plan Plan::build(std::span<const std::byte> bytes, const BuildOptions& options) 
 
 std::span<const std::byte> Plan::bytes() const { return state_->file.bytes(); }
 
-void Plan::save(std::span<const std::byte> bytes, const std::filesystem::path& path) {
-  session::at_boundary([&] { session::write_atomically(path, bytes); });
+const std::vector<std::filesystem::path>& Plan::sources() const { return state_->sources; }
+
+void Plan::save(std::span<const std::byte> bytes, const std::filesystem::path& path,
+                std::vector<std::filesystem::path> sources) {
+  session::at_boundary([&] {
+    if (OutputFile::is_stream(path)) {
+      invalid("cannot write \"{}\": it is a pipe or a device", display(path));
+    }
+    // A plan that was built from a plan holds the same model, so it may take that one's place.
+    std::erase_if(sources, [&](const std::filesystem::path& source) {
+      std::error_code ignored;
+      return std::filesystem::equivalent(source, path, ignored) && PlanInfo::read(path);
+    });
+    OutputFile file(path, OutputFile::Existing::Replace, sources);
+    file.write(bytes);
+    file.commit();
+  });
 }
 
 const std::vector<std::string>& Plan::warnings() const { return state_->warnings; }

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <string>
-#include <utility>
 
 #if defined(_WIN32)
 #include <windows.h>
@@ -17,7 +16,6 @@
 
 #include "base/errors.h"
 #include "base/files.h"
-#include "base/system.h"
 
 namespace ferrule::session {
 namespace {
@@ -48,13 +46,6 @@ Handle open_regular(const fs::path& path) {
   return kFailed;
 }
 
-Handle create(const fs::path& path) {
-  return reinterpret_cast<Handle>(CreateFileW(without_length_limit(path).c_str(), GENERIC_WRITE, 0,
-                                              nullptr, CREATE_NEW, FILE_ATTRIBUTE_NORMAL, nullptr));
-}
-
-bool name_was_taken() { return GetLastError() == ERROR_FILE_EXISTS; }
-
 std::int64_t size_of(Handle file) {
   LARGE_INTEGER size;
   return GetFileSizeEx(native(file), &size) != 0 ? size.QuadPart : kFailed;
@@ -69,30 +60,7 @@ std::int64_t read(Handle file, std::uint64_t offset, std::byte* to, std::size_t 
   return GetLastError() == ERROR_HANDLE_EOF ? 0 : kFailed;
 }
 
-std::int64_t write(Handle file, const std::byte* from, std::size_t size) {
-  DWORD count = 0;
-  if (WriteFile(native(file), from, static_cast<DWORD>(size), &count, nullptr) != 0) return count;
-  return kFailed;
-}
-
-bool flush(Handle file) { return FlushFileBuffers(native(file)) != 0; }
 bool close(Handle file) { return CloseHandle(native(file)) != 0; }
-
-/// Windows refuses while another thread renames, reads or scans the old file, so this waits a
-/// while.
-bool replace(const fs::path& from, const fs::path& to) {
-  constexpr int kAttempts = 250;
-  constexpr DWORD kFlags = MOVEFILE_REPLACE_EXISTING | MOVEFILE_WRITE_THROUGH;
-  const std::wstring old_name = without_length_limit(from);
-  const std::wstring new_name = without_length_limit(to);
-  for (int attempt = 1;; ++attempt) {
-    if (MoveFileExW(old_name.c_str(), new_name.c_str(), kFlags) != 0) return true;
-    const DWORD error = GetLastError();
-    const bool is_busy = error == ERROR_ACCESS_DENIED || error == ERROR_SHARING_VIOLATION;
-    if (!is_busy || attempt == kAttempts) return false;
-    Sleep(20);
-  }
-}
 
 void* map(Handle file, std::size_t size) {
   const HANDLE mapping = CreateFileMappingW(native(file), nullptr, PAGE_READONLY, 0, 0, nullptr);
@@ -124,13 +92,6 @@ Handle open_regular(const fs::path& path) {
   return despite_signals([&] { return ::open(path.c_str(), O_RDONLY | O_CLOEXEC); });
 }
 
-Handle create(const fs::path& path) {
-  return despite_signals(
-      [&] { return ::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666); });
-}
-
-bool name_was_taken() { return errno == EEXIST; }
-
 std::int64_t size_of(Handle file) {
   struct stat status = {};
   return fstat(native(file), &status) == 0 ? status.st_size : kFailed;
@@ -140,20 +101,7 @@ std::int64_t read(Handle file, std::uint64_t offset, std::byte* to, std::size_t 
   return despite_signals([&] { return pread(native(file), to, size, static_cast<off_t>(offset)); });
 }
 
-std::int64_t write(Handle file, const std::byte* from, std::size_t size) {
-  return despite_signals([&] { return ::write(native(file), from, size); });
-}
-
-/// EINVAL comes from a file system that has no such thing.
-bool flush(Handle file) {
-  return despite_signals([&] { return fsync(native(file)); }) == 0 || errno == EINVAL;
-}
-
 bool close(Handle file) { return ::close(native(file)) == 0 || errno == EINTR; }
-
-bool replace(const fs::path& from, const fs::path& to) {
-  return std::rename(from.c_str(), to.c_str()) == 0;
-}
 
 void* map(Handle file, std::size_t size) {
   void* const view = mmap(nullptr, size, PROT_READ, MAP_SHARED, native(file), 0);
@@ -170,55 +118,6 @@ void unmap(void* view, std::size_t size) { munmap(view, size); }
 bool holds_nul(const fs::path& path) {
   return path.native().find(fs::path::value_type{}) != std::string::npos;
 }
-
-void expect_written(bool succeeded) {
-  if (succeeded) return;
-  const bool is_missing = file_calls::last_error() == std::errc::no_such_file_or_directory;
-  fail(is_missing ? ErrorCode::NotFound : ErrorCode::Failed, "{}", last_system_error());
-}
-
-/// A file under a name that no other writer has. It is removed unless it takes its final name.
-class DraftFile {
- public:
-  explicit DraftFile(const fs::path& folder) {
-    std::uint64_t number = 0;
-    do {
-      path_ = join(folder, format(".ferrule-{}-{}.tmp", process_id(), number++));
-      handle_ = file_calls::create(path_);
-    } while (handle_ == file_calls::kFailed && file_calls::name_was_taken());
-    expect_written(handle_ != file_calls::kFailed);
-  }
-  DraftFile(const DraftFile&) = delete;
-  DraftFile& operator=(const DraftFile&) = delete;
-
-  ~DraftFile() {
-    if (handle_ != file_calls::kFailed) file_calls::close(handle_);
-    if (std::error_code ignored; !path_.empty()) fs::remove(path_, ignored);
-  }
-
-  const fs::path& path() const { return path_; }
-
-  void write(std::span<const std::byte> bytes) const {
-    while (!bytes.empty()) {
-      const std::int64_t count =
-          file_calls::write(handle_, bytes.data(), std::min(bytes.size(), file_calls::kMostAtOnce));
-      expect_written(count > 0);
-      bytes = bytes.subspan(count);
-    }
-  }
-
-  /// Some file systems tell of a full disk only here.
-  void finish_as(const fs::path& name) {
-    expect_written(file_calls::flush(handle_));
-    expect_written(file_calls::close(std::exchange(handle_, file_calls::kFailed)));
-    expect_written(file_calls::replace(path_, name));
-    path_.clear();
-  }
-
- private:
-  fs::path path_;
-  file_calls::Handle handle_ = file_calls::kFailed;
-};
 
 }  // namespace
 
@@ -261,22 +160,6 @@ Blob SharedFile::map() const {
   return {{static_cast<const std::byte*>(view),
            [view, size](const std::byte* /*first*/) { file_calls::unmap(view, size); }},
           size};
-}
-
-void write_atomically(const fs::path& path, std::span<const std::byte> bytes) {
-  const auto where = [&] { return format("cannot write \"{}\"", display(path)); };
-  in_context(where, [&] {
-    if (path.empty() || holds_nul(path)) invalid("its name is empty or holds a NUL");
-    std::error_code ignored;
-    const fs::file_status old = fs::status(path, ignored);
-    if (fs::exists(old) && !fs::is_regular_file(old)) invalid("it is a folder, a pipe or a device");
-    DraftFile draft(path.has_parent_path() ? path.parent_path() : ".");
-    // A private plan stays private.
-    if (fs::exists(old))
-      fs::permissions(draft.path(), old.permissions() | fs::perms::owner_write, ignored);
-    draft.write(bytes);
-    draft.finish_as(path);
-  });
 }
 
 }  // namespace ferrule::session

@@ -38,8 +38,4 @@ class SharedFile {
   std::uint64_t size_ = 0;
 };
 
-/// Writes a new file beside `path`, waits until the disk has it, and gives it that name. So whoever
-/// opens `path`, also after a crash, finds either these bytes or what was there before.
-void write_atomically(const std::filesystem::path& path, std::span<const std::byte> bytes);
-
 }  // namespace ferrule::session

@@ -90,6 +90,36 @@ def test_inspect():
     assert (info["metadata"], info["operators"]) == ({"note": note}, {"NoSuchOperator": 1})
 
 
+@pytest.mark.parametrize("control", "\x1b\x7f\x85\x9b\u061c\u200f\u2028\u202e\u2066\n")
+def test_no_command_prints_a_control_character(control):
+    name = f"é{control}猫"
+    shown = f"é\\x{ord(control):02x}猫" if control < "\x80" else f"é\\u{ord(control):04x}猫"
+    node = helper.make_node("Neg", ["x"], [name], name=name)
+    model = build([node], [tensor("x", [1])], [tensor(name, [1])], metadata={name: name})
+    np.save("x.npy", np.float32([1]))
+    for text in (
+        call("inspect", model, "--device", "cpu").stdout,
+        call("run", model, "x.npy").stdout,
+        call("bench", model, "--runs", 1, "--profile").stdout,
+        error("run", one_node(name)),
+        error("build", one_node(name)),
+        error("inspect", name),
+        call(name, status=2).stderr,
+        call("bench", model, "--runs", name, status=2).stderr,
+    ):
+        assert shown in text
+        assert name not in text
+    text = call("inspect", model, "--json").stdout
+    assert name not in text
+    assert json.loads(text)["metadata"] == {name: name}
+
+
+def test_bytes_that_are_not_utf8_are_escaped():
+    model = one_node("Neg", metadata={"note": "#######"})
+    text = call("inspect", model.replace(b"#######", b"\x9b\xc0\x9b\xe2\x80a\xf0")).stdout
+    assert r"\x9b\xc0\x9b\xe2\x80a\xf0" in text
+
+
 @pytest.mark.parametrize("dtype", ["?", "u1", "i2", ">i4", "u8", "f2", "f4", ">f8", ">c8"])
 @pytest.mark.parametrize(("shape", "order"), [((), "C"), ((0,), "C"), ((2, 3, 4), "F")])
 def test_run_reads_and_writes_npy(dtype, shape, order):
@@ -198,12 +228,30 @@ def test_run_writes_only_in_its_folder_and_never_over_an_input():
         (lambda data: data.replace(b"<f4", b"<M8"), "<M8"),
         (lambda data: data.replace(b"(4,)", b"(-4)"), "shape"),
         (lambda data: data.replace(b"(4,), }" + b" " * 12, b"(99999999999999,),}"), "bytes of"),
+        (lambda data: data * 2, "expected 16 bytes of data, got 160"),
+        (lambda data: data.replace(b"False", b"maybe"), "fortran_order"),
+        (lambda data: data.replace(b"'<f4', ", b"[('xf4'"), "records"),
     ],
 )
 def test_run_refuses_a_bad_npy(spoil, message):
     np.save("x.npy", np.ones(4, np.float32))
     Path("x.npy").write_bytes(spoil(Path("x.npy").read_bytes()))
     assert message in error("run", one_node("Neg"), "x.npy")
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "{'descr':'<f4','fortran_order':True,'shape':(2,3)}",
+        '{"shape" : (2, 3), "fortran_order" :  True, "descr" : "<f4"}',
+    ],
+)
+def test_run_reads_the_headers_of_other_writers(header):
+    x = np.arange(6, dtype=np.float32).reshape(2, 3)
+    start = b"\x93NUMPY\x01\x00" + bytes([118, 0]) + f"{header:117}\n".encode()
+    Path("x.npy").write_bytes(start + x.tobytes("F"))
+    call("run", one_node("Identity"), "x.npy")
+    assert_array_equal(np.load("outputs/y.npy"), x)
 
 
 def test_bench_counts_every_callers_runs():

@@ -3,6 +3,7 @@
 import importlib.metadata
 import json
 import re
+from datetime import datetime
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -15,6 +16,7 @@ from onnx import helper
 import ferrule
 from ferrule import _providers
 from ferrule._drop_in import onnxruntime as ort
+from ferrule._drop_in.onnxruntime import _profile
 from onnxruntime_cases import CASES, CPU, FEEDS, MODEL, A
 from small_models import build, finish, start_script, tensor
 
@@ -120,6 +122,32 @@ def test_an_optimised_file_that_could_not_be_loaded_is_not_written(tmp_path):
     save(path, path.with_name("copy.onnx"))
     session = ort.InferenceSession(path.with_name("copy.onnx"))
     assert_array_equal(session.run(None, {"x": A}), [2 * A])
+
+
+def test_an_optimised_file_loses_and_shows_nothing(tmp_path):
+    model = build([ADD_WEIGHT], [tensor("x", [2, 3])], [tensor("y", [2, 3])], {"w": A})
+    external = {"save_as_external_data": True, "location": "w", "size_threshold": 0}
+    onnx.save(onnx.load_from_string(model), path := tmp_path / "model.onnx", **external)
+    path.chmod(0o600)
+
+    def save(name):
+        options = ort.SessionOptions(optimized_model_filepath=str(tmp_path / name))
+        ort.InferenceSession(path, options)
+
+    with pytest.raises(state.Fail, match="which it is made from"):
+        save("w")
+    save("model.onnx")
+    save("copy.onnx")
+    assert (tmp_path / "copy.onnx").stat().st_mode == path.stat().st_mode
+    assert_array_equal(ort.InferenceSession(path).run(None, {"x": A}), [2 * A])
+
+
+def test_profiles_of_one_moment_get_a_file_each(tmp_path, monkeypatch):
+    monkeypatch.setattr(_profile, "datetime", SimpleNamespace(now=lambda: datetime(2000, 1, 1)))
+    model = build([ADD_WEIGHT], [tensor("x", [2, 3])], [tensor("y", [2, 3])], {"w": A})
+    options = ort.SessionOptions(enable_profiling=True, profile_file_prefix=str(tmp_path / "p"))
+    names = [ort.InferenceSession(model, options).end_profiling() for _ in range(3)]
+    assert sorted(names) == sorted(map(str, tmp_path.iterdir()))
 
 
 def test_the_log_says_what_runs(capsys):

@@ -91,7 +91,7 @@ class Harness:
 
     def output(self, name: str, device: str, precision: str = "float32", seed: int = 0) -> Array:
         folder = self.scratch / f"{name}-{device}-{precision}-{seed}"
-        flags = ["--device", device, "--precision", precision, "--out", folder]
+        flags = ["--device", device, "--precision", precision, "--out", folder, "--overwrite"]
         self.ferrule("run", self.model(name), *self.inputs(name, seed), *flags)
         (file,) = folder.iterdir()
         return np.asarray(np.load(file))

@@ -186,7 +186,7 @@ class Parts:
 
         def verdict(precision: str, tool: str, name: str) -> str:
             inputs, folder = self.harness.inputs(name), self.harness.scratch / "sanitized"
-            flags = ["--device", cards[0], "--precision", precision, "--out", folder]
+            flags = ["--device", cards[0], "--precision", precision, "--out", folder, "--overwrite"]
             under = [program, "--tool", tool, "--error-exitcode", "3"]
             self.harness.ferrule("run", self.harness.model(name), *inputs, *flags, under=under)
             return "clean"

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import ferrule
-from ferrule import _providers
+from ferrule import _core, _providers
 
 from . import _environment, _errors, _log
 from ._options import SessionOptions, providers_in
@@ -135,12 +135,12 @@ def _save_copy(model: str | bytes, options: SessionOptions) -> None:
     elif not beside and _EXTERNAL_WEIGHT.search(content):
         obstacle = "a model with external weights can be saved only in its own folder"
     else:
-        aside = target.with_name(f"{target.name}.{os.urandom(4).hex()}")  # None reads half a file.
+        folder = options._entries.get(_DATA_FOLDER, options.data_folder) or ""
         try:
-            aside.write_bytes(content)
-            aside.replace(target)
-        except OSError as error:
-            aside.unlink(missing_ok=True)
-            raise _errors.status(_errors.Fail, f"cannot write {target}: {error.strerror}") from None
+            sources = _core.model_files(model, str(folder)) if isinstance(model, str) else []
+            if not (sources and os.path.exists(target) and target.samefile(sources[0])):
+                _core.write_file(content, str(target), replace=True, sources=sources)
+        except ferrule.Error as error:
+            raise _errors.status(_errors.Fail, error) from None
         return
     warnings.warn(f"{target} is not written: {obstacle}", stacklevel=_USERS_FRAME)

@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import Any
 
+from ferrule import Error, _core
 from ferrule._session import Step
 
 _MOST_EVENTS = 1_000_000  # As in ONNX Runtime, later ones are dropped.
@@ -22,8 +23,8 @@ class Profile:
         self._start = time.perf_counter_ns() - (time.time_ns() - load_began)
         self._events: list[dict[str, Any]] = []
         stamp = datetime.now().strftime("%Y-%m-%d_%H-%M-%S_%f")[:-3]
-        self._name = f"{file_prefix}_{stamp}.json"
-        self._save = weakref.finalize(self, _save, os.path.abspath(self._name), self._events)
+        self._stem = f"{file_prefix}_{stamp}"
+        self._save = weakref.finalize(self, _save, os.path.abspath(self._stem), self._events)
         self._add("Session", "session_initialization", 0, self.now(), {})
 
     def now(self) -> int:
@@ -38,8 +39,7 @@ class Profile:
 
     def end(self) -> str:
         """Saves the file, and returns its name."""
-        self._save()
-        return self._name
+        return self._stem + (self._save() or ".json")
 
     def _add(self, kind: str, name: str, start: int, duration: int, args: dict[str, str]) -> None:
         if len(self._events) < _MOST_EVENTS:
@@ -48,6 +48,16 @@ class Profile:
             self._events.append({"cat": kind, "name": name, **who, **when, "args": args})
 
 
-def _save(path: str, events: list[dict[str, Any]]) -> None:
-    with open(path, "w") as file:
-        file.write("[\n" + ",\n".join(map(json.dumps, events.copy())) + "\n]\n")
+def _save(stem: str, events: list[dict[str, Any]]) -> str:
+    """Returns the end of the name, which keeps apart the sessions of one millisecond."""
+    content = ("[\n" + ",\n".join(map(json.dumps, events.copy())) + "\n]\n").encode()
+    ending, number = ".json", 1
+    while True:
+        try:
+            _core.write_file(content, stem + ending, replace=False, sources=[])
+            return ending
+        except Error:
+            if not os.path.lexists(stem + ending):
+                raise
+        number += 1
+        ending = f"_{number}.json"

@@ -1,9 +1,8 @@
-#include "files.h"
+#include "file_names.h"
 
 #include <algorithm>
 #include <cctype>
-#include <fstream>
-#include <set>
+#include <map>
 
 #include "text.h"
 
@@ -46,38 +45,37 @@ std::string file_stem(std::string_view name) {
   return stem.empty() || stem.starts_with('.') || names_a_device(stem) ? "_" + stem : stem;
 }
 
-}  // namespace
-
-std::vector<fs::path> output_files(const fs::path& folder, const std::vector<std::string>& names,
-                                   std::string_view extension,
-                                   const std::vector<std::string>& sources) {
-  std::error_code error;
-  fs::create_directories(folder, error);
-  if (error) fail("cannot make the folder {}: {}", folder.string(), error.message());
-
-  std::set<fs::path> protected_files;
-  for (const std::string& source : sources) protected_files.insert(fs::canonical(source, error));
-
-  std::set<std::string> taken;
-  std::vector<fs::path> files;
-  for (const std::string& name : names) {
-    const std::string wanted = file_stem(name);
-    std::string stem = wanted;
-    for (int n = 2; !taken.insert(lower_case(stem)).second; ++n)
-      stem = formatted("{}-{}", wanted, n);
-    const fs::path& file = files.emplace_back(folder / formatted("{}{}", stem, extension));
-    if (fs::exists(file) && protected_files.contains(fs::canonical(file))) {
-      fail("the output would replace the input {}: choose another --out", file.string());
+std::vector<std::string> distinct(std::vector<std::string> stems) {
+  std::map<std::string, int> last_numbers;  // For each stem that is taken.
+  for (std::string& stem : stems) {
+    const std::string wanted = stem;
+    int& number = last_numbers[lower_case(wanted)];
+    if (number == 0) {
+      number = 1;
+      continue;
     }
+    do {
+      stem = formatted("{}-{}", wanted, ++number);
+    } while (!last_numbers.emplace(lower_case(stem), 1).second);
   }
-  return files;
+  return stems;
 }
 
-void write_file(const fs::path& path, std::initializer_list<std::string_view> parts) {
-  std::ofstream file(path, std::ios::binary);
-  for (const std::string_view part : parts) file << part;
-  file.close();
-  if (!file) fail("{}: cannot be written", path.string());
+}  // namespace
+
+std::vector<std::string> file_stems(const std::vector<std::string>& names) {
+  std::vector<std::string> stems(names.size());
+  std::ranges::transform(names, stems.begin(), file_stem);
+  return distinct(stems);
+}
+
+std::vector<fs::path> files_in(const fs::path& folder, const std::vector<std::string>& stems,
+                               std::string_view extension) {
+  std::vector<fs::path> files;
+  for (const std::string& stem : distinct(stems)) {
+    files.push_back(folder / formatted("{}{}", stem, extension));
+  }
+  return files;
 }
 
 }  // namespace ferrule::cli

@@ -1,0 +1,51 @@
+#include "system.h"
+
+#include <csignal>
+#include <cstdio>
+
+#if defined(_WIN32)
+#include <io.h>
+#include <windows.h>
+#else
+#include <sys/stat.h>
+#include <unistd.h>
+#endif
+
+namespace ferrule::cli {
+
+#if defined(_WIN32)
+
+std::optional<FileIdentity> identity_of(const std::filesystem::path& path) {
+  constexpr DWORD kSharing = FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE;
+  HANDLE file = CreateFileW(path.c_str(), 0, kSharing, nullptr, OPEN_EXISTING, 0, nullptr);
+  if (file == INVALID_HANDLE_VALUE) return std::nullopt;
+  BY_HANDLE_FILE_INFORMATION about;
+  const bool is_known =
+      GetFileType(file) == FILE_TYPE_DISK && GetFileInformationByHandle(file, &about) != 0;
+  CloseHandle(file);
+  if (!is_known) return std::nullopt;
+  // Some network drives give all files one index, and only the size tells them apart.
+  return FileIdentity{about.dwVolumeSerialNumber,
+                      (std::uint64_t{about.nFileIndexHigh} << 32) | about.nFileIndexLow,
+                      about.nFileSizeLow};
+}
+
+void survive_size_limit() {}
+
+bool stderr_is_terminal() { return _isatty(_fileno(stderr)) != 0; }
+
+#else
+
+std::optional<FileIdentity> identity_of(const std::filesystem::path& path) {
+  struct stat status = {};
+  if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return std::nullopt;
+  return FileIdentity{static_cast<std::uint64_t>(status.st_dev), status.st_ino};
+}
+
+void survive_size_limit() { std::signal(SIGXFSZ, SIG_IGN); }
+
+bool stderr_is_terminal() { return isatty(STDERR_FILENO) != 0; }
+
+#endif
+
+}  // namespace ferrule::cli

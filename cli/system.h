@@ -1,0 +1,22 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+
+/// What the subcommands ask of the operating system.
+namespace ferrule::cli {
+
+/// The same for all the names of one file, and for the links to it.
+using FileIdentity = std::array<std::uint64_t, 3>;
+
+/// None unless it is a regular file.
+std::optional<FileIdentity> identity_of(const std::filesystem::path& path);
+
+/// Makes a write past the limit on a file's size an error, where it would end the process.
+void survive_size_limit();
+
+bool stderr_is_terminal();
+
+}  // namespace ferrule::cli
