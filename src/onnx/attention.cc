@@ -124,7 +124,7 @@ bool has_folded_heads(Composer& c, const Value* x, std::string_view attribute) {
 /// one's start, or is [B, S] or [B, L, S] with zeros where keys are hidden.
 Value* hidden_keys(Composer& c, Value* mask, Value* keys) {
   ops::expect_type(mask->type, ops::Types::Index, "mask");
-  const std::size_t rank = known_rank(mask, "mask");
+  const std::size_t rank = known_rank(mask);
   if (rank == 2 || rank == 3) {
     return c.unsqueeze(c("LessOrEqual", {mask, c.number(0, mask->type)}),
                        rank == 2 ? Shape{1, 2} : Shape{1});
@@ -260,7 +260,7 @@ Values lower_multi_head_attention(Composer& c) {
   const int64_t heads = ops::bounded(c.attributes(), "num_heads", 1);
   const auto operand = [&](std::size_t input, std::string_view what) {
     Value* x = c.input(input);
-    if (input > 0 && !has_folded_heads(c, x, "num_heads")) return x;
+    if (input > 0 && known_rank(x) == 4) return x;
     if (Value* bias = c.optional(3)) {
       Value* start = c("Mul", {c.size(c.input(0), -1), c.integers({static_cast<int64_t>(input)})});
       x = c("Add", {x, c.slice(bias, 0, start, c("Add", {start, c.size(x, -1)}))});

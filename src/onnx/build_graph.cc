@@ -8,6 +8,7 @@
 #include <variant>
 
 #include "onnx/control_flow.h"
+#include "onnx/late_lowering.h"
 #include "onnx/lowering.h"
 #include "onnx/old_operators.h"
 #include "onnx/opsets.h"
@@ -172,7 +173,12 @@ class Builder {
       invalid("expected at most {} inputs, got {}", lowering.max_inputs, draft.inputs.size());
     }
     Composer composer(draft, graph_);
-    Values outputs = lowering.lower(composer);
+    Values outputs;
+    try {
+      outputs = lowering.lower(composer);
+    } catch (const LeftOpen&) {
+      return composer.add(make_late_lowering(lowering, draft), draft.inputs, count);
+    }
     outputs.resize(std::min(outputs.size(), count));
     for (Value*& output : outputs) {
       // An input that is passed on keeps its own name.

@@ -88,10 +88,8 @@ Value* Composer::widened(Value* x) {
   return x->type == DataType::Float64 ? x : cast(x, DataType::Float32);
 }
 
-std::size_t known_rank(const Value* x, std::string_view what) {
-  if (!x->shape)
-    unsupported("{}: its rank must be known at load; declare the ranks of the model's inputs",
-                what);
+std::size_t known_rank(const Value* x) {
+  if (!x->shape) throw LeftOpen();
   return x->rank();
 }
 

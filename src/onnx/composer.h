@@ -1,5 +1,6 @@
 #pragma once
 
+#include <exception>
 #include <optional>
 #include <string_view>
 #include <utility>
@@ -65,8 +66,11 @@ class Composer {
 /// For the checks in ops/rules.h, which pass null: x, if its rank is known.
 inline const Fact* ranked(const Value* x) { return x != nullptr && x->shape ? x : nullptr; }
 
-/// The rank of x. Throws Unsupported if it is not known before a run.
-std::size_t known_rank(const Value* x, std::string_view what);
+/// What a lowering throws if it needs a rank or a size that only a run will show.
+struct LeftOpen : std::exception {};
+
+/// The rank of x. Throws LeftOpen if it is not known.
+std::size_t known_rank(const Value* x);
 
 /// The size of an axis, which may count from the end. Unknown if x has no such axis for sure.
 Dim dim_of(const Value* x, int64_t axis);

@@ -75,7 +75,7 @@ struct Equation {
     std::size_t rank = 0;
     if (text.find(kEllipsis) != std::string_view::npos) {
       const std::size_t letters = text.size() - kEllipsis.size();
-      rank = std::max(known_rank(value, text), letters) - letters;
+      rank = std::max(known_rank(value), letters) - letters;
     }
     ellipsis_rank = std::max(ellipsis_rank, rank);
     const Labels labels = expand(text, rank);

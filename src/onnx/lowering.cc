@@ -33,7 +33,7 @@ Values lower_causal_conv(Composer& c) {
   ops::expect_rank(ranked(x), 3, "input");
   ops::expect_shape(ranked(weights), {dim_of(x, 1), 1, Dim::unknown()}, "weight");
   const Dim channels = ops::merge(dim_of(x, 1), dim_of(weights, 0));
-  if (!channels.is_constant()) unsupported("the number of channels must be known at load");
+  if (!channels.is_constant()) throw LeftOpen();
   const int64_t dilation = ops::bounded(c.attributes(), "dilation", 1, 1);
   const bool has_silu = ops::choice<bool>(c.attributes(), "activation",
                                           {{"none", false}, {"silu", true}, {"swish", true}});
@@ -117,7 +117,7 @@ Values lower_fused_mat_mul(Composer& c) {
   const auto operand = [&](Value* x, const std::string& letter) {
     const bool swaps = ops::flag(c.attributes(), "trans" + letter);
     const bool rotates = ops::flag(c.attributes(), "transBatch" + letter);
-    if (!(swaps || rotates) || known_rank(x, letter) < 2) return x;
+    if (!(swaps || rotates) || known_rank(x) < 2) return x;
     Shape order(x->rank());
     std::iota(order.begin(), order.end(), 0);
     if (rotates) std::rotate(order.begin(), order.begin() + 1, order.end() - 1);
@@ -221,7 +221,7 @@ constexpr auto kLowerings = std::to_array<Lowering>({
     {"com.microsoft.MatMulIntegerToFloat", 7, lower_mat_mul_integer_to_float},
     {"com.microsoft.MatMulNBits", 6, lower_mat_mul_n_bits},
     {"com.microsoft.MultiHeadAttention", 10, lower_multi_head_attention},
-    {"com.microsoft.QAttention", 9, lower_q_attention},
+    {"com.microsoft.QAttention", 9, lower_q_attention, 4},
     {"com.microsoft.QGemm", 9, lower_q_gemm},
     {"com.microsoft.QLinearAdd", 8, lower_q_linear_add},
     {"com.microsoft.QLinearAveragePool", 5, lower_q_linear_average_pool},

@@ -16,6 +16,9 @@ struct Lowering {
 
   /// Returns every output that the operator can have.
   Values (*lower)(Composer&);
+
+  /// For one that may throw LeftOpen: the input whose type all the outputs have.
+  std::size_t typed_like = 0;
 };
 
 std::span<const Lowering> lowerings();

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <utility>
 
+#include "base/arithmetic.h"
 #include "ops/rules.h"
 
 namespace ferrule::onnx {
@@ -30,10 +31,17 @@ Shape axes_between(int64_t begin, int64_t end) {
 }
 
 /// `b` with axes of size 1 behind it, so that its first axis meets that axis of `a`.
-Value* aligned_at(Composer& c, Value* b, const Value* a, int64_t axis) {
-  const auto own = static_cast<int64_t>(known_rank(b, "input 1"));
-  if (own == 0) return b;
-  const std::size_t rank = known_rank(a, "input 0");
+Value* aligned_at(Composer& c, Value* b, Value* a, int64_t axis) {
+  if (b->shape && b->rank() == 0) return b;
+  if (!a->shape || !b->shape) {
+    const auto rank_of = [&](Value* x) { return c("Shape", {c("Shape", {x})}); };
+    Value* from_axis = axis < 0 ? c.integers({checked_subtract(0, axis)})
+                                : c("Sub", {rank_of(a), c.integers({axis})});
+    Value* count = c("Max", {c("Sub", {from_axis, rank_of(b)}), c.integers({0})});
+    return c.reshape(b, {c("Shape", {b}), c("Expand", {c.integers({1}), count})});
+  }
+  const int64_t own = std::ssize(b->dims());
+  const std::size_t rank = a->rank();
   const Shape added = axes_between(own, static_cast<int64_t>(rank - resolve_axis(axis, rank)));
   return added.empty() ? b : c.unsqueeze(b, added);
 }
@@ -75,7 +83,7 @@ Value* times(Composer& c, Value* x, float factor) {
 /// Before opset 9, it could leave the variance alone, and had a flag in place of the axes.
 Values lower_old_mean_variance_normalization(Composer& c) {
   Value* x = c.input(0);
-  Shape axes = axes_between(0, x->shape ? std::ssize(x->dims()) : 4);
+  Shape axes = axes_between(0, static_cast<int64_t>(known_rank(x)));
   if (!ops::flag(c.attributes(), "across_channels")) std::erase(axes, 1);
   if (ops::flag(c.attributes(), "normalize_variance", true)) {
     return c.add("MeanVarianceNormalization", {x}, {{{"axes", axes}}});
@@ -135,7 +143,7 @@ void make_like_opset_7(Draft& node, Graph& graph) {
     // A list of slopes has one for each channel.
     const Fact* slope = ranked(c.input(1));
     if (slope != nullptr && slope->rank() == 1 && slope->dims()[0] != 1 &&
-        known_rank(c.input(0), "input 0") > 2) {
+        (!c.input(0)->shape || c.input(0)->rank() > 2)) {
       node.inputs[1] = aligned_at(c, c.input(1), c.input(0), 1);
     }
   } else if (type == "Cast") {

@@ -35,7 +35,7 @@ Values quantized_binary(Composer& c, std::string_view type) {
 Values quantized_pool(Composer& c, std::string_view type) {
   if (!ops::flag(c.attributes(), "channels_last")) return quantized_unary(c, type);
   ops::expect_min_rank(ranked(c.input(0)), 3, "input");
-  const AxisOrder last = channels_last(known_rank(c.input(0), "input"));
+  const AxisOrder last = channels_last(known_rank(c.input(0)));
   Shape first(last.size());
   for (std::size_t axis = 0; axis < last.size(); ++axis)
     first[last[axis]] = static_cast<int64_t>(axis);

@@ -212,11 +212,6 @@ DataType Binary::output_type(InputTypes inputs, std::size_t /*index*/) const {
 }
 
 void Binary::infer(InputFacts inputs, OutputFacts outputs) const {
-  if (kind == Kind::PRelu) {
-    expect_broadcasts_to(inputs[1], inputs[0]->dims(), "slope");
-    outputs[0].shape = inputs[0]->shape;
-    return;
-  }
   outputs[0].shape = broadcast_all(inputs);
   if (kind > Kind::Div) return;
   std::vector<Dims> operands = symbolic_operands(inputs, outputs[0]);

@@ -14,10 +14,10 @@ class Binary final : public Op {
     Sub,
     Mul,
     Div,
-    Pow,    ///< The exponent may have another type.
-    Mod,    ///< With the sign of the divisor.
-    FMod,   ///< With the sign of the dividend.
-    PRelu,  ///< The result has the shape of the first.
+    Pow,   ///< The exponent may have another type.
+    Mod,   ///< With the sign of the divisor.
+    FMod,  ///< With the sign of the dividend.
+    PRelu,
     And,
     Or,
     Xor,

@@ -68,9 +68,16 @@ bool states_output_size(const ConvTranspose& op) {
          op.window.auto_pad == Window::AutoPad::SameLower;
 }
 
-Dim output_size(const ConvTranspose& op, std::size_t axis, const Dim& input, const Dim& kernel) {
-  if (!op.output_shape.empty()) return op.output_shape[axis];
-  if (states_output_size(op)) return input * op.window.stride(axis);
+Dim output_size(const ConvTranspose& op, std::size_t axis, std::size_t rank, const Dim& input,
+                const Dim& kernel) {
+  if (!op.output_shape.empty()) return std::span(op.output_shape).last(rank)[axis];
+  if (states_output_size(op)) {
+    // Pads only cut, so windows that are narrower than their stride leave the output short.
+    const Dim reach = uncut_size(op, axis, 1, kernel);
+    if (!reach.is_constant()) return Dim::unknown();
+    const int64_t stride = op.window.stride(axis);
+    return input == 0 ? 0 : (input * stride) - std::max<int64_t>(stride - reach.value(), 0);
+  }
   return uncut_size(op, axis, input, kernel) -
          (op.window.pad_begin(axis) + op.window.pad_end(axis));
 }
@@ -131,7 +138,9 @@ void ConvTranspose::infer(InputFacts inputs, OutputFacts outputs) const {
   window.check(spatial(weights));
   const std::size_t rank = spatial(x).size();
   for (const Shape* list : {&output_padding, &output_shape}) {
-    if (!list->empty() && list->size() != rank) {
+    // Some exporters begin output_shape with the batch and the channels.
+    const bool is_whole = list == &output_shape && list->size() == rank + 2;
+    if (!list->empty() && list->size() != rank && !is_whole) {
       invalid("output_padding and output_shape: expected {} elements, got {}", rank,
               to_string(*list));
     }
@@ -139,7 +148,7 @@ void ConvTranspose::infer(InputFacts inputs, OutputFacts outputs) const {
   Dims& shape = outputs[0].shape.emplace(Dims{x[0], weights[1] * groups});
   expect_shape(inputs[2], {shape[1]}, "bias");
   for (std::size_t axis = 0; axis < rank; ++axis) {
-    const Dim size = output_size(*this, axis, x[2 + axis], weights[2 + axis]);
+    const Dim size = output_size(*this, axis, rank, x[2 + axis], weights[2 + axis]);
     if (size.is_constant() && size.value() < 0)
       invalid("the pads {} are larger than the output", to_string(window.pads));
     shape.push_back(size);
@@ -151,7 +160,7 @@ std::vector<WindowAxis> ConvTranspose::axes(const Shape& input, const Shape& wei
   for (std::size_t axis = 0; axis < spatial(input).size(); ++axis) {
     const int64_t size = input[2 + axis];
     const int64_t kernel = weights[2 + axis];
-    const int64_t output = output_size(*this, axis, size, kernel).value();
+    const int64_t output = output_size(*this, axis, spatial(input).size(), size, kernel).value();
     const int64_t total = uncut_size(*this, axis, size, kernel).value() - output;
     int64_t before = window.pad_begin(axis);
     if (states_output_size(*this)) {

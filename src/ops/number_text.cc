@@ -1,7 +1,6 @@
 #include "ops/number_text.h"
 
 #include <algorithm>
-#include <array>
 #include <charconv>
 #include <limits>
 #include <optional>
@@ -22,14 +21,10 @@ namespace float_parser = fast_float;
 namespace float_parser = std;
 #endif
 
-template <class T>
-std::string spell_float(T value) {
+std::string spell_float(double value) {
   if (std::isnan(value)) return "NaN";
   if (std::isinf(value)) return value < 0 ? "-INF" : "INF";
-  std::array<char, 400> digits;  // The longest double takes 327.
-  return {digits.data(), std::to_chars(digits.data(), digits.data() + digits.size(), value,
-                                       std::chars_format::fixed)
-                             .ptr};
+  return format("{:.8g}", value);
 }
 
 /// Without the spaces around it and a plus sign, which `from_chars` does not take.
@@ -80,10 +75,8 @@ Tensor numbers_to_text(const Tensor& numbers) {
     for (const T value : widen<T>(numbers)) {
       if constexpr (std::is_integral_v<T>) {
         texts.push_back(std::to_string(value));
-      } else if (numbers.type() == DataType::Float64) {
-        texts.push_back(spell_float(value));
       } else {
-        texts.push_back(spell_float(static_cast<float>(value)));
+        texts.push_back(spell_float(value));
       }
     }
   });

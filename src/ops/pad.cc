@@ -54,13 +54,14 @@ void Pad::infer(InputFacts inputs, OutputFacts outputs) const {
   Dims& shape = outputs[0].shape.emplace(unknown_dims(input.size()));
   const std::optional<Dims> spread = spread_amounts(inputs);
   if (!spread) return;
+  for (std::size_t axis = 0; axis < input.size(); ++axis)
+    shape[axis] = input[axis] + (*spread)[axis] + (*spread)[input.size() + axis];
   for (std::size_t axis = 0; axis < input.size(); ++axis) {
     const Dim& before = (*spread)[axis];
     const Dim& after = (*spread)[input.size() + axis];
-    shape[axis] = input[axis] + before + after;
     if (!shape[axis].is_constant()) continue;
     const int64_t size = shape[axis].value();
-    const bool has_source = mode == Mode::Constant || size == 0 ||
+    const bool has_source = mode == Mode::Constant || !differs(product(shape), 0) ||
                             kept(input[axis].value(), before.value(), after.value()) > 0;
     if (size < 0 || !has_source) {
       invalid("axis {} of {} cannot be padded by {} and {}", axis, to_string(input), before.value(),

@@ -1,6 +1,8 @@
 #include "ops/pool.h"
 
+#include <algorithm>
 #include <limits>
+#include <optional>
 
 #include "ops/loops.h"
 #include "ops/reduce.h"
@@ -61,6 +63,22 @@ void reduce_channels(Reduce::Kind kind, const Tensor& x, Tensor& y) {
   reduce(kind, x, std::span(axes).subspan(2), y);
 }
 
+/// By how much a window is larger than an input of this size with its padding.
+int64_t overhang(const Window& window, std::size_t axis, int64_t size) {
+  using enum Window::AutoPad;
+  if (window.auto_pad == SameUpper || window.auto_pad == SameLower) return 0;
+  const int64_t extent = ((window.kernel_shape[axis] - 1) * window.dilation(axis)) + 1;
+  return std::max<int64_t>(extent - window.pad_begin(axis) - window.pad_end(axis) - size, 0);
+}
+
+/// A window that overhangs by less than a stride has one place, where it pools what is there, and
+/// by less than two it has none. Otherwise the usual rule holds, as for a convolution.
+std::optional<int64_t> overhanging_places(const Window& window, std::size_t axis, int64_t size) {
+  const int64_t excess = overhang(window, axis, size);
+  if (excess == 0 || excess >= 2 * window.stride(axis)) return std::nullopt;
+  return size > 0 && excess < window.stride(axis) ? 1 : 0;
+}
+
 Window pool_window(const Attributes& attributes) {
   attributes.require<Shape>("kernel_shape");
   return Window::from(attributes);
@@ -75,13 +93,35 @@ DataType Pool::output_type(InputTypes inputs, std::size_t /*index*/) const {
 void Pool::infer(InputFacts inputs, OutputFacts outputs) const {
   expect_min_rank(inputs[0], 3, "input");
   const Dims& x = inputs[0]->dims();
-  Dims shape = window.output_dims(std::span(x).subspan(2), to_dims(window.kernel_shape));
+  const Dims kernel = to_dims(window.kernel_shape);
+  expect_rank(inputs[0], kernel.size() + 2, "input");
+  window.check(kernel);
+  Dims sizes(x.begin() + 2, x.end());
+  for (std::size_t axis = 0; axis < sizes.size(); ++axis) {
+    const bool may_round_up = !window.ceil_mode && window.stride(axis) > 1;
+    // A symbolic size follows the usual rule only if that holds for any size.
+    const bool is_unusual = sizes[axis].is_constant()
+                                ? overhanging_places(window, axis, sizes[axis].value()).has_value()
+                                : may_round_up && overhang(window, axis, 1) > 0;
+    if (is_unusual) sizes[axis] = Dim::unknown();
+  }
+  Dims shape = window.output_dims(sizes, kernel);
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    if (!x[2 + axis].is_constant()) continue;
+    if (const auto places = overhanging_places(window, axis, x[2 + axis].value()))
+      shape[axis] = *places;
+  }
   shape.insert(shape.begin(), {x[0], x[1]});
   for (Fact& output : outputs) output.shape = shape;
 }
 
 std::vector<WindowAxis> Pool::axes(const Shape& input) const {
-  return window.resolve(std::span(input).subspan(2), window.kernel_shape);
+  std::vector<WindowAxis> axes = window.resolve(std::span(input).subspan(2), window.kernel_shape);
+  for (std::size_t i = 0; i < axes.size(); ++i) {
+    axes[i].output = overhanging_places(window, i, axes[i].input).value_or(axes[i].output);
+    if (pads_overhang) axes[i].pad_end += overhang(window, i, axes[i].input);
+  }
+  return axes;
 }
 
 DataType MaxPool::output_type(InputTypes inputs, std::size_t index) const {
@@ -140,8 +180,10 @@ void GlobalMaxPool::compute(Inputs inputs, Outputs outputs) const {
 }
 
 OpPtr make_average_pool(const Attributes& attributes) {
+  // As in ONNX Runtime, the old operator that counts the padding divides by its whole window.
+  const bool pads_overhang = attributes.opset < 19 && !flag(attributes, "ceil_mode");
   return std::make_shared<AveragePool>(pool_window(attributes),
-                                       flag(attributes, "count_include_pad"));
+                                       flag(attributes, "count_include_pad"), pads_overhang);
 }
 
 OpPtr make_lp_pool(const Attributes& attributes) {

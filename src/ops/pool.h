@@ -8,10 +8,12 @@
 
 namespace ferrule::ops {
 
-/// An operator that sums up each window of each channel of x [N, C, ...].
+/// An operator that sums up each window of each channel of x [N, C, ...]. A window may be
+/// larger than x.
 class Pool : public Op {
  public:
-  explicit Pool(Window window) : window(std::move(window)) {}
+  explicit Pool(Window window, bool pads_overhang = false)
+      : window(std::move(window)), pads_overhang(pads_overhang) {}
 
   DataType output_type(InputTypes inputs, std::size_t index) const override;
   void infer(InputFacts inputs, OutputFacts outputs) const final;
@@ -20,6 +22,7 @@ class Pool : public Op {
   std::vector<WindowAxis> axes(const Shape& input) const;
 
   const Window window;
+  const bool pads_overhang;  ///< Whether a window that is larger than x lengthens the padding.
 };
 
 /// x to (y, indices?). Padding never wins, and NaN always does.
@@ -38,8 +41,8 @@ class MaxPool final : public Pool {
 
 class AveragePool final : public Pool {
  public:
-  AveragePool(Window window, bool count_include_pad)
-      : Pool(std::move(window)), count_include_pad(count_include_pad) {}
+  AveragePool(Window window, bool count_include_pad, bool pads_overhang = false)
+      : Pool(std::move(window), pads_overhang), count_include_pad(count_include_pad) {}
 
   std::string_view name() const override { return "AveragePool"; }
   void compute(Inputs inputs, Outputs outputs) const override;

@@ -263,7 +263,9 @@ void QLinearMatMul::infer(InputFacts inputs, OutputFacts outputs) const {
   MatMul().infer(std::array{inputs[0], inputs[3]}, outputs);
   const bool has_vector = inputs[0]->rank() == 1 || inputs[3]->rank() == 1;
   const auto check = [&](const Fact* parameter, Dims shape, bool per_row, std::string_view what) {
-    if (has_vector || may_be_one(*parameter)) return expect_scalar(parameter, what);
+    const bool is_per_column = !per_row && shape.size() > 1 && parameter->rank() == 1;
+    if ((has_vector && !is_per_column) || may_be_one(*parameter))
+      return expect_scalar(parameter, what);
     if (parameter->rank() == 1)
       return expect_shape(parameter, {shape.end()[per_row ? -2 : -1]}, what);
     shape.end()[per_row ? -1 : -2] = 1;

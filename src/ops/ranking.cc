@@ -1,6 +1,7 @@
 #include "ops/ranking.h"
 
 #include <numeric>
+#include <utility>
 
 #include "ops/loops.h"
 #include "ops/rules.h"
@@ -30,8 +31,9 @@ DataType ArgExtreme::output_type(InputTypes inputs, std::size_t /*index*/) const
 void ArgExtreme::infer(InputFacts inputs, OutputFacts outputs) const {
   Dims& shape = outputs[0].shape.emplace(inputs[0]->dims());
   const std::size_t along = resolve_axis(axis, shape.size());
-  if (shape[along] == 0) invalid("axis {} of {} is empty", along, to_string(shape));
-  shape[along] = 1;
+  const Dim length = std::exchange(shape[along], 1);
+  if (length == 0 && differs(product(shape), 0))
+    invalid("axis {} of {} is empty", along, to_string(inputs[0]->dims()));
   if (!keep_dims) shape.erase(shape.begin() + static_cast<std::ptrdiff_t>(along));
 }
 

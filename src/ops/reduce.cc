@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "graph/evaluate.h"
+#include "ops/axis_set.h"
 #include "ops/loops.h"
 #include "ops/rules.h"
 
@@ -56,8 +57,6 @@ double reduce_floats(ReduceKind kind, std::span<const double> row) {
 /// The result for no elements. An integer type takes the value that is nearest to it.
 double of_nothing(ReduceKind kind, DataType type) {
   switch (kind) {
-    case ReduceKind::Mean:
-      return std::numeric_limits<double>::quiet_NaN();
     case ReduceKind::Prod:
       return 1;
     case ReduceKind::Min:
@@ -157,10 +156,9 @@ DataType Reduce::output_type(InputTypes inputs, std::size_t /*index*/) const {
 
 std::optional<std::vector<std::size_t>> Reduce::axes(InputFacts inputs) const {
   const std::size_t rank = inputs[0]->rank();
-  auto listed = inputs[1] != nullptr ? listed_axes(inputs[1], rank) : AxisOrder{};
+  auto listed = distinct_axes(inputs[1], rank);
   if (!listed) return std::nullopt;
   if (listed->empty() && !noop_with_empty_axes) return row_major(rank);
-  std::ranges::sort(*listed);
   return listed;
 }
 
@@ -174,8 +172,8 @@ void Reduce::infer(InputFacts inputs, OutputFacts outputs) const {
     outputs[0].shape = std::move(shape);
   } else if (keep_dims) {
     outputs[0].shape = unknown_dims(shape.size());
-  } else if (const auto open = list_elements(*inputs[1], std::ssize(shape), "axes")) {
-    outputs[0].shape = unknown_dims(shape.size() - open->size());
+  } else if (product(inputs[1]->dims()) == 1 && !shape.empty()) {
+    outputs[0].shape = unknown_dims(shape.size() - 1);
   }
 }
 

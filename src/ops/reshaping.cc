@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "base/limits.h"
+#include "ops/axis_set.h"
 #include "ops/rules.h"
 #include "ops/views.h"
 
@@ -33,6 +34,12 @@ std::optional<Dim> remaining_size(Dims input, const Dims& others) {
   return divisor.value() % constant.value() == 0
              ? floor_divide(open, divisor.value() / constant.value())
              : Dim::unknown();
+}
+
+/// Beside a 0 that is meant, any size would do for a -1. It takes what the other sizes leave.
+Dims without_zeros(Dims sizes) {
+  std::erase(sizes, 0);
+  return sizes;
 }
 
 }  // namespace
@@ -87,7 +94,9 @@ void Reshape::infer(InputFacts inputs, OutputFacts outputs) const {
     }
   }
   if (free_axis) {
-    const std::optional<Dim> size = remaining_size(input, shape);
+    std::optional<Dim> size = remaining_size(input, shape);
+    if (!size && allow_zero && std::ranges::count(shape, 0) > 0)
+      size = remaining_size(without_zeros(input), without_zeros(shape));
     if (!size) refuse();
     shape.insert(shape.begin() + *free_axis, size.value_or(0));
   }
@@ -104,18 +113,19 @@ void Flatten::infer(InputFacts inputs, OutputFacts outputs) const {
 
 void Squeeze::infer(InputFacts inputs, OutputFacts outputs) const {
   Dims shape = inputs[0]->dims();
-  if (inputs[1] == nullptr) {
+  auto axes = distinct_axes(inputs[1], shape.size());
+  if (axes && axes->empty()) {
     if (!std::ranges::all_of(shape, &Dim::is_constant)) return;
     std::erase(shape, 1);
-  } else if (auto axes = listed_axes(inputs[1], shape.size())) {
-    std::sort(axes->rbegin(), axes->rend());
+  } else if (axes) {
+    std::ranges::reverse(*axes);
     for (const std::size_t axis : *axes) {
       if (differs(shape[axis], 1))
         invalid("axis {} of {} is not of size 1", axis, to_string(inputs[0]->dims()));
       shape.erase(shape.begin() + static_cast<std::ptrdiff_t>(axis));
     }
-  } else if (const auto open = list_elements(*inputs[1], std::ssize(shape), "axes")) {
-    shape = unknown_dims(shape.size() - open->size());
+  } else if (product(inputs[1]->dims()) == 1 && !shape.empty()) {
+    shape = unknown_dims(shape.size() - 1);
   } else {
     return;
   }

@@ -264,8 +264,14 @@ void Resize::infer(InputFacts inputs, OutputFacts outputs) const {
 }
 
 std::vector<Taps> Resize::taps(InputFacts inputs) const {
+  const std::vector<Stretch> axes = stretches(options, inputs);
+  // Scales that change no size give a copy, as in ONNX Runtime and PyTorch.
+  const bool copies =
+      options.coordinates != Coordinates::TfCropAndResize &&
+      std::ranges::all_of(axes, [](const Stretch& axis) { return axis.input == axis.output; });
   std::vector<Taps> result;
-  for (const Stretch& axis : stretches(options, inputs)) result.push_back(axis_taps(options, axis));
+  for (const Stretch& axis : axes)
+    result.push_back(axis_taps(options, copies ? Stretch{axis.input, axis.input} : axis));
   return result;
 }
 

@@ -29,7 +29,7 @@ class Slicing : public Op {
   std::optional<int64_t> axis_;
 };
 
-/// (x, condition). The condition may be shorter than the axis.
+/// (x, condition). The condition may be shorter or longer than the axis.
 class Compress final : public Slicing {
  public:
   using Slicing::Slicing;
@@ -47,24 +47,22 @@ class Compress final : public Slicing {
     expect_rank(inputs[1], 1, "condition");
     Dims& shape = outputs[0].shape.emplace(source(*inputs[0]));
     Dim& size = shape[axis(shape.size())];
-    const std::vector<int64_t> indices = chosen(inputs[1]->data);
-    if (!indices.empty() && size.is_constant() && indices.back() >= size.value()) {
-      invalid("condition: element {} is true, and the axis has size {}", indices.back(),
-              size.value());
-    }
-    size = inputs[1]->data ? std::ssize(indices) : Dim::unknown();
+    const Tensor& condition = inputs[1]->data;
+    size = condition && size.is_constant() ? std::ssize(chosen(condition, size.value()))
+                                           : Dim::unknown();
   }
 
   void compute(Inputs inputs, Outputs outputs) const override {
     const Tensor x = source(inputs[0]);
-    take(x, axis(x.shape().size()), chosen(inputs[1]), outputs[0]);
+    const std::size_t along = axis(x.shape().size());
+    take(x, along, chosen(inputs[1], x.shape()[along]), outputs[0]);
   }
 
  private:
-  static std::vector<int64_t> chosen(const Tensor& condition) {
+  static std::vector<int64_t> chosen(const Tensor& condition, int64_t size) {
     const std::span<const std::byte> flags = condition.bytes();
     std::vector<int64_t> indices;
-    for (int64_t i = 0; i < std::ssize(flags); ++i) {
+    for (int64_t i = 0; i < std::min<int64_t>(std::ssize(flags), size); ++i) {
       if (flags[i] != std::byte{0}) indices.push_back(i);
     }
     return indices;
@@ -184,8 +182,7 @@ class Unique final : public Slicing {
 /// (indices, depth, [off, on]). An index that is out of range turns nothing on.
 class OneHot final : public Op {
  public:
-  explicit OneHot(const Attributes& attributes)
-      : axis_(attributes.get<int64_t>("axis", -1)), counts_from_end_(attributes.opset >= 11) {}
+  explicit OneHot(const Attributes& attributes) : axis_(attributes.get<int64_t>("axis", -1)) {}
 
   std::string_view name() const override { return "OneHot"; }
   Arity arity() const override { return {3}; }
@@ -218,7 +215,7 @@ class OneHot final : public Op {
     const auto depth = static_cast<double>(lanes.length);
     lanes.for_each(1, [&](int64_t start, int64_t at) {
       double index = std::trunc(indices[at]);
-      if (index < 0 && counts_from_end_) index += depth;
+      if (index < 0) index += depth;
       if (!(index >= 0 && index < depth)) return;
       std::ranges::copy(on,
                         &y.bytes()[(start + (static_cast<int64_t>(index) * lanes.inner)) * size]);
@@ -227,7 +224,6 @@ class OneHot final : public Op {
 
  private:
   int64_t axis_;
-  bool counts_from_end_;
 };
 
 class EyeLike final : public Op {

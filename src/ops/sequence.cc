@@ -175,9 +175,12 @@ class SplitToSequence final : public EagerOp {
     const std::size_t axis = resolve_axis(axis_, whole.rank());
     std::vector<Tensor> parts;
     int64_t start = 0;
-    for (const int64_t length : lengths(inputs[1], x.shape()[axis])) {
+    const Shape all = lengths(inputs[1], x.shape()[axis]);
+    const bool drops_axis = !keep_dims_ && (!inputs[1] || inputs[1].shape().empty()) &&
+                            std::ranges::count(all, 1) == std::ssize(all);
+    for (const int64_t length : all) {
       Tensor part = arrange(x, whole.sliced(axis, start, length));
-      if (!inputs[1] && !keep_dims_) {
+      if (drops_axis) {
         Shape shape = part.shape();
         shape.erase(shape.begin() + static_cast<std::ptrdiff_t>(axis));
         part = part.reshaped(std::move(shape));

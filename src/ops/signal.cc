@@ -142,8 +142,6 @@ class Dft final : public Op {
     Dim& size = shape[axis_of(inputs[2] != nullptr ? inputs[2]->data : Tensor(), shape.size())];
     const Dim length =
         inputs[1] != nullptr ? size_in(inputs[1], 1, "dft_length") : usual_length(size);
-    if (length.is_constant() && length.value() < 1)
-      invalid("input: the signal {} is too short", to_string(inputs[0]->dims()));
     size = one_sided_ && !inverse_ ? one_side(length) : length;
   }
 
@@ -153,6 +151,7 @@ class Dft final : public Op {
     const Lanes from(x.shape(), axis);
     const Lanes to(outputs[0].shape(), axis);
     const int64_t length = scalar(inputs[1], usual_length(from.length).value());
+    if (length == 0) return fill(outputs[0], Tensor(x.type(), {}));
     const Fourier fourier(length);
     std::vector<Complex> lane;
     for (int64_t outer = 0; outer < from.outer; ++outer) {
@@ -175,7 +174,9 @@ class Dft final : public Op {
 
  private:
   bool gives_reals() const { return inverse_ && one_sided_; }
-  Dim usual_length(const Dim& size) const { return gives_reals() ? (size - 1) * 2 : size; }
+  Dim usual_length(const Dim& size) const {
+    return gives_reals() && size != 0 ? (size - 1) * 2 : size;
+  }
 
   std::size_t axis_of(const Tensor& input, std::size_t rank) const {
     const std::size_t axis = resolve_axis(scalar(input, axis_), rank);

@@ -138,6 +138,7 @@ class Range final : public Op {
   }
 };
 
+/// A scalar counts as a list of one.
 class NonZero final : public Op {
  public:
   std::string_view name() const override { return "NonZero"; }
@@ -148,12 +149,12 @@ class NonZero final : public Op {
 
   void infer(InputFacts inputs, OutputFacts outputs) const override {
     const Tensor& data = inputs[0]->data;
-    outputs[0].shape = {std::ssize(inputs[0]->dims()),
+    outputs[0].shape = {std::max<int64_t>(std::ssize(inputs[0]->dims()), 1),
                         data ? Dim(std::ssize(offsets(data))) : Dim::unknown()};
   }
 
   void compute(Inputs inputs, Outputs outputs) const override {
-    const Strided layout = Strided::dense(inputs[0].shape());
+    const Strided layout = Strided::dense(inputs[0].shape().empty() ? Shape{1} : inputs[0].shape());
     const std::vector<int64_t> found = offsets(inputs[0]);
     auto position = outputs[0].data<int64_t>().begin();
     for (std::size_t axis = 0; axis < layout.rank(); ++axis) {

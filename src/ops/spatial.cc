@@ -218,7 +218,7 @@ class AffineGrid final : public Op {
 
  private:
   double coordinate(int64_t index, int64_t size) const {
-    if (align_corners_ && size == 1) return -1;
+    if (align_corners_ && size == 1) return 1;
     return static_cast<double>((2 * index) + 1 - size) /
            static_cast<double>(align_corners_ ? size - 1 : size);
   }

@@ -54,23 +54,23 @@ class Lrn final : public FloatOp {
   double bias_;
 };
 
-/// `(x - mean) / (deviation + epsilon)`. No axes means all.
+/// `(x - mean) / (deviation + epsilon)`. The default axes are those of 0, 2 and 3 that x has, and
+/// an empty list means all.
 class MeanVarianceNormalization final : public FloatOp {
  public:
   explicit MeanVarianceNormalization(const Attributes& attributes)
-      : axes_(attributes.get<Shape>("axes", {0, 2, 3})),
-        epsilon_(attributes.get("epsilon", 1e-9F)) {}
+      : axes_(attributes.find<Shape>("axes")), epsilon_(attributes.get("epsilon", 1e-9F)) {}
 
   std::string_view name() const override { return "MeanVarianceNormalization"; }
 
   void infer(InputFacts inputs, OutputFacts outputs) const override {
-    resolve_axes(axes_, inputs[0]->rank());
+    axes_for(inputs[0]->rank());
     outputs[0].shape = inputs[0]->shape;
   }
 
   void compute(Inputs inputs, Outputs outputs) const override {
     Shape shape = inputs[0].shape();
-    AxisOrder axes = axes_.empty() ? row_major(shape.size()) : resolve_axes(axes_, shape.size());
+    AxisOrder axes = axes_for(shape.size());
     std::sort(axes.begin(), axes.end());
     Tensor centered(DataType::Float64, shape);
     for (const std::size_t axis : axes) shape[axis] = 1;
@@ -85,7 +85,14 @@ class MeanVarianceNormalization final : public FloatOp {
   }
 
  private:
-  Shape axes_;
+  AxisOrder axes_for(std::size_t rank) const {
+    if (axes_ && !axes_->empty()) return resolve_axes(*axes_, rank);
+    AxisOrder axes = row_major(rank);
+    if (!axes_) std::erase_if(axes, [](std::size_t axis) { return axis == 1 || axis > 3; });
+    return axes;
+  }
+
+  std::optional<Shape> axes_;
   double epsilon_;
 };
 
@@ -228,7 +235,7 @@ class Loss final : public Op {
       total_weight += weight;
     }
     if (reduction_ != Reduction::None)
-      losses.assign(1, reduction_ == Reduction::Mean ? sum / total_weight : sum);
+      losses.assign(1, reduction_ == Reduction::Mean && !labels.empty() ? sum / total_weight : sum);
     store<double>(losses, outputs[0]);
   }
 

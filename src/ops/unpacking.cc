@@ -198,8 +198,8 @@ class DequantizePacked final : public Unpacking {
 class UnpackNBits final : public Unpacking {
  public:
   explicit UnpackNBits(const Attributes& attributes)
-      : rows_(bounded(attributes, "N", 1)),
-        depth_(bounded(attributes, "K", 1)),
+      : rows_(bounded(attributes, "N", 0)),
+        depth_(bounded(attributes, "K", 0)),
         bits_(bounded(attributes, "bits", 1, 4)),
         block_(bounded(attributes, "block_size", 1)),
         blocks_(ceil_divide(depth_, block_)) {

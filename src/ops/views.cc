@@ -27,7 +27,9 @@ struct Cut {
       return {first, ceil_divide(std::clamp(from_start(end), first, size) - first, stride)};
     }
     const int64_t first = std::clamp<int64_t>(from_start(start), 0, size - 1);
-    return {first, ceil_divide(first - std::clamp<int64_t>(from_start(end), -1, first), -stride)};
+    // Exporters write the largest integer for "to the end", whichever way that is.
+    const int64_t last = end == INT64_MAX || end == INT32_MAX ? -1 : from_start(end);
+    return {first, ceil_divide(first - std::clamp<int64_t>(last, -1, first), -stride)};
   }
 
   Dim count(const Dim& size) const {
@@ -121,9 +123,10 @@ void Split::infer(InputFacts inputs, OutputFacts outputs) const {
   const Dims& input = inputs[0]->dims();
   const std::size_t index = resolve_axis(axis, input.size());
   const int64_t count = std::ssize(outputs);
-  expect_shape(inputs[1], {count}, "split");
-  const Dims parts = inputs[1] == nullptr ? equal_parts(input[index], count)
-                                          : inputs[1]->elements().value_or(unknown_dims(count));
+  const Fact* sizes = inputs[1] != nullptr && product(inputs[1]->dims()) != 0 ? inputs[1] : nullptr;
+  expect_shape(sizes, {count}, "split");
+  const Dims parts = sizes == nullptr ? equal_parts(input[index], count)
+                                      : sizes->elements().value_or(unknown_dims(count));
   Dim total = 0;
   bool negative = false;
   for (std::size_t i = 0; i < outputs.size(); ++i) {

@@ -19,7 +19,7 @@ Dim output_size(const Window& window, std::size_t axis, const Dim& input, const 
   if (!extent.is_constant()) return Dim::unknown();
   // Where the last window may start, counted from the end of the input.
   int64_t last_start = window.pad_end(axis) - extent.value();
-  if (window.ceil_mode && window.auto_pad == Window::AutoPad::NotSet) {
+  if (window.ceil_mode) {
     last_start = std::min<int64_t>(last_start + stride - 1, -1);
   }
   return floor_divide(input + (window.pad_begin(axis) + last_start), stride) + 1;

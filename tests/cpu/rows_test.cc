@@ -275,7 +275,10 @@ TEST(Pool, AnyWindow) {
       kernel.push_back(random.integer(1, 5));
       strides.push_back(random.integer(1, 3));
       dilations.push_back(random.pick({1, 1, 2}));
-      shape.push_back(random.integer(9, 20));
+      // The least is the smallest side on which the window, larger than it, still has a place.
+      const int64_t extent = ((kernel.back() - 1) * dilations.back()) + 1;
+      const int64_t least = std::max<int64_t>(extent - strides.back() + 1, dilations.back());
+      shape.push_back(random.pick({least, random.integer(9, 20)}));
       pads[axis] = random.integer(0, kernel.back() - 1);
       pads[axis + (pads.size() / 2)] = random.integer(0, kernel.back() - 1);
     }

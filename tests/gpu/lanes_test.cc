@@ -123,7 +123,10 @@ TEST(GpuKernels, Pool) {
       dilations[i] = t.random.pick({1, 1, 2});
       pads[i] = t.random.integer(0, kernel[i] - 1);
       pads[rank + i] = t.random.integer(0, kernel[i] - 1);
-      shape[2 + i] = t.random.integer(5, 8);
+      // The least is the smallest side on which the window, larger than it, still has a place.
+      const int64_t least =
+          std::max(((kernel[i] - 1) * dilations[i]) + 2 - strides[i], dilations[i]);
+      shape[2 + i] = t.random.pick({least, t.random.integer(5, 8)});
     }
     std::vector<Attribute> window = {{"kernel_shape", kernel},
                                      {"strides", strides},

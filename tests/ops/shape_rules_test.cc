@@ -56,7 +56,8 @@ TEST(SymbolicShapes, OpenListsLeaveSizesOrRanksOpen) {
   EXPECT_EQ(Operator("Squeeze").shape({x, open_list(1)}), "[?, ?]");
   EXPECT_EQ(Operator("Squeeze").shape({tensor({kBatch, 1})}), "open");
   EXPECT_EQ(Operator("Unsqueeze").shape({x, open_list(1)}), "[?, ?, ?, ?]");
-  EXPECT_EQ(Operator("ReduceSum", {{"keepdims", 0}}).shape({x, open_list(2)}), "[?]");
+  EXPECT_EQ(Operator("ReduceSum", {{"keepdims", 0}}).shape({x, open_list(1)}), "[?, ?]");
+  EXPECT_EQ(Operator("ReduceSum", {{"keepdims", 0}}).shape({x, open_list(2)}), "open");
   EXPECT_EQ(Operator("ReduceSum").shape({x, open_list(0)}), "[1, 1, 1]");
   EXPECT_EQ(Operator("Slice").shape({x, open_list(1), open_list(1), constant({1})}), "[1, ?, 1]");
   EXPECT_EQ(Operator("Pad").shape({x, open_list(2), {}, constant({-1})}), "[1, 4, ?]");
@@ -72,6 +73,15 @@ TEST(SymbolicShapes, WindowsKeepTheFloorForm) {
   const Operator pool("MaxPool",
                       {{"kernel_shape", Shape{3, 3}}, {"strides", Shape{2, 2}}, {"ceil_mode", 1}});
   EXPECT_EQ(pool.shape({x}), "[s1, 3, (s2+0)/2, 5]");
+  // This one gives 1 for a side of 1, which no floor does.
+  const Operator halves("MaxPool", {{"kernel_shape", Shape{2, 2}}, {"strides", Shape{2, 2}}});
+  EXPECT_EQ(halves.shape({x}), "[s1, 3, ?, 5]");
+}
+
+TEST(SymbolicShapes, ConcatTakesNoSizeFromAPartThatMayBeEmpty) {
+  const Operator concat("Concat", {{"axis", 1}});
+  EXPECT_EQ(concat.shape({tensor({1, kSide, 4}), tensor({kBatch, 1, 4})}), "[?, (s2+1)/1, 4]");
+  EXPECT_EQ(concat.shape({tensor({1, 0, 4}), tensor({3, 2, 5})}), "[3, 2, 5]");
 }
 
 TEST(SymbolicShapes, OtherRulesKeepWhatIsCertain) {
@@ -184,7 +194,7 @@ TEST(Errors, SayWhatWasExpectedAndWhatCame) {
   EXPECT_EQ(Operator("Reshape").refusal({x, ints({-1, -1})}),
             "[2, 3] cannot be reshaped to [-1, -1]");
   EXPECT_EQ(Operator("Squeeze").refusal({x, ints({1})}), "axis 1 of [2, 3] is not of size 1");
-  EXPECT_EQ(Operator("ReduceSum").refusal({x, ints({1, -1})}), "axis 1 is listed twice");
+  EXPECT_EQ(Operator("Unsqueeze").refusal({x, ints({3, -1})}), "axis 3 is listed twice");
   EXPECT_EQ(Operator("Split").refusal({x, ints({3, -1})}, 2),
             "axis 0 of [2, 3] cannot be split into [3, -1]");
   EXPECT_EQ(Operator("Slice").refusal({x, ints({0}), ints({1}), {}, ints({0})}),

@@ -12,12 +12,12 @@ class Builder:
     """`g.Relu(x)` adds a node and returns its output's name. Numbers and arrays become constants:
     floats of the graph's type, and integers int64."""
 
-    def __init__(self, seed, dtype=np.float32, dynamic=False):
+    def __init__(self, seed, dtype=np.float32, dynamic=False, shape=None):
         self.rng = np.random.default_rng(seed)
         self.dtype = np.dtype(dtype)
         self.element = helper.np_dtype_to_tensor_dtype(self.dtype)
         sides = ([1, 2], [24, 32], [4, 6], [4, 8])
-        self.shape = self.n, self.c, self.h, self.w = tuple(map(self.pick, sides))
+        self.shape = self.n, self.c, self.h, self.w = tuple(shape or map(self.pick, sides))
         self.nodes, self.constants, self.inputs, self.feeds = [], [], [], {}
         self.names = 0
         self.flaw = None

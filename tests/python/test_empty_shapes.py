@@ -71,6 +71,8 @@ def test_each_rewrite_holds_for_sizes_of_0_and_1(name):
     g = Builder(0, dynamic=True)
     y = PIECES[name].build(g, g.x)
     sizes = itertools.product({0, 1, g.n}, {0, 1, g.h}, {0, 1, g.w})
+    if name == "conv_of_enlarged_and_more":  # The parts that it joins differ on an odd side.
+        sizes = itertools.product({0, 1, g.n}, {0, 2, g.h}, {0, 2, g.w})
     feeds = [g.feeds | {g.x: g.normal(n, g.c, h, w)} for n, h, w in sizes]
     assert assert_optimising_changes_nothing(g.model(y, g.Shape(y)), feeds) > 0
 

@@ -227,7 +227,7 @@ def test_trees_of_two_classes(changes, labels, scores):
 def test_one_row_of_coefficients_speaks_for_the_second_of_two_classes():
     attributes = {"coefficients": [2.0], "intercepts": [1.0], "classlabels_ints": [4, 9]}
     labels, scores = run("LinearClassifier", f32([[-1], [1]]), **attributes)
-    assert (labels.tolist(), scores.tolist()) == ([4, 9], [[1, -1], [-3, 3]])
+    assert (labels.tolist(), scores.tolist()) == ([4, 9], [[2, -1], [-2, 3]])
 
 
 def test_thresholds_and_weights_may_be_doubles():
@@ -275,7 +275,7 @@ def plain_walk(attributes, members, row, node):
     while True:
         x, mode = row[attributes["nodes_featureids"][node]], attributes["nodes_modes"][node]
         if np.isnan(x):
-            holds = attributes["nodes_missing_value_tracks_true"][node]
+            holds = attributes["nodes_missing_value_tracks_true"][node] or mode == 5
         else:
             holds = (
                 x in members[node]

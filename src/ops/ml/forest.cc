@@ -140,8 +140,9 @@ class Forest::Builder {
       if (!std::isnan(member)) keys.push_back(sort_key(member));
     }
     std::ranges::sort(keys);
-    std::vector<Range> ranges{
-        {kMissingLow, made_[node.missing_is_true ? node.if_true : node.if_false]}};
+    // NaN is unequal to everything.
+    const bool missing_is_true = node.missing_is_true || node.mode == Trees::Mode::NotEqual;
+    std::vector<Range> ranges{{kMissingLow, made_[missing_is_true ? node.if_true : node.if_false]}};
     for (const std::uint64_t key : keys) {
       if (key != ranges.back().last)
         ranges.insert(ranges.end(), {{key - 1, outside}, {key, inside}});

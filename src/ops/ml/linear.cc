@@ -73,6 +73,7 @@ class LinearModel final : public Predictor {
       : Predictor(named_post_transform(attributes), form.labels),
         name_(form.name),
         scores_(form.scores),
+        is_transformed_(named_post_transform(attributes) != PostTransform::None),
         intercepts_(real_list(attributes, form.intercepts)),
         weights_(attributes, "coefficients", has_one_margin(form) ? 1 : scores_) {
     // One `rho` serves every class.
@@ -105,10 +106,14 @@ class LinearModel final : public Predictor {
       }
     }
     if (class_count() > 0) choose_highest(batch);
+    if (weights_.count() == scores_ || is_transformed_) return;
+    // Without a transform, the first of two scores is what the second leaves of 1.
+    for (int64_t row = 0; row < batch.rows; ++row) batch.scores[row * scores_] += 1;
   }
 
   std::string_view name_;
   int64_t scores_;
+  bool is_transformed_;
   std::vector<double> intercepts_;
   FeatureRows weights_;
 };
