@@ -36,7 +36,8 @@ convolutions and pools in three dimensions, and an `LSTM` with peepholes or coup
 
 `Attention`, `CausalConvWithState`, `Einsum`, `GeGLU`, `RotaryEmbedding`, `SwiGLU` and most of
 `com.microsoft` become simpler operators at load, so they run on the tuned kernels. `Einsum`
-multiplies its terms from left to right, and needs the rank of any term that has an ellipsis.
+multiplies its terms from left to right. A few need to know a rank or a number of channels, as
+`Einsum` does for an ellipsis. If the model leaves that open, they run on plain kernels.
 
 ## Quantised models
 
@@ -94,45 +95,75 @@ Strings are UTF-8, and the locale of the process changes nothing.
 |---|---|
 | `RegexFullMatch` | RE2's syntax without `\\p`, `\\P` and `\\C`, in time linear in the text. A pattern may have 100,000 bytes, 100,000 instructions and groups 1,000 deep. `(?i)` knows the letters below. |
 | `StringNormalizer` | One-to-one case changes in Latin-1, Latin Extended-A, Romanian, Vietnamese, modern Greek, Cyrillic, Armenian and fullwidth Latin. Other characters, and `ß`, stay as they are. The Turkish and Azerbaijani locales are refused. |
-| `StringSplit` | Without a delimiter, it splits at ASCII white space. |
+| `StringSplit` | Without a delimiter, it splits at ASCII white space. An empty string has no parts. |
 
 ## Not supported
 
 - Sparse inputs and outputs.
 - `ImageDecoder`, and the seven codebook formats (`iq1`, `iq2`, `iq3`) of `DequantizePacked`.
-- An operator that becomes simpler ones at load, where it needs a rank or a number of channels that
-  the model leaves open.
 - `MatMulNBits` with prepacked weights.
 - `Gradient` of `ai.onnx.preview.training`.
 - `Tokenizer` of `com.microsoft`, which skl2onnx writes for text vectorisers.
 
 ## Where results differ from ONNX Runtime
 
-Where the two disagree, ferrule follows the ONNX specification.
+ferrule runs what ONNX Runtime 1.32 runs with these operators, and gives its result, even where the
+specification refuses the model. The exceptions are below. In each, ONNX Runtime's result is wrong
+or arbitrary.
 
-| Case | ferrule | ONNX Runtime 1.32 |
+| Case | ferrule | ONNX Runtime |
 |---|---|---|
-| `MatMulInteger`, 64 products of 255 by 127 | 2,072,640 | 1,048,544 on some x86 processors |
-| `ReduceMax` with a NaN | NaN, wherever it is | May miss it |
-| `Div` of the lowest `int32` by -1 | Wraps around | Ends the process with SIGFPE |
-| `BRANCH_NEQ` in a tree, with a NaN | Follows `nodes_missing_value_tracks_true` | Takes the true branch |
-| The `PROBIT` transform | The exact quantile | An approximation |
+| NaN or an infinity in the input | A maximum, a minimum or a softmax keeps a NaN. `ArgMax`, `TopK` and `Unique` rank it highest. `QuantizeLinear` gives the zero point, and `Clip` keeps an infinity that it has no bound for. | Depends on the type, the length and where the value lies. `Unique` may lose other values. |
+| Products of `uint8` and `int8` | Exact: 64 products of 255 by 127 are 2,072,640. | Saturates on x86 without VNNI, to 1,048,544. |
+| Integers that are computed through floats | `Resize`, `ReduceLogSumExp` and the `QLinear` operators round once, at the end. | Truncates, or rounds earlier, so it may be one step off. |
+| Results of 0 / 0 | A symmetric window of one element is 1. `MeanVarianceNormalization` of equal values and the mean loss of no labels are 0. | NaN. |
+| Results that ONNX Runtime never writes | Sums of nothing are 0. A `Concat` is refused if an empty part would leave a gap. | Whatever was in memory. |
+| The other sizes of an empty result | A pool keeps an empty axis empty, and so does a -1 beside a 0 in `Reshape` with `allowzero`. A `Loop` that takes no step keeps its body's rank. | Invents a size, or drops the rank. |
+| A pool with `SAME_*`, and dilations or gaps between windows | Pads as TensorFlow does. | Ignores the dilations, which shrinks the result, or pads by less than 0. |
+| A `DeformConv` whose kernel does not fit | Refused, as a `Conv` is in both. | An empty result. |
+| `Col2Im` with dilations, unless it has two axes | As specified. | Reads the wrong channels. |
+| `Resize` by `tf_crop_and_resize`, along an axis that keeps its size | Crops. | May ignore the region. |
+| `Resize` of `int8` with `cubic` or `antialias` | Keeps negative values. | Makes them 0. |
+| The inverse one-sided `DFT`, with a length that does not suit its bins | Cuts or pads the bins, as NumPy does. | Gives another signal. |
+| `Gather` of rows of strings | Copies the rows. | Copies the first string of each. |
+| `Cast` of "1e2" to an integer | 100. | 1. |
+| `SplitToSequence` with `keepdims=0` into parts longer than 1 | Keeps the axis. | Drops it, and elements with it. |
+| The mask of `Dropout` before opset 12 | Booleans, all true: nothing is dropped. | All zeros. |
+| Masked scores that `Attention` gives out | Minus infinity, as specified. | The lowest float. |
+| Classifiers of two classes | The label is that of the higher score, and a softmax is applied. | Trees may give the other label, or 0 and 1 for the model's own. A softmax of one score is skipped. |
+| The `PROBIT` transform | The exact quantile. | An approximation. |
 
-## Where the specification is open
+ferrule also runs some models that end ONNX Runtime's process. For example, `Div` of the lowest
+`int32` by -1 wraps around.
+
+`make test-differential` looks for other differences for half an hour. It draws single operators and
+small graphs with odd shapes, in regular and irregular files, and fails on any difference that is
+not in this table. `DIFFERENTIAL_SECONDS` sets the time, and `DIFFERENTIAL_SEED` the first seed.
+`make test` runs its first few thousand cases.
+
+## Where the specification is open or stricter
 
 | Case | ferrule |
 |---|---|
+| A pool whose window is larger than its input | If it is larger by less than a stride, it pools what is there. By less than two, the result is empty. |
+| `Concat` | An empty part may have any other sizes. |
+| `Slice` backwards to the largest integer | Goes to the start. |
+| `PRelu` | The slope may enlarge the input. |
+| The axes of a reduction or a `Squeeze` | May list one twice. For `Squeeze`, an empty list means every axis of size 1. |
+| `ConvTranspose` with `SAME_*` and a kernel narrower than its stride | Ends at the last window. |
+| `Resize` by scales that change no size | Copies. |
+| `ReduceMean` of nothing | Is 0. |
+| `NonZero` of a scalar | Takes it as a list of one. |
 | `NonMaxSuppression` | Of equal scores the lower index wins. A NaN score is never selected. |
 | `RoiAlign` of a box that is not finite | Gives NaN. |
 | `LSTM`, `GRU`, `RNN` with a length of 0 | The outputs and the last state are zeros. |
 | `LSTM` with `clip` | Bounds the gates, not the cell. |
-| `QuantizeLinear` of NaN | Gives the zero point. |
 | `Cast` of a float that is out of range to an integer of 2 or 4 bits | Gives 0. |
 | `Cast` of NaN to a float of 4 or 6 bits | Gives the largest value. |
-| `Cast` of a number to a string | The shortest text without an exponent, or `NaN`, `INF` or `-INF`. |
+| `Cast` of a number to a string | A float has eight digits, as with `%.8g`, or is `NaN`, `INF` or `-INF`. |
 | A stack of a `Loop` or `Scan` that takes no step | Has 0 for each size that the body neither fixes nor declares. |
 | `Unique` | All NaNs are one value, which sorts last. |
-| A symmetric window of one element | Is 1. |
+| `BRANCH_NEQ` in a tree, with a NaN | Takes the true branch. |
 | `TreeEnsembleClassifier` of two classes with votes for only one | The score is that of the second. It is a margin if a weight is negative or the transform is logistic or a softmax, and otherwise a probability. |
 | Classes with equal scores | The first wins. |
 | `DictVectorizer` and `CastMap` | Give a matrix of one row. `DictVectorizer` ignores keys that its vocabulary lacks. |

@@ -8,6 +8,7 @@ from onnx import helper, numpy_helper
 import ferrule
 
 MICROSOFT = "com.microsoft"
+ML = "ai.onnx.ml"
 RANDOM = np.random.default_rng()
 
 
@@ -63,7 +64,9 @@ class Node:
                 inputs.append(helper.make_tensor_value_info(name, element, shape))
         outputs = [helper.make_empty_tensor_value_info(name) for name in self.outputs if name]
         graph = helper.make_graph([node], "one", inputs, outputs, weights)
-        opsets = [helper.make_opsetid("", self.opset), helper.make_opsetid(MICROSOFT, 1)]
+        opsets = [
+            helper.make_opsetid(*each) for each in (("", self.opset), (MICROSOFT, 1), (ML, 3))
+        ]
         return helper.make_model(graph, opset_imports=opsets, ir_version=10).SerializeToString()
 
     def run(self, form="static", engine=ferrule):

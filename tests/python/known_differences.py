@@ -1,0 +1,208 @@
+"""Where ferrule differs from ONNX Runtime on purpose. docs/operators.md has a row for each.
+
+Each predicate takes a node, its operands, ferrule's results and ONNX Runtime's. It holds only for
+the inputs that its row names, and where it can it checks that the results differ in no other way.
+"""
+
+import numpy as np
+
+KNOWN = []
+UNWRITTEN = "Results that ONNX Runtime never writes"
+
+
+def known(case, operators, refused=False):
+    """With `refused`, the predicate is for a node that ferrule refuses."""
+
+    def add(predicate):
+        KNOWN.append((case, operators.split(), refused, predicate))
+        return predicate
+
+    return add
+
+
+def known_for(node, ours, theirs):
+    """The case in the docs that covers this node, if one does."""
+    operands = [node.feeds.get(name) for name in node.names] + [None] * 8
+    is_refused = isinstance(ours, str)
+    for case, operators, refused, predicate in KNOWN:
+        applies = node.type in operators and refused == is_refused
+        if applies and predicate(node, operands, ours, theirs):
+            return case
+    return None
+
+
+def agree(ours, theirs, where=True, within=2e-3):
+    if ours.shape != theirs.shape:
+        return False
+    same = np.isclose(ours.astype(float), theirs.astype(float), 2e-3, within, equal_nan=True)
+    return bool(np.all(same | ~np.asarray(where)))
+
+
+NOT_FINITE = "NaN or an infinity in the input"
+
+
+@known(NOT_FINITE, "Clip Gelu HardSwish Mish QuantizeLinear Softsign Swish")
+def element_is_not_finite(node, operands, ours, theirs):
+    return not np.isfinite(operands[0]).all() and agree(
+        ours[0], theirs[0], np.isfinite(operands[0])
+    )
+
+
+@known(NOT_FINITE, "GlobalMaxPool LogSoftmax MaxPool ReduceLogSumExp ReduceMax ReduceMin Softmax")
+def group_is_not_finite(node, operands, ours, theirs):
+    return not np.isfinite(operands[0]).all() and agree(ours[0], theirs[0], np.isfinite(ours[0]))
+
+
+@known(NOT_FINITE, "ArgMax ArgMin Hardmax NonMaxSuppression TopK Unique")
+def nan_is_ranked(node, operands, ours, theirs):
+    x = operands[node.type == "NonMaxSuppression"]
+    return x.dtype.kind == "f" and np.isnan(x).any()
+
+
+@known(
+    "Integers that are computed through floats",
+    "QLinearAdd QLinearGlobalAveragePool QLinearMul QLinearSigmoid ReduceLogSumExp Resize Upsample",
+)
+def integers_round_differently(node, operands, ours, theirs):
+    copies = (
+        node.type in ("Resize", "Upsample") and node.attributes.get("mode", "nearest") == "nearest"
+    )
+    return ours[0].dtype.kind in "iu" and not copies and agree(ours[0], theirs[0], within=1)
+
+
+@known("`Resize` of `int8` with `cubic` or `antialias`", "Resize")
+def negatives_are_lost(node, operands, ours, theirs):
+    is_wide = node.attributes.get("mode") == "cubic" or node.attributes.get("antialias")
+    return is_wide and operands[0].dtype == np.int8 and operands[0].min() < 0 <= theirs[0].min()
+
+
+@known("`Gather` of rows of strings", "Gather")
+def only_first_strings_are_copied(node, operands, ours, theirs):
+    y = theirs[0]
+    return y.dtype.kind == "O" and ours[0].shape == y.shape and np.all((ours[0] == y) | (y == ""))
+
+
+@known(
+    "Products of `uint8` and `int8`",
+    "ConvInteger DynamicQuantizeMatMul MatMulInteger MatMulIntegerToFloat"
+    " QLinearConv QLinearMatMul",
+)
+def sums_saturate(node, operands, ours, theirs):
+    weights = operands[3 if node.type.startswith("QLinear") else 1]
+    is_signed = np.int8 in (operands[0].dtype, weights.dtype)
+    return is_signed and np.abs(weights.astype(int)).max(initial=0) > 64
+
+
+@known("A pool with `SAME_*`, and dilations or gaps between windows", "AveragePool LpPool MaxPool")
+def padding_is_miscounted(node, operands, ours, theirs):
+    kernel = np.array(node.attributes["kernel_shape"])
+    dilations, strides = (
+        np.array(node.attributes.get(name, 1)) for name in ("dilations", "strides")
+    )
+    is_odd = ((dilations > 1) & (kernel > 1)) | (strides > kernel + 1)
+    return is_odd.any() and node.attributes.get("auto_pad", "").startswith("SAME")
+
+
+@known("The other sizes of an empty result", "AveragePool Loop LpPool MaxPool Reshape")
+def empty_result(node, operands, ours, theirs):
+    if node.type == "Loop":
+        return agree(ours[0], theirs[0]) and len(ours[1]) == len(theirs[1]) == 0
+    if node.type == "Reshape":
+        return node.attributes.get("allowzero") and -1 in operands[1] and 0 in operands[1]
+    return 0 in operands[0].shape[2:] and ours[0].size == theirs[0].size == 0
+
+
+@known("A `DeformConv` whose kernel does not fit", "DeformConv", refused=True)
+def kernel_does_not_fit(node, operands, ours, theirs):
+    return "does not fit" in ours and 0 in theirs[0].shape[2:]
+
+
+@known("`Resize` by `tf_crop_and_resize`, along an axis that keeps its size", "Resize")
+def crop_is_ignored(node, operands, ours, theirs):
+    if node.attributes.get("coordinate_transformation_mode") != "tf_crop_and_resize":
+        return False
+    x, bounds = operands[0], operands[1].reshape(2, -1).T.tolist()
+    axes = zip(node.attributes.get("axes", range(x.ndim)), bounds, strict=True)
+    return any(x.shape[axis] == ours[0].shape[axis] and crop != [0, 1] for axis, crop in axes)
+
+
+@known("The inverse one-sided `DFT`, with a length that does not suit its bins", "DFT")
+def bins_do_not_suit(node, operands, ours, theirs):
+    if not (node.attributes.get("inverse") and node.attributes.get("onesided")):
+        return False
+    axis = node.attributes.get("axis", 1) if node.opset < 20 else operands[2]
+    bins = operands[0].shape[-2 if axis is None else axis]
+    return operands[1] is not None and operands[1] // 2 + 1 != bins
+
+
+@known(
+    "Results of 0 / 0",
+    "BlackmanWindow HammingWindow HannWindow MeanVarianceNormalization NegativeLogLikelihoodLoss"
+    " SoftmaxCrossEntropyLoss",
+)
+def zero_by_zero(node, operands, ours, theirs):
+    undefined = np.isnan(theirs[0])
+    if not undefined.any() or not agree(ours[0], theirs[0], ~undefined):
+        return False
+    if node.type.endswith("Window"):
+        return operands[0] == 1
+    return not ours[0][undefined].any() and (operands[1] is None or operands[1].size == 0)
+
+
+@known("`Col2Im` with dilations, unless it has two axes", "Col2Im")
+def channels_are_mixed(node, operands, ours, theirs):
+    is_dilated = max(node.attributes.get("dilations", [1])) > 1
+    return is_dilated and len(operands[1]) != 2 and ours[0].shape == theirs[0].shape
+
+
+@known("Classifiers of two classes", "LinearClassifier TreeEnsembleClassifier")
+def two_classes(node, operands, ours, theirs):
+    named = node.attributes
+    names = next(value for name, value in named.items() if name.startswith("classlabels"))
+    scores = len(named.get("intercepts") or set(named["class_ids"]))
+    if len(names) != 2:
+        return False
+    if scores == 1 and named.get("post_transform", "").startswith("SOFTMAX"):
+        return True
+    is_margin = (
+        named.get("post_transform") == "LOGISTIC" and min(named.get("class_weights", [-1])) >= 0
+    )
+    is_unusual = scores == 2 or is_margin or names not in ([0, 1], ["a", "b"])
+    return node.type.startswith("Tree") and is_unusual and agree(ours[1], theirs[1])
+
+
+@known("The mask of `Dropout` before opset 12", "Dropout")
+def mask_drops_all(node, operands, ours, theirs):
+    return node.opset < 12 and len(ours) == 2 and agree(ours[0], theirs[0]) and ours[1].all()
+
+
+@known("Masked scores that `Attention` gives out", "Attention")
+def masked_scores(node, operands, ours, theirs):
+    pairs = zip(ours, theirs, strict=True)
+    gives_them = node.attributes.get("qk_matmul_output_mode") == 2
+    return gives_them and all(agree(a, b, ~np.isneginf(a) | (b > -6e4)) for a, b in pairs)
+
+
+@known('`Cast` of "1e2" to an integer', "Cast CastLike")
+def exponent_is_ignored(node, operands, ours, theirs):
+    x = operands[0]
+    return x.dtype.kind == "O" and "1e2" in x and agree(ours[0], theirs[0], x != "1e2")
+
+
+@known("`SplitToSequence` with `keepdims=0` into parts longer than 1", "SplitToSequence")
+def long_axis_is_dropped(node, operands, ours, theirs):
+    is_long = operands[1] is not None and operands[1].ndim == 0 and operands[1] > 1
+    return is_long and node.attributes.get("keepdims") == 0
+
+
+@known("The `PROBIT` transform", "TreeEnsembleRegressor")
+def probit_is_approximate(node, operands, ours, theirs):
+    return node.attributes.get("post_transform") == "PROBIT" and agree(
+        ours[0], theirs[0], within=0.01
+    )
+
+
+@known(UNWRITTEN, "Concat", refused=True)
+def part_has_no_elements(node, operands, ours, theirs):
+    axis = node.attributes["axis"]
+    return theirs[0].size and any(x.size == 0 and x.shape[axis] for x in node.feeds.values())
