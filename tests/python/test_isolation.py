@@ -144,6 +144,68 @@ def test_terminate_stops_the_run_and_keeps_the_worker():
     assert session.worker_pid == worker
 
 
+def test_a_timeout_in_a_long_step_fails_no_other_run():
+    session = ferrule.InferenceSession(products(5000), device="reference", isolate=True)
+    worker, options = session.worker_pid, ferrule.RunOptions()
+    other = session.run_async(None, matrices(300), run_options=options)
+    try:
+        timeout = 0.3  # On a busy machine, it can pass before the long step has begun.
+        while session.worker_pid == worker:
+            with pytest.raises(ferrule.TimedOut):
+                session.run(None, matrices(3000), timeout=timeout)
+            timeout *= 2
+        assert_array_equal(session.run(None, matrices(2))[0], matrices(2)["x"])
+        assert is_running(worker)
+    finally:
+        options.terminate = True
+    assert isinstance(other.exception(), ferrule.Cancelled)
+    assert not is_running(worker)
+
+
+def test_a_starved_worker_is_kept():
+    session = ferrule.InferenceSession(products(1), device="reference", isolate=True)
+    worker, core = session.worker_pid, {min(os.sched_getaffinity(0))}
+    os.sched_setaffinity(worker, core)  # The threads that it starts inherit both.
+    os.setpriority(os.PRIO_PROCESS, worker, 19)
+    session.trim()
+    with subprocess.Popen(["sh", "-c", "while :; do :; done"]) as rival:
+        try:
+            os.sched_setaffinity(rival.pid, core)
+            with pytest.raises(ferrule.TimedOut):
+                session.run(None, matrices(1000), timeout=0.5)
+            assert session.worker_pid == worker
+        finally:
+            rival.kill()
+    assert_array_equal(session.run(None, matrices(2))[0], matrices(2)["x"])
+
+
+def test_a_worker_that_sleeps_in_a_step_is_killed(monkeypatch, tmp_path):
+    asleep, library = tmp_path / "asleep", tmp_path / "hang.so"
+    source = f"""
+        #include <stdio.h>
+        #include <unistd.h>
+        double erf(double x) {{
+          if (x == 13 && fopen("{asleep}", "w")) for (;;) pause();
+          return 0;
+        }}
+        float erff(float x) {{ return erf(x); }}
+    """
+    subprocess.run(
+        ["cc", "-shared", "-fPIC", "-xc", "-", "-o", library], input=source.encode(), check=True
+    )
+    use_as_worker(monkeypatch, tmp_path, f'LD_PRELOAD="{library}" exec "{WORKER}" "$@"')
+    session = ferrule.InferenceSession(one_node("Erf"), device="reference", isolate=True)
+    worker, unlucky = session.worker_pid, {"x": np.float32([13])}
+    patient = session.run_async(None, unlucky)
+    eventually(asleep.exists)
+    while session.worker_pid == worker:
+        with pytest.raises(ferrule.TimedOut):
+            session.run(None, unlucky, timeout=0.05)
+    assert isinstance(patient.exception(60), ferrule.WorkerCrashed)
+    assert not is_running(worker)
+    assert session.run(None, {"x": np.float32([0])}) == [0]
+
+
 def test_a_stopped_worker_is_killed_even_with_no_timeout():
     session = ferrule.InferenceSession(one_node("Neg"), isolate=True)
     os.kill(worker := session.worker_pid, signal.SIGSTOP)

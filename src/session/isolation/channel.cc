@@ -49,7 +49,9 @@ Channel::Channel(Link link, Role role)
   if (role == Role::Worker) std::swap(out_, in_);
 }
 
-Channel::~Channel() {
+Channel::~Channel() { close(); }
+
+void Channel::close() {
   if (process_id() != process_) return;
   own_->has_closed = 1;
   wake();
@@ -173,9 +175,11 @@ void Channel::align_reading() {
 
 void Channel::ask_to_stop() { own_->wants_stop = 1; }
 
-bool Channel::is_asked_to_stop() const {
-  return other_->wants_stop != 0 || other_->has_closed != 0;
-}
+bool Channel::is_asked_to_stop() const { return other_->wants_stop != 0 || is_closed_by_other(); }
+
+bool Channel::has_news() const { return other_->written != in_.position; }
+
+bool Channel::is_closed_by_other() const { return other_->has_closed != 0; }
 
 bool Channel::wait_until(const std::function<bool()>& is_ready) {
   using std::chrono::steady_clock;

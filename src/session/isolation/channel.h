@@ -87,6 +87,13 @@ class Channel {
   /// Also true once the other side has closed the channel.
   bool is_asked_to_stop() const;
 
+  /// Whether the other side has written anything that is unread.
+  bool has_news() const;
+
+  /// As the destructor does. Only `is_closed_by_other` may follow.
+  void close();
+  bool is_closed_by_other() const;
+
  private:
   struct Side;
 

@@ -23,6 +23,7 @@
 #include <cerrno>
 #include <csignal>
 #include <cstring>
+#include <ctime>
 #include <thread>
 
 #include "base/errors.h"
@@ -209,6 +210,31 @@ const Child::Status& Child::status() {
   status_ = info.si_code == CLD_EXITED ? exited_with(info.si_status) : killed_by(info.si_status);
   ask(info, WEXITED);
   return status_;
+}
+
+Child::Activity Child::activity() const {
+  Activity activity;
+#if defined(__linux__)
+  clockid_t clock = 0;
+  timespec used{};
+  if (clock_getcpuclockid(static_cast<pid_t>(id_), &clock) == 0 &&
+      clock_gettime(clock, &used) == 0) {
+    activity.processor_time =
+        std::chrono::seconds(used.tv_sec) + std::chrono::nanoseconds(used.tv_nsec);
+  }
+  std::error_code error;
+  for (std::filesystem::directory_iterator thread(format("/proc/{}/task", id_), error), end;
+       thread != end; thread.increment(error)) {
+    // "id (name) state ...", with a name of up to 15 bytes.
+    std::array<char, 64> start{};
+    const Handle file(open((thread->path() / "stat").c_str(), O_RDONLY | O_CLOEXEC));
+    if (read(descriptor(file), start.data(), start.size() - 1) <= 0) continue;
+    const char* const name_end = std::strrchr(start.data(), ')');
+    const bool is_runnable = name_end != nullptr && std::string_view(name_end).starts_with(") R");
+    activity.runnable = activity.runnable.value_or(0) + (is_runnable ? 1 : 0);
+  }
+#endif
+  return activity;
 }
 
 void Child::kill() {

@@ -89,6 +89,12 @@ class Child {
   };
   const Status& status();
 
+  struct Activity {
+    std::chrono::nanoseconds processor_time{};  ///< Of all its threads. 0 if the system hides it.
+    std::optional<int> runnable = {};  ///< The threads that have a core or wait for one, if known.
+  };
+  Activity activity() const;
+
   /// Waits some seconds for the end: a process that is stuck in the kernel cannot die.
   void kill();
 

@@ -2,6 +2,8 @@
 #if defined(_WIN32)
 
 #include <windows.h>
+// It needs the one above.
+#include <tlhelp32.h>
 
 #include <algorithm>
 #include <array>
@@ -222,6 +224,31 @@ const Child::Status& Child::status() {
                     .exit_code = code,
                     .how = code >= kFirstException ? format("exited with code 0x{:X}", code)
                                                    : format("exited with code {}", code)};
+}
+
+// By thread, since Wine gives no other process's total.
+Child::Activity Child::activity() const {
+  using Ticks = std::chrono::duration<std::int64_t, std::ratio<1, 10'000'000>>;
+  Activity activity;
+  const Handle all(reinterpret_cast<std::intptr_t>(CreateToolhelp32Snapshot(TH32CS_SNAPTHREAD, 0)));
+  THREADENTRY32 entry{};
+  entry.dwSize = sizeof entry;
+  for (BOOL found = Thread32First(raw(all), &entry); found != 0;
+       found = Thread32Next(raw(all), &entry)) {
+    if (entry.th32OwnerProcessID != id_) continue;
+    const HANDLE thread = OpenThread(THREAD_QUERY_INFORMATION, FALSE, entry.th32ThreadID);
+    if (thread == nullptr) continue;
+    FILETIME ignored{};
+    FILETIME kernel{};
+    FILETIME user{};
+    GetThreadTimes(thread, &ignored, &ignored, &kernel, &user);
+    CloseHandle(thread);
+    for (const FILETIME time : {kernel, user}) {
+      activity.processor_time +=
+          Ticks((std::int64_t{time.dwHighDateTime} << 32) | time.dwLowDateTime);
+    }
+  }
+  return activity;
 }
 
 void Child::kill() {

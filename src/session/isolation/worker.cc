@@ -17,8 +17,16 @@ using std::chrono::milliseconds;
 /// How often a waiting call looks at its caller's wishes and at the process.
 constexpr milliseconds kGlance(10);
 
-/// How long a worker has to end a run that has passed its timeout, before it is killed.
+/// How long a worker has to end a run that has passed its timeout, by its own clock.
 constexpr milliseconds kTimeoutGrace(1000);
+
+/// How long that run's caller waits, if the worker's clock is slower.
+constexpr milliseconds kLongestWaitPastTimeout(1200);
+
+/// How often the worker's clock is read while a run is late.
+constexpr milliseconds kBetweenLooks(50);
+
+constexpr const char* kLateness = "it did not answer a run that had passed its timeout";
 
 /// How long a cancelled call waits for its run to end, before it leaves it to the worker.
 constexpr milliseconds kCancelGrace(100);
@@ -29,6 +37,13 @@ constexpr int kGlancesWhileStopped = 300;
 
 /// A channel that this many calls have done without is freed.
 constexpr std::uint64_t kIdleCalls = 1000;
+
+/// Ends the wait for a run that the worker has not ended in time.
+struct Late : std::exception {
+  explicit Late(Pace::Duration since) : since(since) {}
+
+  Pace::Duration since;  ///< When it passed its timeout, by the worker's clock.
+};
 
 }  // namespace
 
@@ -72,6 +87,11 @@ class Worker::Vigil {
     ask_caller();
   }
 
+  [[noreturn]] void report_kill() const {
+    fail(ErrorCode::TimedOut, "{}, and the worker (process {}) did not answer and was killed",
+         timeout_, worker_.id());
+  }
+
   void throw_if_stopped() const {
     if (stop_) std::rethrow_exception(stop_);
   }
@@ -97,16 +117,21 @@ class Worker::Vigil {
   }
 
   void give_up_if_due(bool is_stopped) {
-    const Clock::time_point now = Clock::now();
+    const Clock::duration waited = Clock::now() - stop_time_;
     const bool is_loading = !worker_.has_loaded_;
     if (timeout_.empty()) {
-      if (is_loading || now - stop_time_ >= kCancelGrace) throw_if_stopped();
-    } else if (is_loading && !is_stopped && now < worker_.load_deadline_) {
-      throw_if_stopped();
-    } else if (is_stopped || now - stop_time_ >= kTimeoutGrace) {
-      worker_.kill("it did not answer a run that had passed its timeout");
-      fail(ErrorCode::TimedOut, "{}, and the worker (process {}) did not answer and was killed",
-           timeout_, worker_.id());
+      if (is_loading || waited >= kCancelGrace) throw_if_stopped();
+      return;
+    }
+    const Pace::Duration had = worker_.time_had();
+    if (is_stopped || (is_loading && had >= worker_.longest_load_)) {
+      worker_.kill(kLateness);
+      report_kill();
+    }
+    if (is_loading) throw_if_stopped();
+    if (!late_since_) late_since_ = had;
+    if (had - *late_since_ >= kTimeoutGrace || waited >= kLongestWaitPastTimeout) {
+      throw Late(*late_since_);
     }
   }
 
@@ -126,6 +151,7 @@ class Worker::Vigil {
   std::exception_ptr stop_;  // Why the caller wants to stop.
   std::string timeout_;      // Its message, if that is a timeout.
   Clock::time_point stop_time_;
+  std::optional<Pace::Duration> late_since_;
 };
 
 Worker::Worker(const Command& command, std::shared_ptr<const Task> task,
@@ -133,7 +159,7 @@ Worker::Worker(const Command& command, std::shared_ptr<const Task> task,
     : program_(command.program),
       task_(std::move(task)),
       parent_(process_id()),
-      load_deadline_(Clock::now() + longest_load),
+      longest_load_(longest_load),
       has_loaded_(task_ == nullptr),
       child_(command, release(), task_ != nullptr ? &task_->model : nullptr) {}
 
@@ -142,9 +168,10 @@ Worker::~Worker() = default;
 void Worker::call(const Call& call, const runtime::Caller& caller) {
   Vigil vigil(*this, caller);
   std::optional<Failure> failure;
+  // A lane that is left in the middle of a message is closed, which stops the worker's run.
+  std::unique_ptr<Lane> lane;
   try {
-    // A lane that is left in the middle of a message is closed, which stops the worker's run.
-    std::unique_ptr<Lane> lane = borrow(vigil);
+    lane = borrow(vigil);
     if (lane->awaits_load) {
       await_load(lane);
       failure = read_reply(*lane, {Request::Load}, vigil);
@@ -161,6 +188,8 @@ void Worker::call(const Call& call, const runtime::Caller& caller) {
       // A worker that lacks memory may not have read all of the request.
       if (!failure || failure->code != ErrorCode::OutOfMemory) give_back(std::move(lane));
     }
+  } catch (const Late& late) {
+    if (leave_behind(std::move(lane), late.since)) vigil.report_kill();
   } catch (const HungUp&) {
     kill("");
     throw_crash();
@@ -253,6 +282,7 @@ std::optional<Failure> Worker::read_reply(Lane& lane, const Call& call, Vigil& v
 
 std::optional<std::string> Worker::fault() {
   const std::scoped_lock lock(mutex_);
+  judge_late_runs();
   if (fatal_failure_ || (killed_since_.empty() && !child_.status().has_ended))
     return fatal_failure_;
   return obituary();
@@ -264,20 +294,71 @@ void Worker::trim() {
   unused.swap(idle_);
 }
 
+Pace::Duration Worker::time_had() {
+  const std::scoped_lock lock(mutex_);
+  look(false);
+  return pace_.had();
+}
+
+void Worker::look(bool is_urgent) {
+  const Clock::time_point now = Clock::now();
+  if (!is_urgent && now - last_look_ < kBetweenLooks) return;
+  pace_.observe(now - std::exchange(last_look_, now), child_.activity(),
+                std::exchange(calls_at_last_look_, calls_) != calls_);
+}
+
+bool Worker::leave_behind(std::unique_ptr<Lane> lane, Pace::Duration since) {
+  const std::scoped_lock lock(mutex_);
+  if (lane != nullptr) {
+    lane->channel.set_patience({});
+    lane->channel.close();
+  }
+  look(true);
+  // It may be this thread that has had no core.
+  if (lane != nullptr && lane->channel.has_news()) since = pace_.had();
+  late_runs_.push_back({std::move(lane), since, calls_});
+  judge_late_runs();
+  return !killed_since_.empty();
+}
+
+void Worker::judge_late_runs() {
+  if (late_runs_.empty()) return;
+  look(false);
+  std::erase_if(late_runs_, [&](const LateRun& run) {
+    return run.lane != nullptr ? run.lane->channel.is_closed_by_other() : run.calls != calls_;
+  });
+  const auto has_had_its_time = [&](const LateRun& run) {
+    return pace_.had() - run.since >= kTimeoutGrace;
+  };
+  if (std::ranges::none_of(late_runs_, has_had_its_time)) return;
+  if (pace_.silence() >= kTimeoutGrace) {
+    kill_with_lock(kLateness);
+  } else if (!fatal_failure_) {
+    fatal_failure_ = format("the worker (process {}) was replaced, since {}", id(), kLateness);
+  }
+}
+
 bool Worker::is_stopped() {
-  if (const std::scoped_lock lock(mutex_); killed_since_.empty()) {
+  {
+    const std::scoped_lock lock(mutex_);
+    judge_late_runs();
     const Child::Status& status = child_.status();
-    if (!status.has_ended) return status.is_stopped;
+    if (killed_since_.empty() && !status.has_ended) return status.is_stopped;
   }
   throw_crash();
 }
 
 void Worker::kill(const std::string& reason) {
   const std::scoped_lock lock(mutex_);
+  kill_with_lock(reason);
+}
+
+void Worker::kill_with_lock(const std::string& reason) {
   if (!killed_since_.empty() || child_.status().has_ended) return;
   child_.kill();
   killed_since_ = reason.empty() && !child_.status().has_ended ? "it had hung up" : reason;
   idle_.clear();
+  late_runs_.clear();
 }
 
 void Worker::throw_crash() {

@@ -9,8 +9,10 @@
 #include <mutex>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "runtime/caller.h"
+#include "session/isolation/pace.h"
 #include "session/isolation/wire.h"
 
 namespace ferrule::isolation {
@@ -33,7 +35,7 @@ class Worker {
   };
 
   /// Starts the process, and does not wait for it. A load may outlast its callers' timeouts, and is
-  /// taken for hung only once it has also passed `longest_load`.
+  /// taken for hung only once it has also had `longest_load` by its own clock.
   Worker(const Command& command, std::shared_ptr<const Task> task,
          runtime::Clock::duration longest_load);
   Worker(const Worker&) = delete;
@@ -45,7 +47,7 @@ class Worker {
 
   std::int64_t id() const { return child_.id(); }
 
-  /// Why it is of no more use, if it is not.
+  /// Why it is to get no more calls, if it is not. Those in flight may still end well.
   std::optional<std::string> fault();
 
   bool has_loaded() const { return has_loaded_; }
@@ -58,24 +60,43 @@ class Worker {
   struct Lane;
   class Vigil;
 
+  /// A run that has passed its timeout, and that the worker has not yet ended.
+  struct LateRun {
+    std::unique_ptr<Lane> lane;  ///< Closed. Null if the worker took none for it.
+    Pace::Duration since;        ///< By the worker's clock.
+    std::uint64_t calls;         ///< How many had ended by then.
+  };
+
   std::unique_ptr<Lane> borrow(Vigil& vigil);
   void give_back(std::unique_ptr<Lane> lane);
   void await_load(std::unique_ptr<Lane>& lane);
   static void send(Lane& lane, const Call& call);
   static std::optional<Failure> read_reply(Lane& lane, const Call& call, Vigil& vigil);
 
+  /// The time by the worker's clock.
+  Pace::Duration time_had();
+  void look(bool is_urgent);  // With the lock.
+
+  /// Keeps watch over a run whose caller is going. True if the worker has been killed for it.
+  bool leave_behind(std::unique_ptr<Lane> lane, Pace::Duration since);
+
+  /// Retires a worker that has had its time to end a late run, and kills it if it does nothing
+  /// else either. With the lock.
+  void judge_late_runs();
+
   /// Throws if the process has ended.
   bool is_stopped();
 
   /// `reason` finishes the sentence "it was killed, since". It is empty for one that is dying.
   void kill(const std::string& reason);
+  void kill_with_lock(const std::string& reason);
   [[noreturn]] void throw_crash();
   std::string obituary();  // With the lock.
 
   const std::filesystem::path program_;
   const std::shared_ptr<const Task> task_;
   const std::int64_t parent_;
-  const runtime::Clock::time_point load_deadline_;
+  const runtime::Clock::duration longest_load_;
   std::atomic<bool> has_loaded_;
   std::atomic<bool> has_ended_a_run_ = false;
 
@@ -85,6 +106,10 @@ class Worker {
   std::optional<std::string> fatal_failure_;
   std::deque<std::unique_ptr<Lane>> idle_;  // The last is used first.
   std::uint64_t calls_ = 0;
+  std::vector<LateRun> late_runs_;
+  Pace pace_;
+  runtime::Clock::time_point last_look_ = runtime::Clock::now();
+  std::uint64_t calls_at_last_look_ = 0;
 };
 
 }  // namespace ferrule::isolation
