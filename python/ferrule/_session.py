@@ -302,7 +302,7 @@ class InferenceSession:
             left = None if deadline is None else max(0.0, deadline - time.monotonic())
             return self._run(names, feeds, flags, left)
 
-        _background.start(job, future)
+        _background.start(self, job, future, deadline)
 
 
 def _checked_copy(options: SessionOptions | None) -> SessionOptions:

@@ -113,7 +113,7 @@ class InferenceSession:
         names, feeds = _names(output_names), dict(input_feed)
         future: Future[list[Any]] = Future()
         future.add_done_callback(lambda done: _call_back(callback, done, user_data))
-        _background.start(lambda: self._compute(names, feeds, run_options), future)
+        _background.start(self, lambda: self._compute(names, feeds, run_options), future)
 
     def run_with_ort_values(
         self,
