@@ -30,7 +30,8 @@ SessionOptions translated(const OrtEnv& env, const OrtSessionOptions& options,
   SessionOptions ours = {.device = provider.device,
                          .threads = options.uses_env_threads ? env.threads : options.threads,
                          .optimize = options.optimize,
-                         .precision = provider.precision};
+                         .precision = provider.precision,
+                         .cancelled = [&options] { return options.cancelled.load(); }};
   const auto* folder =
       find_entry(options.config, "session.model_external_initializers_file_folder_path");
   if (folder != nullptr) ours.data_folder = std::u8string(folder->begin(), folder->end());
@@ -45,8 +46,14 @@ void refuse_unwanted_cpu(const OrtSessionOptions& options, const Provider& provi
   }
 }
 
-void stop_if_cancelled(const OrtSessionOptions& options) {
-  if (options.cancelled) throw Failure(StatusCode::LoadCancelled, "the load was cancelled");
+template <class Source>
+Session load_unless_cancelled(const Source& source, const SessionOptions& options) {
+  try {
+    return load_session(source, options);
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::Cancelled) throw;
+    throw Failure(StatusCode::LoadCancelled, error.what());
+  }
 }
 
 void log_load(const Model& model, const OrtSessionOptions& options) {
@@ -76,9 +83,7 @@ OrtSession* new_session(const OrtEnv& env, const Source& source, const OrtSessio
   const Provider provider = chosen_provider(options);
   refuse_unwanted_cpu(options, provider);
 
-  stop_if_cancelled(options);
-  const Session session = load_session(source, translated(env, options, provider));
-  stop_if_cancelled(options);
+  const Session session = load_unless_cancelled(source, translated(env, options, provider));
 
   auto model = std::make_shared<Model>(
       Model{session, provider, std::move(log), std::move(log_id), options.log_level});

@@ -63,6 +63,10 @@ struct SessionOptions {
 
   /// For the random operators that the model gives no seed. Without it, the system seeds them.
   std::optional<std::uint64_t> seed = {};
+
+  /// Asked all through the load, on the calling thread, and never after it. True makes the load
+  /// throw Cancelled.
+  std::function<bool()> cancelled = {};
 };
 
 /// What one step of a run did.

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -34,6 +35,8 @@ struct BuildOptions {
 
   /// The build fails if the model cannot take one of these. The plan serves every shape regardless.
   std::vector<InputShapes> shapes = {};
+
+  std::function<bool()> cancelled = {};
 };
 
 /// One reason why a model cannot be built.

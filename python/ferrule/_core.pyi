@@ -36,6 +36,7 @@ def build_plan(
     data_folder: str | None,
     precision: Precision,
     shapes: list[dict[str, list[int]]],
+    interruptible: bool,
     problems: list[tuple[int | None, str, str, str, bool]],
 ) -> tuple[bytes, list[str], list[Path]]: ...
 def save_plan(plan: bytes, path: str, sources: Sequence[Path], /) -> None: ...
@@ -89,6 +90,8 @@ class Session:
         isolate: bool,
         map_weights: bool,
         seed: int | None,
+        flags: Sequence[Flag],
+        interruptible: bool,
     ) -> None: ...
     def run(
         self,

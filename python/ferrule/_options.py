@@ -92,6 +92,10 @@ class SessionOptions:
             raise InvalidArgument(f"the options have no entry {key!r}")
         return self._entries[key]
 
+    def _load_flags(self) -> tuple[_core.Flag, ...]:
+        """What another thread may raise to stop a load."""
+        return ()
+
 
 class RunOptions:
     """A way to stop runs. Any number of them, on any threads, may share one."""

@@ -11,7 +11,7 @@ from ferrule import _arguments, _core
 from ferrule._device import Device
 from ferrule._errors import Error, InvalidArgument
 from ferrule._options import GraphOptimizationLevel, SessionOptions
-from ferrule._session import _checked_copy
+from ferrule._session import _checked_copy, _handles_signals
 
 Shapes = Mapping[str, Sequence[int]]
 
@@ -68,6 +68,7 @@ class Plan(bytes):
                 data_folder=None if options.data_folder is None else str(options.data_folder),
                 precision=_arguments.precision(options.precision),
                 shapes=_shape_sets(shapes),
+                interruptible=_handles_signals(),
                 problems=problems,
             )
         except Error as error:

@@ -231,6 +231,8 @@ class InferenceSession:
             isolate=options.isolate,
             map_weights=bool(options.map_weights),
             seed=options.seed,
+            flags=options._load_flags(),
+            interruptible=_handles_signals(),
         )
         info = self._session.info()
         inputs = info["inputs"] + info["overridable_initializers"]
@@ -248,7 +250,7 @@ class InferenceSession:
         targets: Mapping[str, Any] | None = None,
         stream: int = 0,
     ) -> list[Any]:
-        handles_signals = threading.get_ident() == threading.main_thread().ident
+        handles_signals = _handles_signals()
         if not targets:
             outputs = self._session.run(names, feeds, flags, seconds, handles_signals, steps)
             if outputs is not None:
@@ -321,6 +323,10 @@ def _checked_copy(options: SessionOptions | None) -> SessionOptions:
         extra_outputs=_arguments.tensor_names("extra_outputs", options.extra_outputs),
         seed=None if seed is None else _arguments.whole_number("seed", seed, 0, 2**64 - 1),
     )
+
+
+def _handles_signals() -> bool:
+    return threading.get_ident() == threading.main_thread().ident
 
 
 def _stop_flags(options: RunOptions | None) -> tuple[_core.Flag, ...]:

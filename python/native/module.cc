@@ -60,7 +60,7 @@ void translate(const std::exception_ptr& exception, void* errors_module) {
   try {
     std::rethrow_exception(exception);
   } catch (const Error& error) {
-    if (PyErr_Occurred() != nullptr) return;  // A signal handler's exception stopped the run.
+    if (PyErr_Occurred() != nullptr) return;  // A signal handler's exception stopped the call.
     const nb::object type =
         nb::getattr(static_cast<PyObject*>(errors_module), exception_name(error.code()));
     PyErr_SetObject(type.ptr(), text(error.what()).ptr());
@@ -118,7 +118,7 @@ nb::dict fields(const ModelInfo& info) {
 
 nb::dict read_info(const Source& source) {
   ModelInfo info;
-  read_source(source, [&](const auto& model) { info = ModelInfo::read(model); });
+  read_source(source, [&](const auto& model, ReleasedGil&) { info = ModelInfo::read(model); });
   return fields(info);
 }
 
@@ -136,10 +136,14 @@ std::vector<std::string> available_devices() {
   return names;
 }
 
-/// Set by one thread to stop the runs of others.
+/// Set by one thread to stop the loads or runs of others.
 struct Flag {
   std::atomic<bool> raised = false;
 };
+
+bool is_any_raised(const std::vector<const Flag*>& flags) {
+  return std::ranges::any_of(flags, [](const Flag* flag) { return flag->raised.load(); });
+}
 
 /// A Session that never works, or frees its weights, with the GIL held.
 class UnlockedSession {
@@ -148,20 +152,25 @@ class UnlockedSession {
                   bool winograd, std::size_t memory_limit,
                   const std::optional<std::filesystem::path>& data_folder,
                   std::vector<std::string> extra_outputs, Precision precision, bool isolate,
-                  bool map_weights, std::optional<std::uint64_t> seed) {
-    const SessionOptions options{.device = device,
-                                 .threads = threads,
-                                 .optimize = optimize,
-                                 .winograd = winograd,
-                                 .memory_limit = memory_limit,
-                                 .data_folder = data_folder.value_or(""),
-                                 .extra_outputs = std::move(extra_outputs),
-                                 .precision = precision,
-                                 .isolate = isolate,
-                                 .map_weights = map_weights,
-                                 .seed = seed};
-    read_source(source,
-                [&](const auto& model) { session_ = std::make_unique<Session>(model, options); });
+                  bool map_weights, std::optional<std::uint64_t> seed,
+                  const std::vector<const Flag*>& flags, bool interruptible) {
+    SessionOptions options{.device = device,
+                           .threads = threads,
+                           .optimize = optimize,
+                           .winograd = winograd,
+                           .memory_limit = memory_limit,
+                           .data_folder = data_folder.value_or(""),
+                           .extra_outputs = std::move(extra_outputs),
+                           .precision = precision,
+                           .isolate = isolate,
+                           .map_weights = map_weights,
+                           .seed = seed};
+    read_source(source, [&](const auto& model, ReleasedGil& gil) {
+      options.cancelled = [&] {
+        return is_any_raised(flags) || (interruptible && gil.interrupted());
+      };
+      session_ = std::make_unique<Session>(model, options);
+    });
   }
 
   UnlockedSession(const UnlockedSession&) = delete;
@@ -201,8 +210,7 @@ class UnlockedSession {
     std::vector<AnyTensor> mixed_outputs;
     ReleasedGil::during([&](ReleasedGil& gil) {
       const auto cancelled = [&] {
-        return std::ranges::any_of(flags, [](const Flag* flag) { return flag->raised.load(); }) ||
-               (interruptible && gil.interrupted());
+        return is_any_raised(flags) || (interruptible && gil.interrupted());
       };
       options.cancelled = std::cref(cancelled);
       if (on_card) {
@@ -297,10 +305,11 @@ void define(nb::module_& module) {
   nb::class_<UnlockedSession>(module, "Session")
       .def(nb::init<const Source&, const Device&, int, bool, bool, std::size_t,
                     const std::optional<std::filesystem::path>&, std::vector<std::string>,
-                    Precision, bool, bool, std::optional<std::uint64_t>>(),
+                    Precision, bool, bool, std::optional<std::uint64_t>,
+                    const std::vector<const Flag*>&, bool>(),
            "source"_a, "device"_a, "threads"_a, "optimize"_a, "winograd"_a, "memory_limit"_a,
            "data_folder"_a.none(), "extra_outputs"_a, "precision"_a, "isolate"_a, "map_weights"_a,
-           "seed"_a.none())
+           "seed"_a.none(), "flags"_a, "interruptible"_a)
       .def("run", &UnlockedSession::run, "names"_a, "inputs"_a, "flags"_a, "seconds"_a.none(),
            "interruptible"_a, "steps"_a.none(), "on_card"_a = nb::none())
       .def("info", &UnlockedSession::info)

@@ -20,18 +20,21 @@ using Paths = std::vector<std::filesystem::path>;
 /// list.
 nanobind::tuple build_plan(const Source& source, const Device& device, int threads, bool optimize,
                            bool winograd, const std::optional<std::filesystem::path>& data_folder,
-                           Precision precision, std::vector<InputShapes> shapes,
+                           Precision precision, std::vector<InputShapes> shapes, bool interruptible,
                            nanobind::list problems) {
-  const BuildOptions options{.device = device,
-                             .threads = threads,
-                             .data_folder = data_folder.value_or(""),
-                             .optimize = optimize,
-                             .winograd = winograd,
-                             .precision = precision,
-                             .shapes = std::move(shapes)};
+  BuildOptions options{.device = device,
+                       .threads = threads,
+                       .data_folder = data_folder.value_or(""),
+                       .optimize = optimize,
+                       .winograd = winograd,
+                       .precision = precision,
+                       .shapes = std::move(shapes)};
   std::optional<Plan> plan;
   try {
-    read_source(source, [&](const auto& model) { plan = Plan::build(model, options); });
+    read_source(source, [&](const auto& model, ReleasedGil& gil) {
+      if (interruptible) options.cancelled = [&] { return gil.interrupted(); };
+      plan = Plan::build(model, options);
+    });
   } catch (const BuildError& error) {
     for (const BuildProblem& each : error.problems()) {
       problems.append(nanobind::make_tuple(each.node_index, text(each.node), text(each.op),
@@ -81,7 +84,8 @@ Paths files_of_model(const std::filesystem::path& model, const std::filesystem::
 void define_plans(nanobind::module_& module) {
   using namespace nanobind::literals;
   module.def("build_plan", &build_plan, "source"_a, "device"_a, "threads"_a, "optimize"_a,
-             "winograd"_a, "data_folder"_a.none(), "precision"_a, "shapes"_a, "problems"_a);
+             "winograd"_a, "data_folder"_a.none(), "precision"_a, "shapes"_a, "interruptible"_a,
+             "problems"_a);
   module.def("save_plan", &save_plan);
   module.def("write_file", &write_file, "content"_a, "path"_a, "replace"_a, "sources"_a);
   module.def("model_files", &files_of_model);

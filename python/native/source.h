@@ -17,14 +17,15 @@ namespace ferrule::python {
 
 using Source = std::variant<nanobind::bytes, std::filesystem::path>;
 
-/// Calls `read` with the model's bytes or its path, without the GIL.
+/// Calls `read(model, gil)` with the model's bytes or its path, without the GIL.
 template <class Read>
 void read_source(const Source& source, const Read& read) {
   if (const auto* bytes = std::get_if<nanobind::bytes>(&source)) {
     const std::span model(static_cast<const std::byte*>(bytes->data()), bytes->size());
-    ReleasedGil::during([&](ReleasedGil&) { read(model); });
+    ReleasedGil::during([&](ReleasedGil& gil) { read(model, gil); });
   } else {
-    ReleasedGil::during([&](ReleasedGil&) { read(std::get<std::filesystem::path>(source)); });
+    ReleasedGil::during(
+        [&](ReleasedGil& gil) { read(std::get<std::filesystem::path>(source), gil); });
   }
 }
 

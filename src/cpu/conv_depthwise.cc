@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "base/format.h"
 #include "cpu/conv.h"
 
 namespace ferrule::cpu {
@@ -65,9 +66,15 @@ Floats pack_depthwise(const ConvWeights& weights, const simd::Routines& simd) {
   const int64_t channels = weights.shape[0];
   const int64_t depth = element_count(std::span(weights.shape).subspan(1));
   const int64_t padded = round_up(channels, simd.lanes);
-  const Floats packed = Floats::padded(weights.bias, channels, (1 + depth) * padded);
-  simd.transpose(channels, depth, {weights.values, depth}, {packed.data() + padded, padded});
-  return packed;
+  const auto pack = [&](float* out) {
+    std::fill_n(out, (1 + depth) * padded, 0.0F);
+    if (weights.bias != nullptr) std::copy_n(weights.bias, channels, out);
+    simd.transpose(channels, depth, {weights.values, depth}, {out + padded, padded});
+  };
+  return Floats::shared(
+      weights.packed, weights.source,
+      format("depthwise by {} after {}", depth, static_cast<const void*>(weights.bias)),
+      (1 + depth) * padded, pack);
 }
 
 KernelPtr make_depthwise_conv(const ConvWeights& weights, Stream& stream) {

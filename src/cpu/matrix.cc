@@ -73,9 +73,11 @@ Floats Floats::shared(runtime::PackedWeights& packed, const Value* constant, std
     pack(fresh.data());
     return fresh.memory_;
   };
+  if (constant == nullptr) return Floats(make());
   runtime::PackedStore* const store = packed.store;
   if (store != nullptr) store->count_use(*constant);
-  std::shared_ptr<std::byte>& memory = packed.forms[{constant, std::move(form)}];
+  std::shared_ptr<std::byte>& memory =
+      packed.forms[runtime::packed_key(constant->data, std::move(form))];
   if (!memory) {
     memory = store != nullptr ? store->next(checked_multiply(count, sizeof(float)), make) : make();
   }

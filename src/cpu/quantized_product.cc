@@ -188,9 +188,12 @@ class ByteMatrixKernel : public ByteProductKernel {
   using Matrices = std::vector<ByteMatrix>;
 
   std::shared_ptr<const Matrices> packed(const Node& node, const Lowering& lowering) const {
-    const void* zero = node.inputs[Input::kWeightZero];
-    std::shared_ptr<std::byte>& memory = lowering.packed.forms[{
-        node.inputs[Input::kWeights], format("bytes {} {} {}", op_.output_axis(), groups_, zero)}];
+    std::string form = format("bytes {} {} ", op_.output_axis(), groups_);
+    if (const Value* zero = node.inputs[Input::kWeightZero]) {
+      for (const std::byte byte : zero->data.bytes()) form += static_cast<char>(byte);
+    }
+    std::shared_ptr<std::byte>& memory =
+        lowering.packed.forms[runtime::packed_key(node.inputs[Input::kWeights]->data, form)];
     if (!memory) {
       const ByteWeights weights = byte_weights(node, op_);
       const auto matrices = std::make_shared<Matrices>();

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <utility>
 
+#include "base/format.h"
 #include "cpu/product.h"
 #include "runtime/plain.h"
 
@@ -17,24 +18,19 @@ using ops::Recurrent;
 /// The packed weights of one direction.
 class LayerWeights {
  public:
-  LayerWeights(const Node& node, const Recurrent& op, int64_t direction, const simd::Routines& simd)
+  LayerWeights(const Node& node, const Recurrent& op, int64_t direction, const Lowering& lowering)
       : hidden_(node.inputs[2]->data.shape()[2]),
-        input_{{simd, op.gates() * hidden_}, node.inputs[1]->data.shape()[2]},
-        state_{{simd, hidden_}, hidden_},
-        memory_(input_.size() + (op.gates() * state_.size()) + input_.panels.padded_columns() +
-                state_.panels.padded_columns()) {
+        input_{{lowering.stream.simd, op.gates() * hidden_}, node.inputs[1]->data.shape()[2]},
+        state_{{lowering.stream.simd, hidden_}, hidden_},
+        input_weights_(packed(node.inputs[1], input_, op.directions(), lowering)),
+        state_weights_(packed(node.inputs[2], state_, op.directions() * op.gates(), lowering)),
+        biases_(input_.panels.padded_columns() + state_.panels.padded_columns()) {
     const int64_t rows = op.gates() * hidden_;
-    input_.data = memory_.data();
-    state_.data = input_.data + input_.size();
-    pack(simd, constant_floats(node.inputs[1]) + (direction * rows * input_.depth), input_);
-    for (int64_t gate = 0; gate < op.gates(); ++gate) {
-      pack(simd,
-           constant_floats(node.inputs[2]) + (((direction * rows) + (gate * hidden_)) * hidden_),
-           of_state(gate));
-    }
+    input_.data = input_weights_.data() + (direction * input_.size());
+    state_.data = state_weights_.data() + (direction * op.gates() * state_.size());
 
     // The state's bias joins the input's, unless a GRU's reset gate is to scale it.
-    float* bias = state_.data + (op.gates() * state_.size());
+    float* bias = biases_.data();
     float* late_bias = bias + input_.panels.padded_columns();
     std::fill(bias, late_bias + state_.panels.padded_columns(), 0.0F);
     input_.bias = bias;
@@ -57,17 +53,28 @@ class LayerWeights {
   }
 
  private:
-  static void pack(const simd::Routines& simd, const float* transposed,
-                   const PackedMatrix& matrix) {
-    for (int64_t panel = 0; panel < matrix.panels.count(); ++panel) {
-      pack_panel(simd, {transposed, 1, matrix.depth}, matrix, panel);
-    }
+  /// All `count` transposed matrices in `weights`, each laid out as `like`.
+  static Floats packed(const Value* weights, const PackedMatrix& like, int64_t count,
+                       const Lowering& lowering) {
+    const auto pack = [&](float* out) {
+      for (int64_t i = 0; i < count; ++i) {
+        const float* source = constant_floats(weights) + (i * like.panels.columns() * like.depth);
+        for (int64_t panel = 0; panel < like.panels.count(); ++panel) {
+          pack_panel(lowering.stream.simd, {source, 1, like.depth},
+                     {like.panels, like.depth, out + (i * like.size())}, panel);
+        }
+      }
+    };
+    return Floats::shared(lowering.packed, weights, format("{} transposed", count),
+                          count * like.size(), pack);
   }
 
   int64_t hidden_;
   PackedMatrix input_;
   PackedMatrix state_;
-  Floats memory_;
+  Floats input_weights_;  // These two are those of all directions.
+  Floats state_weights_;
+  Floats biases_;
   const float* late_bias_ = nullptr;
 };
 
@@ -193,9 +200,9 @@ class StepPart {
 
 class RecurrentKernel final : public Kernel {
  public:
-  RecurrentKernel(const Node& node, std::vector<Activation> functions, const simd::Routines& simd)
+  RecurrentKernel(const Node& node, std::vector<Activation> functions, const Lowering& lowering)
       : owner_(node.op), op_(*node.as<Recurrent>()), functions_(std::move(functions)) {
-    for (int64_t d = 0; d < op_.directions(); ++d) weights_.emplace_back(node, op_, d, simd);
+    for (int64_t d = 0; d < op_.directions(); ++d) weights_.emplace_back(node, op_, d, lowering);
   }
 
   std::string_view name() const override { return "recurrent"; }
@@ -333,7 +340,7 @@ KernelPtr lower_recurrent(const Node& node, const Lowering& lowering) {
   }
   std::optional<std::vector<Activation>> functions = op->activations();
   if (!functions) return nullptr;
-  return std::make_unique<RecurrentKernel>(node, *std::move(functions), lowering.stream.simd);
+  return std::make_unique<RecurrentKernel>(node, *std::move(functions), lowering);
 }
 
 }  // namespace ferrule::cpu

@@ -8,6 +8,7 @@
 
 #include "gpu/kernels.h"
 #include "gpu/transfer.h"
+#include "runtime/device.h"
 
 namespace ferrule::gpu {
 namespace {
@@ -21,7 +22,7 @@ class WeightLoader final : public runtime::Loader, private Lowering {
   runtime::Resident upload(const Tensor& constant) override {
     const std::span<const std::byte> bytes = constant.bytes();
     const Argument place =
-        place_once({bytes.data(), std::to_string(bytes.size())}, bytes.size(),
+        place_once(runtime::packed_key(constant, "as it is"), bytes.size(),
                    [&](std::span<std::byte> to) { std::ranges::copy(bytes, to.begin()); });
     return {place.memory, place.offset};
   }
@@ -34,7 +35,6 @@ class WeightLoader final : public runtime::Loader, private Lowering {
   }
 
  private:
-  using Key = std::pair<const void*, std::string>;
   using Fill = std::function<void(std::span<std::byte>)>;
 
   const Driver& driver() const override { return driver_; }
@@ -43,11 +43,12 @@ class WeightLoader final : public runtime::Loader, private Lowering {
   Argument pack(const Value* source, std::string_view form, std::size_t bytes,
                 const Fill& fill) override {
     if (bytes == 0) return {};
-    return source != nullptr ? place_once({source, std::string(form)}, bytes, fill)
-                             : place(bytes, fill);
+    return source != nullptr
+               ? place_once(runtime::packed_key(source->data, std::string(form)), bytes, fill)
+               : place(bytes, fill);
   }
 
-  Argument place_once(const Key& key, std::size_t bytes, const Fill& fill) {
+  Argument place_once(const runtime::PackedKey& key, std::size_t bytes, const Fill& fill) {
     const auto found = placed_.find(key);
     return found != placed_.end() ? found->second : placed_[key] = place(bytes, fill);
   }
@@ -76,7 +77,7 @@ class WeightLoader final : public runtime::Loader, private Lowering {
   Driver& driver_;
   const Precision precision_;
   std::unique_ptr<Queue> queue_;
-  std::map<Key, Argument> placed_;
+  std::map<runtime::PackedKey, Argument> placed_;
   Range chunk_;                   // The allocation that is being filled.
   std::vector<std::byte> image_;  // What it is to hold so far.
   std::size_t allocated_ = 0;

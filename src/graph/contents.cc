@@ -1,5 +1,7 @@
 #include "graph/contents.h"
 
+#include <algorithm>
+#include <deque>
 #include <numeric>
 
 #include "graph/evaluate.h"
@@ -15,6 +17,20 @@ std::optional<Shape> small_shape(const Fact& fact) {
 }
 
 }  // namespace
+
+std::vector<Fact> infer_at_load(const Op& op, InputFacts inputs, std::size_t outputs) {
+  constexpr std::size_t kMostShown = 1024;
+  std::deque<Fact> veiled;
+  std::vector<const Fact*> shown(inputs.begin(), inputs.end());
+  for (std::size_t i = 0; i < shown.size(); ++i) {
+    // A list of the outputs' sizes is never too long.
+    if (shown[i] != nullptr && op.shape_needs_data(i) &&
+        shown[i]->data.size() > std::max(kMostShown, outputs)) {
+      shown[i] = &veiled.emplace_back(Fact{shown[i]->type, shown[i]->shape});
+    }
+  }
+  return infer_outputs(op, shown, outputs);
+}
 
 // The plain kernel runs on serial numbers in place of the sizes, which shows where each one goes.
 void follow_contents(const Op& op, InputFacts inputs, OutputFacts outputs) {

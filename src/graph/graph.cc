@@ -50,7 +50,7 @@ void settle_contents(Fact& fact) {
 
 std::vector<Fact> output_facts(const Node& node, InputFacts inputs) {
   const auto* control = node.as<ControlOp>();
-  if (control == nullptr) return infer_outputs(*node.op, inputs, node.outputs.size());
+  if (control == nullptr) return infer_at_load(*node.op, inputs, node.outputs.size());
   std::vector<Fact> facts = control->results(inputs, node.bodies);
   if (facts.size() != node.outputs.size()) {
     invalid("expected {} outputs, got {}", facts.size(), node.outputs.size());

@@ -128,6 +128,7 @@ class Builder {
   };
 
   void add_node(const NodeProto& node) {
+    stop_if(reader_.cancelled());
     const auto where = [&] { return format("node \"{}\" ({})", node.name, node.type); };
     const Draft draft = in_context(where, [&] { return make_draft(node); });
     Names names = without_omitted_tail(node.outputs);

@@ -11,6 +11,12 @@
 namespace ferrule::onnx {
 namespace {
 
+/// What each copy of an attribute takes. All calls share the tensor of a Constant.
+std::size_t size_of_value(const NodeProto& node, const AttributeProto& attribute) {
+  const bool is_shared = attribute.graph || (attribute.tensor && node.type == "Constant");
+  return is_shared ? 0 : attribute.encoded_size;
+}
+
 /// Counts what inlining allocates, before it does.
 class Budget {
  public:
@@ -100,7 +106,7 @@ class Call {
       if (!attribute.reference.empty()) value = attributes_[attribute.reference];
       budget_.spend(sizeof(AttributeProto) + attribute.name.size());
       if (value == nullptr) continue;
-      budget_.spend(value->graph ? 0 : value->encoded_size);
+      budget_.spend(size_of_value(node, *value));
       copy.attributes.emplace_back(*value).name = attribute.name;
       // A graph that the call brings already has the caller's names.
       if (value->graph && !is_brought(value))
@@ -141,17 +147,16 @@ class Call {
   std::unordered_map<std::string_view, const AttributeProto*> attributes_;
 };
 
-/// The memory that a copy of a graph takes, once its weights have been read.
+/// The memory that a copy of a graph takes. All copies share its weights.
 std::size_t size_without_bodies(const GraphProto& graph) {
   std::size_t bytes = size_of_declarations(graph);
-  for (const TensorProto& weight : graph.initializers) bytes += weight.extent.size;
   for (const NodeProto& node : graph.nodes) {
     bytes += sizeof(node) + node.name.size() + node.type.size() + node.overload.size();
     for (const auto* names : {&node.inputs, &node.outputs}) {
       for (const std::string& name : *names) bytes += sizeof(std::string) + name.size();
     }
     for (const AttributeProto& attribute : node.attributes) {
-      bytes += sizeof(attribute) + (attribute.graph ? 0 : attribute.encoded_size);
+      bytes += sizeof(attribute) + size_of_value(node, attribute);
     }
   }
   return bytes;

@@ -134,7 +134,7 @@ Model import_from(Source& source, TensorReader reader, std::span<const std::stri
   ModelProto proto = parse(source);
   if (proto.info.overridable_initializers.empty())
     return import_parsed(std::move(proto), reader, extra_outputs);
-  return import_split(split_off_weights(source, reader), extra_outputs);
+  return import_split(split_off_weights(source, reader), extra_outputs, reader.cancelled());
 }
 
 File open_model(const std::filesystem::path& path) {
@@ -166,9 +166,10 @@ std::filesystem::path data_folder_of(const std::filesystem::path& model,
   return model.has_parent_path() ? model.parent_path() : ".";
 }
 
-SplitModel split_from(Source& source, const std::filesystem::path& data_folder) {
+SplitModel split_from(Source& source, const std::filesystem::path& data_folder,
+                      const Cancellation& cancelled) {
   parse(source);
-  TensorReader reader(source, data_folder);
+  TensorReader reader(source, data_folder, cancelled);
   return split_off_weights(source, reader);
 }
 
@@ -218,16 +219,18 @@ std::string name_of(std::span<const std::byte> bytes) {
 }
 
 Model import_model(const std::filesystem::path& path, const std::filesystem::path& data_folder,
-                   std::span<const std::string> extra_outputs) {
+                   std::span<const std::string> extra_outputs, const Cancellation& cancelled) {
   return with_source(path, [&](Source& source) {
-    return import_from(source, {source, data_folder_of(path, data_folder)}, extra_outputs);
+    return import_from(source, {source, data_folder_of(path, data_folder), cancelled},
+                       extra_outputs);
   });
 }
 
 Model import_model(std::span<const std::byte> bytes, const std::filesystem::path& data_folder,
-                   std::span<const std::string> extra_outputs, const std::string& name) {
+                   std::span<const std::string> extra_outputs, const std::string& name,
+                   const Cancellation& cancelled) {
   const auto read = [&](Source& source) {
-    return import_from(source, {source, data_folder}, extra_outputs);
+    return import_from(source, {source, data_folder, cancelled}, extra_outputs);
   };
   return with_source(bytes, read, name);
 }
@@ -248,28 +251,32 @@ std::vector<std::filesystem::path> data_files(std::span<const std::byte> bytes,
   return with_source(bytes, [&](Source& source) { return data_files_in(source, data_folder); });
 }
 
-SplitModel split_model(const std::filesystem::path& path,
-                       const std::filesystem::path& data_folder) {
-  return with_source(
-      path, [&](Source& source) { return split_from(source, data_folder_of(path, data_folder)); });
+SplitModel split_model(const std::filesystem::path& path, const std::filesystem::path& data_folder,
+                       const Cancellation& cancelled) {
+  return with_source(path, [&](Source& source) {
+    return split_from(source, data_folder_of(path, data_folder), cancelled);
+  });
 }
 
-SplitModel split_model(std::span<const std::byte> bytes, const std::filesystem::path& data_folder) {
-  return with_source(bytes, [&](Source& source) { return split_from(source, data_folder); });
+SplitModel split_model(std::span<const std::byte> bytes, const std::filesystem::path& data_folder,
+                       const Cancellation& cancelled) {
+  return with_source(bytes,
+                     [&](Source& source) { return split_from(source, data_folder, cancelled); });
 }
 
-Model import_split(const SplitModel& split, std::span<const std::string> extra_outputs) {
+Model import_split(const SplitModel& split, std::span<const std::string> extra_outputs,
+                   const Cancellation& cancelled) {
   Source source(split.model.bytes());
-  TensorReader reader(source, split.weights);
+  TensorReader reader(source, split.weights, cancelled);
   Model model = import_parsed(parse(source), reader, extra_outputs);
   if (!model.info.overridable_initializers.empty()) model.source = split;
   return model;
 }
 
 Model import_with_fed_weights(const SplitModel& split, std::span<const std::string> extra_outputs,
-                              std::span<const std::size_t> fed) {
+                              std::span<const std::size_t> fed, const Cancellation& cancelled) {
   Source source(split.model.bytes());
-  TensorReader reader(source, split.weights);
+  TensorReader reader(source, split.weights, cancelled);
   ModelProto proto = parse(source);
   const std::vector<TensorInfo> all = std::exchange(proto.info.overridable_initializers, {});
   for (const std::size_t position : fed) proto.info.inputs.push_back(all.at(position));
@@ -282,12 +289,13 @@ ModelInfo read_split_info(const Blob& model) {
   return info_from(source);
 }
 
-std::vector<BuildProblem> find_problems(const SplitModel& split, const InputShapes& shapes) {
+std::vector<BuildProblem> find_problems(const SplitModel& split, const InputShapes& shapes,
+                                        const Cancellation& cancelled) {
   Source source(split.model.bytes());
   ModelProto proto = parse(source);
   narrow_inputs(proto.graph.inputs, shapes);
   proto.graph.nodes = inline_functions(std::move(proto.graph.nodes), proto.functions);
-  TensorReader reader(source, split.weights);
+  TensorReader reader(source, split.weights, cancelled);
   std::vector<BuildProblem> problems = problems_in(proto.graph, reader);
   std::ranges::stable_sort(problems, {}, &BuildProblem::node_index);
   return problems;

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/blob.h"
+#include "base/cancellation.h"
 #include "base/errors.h"
 #include "ferrule/model_info.h"
 #include "ferrule/plan.h"
@@ -58,9 +59,11 @@ std::string name_of(std::span<const std::byte> bytes);
 /// Reads a model, with old opsets made current. External data is looked for in `data_folder`, or
 /// beside the file if that is empty. The extra outputs follow the model's own.
 Model import_model(const std::filesystem::path& path, const std::filesystem::path& data_folder,
-                   std::span<const std::string> extra_outputs = {});
+                   std::span<const std::string> extra_outputs = {},
+                   const Cancellation& cancelled = {});
 Model import_model(std::span<const std::byte> bytes, const std::filesystem::path& data_folder,
-                   std::span<const std::string> extra_outputs = {}, const std::string& name = {});
+                   std::span<const std::string> extra_outputs = {}, const std::string& name = {},
+                   const Cancellation& cancelled = {});
 
 /// Reads the description alone.
 ModelInfo read_info(const std::filesystem::path& path);
@@ -72,21 +75,25 @@ std::vector<std::filesystem::path> data_files(const std::filesystem::path& path,
 std::vector<std::filesystem::path> data_files(std::span<const std::byte> bytes,
                                               const std::filesystem::path& data_folder);
 
-SplitModel split_model(const std::filesystem::path& path, const std::filesystem::path& data_folder);
-SplitModel split_model(std::span<const std::byte> bytes, const std::filesystem::path& data_folder);
+SplitModel split_model(const std::filesystem::path& path, const std::filesystem::path& data_folder,
+                       const Cancellation& cancelled = {});
+SplitModel split_model(std::span<const std::byte> bytes, const std::filesystem::path& data_folder,
+                       const Cancellation& cancelled = {});
 
 // The errors of these four do not name the model.
 
 /// The graph's constants share the weights' memory.
-Model import_split(const SplitModel& split, std::span<const std::string> extra_outputs = {});
+Model import_split(const SplitModel& split, std::span<const std::string> extra_outputs = {},
+                   const Cancellation& cancelled = {});
 ModelInfo read_split_info(const Blob& model);
 
 /// The overridable initializers at these positions become inputs, behind the model's own.
 Model import_with_fed_weights(const SplitModel& split, std::span<const std::string> extra_outputs,
-                              std::span<const std::size_t> fed);
+                              std::span<const std::size_t> fed, const Cancellation& cancelled);
 
 /// All that keeps the graph from being imported with inputs of these shapes, in the nodes' order.
-std::vector<BuildProblem> find_problems(const SplitModel& split, const InputShapes& shapes);
+std::vector<BuildProblem> find_problems(const SplitModel& split, const InputShapes& shapes,
+                                        const Cancellation& cancelled = {});
 
 /// The operators that a model may use, in alphabetical order.
 std::vector<std::string> supported_operators();

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <iterator>
+#include <map>
 #include <optional>
 #include <protozero/varint.hpp>
 
@@ -112,11 +113,13 @@ class Splitter {
         continue;
       append(message, m.whole_field());
     }
+    const auto [number, is_new] = numbers_.try_emplace(storage_key(tensor), weights.size());
     std::string entry;
     append_bytes(entry, 1, "location");
-    append_bytes(entry, 2, format("{}", weights.size()));
+    append_bytes(entry, 2, format("{}", number->second));
     append_bytes(message, kExternal, entry);
     append_number(message, kLocation, 1);
+    if (!is_new) return message;
     weights.push_back(in_context([&] { return format("weight \"{}\"", tensor.name); },
                                  [&] { return reader_.read_as_stored(tensor); }));
     return message;
@@ -129,6 +132,7 @@ class Splitter {
 
   Source& source_;
   TensorReader& reader_;
+  std::map<std::string, std::size_t> numbers_;  // In `weights`, by storage key.
 };
 
 }  // namespace

@@ -128,12 +128,23 @@ void expect_supported(DataType type) {
               static_cast<int>(type));
 }
 
+std::string storage_key(const TensorProto& proto) {
+  if (!proto.is_external) return format("{}", proto.extent.offset);
+  std::string key = format("{} {}", static_cast<int>(proto.type), to_string(proto.shape));
+  for (const auto& [name, value] : proto.external_data) {
+    key += format(" {}:{}={}:{}", name.size(), name, value.size(), value);
+  }
+  return key;
+}
+
 Tensor TensorReader::read(const TensorProto& proto) {
   expect_supported(proto.type);
-  if (!proto.sparse_parts.empty()) return read_sparse(proto);
-  if (proto.type == DataType::String) return read_strings(proto);
-  Tensor tensor = proto.is_external || proto.raw_data ? from_stored(proto, read_as_stored(proto))
-                                                      : read_list(proto);
+  Tensor& tensor = tensors_[storage_key(proto)];
+  if (tensor) return tensor;
+  if (!proto.sparse_parts.empty()) return tensor = read_sparse(proto);
+  if (proto.type == DataType::String) return tensor = read_strings(proto);
+  tensor = proto.is_external || proto.raw_data ? from_stored(proto, read_as_stored(proto))
+                                               : read_list(proto);
   if (tensor.type() == DataType::Bool) {
     // To read any other byte as a bool is undefined.
     for (std::byte& byte : tensor.bytes()) byte = std::min(byte, std::byte{1});
@@ -142,6 +153,7 @@ Tensor TensorReader::read(const TensorProto& proto) {
 }
 
 Blob TensorReader::read_as_stored(const TensorProto& proto) {
+  stop_if(cancelled_);
   if (proto.is_external) return weights_ != nullptr ? find_weight(proto) : read_external(proto);
   if (proto.raw_data) return read_raw(*proto.raw_data);
   const auto listed = std::make_shared<const Tensor>(read_list(proto));

@@ -1,12 +1,14 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "base/blob.h"
+#include "base/cancellation.h"
 #include "base/files.h"
 #include "onnx/proto.h"
 
@@ -15,18 +17,26 @@ namespace ferrule::onnx {
 /// Throws Unsupported unless a Tensor can hold elements of this type.
 void expect_supported(DataType type);
 
+/// Equal for tensors whose elements are the same bytes of the same file: the constants of a
+/// function's calls, or tied weights in external data.
+std::string storage_key(const TensorProto& proto);
+
 /// Reads tensors' elements into memory of their own, from the model or from external data. It
 /// allocates nothing until it has seen that the bytes are there.
 class TensorReader {
  public:
   /// With an empty `data_folder`, external data is refused.
-  TensorReader(Source& source, std::filesystem::path data_folder)
-      : source_(source), data_folder_(std::move(data_folder)) {}
+  TensorReader(Source& source, std::filesystem::path data_folder, Cancellation cancelled)
+      : source_(source), cancelled_(std::move(cancelled)), data_folder_(std::move(data_folder)) {}
 
   /// For a SplitModel. Its tensors share the memory of `weights`, which must outlive the reader.
-  TensorReader(Source& source, const std::vector<Blob>& weights)
-      : source_(source), weights_(&weights) {}
+  TensorReader(Source& source, const std::vector<Blob>& weights, Cancellation cancelled)
+      : source_(source), cancelled_(std::move(cancelled)), weights_(&weights) {}
 
+  /// That of the load. The reader asks it before it reads a weight.
+  const Cancellation& cancelled() const { return cancelled_; }
+
+  /// Tensors with one storage key share their memory.
   Tensor read(const TensorProto& proto);
 
   /// The bytes that raw_data would hold, for a tensor of raw or external data or of float32.
@@ -42,6 +52,8 @@ class TensorReader {
   File& open(const std::filesystem::path& path);
 
   Source& source_;
+  Cancellation cancelled_;
+  std::map<std::string, Tensor> tensors_;
   std::filesystem::path data_folder_;
   const std::vector<Blob>* weights_ = nullptr;
 

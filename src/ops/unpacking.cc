@@ -167,6 +167,7 @@ class DequantizePacked final : public Unpacking {
   }
 
   std::string_view name() const override { return "DequantizePacked"; }
+  std::string encoding() const override { return std::string(format_.name); }
 
   DataType output_type(InputTypes inputs, std::size_t /*index*/) const override {
     if (inputs[0] != DataType::UInt8)
@@ -212,6 +213,7 @@ class UnpackNBits final : public Unpacking {
   }
 
   std::string_view name() const override { return "UnpackNBits"; }
+  std::string encoding() const override { return format("{} by {}", bits_, block_); }
   Arity arity() const override { return {2, 4}; }
 
   DataType output_type(InputTypes inputs, std::size_t /*index*/) const override {

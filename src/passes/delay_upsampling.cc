@@ -114,10 +114,10 @@ Value* from_resize(Patch& patch, const Node& node) {
   return resized_like(patch, resize, small);
 }
 
-Value* from_concat(Patch& patch, const Node& node, const Node& concat) {
+Value* from_concat(Patch& patch, const Node& node, const Node& concat, Budget& budget) {
   std::vector<Value*> parts = concat.inputs;
   const auto best = std::ranges::max_element(parts, {}, saving);
-  if (saving(*best) < kCostPerResized) return nullptr;
+  if (saving(*best) < kCostPerResized || !budget.copy(*node.inputs[1])) return nullptr;
   const Node& resize = *(*best)->producer;
 
   // The weights of the channels ahead of that part, in it, and behind it.
@@ -141,11 +141,12 @@ Value* from_concat(Patch& patch, const Node& node, const Node& concat) {
 
 }  // namespace
 
-bool delay_upsampling(Graph& graph, Node& node) {
+bool delay_upsampling(Graph& graph, Node& node, Budget& budget) {
   if (!is_pointwise(node)) return false;
   Patch patch(graph, node);
   const Node* concat = concat_behind(node.inputs[0]);
-  Value* result = concat != nullptr ? from_concat(patch, node, *concat) : from_resize(patch, node);
+  Value* result =
+      concat != nullptr ? from_concat(patch, node, *concat, budget) : from_resize(patch, node);
   if (result == nullptr) return false;
   if (Value* residual = node.inputs[3]) {
     result = patch.add(ops::Binary(ops::Binary::Kind::Add), {result, residual});

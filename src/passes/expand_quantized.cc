@@ -2,13 +2,11 @@
 // QuantizeLinear, with weights that are still bytes.
 #include <algorithm>
 
-#include "ferrule/error.h"
 #include "graph/evaluate.h"
 #include "ops/matmul.h"
 #include "ops/pool.h"
 #include "ops/quantized.h"
 #include "ops/resize.h"
-#include "ops/unpacking.h"
 #include "passes/match.h"
 #include "passes/rewrites.h"
 
@@ -17,11 +15,6 @@ namespace {
 
 using ops::DequantizeLinear;
 using ops::is_single;
-
-bool has_only_constants(const std::vector<Value*>& inputs) {
-  return std::ranges::all_of(inputs,
-                             [](const Value* x) { return x == nullptr || x->is_constant(); });
-}
 
 /// Adds the node, or its result if the inputs are constants.
 Value* add_or_fold(Patch& patch, const OpPtr& op, std::vector<Value*> inputs) {
@@ -90,17 +83,6 @@ bool holds_quantized_weights(Graph& /*graph*/, Node& node) {
 bool awaits_quantized_weights(Graph& /*graph*/, Node& node) {
   const Node* source = node.as<ops::Gemm>() ? made_by<DequantizeLinear>(node.inputs[1]) : nullptr;
   return source != nullptr && has_only_constants(source->inputs);
-}
-
-bool dequantize_weights(Graph& graph, Node& node) {
-  if (!node.as<DequantizeLinear>() && !node.as<ops::Unpacking>()) return false;
-  if (!has_only_constants(node.inputs)) return false;
-  Patch patch(graph, node);
-  try {
-    return patch.apply(add_or_fold(patch, node.op, node.inputs));
-  } catch (const Error&) {
-    return false;  // The node fails in any run that needs it.
-  }
 }
 
 bool expand_quantized(Graph& graph, Node& node) {

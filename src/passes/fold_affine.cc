@@ -125,9 +125,11 @@ Tensor scaled_weights(const Tensor& weights, const std::vector<double>& scale, s
   return finite ? result : Tensor();
 }
 
-bool fold(Patch patch, const Node& product, const Affine& affine, const Channels& channels) {
+bool fold(Patch patch, const Node& product, const Affine& affine, const Channels& channels,
+          Budget& budget) {
   Value* weights = product.inputs[1];
   if (std::ranges::any_of(affine.scale, [](double scale) { return scale != 1; })) {
+    if (!budget.copy(*weights)) return false;
     const Tensor scaled = scaled_weights(weights->data, affine.scale, channels.weight_axis);
     if (!scaled) return false;
     weights = patch.constant(scaled);
@@ -165,16 +167,20 @@ bool convolve_batch_norm(Patch patch, const Node& node) {
 
 }  // namespace
 
-bool fold_affine(Graph& graph, Node& node) {
+bool fold_affine(Graph& graph, Node& node, Budget& budget) {
   const bool is_binary = node.as<ops::Binary>() != nullptr;
   if (!is_binary && !node.as<ops::BatchNormalization>()) return false;
   const std::size_t side = is_binary && node.inputs[0]->is_constant() ? 1 : 0;
   const Node* product = made_by<Op>(exclusive(node.inputs[side]));
   const std::optional<Channels> channels = channels_of(product);
-  if (!channels) return !is_binary && convolve_batch_norm(Patch(graph, node), node);
-  const std::optional<Affine> affine =
-      is_binary ? from_binary(node, side, *channels) : from_batch_norm(node, *channels);
-  return affine && fold(Patch(graph, node, product), *product, *affine, *channels);
+  if (channels) {
+    const std::optional<Affine> affine =
+        is_binary ? from_binary(node, side, *channels) : from_batch_norm(node, *channels);
+    if (affine && fold(Patch(graph, node, product), *product, *affine, *channels, budget)) {
+      return true;
+    }
+  }
+  return !is_binary && convolve_batch_norm(Patch(graph, node), node);
 }
 
 }  // namespace ferrule::passes

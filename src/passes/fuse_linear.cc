@@ -20,7 +20,7 @@ bool fits_into(const Value* addend, const Value* sum) {
 }
 
 /// The scale and the sum become nodes of their own, for the rewrites that make epilogues.
-bool from_gemm(Patch patch, const Node& node, const ops::Gemm& gemm) {
+bool from_gemm(Patch patch, const Node& node, const ops::Gemm& gemm, Budget& budget) {
   Value* x = node.inputs[0];
   Value* addend = node.inputs[2];
   // A transpose depends on the rank, and only Gemm would refuse an addend that enlarges the result.
@@ -33,7 +33,7 @@ bool from_gemm(Patch patch, const Node& node, const ops::Gemm& gemm) {
   if (addend == nullptr || gemm.beta == 0) return patch.apply(result);
   if (gemm.beta != 1) {
     Value* beta = patch.constant(gemm.beta);
-    addend = addend->is_constant()
+    addend = addend->is_constant() && budget.copy(*addend)
                  ? patch.constant(evaluate(multiply, {addend->data, beta->data})[0])
                  : patch.add(multiply, {addend, beta});
   }
@@ -42,12 +42,12 @@ bool from_gemm(Patch patch, const Node& node, const ops::Gemm& gemm) {
 
 }  // namespace
 
-bool fuse_linear(Graph& graph, Node& node) {
+bool fuse_linear(Graph& graph, Node& node, Budget& budget) {
   const auto* gemm = node.as<ops::Gemm>();
   if (gemm == nullptr && !node.as<ops::MatMul>()) return false;
   if (!is_float_constant(node.inputs[1]) || node.inputs[1]->rank() != 2) return false;
   Patch patch(graph, node);
-  if (gemm != nullptr) return from_gemm(patch, node, *gemm);
+  if (gemm != nullptr) return from_gemm(patch, node, *gemm, budget);
   return patch.apply(patch.add(ops::Linear(false, {}), node.inputs));
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <optional>
 #include <utility>
@@ -47,6 +48,12 @@ inline Value* other_operand(const Node& node, const Value* one) {
 
 inline bool is_float_constant(const Value* value) {
   return value != nullptr && value->is_constant() && value->type == DataType::Float32;
+}
+
+/// Omitted inputs count as such.
+inline bool has_only_constants(const std::vector<Value*>& inputs) {
+  return std::ranges::all_of(inputs,
+                             [](const Value* x) { return x == nullptr || x->is_constant(); });
 }
 
 /// Whether both have the same shape in every run.

@@ -116,9 +116,12 @@ void merge(Graph& graph, const std::vector<Node*>& products) {
 
 }  // namespace
 
-void merge_siblings(Graph& graph) {
+void merge_siblings(Graph& graph, Budget& budget) {
+  const auto can_copy = [&](const Node* product) { return budget.copy(*product->inputs[1]); };
   for (const Group& group : find_groups(graph)) {
-    if (group.products.size() > 1) merge(graph, group.products);
+    if (group.products.size() > 1 && std::ranges::all_of(group.products, can_copy)) {
+      merge(graph, group.products);
+    }
   }
 }
 

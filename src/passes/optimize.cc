@@ -1,6 +1,7 @@
 #include "passes/optimize.h"
 
 #include <initializer_list>
+#include <vector>
 
 #include "ferrule/error.h"
 #include "passes/bodies.h"
@@ -9,73 +10,92 @@
 namespace ferrule::passes {
 namespace {
 
-/// Offers a node to the rewrites, until one takes it. A node that has turned out to be wrong, as it
-/// may in a branch that is never taken, stays and fails the runs that need it.
-void offer(Graph& graph, Node& node, std::initializer_list<Rewrite> rewrites) {
-  try {
-    for (const Rewrite& rewrite : rewrites) {
-      if (node.is_removed() || rewrite(graph, node)) break;
+/// Optimises one model's graph and its bodies.
+class Optimizer {
+ public:
+  Optimizer(const Graph& model, Target target, const Cancellation& cancelled)
+      : budget_(model), target_(target), cancelled_(cancelled) {}
+
+  void optimize(Graph& graph) {
+    simplify(graph, Depth::BodiesToo);
+    sweep(graph, {expand_quantized, share_dynamic_quantization});
+    sweep(graph, {fuse_quantized_product});
+    sweep(graph, {paid(dequantize_weights), fuse_activation, fuse_layer_norm, fuse_softmax,
+                  fuse_conv, paid(fuse_linear)});
+    // Ahead of the epilogues: attention takes a scale for free, where a Linear copies its weights.
+    sweep(graph, {fuse_attention});
+    sweep(graph, {hoist_reshape, hoist_selection, paid(fold_affine), extend_epilogue,
+                  extend_quantized_product, fuse_quantized_binary});
+    sweep(graph, {paid(delay_upsampling), nest_concats()});
+    simplify(graph, Depth::ThisGraph);
+    merge_siblings(graph, budget_);
+    if (target_ == Target::Cpu) sweep(graph, {fuse_conv_block});
+    graph.prune();
+  }
+
+ private:
+  enum class Depth : std::uint8_t { ThisGraph, BodiesToo };
+
+  Rewrite paid(bool (*rewrite)(Graph&, Node&, Budget&)) {
+    return [this, rewrite](Graph& graph, Node& node) { return rewrite(graph, node, budget_); };
+  }
+
+  /// Offers a node to the rewrites, until one takes it. A node that has turned out to be wrong, as
+  /// it may in a branch that is never taken, stays and fails the runs that need it.
+  void offer(Graph& graph, Node& node, std::initializer_list<Rewrite> rewrites) const {
+    stop_if(cancelled_);
+    try {
+      for (const Rewrite& rewrite : rewrites) {
+        if (node.is_removed() || rewrite(graph, node)) break;
+      }
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::InvalidArgument) throw;
     }
-  } catch (const Error& error) {
-    if (error.code() != ErrorCode::InvalidArgument) throw;
   }
-}
 
-void sweep(Graph& graph, std::initializer_list<Rewrite> rewrites) {
-  for (Node* node : graph.nodes()) offer(graph, *node, rewrites);
-}
-
-enum class Depth : std::uint8_t { ThisGraph, BodiesToo };
-
-void optimize_within(Graph& graph, int64_t& allowance, Target target);
-
-/// A branch that takes the place of its If is simplified at once, since it may decide the next.
-void simplify(Graph& graph, int64_t& allowance, Target target, Depth depth) {
-  const std::initializer_list<Rewrite> rewrites = {holds_quantized_weights,
-                                                   dequantize_weights,
-                                                   fold_constants(allowance),
-                                                   awaits_quantized_weights,
-                                                   remove_identity,
-                                                   respell,
-                                                   merge_views,
-                                                   undo_split,
-                                                   merge_duplicates()};
-  std::vector<Node*> pending;
-  const auto schedule = [&](const std::vector<Node*>& nodes) {
-    pending.insert(pending.end(), nodes.rbegin(), nodes.rend());
-  };
-  for (schedule(graph.nodes()); !pending.empty();) {
-    Node& node = *pending.back();
-    pending.pop_back();
-    offer(graph, node, rewrites);
-    schedule(inline_branch(graph, node));
-    if (depth == Depth::BodiesToo)
-      optimize_bodies(graph, node, [&](Graph& body) { optimize_within(body, allowance, target); });
+  void sweep(Graph& graph, std::initializer_list<Rewrite> rewrites) const {
+    for (Node* node : graph.nodes()) offer(graph, *node, rewrites);
   }
-}
 
-void optimize_within(Graph& graph, int64_t& allowance, Target target) {
-  simplify(graph, allowance, target, Depth::BodiesToo);
-  sweep(graph, {expand_quantized, share_dynamic_quantization});
-  sweep(graph, {fuse_quantized_product});
-  sweep(graph, {dequantize_weights, fuse_activation, fuse_layer_norm, fuse_softmax, fuse_conv,
-                fuse_linear});
-  // Ahead of the epilogues: attention takes a scale for free, where a Linear copies its weights.
-  sweep(graph, {fuse_attention});
-  sweep(graph, {hoist_reshape, hoist_selection, fold_affine, extend_epilogue,
-                extend_quantized_product, fuse_quantized_binary});
-  sweep(graph, {delay_upsampling, nest_concats()});
-  simplify(graph, allowance, target, Depth::ThisGraph);
-  merge_siblings(graph);
-  if (target == Target::Cpu) sweep(graph, {fuse_conv_block});
-  graph.prune();
-}
+  /// A branch that takes the place of its If is simplified at once, since it may decide the next.
+  void simplify(Graph& graph, Depth depth) {
+    const std::initializer_list<Rewrite> rewrites = {holds_quantized_weights,
+                                                     paid(fold_constants),
+                                                     awaits_quantized_weights,
+                                                     remove_identity,
+                                                     respell,
+                                                     merge_views,
+                                                     undo_split,
+                                                     merge_duplicates()};
+    std::vector<Node*> pending;
+    const auto schedule = [&](const std::vector<Node*>& nodes) {
+      pending.insert(pending.end(), nodes.rbegin(), nodes.rend());
+    };
+    for (schedule(graph.nodes()); !pending.empty();) {
+      Node& node = *pending.back();
+      pending.pop_back();
+      offer(graph, node, rewrites);
+      if (!node.bodies.empty()) {
+        for (const Value* input : node.inputs) {
+          if (input->is_constant()) budget_.share(input->data);  // The bodies are about to get it.
+        }
+      }
+      schedule(inline_branch(graph, node));
+      if (depth == Depth::BodiesToo) {
+        optimize_bodies(graph, node, [&](Graph& body) { optimize(body); });
+      }
+    }
+  }
+
+  Budget budget_;
+  const Target target_;
+  const Cancellation& cancelled_;
+};
 
 }  // namespace
 
-void optimize(Graph& graph, Target target) {
-  int64_t allowance = folding_allowance(graph);
-  optimize_within(graph, allowance, target);
+void optimize(Graph& graph, Target target, const Cancellation& cancelled) {
+  Optimizer(graph, target, cancelled).optimize(graph);
 }
 
 }  // namespace ferrule::passes

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "base/cancellation.h"
 #include "graph/graph.h"
 
 namespace ferrule::passes {
@@ -10,6 +11,6 @@ namespace ferrule::passes {
 enum class Target : std::uint8_t { Cpu, Gpu };
 
 /// Runs every rewrite, in order. The graph computes the same outputs afterwards, up to rounding.
-void optimize(Graph& graph, Target target = Target::Cpu);
+void optimize(Graph& graph, Target target = Target::Cpu, const Cancellation& cancelled = {});
 
 }  // namespace ferrule::passes

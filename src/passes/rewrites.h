@@ -3,19 +3,18 @@
 #include <functional>
 
 #include "graph/graph.h"
+#include "passes/budget.h"
 
 // A rewrite looks at one node and at those around it, and returns whether it has taken the node,
 // which is then offered to no other.
 // It is offered the nodes in order, so what lies ahead of a node has already been rewritten.
+// One that computes constants or copies weights does so only while its budget lasts.
 namespace ferrule::passes {
 
 using Rewrite = std::function<bool(Graph&, Node&)>;
 
-/// How many elements folding may add to a model's constants, with those of its bodies.
-int64_t folding_allowance(const Graph& graph);
-
-/// Infers each node again, and computes those whose inputs are constants, while `allowance` lasts.
-Rewrite fold_constants(int64_t& allowance);
+/// Infers the node again, and computes it if its inputs are constants.
+bool fold_constants(Graph& graph, Node& node, Budget& budget);
 
 /// Replaces a node by an earlier one that computes the same. For one sweep.
 Rewrite merge_duplicates();
@@ -49,7 +48,7 @@ bool fuse_softmax(Graph& graph, Node& node);
 bool fuse_conv(Graph& graph, Node& node);
 
 /// Turns a MatMul or a Gemm with constant weights into Linear.
-bool fuse_linear(Graph& graph, Node& node);
+bool fuse_linear(Graph& graph, Node& node, Budget& budget);
 
 /// Turns two products with a Softmax between them into FusedAttention.
 bool fuse_attention(Graph& graph, Node& node);
@@ -62,13 +61,13 @@ bool hoist_selection(Graph& graph, Node& node);
 
 /// Folds a scale and a shift per channel into a FusedConv, a ConvTranspose or a Linear. A
 /// BatchNormalization that follows none becomes a depthwise FusedConv.
-bool fold_affine(Graph& graph, Node& node);
+bool fold_affine(Graph& graph, Node& node, Budget& budget);
 
 /// Makes an Activate or an Add part of the epilogue of a FusedConv or Linear.
 bool extend_epilogue(Graph& graph, Node& node);
 
 /// Lets a 1×1 FusedConv multiply what a nearest-neighbour Resize enlarges while it is still small.
-bool delay_upsampling(Graph& graph, Node& node);
+bool delay_upsampling(Graph& graph, Node& node, Budget& budget);
 
 /// Turns a depthwise FusedConv of large pictures, and the 1×1 ones around it, into a ConvBlock.
 bool fuse_conv_block(Graph& graph, Node& node);
@@ -79,8 +78,8 @@ bool holds_quantized_weights(Graph& graph, Node& node);
 /// Takes a Gemm with such weights, so that they are not mistaken for computed ones.
 bool awaits_quantized_weights(Graph& graph, Node& node);
 
-/// Folds a DequantizeLinear or an Unpacking of constants, however much larger its result is.
-bool dequantize_weights(Graph& graph, Node& node);
+/// Folds a DequantizeLinear of constants that no product has taken.
+bool dequantize_weights(Graph& graph, Node& node, Budget& budget);
 
 /// Turns an operator on bytes into one on floats between DequantizeLinear and QuantizeLinear.
 bool expand_quantized(Graph& graph, Node& node);
@@ -100,6 +99,6 @@ bool fuse_quantized_binary(Graph& graph, Node& node);
 
 /// Turns small Linears, or FusedConvs with one window, that read one value into one and a Split.
 /// It takes the whole graph.
-void merge_siblings(Graph& graph);
+void merge_siblings(Graph& graph, Budget& budget);
 
 }  // namespace ferrule::passes

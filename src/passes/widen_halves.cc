@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
+#include <tuple>
 #include <unordered_map>
 #include <unordered_set>
 #include <utility>
@@ -95,11 +97,16 @@ bool has_float32_form(const Node& node) {
   return true;
 }
 
+/// The float32 forms of a model's constants, by the place, type and shape of their halves. No new
+/// halves are made meanwhile, so a place means one tensor.
+using WideWeights = std::map<std::tuple<const void*, DataType, Shape>, Tensor>;
+
 /// Goes through the nodes in order. A widened node is followed by a Cast back to halves, which goes
 /// again once all its readers have been widened too.
 class Widener {
  public:
-  explicit Widener(Graph& graph) : graph_(graph), ends_of_detours_(ends_of_detours(graph)) {}
+  Widener(Graph& graph, WideWeights& weights)
+      : graph_(graph), weights_(weights), ends_of_detours_(ends_of_detours(graph)) {}
 
   void visit(Node& node) {
     if (is_any_cast(node)) {
@@ -169,9 +176,12 @@ class Widener {
   Value* wide(Value* half, const Node& reader) {
     if (Value* known = find_wide(half)) return known;
     if (!half->is_constant()) return wide_[half] = cast(half, DataType::Float32, reader);
-    Tensor weights = returnable_tensor(DataType::Float32, half->data.shape());
-    ops::convert(half->data, weights);
-    return wide_[half] = graph_.add_constant(std::move(weights), half->name);
+    Tensor& weights = weights_[{half->data.bytes().data(), half->type, half->data.shape()}];
+    if (!weights) {
+      weights = returnable_tensor(DataType::Float32, half->data.shape());
+      ops::convert(half->data, weights);
+    }
+    return wide_[half] = graph_.add_constant(weights, half->name);
   }
 
   Value* cast(Value* value, DataType type, const Node& before) {
@@ -180,25 +190,34 @@ class Widener {
   }
 
   Graph& graph_;
+  WideWeights& weights_;
   const std::unordered_set<const Node*> ends_of_detours_;
   std::unordered_map<const Value*, Value*> wide_;  ///< The float32 value that stands for a half.
 };
 
-}  // namespace
-
-void widen_halves(Graph& graph) {
+void widen_within(Graph& graph, WideWeights& weights, const Cancellation& cancelled) {
   const std::vector<Node*> nodes = graph.nodes();
-  for (Node* node : nodes) std::ranges::for_each(node->bodies, widen_halves);
+  for (Node* node : nodes) {
+    for (Graph& body : node->bodies) widen_within(body, weights, cancelled);
+  }
   const auto reads_halves = [](const Node* node) {
     return std::ranges::any_of(node->inputs, has_half_type);
   };
   if (std::ranges::none_of(nodes, reads_halves)) return;
   graph.prune();
-  Widener widener(graph);
+  Widener widener(graph, weights);
   for (Node* node : nodes) {
+    stop_if(cancelled);
     if (!node->is_removed()) widener.visit(*node);
   }
   graph.prune();
+}
+
+}  // namespace
+
+void widen_halves(Graph& graph, const Cancellation& cancelled) {
+  WideWeights weights;
+  widen_within(graph, weights, cancelled);
 }
 
 }  // namespace ferrule::passes

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/cancellation.h"
 #include "graph/graph.h"
 
 namespace ferrule::passes {
@@ -11,6 +12,6 @@ namespace ferrule::passes {
 /// Results are no longer rounded between operators. They still are for an operator that makes no
 /// halves of them, such as IsInf or QuantizeLinear, and by the model's own Cast to halves, unless
 /// that only ends a detour from halves through float32.
-void widen_halves(Graph& graph);
+void widen_halves(Graph& graph, const Cancellation& cancelled = {});
 
 }  // namespace ferrule::passes

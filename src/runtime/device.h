@@ -6,6 +6,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <tuple>
 #include <utility>
 
 #include "ferrule/options.h"
@@ -42,10 +43,17 @@ class PackedStore {
   virtual void count_use(const Value& constant) = 0;
 };
 
-/// What the load of one graph has packed so far.
+/// Names a constant in one packed form, whichever node or body reads it. It holds the address of
+/// the elements, so it is good for the build of one plan, which makes no new constant.
+using PackedKey = std::tuple<const void*, DataType, Shape, std::string>;
+
+inline PackedKey packed_key(const Tensor& constant, std::string form) {
+  return {constant.bytes().data(), constant.type(), constant.shape(), std::move(form)};
+}
+
+/// What a load has packed so far.
 struct PackedWeights {
-  /// By the constant and the form, for nodes that share weights.
-  std::map<std::pair<const Value*, std::string>, std::shared_ptr<std::byte>> forms;
+  std::map<PackedKey, std::shared_ptr<std::byte>> forms;
   PackedStore* store = nullptr;
 };
 

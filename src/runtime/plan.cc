@@ -9,8 +9,8 @@
 #include <utility>
 
 #include "base/errors.h"
+#include "graph/contents.h"
 #include "graph/control.h"
-#include "graph/evaluate.h"
 #include "ops/concat.h"
 #include "ops/control.h"
 #include "runtime/plain.h"
@@ -68,7 +68,7 @@ bool passes_shape_rule(const Node& node, std::size_t open_rank) {
     inputs[i] = &assumed[i];
   }
   try {
-    infer_outputs(*node.op, inputs, node.outputs.size());
+    infer_at_load(*node.op, inputs, node.outputs.size());
     return true;
   } catch (const Error& error) {
     if (error.code() == ErrorCode::OutOfMemory) throw;
@@ -123,24 +123,26 @@ void upload_constants(Segment& segment, Loader& loader) {
   }
 }
 
-/// `loader` is null unless the device is remote.
+/// What the builds of a graph and of its bodies share.
+struct Load {
+  Loader* loader;  ///< Null unless the device is remote.
+  PackedWeights packed;
+  const Cancellation& cancelled;
+};
+
 std::shared_ptr<const Plan> build_plan(Graph graph, std::shared_ptr<const Device> device,
-                                       const DeviceOptions& options, Loader* loader,
-                                       PackedStore* store);
+                                       const DeviceOptions& options, Load& load);
 
 class PlanBuilder {
  public:
-  PlanBuilder(const Graph& graph, Plan& plan, Loader* loader, PackedStore* store)
-      : graph_(graph),
-        plan_(plan),
-        loader_(loader),
-        host_nodes_(find_host_nodes(graph.nodes())),
-        packed_{.store = store} {}
+  PlanBuilder(const Graph& graph, Plan& plan, Load& load)
+      : graph_(graph), plan_(plan), load_(load), host_nodes_(find_host_nodes(graph.nodes())) {}
 
   void build() {
     add_segment(0);
     for (const Value* input : graph_.inputs()) origins_[input].slot = plan_.slot_count++;
     for (Node* node : graph_.nodes()) {
+      stop_if(load_.cancelled);
       if (is_eager(*node)) {
         add_eager_step(*node);
       } else {
@@ -155,8 +157,8 @@ class PlanBuilder {
       plan_.outputs.push_back({slot, is_shared, without_symbols(*output)});
     }
     mark_last_uses();
-    if (loader_ == nullptr) return;
-    for (Segment& segment : plan_.segments) upload_constants(segment, *loader_);
+    if (load_.loader == nullptr) return;
+    for (Segment& segment : plan_.segments) upload_constants(segment, *load_.loader);
   }
 
  private:
@@ -202,8 +204,8 @@ class PlanBuilder {
   }
 
   KernelPtr lower(const Node& node) {
-    KernelPtr kernel = loader_ != nullptr ? loader_->lower(node) : nullptr;
-    return kernel ? std::move(kernel) : plan_.device->lower(node, plan_.options, packed_);
+    KernelPtr kernel = load_.loader != nullptr ? load_.loader->lower(node) : nullptr;
+    return kernel ? std::move(kernel) : plan_.device->lower(node, plan_.options, load_.packed);
   }
 
   KernelPtr kernel_for(const Node& node) {
@@ -255,11 +257,9 @@ class PlanBuilder {
     step.first_body = plan_.body_count;
     plan_.body_count += node.bodies.size();
     for (Graph& body : node.bodies) {
-      step.bodies.push_back(in_context([&] { return node.describe(); },
-                                       [&] {
-                                         return build_plan(std::move(body), plan_.device,
-                                                           plan_.options, loader_, packed_.store);
-                                       }));
+      step.bodies.push_back(in_context(
+          [&] { return node.describe(); },
+          [&] { return build_plan(std::move(body), plan_.device, plan_.options, load_); }));
     }
     for (std::size_t i = 0; node.as<ops::If>() != nullptr && i < node.outputs.size(); ++i) {
       origins_[node.outputs[i]].is_fresh = std::ranges::none_of(
@@ -334,22 +334,20 @@ class PlanBuilder {
 
   const Graph& graph_;
   Plan& plan_;
-  Loader* loader_;
+  Load& load_;
   const NodeSet host_nodes_;
-  PackedWeights packed_;
   std::unordered_map<const Value*, Origin> origins_;
   std::vector<std::unordered_map<const Value*, Local>> locals_;
 };
 
 std::shared_ptr<const Plan> build_plan(Graph graph, std::shared_ptr<const Device> device,
-                                       const DeviceOptions& options, Loader* loader,
-                                       PackedStore* store) {
+                                       const DeviceOptions& options, Load& load) {
   auto plan = std::make_shared<Plan>();
   plan->device = std::move(device);
   plan->options = options;
   plan->copier = plan->device->copier();
   graph.prune();
-  PlanBuilder(graph, *plan, loader, store).build();
+  PlanBuilder(graph, *plan, load).build();
   return plan;
 }
 
@@ -358,9 +356,11 @@ std::shared_ptr<const Plan> build_plan(Graph graph, std::shared_ptr<const Device
 std::string Step::describe() const { return format("node \"{}\" ({})", name, op->name()); }
 
 std::shared_ptr<const Plan> Plan::build(Graph graph, std::shared_ptr<const Device> device,
-                                        const DeviceOptions& options, PackedStore* store) {
+                                        const DeviceOptions& options, PackedStore* store,
+                                        const Cancellation& cancelled) {
   const std::shared_ptr<Loader> loader = device->open_loader(options);
-  auto plan = build_plan(std::move(graph), std::move(device), options, loader.get(), store);
+  Load load{loader.get(), {.store = store}, cancelled};
+  auto plan = build_plan(std::move(graph), std::move(device), options, load);
   if (loader) loader->finish();
   return plan;
 }

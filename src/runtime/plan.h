@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/cancellation.h"
 #include "ferrule/placement.h"
 #include "graph/graph.h"
 #include "runtime/device.h"
@@ -89,7 +90,8 @@ struct Plan {
   /// Frees each of the graph's weights as soon as it has been packed.
   static std::shared_ptr<const Plan> build(Graph graph, std::shared_ptr<const Device> device,
                                            const DeviceOptions& options,
-                                           PackedStore* store = nullptr);
+                                           PackedStore* store = nullptr,
+                                           const Cancellation& cancelled = {});
 
   /// Where each step runs, those of bodies included. Views are left out.
   std::vector<StepPlacement> placements() const;

@@ -1,8 +1,11 @@
 #pragma once
 
+#include <exception>
 #include <new>
 #include <stdexcept>
+#include <utility>
 
+#include "base/cancellation.h"
 #include "base/float_mode.h"
 #include "onnx/import.h"
 #include "session/process.h"
@@ -20,6 +23,8 @@ auto at_boundary(const Action& action) {
   } catch (const Error& error) {
     if (error.code() == ErrorCode::DeviceUnavailable) linger_if_exiting();
     throw;
+  } catch (const Interrupted& interrupted) {
+    std::rethrow_exception(interrupted.cause);
   } catch (const std::bad_alloc&) {
     throw Error(ErrorCode::OutOfMemory, "out of memory");
   } catch (const std::length_error&) {
@@ -27,8 +32,17 @@ auto at_boundary(const Action& action) {
   }
 }
 
-/// The same for a load, where whatever is invalid is the model's fault. A load computes constants,
-/// which must not depend on the host's floating-point mode.
+/// A callback that gets the floating-point mode that this thread has now.
+inline Cancellation in_this_mode(Cancellation cancelled) {
+  if (!cancelled) return {};
+  return [cancelled = std::move(cancelled), mode = FloatModeScope(standard_float_mode()).outer()] {
+    const FloatModeScope callers(mode);
+    return cancelled();
+  };
+}
+
+/// `at_boundary` for a load, where whatever is invalid is the model's fault. A load computes
+/// constants, which must not depend on the host's floating-point mode.
 template <class Action>
 auto while_loading(const Action& action) {
   const FloatModeScope mode(standard_float_mode());

@@ -1,12 +1,13 @@
 #include "session/compile.h"
 
+#include <algorithm>
 #include <optional>
 #include <utility>
 
-#include "base/float_mode.h"
 #include "ferrule/ferrule.h"
 #include "passes/optimize.h"
 #include "passes/widen_halves.h"
+#include "runtime/caller.h"
 #include "session/devices.h"
 #include "session/plan_contents.h"
 
@@ -33,7 +34,7 @@ std::optional<std::string> why_stale(const BuildNote& note, const runtime::Devic
 std::optional<Compiled> compile_from_form(const PlanReader& plan, const PlanReader::Loop& loop,
                                           const DevicePtr& device, const SessionOptions& options) {
   PlanContents contents = read_contents(plan, true, loop);
-  onnx::Model model = onnx::import_split(contents.split);
+  onnx::Model model = onnx::import_split(contents.split, {}, options.cancelled);
   if (model.source) model.source = read_contents(plan, false, loop).split;  // Without stand-ins.
   // From here on only the graph holds the real weights, and frees each that a pass replaces.
   std::vector<Blob>& weights = contents.split.weights;
@@ -48,7 +49,7 @@ std::optional<Compiled> compile_from_form(const PlanReader& plan, const PlanRead
 }
 
 Compiled compile_plan(const PlanReader& plan, const DevicePtr& device, SessionOptions options) {
-  const PlanReader::Loop loop = loop_on(*device, options.threads);
+  const PlanReader::Loop loop = loop_on(*device, options.threads, options.cancelled);
   const BuildNote note = read_note(plan);
   apply_kept_options(note, options);
   std::optional<std::string> stale;
@@ -60,8 +61,8 @@ Compiled compile_plan(const PlanReader& plan, const DevicePtr& device, SessionOp
       stale = "has a compiled form that does not fit its model";
     }
   }
-  onnx::Model model =
-      onnx::import_split(read_contents(plan, false, loop).split, options.extra_outputs);
+  onnx::Model model = onnx::import_split(read_contents(plan, false, loop).split,
+                                         options.extra_outputs, options.cancelled);
   Compiled compiled = compile(std::move(model), device, options, nullptr);
   if (stale) {
     compiled.warnings.push_back(
@@ -71,10 +72,10 @@ Compiled compile_plan(const PlanReader& plan, const DevicePtr& device, SessionOp
 }
 
 template <class Source>
-void freeze_source(const Source& source, const std::filesystem::path& data_folder,
-                   const Sink& sink) {
+void freeze_source(const Source& source, const std::filesystem::path& data_folder, const Sink& sink,
+                   const Cancellation& cancelled) {
   if (const std::optional<PlanReader> plan = PlanReader::open(source)) return plan->copy_to(sink);
-  write_plan(sections_of({}, {onnx::split_model(source, data_folder)}), sink);
+  write_plan(sections_of({}, {onnx::split_model(source, data_folder, cancelled)}), sink);
 }
 
 /// It takes the model's graph, and may add to its warnings.
@@ -86,22 +87,30 @@ ModelRunner::PlanPtr plan_of(onnx::Model& model, DevicePtr device, const Session
   if (device->is_remote()) cache = nullptr;
   if (cache != nullptr) cache->count_reads(model.graph);
   if (options.optimize) {
-    passes::widen_halves(model.graph);
-    passes::optimize(model.graph, device->is_remote() ? passes::Target::Gpu : passes::Target::Cpu);
+    passes::widen_halves(model.graph, options.cancelled);
+    passes::optimize(model.graph, device->is_remote() ? passes::Target::Gpu : passes::Target::Cpu,
+                     options.cancelled);
   }
-  return runtime::Plan::build(std::move(model.graph), std::move(device), wishes, cache);
+  return runtime::Plan::build(std::move(model.graph), std::move(device), wishes, cache,
+                              options.cancelled);
 }
 
 ModelRunner::Compile variant_compiler(onnx::SplitModel source, DevicePtr device,
-                                      const SessionOptions& options) {
+                                      SessionOptions options) {
+  options.cancelled = {};  // A variant answers to the run that needs it.
   return [source = std::move(source), device = std::move(device), options](
-             std::span<const std::size_t> weights, const RunOptions& /*run*/) {
-    const FloatModeScope mode(standard_float_mode());
+             std::span<const std::size_t> weights, const RunOptions& run) {
+    const runtime::Caller caller(run, runtime::Clock::now());
+    SessionOptions own = options;
+    own.cancelled = [&] {
+      caller.stop_if_asked();
+      return false;
+    };
     return in_context([] { return "the model with these weights fed"; },
                       [&] {
-                        onnx::Model model =
-                            onnx::import_with_fed_weights(source, options.extra_outputs, weights);
-                        return plan_of(model, device, options, nullptr);
+                        onnx::Model model = onnx::import_with_fed_weights(source, own.extra_outputs,
+                                                                          weights, own.cancelled);
+                        return plan_of(model, device, own, nullptr);
                       });
   };
 }
@@ -122,8 +131,9 @@ Compiled compile(const std::filesystem::path& path, DevicePtr device,
   if (const std::optional<PlanReader> plan = PlanReader::open(path, options.map_weights)) {
     return onnx::reading(plan->name(), [&] { return compile_plan(*plan, device, options); });
   }
-  return compile(onnx::import_model(path, options.data_folder, options.extra_outputs),
-                 std::move(device), options, nullptr);
+  return compile(
+      onnx::import_model(path, options.data_folder, options.extra_outputs, options.cancelled),
+      std::move(device), options, nullptr);
 }
 
 Compiled compile(std::span<const std::byte> bytes, DevicePtr device, const SessionOptions& options,
@@ -131,25 +141,31 @@ Compiled compile(std::span<const std::byte> bytes, DevicePtr device, const Sessi
   if (const std::optional<PlanReader> plan = PlanReader::open(bytes, origin.owner, origin.name)) {
     return onnx::reading(plan->name(), [&] { return compile_plan(*plan, device, options); });
   }
-  return compile(onnx::import_model(bytes, options.data_folder, options.extra_outputs, origin.name),
+  return compile(onnx::import_model(bytes, options.data_folder, options.extra_outputs, origin.name,
+                                    options.cancelled),
                  std::move(device), options, nullptr);
 }
 
-PlanReader::Loop loop_on(const runtime::Device& device, int threads) {
-  return [&host = device.host(), threads](std::size_t count,
-                                          const std::function<void(std::size_t)>& task) {
-    host.share_out(count, {.threads = threads}, task);
+PlanReader::Loop loop_on(const runtime::Device& device, int threads, Cancellation cancelled) {
+  return [&host = device.host(), threads, cancelled = std::move(cancelled)](
+             std::size_t count, const std::function<void(std::size_t)>& task) {
+    constexpr std::size_t kBetweenAsks = 256;
+    for (std::size_t first = 0; first < count; first += kBetweenAsks) {
+      stop_if(cancelled);
+      host.share_out(std::min(count - first, kBetweenAsks), {.threads = threads},
+                     [&](std::size_t index) { task(first + index); });
+    }
   };
 }
 
 void freeze(const std::filesystem::path& path, const std::filesystem::path& data_folder,
-            const Sink& sink) {
-  freeze_source(path, data_folder, sink);
+            const Sink& sink, const Cancellation& cancelled) {
+  freeze_source(path, data_folder, sink, cancelled);
 }
 
 void freeze(std::span<const std::byte> bytes, const std::filesystem::path& data_folder,
-            const Sink& sink) {
-  freeze_source(bytes, data_folder, sink);
+            const Sink& sink, const Cancellation& cancelled) {
+  freeze_source(bytes, data_folder, sink, cancelled);
 }
 
 }  // namespace ferrule::session

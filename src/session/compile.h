@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "base/cancellation.h"
 #include "ferrule/model_info.h"
 #include "ferrule/options.h"
 #include "onnx/import.h"
@@ -41,13 +42,13 @@ Compiled compile(onnx::Model model, std::shared_ptr<const runtime::Device> devic
                  const SessionOptions& options, PackedCache* cache);
 
 /// Reads a plan on the threads that a load may use. The device must outlive it.
-PlanReader::Loop loop_on(const runtime::Device& device, int threads);
+PlanReader::Loop loop_on(const runtime::Device& device, int threads, Cancellation cancelled);
 
 /// Gives the sink bytes that `compile` takes with no other file: a plan as it is, and a model as a
 /// plan that was never compiled.
 void freeze(const std::filesystem::path& path, const std::filesystem::path& data_folder,
-            const Sink& sink);
+            const Sink& sink, const Cancellation& cancelled = {});
 void freeze(std::span<const std::byte> bytes, const std::filesystem::path& data_folder,
-            const Sink& sink);
+            const Sink& sink, const Cancellation& cancelled = {});
 
 }  // namespace ferrule::session

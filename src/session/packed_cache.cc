@@ -13,6 +13,7 @@ namespace {
 /// second node. So if each of them has had its weights packed as they are, nothing else read them.
 bool takes_weights(const Node& node, std::size_t input) {
   const std::string_view op = node.op->name();
+  if (op == "GRU" || op == "LSTM" || op == "RNN") return input == 1 || input == 2;
   return input == 1 && (op == "Conv" || op == "ConvTranspose" || op == "Gemm" || op == "MatMul");
 }
 

@@ -45,7 +45,7 @@ class PackedCache final : public runtime::PackedStore {
 
  private:
   struct Uses {
-    std::size_t as_weights = 0;  ///< By convolutions and products, in the imported graph.
+    std::size_t as_weights = 0;  ///< By nodes that take weights, in the imported graph.
     std::size_t otherwise = 0;
     std::size_t packed = 0;
   };

@@ -18,16 +18,15 @@ namespace ferrule::session {
 namespace {
 
 /// Those of the model itself, or else those that it has with each set of shapes.
-std::vector<BuildProblem> problems_of(const onnx::SplitModel& split,
-                                      const std::vector<InputShapes>& trials) {
-  std::vector<BuildProblem> problems = onnx::find_problems(split, {});
+std::vector<BuildProblem> problems_of(const onnx::SplitModel& split, const BuildOptions& options) {
+  std::vector<BuildProblem> problems = onnx::find_problems(split, {}, options.cancelled);
   if (!problems.empty()) return problems;
-  for (const InputShapes& shapes : trials) {
+  for (const InputShapes& shapes : options.shapes) {
     std::string listed;
     for (const auto& [name, shape] : shapes) {
       listed += format("{}\"{}\" as {}", listed.empty() ? "" : ", ", name, to_string(shape));
     }
-    for (BuildProblem& problem : onnx::find_problems(split, shapes)) {
+    for (BuildProblem& problem : onnx::find_problems(split, shapes, options.cancelled)) {
       problem.reason = format("with {}: {}", listed, problem.reason);
       problem.code = ErrorCode::InvalidArgument;
       problems.push_back(std::move(problem));
@@ -62,11 +61,14 @@ template <class Source>
 Ingredients gather(const Source& source, const runtime::Device& device, BuildOptions options) {
   const std::optional<PlanReader> plan = PlanReader::open(source);
   if (!plan)
-    return {onnx::name_of(source), onnx::split_model(source, options.data_folder), options};
+    return {onnx::name_of(source),
+            onnx::split_model(source, options.data_folder, options.cancelled), options};
   return onnx::reading(plan->name(), [&] {
     apply_kept_options(read_note(*plan), options);
     return Ingredients{
-        plan->name(), read_contents(*plan, false, loop_on(device, options.threads)).split, options};
+        plan->name(),
+        read_contents(*plan, false, loop_on(device, options.threads, options.cancelled)).split,
+        options};
   });
 }
 
@@ -98,8 +100,11 @@ std::vector<Section> compile_sections(Ingredients given, const DevicePtr& device
   const SessionOptions as_session{.threads = options.threads,
                                   .optimize = options.optimize,
                                   .winograd = options.winograd,
-                                  .precision = options.precision};
-  warnings = compile(onnx::import_split(given.split), device, as_session, &cache).warnings;
+                                  .precision = options.precision,
+                                  .cancelled = options.cancelled};
+  warnings =
+      compile(onnx::import_split(given.split, {}, options.cancelled), device, as_session, &cache)
+          .warnings;
   if (options.precision != Precision::Float32 && !device->is_remote()) {
     warnings.push_back(
         format("{} computes in float32; the plan keeps its precision for a GPU", device->name()));
@@ -110,25 +115,29 @@ std::vector<Section> compile_sections(Ingredients given, const DevicePtr& device
   return sections_of(note, {std::move(given.split), cache.form()});
 }
 
-Blob assemble(std::vector<Section> sections) {
+Blob assemble(std::vector<Section> sections, const Cancellation& cancelled) {
   const std::size_t size = plan_size(sections);
   const std::shared_ptr<std::byte> memory = allocate_returnable(size);
   std::byte* next = memory.get();
-  write_plan(std::move(sections),
-             [&](std::span<const std::byte> piece) { next = std::ranges::copy(piece, next).out; });
+  write_plan(std::move(sections), [&](std::span<const std::byte> piece) {
+    stop_if(cancelled);
+    next = std::ranges::copy(piece, next).out;
+  });
   return {memory, size};
 }
 
 Blob build_file(Ingredients given, const DevicePtr& device, std::vector<std::string>& warnings) {
   const std::string name = given.name;
+  const Cancellation cancelled = given.options.cancelled;
   std::vector<BuildProblem> problems =
-      onnx::reading(name, [&] { return problems_of(given.split, given.options.shapes); });
+      onnx::reading(name, [&] { return problems_of(given.split, given.options); });
   if (!problems.empty()) {
     const std::string message = format("{} has {}", name, list_problems(problems));
     throw BuildError(message, std::move(problems));
   }
   return assemble(
-      onnx::reading(name, [&] { return compile_sections(std::move(given), device, warnings); }));
+      onnx::reading(name, [&] { return compile_sections(std::move(given), device, warnings); }),
+      cancelled);
 }
 
 }  // namespace
@@ -139,8 +148,9 @@ namespace ferrule {
 struct Plan::State {
   /// `source` is a path or bytes.
   template <class Source>
-  static std::shared_ptr<const State> build(const Source& source, const BuildOptions& options) {
+  static std::shared_ptr<const State> build(const Source& source, BuildOptions options) {
     using namespace session;
+    options.cancelled = in_this_mode(std::move(options.cancelled));
     if (options.threads < 0) invalid("threads: expected 0 or more, got {}", options.threads);
     const Device chosen = options.device ? *options.device : Device::cpu();
     const FloatModeScope mode(standard_float_mode());
@@ -160,11 +170,11 @@ struct Plan::State {
 };
 
 Plan Plan::build(const std::filesystem::path& path, const BuildOptions& options) {
-  return Plan(State::build(path, options));
+  return Plan(session::at_boundary([&] { return State::build(path, options); }));
 }
 
 Plan Plan::build(std::span<const std::byte> bytes, const BuildOptions& options) {
-  return Plan(State::build(bytes, options));
+  return Plan(session::at_boundary([&] { return State::build(bytes, options); }));
 }
 
 std::span<const std::byte> Plan::bytes() const { return state_->file.bytes(); }

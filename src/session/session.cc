@@ -64,8 +64,10 @@ class LocalExecutor final : public session::Executor {
 struct Session::State {
   /// `source` is a path or bytes.
   template <class Source>
-  static std::shared_ptr<State> load(const Source& source, const SessionOptions& options) {
+  static std::shared_ptr<State> load(const Source& source, SessionOptions options) {
+    options.cancelled = session::in_this_mode(std::move(options.cancelled));
     if (options.threads < 0) invalid("threads: expected 0 or more, got {}", options.threads);
+    stop_if(options.cancelled);
     const Device device = options.device ? *options.device : Device::cpu();
     const bool is_stand_in = isolation::is_stand_in(*device.device_);
     if (options.isolate || is_stand_in || isolation::isolates_all()) {
@@ -74,7 +76,8 @@ struct Session::State {
       // Not `while_loading`, since the worker's errors have their codes already.
       return session::at_boundary([&] {
         const auto supervisor = std::make_shared<isolation::Supervisor>(
-            std::move(task), is_stand_in ? session::shared_cpu() : device.device_);
+            std::move(task), is_stand_in ? session::shared_cpu() : device.device_,
+            options.cancelled);
         const isolation::Description& model = supervisor->description();
         return std::make_shared<State>(model.info, model.warnings, device, supervisor);
       });
@@ -119,10 +122,10 @@ struct Session::State {
 };
 
 Session::Session(const std::filesystem::path& path, const SessionOptions& options)
-    : state_(State::load(path, options)) {}
+    : state_(session::at_boundary([&] { return State::load(path, options); })) {}
 
 Session::Session(std::span<const std::byte> bytes, const SessionOptions& options)
-    : state_(State::load(bytes, options)) {}
+    : state_(session::at_boundary([&] { return State::load(bytes, options); })) {}
 
 std::vector<Tensor> Session::run(const Feeds& feeds, const RunOptions& options) const {
   // From here on, the run does not depend on `this`.

@@ -186,6 +186,18 @@ TEST(Runs, AsynchronousOnesOutliveAllThatTheyWereGiven) {
   }
 }
 
+TEST(Sessions, TheCancellationFlagStopsALoad) {
+  const Held<OrtSessionOptions> options = new_options();
+  const Bytes model = doubling().bytes();
+  ok(api().SessionOptionsSetLoadCancellationFlag(options, true));
+  OrtSession* out = nullptr;
+  EXPECT_THAT(
+      outcome(api().CreateSessionFromArray(new_env(), model.data(), model.size(), options, &out)),
+      ::testing::StartsWith("12"));
+  ok(api().SessionOptionsSetLoadCancellationFlag(options, false));
+  EXPECT_THAT(elements(run(load(model, options), list_of({1}))), ElementsAre(2));
+}
+
 /// Negates a float x times.
 Bytes counting_loop() {
   ModelBuilder model;
@@ -213,6 +225,22 @@ TEST(Runs, StopWhenTerminated) {
               HasSubstr("terminate"));
   ok(api().RunOptionsUnsetTerminate(options));
   EXPECT_THAT(elements(run(session, list_of<int64_t>({3}), options)), ElementsAre(-1));
+}
+
+TEST(Runs, OfOneSessionDelayNoOthers) {
+  const Held<OrtSession> busy = load(counting_loop());
+  const Held<OrtRunOptions> options = new_run_options();
+  Reports endless;
+  std::vector<OrtValue*> outputs(std::thread::hardware_concurrency() + 2);
+  for (OrtValue*& y : outputs) endless.start(busy, list_of<int64_t>({INT64_MAX}), y, options);
+
+  Reports quick;
+  OrtValue* y = nullptr;
+  quick.start(load(doubling().bytes()), list_of({1}), y, nullptr);
+  quick.await(1);
+  EXPECT_THAT(elements(Held<OrtValue>(y, api().ReleaseValue)), ElementsAre(2));
+  ok(api().RunOptionsSetTerminate(options));
+  endless.await(outputs.size());
 }
 
 TEST(Runs, AreProfiled) {

@@ -362,12 +362,13 @@ def test_functions_cannot_nest_graphs_past_the_limit():
             ferrule.InferenceSession(model)
 
 
-def test_the_weights_of_a_branch_count_once_for_each_call():
+def test_calls_share_the_weights_of_a_branch():
+    # A copy for each call would be far past the limit on inlined functions.
     weights = [onnx.numpy_helper.from_array(np.ones(100_000, np.float32), "w")]
     twice = ([call(level, output="m"), call(level, "m")] for level in range(12))
     model = calling_the_last([[branching(graph_of([], "w", weights=weights))], *twice], NEGATED)
-    with pytest.raises(ferrule.InvalidModel, match="256 MiB once inlined"):
-        ferrule.InferenceSession(model)
+    (result,) = ferrule.InferenceSession(model).run(None, {"c": np.array(True)})
+    assert result.tolist() == [1] * 100_000
 
 
 def test_the_copies_of_an_input_that_is_many_outputs_count_against_the_limit(load):

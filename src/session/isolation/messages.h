@@ -68,7 +68,7 @@ inline auto fields(Job& job) {
 }
 inline auto fields(SessionOptions& options) {
   auto& [device, threads, optimize, winograd, memory_limit, data_folder, extra_outputs, precision,
-         isolate, map_weights, seed] = options;
+         isolate, map_weights, seed, cancelled] = options;
   return std::tie(threads, optimize, winograd, memory_limit, extra_outputs, precision, map_weights,
                   seed);
 }

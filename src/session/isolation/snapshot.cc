@@ -10,14 +10,18 @@ namespace {
 
 Job job_for(std::string name, const runtime::Device& device, SessionOptions options) {
   options.device.reset();
+  options.cancelled = {};
   return {std::move(name), device.name(), cpu::threads_of(device), std::move(options)};
 }
 
 template <class Source>
 Handle frozen_copy(const Source& source, const SessionOptions& options) {
   Handle copy = make_scratch_file();
-  session::freeze(source, options.data_folder,
-                  [&](std::span<const std::byte> bytes) { append(copy, bytes); });
+  const auto sink = [&](std::span<const std::byte> bytes) {
+    stop_if(options.cancelled);
+    append(copy, bytes);
+  };
+  session::freeze(source, options.data_folder, sink, options.cancelled);
   return copy;
 }
 

@@ -41,14 +41,18 @@ struct Supervisor::Post {
   Clock::time_point next_start;
 };
 
-Supervisor::Supervisor(Worker::Task task, std::shared_ptr<const runtime::Device> host)
+Supervisor::Supervisor(Worker::Task task, std::shared_ptr<const runtime::Device> host,
+                       const Cancellation& cancelled)
     : command_(worker_command()),
       task_(std::make_shared<Worker::Task>(std::move(task))),
       host_(std::move(host)) {
   const Clock::time_point start = Clock::now();
   auto first = std::make_unique<Post>();
   first->worker = std::make_shared<Worker>(command_, task_, Clock::duration());
-  const RunOptions options{.timeout = longest_first_load(task_->job)};
+  const RunOptions options{.timeout = longest_first_load(task_->job), .cancelled = [&] {
+                             stop_if(cancelled);
+                             return false;
+                           }};
   try {
     first->worker->call({.request = Request::Describe,
                          .read = [&](Reader& read) { description_ = read.next<Description>(); }},
@@ -148,7 +152,7 @@ std::vector<Tensor> Supervisor::run(const session::Arguments& arguments,
   try {
     worker->call({Request::Run, std::cref(write_inputs), std::cref(read_outputs)}, caller);
   } catch (const Error&) {
-    current();  // A worker that has died or lost its GPU goes now, and the pause starts.
+    current();  // A worker that is of no more use goes with its last run, and the pause starts.
     throw;
   }
   return outputs;

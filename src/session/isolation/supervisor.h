@@ -3,6 +3,7 @@
 #include <atomic>
 #include <memory>
 
+#include "base/cancellation.h"
 #include "session/executor.h"
 #include "session/isolation/worker.h"
 
@@ -14,7 +15,8 @@ class Supervisor final : public session::Executor {
  public:
   /// Waits for the first worker's load, and throws its error. `host` lends its threads to copy
   /// large inputs.
-  Supervisor(Worker::Task task, std::shared_ptr<const runtime::Device> host);
+  Supervisor(Worker::Task task, std::shared_ptr<const runtime::Device> host,
+             const Cancellation& cancelled);
   ~Supervisor() override;
 
   const Description& description() const { return description_; }

@@ -41,7 +41,6 @@ def load(
     provider_options: Sequence[_providers.ProviderOptions] | None,
     may_fall_back: bool,
 ) -> Engine:
-    _stop_if_cancelled(options)
     try:
         asked = providers or providers_in(options, model)
         settings = provider_options if providers else None
@@ -49,12 +48,13 @@ def load(
         if len(running) == 1 and options._entries.get("session.disable_cpu_ep_fallback") == "1":
             raise ferrule.Error("session.disable_cpu_ep_fallback is set, and no GPU is in use")
         engine = Engine(model, _own_options(options, choice), device=choice.device)
+    except ferrule.Cancelled as error:
+        raise _errors.status(_errors.ModelLoadCanceled, error) from None
     except ferrule.InvalidModel as error:
         kind = _errors.InvalidGraph if _parses(model) else _errors.InvalidProtobuf
         raise _errors.status(kind, error) from None
     except ferrule.Error as error:
         raise _errors.translated(error) from None
-    _stop_if_cancelled(options)
 
     engine.providers = running
     name = model if isinstance(model, str) else f"a model of {len(model)} bytes"
@@ -108,11 +108,6 @@ def _own_options(options: SessionOptions, choice: _providers.Choice) -> SessionO
         enable_profiling=False,
         optimized_model_filepath="",
     )
-
-
-def _stop_if_cancelled(options: SessionOptions) -> None:
-    if options._load_cancelled:
-        raise _errors.status(_errors.ModelLoadCanceled, "the load was cancelled")
 
 
 def _parses(model: str | bytes) -> bool:

@@ -6,13 +6,24 @@ from dataclasses import dataclass, field
 from typing import NoReturn
 
 import ferrule
-from ferrule import _providers
+from ferrule import _core, _providers
 from ferrule._options import Precision
 
 from ._devices import OrtEpDevice, OrtExecutionProviderDevicePolicy, get_ep_devices
 from ._errors import refuse
 
 Delegate = Callable[[list[OrtEpDevice], dict[str, str], dict[str, str], int], list[OrtEpDevice]]
+
+
+class LoadFlag:
+    """Copies of the options share it, so that it reaches their loads. A pickle has its value."""
+
+    def __init__(self, raised: bool = False) -> None:
+        self.flag = _core.Flag()
+        self.flag.raised = raised
+
+    def __reduce__(self) -> tuple[type["LoadFlag"], tuple[bool]]:
+        return LoadFlag, (self.flag.raised,)
 
 
 @dataclass(slots=True, kw_only=True, eq=False)
@@ -25,7 +36,7 @@ class SessionOptions(ferrule.SessionOptions):
     _denotations: tuple[str, ...] = field(default=(), repr=False)
     _providers: tuple[tuple[str, Mapping[str, str]], ...] = field(default=(), repr=False)
     _policy: OrtExecutionProviderDevicePolicy | Delegate | None = field(default=None, repr=False)
-    _load_cancelled: bool = field(default=False, repr=False)
+    _load_cancelled: LoadFlag = field(default_factory=LoadFlag, repr=False)
 
     __hash__ = object.__hash__
     __eq__ = object.__eq__
@@ -62,8 +73,11 @@ class SessionOptions(ferrule.SessionOptions):
         self._policy = delegate
 
     def set_load_cancellation_flag(self, cancelled: bool, /) -> None:
-        """A load looks at this when it starts and when it ends."""
-        self._load_cancelled = cancelled
+        """While it is set, loads with these options stop and raise ModelLoadCanceled."""
+        self._load_cancelled.flag.raised = bool(cancelled)
+
+    def _load_flags(self) -> tuple[_core.Flag, ...]:
+        return (self._load_cancelled.flag,)
 
     def add_initializer(self, name: str, value: object, /) -> NoReturn:
         refuse("way to replace a model's weights")
