@@ -95,7 +95,7 @@ Strings are UTF-8, and the locale of the process changes nothing.
 |---|---|
 | `RegexFullMatch` | RE2's syntax without `\\p`, `\\P` and `\\C`, in time linear in the text. A pattern may have 100,000 bytes, 100,000 instructions and groups 1,000 deep. `(?i)` knows the letters below. |
 | `StringNormalizer` | One-to-one case changes in Latin-1, Latin Extended-A, Romanian, Vietnamese, modern Greek, Cyrillic, Armenian and fullwidth Latin. Other characters, and `ß`, stay as they are. The Turkish and Azerbaijani locales are refused. |
-| `StringSplit` | Without a delimiter, it splits at ASCII white space. An empty string has no parts. |
+| `StringSplit` | Without a delimiter, it splits at ASCII white space, and drops that at both ends. An empty string has no parts. |
 
 ## Not supported
 
@@ -116,20 +116,24 @@ or arbitrary.
 | NaN or an infinity in the input | A maximum, a minimum or a softmax keeps a NaN. `ArgMax`, `TopK` and `Unique` rank it highest. `QuantizeLinear` gives the zero point, and `Clip` keeps an infinity that it has no bound for. | Depends on the type, the length and where the value lies. `Unique` may lose other values. |
 | Products of `uint8` and `int8` | Exact: 64 products of 255 by 127 are 2,072,640. | Saturates on x86 without VNNI, to 1,048,544. |
 | Integers that are computed through floats | `Resize`, `ReduceLogSumExp` and the `QLinear` operators round once, at the end. | Truncates, or rounds earlier, so it may be one step off. |
-| Results of 0 / 0 | A symmetric window of one element is 1. `MeanVarianceNormalization` of equal values and the mean loss of no labels are 0. | NaN. |
+| Results of 0 / 0 | A symmetric window of one element, and the coordinate of an `AffineGrid` one element wide, are 1. `MeanVarianceNormalization` of equal values and the mean loss of no labels are 0. | NaN. |
 | Results that ONNX Runtime never writes | Sums of nothing are 0. A `Concat` is refused if an empty part would leave a gap. | Whatever was in memory. |
-| The other sizes of an empty result | A pool keeps an empty axis empty, and so does a -1 beside a 0 in `Reshape` with `allowzero`. A `Loop` that takes no step keeps its body's rank. | Invents a size, or drops the rank. |
+| The other sizes of an empty result | An empty axis stays empty in a pool, in `GroupNormalization`, and for a -1 beside a 0 in `Reshape` with `allowzero`. A `Loop` that takes no step keeps its body's rank. | Invents a size, or drops the rank. |
 | A pool with `SAME_*`, and dilations or gaps between windows | Pads as TensorFlow does. | Ignores the dilations, which shrinks the result, or pads by less than 0. |
+| A pool's window that lies wholly on the padding | The maximum is minus infinity, and the mean NaN. | The lowest float, and 0. |
+| `FusedMatMul` of a transposed matrix and a vector | The product. | Misreads the matrix. |
 | A `DeformConv` whose kernel does not fit | Refused, as a `Conv` is in both. | An empty result. |
 | `Col2Im` with dilations, unless it has two axes | As specified. | Reads the wrong channels. |
-| `Resize` by `tf_crop_and_resize`, along an axis that keeps its size | Crops. | May ignore the region. |
+| `Resize` by `tf_crop_and_resize`, with `antialias` or on an axis of unchanged size | Crops as specified. | May ignore the region, or apply it to another axis. |
+| `Resize` at a position exactly between two choices | Computes the position exactly. | Rounds it in `float32`, and may take the pixel beside it. |
 | `Resize` of `int8` with `cubic` or `antialias` | Keeps negative values. | Makes them 0. |
 | The inverse one-sided `DFT`, with a length that does not suit its bins | Cuts or pads the bins, as NumPy does. | Gives another signal. |
 | `Gather` of rows of strings | Copies the rows. | Copies the first string of each. |
-| `Cast` of "1e2" to an integer | 100. | 1. |
+| `Cast` of "1e2" to an integer, or of "-0.5" to `bool` | 100, and true. | Reads only the first digits: 1, and false. |
 | `SplitToSequence` with `keepdims=0` into parts longer than 1 | Keeps the axis. | Drops it, and elements with it. |
 | The mask of `Dropout` before opset 12 | Booleans, all true: nothing is dropped. | All zeros. |
 | Masked scores that `Attention` gives out | Minus infinity, as specified. | The lowest float. |
+| Causal `Attention` of one query, a past and several new keys | Hides the later keys. | Hides none. |
 | Classifiers of two classes | The label is that of the higher score, and a softmax is applied. | Trees may give the other label, or 0 and 1 for the model's own. A softmax of one score is skipped. |
 | The `PROBIT` transform | The exact quantile. | An approximation. |
 

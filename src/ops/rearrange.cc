@@ -90,7 +90,7 @@ void Blocks::infer(InputFacts inputs, OutputFacts outputs) const {
   expect_rank(inputs[0], 4, "input");
   const Dims& x = inputs[0]->dims();
   const auto divided = [&](std::size_t axis, int64_t divisor) {
-    if (x[axis].is_constant() && x[axis].value() % divisor != 0) {
+    if (differs(product(x), 0) && x[axis].is_constant() && x[axis].value() % divisor != 0) {
       invalid("axis {} of {} is not a multiple of {}", axis, to_string(x), divisor);
     }
     return floor_divide(x[axis], divisor);

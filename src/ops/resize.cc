@@ -265,13 +265,17 @@ void Resize::infer(InputFacts inputs, OutputFacts outputs) const {
 
 std::vector<Taps> Resize::taps(InputFacts inputs) const {
   const std::vector<Stretch> axes = stretches(options, inputs);
-  // Scales that change no size give a copy, as in ONNX Runtime and PyTorch.
-  const bool copies =
-      options.coordinates != Coordinates::TfCropAndResize &&
-      std::ranges::all_of(axes, [](const Stretch& axis) { return axis.input == axis.output; });
+  // A scale that changes no size gives a copy, as in ONNX Runtime and PyTorch: with antialiasing
+  // along its own axis, and otherwise only if no axis changes.
+  const auto stays = [&](const Stretch& axis) {
+    return axis.input == axis.output && options.coordinates != Coordinates::TfCropAndResize;
+  };
+  const bool may_copy = options.antialias || std::ranges::all_of(axes, stays);
   std::vector<Taps> result;
-  for (const Stretch& axis : axes)
-    result.push_back(axis_taps(options, copies ? Stretch{axis.input, axis.input} : axis));
+  for (const Stretch& axis : axes) {
+    result.push_back(
+        axis_taps(options, may_copy && stays(axis) ? Stretch{axis.input, axis.input} : axis));
+  }
   return result;
 }
 

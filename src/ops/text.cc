@@ -88,6 +88,7 @@ class StringSplit final : public EagerOp {
   /// Appends the parts, and returns how many they are.
   int64_t split(std::string_view text, std::vector<std::string_view>& parts) const {
     constexpr std::string_view kSpaces = " \t\n\v\f\r";
+    if (delimiter_.empty()) text = text.substr(0, text.find_last_not_of(kSpaces) + 1);
     if (text.empty()) return 0;
     for (int64_t count = 0;; ++count) {
       if (delimiter_.empty()) {

@@ -6,6 +6,8 @@ the inputs that its row names, and where it can it checks that the results diffe
 
 import numpy as np
 
+from single_node import f32
+
 KNOWN = []
 UNWRITTEN = "Results that ONNX Runtime never writes"
 
@@ -41,7 +43,7 @@ def agree(ours, theirs, where=True, within=2e-3):
 NOT_FINITE = "NaN or an infinity in the input"
 
 
-@known(NOT_FINITE, "Clip Gelu HardSwish Mish QuantizeLinear Softsign Swish")
+@known(NOT_FINITE, "Clip Gelu HardSwish Mish QuantizeLinear Sign Softsign Swish")
 def element_is_not_finite(node, operands, ours, theirs):
     return not np.isfinite(operands[0]).all() and agree(
         ours[0], theirs[0], np.isfinite(operands[0])
@@ -103,10 +105,15 @@ def padding_is_miscounted(node, operands, ours, theirs):
     return is_odd.any() and node.attributes.get("auto_pad", "").startswith("SAME")
 
 
-@known("The other sizes of an empty result", "AveragePool Loop LpPool MaxPool Reshape")
+@known(
+    "The other sizes of an empty result",
+    "AveragePool GroupNormalization Loop LpPool MaxPool Reshape",
+)
 def empty_result(node, operands, ours, theirs):
     if node.type == "Loop":
         return agree(ours[0], theirs[0]) and len(ours[1]) == len(theirs[1]) == 0
+    if node.type == "GroupNormalization":
+        return ours[0].shape == operands[0].shape and ours[0].size == theirs[0].size == 0
     if node.type == "Reshape":
         return node.attributes.get("allowzero") and -1 in operands[1] and 0 in operands[1]
     return 0 in operands[0].shape[2:] and ours[0].size == theirs[0].size == 0
@@ -117,13 +124,75 @@ def kernel_does_not_fit(node, operands, ours, theirs):
     return "does not fit" in ours and 0 in theirs[0].shape[2:]
 
 
-@known("`Resize` by `tf_crop_and_resize`, along an axis that keeps its size", "Resize")
+@known(
+    "`Resize` by `tf_crop_and_resize`, with `antialias` or on an axis of unchanged size", "Resize"
+)
 def crop_is_ignored(node, operands, ours, theirs):
     if node.attributes.get("coordinate_transformation_mode") != "tf_crop_and_resize":
         return False
+    if node.attributes.get("antialias"):
+        return ours[0].shape == theirs[0].shape
     x, bounds = operands[0], operands[1].reshape(2, -1).T.tolist()
     axes = zip(node.attributes.get("axes", range(x.ndim)), bounds, strict=True)
     return any(x.shape[axis] == ours[0].shape[axis] and crop != [0, 1] for axis, crop in axes)
+
+
+def source_positions(node, operands, axis, size, real):
+    """Where a Resize reads along an axis that gets this size, computed in the type `real`."""
+    named, x = node.attributes, operands[0]
+    roi, scales, sizes = (None, operands[1], None) if node.opset < 11 else operands[1:4]
+    axes = list(named.get("axes", range(x.ndim)))
+    at, side, half = axes.index(axis), real(x.shape[axis]), real(0.5)
+    if sizes is None:
+        scale = real(str(f32(named.get("scales", scales))[at]))
+    else:
+        ratios = sizes.astype(real) / np.take(x.shape, axes).astype(real)
+        policies = {"not_larger": ratios.min(), "not_smaller": ratios.max()}
+        scale = policies.get(named.get("keep_aspect_ratio_policy"), ratios[at])
+    y, steps = np.arange(size, dtype=real), real(max(size - 1, 1))
+    match named.get("coordinate_transformation_mode", "half_pixel" if node.opset > 10 else ""):
+        case "half_pixel" | "pytorch_half_pixel":
+            return (y + half) / scale - half
+        case "half_pixel_symmetric":
+            offset = side / 2 * (1 - real(size) / (scale * side))
+            return offset + (np.arange(size) + 0.5) / scale - 0.5
+        case "tf_half_pixel_for_nn":
+            return (y + half) / scale
+        case "align_corners":
+            return y * (side - 1) / steps
+        case "tf_crop_and_resize":
+            start, end = roi.astype(real)[[at, len(axes) + at]]
+            return start * (side - 1) + y * (end - start) * (side - 1) / steps
+    return y / scale
+
+
+@known("`Resize` at a position exactly between two choices", "Resize Upsample")
+def position_is_rounded(node, operands, ours, theirs):
+    crops = node.attributes.get("coordinate_transformation_mode") == "tf_crop_and_resize"
+    is_stepped = crops or node.attributes.get("mode", "nearest") == "nearest"
+    if not is_stepped or ours[0].shape != theirs[0].shape or ours[0].size == 0:
+        return False
+    for axis in node.attributes.get("axes", range(operands[0].ndim)):
+        exact, rounded = (
+            2 * source_positions(node, operands, axis, ours[0].shape[axis], real)
+            for real in (np.float64, np.float32)
+        )
+        if np.any((abs(exact - exact.round()) < 1e-9) & (rounded != exact.round())):
+            return True
+    return False
+
+
+@known("A pool's window that lies wholly on the padding", "AveragePool MaxPool")
+def window_sees_nothing(node, operands, ours, theirs):
+    if max(node.attributes.get("dilations", [1])) == 1 or ours[0].shape != theirs[0].shape:
+        return False
+    blind = ours[1] == -1 if len(node.outputs) > 1 else ~np.isfinite(ours[0])
+    return blind.any() and agree(ours[0], theirs[0], ~blind)
+
+
+@known("`FusedMatMul` of a transposed matrix and a vector", "FusedMatMul")
+def matrix_is_misread(node, operands, ours, theirs):
+    return node.attributes.get("transA") and operands[1].ndim == 1 < operands[0].ndim
 
 
 @known("The inverse one-sided `DFT`, with a length that does not suit its bins", "DFT")
@@ -137,13 +206,15 @@ def bins_do_not_suit(node, operands, ours, theirs):
 
 @known(
     "Results of 0 / 0",
-    "BlackmanWindow HammingWindow HannWindow MeanVarianceNormalization NegativeLogLikelihoodLoss"
-    " SoftmaxCrossEntropyLoss",
+    "AffineGrid BlackmanWindow HammingWindow HannWindow MeanVarianceNormalization"
+    " NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss",
 )
 def zero_by_zero(node, operands, ours, theirs):
     undefined = np.isnan(theirs[0])
     if not undefined.any() or not agree(ours[0], theirs[0], ~undefined):
         return False
+    if node.type == "AffineGrid":
+        return 1 in operands[1][2:]
     if node.type.endswith("Window"):
         return operands[0] == 1
     return not ours[0][undefined].any() and (operands[1] is None or operands[1].size == 0)
@@ -183,10 +254,23 @@ def masked_scores(node, operands, ours, theirs):
     return gives_them and all(agree(a, b, ~np.isneginf(a) | (b > -6e4)) for a, b in pairs)
 
 
-@known('`Cast` of "1e2" to an integer', "Cast CastLike")
-def exponent_is_ignored(node, operands, ours, theirs):
-    x = operands[0]
-    return x.dtype.kind == "O" and "1e2" in x and agree(ours[0], theirs[0], x != "1e2")
+@known("Causal `Attention` of one query, a past and several new keys", "Attention")
+def lone_query_sees_all(node, operands, ours, theirs):
+    if node.domain or not node.attributes.get("is_causal") or operands[4] is None:
+        return False
+    return operands[0].shape[-2] == 1 < operands[1].shape[-2]
+
+
+@known('`Cast` of "1e2" to an integer, or of "-0.5" to `bool`', "Cast CastLike")
+def only_first_digits_are_read(node, operands, ours, theirs):
+    x, y = operands[0], ours[0]
+    text = "-0.5" if y.dtype == bool else "1e2"
+    return (
+        x.dtype.kind == "O"
+        and y.dtype.kind in "biu"
+        and text in x
+        and agree(y, theirs[0], x != text)
+    )
 
 
 @known("`SplitToSequence` with `keepdims=0` into parts longer than 1", "SplitToSequence")

@@ -58,6 +58,10 @@ def words(*texts):
         (Node("Split", LIST, i64([]), opset=13), LIST),
         (Node("Compress", LIST, np.array([False, True, False, True])), f32([1])),
         (Node("Resize", LIST[None], None, f32([1, 1.25]), mode="linear"), LIST[None]),
+        (
+            Node("StringSplit", words(" a b c "), maxsplit=1, outputs=(1, 1)),
+            np.array([["a", "b c"]], object),
+        ),
         (Node("NonZero", f32(2)), i64([[0]])),
         (Node("ArgMax", real(0, 0)), np.zeros((1, 0), np.int64)),
         (Node("DFT", real(2, 0, 1)), real(2, 0, 2)),

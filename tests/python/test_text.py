@@ -35,11 +35,12 @@ def test_concatenation_broadcasts():
 
 @pytest.mark.parametrize("delimiter", [None, "a", "a "])
 @pytest.mark.parametrize("maxsplit", [-1, 0, 1, 2])
-def test_splitting_is_that_of_python_but_for_an_empty_string(delimiter, maxsplit):
+def test_splitting_is_that_of_python_but_for_blank_ends(delimiter, maxsplit):
     texts = words("aé \t", 4)
     attributes = {"delimiter": delimiter, "maxsplit": maxsplit}
     parts, counts = run("StringSplit", strings(texts), outputs=(1, 1), **attributes)
-    expected = [text.split(delimiter, maxsplit) if text else [] for text in texts]
+    stripped = [text if delimiter else text.strip() for text in texts]
+    expected = [text.split(delimiter, maxsplit) if text else [] for text in stripped]
     assert counts == [len(x) for x in expected]
     assert parts == [x + [""] * (max(counts) - len(x)) for x in expected]
 
