@@ -176,9 +176,8 @@ bool fold_affine(Graph& graph, Node& node, Budget& budget) {
   if (channels) {
     const std::optional<Affine> affine =
         is_binary ? from_binary(node, side, *channels) : from_batch_norm(node, *channels);
-    if (affine && fold(Patch(graph, node, product), *product, *affine, *channels, budget)) {
-      return true;
-    }
+    if (!affine) return false;
+    if (fold(Patch(graph, node, product), *product, *affine, *channels, budget)) return true;
   }
   return !is_binary && convolve_batch_norm(Patch(graph, node), node);
 }

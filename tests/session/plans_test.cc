@@ -199,7 +199,6 @@ TEST(Plans, WithAForgedCompiledFormFallBackOnTheirModel) {
       [](Sections& all) { all.push_back({"packed", "more"}); },
       [](Sections& all) { first_of(all, "packed").bytes.resize(4); },
       [](Sections& all) { first_of(all, "packed").bytes += "more"; },
-      [](Sections& all) { std::ranges::fill(first_of(all, "unread").bytes, 1); },
   };
   for (std::size_t i = 0; i < forgeries.size(); ++i) {
     Sections sections = sound;
@@ -208,6 +207,18 @@ TEST(Plans, WithAForgedCompiledFormFallBackOnTheirModel) {
     EXPECT_THAT(session.warnings(), ElementsAre(HasSubstr("does not fit"))) << i;
     EXPECT_TRUE(same_results(session.run(picture(1)), expected)) << i;
   }
+}
+
+TEST(Plans, CannotPassOffAWeightThatIsReadAsUnread) {
+  const Tensor weights = noise({400}, 1);
+  ModelBuilder model;
+  model.output(
+      model.node("Mul", {model.input("x", DataType::Float32, {1}), model.constant(weights)}));
+  Sections sections = sections_in(plan_text(Plan::build(model.bytes())));
+  first_of(sections, "unread").bytes.at(0) = 1;
+  const Session session = load_text(plan_of(sections));
+  EXPECT_THAT(session.warnings(), ElementsAre(HasSubstr("does not fit")));
+  EXPECT_TRUE(same_results(session.run({{"x", Tensor::from<float>({1}, {1})}}), {weights}));
 }
 
 TEST(Plans, HaveTheirContentsCheckedPastTheChecksums) {
