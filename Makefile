@@ -25,8 +25,9 @@ configure = mkdir -p $(1) && $(in_turn) cmake -S . -B $(1) -G Ninja --log-level=
 compile = $(in_turn) cmake --build $(1) -j $(JOBS) $(if $(2),--target $(2))
 run_tests = ctest --test-dir $(1) -j $(JOBS) --verbose --no-tests=error --timeout 1200 $(2)
 
-# The checking builds compile files in batches, which saves most of their time. So a name that is
-# private to one file must be unique in its folder.
+# $(BUILD) compiles each file alone, so a missing include fails there. The other builds compile files
+# in batches, which saves most of their time. So a name that is private to one file must be unique
+# in its folder.
 BATCHED := -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=16
 WITH_PYTHON := -DFERRULE_PYTHON=ON -DPython_EXECUTABLE="$(CURDIR)/$(BIN)/python"
 
@@ -124,7 +125,7 @@ packages:
 	@tools/install-packages $(PACKAGES)
 
 configured: packages $(VENV)/build.installed
-	$(call configure,$(BUILD),$(WITH_PYTHON) $(if $(IN_BATCHES),$(BATCHED)))
+	$(call configure,$(BUILD),$(WITH_PYTHON))
 
 %/pyvenv.cfg:
 	@tools/install-packages python3-dev python3-venv

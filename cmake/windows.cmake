@@ -3,20 +3,14 @@ if(NOT WIN32)
   return()
 endif()
 
-# windows.h defines thousands of macros, so the files that include it come last in their batch.
-get_directory_property(targets BUILDSYSTEM_TARGETS)
-foreach(target IN LISTS targets)
-  get_target_property(sources ${target} SOURCES)
-  foreach(source IN LISTS sources)
-    if(source MATCHES "\\.cc$" AND EXISTS ${source})
-      file(STRINGS ${source} includes_windows REGEX "^#include <windows.h>")
-      if(includes_windows)
-        list(REMOVE_ITEM sources ${source})
-        list(APPEND sources ${source})
-        set_property(TARGET ${target} PROPERTY SOURCES ${sources})
-      endif()
-    endif()
-  endforeach()
+# A file that includes windows.h compiles alone. That header defines thousands of macros, and no
+# other build checks such a file's includes.
+file(GLOB_RECURSE sources cli/*.cc ort/*.cc src/*.cc)
+foreach(source IN LISTS sources)
+  file(STRINGS ${source} includes_windows REGEX "^#include <windows.h>")
+  if(includes_windows)
+    set_source_files_properties(${source} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+  endif()
 endforeach()
 
 target_sources(ferrule_ort PRIVATE ${PROJECT_SOURCE_DIR}/ort/onnxruntime.def)

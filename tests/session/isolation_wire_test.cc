@@ -5,6 +5,7 @@
 
 #include "base/memory.h"
 #include "session/isolation/wire.h"
+#include "session/support/models.h"
 #include "support/tensors.h"
 
 namespace ferrule::isolation {

@@ -16,6 +16,7 @@ add_library(windows_decoy MODULE programs/decoy.cc)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 add_executable(windows_test ${sources})
+set_target_properties(windows_test PROPERTIES UNITY_BUILD OFF)  # No other build has these files.
 add_dependencies(windows_test windows_client windows_decoy)
 target_include_directories(windows_test PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(windows_test PRIVATE
