@@ -2,8 +2,9 @@
 
 add_library(session_support STATIC support/models.cc support/process.cc
   support/process_$<IF:$<BOOL:${WIN32}>,windows,posix>.cc)
+set_target_properties(session_support PROPERTIES UNITY_BUILD OFF)
 target_include_directories(session_support PUBLIC .. ${PROJECT_SOURCE_DIR}/include)
-target_link_libraries(session_support PRIVATE ferrule::protozero)
+target_link_libraries(session_support PRIVATE ferrule::protozero $<$<BOOL:${WIN32}>:ntdll>)
 target_compile_definitions(session_support PUBLIC FERRULE_SANITIZE="${FERRULE_SANITIZE}")
 
 function(session_program name)

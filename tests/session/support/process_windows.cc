@@ -15,8 +15,32 @@
 // Debian's MinGW does not declare it.
 extern "C" WINBASEAPI HRESULT WINAPI GetThreadDescription(HANDLE thread, PWSTR* description);
 
+extern "C" NTSYSAPI LONG NTAPI LdrLockLoaderLock(ULONG flags, ULONG* result, ULONG_PTR* cookie);
+extern "C" NTSYSAPI void NTAPI RtlAcquirePebLock();
+extern "C" IMAGE_DOS_HEADER __ImageBase;
+
 namespace ferrule::testing {
 namespace {
+
+/// Windows takes these locks before it kills the other threads at exit. Wine 8 leaves out those of
+/// the heaps, and then spins for ever in `free` if it has killed a thread that was waiting for one.
+/// No lock of ferrule's is touched, so a hang on one of those still fails a test.
+void lock_heaps_as_windows_does() {
+  if (GetProcAddress(GetModuleHandleA("ntdll.dll"), "wine_get_version") == nullptr) return;
+  ULONG_PTR cookie = 0;
+  LdrLockLoaderLock(0, nullptr, &cookie);
+  RtlAcquirePebLock();
+  HeapLock(reinterpret_cast<HANDLE>(_get_heap_handle()));
+  HeapLock(GetProcessHeap());
+}
+
+// Registered before any other exit handler of a program, it runs after them all. A plugin has none.
+#pragma GCC diagnostic ignored "-Wprio-ctor-dtor"
+[[gnu::constructor(100)]] void prepare_for_exit() {
+  if (reinterpret_cast<HMODULE>(&__ImageBase) == GetModuleHandleA(nullptr)) {
+    std::atexit(lock_heaps_as_windows_does);
+  }
+}
 
 using Handle = std::unique_ptr<void, decltype(&CloseHandle)>;
 
