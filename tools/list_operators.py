@@ -93,8 +93,8 @@ Strings are UTF-8, and the locale of the process changes nothing.
 
 | Operator | Covers |
 |---|---|
-| `RegexFullMatch` | RE2's syntax without `\\p`, `\\P` and `\\C`, in time linear in the text. A pattern may have 100,000 bytes, 100,000 instructions and groups 1,000 deep. `(?i)` knows the letters below. |
-| `StringNormalizer` | One-to-one case changes in Latin-1, Latin Extended-A, Romanian, Vietnamese, modern Greek, Cyrillic, Armenian and fullwidth Latin. Other characters, and `ß`, stay as they are. The Turkish and Azerbaijani locales are refused. |
+| `RegexFullMatch` | RE2's syntax without `\\p`, `\\P` and `\\C`, in time linear in the text. A pattern may have 100,000 bytes, 100,000 instructions and groups 1,000 deep. |
+| `StringNormalizer` | Unicode's one-to-one case changes, so `ß` stays as it is. The Turkish and Azerbaijani locales are refused. |
 | `StringSplit` | Without a delimiter, it splits at ASCII white space, and drops that at both ends. An empty string has no parts. |
 
 ## Not supported

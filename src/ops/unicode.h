@@ -10,8 +10,7 @@ std::u32string decode_utf8(std::string_view text);
 
 std::string encode_utf8(std::u32string_view text);
 
-/// Unicode's simple case mappings, for Latin-1, Latin Extended-A, the letters of Romanian, Pinyin
-/// and Vietnamese, modern Greek, Cyrillic, Armenian and fullwidth Latin. The rest stays as it is.
+/// Unicode's simple case mappings, which are one to one.
 char32_t to_lower(char32_t letter);
 char32_t to_upper(char32_t letter);
 

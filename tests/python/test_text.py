@@ -4,6 +4,7 @@ import collections
 import itertools
 import random
 import re
+import unicodedata
 
 import numpy as np
 import pytest
@@ -47,12 +48,12 @@ def test_splitting_is_that_of_python_but_for_blank_ends(delimiter, maxsplit):
 
 @pytest.mark.parametrize(("action", "change"), [("LOWER", str.lower), ("UPPER", str.upper)])
 def test_case_changes_are_those_of_unicode(action, change):
-    letters = [chr(c) for c in [*range(0xD800), *range(0xE000, 0x10100), 0x10FFFF]]
-    covered = [(0, 0x17F), (0x218, 0x21B), (0x386, 0x3CE), (0x400, 0x586), (0x1EA0, 0x1EFF)]
+    letters = [chr(c) for c in [*range(0xD800), *range(0xE000, 0x20000), 0x10FFFF]]
     actual = run("StringNormalizer", strings(letters), case_change_action=action)[0]
+    has_later_letters = int(unicodedata.unidata_version.split(".")[0]) > 15
     for letter, changed in zip(letters, actual, strict=True):
-        is_covered = any(first <= ord(letter) <= last for first, last in covered)
-        if len(change(letter)) == 1 and (is_covered or changed != letter):
+        is_known = changed != letter if has_later_letters else unicodedata.category(letter) != "Cn"
+        if len(change(letter)) == 1 and is_known:
             assert changed == change(letter)
 
 
