@@ -18,8 +18,10 @@ FloatMode flushing_float_mode() {
   return _MM_MASK_MASK | _MM_FLUSH_ZERO_ON | kDenormalsAreZero;
 }
 
+FloatMode current_float_mode() { return _mm_getcsr(); }
+
 FloatMode exchange_float_mode(FloatMode mode) {
-  const FloatMode old = _mm_getcsr();
+  const FloatMode old = current_float_mode();
   _mm_setcsr(static_cast<unsigned>(mode));
   return old;
 }
@@ -30,9 +32,14 @@ FloatMode standard_float_mode() { return 0; }
 
 FloatMode flushing_float_mode() { return FloatMode{1} << 24; }
 
+FloatMode current_float_mode() {
+  FloatMode mode = 0;
+  asm volatile("mrs %0, fpcr" : "=r"(mode));
+  return mode;
+}
+
 FloatMode exchange_float_mode(FloatMode mode) {
-  FloatMode old = 0;
-  asm volatile("mrs %0, fpcr" : "=r"(old));
+  const FloatMode old = current_float_mode();
   asm volatile("msr fpcr, %0" : : "r"(mode));
   return old;
 }
@@ -43,8 +50,10 @@ FloatMode standard_float_mode() { return FE_TONEAREST; }
 
 FloatMode flushing_float_mode() { return FE_TONEAREST; }
 
+FloatMode current_float_mode() { return std::fegetround(); }
+
 FloatMode exchange_float_mode(FloatMode mode) {
-  const FloatMode old = std::fegetround();
+  const FloatMode old = current_float_mode();
   std::fesetround(static_cast<int>(mode));
   return old;
 }

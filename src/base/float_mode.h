@@ -11,6 +11,8 @@ using FloatMode = std::uint64_t;
 FloatMode standard_float_mode();
 FloatMode flushing_float_mode();
 
+FloatMode current_float_mode();
+
 /// Sets the calling thread's mode, and returns the one that it had.
 FloatMode exchange_float_mode(FloatMode mode);
 

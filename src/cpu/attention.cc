@@ -65,6 +65,7 @@ class AttentionKernel final : public Kernel {
 
  private:
   void compute(const Call& call, Stream& stream) const override {
+    const DenormalsFlushed flushed;
     const Shape& shape = call.outputs[0].shape;
     const int64_t query_count = shape[shape.size() - 2];
     const int64_t depth = call.inputs[0].shape.back();

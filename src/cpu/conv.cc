@@ -97,12 +97,6 @@ bool is_narrow(const ConvWeights& weights, int64_t lanes) {
          (taps > 1 || weights.op.conv.groups > 1);
 }
 
-KernelPtr make_exact(const ConvWeights& weights, Stream& stream) {
-  if (works_in_lanes(weights, stream.simd.lanes)) return make_depthwise_conv(weights, stream);
-  return is_narrow(weights, stream.simd.lanes) ? make_narrow_conv(weights, stream)
-                                               : make_direct_conv(weights, stream);
-}
-
 /// A Conv whose weights or bias are computed, and so are packed in each run.
 class ComputedConv final : public PictureKernel {
  public:
@@ -119,20 +113,14 @@ class ComputedConv final : public PictureKernel {
       return;
     }
     runtime::PackedWeights packed;
-    make_exact({op_, weights.shape, weights.first<float>(), bias ? bias.first<float>() : nullptr,
-                nullptr, packed},
-               stream)
+    make_exact_conv({op_, weights.shape, weights.first<float>(),
+                     bias ? bias.first<float>() : nullptr, nullptr, packed},
+                    stream)
         ->run({{call.inputs[0], {}, {}}, call.outputs}, stream);
   }
 
   ops::FusedConv op_;
 };
-
-KernelPtr make_fastest(const Node& node, const ConvWeights& weights, Stream& stream) {
-  const simd::Winograd* scheme = best_scheme(node, weights, stream.simd);
-  return scheme != nullptr ? make_winograd_conv(weights, *scheme, stream)
-                           : make_exact(weights, stream);
-}
 
 /// How many groups to take as one, so that their outputs fill a vector.
 int64_t groups_per_vector(const ConvWeights& weights, int64_t lanes) {
@@ -142,22 +130,13 @@ int64_t groups_per_vector(const ConvWeights& weights, int64_t lanes) {
   return count;
 }
 
-/// The weights with so many groups taken as one, and zeros between them. Those zeros carry a NaN
-/// from one group to its neighbours, as Winograd's transforms carry it from one pixel.
-Tensor bundle_groups(const ConvWeights& weights, int64_t count) {
-  const int64_t outputs = weights.shape[0] / weights.op.conv.groups;
-  const int64_t depth = element_count(std::span(weights.shape).subspan(1));
-  Shape shape = weights.shape;
-  shape[1] *= count;
-  Tensor bundled(DataType::Float32, shape);
-  for (int64_t output = 0; output < shape[0]; ++output) {
-    const int64_t place = (output * count) + (output / outputs % count);
-    std::copy_n(weights.values + (output * depth), depth, &bundled.data<float>()[place * depth]);
-  }
-  return bundled;
-}
-
 }  // namespace
+
+KernelPtr make_exact_conv(const ConvWeights& weights, Stream& stream) {
+  if (works_in_lanes(weights, stream.simd.lanes)) return make_depthwise_conv(weights, stream);
+  return is_narrow(weights, stream.simd.lanes) ? make_narrow_conv(weights, stream)
+                                               : make_direct_conv(weights, stream);
+}
 
 ConvKernel::ConvKernel(const ConvWeights& weights)
     : conv_(weights.op.conv),
@@ -201,15 +180,13 @@ KernelPtr lower_conv(const Node& node, const Lowering& lowering) {
                             lowering.packed};
   Stream& stream = lowering.stream;
   const int64_t lanes = stream.simd.lanes;
-  if (!lowering.winograd || works_in_lanes(weights, lanes)) return make_exact(weights, stream);
+  if (works_in_lanes(weights, lanes)) return make_depthwise_conv(weights, stream);
   const int64_t bundle = groups_per_vector(weights, lanes);
-  if (bundle == 1) return make_fastest(node, weights, stream);
-  const ops::FusedConv fewer({op.conv.window, op.conv.groups / bundle}, op.epilogue);
-  const Tensor bundled = bundle_groups(weights, bundle);
-  return make_fastest(node,
-                      {fewer, bundled.shape(), bundled.data<float>().data(), weights.bias,
-                       weights.source, weights.packed},
-                      stream);
+  if (bundle > 1) return make_bundled_conv(weights, bundle, stream);
+  const simd::Winograd* scheme =
+      lowering.winograd ? best_scheme(node, weights, stream.simd) : nullptr;
+  return scheme != nullptr ? make_winograd_conv(weights, *scheme, stream)
+                           : make_exact_conv(weights, stream);
 }
 
 }  // namespace ferrule::cpu

@@ -61,21 +61,42 @@ class ConvKernel : public PictureKernel {
 /// Packed weights and a padded bias for each of a convolution's groups.
 class GroupMatrices {
  public:
-  /// `scheme` is null for the taps as they are.
+  /// With a `scheme`, it also holds what Winograd's algorithm needs.
   GroupMatrices(const ConvWeights& weights, const simd::Winograd* scheme, Stream& stream);
 
-  PackedMatrix operator[](int64_t group) const {
-    return {panels, depth_, weights_.data() + (group * depth_ * panels.padded_columns()),
-            bias_.data() + (group * panels.padded_columns())};
+  /// The taps as they are.
+  PackedMatrix operator[](int64_t group) const { return matrix(group, depth_, 0); }
+
+  /// Each panel holds its planes one after the other.
+  PackedMatrix transformed(int64_t group) const {
+    return matrix(group, transformed_depth_, depth_);
+  }
+
+  /// As `simd::TileCheck` takes them: each input's largest weight.
+  const float* gains(int64_t group) const {
+    return weights_.data() + offset(group, depth_ + transformed_depth_);
   }
 
   const Panels panels;
 
  private:
+  /// A group has the rows of both matrices, and then its gains.
+  int64_t offset(int64_t group, int64_t row) const {
+    const int64_t columns = panels.padded_columns();
+    return (group * (((depth_ + transformed_depth_) * columns) + gain_count_)) + (row * columns);
+  }
+
+  PackedMatrix matrix(int64_t group, int64_t depth, int64_t first_row) const {
+    return {panels, depth, weights_.data() + offset(group, first_row),
+            bias_.data() + (group * panels.padded_columns())};
+  }
+
   void pack(const ConvWeights& weights, const simd::Winograd* scheme, Stream& stream,
             float* out) const;
 
   int64_t depth_;
+  int64_t transformed_depth_;
+  int64_t gain_count_;
   Floats weights_;
   Floats bias_;
 };
@@ -86,6 +107,13 @@ Floats pack_depthwise(const ConvWeights& weights, const simd::Routines& simd);
 KernelPtr make_direct_conv(const ConvWeights& weights, Stream& stream);
 KernelPtr make_depthwise_conv(const ConvWeights& weights, Stream& stream);
 KernelPtr make_narrow_conv(const ConvWeights& weights, Stream& stream);
+
+/// The best of those three.
+KernelPtr make_exact_conv(const ConvWeights& weights, Stream& stream);
+
+/// Takes `count` groups as one, so that their outputs fill a vector.
+KernelPtr make_bundled_conv(const ConvWeights& weights, int64_t count, Stream& stream);
+
 KernelPtr make_winograd_conv(const ConvWeights& weights, const simd::Winograd& scheme,
                              Stream& stream);
 

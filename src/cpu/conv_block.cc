@@ -100,6 +100,7 @@ class ConvBlockKernel final : public PictureKernel {
   }
 
   void compute(const Call& call, Stream& stream) const override {
+    const DenormalsFlushed flushed;
     const Operand& x = call.inputs[0];
     const Operand& out = call.outputs[0];
     const int64_t channels = shape_[0];

@@ -35,6 +35,7 @@ class DepthwiseConv final : public ConvKernel {
   }
 
   void compute(const Call& call, Stream& stream) const override {
+    const DenormalsFlushed flushed;
     const simd::Windows all = windows(call);
     const Operand& out = call.outputs[0];
     const int64_t height = picture<float>(out, 0).height;

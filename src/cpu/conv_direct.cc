@@ -80,6 +80,7 @@ class DirectConv final : public ConvKernel {
   }
 
   void compute(const Call& call, Stream& stream) const override {
+    const DenormalsFlushed flushed;
     const simd::Windows all = windows(call);
     const Operand& out = call.outputs[0];
     if (can_read_in_place(call, all)) {

@@ -14,6 +14,7 @@ class NarrowConvKernel final : public ConvKernel {
 
  private:
   void compute(const Call& call, Stream& stream) const override {
+    const DenormalsFlushed flushed;
     const simd::Windows all = windows(call);
     const Operand& out = call.outputs[0];
     const int64_t pixels = element_count(std::span(out.shape).subspan(2));

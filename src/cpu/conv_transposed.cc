@@ -84,6 +84,7 @@ class TransposedConv final : public PictureKernel {
   }
 
   void compute(const Call& call, Stream& stream) const override {
+    const DenormalsFlushed flushed;
     const auto axes = two_axes(op_.axes(call.inputs[0].shape, shape_));
     const ops::WindowAxis& down = axes[0];
     const ops::WindowAxis& across = axes[1];

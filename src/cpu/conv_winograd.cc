@@ -1,12 +1,19 @@
 // Winograd's convolution. A task takes a block of tiles through all three stages, so that what lies
-// between them stays in the cache.
+// between them stays in the cache. Tiles that the algorithm would spoil are computed directly.
 #include <algorithm>
+#include <array>
+#include <numeric>
 #include <vector>
 
 #include "cpu/conv.h"
 
 namespace ferrule::cpu {
 namespace {
+
+constexpr int64_t kMostTiles = 54;
+
+/// So many pixels of spoiled tiles go through the weights together.
+constexpr int64_t kDirectPixels = 2 * kWholeTiles;
 
 /// Planes that share weights follow one another.
 std::vector<simd::Planes::Plane> plane_order(const simd::Winograd& scheme) {
@@ -38,13 +45,87 @@ class WinogradConv final : public ConvKernel {
  private:
   /// Few tiles keep the planes in the cache, and many repay weights that do not fit beside them.
   int64_t most_tiles() const {
-    if (matrices_[0].size() > kCachedWeights) return scheme_.stride == 1 ? 54 : 30;
+    if (matrices_.transformed(0).size() > kCachedWeights)
+      return scheme_.stride == 1 ? kMostTiles : 30;
     const int64_t floats_per_tile =
         std::ssize(order_) * (inputs_ + matrices_.panels.padded_width(0));
     return std::clamp<int64_t>(50'000 / floats_per_tile / 6 * 6, 18, 48);
   }
 
+  /// One task's part of one picture.
+  struct Block {
+    simd::Windows windows;
+    simd::Tiles tiles;
+    int64_t group;
+    Stretch panels;
+    simd::Finish finish;  // From the group's first channel on, like `out`.
+    simd::Picture<float> out;
+  };
+
+  int64_t direct_scratch() const {
+    return kDirectPixels * (skewed(taps_ * inputs_) + matrices_.panels.padded_columns());
+  }
+
+  void compute_directly(const simd::Routines& simd, const Block& block, const bool* is_spoiled,
+                        float* scratch) const {
+    const Panels& panels = matrices_.panels;
+    const simd::Sink gathered{scratch, skewed(taps_ * inputs_)};
+    const simd::Sink sums{gathered[kDirectPixels], panels.padded_columns()};
+    const int64_t column = panels.begin(block.panels.begin);
+    const int64_t columns = std::min(panels.begin(block.panels.end()), outputs_) - column;
+    const simd::Sink out{block.out.data, block.out.pixel_stride};
+
+    std::array<int64_t, kDirectPixels> pixels;
+    int64_t count = 0;
+    const auto flush = [&] {
+      multiply(simd, count, {gathered.data, gathered.stride}, matrices_[block.group], block.panels,
+               {}, sums);
+      for (int64_t i = 0; i < count; ++i) {
+        simd.finish(1, columns, {sums[i] + column}, block.finish.from(pixels[i], column),
+                    out.from(pixels[i], column));
+      }
+      count = 0;
+    };
+    const int64_t side = scheme_.outputs;
+    for (int64_t tile = 0; tile < block.tiles.count; ++tile) {
+      if (!is_spoiled[tile]) continue;
+      if (count + (side * side) > kDirectPixels) flush();
+      const int64_t top = (block.tiles.first + tile) / block.tiles.per_row * side;
+      const int64_t left = (block.tiles.first + tile) % block.tiles.per_row * side;
+      const int64_t width = std::min(side, block.out.width - left);
+      for (int64_t y = top; y < std::min(top + side, block.out.height); ++y, count += width) {
+        const int64_t first = (y * block.out.width) + left;
+        simd.windows_to_rows(block.windows, first, width, gathered.from(count));
+        std::iota(&pixels[count], &pixels[count] + width, first);
+      }
+    }
+    if (count > 0) flush();
+  }
+
+  void multiply_and_restore(const simd::Routines& simd, const Block& block, const simd::Spectra& in,
+                            float* scratch, int64_t out_plane) const {
+    const Panels& panels = matrices_.panels;
+    const PackedMatrix matrix = matrices_.transformed(block.group);
+    for (int64_t panel = block.panels.begin; panel < block.panels.end(); ++panel) {
+      const simd::Spectra sums{scratch, out_plane, panels.padded_width(panel)};
+      simd.multiply_planes(
+          {.rows = block.tiles.count,
+           .depth = inputs_,
+           .columns = sums.tile_stride,
+           .left = {in.data, in.tile_stride},
+           .panel = matrix.panel(panel),
+           .out = {sums.data, sums.tile_stride}},
+          {order_, in.plane_stride, out_plane, matrix.panel((panel + 1) % panels.count())});
+      simd::Picture<float> slice = block.out;
+      slice.data += panels.begin(panel);
+      slice.channels = panels.width(panel);
+      scheme_.transform_output(sums, block.tiles, matrix.bias + panels.begin(panel),
+                               block.finish.from(0, panels.begin(panel)), slice);
+    }
+  }
+
   void compute(const Call& call, Stream& stream) const override {
+    const DenormalsFlushed flushed;
     const simd::Windows all = windows(call);
     const Operand& out = call.outputs[0];
     const int64_t per_row = ceil_divide(out.shape[3], scheme_.outputs);
@@ -69,38 +150,32 @@ class WinogradConv final : public ConvKernel {
     const auto run_task = [&](int64_t index, float* scratch) {
       const int64_t group = index / shares % conv_.groups;
       const int64_t item = index / shares / conv_.groups / blocks;
-      const Stretch share(panels.count(), shares, index % shares);
       const Stretch stretch(tiles, blocks, index / shares / conv_.groups % blocks);
-      const PackedMatrix matrix = matrices_[group];
-      const simd::Tiles block{stretch.begin, stretch.size, per_row};
-      scheme_.transform_input(in_group(in_picture(all, call, item), group), block,
-                              {scratch, in_plane, in_stride});
-      for (int64_t panel = share.begin; panel < share.end(); ++panel) {
-        const int64_t channel = (group * outputs_) + panels.begin(panel);
-        const simd::Spectra sums{scratch + (planes * in_plane), out_plane,
-                                 panels.padded_width(panel)};
-        stream.simd.multiply_planes(
-            {.rows = block.count,
-             .depth = inputs_,
-             .columns = sums.tile_stride,
-             .left = {scratch, in_stride},
-             .panel = matrix.panel(panel),
-             .out = {sums.data, sums.tile_stride}},
-            {order_, in_plane, out_plane, matrix.panel((panel + 1) % panels.count())});
-        simd::Picture<float> slice = picture<float>(out, item);
-        slice.data += channel;
-        slice.channels = panels.width(panel);
-        scheme_.transform_output(sums, block, matrix.bias + panels.begin(panel),
-                                 finish(call, item).from(0, channel), slice);
+      Block block{in_group(in_picture(all, call, item), group),
+                  {stretch.begin, stretch.size, per_row},
+                  group,
+                  {panels.count(), shares, index % shares},
+                  finish(call, item).from(0, group * outputs_),
+                  picture<float>(out, item)};
+      block.out.data += group * outputs_;
+      const simd::Spectra in{scratch, in_plane, in_stride};
+      std::array<bool, kMostTiles> is_spoiled;
+      scheme_.transform_input(block.windows, block.tiles, in,
+                              {matrices_.gains(group), block.out.height, is_spoiled.data()});
+      const int64_t spoiled =
+          std::count(is_spoiled.begin(), is_spoiled.begin() + stretch.size, true);
+      if (spoiled < stretch.size) {
+        multiply_and_restore(stream.simd, block, in, scratch + (planes * in_plane), out_plane);
       }
+      if (spoiled > 0) compute_directly(stream.simd, block, is_spoiled.data(), scratch);
     };
-    stream.for_each(out.shape[0] * blocks * conv_.groups * shares, planes * (in_plane + out_plane),
-                    run_task);
+    stream.for_each(out.shape[0] * blocks * conv_.groups * shares,
+                    std::max(planes * (in_plane + out_plane), direct_scratch()), run_task);
   }
 
   simd::Winograd scheme_;
   std::vector<simd::Planes::Plane> order_;
-  GroupMatrices matrices_;  // Each panel holds its planes one after the other.
+  GroupMatrices matrices_;
 };
 
 }  // namespace

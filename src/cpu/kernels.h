@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "base/float_mode.h"
 #include "cpu/stream.h"
 #include "graph/graph.h"
 #include "runtime/kernel.h"
@@ -22,6 +23,12 @@ class Kernel : public runtime::Kernel {
 
  private:
   virtual void compute(const Call& call, Stream& stream) const = 0;
+};
+
+/// Takes denormals as zero while it lives. Convolutions and products hold one, since denormals make
+/// their multiply-add loops a hundred times slower on some processors. No other kernel may.
+struct DenormalsFlushed : FloatModeScope {
+  DenormalsFlushed() : FloatModeScope(flushing_float_mode()) {}
 };
 
 /// Whether neighbours along an axis are neighbours in memory.

@@ -20,7 +20,6 @@
 
 #include "base/arithmetic.h"
 #include "base/files.h"
-#include "base/float_mode.h"
 
 #if defined(_WIN32)
 #include <process.h>
@@ -143,12 +142,7 @@ void relax() {
 #endif
 }
 
-std::uint64_t enter_float_mode() { return exchange_float_mode(flushing_float_mode()); }
-
-void restore_float_mode(std::uint64_t mode) { exchange_float_mode(mode); }
-
 void prepare_worker_thread() {
-  enter_float_mode();
 #if defined(__linux__)
   cpu_set_t own;
   cpu_set_t process;

@@ -24,13 +24,8 @@ std::optional<int> cpu_quota(const std::filesystem::path& root);
 /// One beat of a spin loop.
 void relax();
 
-/// Sets the calling thread's floating-point mode to that of the kernels: round to nearest, no
-/// traps, and denormals as zero, since they are a hundred times slower. Returns the mode it had.
-std::uint64_t enter_float_mode();
-void restore_float_mode(std::uint64_t mode);
-
-/// Names the calling thread, sets its floating-point mode, and lets it run on all of the process's
-/// cores, even if the thread that started it is pinned to one.
+/// Names the calling thread, and lets it run on all of the process's cores, even if the thread that
+/// started it is pinned to one.
 void prepare_worker_thread();
 
 #if defined(_WIN32)

@@ -55,21 +55,9 @@ class PoolKernel final : public PictureKernel {
   };
   using Taps = std::array<const float*, kMaxTaps>;
 
-  /// The maximum, or `share` of the sum.
-  void fold(const simd::Routines& simd, const Taps& taps, std::size_t count, float share,
-            int64_t length, float* out) const {
-    if (average_ == nullptr) {
-      simd.maximum({taps.data(), count}, length, out);
-      return;
-    }
-    std::array<float, kMaxTaps> shares;
-    std::fill_n(shares.begin(), count, share);
-    simd.blend({taps.data(), count}, shares.data(), length, out);
-  }
-
-  float share(const Reach& reach) const {
-    if (average_ == nullptr) return 1;
-    return 1 / static_cast<float>(average_->count_include_pad ? reach.padded : reach.inside);
+  /// Of one axis, in an average.
+  double share(const Reach& reach) const {
+    return 1 / static_cast<double>(average_->count_include_pad ? reach.padded : reach.inside);
   }
 
   void pool_pixels(const simd::Routines& simd, const Job& job, const Reach& row,
@@ -83,32 +71,54 @@ class PoolKernel final : public PictureKernel {
               in.at(row.first + (i * job.down.dilation), column.first + (j * job.across.dilation));
         }
       }
-      fold(simd, taps, count, share(row) * share(column), in.channels, out.data);
+      average_ != nullptr
+          ? simd.average({taps.data(), count}, share(row) * share(column), in.channels, out.data)
+          : simd.maximum({taps.data(), count}, in.channels, out.data);
       out = out.from(1);
     }
   }
 
-  /// For channels too few to fill a vector: whole rows are folded downwards, and then across at
-  /// every position. `scratch` holds two rows of `padded_width` pixels.
+  /// For channels too few to fill a vector: whole rows are folded downwards, and then across.
+  /// `scratch` holds two rows of `padded_width` pixels, or one in float64.
   void pool_row(const simd::Routines& simd, const Job& job, const Reach& row,
                 const simd::Picture<const float>& in, simd::Sink out, int64_t padded_width,
                 float* scratch) const {
     const ops::WindowAxis& across = job.across;
-    float* folded = scratch + (padded_width * in.channels);
-    std::fill(scratch, folded, average_ != nullptr ? 0 : -std::numeric_limits<float>::infinity());
     Taps taps;
     for (int64_t i = 0; i < row.inside; ++i)
       taps[i] = in.at(row.first + (i * job.down.dilation), 0);
-    fold(simd, taps, row.inside, share(row), in.width * in.channels,
-         scratch + (across.pad_begin * in.channels));
+    const auto rows = std::span(taps).first(row.inside);
+    if (average_ != nullptr) {
+      auto* const sums = reinterpret_cast<double*>(scratch);
+      simd.sum_widely(rows, in.width * in.channels, sums);
+      average_across(job, share(row), in.channels, sums, out);
+      return;
+    }
+    float* folded = scratch + (padded_width * in.channels);
+    std::fill(scratch, folded, -std::numeric_limits<float>::infinity());
+    simd.maximum(rows, in.width * in.channels, scratch + (across.pad_begin * in.channels));
     for (int64_t k = 0; k < across.kernel; ++k)
       taps[k] = scratch + (k * across.dilation * in.channels);
-    fold(simd, taps, across.kernel, 1, (((across.output - 1) * across.stride) + 1) * in.channels,
-         folded);
+    simd.maximum(std::span(taps).first(across.kernel),
+                 (((across.output - 1) * across.stride) + 1) * in.channels, folded);
     for (int64_t x = 0; x < across.output; ++x) {
-      const float scale = share(job.columns[x]);
       for (int64_t c = 0; c < in.channels; ++c)
-        out[x][c] = scale * folded[(x * across.stride * in.channels) + c];
+        out[x][c] = folded[(x * across.stride * in.channels) + c];
+    }
+  }
+
+  void average_across(const Job& job, double row_share, int64_t channels, const double* sums,
+                      simd::Sink out) const {
+    const int64_t step = job.across.dilation * channels;
+    for (const Reach& column : job.columns) {
+      const double both = row_share * share(column);
+      for (int64_t c = 0; c < channels; ++c) {
+        const double* first = sums + (column.first * channels) + c;
+        double sum = 0;
+        for (int64_t k = 0; k < column.inside; ++k) sum += first[k * step];
+        out.data[c] = static_cast<float>(sum * both);
+      }
+      out = out.from(1);
     }
   }
 
@@ -125,7 +135,8 @@ class PoolKernel final : public PictureKernel {
     const int64_t reach = job.across.dilation * (job.across.kernel - 1);
     const bool by_rows = channels < 8 && x.strides.back() == channels && reach < kMaxTaps &&
                          job.across.pad_begin <= reach && job.across.stride <= 8;
-    const int64_t padded_width = by_rows ? x.shape.back() + (2 * reach) : 0;
+    const int64_t padded_width =
+        by_rows ? round_up(x.shape.back() + (2 * reach), stream.simd.lanes) : 0;
     const int64_t height = job.down.output;
     const int64_t lines = x.shape[0] * height;
     const int64_t tasks =

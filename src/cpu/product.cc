@@ -70,6 +70,7 @@ class LinearKernel final : public Kernel {
   }
 
   void compute(const Call& call, Stream& stream) const override {
+    const DenormalsFlushed flushed;
     const Operand& out = call.outputs[0];
     const Operand& residual = call.inputs[3];
     apply_weights(stream, broadcast_leading(call.inputs[0], out.shape, 1), matrix_, epilogue_,
@@ -124,6 +125,7 @@ class MatMulKernel final : public Kernel {
 
  private:
   void compute(const Call& call, Stream& stream) const override {
+    const DenormalsFlushed flushed;
     const Operand& out = call.outputs[0];
     const int64_t depth = call.inputs[0].shape.back();
     if (call.inputs[0].rank() < 2 || call.inputs[1].rank() < 2 || depth == 0) {

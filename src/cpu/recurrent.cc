@@ -309,6 +309,7 @@ class RecurrentKernel final : public Kernel {
   }
 
   void compute(const Call& call, Stream& stream) const override {
+    const DenormalsFlushed flushed;
     Operand x = call.inputs[0];
     Operand y = call.outputs[0];
     if (op_.batch_first) {

@@ -14,7 +14,8 @@ namespace {
 
 std::optional<simd::Fold> fold_of(ops::Reduce::Kind kind) {
   using Kind = ops::Reduce::Kind;
-  if (kind == Kind::Sum || kind == Kind::Mean) return simd::Fold::Sum;
+  if (kind == Kind::Sum) return simd::Fold::Sum;
+  if (kind == Kind::Mean) return simd::Fold::Mean;
   if (kind == Kind::SumSquare || kind == Kind::L2) return simd::Fold::Squares;
   if (kind == Kind::Min) return simd::Fold::Min;
   return kind == Kind::Max ? std::optional(simd::Fold::Max) : std::nullopt;
@@ -76,19 +77,17 @@ class ReduceKernel final : public Kernel {
     const int64_t length = in->shape[first_];
     const int64_t stride = in->strides[first_];
     const simd::Fold fold = fold_of(kind_).value_or(simd::Fold::Sum);
-    const float scale = kind_ == ops::Reduce::Kind::Mean ? 1 / static_cast<float>(length) : 1;
     const bool side_by_side = walk.step(0) == 1 && walk.step(1) == 1;
     for_each_run(stream, walk, length, [&](RowWalk::Offsets at, int64_t lines) {
       const float* from = call.inputs[0].elements<float>() + at[0];
       const simd::Sink to{out.elements<float>() + at[1], walk.step(1)};
       if (stride == 1) {
-        stream.simd.fold_rows(fold, lines, length, {from, walk.step(0)}, scale, to);
+        stream.simd.fold_rows(fold, lines, length, {from, walk.step(0)}, to);
       } else if (side_by_side) {
-        stream.simd.fold_columns(fold, length, lines, {from, stride}, scale, to.data);
+        stream.simd.fold_columns(fold, length, lines, {from, stride}, to.data);
       } else {
         for (int64_t i = 0; i < lines; ++i) {
-          stream.simd.fold_columns(fold, length, 1, {from + (i * walk.step(0)), stride}, scale,
-                                   to[i]);
+          stream.simd.fold_columns(fold, length, 1, {from + (i * walk.step(0)), stride}, to[i]);
         }
       }
       if (kind_ != ops::Reduce::Kind::L2) return;

@@ -1,16 +1,10 @@
 #include "cpu/stream.h"
 
-#include "cpu/platform.h"
-
 namespace ferrule::cpu {
 
-void Stream::begin() {
-  team_.enter();
-  callers_float_mode_ = enter_float_mode();
-}
+void Stream::begin() { team_.enter(); }
 
 void Stream::end() noexcept {
-  restore_float_mode(callers_float_mode_);
   team_.leave();
   scratch_.end_run();
   shared_.end_run();

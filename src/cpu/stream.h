@@ -74,7 +74,6 @@ class Stream final : public runtime::Stream {
   Team team_;
   runtime::Workspace scratch_;
   runtime::Workspace shared_;
-  std::uint64_t callers_float_mode_ = 0;
 };
 
 }  // namespace ferrule::cpu

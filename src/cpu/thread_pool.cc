@@ -6,6 +6,7 @@
 #include <span>
 #include <thread>
 
+#include "base/float_mode.h"
 #include "base/system.h"
 #include "cpu/platform.h"
 
@@ -78,6 +79,7 @@ struct alignas(64) Team::Seat {
   Worker* worker = nullptr;
   std::span<Seat> all;
   LoopBody body{};
+  FloatMode float_mode = 0;
   int64_t count = 0;
   int64_t batch_size = 1;
 };
@@ -136,6 +138,7 @@ class alignas(64) Worker {
       void* mail = mail_;
       if (mail == nullptr || !mail_.compare_exchange_strong(mail, this)) continue;
       auto* seat = static_cast<Team::Seat*>(mail);
+      exchange_float_mode(seat->float_mode);
       seat->work();
       mail_ = nullptr;
       seat->finished.store(true, std::memory_order_release);
@@ -241,6 +244,7 @@ void Team::loop(int64_t count, int threads, LoopBody body) noexcept {
     seat.finished.store(false, std::memory_order_relaxed);
     seat.all = seats;
     seat.body = body;
+    seat.float_mode = current_float_mode();
     seat.count = count;
     seat.batch_size = batch_size;
   }

@@ -55,7 +55,8 @@ class Team {
 
   /// Calls `body` once for each index below `count`, on at most `threads` threads, which must not
   /// exceed what `threads()` can return. Each starts on its own stretch of the indices, so that
-  /// from one loop to the next it meets the data that is in its cache.
+  /// from one loop to the next it meets the data that is in its cache. All compute in the caller's
+  /// floating-point mode.
   void loop(std::int64_t count, int threads, LoopBody body) noexcept;
 
   struct Seat;

@@ -35,6 +35,7 @@ struct Limits {
   std::uint32_t group_threads = 256;
   std::array<std::uint32_t, 3> groups = {65535, 65535, 65535};
   std::uint32_t compute_units = 32;  ///< Multiprocessors, for cutting work. It may be a guess.
+  bool keeps_denormals = false;
 };
 
 /// One allocation. The back end makes few, and divides them itself. For any number of threads.

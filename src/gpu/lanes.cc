@@ -65,7 +65,8 @@ class Teams {
             .apart = to_int(apart_),
             .kind = kind,
             .part = to_int(steps()),
-            .share = 1 / static_cast<float>(length_)};
+            .share = 1 / static_cast<float>(length_),
+            .last_weight = 1};
   }
 
   /// For a kernel that cannot cut a lane in parts.
@@ -122,8 +123,9 @@ class ReduceKernel final : public StridedKernel {
     const Argument from = encoder.input(0);
     const Argument to = encoder.output(0);
     const Teams whole(x.shape, spanned, {x.strides, results}, {from, to});
-    const int64_t parts = parts_for(whole, encoder.driver().limits());
-    if (parts == 1) return launch_last(whole, kind_, whole, from, to, encoder);
+    const int64_t part = ceil_divide(whole.steps(), parts_for(whole, encoder.driver().limits()));
+    const int64_t parts = ceil_divide(whole.steps(), part);
+    if (parts == 1) return launch_last(whole, kind_, 1, from, to, encoder);
 
     // Each part of a lane gives a number, and those are the lanes of a second launch.
     Strided partial = Strided::dense(kept, x.order());
@@ -134,7 +136,8 @@ class ReduceKernel final : public StridedKernel {
     const Argument scratch = encoder.scratch(lanes * parts * sizeof(float));
     const Teams first(x.shape, spanned, {x.strides, partial.strides}, {from, scratch});
     LaneParameters parameters = first.parameters(kind_);
-    parameters.part = to_int(ceil_divide(first.steps(), parts));
+    parameters.finish = finish_ == kLaneMean ? kLaneMean : kLaneAsItIs;
+    parameters.part = to_int(part);
     parameters.part_stride = to_int(lanes);
     std::array<int64_t, 3> groups = flat_groups(first.group_count());
     groups[2] = parts;
@@ -145,7 +148,9 @@ class ReduceKernel final : public StridedKernel {
     results.push_back(0);
     const Teams second(kept, axes_between(x.rank(), kept.size(), kept.size()),
                        {partial.strides, results}, {scratch, to});
-    launch_last(second, kind_ > kLaneMax ? kLaneSum : kind_, whole, scratch, to, encoder);
+    const float last_weight =
+        static_cast<float>(whole.steps() - ((parts - 1) * part)) / static_cast<float>(part);
+    launch_last(second, kind_ > kLaneMax ? kLaneSum : kind_, last_weight, scratch, to, encoder);
   }
 
  private:
@@ -164,11 +169,11 @@ class ReduceKernel final : public StridedKernel {
     return std::max(std::min(to_fill, teams.turns() / 32), ceil_divide(teams.turns(), 1024));
   }
 
-  void launch_last(const Teams& teams, int kind, const Teams& whole, const Argument& from,
+  void launch_last(const Teams& teams, int kind, float last_weight, const Argument& from,
                    const Argument& to, Encoder& encoder) const {
     LaneParameters parameters = teams.parameters(kind);
     parameters.finish = finish_;
-    parameters.share = whole.parameters(kind).share;
+    parameters.last_weight = last_weight;
     encoder.launch("reduce", {from}, {to}, parameters, teams.whole_groups());
   }
 

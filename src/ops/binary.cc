@@ -288,6 +288,21 @@ void Variadic::infer(InputFacts inputs, OutputFacts outputs) const {
   outputs[0].shape = broadcast_all(inputs);
 }
 
+namespace {
+
+/// The mean of equal values is that value, though in float64 their sum rounds.
+void keep_equal_values(Inputs inputs, Tensor& mean) {
+  Tensor common = Tensor::uninitialized(DataType::Float64, mean.shape());
+  const Tensor* so_far = inputs.data();
+  for (const Tensor& input : inputs) {
+    zip<double>(*so_far, input, common, [](double a, double b) { return a == b ? a : NAN; });
+    so_far = &common;
+  }
+  zip<double>(common, mean, mean, [](double a, double b) { return std::isnan(a) ? b : a; });
+}
+
+}  // namespace
+
 void Variadic::compute(Inputs inputs, Outputs outputs) const {
   with_wide_type(inputs[0].type(), [&]<class T>(T) {
     Tensor wide = Tensor::uninitialized(data_type_of<T>(), outputs[0].shape());
@@ -301,6 +316,7 @@ void Variadic::compute(Inputs inputs, Outputs outputs) const {
     }
     if (kind != Kind::Mean) return convert(*result, outputs[0]);
     map<T>(*result, outputs[0], [&](T sum) { return sum / static_cast<T>(inputs.size()); });
+    if (outputs[0].type() == DataType::Float64) keep_equal_values(inputs, outputs[0]);
   });
 }
 

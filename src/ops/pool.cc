@@ -155,9 +155,15 @@ void MaxPool::compute(Inputs inputs, Outputs outputs) const {
 void AveragePool::compute(Inputs inputs, Outputs outputs) const {
   pool(*this, inputs[0], outputs[0],
        [&](const double* channel, const Footprint& at, int64_t /*offset*/) {
+         const int64_t count = count_include_pad ? at.padded_taps : std::ssize(at.taps);
+         // The mean of equal values is that value, however their sum rounds.
+         bool are_equal = count > 0 && count == std::ssize(at.taps);
          double sum = 0;
-         for (const Footprint::Tap& tap : at.taps) sum += channel[tap.input];
-         return sum / static_cast<double>(count_include_pad ? at.padded_taps : std::ssize(at.taps));
+         for (const Footprint::Tap& tap : at.taps) {
+           sum += channel[tap.input];
+           are_equal = are_equal && channel[tap.input] == channel[at.taps[0].input];
+         }
+         return are_equal ? channel[at.taps[0].input] : sum / static_cast<double>(count);
        });
 }
 

@@ -36,7 +36,10 @@ T reduce_exactly(ReduceKind kind, std::span<const T> row) {
       return fold<T>(row, 0, [](T a, T b) { return add(a, multiply(b, b)); });
     default:
       const T sum = fold<T>(row, 0, [](T a, T b) { return add(a, b); });
-      return kind == ReduceKind::Mean ? sum / static_cast<T>(row.size()) : sum;
+      if (kind == ReduceKind::Sum) return sum;
+      // The mean of equal values is that value, however their sum rounds or overflows.
+      const bool are_equal = std::ranges::adjacent_find(row, std::not_equal_to()) == row.end();
+      return are_equal ? row[0] : sum / static_cast<T>(row.size());
   }
 }
 

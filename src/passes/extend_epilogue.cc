@@ -24,8 +24,9 @@ bool take_activation(Graph& graph, Node& node) {
   const auto* linear = product->as<Linear>();
   Epilogue epilogue = conv != nullptr ? conv->epilogue : linear->epilogue;
   Activation& slot = product->inputs[kResidualInput] != nullptr ? epilogue.after : epilogue.before;
-  if (slot != Activation{}) return false;
-  slot = node.as<ops::Activate>()->activation;
+  const Activation& activation = node.as<ops::Activate>()->activation;
+  if (slot != Activation{} || is_guard(activation.alpha) || is_guard(activation.beta)) return false;
+  slot = activation;
   Patch patch(graph, node, product);
   return patch.apply(conv != nullptr
                          ? patch.add(FusedConv(conv->conv, epilogue), product->inputs)

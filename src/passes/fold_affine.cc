@@ -72,7 +72,7 @@ std::optional<Affine> from_binary(const Node& node, std::size_t side, const Chan
   const bool is_affine = kind == Kind::Add || kind == Kind::Mul ||
                          (side == 0 && (kind == Kind::Sub || kind == Kind::Div));
   const Value* operand = node.inputs[1 - side];
-  if (!is_affine || !is_per_channel(operand, channels)) return std::nullopt;
+  if (!is_affine || !is_per_channel(operand, channels) || is_guard(operand)) return std::nullopt;
   const auto numbers = operand->data.data<float>();
   Affine affine(channels.count);
   for (std::size_t c = 0; c < channels.count; ++c) {

@@ -25,7 +25,13 @@ std::optional<WithScalar> scalar_operand(const Value* result, Kind kind) {
 
 }  // namespace
 
+bool is_guard(const Value* value) {
+  return is_float_constant(value) &&
+         std::ranges::all_of(value->data.data<float>(), [](float x) { return is_guard(x); });
+}
+
 bool fits_as_residual(bool of_convolution, const Value* result, const Value* addend) {
+  if (is_guard(addend)) return false;
   if (of_convolution) return same_shape(result, addend);
   if (!result->shape || !addend->shape || addend->rank() == 0 || addend->rank() > result->rank()) {
     return false;

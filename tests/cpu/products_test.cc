@@ -201,7 +201,7 @@ TEST(Conv, NarrowGroupsAreBundled) {
                      .pads = random_list(random, 4, 0, 1)});
     trial.check(kernels, 2e-5F);
   }
-  EXPECT_THAT(kernels, IsSupersetOf({"conv direct", "conv winograd 4x4"}));
+  EXPECT_THAT(kernels, Contains("conv bundled groups"));
 }
 
 TEST(Conv, WinogradOverManyBlocks) {

@@ -15,6 +15,20 @@ Shape lane_shape(GpuTrial& t, int64_t min_rank) {
   return shape;
 }
 
+TEST(GpuKernels, MeansOfEqualValuesAreExact) {
+  std::set<std::string> kernels;
+  for (const float value : {255.0F, 0.1F, 3e38F}) {
+    GpuTrial t(0);
+    for (const Shape& shape : {Shape{1, 4, 11, 11}, Shape{1, 3, 7, 41}, Shape{1, 1, 301, 701}}) {
+      const std::string x = t.feed(Tensor::from(shape, std::vector(element_count(shape), value)));
+      t.output(t.node("GlobalAveragePool", {x}));
+      t.output(t.node("ReduceMean", {x, t.integers({3})}));
+      t.output(t.node("AveragePool", {x}, {{"kernel_shape", Shape{7, 3}}, {"pads", Shape(4, 1)}}));
+    }
+    t.check(kernels, 0);
+  }
+}
+
 TEST(GpuKernels, Reduce) {
   try_kernel("reduce", 30, [](GpuTrial& t) {
     const Shape shape = lane_shape(t, 1);

@@ -152,3 +152,16 @@ def test_binding_copies_an_input_from_the_host():
         print(binding.copy_outputs_to_cpu()[0].tolist())
     """)
     assert lines == ["[-1.0, -1.0]"]
+
+
+def test_denormals_keep_their_meaning_on_vulkan():
+    script("""
+        from test_extremes import *
+
+        def check(body, x, expected, **weights):
+            np.testing.assert_allclose(run(body, f32(x), "vulkan", **weights), expected, atol=1e-4)
+
+        check("g = Add(x, guard) y = Div(x, g)", [0, 2], [0, 1], guard=f32(1e-38))
+        check("g = Clip(x, guard) y = Log(g)", [0, 1], [np.log(TINIEST), 0], guard=TINIEST)
+        check("p = Softmax(x) y = Log(p)", [0, -90], [0, -90])
+    """)

@@ -92,23 +92,14 @@ def packed(x, name, shape):
     return Node("DequantizePacked", x, opset=29, format=f"gguf:{name}", shape=shape)
 
 
-def flush_denormals(values):
-    """As the CPU device does."""
-    values[abs(values) < np.finfo(np.float32).tiny] = 0
-
-
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("name", GGUF)
 def test_packed_blocks_agree_with_the_reference(name):
     elements, size = GGUF[name]
     blocks = byte(100, size)
-    flushed = blocks.copy()
     if name == "q8_k":  # Its scale is a float32, and so can be a denormal itself.
         blocks.view(np.float32)[0, 0] = 1e-38
-        flushed = blocks.copy()
-        flush_denormals(flushed.view(np.float32)[:, 0])
-    expected = by_reference(packed(flushed.ravel(), name, [50, 2 * elements]))[0].copy()
-    flush_denormals(expected)
+    (expected,) = by_reference(packed(blocks.ravel(), name, [50, 2 * elements]))
     (got,) = packed(blocks.ravel(), name, [50, 2 * elements]).run()
     np.testing.assert_array_equal(got, expected, strict=True)
 

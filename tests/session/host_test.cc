@@ -66,13 +66,20 @@ TEST_P(Host, FloatModeIsRestoredAndChangesNoResult) {
   }).join();
 }
 
-TEST(Cpu, TakesDenormalsAsZeroOnEveryThread) {
+TEST(Cpu, TakesDenormalsAsZeroInProductsAloneOnEveryThread) {
+  constexpr std::int64_t kRows = 1 << 18;
   ModelBuilder model;
-  model.output(
-      model.node("Mul", {model.input("x", DataType::Float32, {"n"}), model.scalar(1e30F)}));
-  const Tensor tiny = Tensor::from({1 << 20}, std::vector<float>(1 << 20, 1e-40F));
-  const Tensor result = Session(model.bytes()).run({{"x", tiny}})[0];
-  EXPECT_TRUE(same_bits(result, Tensor(DataType::Float32, {1 << 20})));
+  const std::string x = model.input("x", DataType::Float32, {"n", 1});
+  model.output(model.node("MatMul", {x, model.constant(Tensor::from<float>({1, 1}, {0x1p100F}))}));
+  model.output(model.node("Mul", {x, model.scalar(0x1p100F)}));
+  const auto filled = [](float value) {
+    return Tensor::from({kRows, 1}, std::vector<float>(kRows, value));
+  };
+  const Session session(model.bytes(), {.device = Device::cpu(4)});
+  for (int run = 0; run < 3; ++run) {
+    EXPECT_TRUE(
+        same_results(session.run({{"x", filled(0x1p-140F)}}), {filled(0), filled(0x1p-40F)}));
+  }
 }
 
 // NOLINTBEGIN(concurrency-mt-unsafe): no other thread is running.

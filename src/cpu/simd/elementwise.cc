@@ -19,7 +19,7 @@ HWY_INLINE Vector apply(Vector x, Vector alpha, Vector beta) {
   const Vector ramp = at_most(at_least(fused(alpha, x, beta), zeros()), splat(1));
   if constexpr (kKind == Kind::Clip) return at_most(at_least(x, alpha), beta);
   if constexpr (kKind == Kind::LeakyRelu) return hn::IfThenElse(x < zeros(), alpha * x, x);
-  if constexpr (kKind == Kind::Sigmoid) return times_sigmoid(splat(1), x);
+  if constexpr (kKind == Kind::Sigmoid) return sigmoid(x);
   if constexpr (kKind == Kind::HardSigmoid) return ramp;
   if constexpr (kKind == Kind::Tanh) return tanh(x);
   if constexpr (kKind == Kind::Silu) return times_sigmoid(x, x);

@@ -8,6 +8,7 @@
 #endif
 
 #include <cmath>
+#include <limits>
 #include <numbers>
 
 #include "cpu/simd/vector-inl.h"
@@ -32,18 +33,23 @@ HWY_INLINE Vector polynomial(Vector x, float constant, Rest... rest) {
   }
 }
 
-/// By minimax fits to the fraction's power, with a relative error of 1e-7.
+/// `2^(x + kShift)`, by minimax fits to the fraction's power, with a relative error of 1e-7. What
+/// would be a denormal may be zero.
+template <int kShift = 0>
 HWY_INLINE Vector exp2(Vector x) {
 #if HWY_TARGET == HWY_AVX3
   const Vector fraction{_mm512_reduce_ps(x.raw, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC)};
   const Vector power = polynomial(fraction, 1.0F, 0.693151295F, 0.240164444F, 0.0557999387F,
                                   0.00901699718F, 0.00186714588F);
-  return {_mm512_maskz_scalef_ps(0xFFFF, power.raw, x.raw)};
+  if constexpr (kShift == 0) return {_mm512_maskz_scalef_ps(0xFFFF, power.raw, x.raw)};
+  // Masked scores are common, and an underflow is slow.
+  const __mmask16 counts = _mm512_cmp_ps_mask(x.raw, splat(-126 - kShift).raw, _CMP_NLT_UQ);
+  return {_mm512_maskz_scalef_ps(counts, (power * splat(1 << kShift)).raw, x.raw)};
 #else
   // Adding this leaves the nearest integer, biased as an exponent, in the lowest bits. At the two
   // ends of the range, that exponent stands for zero and for infinity.
-  const Vector rounder = splat(0x1.8p23F + 127);
-  x = at_most(at_least(x, splat(-127)), splat(128));
+  const Vector rounder = splat(0x1.8p23F + 127 + kShift);
+  x = at_most(at_least(x, splat(-127 - kShift)), splat(128 - kShift));
   const Vector biased = x + rounder;
   const auto exponent = hn::ShiftLeft<23>(hn::BitCast(hn::RebindToSigned<Floats>(), biased));
   const Vector power = polynomial(x - (biased - rounder), 1.0F, 0.693147004F, 0.240222424F,
@@ -55,13 +61,25 @@ HWY_INLINE Vector exp2(Vector x) {
 /// For x up to 88. The error grows with |x|, which a softmax can afford.
 HWY_INLINE Vector exp(Vector x) { return exp2(x * splat(kLog2E)); }
 
+/// A softmax's term: `exp(x)` for x up to 0, times a power of two that lifts the denormals into the
+/// normal range. Dividing by the sum takes that off again.
+inline constexpr int kLift = 26;
+HWY_INLINE Vector lifted_exp(Vector x) { return exp2<kLift>(x * splat(kLog2E)); }
+
 /// For any x. Whole powers of two come off first, by a logarithm in two exact parts.
 HWY_INLINE Vector precise_exp(Vector x) {
   const Vector rounder = splat(0x1.8p23F);
-  x = at_most(at_least(x, splat(-100)), splat(100));
+  x = at_most(at_least(x, splat(-105)), splat(100));
   const Vector half_twos = fused(kLog2E / 2, x, rounder) - rounder;
   const Vector rest = fused(2 * 2.12194440e-4F, half_twos, fused(-2 * 0.693359375F, half_twos, x));
   return exp(rest) * exp2(half_twos) * exp2(half_twos);
+}
+
+/// Unlike `times_sigmoid`, it reaches the denormals, whose logarithms a model may take.
+HWY_INLINE Vector sigmoid(Vector x) {
+  const Vector one = splat(1 << kLift);
+  const Vector power = lifted_exp(hn::Neg(hn::Abs(x)));
+  return hn::IfThenElse(x < zeros(), power, one) / (one + power);
 }
 
 /// `factor * sigmoid(x)`.
@@ -111,11 +129,14 @@ HWY_INLINE Vector log1p_near_zero(Vector x) {
 HWY_INLINE Vector log(Vector x) {
   // Counting from √½, the bits split into a whole power of two and a factor near 1.
   const hn::RebindToSigned<Floats> integers;
-  const auto bits = hn::BitCast(integers, x);
+  const auto is_denormal = x < splat(std::numeric_limits<float>::min());
+  const auto bits = hn::BitCast(integers, hn::IfThenElse(is_denormal, x * splat(0x1p23F), x));
   const auto twos = hn::ShiftRight<23>(bits - hn::Set(integers, 0x3F3504F3));
   const Vector factor = hn::BitCast(Floats(), bits - hn::ShiftLeft<23>(twos));
-  const Vector usual = fused(std::numbers::ln2_v<float>, hn::ConvertTo(Floats(), twos),
-                             log1p_near_zero(factor - splat(1)));
+  const Vector exponent =
+      hn::ConvertTo(Floats(), twos) - hn::IfThenElseZero(is_denormal, splat(23));
+  const Vector usual =
+      fused(std::numbers::ln2_v<float>, exponent, log1p_near_zero(factor - splat(1)));
   // The root keeps infinity, and is NaN where the logarithm is.
   const Vector unusual = hn::IfThenElse(hn::Eq(x, zeros()), splat(-kInfinity), hn::Sqrt(x));
   return hn::IfThenElse(hn::And(x > zeros(), x < splat(kInfinity)), usual, unusual);

@@ -47,7 +47,82 @@ HWY_INLINE float largest(const float* row, int64_t length, float sign = 1) {
                                                    : std::numeric_limits<float>::quiet_NaN();
 }
 
+/// A vector of sums in float64. There a sum of equal floats is exact, and none overflows.
+struct WideSums {
+  using Doubles = hn::ScalableTag<double>;
+  using Halves = hn::Half<Floats>;
+
+  HWY_INLINE static WideSums from(const double* sums) {
+    return {hn::LoadU(Doubles(), sums), hn::LoadU(Doubles(), sums + (kLanes / 2))};
+  }
+
+  HWY_INLINE void save(double* sums) const {
+    hn::StoreU(low, Doubles(), sums);
+    hn::StoreU(high, Doubles(), sums + (kLanes / 2));
+  }
+
+  HWY_INLINE void add(Vector x) {
+    low += hn::PromoteTo(Doubles(), hn::LowerHalf(Halves(), x));
+    high += hn::PromoteTo(Doubles(), hn::UpperHalf(Halves(), x));
+  }
+
+  HWY_INLINE Vector times(double share) const {
+    const auto factor = hn::Set(Doubles(), share);
+    return hn::Combine(Floats(), hn::DemoteTo(Halves(), high * factor),
+                       hn::DemoteTo(Halves(), low * factor));
+  }
+
+  hn::Vec<Doubles> low;
+  hn::Vec<Doubles> high;
+};
+
+HWY_INLINE WideSums no_sums() {
+  return {hn::Zero(WideSums::Doubles()), hn::Zero(WideSums::Doubles())};
+}
+
+HWY_INLINE float mean_of_row(const float* row, int64_t length) {
+  WideSums sums = no_sums();
+  for_vectors(length, [&](int64_t i, int64_t n) HWY_ATTR { sums.add(load(row + i, n)); });
+  const double total = hn::GetLane(hn::SumOfLanes(WideSums::Doubles(), sums.low + sums.high));
+  return static_cast<float>(total / static_cast<double>(length));
+}
+
+HWY_FLATTEN void mean_of_columns(int64_t rows, int64_t columns, Source in, float* out) {
+  constexpr int64_t kStrip = 512;
+  constexpr int64_t kRows = 16;
+  const double share = 1 / static_cast<double>(rows);
+  HWY_ALIGN double kept[kStrip];
+  for (int64_t left = 0; left < columns; left += kStrip) {
+    for (int64_t top = 0; top < rows; top += kRows) {
+      const int64_t bottom = std::min(top + kRows, rows);
+      for_vectors(std::min(kStrip, columns - left), [&](int64_t c, int64_t n) HWY_ATTR {
+        WideSums sums = top > 0 ? WideSums::from(kept + c) : no_sums();
+        for (int64_t r = top; r < bottom; ++r) sums.add(load(in[r] + left + c, n));
+        bottom < rows ? sums.save(kept + c) : store(sums.times(share), out + left + c, n);
+      });
+    }
+  }
+}
+
+HWY_FLATTEN void average(std::span<const float* const> rows, double share, int64_t length,
+                         float* out) {
+  for_vectors(length, [&](int64_t i, int64_t n) HWY_ATTR {
+    WideSums sums = no_sums();
+    for (const float* row : rows) sums.add(load(row + i, n));
+    store(sums.times(share), out + i, n);
+  });
+}
+
+HWY_FLATTEN void sum_widely(std::span<const float* const> rows, int64_t length, double* out) {
+  for_vectors(length, [&](int64_t i, int64_t n) HWY_ATTR {
+    WideSums sums = no_sums();
+    for (const float* row : rows) sums.add(load(row + i, n));
+    sums.save(out + i);
+  });
+}
+
 HWY_INLINE float fold_row(Fold fold, const float* row, int64_t length) {
+  if (fold == Fold::Mean) return mean_of_row(row, length);
   if (fold == Fold::Max) return largest(row, length);
   if (fold == Fold::Min) return -largest(row, length, -1);
   return sum_over(length, [&](int64_t i, int64_t n) HWY_ATTR {
@@ -56,12 +131,12 @@ HWY_INLINE float fold_row(Fold fold, const float* row, int64_t length) {
   });
 }
 
-void fold_rows(Fold fold, int64_t rows, int64_t columns, Source in, float scale, Sink out) {
-  for (int64_t r = 0; r < rows; ++r) *out[r] = scale * fold_row(fold, in[r], columns);
+void fold_rows(Fold fold, int64_t rows, int64_t columns, Source in, Sink out) {
+  for (int64_t r = 0; r < rows; ++r) *out[r] = fold_row(fold, in[r], columns);
 }
 
 template <Fold kFold>
-void fold_columns_by(int64_t rows, int64_t columns, Source in, float scale, float* out) {
+void fold_columns_by(int64_t rows, int64_t columns, Source in, float* out) {
   const auto join = [](Vector a, Vector b) HWY_ATTR {
     if constexpr (kFold == Fold::Max) return larger(a, b);
     if constexpr (kFold == Fold::Min) return hn::Neg(larger(hn::Neg(a), hn::Neg(b)));
@@ -77,15 +152,16 @@ void fold_columns_by(int64_t rows, int64_t columns, Source in, float scale, floa
       Vector result = term(top);
       for (int64_t r = top + 1; r < bottom; ++r) result = join(result, term(r));
       if (top > 0) result = join(result, load(out + c, n));
-      store(bottom == rows ? result * splat(scale) : result, out + c, n);
+      store(result, out + c, n);
     });
   }
 }
 
-void fold_columns(Fold fold, int64_t rows, int64_t columns, Source in, float scale, float* out) {
+void fold_columns(Fold fold, int64_t rows, int64_t columns, Source in, float* out) {
   constexpr std::array kByFold{&fold_columns_by<Fold::Sum>, &fold_columns_by<Fold::Squares>,
-                               &fold_columns_by<Fold::Min>, &fold_columns_by<Fold::Max>};
-  kByFold[static_cast<std::size_t>(fold)](rows, columns, in, scale, out);
+                               &fold_columns_by<Fold::Min>, &fold_columns_by<Fold::Max>,
+                               &mean_of_columns};
+  kByFold[static_cast<std::size_t>(fold)](rows, columns, in, out);
 }
 
 HWY_FLATTEN void log_softmax(int64_t rows, int64_t length, Source in, Sink out) {
@@ -129,7 +205,7 @@ HWY_FLATTEN void softmax_rows(const Softmax job) {
     for (int64_t r = 0; r < count; ++r) {
       const Vector most = mosts[r];
       sums[r] = sum_over(job.length, [&](int64_t i, int64_t n) HWY_ATTR {
-        const Vector powers = exp(score(top + r, i, n) - most);
+        const Vector powers = lifted_exp(score(top + r, i, n) - most);
         store(powers, job.out[top + r] + i, n);
         return powers;
       });
@@ -161,7 +237,7 @@ void softmax_short_rows(const Softmax& job) {
       Vector sum = zeros();
       for (int64_t i = 0; i < job.length; ++i) most = hn::Max(most, load(turned[i] + c));
       for (int64_t i = 0; i < job.length; ++i) {
-        const Vector power = exp(load(turned[i] + c) - most);
+        const Vector power = lifted_exp(load(turned[i] + c) - most);
         store(power, turned[i] + c);
         sum += power;
       }
@@ -211,6 +287,8 @@ HWY_FLATTEN void layer_norm(const LayerNorm& norm) {
 void add_reductions(Routines& routines) {
   routines.fold_rows = fold_rows;
   routines.fold_columns = fold_columns;
+  routines.average = average;
+  routines.sum_widely = sum_widely;
   routines.softmax = softmax;
   routines.log_softmax = log_softmax;
   routines.layer_norm = layer_norm;

@@ -163,6 +163,15 @@ struct Spectra {
   int64_t tile_stride;
 };
 
+/// Winograd's transforms mix all the inputs of a tile, so every output gets the rounding error of
+/// the largest. A tile is spoiled if that is not finite, or dwarfs all the inputs of some window.
+/// An input's size is its magnitude times its channel's gain.
+struct TileCheck {
+  const float* gains;  ///< Padded to whole vectors.
+  int64_t output_height;
+  bool* is_spoiled;  ///< Gets a flag for each tile.
+};
+
 /// A way to compute a tile of a 3×3 convolution with fewer multiplications: transform the input,
 /// multiply each plane by transformed weights, and transform back.
 struct Winograd {
@@ -177,7 +186,8 @@ struct Winograd {
   /// From [9][size] to [weights²][size]. `size` is whole vectors.
   void (*transform_weights)(const float* taps, int64_t size, float* out);
 
-  void (*transform_input)(const Windows& windows, const Tiles& tiles, const Spectra& out);
+  void (*transform_input)(const Windows& windows, const Tiles& tiles, const Spectra& out,
+                          const TileCheck& check);
 
   /// For one panel of channels, with its padded bias. The pixels of `out` are evenly
   /// spaced across the ends of its rows, and the residual has a row for each.
@@ -204,7 +214,7 @@ enum class Function : std::uint8_t {
   Softplus,
   Mish,
 };
-enum class Fold : std::uint8_t { Sum, Squares, Min, Max };
+enum class Fold : std::uint8_t { Sum, Squares, Min, Max, Mean };
 
 /// A row whose elements are consecutive, or all the same one.
 struct Run {
@@ -276,10 +286,16 @@ struct Routines {
                 float* out);
   void (*maximum)(std::span<const float* const> rows, int64_t length, float* out);
 
-  /// `scale` times the fold of each row, or of each column. Neither size is 0, and NaN wins.
-  void (*fold_rows)(Fold fold, int64_t rows, int64_t columns, Source in, float scale, Sink out);
-  void (*fold_columns)(Fold fold, int64_t rows, int64_t columns, Source in, float scale,
-                       float* out);
+  /// `share` of the sum of some rows. The sum is in float64, as is that of a `Fold::Mean`, so that
+  /// the mean of equal values is that value.
+  void (*average)(std::span<const float* const> rows, double share, int64_t length, float* out);
+
+  /// That sum itself, followed by zeros up to whole vectors.
+  void (*sum_widely)(std::span<const float* const> rows, int64_t length, double* out);
+
+  /// The fold of each row, or of each column. Neither size is 0, and NaN wins.
+  void (*fold_rows)(Fold fold, int64_t rows, int64_t columns, Source in, Sink out);
+  void (*fold_columns)(Fold fold, int64_t rows, int64_t columns, Source in, float* out);
 
   void (*softmax)(const Softmax& softmax);
   void (*log_softmax)(int64_t rows, int64_t length, Source in, Sink out);

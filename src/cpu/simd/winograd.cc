@@ -1,6 +1,8 @@
 // The transforms of Winograd's convolution. Each scheme gives them along one axis, and they are
 // applied down the columns of a tile and then along its rows.
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <numbers>
 
 #include "cpu/simd/targets.h"
@@ -173,13 +175,29 @@ void transform_weights(const float* taps, int64_t size, float* out) {
   }
 }
 
+/// The bits of magnitudes, which compare as the floats do, but with NaN above all.
+using Magnitudes = hn::Vec<hn::RebindToSigned<Floats>>;
+
+HWY_INLINE Magnitudes magnitudes(Vector x) {
+  return hn::BitCast(hn::RebindToSigned<Floats>(), hn::Abs(x));
+}
+
+/// Has the compiler compute a value now. It would otherwise hold all its terms, and spill them.
+HWY_INLINE void settle([[maybe_unused]] Magnitudes& value) {
+#if HWY_ARCH_X86 && (defined(__GNUC__) || defined(__clang__))
+  asm("" : "+v"(value.raw));
+#endif
+}
+
 /// One vector of channels of one tile. Bit `i` of `rows` and `columns` says whether that row or
-/// column is inside the picture; if `kWhole`, all are, and so are all lanes.
+/// column is inside the picture; if `kWhole`, all are, and so are all lanes. `peaks` gets each
+/// channel's largest magnitude.
 template <class Scheme, bool kWhole>
 HWY_NOINLINE HWY_FLATTEN void transform_patch(const float* patch, int64_t row_stride,
-                                              int64_t pixel_stride, Sink planes, unsigned rows,
-                                              unsigned columns, int64_t lanes) {
+                                              int64_t pixel_stride, Sink planes, float* peaks,
+                                              unsigned rows, unsigned columns, int64_t lanes) {
   const float* next = nullptr;
+  Magnitudes peak = magnitudes(zeros());
   transform_square<Scheme::kInputs, Scheme::kInputs, Scheme::input>(
       [&](int64_t y, int64_t x) HWY_ATTR {
         if (y > 0) {
@@ -188,32 +206,102 @@ HWY_NOINLINE HWY_FLATTEN void transform_patch(const float* patch, int64_t row_st
           next = patch;
           advance(patch, pixel_stride);
         }
-        if (kWhole) return load(next);
-        return ((columns >> x) & 1) != 0 && ((rows >> y) & 1) != 0 ? load(next, lanes) : zeros();
+        if (!kWhole && ((columns >> x) & (rows >> y) & 1) == 0) return zeros();
+        const Vector value = kWhole ? load(next) : load(next, lanes);
+        peak = hn::Max(peak, magnitudes(value));
+        settle(peak);
+        return value;
       },
       [&](int64_t /*y*/, int64_t /*x*/, Vector value) HWY_ATTR {
         store(value, planes.data);
         advance(planes.data, planes.stride);
       });
+  store(hn::BitCast(Floats(), peak), peaks);
+}
+
+/// The rounding error is up to about 1e-6 of a tile's largest input. So within this factor, it is
+/// under 1e-4 of any window's.
+constexpr float kWidestSpread = 64;
+
+/// Up to here, no transform overflows.
+constexpr float kLargestSize = 0x1p90F;
+
+/// A tile's windows have a bit each, row by row. For each of its inputs along an axis, these are
+/// the windows of the first row that read it, or with a `step` of kOutputs those of the first
+/// column.
+template <class Scheme>
+constexpr auto readers(int step) {
+  std::array<unsigned, Scheme::kInputs> bits{};
+  for (int output = 0; output < Scheme::kOutputs; ++output) {
+    for (int tap = 0; tap < 3; ++tap)
+      bits[(output * Scheme::kStride) + tap] |= 1U << (output * step);
+  }
+  return bits;
+}
+
+/// Whether each of a tile's `windows` has an input of at least this size. Usually four pixels, and
+/// their first channels, settle that.
+template <class Scheme>
+HWY_INLINE bool all_reach(float size, unsigned windows, const Picture<const float>& in,
+                          const float* gains, int64_t top, int64_t left) {
+  static constexpr auto kAcross = readers<Scheme>(1);
+  static constexpr auto kDown = readers<Scheme>(Scheme::kOutputs);
+  // The windows that share such an input with this one. Its last pixel has the most.
+  const auto search = [&](int64_t window) HWY_ATTR {
+    const int64_t first_y = top + (window / Scheme::kOutputs * Scheme::kStride);
+    const int64_t first_x = left + (window % Scheme::kOutputs * Scheme::kStride);
+    for (int64_t y = std::min(first_y + 2, in.height - 1); y >= first_y && y >= 0; --y) {
+      for (int64_t x = std::min(first_x + 2, in.width - 1); x >= first_x && x >= 0; --x) {
+        for (int64_t c = 0; c < in.channels; c += kLanes) {
+          const Vector sizes = hn::Abs(load(in.at(y, x) + c, in.channels - c)) * load(gains + c);
+          if (!hn::AllFalse(Floats(), sizes >= splat(size))) {
+            return kDown[y - top] * kAcross[x - left];
+          }
+        }
+      }
+    }
+    return 0U;
+  };
+  while (windows != 0) {
+    const unsigned found = search(std::countr_zero(windows));
+    if (found == 0) return false;
+    windows &= ~found;
+  }
+  return true;
 }
 
 template <class Scheme>
-void transform_input(const Windows& windows, const Tiles& tiles, const Spectra& out) {
+void transform_input(const Windows& windows, const Tiles& tiles, const Spectra& out,
+                     const TileCheck& check) {
   constexpr int64_t kSide = Scheme::kInputs;
+  constexpr int64_t kOutputs = Scheme::kOutputs;
   const Picture<const float> in = windows.input;
-  for_tiles<Scheme::kOutputs>(tiles, [&](int64_t tile, int64_t out_y, int64_t out_x) HWY_ATTR {
+  for_tiles<kOutputs>(tiles, [&](int64_t tile, int64_t out_y, int64_t out_x) HWY_ATTR {
     const int64_t top = (out_y * Scheme::kStride) - windows.y.pad;
     const int64_t left = (out_x * Scheme::kStride) - windows.x.pad;
     const unsigned rows = inside(top, kSide, in.height);
     const unsigned columns = inside(left, kSide, in.width);
     const bool is_inside = (rows & columns) == (1U << kSide) - 1;
+    Magnitudes sizes = magnitudes(zeros());
     for (int64_t c = 0; c < in.channels; c += kLanes) {
       const int64_t lanes = in.channels - c;
       const auto transform = is_inside && lanes >= kLanes ? transform_patch<Scheme, true>
                                                           : transform_patch<Scheme, false>;
+      HWY_ALIGN float peaks[kLanes];
       transform(in.at(top, left) + c, in.row_stride, in.pixel_stride,
-                {out.data + (tile * out.tile_stride) + c, out.plane_stride}, rows, columns, lanes);
+                {out.data + (tile * out.tile_stride) + c, out.plane_stride}, peaks, rows, columns,
+                lanes);
+      sizes = hn::Max(sizes, magnitudes(load(peaks) * load(check.gains + c)));
     }
+    const auto largest =
+        std::bit_cast<float>(hn::GetLane(hn::MaxOfLanes(hn::RebindToSigned<Floats>(), sizes)));
+    // The windows of the outputs that are inside the picture.
+    const int64_t height = std::min(kOutputs, check.output_height - out_y);
+    const unsigned first_column = ((1U << (height * kOutputs)) - 1) / ((1U << kOutputs) - 1);
+    const unsigned wanted = first_column * inside(out_x, kOutputs, windows.output_width);
+    check.is_spoiled[tile] =
+        !(largest < kLargestSize &&
+          all_reach<Scheme>(largest / kWidestSpread, wanted, in, check.gains, top, left));
   });
 }
 

@@ -70,6 +70,7 @@ CardFacts examine_card(const Api& api, int ordinal) {
   limits.groups[1] = attribute(Attribute::MaxGridY);
   limits.groups[2] = attribute(Attribute::MaxGridZ);
   limits.compute_units = attribute(Attribute::Multiprocessors);
+  limits.keeps_denormals = true;
 
   Card& card = facts.card;
   card.name = name.data();
