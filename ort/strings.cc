@@ -57,7 +57,8 @@ void GetStringTensorContent(const OrtValue& value, void* buffer, size_t size, si
   auto text = strings.begin();
   for (size_t& offset : array_of("offsets", offsets, count)) {
     offset = static_cast<size_t>(next - first);
-    next = std::ranges::copy(*text++, next).out;
+    next += text->copy(next, text->size());
+    ++text;
   }
 }
 
@@ -67,7 +68,7 @@ void GetStringTensorElementLength(const OrtValue& value, size_t index, size_t& o
 
 void GetStringTensorElement(const OrtValue& value, size_t size, size_t index, void* buffer) {
   const std::string& text = string_at(value, index);
-  std::ranges::copy(text, room_for(text.size(), buffer, size));
+  text.copy(room_for(text.size(), buffer, size), text.size());
 }
 
 }  // namespace ferrule::ort

@@ -50,7 +50,7 @@ nanobind::tuple build_plan(const Source& source, const Device& device, int threa
   if (!bytes.is_valid()) throw nanobind::python_error();
   auto* const first = reinterpret_cast<std::byte*>(PyBytes_AsString(bytes.ptr()));
   ReleasedGil::during([&](ReleasedGil&) {
-    std::ranges::copy(plan->bytes(), first);
+    std::copy_n(plan->bytes().data(), plan->bytes().size(), first);
     plan.reset();
   });
   return nanobind::make_tuple(bytes, warnings, sources);

@@ -5,6 +5,7 @@
 #include "base/errors.h"
 #include "base/memory.h"
 #include "base/shape.h"
+#include "base/spans.h"
 
 namespace ferrule {
 namespace {
@@ -121,7 +122,7 @@ Tensor Tensor::clone() const {
     return container(type_, std::move(copies));
   }
   Tensor copy = uninitialized(type_, shape_);
-  std::ranges::copy(bytes(), copy.bytes().begin());
+  copy_range(bytes(), copy.bytes().begin());
   return copy;
 }
 
@@ -135,7 +136,7 @@ Tensor Tensor::clone_strings() const {
   char* text = reinterpret_cast<char*>(views + size_);
   for (const std::string_view string : strings) {
     std::construct_at(views++, text, string.size());
-    text = std::ranges::copy(string, text).out;
+    text = copy_range(string, text);
   }
   return copy;
 }

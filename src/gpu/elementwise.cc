@@ -6,6 +6,7 @@
 #include <optional>
 #include <utility>
 
+#include "base/spans.h"
 #include "gpu/axes.h"
 #include "gpu/kernels.h"
 #include "ops/binary.h"
@@ -138,7 +139,7 @@ class AffineKernel final : public StridedKernel {
     }
     const auto pack = [&](std::span<const float> values) {
       return lowering.pack(nullptr, "", values.size_bytes(), [&](std::span<std::byte> to) {
-        std::ranges::copy(std::as_bytes(values), to.begin());
+        copy_range(std::as_bytes(values), to.begin());
       });
     };
     factors_ = pack(factors);

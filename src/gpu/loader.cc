@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/spans.h"
 #include "gpu/kernels.h"
 #include "gpu/transfer.h"
 #include "runtime/device.h"
@@ -23,7 +24,7 @@ class WeightLoader final : public runtime::Loader, private Lowering {
     const std::span<const std::byte> bytes = constant.bytes();
     const Argument place =
         place_once(runtime::packed_key(constant, "as it is"), bytes.size(),
-                   [&](std::span<std::byte> to) { std::ranges::copy(bytes, to.begin()); });
+                   [&](std::span<std::byte> to) { copy_range(bytes, to.begin()); });
     return {place.memory, place.offset};
   }
 

@@ -12,6 +12,7 @@
 #include "base/errors.h"
 #include "base/memory.h"
 #include "base/shape.h"
+#include "base/spans.h"
 #include "onnx/foreign_files.h"
 #include "ops/elements.h"
 #include "ops/rules.h"
@@ -76,7 +77,7 @@ Tensor from_stored(const TensorProto& proto, const Blob& stored) {
     return Tensor::view(proto.type, proto.shape, stored.data.get(), stored.data);
   }
   Tensor tensor = returnable_tensor(proto.type, proto.shape);
-  std::ranges::copy(stored.bytes(), tensor.bytes().begin());
+  copy_range(stored.bytes(), tensor.bytes().begin());
   spread_out(tensor);
   return tensor;
 }

@@ -1,5 +1,6 @@
 #include "ops/binary.h"
 
+#include <cmath>
 #include <cstring>
 #include <utility>
 

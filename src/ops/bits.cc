@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "base/spans.h"
 #include "ops/loops.h"
 #include "ops/rules.h"
 
@@ -30,7 +31,7 @@ class BitCast final : public Op {
   }
 
   void compute(Inputs inputs, Outputs outputs) const override {
-    std::ranges::copy(inputs[0].bytes(), outputs[0].bytes().begin());
+    copy_range(inputs[0].bytes(), outputs[0].bytes().begin());
     if (to_ != DataType::Bool) return;
     for (std::byte& flag : outputs[0].bytes()) flag = std::byte{flag != std::byte{0}};
   }

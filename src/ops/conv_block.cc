@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/spans.h"
 #include "graph/evaluate.h"
 
 namespace ferrule::ops {
@@ -34,7 +35,7 @@ void ConvBlock::compute(Inputs inputs, Outputs outputs) const {
     x = evaluate(conv,
                  {x, inputs[first], inputs[first + 1], is_last ? inputs[kResidual] : Tensor()})[0];
   });
-  std::ranges::copy(x.bytes(), outputs[0].bytes().begin());
+  copy_range(x.bytes(), outputs[0].bytes().begin());
 }
 
 }  // namespace ferrule::ops

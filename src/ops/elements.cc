@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "base/errors.h"
+#include "base/spans.h"
 
 namespace ferrule::ops {
 namespace {
@@ -208,7 +209,7 @@ template void store(std::span<const std::uint64_t>, Tensor&, int64_t, int64_t, N
 
 void convert(const Tensor& from, Tensor& to, Narrowing narrowing) {
   if (from.type() == to.type()) {
-    std::ranges::copy(from.bytes(), to.bytes().begin());
+    copy_range(from.bytes(), to.bytes().begin());
     return;
   }
   if (convert_directly<Float16, float>(from, to) || convert_directly<float, Float16>(from, to) ||

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "base/errors.h"
+#include "base/spans.h"
 #include "graph/evaluate.h"
 #include "ops/binary.h"
 #include "ops/matmul.h"
@@ -61,7 +62,7 @@ Tensor activate(const Activation& activation, const Tensor& x) {
 }
 
 void copy_result(const Tensor& result, Tensor& output) {
-  std::ranges::copy(result.data<float>(), output.data<float>().begin());
+  copy_range(result.data<float>(), output.data<float>().begin());
 }
 
 Tensor finish(const Epilogue& epilogue, const Tensor& product, const Tensor& residual) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/spans.h"
 #include "graph/evaluate.h"
 #include "ops/elements.h"
 #include "ops/matmul.h"
@@ -49,7 +50,7 @@ void QuantizedProduct::compute(Inputs inputs, Outputs outputs) const {
   if (inputs[kOutputScale]) {
     y = evaluate(QuantizeLinear(), {y, inputs[kOutputScale], inputs[kOutputZero]})[0];
   }
-  std::ranges::copy(y.bytes(), outputs[0].bytes().begin());
+  copy_range(y.bytes(), outputs[0].bytes().begin());
 }
 
 void QuantizedBinary::infer(InputFacts inputs, OutputFacts outputs) const {

@@ -5,6 +5,7 @@
 #include <numbers>
 
 #include "base/limits.h"
+#include "base/spans.h"
 #include "ops/loops.h"
 #include "ops/rules.h"
 
@@ -79,7 +80,7 @@ class Fourier {
 void load_complex(const Tensor& x, std::span<Complex> values, int64_t offset, int64_t step) {
   std::vector<double> parts(values.size());
   load<double>(x, parts, offset, step);
-  std::ranges::copy(parts, values.begin());
+  copy_range(parts, values.begin());
   if (x.shape().back() == 1) return;
   load<double>(x, parts, offset + 1, step);
   for (std::size_t i = 0; i < parts.size(); ++i) values[i].imag(parts[i]);

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/errors.h"
+#include "base/spans.h"
 #include "graph/evaluate.h"
 #include "ops/concat.h"
 #include "runtime/arena.h"
@@ -379,7 +380,7 @@ bool Binding::suits(const Segment& segment, std::span<const Tensor> slots) const
     const Tensor& tensor = slots[segment.inputs[i].slot];
     if (tensor.shape() != inputs[i].shape) return false;
     if (segment.inputs[i].decides_shapes &&
-        !std::ranges::equal(tensor.bytes(), inputs[i].elements.bytes())) {
+        !same_bytes(tensor.bytes(), inputs[i].elements.bytes())) {
       return false;
     }
   }

@@ -8,6 +8,7 @@
 #include "base/files.h"
 #include "base/memory.h"
 #include "base/shape.h"
+#include "base/spans.h"
 #include "ferrule/ferrule.h"
 #include "session/boundary.h"
 #include "session/compile.h"
@@ -121,7 +122,7 @@ Blob assemble(std::vector<Section> sections, const Cancellation& cancelled) {
   std::byte* next = memory.get();
   write_plan(std::move(sections), [&](std::span<const std::byte> piece) {
     stop_if(cancelled);
-    next = std::ranges::copy(piece, next).out;
+    next = copy_range(piece, next);
   });
   return {memory, size};
 }

@@ -20,6 +20,7 @@
 #include "base/errors.h"
 #include "base/files.h"
 #include "base/memory.h"
+#include "base/spans.h"
 #include "onnx/import.h"
 
 namespace ferrule::session {
@@ -249,7 +250,7 @@ void PlanReader::copy_to(const Sink& sink) const {
 
 std::error_code PlanReader::try_copy(std::uint64_t offset, std::span<std::byte> to) const noexcept {
   if (file_) return file_->read(offset, to);
-  std::ranges::copy(memory_.subspan(offset, to.size()), to.begin());
+  copy_range(memory_.subspan(offset, to.size()), to.begin());
   return {};
 }
 

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/errors.h"
+#include "base/spans.h"
 
 namespace ferrule::gpu::cuda {
 namespace {
@@ -60,7 +61,7 @@ Address Allocation::address(std::size_t offset) const {
 // Pinned memory goes with the context or the driver, so even a plain copy needs a Scope.
 void Allocation::write(std::size_t offset, std::span<const std::byte> bytes) {
   const Scope scope(*context_);
-  std::ranges::copy(bytes, static_cast<std::byte*>(start_.get()) + offset);
+  copy_range(bytes, static_cast<std::byte*>(start_.get()) + offset);
 }
 
 void Allocation::read(std::size_t offset, std::span<std::byte> bytes) const {

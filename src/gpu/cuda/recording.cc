@@ -5,6 +5,7 @@
 #include <set>
 #include <vector>
 
+#include "base/spans.h"
 #include "gpu/cuda/dependencies.h"
 #include "gpu/cuda/memory.h"
 #include "gpu/cuda/programs.h"
@@ -37,7 +38,7 @@ struct StreamStep {
     std::ranges::transform(command.arguments, arguments.origins.begin(), [](const Argument& each) {
       return allocation_of(each).address(each.origin);
     });
-    std::ranges::copy(command.parameters, arguments.parameters.begin());
+    copy_range(command.parameters, arguments.parameters.begin());
   }
 
   static CopyNode::Side side_of(const Range& range) {

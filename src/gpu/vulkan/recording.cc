@@ -4,6 +4,8 @@
 #include <bit>
 #include <cstring>
 
+#include "base/spans.h"
+
 namespace ferrule::gpu::vulkan {
 namespace {
 
@@ -150,7 +152,7 @@ void Recording::describe_launches(std::span<const Command> commands) {
       bind(slot, VK_DESCRIPTOR_TYPE_STORAGE_BUFFER,
            {buffer_of(argument), start, argument.offset + argument.bytes - start});
     }
-    std::ranges::copy(command.parameters, block.parameters.begin());
+    copy_range(command.parameters, block.parameters.begin());
     const std::size_t offset = launch * sheet_->block_stride;
     std::memcpy(&blocks[offset], &block, sizeof block);
     bind(kBlockBinding, VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER,

@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "base/spans.h"
 #include "graph/evaluate.h"
 #include "ops/concat.h"
 #include "ops/lookup.h"
@@ -141,7 +142,7 @@ Tensor spread_over_row(const Tensor& values, const Shape& positions, int64_t wid
   const std::size_t size = element_size(values.type());
   for (std::size_t i = 0; i < positions.size(); ++i) {
     if (positions[i] >= width) continue;
-    std::ranges::copy(values.bytes().subspan(i * size, size), &row.bytes()[positions[i] * size]);
+    copy_range(values.bytes().subspan(i * size, size), &row.bytes()[positions[i] * size]);
   }
   return values.type() == DataType::String ? row.clone() : row;
 }

@@ -7,6 +7,7 @@
 #include "base/limits.h"
 #include "base/memory.h"
 #include "base/shape.h"
+#include "base/spans.h"
 #include "ferrule/ferrule.h"
 
 namespace ferrule::isolation {
@@ -38,7 +39,7 @@ bool Copier::shares_out(std::size_t bytes) const {
 
 void Copier::copy(std::span<const std::byte> from, std::byte* to) const {
   if (!shares_out(from.size())) {
-    std::ranges::copy(from, to);
+    copy_range(from, to);
     return;
   }
   constexpr int kMostThreads = 4;  // Memory keeps up with no more.
