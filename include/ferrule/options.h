@@ -35,9 +35,9 @@ struct SessionOptions {
   /// Whether to fold and fuse operators. Off, every node runs as the model has it.
   bool optimize = true;
 
-  /// Whether convolutions may take short cuts: Winograd's algorithm, and narrow groups taken as
-  /// one. They round differently, and let a NaN, an infinity or the rounding error of a huge value
-  /// reach nearby pixels and channels.
+  /// Whether 3×3 convolutions may use Winograd's algorithm, which is faster and rounds differently.
+  /// Even so, a NaN, an infinity or a huge value reaches only the outputs whose windows hold it:
+  /// the tiles around it are computed directly.
   bool winograd = true;
 
   /// The most bytes of working memory that all runs together may hold, weights apart. A run that
