@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cmath>
+#include <utility>
 
 #include "cpu/conv.h"
 
@@ -42,14 +43,15 @@ bool is_all_finite(const Operand& x, Stream& stream) {
 class BundledConv final : public ConvKernel {
  public:
   BundledConv(const ConvWeights& weights, int64_t count, Stream& stream) : ConvKernel(weights) {
-    runtime::PackedWeights packed;  // They are few, and so are packed at each load.
+    // Nodes share the two forms, but no plan keeps them: it counts one form for each reader.
+    runtime::PackedStore* const store = std::exchange(weights.packed.store, nullptr);
     const ops::FusedConv fewer({conv_.window, conv_.groups / count}, epilogue_);
     const Tensor bundled = bundle_groups(weights, count);
-    bundled_ = make_exact_conv(
-        {fewer, bundled.shape(), bundled.data<float>().data(), weights.bias, nullptr, packed},
-        stream);
-    apart_ = make_exact_conv(
-        {weights.op, weights.shape, weights.values, weights.bias, nullptr, packed}, stream);
+    bundled_ = make_exact_conv({fewer, bundled.shape(), bundled.data<float>().data(), weights.bias,
+                                weights.source, weights.packed},
+                               stream);
+    apart_ = make_exact_conv(weights, stream);
+    weights.packed.store = store;
   }
 
   std::string_view name() const override { return "conv bundled groups"; }

@@ -55,9 +55,9 @@ class PoolKernel final : public PictureKernel {
   };
   using Taps = std::array<const float*, kMaxTaps>;
 
-  /// Of one axis, in an average.
-  double share(const Reach& reach) const {
-    return 1 / static_cast<double>(average_->count_include_pad ? reach.padded : reach.inside);
+  /// Along one axis, the positions that an average counts.
+  int64_t counted(const Reach& reach) const {
+    return average_->count_include_pad ? reach.padded : reach.inside;
   }
 
   void pool_pixels(const simd::Routines& simd, const Job& job, const Reach& row,
@@ -71,9 +71,9 @@ class PoolKernel final : public PictureKernel {
               in.at(row.first + (i * job.down.dilation), column.first + (j * job.across.dilation));
         }
       }
-      average_ != nullptr
-          ? simd.average({taps.data(), count}, share(row) * share(column), in.channels, out.data)
-          : simd.maximum({taps.data(), count}, in.channels, out.data);
+      average_ != nullptr ? simd.average({taps.data(), count}, counted(row) * counted(column),
+                                         in.channels, out.data)
+                          : simd.maximum({taps.data(), count}, in.channels, out.data);
       out = out.from(1);
     }
   }
@@ -91,7 +91,7 @@ class PoolKernel final : public PictureKernel {
     if (average_ != nullptr) {
       auto* const sums = reinterpret_cast<double*>(scratch);
       simd.sum_widely(rows, in.width * in.channels, sums);
-      average_across(job, share(row), in.channels, sums, out);
+      average_across(job, counted(row), in.channels, sums, out);
       return;
     }
     float* folded = scratch + (padded_width * in.channels);
@@ -107,16 +107,16 @@ class PoolKernel final : public PictureKernel {
     }
   }
 
-  void average_across(const Job& job, double row_share, int64_t channels, const double* sums,
+  void average_across(const Job& job, int64_t rows, int64_t channels, const double* sums,
                       simd::Sink out) const {
     const int64_t step = job.across.dilation * channels;
     for (const Reach& column : job.columns) {
-      const double both = row_share * share(column);
+      const double share = 1 / static_cast<double>(rows * counted(column));
       for (int64_t c = 0; c < channels; ++c) {
         const double* first = sums + (column.first * channels) + c;
         double sum = 0;
         for (int64_t k = 0; k < column.inside; ++k) sum += first[k * step];
-        out.data[c] = static_cast<float>(sum * both);
+        out.data[c] = static_cast<float>(sum * share);
       }
       out = out.from(1);
     }

@@ -82,6 +82,15 @@ def test_a_nan_stays_in_its_group(outlier):
     assert np.argwhere(~np.isfinite(y[0])).tolist() == [[c, 2, 3] for c in range(8, 12)]
 
 
+def test_a_plan_keeps_both_forms_of_narrow_groups():
+    x = real(2, 64, 5, 5)
+    model = model_of("y = Conv <group = 16> (x, w)", x, w=real(64, 4, 1, 1))
+    sessions = [ferrule.InferenceSession(each) for each in (model, ferrule.Plan.build(model))]
+    for value in 1, np.nan:
+        x[0, 0, 0, 0] = value
+        np.testing.assert_array_equal(*(each.run([], {"x": x})[0] for each in sessions))
+
+
 def test_a_plan_keeps_what_the_direct_way_needs():
     x, w = real(1, 64, 24, 24), real(64, 64, 3, 3)
     x[0, 3, 7, 7] = np.nan

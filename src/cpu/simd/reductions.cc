@@ -1,5 +1,6 @@
 // Sums and maxima along an axis, and what is built on them.
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include "cpu/simd/targets.h"
@@ -104,12 +105,22 @@ HWY_FLATTEN void mean_of_columns(int64_t rows, int64_t columns, Source in, float
   }
 }
 
-HWY_FLATTEN void average(std::span<const float* const> rows, double share, int64_t length,
+HWY_FLATTEN void average(std::span<const float* const> rows, int64_t count, int64_t length,
                          float* out) {
+  // A power of two keeps the sum from overflowing, and does not change how it rounds.
+  const float scale = 1 / static_cast<float>(std::bit_ceil(rows.size()));
+  const Vector divisor = splat(scale * static_cast<float>(count));
+  const bool has_zeros = count > std::ssize(rows);
   for_vectors(length, [&](int64_t i, int64_t n) HWY_ATTR {
-    WideSums sums = no_sums();
-    for (const float* row : rows) sums.add(load(row + i, n));
-    store(sums.times(share), out + i, n);
+    const Vector first = has_zeros ? zeros() : load(rows[0] + i, n);
+    auto are_equal = hn::Eq(first, first);
+    Vector sum = zeros();
+    for (const float* row : rows) {
+      const Vector x = load(row + i, n);
+      are_equal = hn::And(are_equal, hn::Eq(x, first));
+      sum = fused(scale, x, sum);
+    }
+    store(hn::IfThenElse(are_equal, first, sum / divisor), out + i, n);
   });
 }
 

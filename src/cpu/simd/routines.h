@@ -286,11 +286,11 @@ struct Routines {
                 float* out);
   void (*maximum)(std::span<const float* const> rows, int64_t length, float* out);
 
-  /// `share` of the sum of some rows. The sum is in float64, as is that of a `Fold::Mean`, so that
-  /// the mean of equal values is that value.
-  void (*average)(std::span<const float* const> rows, double share, int64_t length, float* out);
+  /// The mean of `count` rows: one or more of these, and zeros. Here, as in a `Fold::Mean`, the
+  /// mean of equal values is that value.
+  void (*average)(std::span<const float* const> rows, int64_t count, int64_t length, float* out);
 
-  /// That sum itself, followed by zeros up to whole vectors.
+  /// The sum of some rows in float64, followed by zeros up to whole vectors.
   void (*sum_widely)(std::span<const float* const> rows, int64_t length, double* out);
 
   /// The fold of each row, or of each column. Neither size is 0, and NaN wins.
