@@ -107,9 +107,9 @@ Strings are UTF-8, and the locale of the process changes nothing.
 
 ## Where results differ from ONNX Runtime
 
-ferrule runs what ONNX Runtime 1.32 runs with these operators, and gives its result, even where the
-specification refuses the model. The exceptions are below. In each, ONNX Runtime's result is wrong
-or arbitrary.
+Within the limits above, ferrule runs what ONNX Runtime 1.32 runs and gives its result, even where
+the specification refuses the model. The exceptions are below. In each, ONNX Runtime's result is
+wrong, inexact or arbitrary.
 
 | Case | ferrule | ONNX Runtime |
 |---|---|---|
@@ -122,7 +122,8 @@ or arbitrary.
 | A pool with `SAME_*`, and dilations or gaps between windows | Pads as TensorFlow does. | Ignores the dilations, which shrinks the result, or pads by less than 0. |
 | A pool's window that lies wholly on the padding | The maximum is minus infinity, and the mean NaN. | The lowest float, and 0. |
 | `FusedMatMul` of a transposed matrix and a vector | The product. | Misreads the matrix. |
-| A `DeformConv` whose kernel does not fit | Refused, as a `Conv` is in both. | An empty result. |
+| An invalid node whose result would be empty | Refuses a `DeformConv` whose kernel does not fit, and a softmax along an axis that does not exist. | Skips the check. |
+| `Softplus` of a large `float16` | That number. | Overflows to infinity. |
 | `Col2Im` with dilations, unless it has two axes | As specified. | Reads the wrong channels. |
 | `Resize` by `tf_crop_and_resize`, with `antialias` or on an axis of unchanged size | Crops as specified. | May ignore the region, or apply it to another axis. |
 | `Resize` at a position exactly between two choices | Computes the position exactly. | Rounds it in `float32`, and may take the pixel beside it. |

@@ -119,7 +119,20 @@ def empty_result(node, operands, ours, theirs):
     return 0 in operands[0].shape[2:] and ours[0].size == theirs[0].size == 0
 
 
-@known("A `DeformConv` whose kernel does not fit", "DeformConv", refused=True)
+INVALID = "An invalid node whose result would be empty"
+
+
+@known(INVALID, "Hardmax LogSoftmax Softmax", refused=True)
+def axis_does_not_exist(node, operands, ours, theirs):
+    return operands[0].shape == (0,) and "axis 1 is out of range" in ours
+
+
+@known("`Softplus` of a large `float16`", "Softplus")
+def exponential_overflows(node, operands, ours, theirs):
+    return operands[0].dtype == np.float16 and agree(ours[0], theirs[0], ~np.isposinf(theirs[0]))
+
+
+@known(INVALID, "DeformConv", refused=True)
 def kernel_does_not_fit(node, operands, ours, theirs):
     return "does not fit" in ours and 0 in theirs[0].shape[2:]
 

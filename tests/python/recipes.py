@@ -647,7 +647,7 @@ def conv_transpose(d):
     x = picture(d)
     (outputs, _, *kernel), named = filters(d, x)
     strides = named["strides"] or [1] * len(kernel)
-    sizes = [n * s + d.randint(-1, 2) for n, s in zip(x.shape[2:], strides, strict=True)]
+    sizes = [max(n * s + d.randint(-1, 2), 0) for n, s in zip(x.shape[2:], strides, strict=True)]
     return d.node(
         x,
         d.weights(x.shape[1], outputs // named["group"], *kernel),
