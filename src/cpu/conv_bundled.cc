@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <atomic>
 #include <cmath>
-#include <utility>
 
 #include "cpu/conv.h"
 
@@ -40,18 +39,36 @@ bool is_all_finite(const Operand& x, Stream& stream) {
   return is_finite;
 }
 
+/// While it lives, a plan keeps what is packed but counts no reader: it is a second form.
+class SecondForm final : public runtime::PackedStore {
+ public:
+  explicit SecondForm(runtime::PackedWeights& packed) : packed_(packed), store_(packed.store) {
+    if (store_ != nullptr) packed_.store = this;
+  }
+  SecondForm(const SecondForm&) = delete;
+  SecondForm& operator=(const SecondForm&) = delete;
+  ~SecondForm() override { packed_.store = store_; }
+
+  std::shared_ptr<std::byte> next(std::size_t size, const Pack& pack) override {
+    return store_->next(size, pack);
+  }
+  void count_use(const Value& /*constant*/) override {}
+
+ private:
+  runtime::PackedWeights& packed_;
+  runtime::PackedStore* store_;
+};
+
 class BundledConv final : public ConvKernel {
  public:
   BundledConv(const ConvWeights& weights, int64_t count, Stream& stream) : ConvKernel(weights) {
-    // Nodes share the two forms, but no plan keeps them: it counts one form for each reader.
-    runtime::PackedStore* const store = std::exchange(weights.packed.store, nullptr);
     const ops::FusedConv fewer({conv_.window, conv_.groups / count}, epilogue_);
     const Tensor bundled = bundle_groups(weights, count);
     bundled_ = make_exact_conv({fewer, bundled.shape(), bundled.data<float>().data(), weights.bias,
                                 weights.source, weights.packed},
                                stream);
+    const SecondForm second(weights.packed);
     apart_ = make_exact_conv(weights, stream);
-    weights.packed.store = store;
   }
 
   std::string_view name() const override { return "conv bundled groups"; }
