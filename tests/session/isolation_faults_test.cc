@@ -210,6 +210,27 @@ TEST(Worker, ThatHangsIsLeftByACancelledRunAndKilledByALateOne) {
   expect_squares(session);
 }
 
+TEST(Worker, ThatHangsOnABusyMachineIsKilledWithoutAnotherCall) {
+  const Session session = squaring();
+  const std::int64_t worker = session.worker_pid().value();
+  std::vector<std::jthread> rivals;
+  const auto take_the_cores = [&](const StepProfile& /*first*/) {
+    while (rivals.size() < std::size_t{4} * std::thread::hardware_concurrency()) {
+      rivals.emplace_back([](const std::stop_token& stop) {
+        while (!stop.stop_requested()) {
+        }
+      });
+    }
+  };
+  for (milliseconds timeout(500); rivals.empty(); timeout *= 2) {
+    EXPECT_THAT(
+        [&] { session.run(square_of(4096), {.timeout = timeout, .profile = take_the_cores}); },
+        fails_with(ErrorCode::TimedOut, "passed its timeout"));
+  }
+  rivals.clear();
+  EXPECT_TRUE(eventually([&] { return !is_running(worker); }));
+}
+
 TEST(Worker, ThatIsStoppedHoldsUpNeitherCloseNorTheDestructor) {
   for (const bool closes : {true, false}) {
     std::optional<Session> session = squaring();

@@ -2,11 +2,14 @@
 
 #include <algorithm>
 #include <exception>
+#include <system_error>
+#include <thread>
 #include <utility>
 
 #include "base/errors.h"
 #include "base/files.h"
 #include "base/system.h"
+#include "cpu/platform.h"
 
 namespace ferrule::isolation {
 namespace {
@@ -166,6 +169,9 @@ Worker::Worker(const Command& command, std::shared_ptr<const Task> task,
 Worker::~Worker() = default;
 
 void Worker::call(const Call& call, const runtime::Caller& caller) {
+  ++calls_in_flight_;
+  const auto count_out = [](std::atomic<int>* calls) { --*calls; };
+  const std::unique_ptr<std::atomic<int>, decltype(count_out)> counted(&calls_in_flight_);
   Vigil vigil(*this, caller);
   std::optional<Failure> failure;
   // A lane that is left in the middle of a message is closed, which stops the worker's run.
@@ -318,7 +324,36 @@ bool Worker::leave_behind(std::unique_ptr<Lane> lane, Pace::Duration since) {
   if (lane != nullptr && lane->channel.has_news()) since = pace_.had();
   late_runs_.push_back({std::move(lane), since, calls_});
   judge_late_runs();
+  if (!late_runs_.empty() && !is_watched_) watch_late_runs();
   return !killed_since_.empty();
+}
+
+void Worker::watch_late_runs() {
+  const cpu::HostSignalsBlocked inherited;
+  try {
+    std::thread([weak = weak_from_this()] {
+      for (;;) {
+        nap(4 * kBetweenLooks);
+        const std::shared_ptr<Worker> worker = weak.lock();
+        if (worker == nullptr || !worker->watches_on()) return;
+      }
+    }).detach();
+    is_watched_ = true;
+  } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch)
+    // The next call judges them.
+  }
+}
+
+bool Worker::watches_on() {
+  const std::scoped_lock lock(mutex_);
+  try {
+    // It was retired by the last look, so a call that had chosen it has begun by now.
+    if (fatal_failure_ && calls_in_flight_ == 0) kill_with_lock(kLateness);
+    judge_late_runs();
+  } catch (const std::exception&) {
+    return is_watched_ = false;
+  }
+  return is_watched_ = !late_runs_.empty() && !child_.status().has_ended;
 }
 
 void Worker::judge_late_runs() {

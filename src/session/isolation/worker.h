@@ -25,8 +25,9 @@ struct Call {
 };
 
 /// One worker process, which ends with this object. Any number of threads may call it at once, each
-/// through a channel that it borrows. No thread of its own watches it: those who wait for it do.
-class Worker {
+/// through a channel that it borrows. Those who wait for it watch it. It has a thread of its own
+/// for that only while it is in a late run that nobody waits for.
+class Worker : public std::enable_shared_from_this<Worker> {
  public:
   /// What a worker loads before it answers anything.
   struct Task {
@@ -80,6 +81,12 @@ class Worker {
   /// Keeps watch over a run whose caller is going. True if the worker has been killed for it.
   bool leave_behind(std::unique_ptr<Lane> lane, Pace::Duration since);
 
+  /// Starts a thread that judges the late runs until they or the worker have ended. With the lock.
+  void watch_late_runs();
+
+  /// One look of that thread. False if it is the last.
+  bool watches_on();
+
   /// Retires a worker that has had its time to end a late run, and kills it if it does nothing
   /// else either. With the lock.
   void judge_late_runs();
@@ -100,6 +107,8 @@ class Worker {
   std::atomic<bool> has_loaded_;
   std::atomic<bool> has_ended_a_run_ = false;
 
+  std::atomic<int> calls_in_flight_ = 0;
+
   std::mutex mutex_;  // For all below.
   Child child_;
   std::string killed_since_;
@@ -107,6 +116,7 @@ class Worker {
   std::deque<std::unique_ptr<Lane>> idle_;  // The last is used first.
   std::uint64_t calls_ = 0;
   std::vector<LateRun> late_runs_;
+  bool is_watched_ = false;
   Pace pace_;
   runtime::Clock::time_point last_look_ = runtime::Clock::now();
   std::uint64_t calls_at_last_look_ = 0;
