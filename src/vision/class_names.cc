@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <optional>
+#include <set>
 #include <system_error>
 #include <utility>
 
@@ -44,8 +45,26 @@ std::optional<std::pair<int, std::string_view>> numbered_name(std::string_view l
   return std::pair(*label, trimmed(rest.substr(1)));
 }
 
+/// The names in "0 person", "1 car" and so on, or from 1, but not in "1 euro", "2 euro".
+NumberedNames counted_names(const ClassNames& lines) {
+  const int first = lines.begin()->second.starts_with("1 ") ? 1 : 0;
+  NumberedNames names;
+  std::set<std::string_view> seen;
+  for (const auto& [place, line] : lines) {
+    const std::string number = std::to_string(first + place) + " ";
+    if (!line.starts_with(number)) return {};
+    const std::string_view name = trimmed(std::string_view(line).substr(number.size()));
+    if (!seen.insert(name).second) return {};
+    names.emplace(first + place, name);
+  }
+  return names;
+}
+
 /// Where the lines have numbers, those count and not the order.
 ClassNames by_their_numbers(const ClassNames& lines) {
+  if (const NumberedNames names = counted_names(lines); names.size() > 1) {
+    return checked_names(names);
+  }
   const auto has_number = [](const auto& line) { return numbered_name(line.second).has_value(); };
   if (std::ranges::none_of(lines, has_number)) return lines;
   NumberedNames names;

@@ -384,6 +384,7 @@ LINES = "\n".join(CLASSES)
         json.dumps(CLASSES).encode(),
         "2: 猫\n0: traffic light\n1: café".encode(),
         "0,traffic light\n1,café\n2,猫".encode(),
+        "0 traffic light\n1 café\n2  猫".encode(),
         json.dumps({"model_type": "yolov8", "id2label": dict(enumerate(CLASSES))}).encode(),
         repr(dict(enumerate(CLASSES))).encode(),
         json.dumps({"d_model": 8, "id2label": dict(enumerate(CLASSES))}, indent=2).encode(),
@@ -416,8 +417,8 @@ def test_bad_names(content, message, tmp_path):
         ferrule.Detector(detector_of("yolov8"), names=tmp_path / "names.txt")
 
 
-def test_a_name_may_start_with_a_number_or_be_a_sign(tmp_path):
-    names = ["1,000 yen", "4:3", "#"]
+@pytest.mark.parametrize("names", [["1,000 yen", "4:3", "#"], ["1 euro", "2 euro", "3 euro"]])
+def test_a_name_may_start_with_a_number_or_be_a_sign(names, tmp_path):
     (tmp_path / "names.txt").write_text("\n".join(names))
     detector = ferrule.Detector(detector_of("yolov8"), names=tmp_path / "names.txt")
     assert detector.names == dict(enumerate(names))
