@@ -5,8 +5,9 @@ the inputs that its row names, and where it can it checks that the results diffe
 """
 
 import numpy as np
+import onnxruntime
 
-from single_node import f32
+from single_node import Node, f32
 
 KNOWN = []
 UNWRITTEN = "Results that ONNX Runtime never writes"
@@ -90,9 +91,28 @@ def only_first_strings_are_copied(node, operands, ours, theirs):
     " QLinearConv QLinearMatMul",
 )
 def sums_saturate(node, operands, ours, theirs):
-    weights = operands[3 if node.type.startswith("QLinear") else 1]
-    is_signed = np.int8 in (operands[0].dtype, weights.dtype)
-    return is_signed and np.abs(weights.astype(int)).max(initial=0) > 64
+    """ONNX Runtime is exact on the same numbers without their signs, and must then agree."""
+    requantizes = node.type.startswith("QLinear")
+    zero_points = {
+        "DynamicQuantizeMatMul": {1: 3},
+        "MatMulIntegerToFloat": {0: 4, 1: 5},
+    }.get(node.type, {0: 2, 3: 5, 7: 7} if requantizes else {0: 2, 1: 3})
+    signed = {at: zero for at, zero in zero_points.items() if operands[at].dtype == np.int8}
+    if not signed:
+        return False
+
+    def unsigned(x):
+        return np.array(128 if x is None else x.astype(int) + 128, np.uint8)
+
+    shifted = {*signed, *signed.values()}
+    count = max(len(node.names), max(shifted) + 1)
+    inputs = [unsigned(x) if at in shifted else x for at, x in enumerate(operands[:count])]
+    operator = f"{node.domain}.{node.type}"
+    (exact,) = Node(operator, *inputs, opset=node.opset, **node.attributes).run(engine=onnxruntime)
+    y = unsigned(ours[0]) if 7 in signed else ours[0]
+    if y.dtype == np.int32:
+        return np.array_equal(y, exact)
+    return agree(y, exact, within=1 if requantizes else 2e-3)
 
 
 @known("A pool with `SAME_*`, and dilations or gaps between windows", "AveragePool LpPool MaxPool")
@@ -257,7 +277,9 @@ def two_classes(node, operands, ours, theirs):
 
 @known("The mask of `Dropout` before opset 12", "Dropout")
 def mask_drops_all(node, operands, ours, theirs):
-    return node.opset < 12 and len(ours) == 2 and agree(ours[0], theirs[0]) and ours[1].all()
+    return (
+        node.opset < 12 and len(node.outputs) == 2 and agree(ours[0], theirs[0]) and ours[1].all()
+    )
 
 
 @known("Masked scores that `Attention` gives out", "Attention")
