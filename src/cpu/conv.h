@@ -72,18 +72,20 @@ class GroupMatrices {
     return matrix(group, transformed_depth_, depth_);
   }
 
-  /// As `simd::TileCheck` takes them: each input's largest weight.
+  /// As `simd::TileCheck` takes them.
   const float* gains(int64_t group) const {
     return weights_.data() + offset(group, depth_ + transformed_depth_);
   }
+  const float* sure_gains(int64_t group) const { return gains(group) + gain_count_; }
 
   const Panels panels;
 
  private:
-  /// A group has the rows of both matrices, and then its gains.
+  /// A group has the rows of both matrices, and then both lists of gains.
   int64_t offset(int64_t group, int64_t row) const {
     const int64_t columns = panels.padded_columns();
-    return (group * (((depth_ + transformed_depth_) * columns) + gain_count_)) + (row * columns);
+    return (group * (((depth_ + transformed_depth_) * columns) + (2 * gain_count_))) +
+           (row * columns);
   }
 
   PackedMatrix matrix(int64_t group, int64_t depth, int64_t first_row) const {
@@ -102,7 +104,12 @@ class GroupMatrices {
 };
 
 /// As `simd::Depthwise` takes them.
-Floats pack_depthwise(const ConvWeights& weights, const simd::Routines& simd);
+struct DepthwiseWeights {
+  DepthwiseWeights(const ConvWeights& weights, const simd::Routines& simd);
+
+  Floats taps;
+  Floats bias;
+};
 
 KernelPtr make_direct_conv(const ConvWeights& weights, Stream& stream);
 KernelPtr make_depthwise_conv(const ConvWeights& weights, Stream& stream);

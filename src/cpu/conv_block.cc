@@ -17,8 +17,8 @@ class ConvBlockKernel final : public PictureKernel {
   ConvBlockKernel(const Node& node, const ConvBlock& op, const Lowering& lowering)
       : op_(op),
         shape_(node.inputs[ConvBlock::kDepthwise]->data.shape()),
-        depthwise_(pack_depthwise(weights_of(node, op.depthwise, ConvBlock::kDepthwise, lowering),
-                                  lowering.stream.simd)) {
+        depthwise_(weights_of(node, op.depthwise, ConvBlock::kDepthwise, lowering),
+                   lowering.stream.simd) {
     if (op.expand) {
       expand_.emplace(weights_of(node, *op.expand, ConvBlock::kExpand, lowering), nullptr,
                       lowering.stream);
@@ -145,7 +145,8 @@ class ConvBlockKernel final : public PictureKernel {
         stream.simd.depthwise({expand_ ? expand_for(stream.simd, pixel_rows<const float>(x, item),
                                                     windows, band, held)
                                        : windows,
-                               depthwise_.data(),
+                               depthwise_.taps.data(),
+                               depthwise_.bias.data(),
                                band.begin,
                                band.size,
                                project_ ? filtered : sink,
@@ -164,7 +165,7 @@ class ConvBlockKernel final : public PictureKernel {
 
   ConvBlock op_;
   Shape shape_;  // Of the depthwise weights.
-  Floats depthwise_;
+  DepthwiseWeights depthwise_;
   std::optional<GroupMatrices> expand_;
   std::optional<GroupMatrices> project_;
 };

@@ -9,7 +9,7 @@ namespace {
 class DepthwiseConv final : public ConvKernel {
  public:
   DepthwiseConv(const ConvWeights& weights, const simd::Routines& simd)
-      : ConvKernel(weights), weights_(pack_depthwise(weights, simd)) {}
+      : ConvKernel(weights), weights_(weights, simd) {}
 
   std::string_view name() const override {
     return inputs_ == 1 ? "conv depthwise" : "conv small groups";
@@ -28,7 +28,7 @@ class DepthwiseConv final : public ConvKernel {
       simd::Windows part = in_picture(all, call, item);
       part.x.pad -= pixels.begin * part.x.stride;
       part.output_width = pixels.size;
-      stream.simd.depthwise({part, weights_.data(), 0, 1,
+      stream.simd.depthwise({part, weights_.taps.data(), weights_.bias.data(), 0, 1,
                              pixel_rows<float>(call.outputs[0], item).from(pixels.begin),
                              finish(call, item).from(pixels.begin), inputs_});
     });
@@ -50,32 +50,34 @@ class DepthwiseConv final : public ConvKernel {
         const int64_t row = begin % height;
         const int64_t rows = std::min(height - row, end - begin);
         const int64_t pixel = row * all.output_width;
-        stream.simd.depthwise({in_picture(all, call, item), weights_.data(), row, rows,
-                               pixel_rows<float>(out, item).from(pixel),
-                               finish(call, item).from(pixel), inputs_});
+        stream.simd.depthwise(
+            {in_picture(all, call, item), weights_.taps.data(), weights_.bias.data(), row, rows,
+             pixel_rows<float>(out, item).from(pixel), finish(call, item).from(pixel), inputs_});
         begin += rows;
       }
     });
   }
 
-  Floats weights_;
+  DepthwiseWeights weights_;
 };
-
-}  // namespace
 
 Floats pack_depthwise(const ConvWeights& weights, const simd::Routines& simd) {
   const int64_t channels = weights.shape[0];
   const int64_t depth = element_count(std::span(weights.shape).subspan(1));
   const int64_t padded = round_up(channels, simd.lanes);
   const auto pack = [&](float* out) {
-    std::fill_n(out, (1 + depth) * padded, 0.0F);
-    if (weights.bias != nullptr) std::copy_n(weights.bias, channels, out);
-    simd.transpose(channels, depth, {weights.values, depth}, {out + padded, padded});
+    std::fill_n(out, depth * padded, 0.0F);
+    simd.transpose(channels, depth, {weights.values, depth}, {out, padded});
   };
-  return Floats::shared(
-      weights.packed, weights.source,
-      format("depthwise by {} after {}", depth, static_cast<const void*>(weights.bias)),
-      (1 + depth) * padded, pack);
+  return Floats::shared(weights.packed, weights.source, format("depthwise by {}", depth),
+                        depth * padded, pack);
+}
+
+}  // namespace
+
+DepthwiseWeights::DepthwiseWeights(const ConvWeights& weights, const simd::Routines& simd)
+    : taps(pack_depthwise(weights, simd)),
+      bias(Floats::padded(weights.bias, weights.shape[0], round_up(weights.shape[0], simd.lanes))) {
 }
 
 KernelPtr make_depthwise_conv(const ConvWeights& weights, Stream& stream) {

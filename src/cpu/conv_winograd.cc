@@ -161,7 +161,8 @@ class WinogradConv final : public ConvKernel {
       const simd::Spectra in{scratch, in_plane, in_stride};
       std::array<bool, kMostTiles> is_spoiled;
       scheme_.transform_input(block.windows, block.tiles, in,
-                              {matrices_.gains(group), block.out.height, is_spoiled.data()});
+                              {matrices_.gains(group), matrices_.sure_gains(group),
+                               block.out.height, is_spoiled.data()});
       const int64_t spoiled =
           std::count(is_spoiled.begin(), is_spoiled.begin() + stretch.size, true);
       if (spoiled < stretch.size) {

@@ -367,7 +367,8 @@ class ByteDepthwise final : public ByteProductKernel {
                                   across.output};
       const simd::Sink sums{floats + in_floats, columns_};
       for (int64_t row = rows.begin; row < rows.end(); ++row) {
-        stream.simd.depthwise({windows, weights_.data(), row, 1, sums, {}});
+        stream.simd.depthwise(
+            {windows, weights_.data() + padded_, weights_.data(), row, 1, sums, {}});
         deliver(stream.simd, call, across.output, columns_, sums,
                 picture_destination(call, item).from(row * across.output, 0));
       }
@@ -377,7 +378,7 @@ class ByteDepthwise final : public ByteProductKernel {
 
   ops::Conv conv_;
   int64_t padded_;
-  Floats weights_;
+  Floats weights_;  // The bias, and then the taps.
 };
 
 }  // namespace

@@ -1,4 +1,5 @@
 #include "ops/fused.h"
+#include "ops/guards.h"
 #include "passes/match.h"
 #include "passes/rewrites.h"
 
@@ -25,7 +26,8 @@ bool take_activation(Graph& graph, Node& node) {
   Epilogue epilogue = conv != nullptr ? conv->epilogue : linear->epilogue;
   Activation& slot = product->inputs[kResidualInput] != nullptr ? epilogue.after : epilogue.before;
   const Activation& activation = node.as<ops::Activate>()->activation;
-  if (slot != Activation{} || is_guard(activation.alpha) || is_guard(activation.beta)) return false;
+  const bool guards = ops::is_denormal(activation.alpha) || ops::is_denormal(activation.beta);
+  if (slot != Activation{} || guards) return false;
   slot = activation;
   Patch patch(graph, node, product);
   return patch.apply(conv != nullptr

@@ -3,6 +3,7 @@
 
 #include "base/memory.h"
 #include "ops/fused.h"
+#include "ops/guards.h"
 #include "ops/normalization.h"
 #include "passes/match.h"
 #include "passes/rewrites.h"
@@ -54,6 +55,12 @@ std::optional<Channels> channels_of(const Node* node) {
 struct Affine {
   explicit Affine(std::size_t channels) : scale(channels, 1), shift(channels, 0) {}
 
+  /// Whether the shift is a guard, which a product would take as zero.
+  bool guards() const {
+    return std::ranges::all_of(shift,
+                               [](double x) { return ops::is_denormal(static_cast<float>(x)); });
+  }
+
   std::vector<double> scale;
   std::vector<double> shift;
 };
@@ -72,7 +79,7 @@ std::optional<Affine> from_binary(const Node& node, std::size_t side, const Chan
   const bool is_affine = kind == Kind::Add || kind == Kind::Mul ||
                          (side == 0 && (kind == Kind::Sub || kind == Kind::Div));
   const Value* operand = node.inputs[1 - side];
-  if (!is_affine || !is_per_channel(operand, channels) || is_guard(operand)) return std::nullopt;
+  if (!is_affine || !is_per_channel(operand, channels)) return std::nullopt;
   const auto numbers = operand->data.data<float>();
   Affine affine(channels.count);
   for (std::size_t c = 0; c < channels.count; ++c) {
@@ -125,6 +132,21 @@ Tensor scaled_weights(const Tensor& weights, const std::vector<double>& scale, s
   return finite ? result : Tensor();
 }
 
+/// Whether the weights give the same results with this scale in them. Round ones, which sum
+/// exactly, keep that only under a power of two, and tiny ones would be taken as zero.
+bool can_take(std::span<const float> weights, const std::vector<double>& scale) {
+  const auto is_one = [](double x) { return x == 1; };
+  if (std::ranges::all_of(scale, is_one)) return true;
+  const auto is_power_of_two = [](double x) {
+    int exponent = 0;
+    return std::abs(std::frexp(x, &exponent)) == 0.5;
+  };
+  if (ops::are_round(weights) && !std::ranges::all_of(scale, is_power_of_two)) return false;
+  const double largest =
+      std::abs(std::ranges::max(scale, {}, [](double x) { return std::abs(x); }));
+  return std::ranges::any_of(weights, [&](float x) { return std::abs(x) * largest > 1e-30; });
+}
+
 bool fold(Patch patch, const Node& product, const Affine& affine, const Channels& channels,
           Budget& budget) {
   Value* weights = product.inputs[1];
@@ -154,7 +176,7 @@ bool convolve_batch_norm(Patch patch, const Node& node) {
   const std::optional<Affine> affine =
       from_batch_norm(node, {static_cast<std::size_t>(count.value()), 0, x->rank() - 2, x->rank()});
   const auto is_tame = [](double number) { return std::abs(number) < 1e30; };
-  if (!affine || !std::ranges::all_of(affine->scale, is_tame)) return false;
+  if (!affine || affine->guards() || !std::ranges::all_of(affine->scale, is_tame)) return false;
   const auto constant = [&](const std::vector<double>& numbers, std::size_t rank) {
     Shape shape(rank, 1);
     shape[0] = count.value();
@@ -176,7 +198,8 @@ bool fold_affine(Graph& graph, Node& node, Budget& budget) {
   if (channels) {
     const std::optional<Affine> affine =
         is_binary ? from_binary(node, side, *channels) : from_batch_norm(node, *channels);
-    if (!affine) return false;
+    if (!affine || affine->guards()) return false;
+    if (is_binary && !can_take(product->inputs[1]->data.data<float>(), affine->scale)) return false;
     if (fold(Patch(graph, node, product), *product, *affine, *channels, budget)) return true;
   }
   return !is_binary && convolve_batch_norm(Patch(graph, node), node);

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "ops/fused.h"
+#include "ops/guards.h"
 #include "ops/pad.h"
 #include "passes/match.h"
 #include "passes/rewrites.h"
@@ -57,8 +58,15 @@ bool fuse_conv(Graph& graph, Node& node) {
   const Node* pad = made_by<ops::Pad>(exclusive(x));
   const std::optional<Window> padded = with_padding(conv->window, pad);
   Patch patch(graph, node);
-  return patch.apply(patch.add(ops::FusedConv({padded.value_or(conv->window), conv->groups}, {}),
-                               {padded ? input(pad) : x, weights, bias}));
+  const ops::FusedConv fused({padded.value_or(conv->window), conv->groups}, {});
+  if (padded) x = input(pad);
+  if (!ops::holds_guard(bias)) return patch.apply(patch.add(fused, {x, weights, bias}));
+  if (weights->rank() < 3) return false;
+  Shape per_channel(weights->rank() - 1, 1);
+  per_channel[0] = static_cast<int64_t>(bias->data.size());
+  Value* guard = patch.constant(bias->data.reshaped(per_channel));
+  return patch.apply(
+      patch.add(ops::Binary(ops::Binary::Kind::Add), {patch.add(fused, {x, weights}), guard}));
 }
 
 }  // namespace ferrule::passes

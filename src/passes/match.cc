@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/fused.h"
+#include "ops/guards.h"
 #include "ops/views.h"
 
 namespace ferrule::passes {
@@ -25,13 +26,8 @@ std::optional<WithScalar> scalar_operand(const Value* result, Kind kind) {
 
 }  // namespace
 
-bool is_guard(const Value* value) {
-  return is_float_constant(value) &&
-         std::ranges::all_of(value->data.data<float>(), [](float x) { return is_guard(x); });
-}
-
 bool fits_as_residual(bool of_convolution, const Value* result, const Value* addend) {
-  if (is_guard(addend)) return false;
+  if (ops::holds_guard(addend)) return false;
   if (of_convolution) return same_shape(result, addend);
   if (!result->shape || !addend->shape || addend->rank() == 0 || addend->rank() > result->rank()) {
     return false;

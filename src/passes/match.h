@@ -1,7 +1,6 @@
 #pragma once
 
 #include <algorithm>
-#include <cmath>
 #include <memory>
 #include <optional>
 #include <utility>
@@ -59,13 +58,6 @@ inline bool has_only_constants(const std::vector<Value*>& inputs) {
 
 /// Whether both have the same shape in every run.
 inline bool same_shape(const Value* a, const Value* b) { return a->shape && a->shape == b->shape; }
-
-/// Whether it is so near zero that a product, which takes denormals as zero, could lose it. Models
-/// add such a guard, or clip at one, ahead of a division or a logarithm.
-inline bool is_guard(double number) { return number != 0 && std::abs(number) < 1e-30; }
-
-/// Whether it is a constant of such numbers.
-bool is_guard(const Value* value);
 
 /// Whether a product can add `addend` to its result. Only a linear layer's may broadcast.
 bool fits_as_residual(bool of_convolution, const Value* result, const Value* addend);

@@ -59,6 +59,47 @@ def test_a_channel_in_large_units_hides_no_outlier_of_another():
     np.testing.assert_allclose(run(CONV, x, w=w)[..., missed], clean[..., missed], atol=5e-5)
 
 
+@pytest.mark.parametrize("channels", [8, 64])
+def test_a_channel_that_a_filter_does_not_read_fills_none_of_its_windows(channels):
+    w = f32(np.eye(channels)[..., None, None] * np.full((3, 3), 1 / 9))
+    mask = f32(real(1, channels, 32, 32) > 1.6)
+    empty = np.array([windows_over(plane) == 0 for plane in mask[0]])
+    assert (run(CONV, mask, w=w)[0, empty] == 0).all()
+
+    x = np.ones_like(mask)
+    x[0, 0], x[0, 1, 9, 9] = 1e8, 1e9
+    missed = windows_over(x[0, 1] > 1) == 0
+    expected = windows_over(np.ones((32, 32))) / 9
+    np.testing.assert_allclose(run(CONV, x, w=w)[0, 1, missed], expected[missed], rtol=1e-5)
+
+
+@pytest.mark.parametrize("side", [3, 7, 41])
+def test_a_mean_that_is_spelled_as_a_sum_and_a_division_is_exact(side):
+    x, ones = np.full((1, 1, 41, 41), 255, np.float32), np.ones((1, 1, side, side), np.float32)
+    assert (run("s = Conv(x, w) y = Div(s, n)", x, w=ones, n=f32(side * side)) == 255).all()
+
+
+def test_a_scale_does_not_turn_weights_into_denormals():
+    x, w = np.full((3, 8), 1e10, np.float32), f32(np.eye(8) * 1e-9)
+    y = run("p = MatMul(x, w) y = Mul(p, scale)", x, w=w, scale=f32(1e-30))
+    np.testing.assert_allclose(y, np.full((3, 8), 1e-29), rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "divisor",
+    [
+        "d = Conv(x, w, guard)",
+        "c = Conv(x, w) d = BatchNormalization(c, ones, guard, zeros, ones)",
+        "d = BatchNormalization(x, ones, guard, zeros, ones)",
+        "c = Conv(x, w) g = Add(x, guard) d = Add(c, g)",
+    ],
+)
+def test_a_guard_may_be_a_bias_or_lie_in_a_residual(divisor):
+    x, ones = np.zeros((1, 8, 3, 8), np.float32), np.ones(8, np.float32)
+    weights = {"w": real(8, 8, 1, 1), "guard": ones * 1e-38, "ones": ones, "zeros": ones * 0}
+    assert (run(f"{divisor} y = Div(x, d)", x, **weights) == 0).all()
+
+
 @pytest.mark.parametrize("weight", [1, 1 / 16])
 @pytest.mark.parametrize(("channels", "density"), [(8, 0.01), (64, 0.001), (64, 0.5)])
 def test_round_weights_count_exactly(channels, density, weight):

@@ -17,6 +17,7 @@ struct Row {
   Row(const Depthwise& job, int64_t index, const SplitFinish& finish)
       : in(job.windows.input),
         weights{job.weights, (in.channels + kLanes - 1) / kLanes * kLanes},
+        bias(job.bias),
         top(((job.first_row + index) * job.windows.y.stride) - job.windows.y.pad),
         dilation(job.windows.y.dilation),
         group(job.group),
@@ -38,6 +39,7 @@ struct Row {
 
   Picture<const float> in;
   Source weights;
+  const float* bias;
   int64_t top;
   int64_t dilation;
   int64_t group;
@@ -54,13 +56,13 @@ void convolve_any(const Windows& windows, const Row& row, const SplitFinish& fin
   for (int64_t out_x = 0; out_x < windows.output_width; ++out_x) {
     for (int64_t c = 0; c < row.in.channels; c += kLanes) {
       const int64_t lanes = row.in.channels - c;
-      Vector sum = load(row.weights[0] + c);
+      Vector sum = load(row.bias + c);
       for (int64_t ky = row.first_tap; ky < row.end_tap; ++ky) {
         for (int64_t kx = 0; kx < across.kernel; ++kx) {
           const int64_t x = (out_x * across.stride) - across.pad + (kx * across.dilation);
           if (x < 0 || x >= row.in.width) continue;
           sum = fused(load(row.in.at(row.y(ky), x) + c, lanes),
-                      load(row.weights[1 + (ky * across.kernel) + kx] + c), sum);
+                      load(row.weights[(ky * across.kernel) + kx] + c), sum);
         }
       }
       row.write(sum, finish, out_x, c, lanes);
@@ -90,12 +92,11 @@ HWY_NOINLINE void convolve_neighbours(const Row& row, const SplitFinish& finish,
     const int64_t c = std::min(next, row.in.channels - kLanes);  // The last may repeat some.
     Vector sums[kPixels];
     FERRULE_UNROLL
-    for (Vector& sum : sums) sum = load(row.weights[0] + c);
+    for (Vector& sum : sums) sum = load(row.bias + c);
     for (int member = 0; member < (kGrouped ? row.group : 1); ++member) {
       // Each lane takes this input of its own group.
       const auto sources = hn::IndicesFromVec(Floats(), group_starts + hn::Set(integers, member));
-      const float* weight =
-          row.weights[1 + (row.first_tap * kWidth)] + (member * row.member_stride) + c;
+      const float* weight = row.weights[row.first_tap * kWidth] + (member * row.member_stride) + c;
       for (int64_t line = 0; line < lines; ++line) {
         Vector weights[kWidth];
         FERRULE_UNROLL

@@ -120,8 +120,9 @@ struct Windows {
 struct Depthwise {
   Windows windows;
 
-  /// [bias, then each tap of each of a group's inputs][channels rounded up to whole vectors].
+  /// [each tap of each of a group's inputs][channels rounded up to whole vectors].
   const float* weights;
+  const float* bias;  ///< Padded like a row of those.
   int64_t first_row;
   int64_t rows;
   Sink out;  ///< A row per pixel, from `first_row` on, like the residual.
@@ -167,7 +168,12 @@ struct Spectra {
 /// the largest. A tile is spoiled if that is not finite, or dwarfs all the inputs of some window.
 /// An input's size is its magnitude times its channel's gain.
 struct TileCheck {
-  const float* gains;  ///< Padded to whole vectors.
+  /// Each channel's largest weight, for finding the largest input. Padded to whole vectors.
+  const float* gains;
+
+  /// The same, but less where some filter hardly reads the channel, for an input of a window.
+  const float* sure_gains;
+
   int64_t output_height;
   bool* is_spoiled;  ///< Gets a flag for each tile.
 };

@@ -301,7 +301,7 @@ void transform_input(const Windows& windows, const Tiles& tiles, const Spectra& 
     const unsigned wanted = first_column * inside(out_x, kOutputs, windows.output_width);
     check.is_spoiled[tile] =
         !(largest < kLargestSize &&
-          all_reach<Scheme>(largest / kWidestSpread, wanted, in, check.gains, top, left));
+          all_reach<Scheme>(largest / kWidestSpread, wanted, in, check.sure_gains, top, left));
   });
 }
 

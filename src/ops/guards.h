@@ -1,0 +1,25 @@
+#pragma once
+
+#include <span>
+
+#include "graph/graph.h"
+
+// Constants whose meaning the fast kernels could lose.
+//
+// A guard is a denormal that a model adds, or clips at, ahead of a division or a logarithm, as in
+// `x / (y + 1e-38)`. It must stay out of any kernel that takes denormals as zero.
+namespace ferrule::ops {
+
+bool is_denormal(float x);
+
+/// Whether an input's element may come out of the node as it is.
+bool passes_guards_on(const Node& node);
+
+/// Whether it is a constant of denormals, or may hold one from the few nodes before it.
+bool holds_guard(const Value* value);
+
+/// Whether weights are all whole numbers, or halves, quarters and so on, as those that count pixels
+/// or take differences are. Their results are expected to be exact.
+bool are_round(std::span<const float> weights);
+
+}  // namespace ferrule::ops
