@@ -219,7 +219,7 @@ def position_is_rounded(node, operands, ours, theirs):
 def window_sees_nothing(node, operands, ours, theirs):
     if max(node.attributes.get("dilations", [1])) == 1 or ours[0].shape != theirs[0].shape:
         return False
-    blind = ours[1] == -1 if len(node.outputs) > 1 else ~np.isfinite(ours[0])
+    blind = ours[1] == -1 if "y1" in node.outputs else ~np.isfinite(ours[0])
     return blind.any() and agree(ours[0], theirs[0], ~blind)
 
 
@@ -277,9 +277,7 @@ def two_classes(node, operands, ours, theirs):
 
 @known("The mask of `Dropout` before opset 12", "Dropout")
 def mask_drops_all(node, operands, ours, theirs):
-    return (
-        node.opset < 12 and len(node.outputs) == 2 and agree(ours[0], theirs[0]) and ours[1].all()
-    )
+    return node.opset < 12 and "y1" in node.outputs and agree(ours[0], theirs[0]) and ours[1].all()
 
 
 @known("Masked scores that `Attention` gives out", "Attention")
