@@ -30,13 +30,12 @@ void expect_file_or_nothing(const std::filesystem::path& path,
   std::error_code error;
   const fs::file_status old = fs::status(path, error);
   if (error == std::errc::filename_too_long) unwritable(ErrorCode::Failed, path, error.message());
-  if (!fs::exists(old)) return;
-  if (!fs::is_regular_file(old)) {
+  if (fs::exists(old) && !fs::is_regular_file(old)) {
     unwritable(ErrorCode::InvalidArgument, path,
                fs::is_directory(old) ? "it is a folder" : "it is a disk or a socket");
   }
   for (const fs::path& source : sources) {
-    if (!fs::equivalent(path, source, error)) continue;
+    if (!output_system::is_same_file(path, source)) continue;
     unwritable(ErrorCode::InvalidArgument, path,
                format("that would replace \"{}\", which it is made from", display(source)));
   }

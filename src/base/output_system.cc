@@ -1,6 +1,8 @@
 #include "base/output_system.h"
 
 #include <algorithm>
+#include <array>
+#include <optional>
 #include <string>
 #include <system_error>
 
@@ -14,7 +16,6 @@
 #include <cerrno>
 #include <charconv>
 #include <cstdio>
-#include <optional>
 #endif
 
 #if defined(__linux__)
@@ -45,12 +46,28 @@ Handle open_as(const fs::path& path, DWORD access, DWORD disposition) {
                                               disposition, FILE_ATTRIBUTE_NORMAL, nullptr));
 }
 
+std::optional<std::array<DWORD, 3>> identity_of(const fs::path& path) {
+  const Handle file = open_as(path, 0, OPEN_EXISTING);
+  if (file == kFailed) return std::nullopt;
+  BY_HANDLE_FILE_INFORMATION about;
+  const bool is_known = GetFileInformationByHandle(native(file), &about) != 0;
+  close(file);
+  if (!is_known) return std::nullopt;
+  return std::array{about.dwVolumeSerialNumber, about.nFileIndexHigh, about.nFileIndexLow};
+}
+
 }  // namespace
 
 bool name_was_taken() { return GetLastError() == ERROR_FILE_EXISTS; }
 
 bool folder_was_missing() {
   return GetLastError() == ERROR_PATH_NOT_FOUND || GetLastError() == ERROR_FILE_NOT_FOUND;
+}
+
+/// The standard library sees no file whose path is long.
+bool is_same_file(const fs::path& a, const fs::path& b) {
+  const auto identity = identity_of(a);
+  return identity && identity == identity_of(b);
 }
 
 /// By its name, since a pipe's server takes any look at it for a client. The full name of NUL is
@@ -161,6 +178,11 @@ mode_t allowed_by(const fs::path& other, const fs::path& path, gid_t group) {
 
 bool name_was_taken() { return errno == EEXIST; }
 bool folder_was_missing() { return errno == ENOENT; }
+
+bool is_same_file(const fs::path& a, const fs::path& b) {
+  std::error_code ignored;
+  return fs::equivalent(a, b, ignored);
+}
 
 bool is_stream(const fs::path& path) {
   std::error_code ignored;

@@ -16,6 +16,9 @@ inline constexpr std::intptr_t kFailed = -1;
 bool name_was_taken();
 bool folder_was_missing();
 
+/// Whether both names lead to one file that exists.
+bool is_same_file(const std::filesystem::path& a, const std::filesystem::path& b);
+
 /// As `OutputFile::is_stream`.
 bool is_stream(const std::filesystem::path& path);
 Handle open_stream(const std::filesystem::path& path);

@@ -62,10 +62,14 @@ TEST(Dll, TakesPathsOfOver260Characters) {
   const Session session(save(with_external_weight(name), folder, "model.onnx"));
   EXPECT_THAT(values<std::uint8_t>(session.run({})[0]), ::testing::ElementsAre('a', 'b', 'c'));
 
-  Plan::build(folder.path / "model.onnx").save(folder.path / name);
-  EXPECT_THAT(values<std::uint8_t>(Session(folder.path / name).run({})[0]),
+  const Plan plan = Plan::build(folder.path / "model.onnx");
+  EXPECT_THAT([&] { plan.save(folder.path / name); },
+              fails_with(ErrorCode::InvalidArgument, "which it is made from"));
+  plan.save(folder.path / (name + "p"));
+  EXPECT_THAT(values<std::uint8_t>(Session(folder.path / (name + "p")).run({})[0]),
               ::testing::ElementsAre('a', 'b', 'c'));
   DeleteFileW(file.c_str());
+  DeleteFileW((file + L"p").c_str());
 }
 
 TEST(Dll, RefusesADevice) {
