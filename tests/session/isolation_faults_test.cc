@@ -206,7 +206,8 @@ TEST(Worker, ThatHangsIsLeftByACancelledRunAndKilledByALateOne) {
     EXPECT_THAT([&] { session.run(square_of(4096), {.timeout = timeout}); },
                 fails_with(ErrorCode::TimedOut, "passed its timeout"));
   }
-  EXPECT_FALSE(is_running(worker));
+  // The thread that watches a late run may be the last to let go of the worker.
+  EXPECT_TRUE(eventually([&] { return !is_running(worker); }));
   expect_squares(session);
 }
 
