@@ -73,6 +73,12 @@ def integers_round_differently(node, operands, ours, theirs):
     return ours[0].dtype.kind in "iu" and not copies and agree(ours[0], theirs[0], within=1)
 
 
+@known("The logarithm of an empty sum of unsigned integers", "ReduceLogSum ReduceLogSumExp")
+def infinity_is_cast(node, operands, ours, theirs):
+    x, y = operands[0], ours[0]
+    return x.dtype.kind == "u" and x.size == 0 and y.shape == theirs[0].shape and not y.any()
+
+
 @known("`Resize` of `int8` with `cubic` or `antialias`", "Resize")
 def negatives_are_lost(node, operands, ours, theirs):
     is_wide = node.attributes.get("mode") == "cubic" or node.attributes.get("antialias")
@@ -158,14 +164,18 @@ def kernel_does_not_fit(node, operands, ours, theirs):
 
 
 @known(
-    "`Resize` by `tf_crop_and_resize`, with `antialias` or on an axis of unchanged size", "Resize"
+    "`Resize` by `tf_crop_and_resize`: with `antialias`, with `cubic` on channels last, or on an"
+    " axis of unchanged size",
+    "Resize",
 )
 def crop_is_ignored(node, operands, ours, theirs):
     if node.attributes.get("coordinate_transformation_mode") != "tf_crop_and_resize":
         return False
-    if node.attributes.get("antialias"):
-        return ours[0].shape == theirs[0].shape
     x, bounds = operands[0], operands[1].reshape(2, -1).T.tolist()
+    has_channels_last = x.ndim == 4 and x.shape[1] != ours[0].shape[1]
+    is_cubic = node.attributes.get("mode") == "cubic"
+    if node.attributes.get("antialias") or (is_cubic and has_channels_last):
+        return ours[0].shape == theirs[0].shape
     axes = zip(node.attributes.get("axes", range(x.ndim)), bounds, strict=True)
     return any(x.shape[axis] == ours[0].shape[axis] and crop != [0, 1] for axis, crop in axes)
 
