@@ -86,14 +86,8 @@ void move_to_input(const Moved& moved, Draft& node, Graph& graph) {
   node.inputs[moved.input] = graph.add_constant(std::move(tensor));
 }
 
-bool only_enlarges(const Value& scales) {
-  return scales.is_constant() &&
-         std::ranges::all_of(scales.data.data<float>(), [](float scale) { return scale >= 1; });
-}
-
-/// Upsample and Resize-10 take (x, scales) and have asymmetric coordinates. Their nearest neighbour
-/// rounds up on the axes that shrink and down on the others, which takes two Resizes today.
-void make_resize_current(Draft& node, Graph& graph) {
+/// Upsample and Resize-10 take (x, scales) and have asymmetric coordinates.
+void make_resize_current(Draft& node) {
   if (node.inputs.size() != 2 || std::ranges::count(node.inputs, nullptr) != 0) {
     invalid("expected two inputs, the tensor and the scales");
   }
@@ -104,16 +98,7 @@ void make_resize_current(Draft& node, Graph& graph) {
   if (mode == "bilinear") mode = "linear";
   attributes["mode"] = mode;
   attributes["coordinate_transformation_mode"] = "asymmetric";
-  if (node.type == "Resize" && mode == "nearest" && !only_enlarges(*scales)) {
-    const auto add = [&](OpPtr op, std::vector<Value*> inputs) {
-      return graph.add_node(node.name, std::move(op), std::move(inputs)).outputs[0];
-    };
-    Value* one = graph.add_constant(Tensor::from<float>({}, {1}));
-    attributes["nearest_mode"] = "ceil";
-    x = add(make("Resize", node.attributes), {x, nullptr, add(make("Min"), {scales, one})});
-    scales = add(make("Max"), {scales, one});
-  }
-  attributes["nearest_mode"] = "floor";
+  attributes["nearest_mode"] = node.type == "Resize" ? "" : "floor";
   node.type = "Resize";
   node.attributes.opset = 11;
   node.inputs = {x, nullptr, scales};
@@ -132,7 +117,7 @@ void make_current(Draft& node, Graph& graph) {
   }
   if (node.type == "Scatter") node.type = "ScatterElements";
   if (node.type == "Upsample" || (node.type == "Resize" && opset < 11)) {
-    make_resize_current(node, graph);
+    make_resize_current(node);
   }
 }
 

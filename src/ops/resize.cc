@@ -150,7 +150,7 @@ double source_position(const Options& options, const Stretch& axis, double x) {
   return (axis.roi_start * (input - 1)) + (output > 1 ? x * length / (output - 1) : length / 2);
 }
 
-double nearest(Resize::Rounding rounding, double position) {
+double nearest(Resize::Rounding rounding, const Stretch& axis, double position) {
   switch (rounding) {
     case Resize::Rounding::RoundPreferFloor:
       return std::ceil(position - 0.5);
@@ -158,6 +158,8 @@ double nearest(Resize::Rounding rounding, double position) {
       return std::floor(position + 0.5);
     case Resize::Rounding::Floor:
       return std::floor(position);
+    case Resize::Rounding::CeilToShrink:
+      return axis.numerator < axis.denominator ? std::ceil(position) : std::floor(position);
     case Resize::Rounding::Ceil:
       break;
   }
@@ -204,7 +206,7 @@ Taps axis_taps(const Options& options, const Stretch& axis) {
     }
     if (options.mode == Resize::Mode::Nearest) {
       taps.indices.push_back(std::clamp<int64_t>(
-          static_cast<int64_t>(nearest(options.rounding, position)), 0, size - 1));
+          static_cast<int64_t>(nearest(options.rounding, axis, position)), 0, size - 1));
       taps.weights.push_back(1);
     } else {
       append_filter(options, position, shrink, size, taps);
@@ -320,7 +322,8 @@ OpPtr make_resize(const Attributes& attributes) {
                                            {{"round_prefer_floor", RoundPreferFloor},
                                             {"round_prefer_ceil", RoundPreferCeil},
                                             {"floor", Floor},
-                                            {"ceil", Ceil}}),
+                                            {"ceil", Ceil},
+                                            {"", CeilToShrink}}),
       .aspect_ratio = choice<AspectRatio>(attributes, "keep_aspect_ratio_policy",
                                           {{"stretch", AspectRatio::Stretch},
                                            {"not_larger", AspectRatio::NotLarger},

@@ -36,7 +36,13 @@ class Resize final : public Op {
     TfHalfPixelForNn,
     TfCropAndResize,
   };
-  enum class Rounding : std::uint8_t { RoundPreferFloor, RoundPreferCeil, Floor, Ceil };
+  enum class Rounding : std::uint8_t {
+    RoundPreferFloor,
+    RoundPreferCeil,
+    Floor,
+    Ceil,
+    CeilToShrink,  ///< And Floor on the other axes. Resize-10's, which ONNX Runtime calls "".
+  };
   enum class AspectRatio : std::uint8_t { Stretch, NotLarger, NotSmaller };
 
   struct Options {

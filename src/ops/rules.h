@@ -29,7 +29,7 @@ T choice(const Attributes& attributes, std::string_view name,
   std::string known;
   for (const auto& [text, value] : options) {
     if (!given || *given == text) return value;
-    known.append(known.empty() ? "" : ", ").append(text);
+    known.append(known.empty() || text.empty() ? "" : ", ").append(text);
   }
   invalid("attribute \"{}\": expected one of {}, got \"{}\"", name, known, given.value_or(""));
 }

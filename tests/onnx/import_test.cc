@@ -353,6 +353,7 @@ TEST(OldOpsets, Resizing) {
     };
     EXPECT_THAT(nearest(1, 1.5), ElementsAre(1, 1, 2, 3, 3, 4));
     EXPECT_THAT(nearest(2, 0.6), ElementsAre(1, 3, 1, 3));
+    EXPECT_THAT(nearest(0.5, 1.25), ElementsAre(1, 1));
   }
 }
 
