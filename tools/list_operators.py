@@ -117,7 +117,7 @@ wrong, inexact or arbitrary.
 | Products of `uint8` and `int8` | Exact: 64 products of 255 by 127 are 2,072,640. | Saturates on x86 without VNNI, to 1,048,544. |
 | Integers that are computed through floats | `Resize`, `ReduceLogSumExp` and the `QLinear` operators round once, at the end. | Truncates, or rounds earlier, so it may be one step off. |
 | The logarithm of an empty sum of unsigned integers | 0, the nearest to minus infinity. | What the processor makes of that cast, such as 2⁶³. |
-| Results of 0 / 0 | A symmetric window of one element, and the coordinate of an `AffineGrid` one element wide, are 1. `MeanVarianceNormalization` of equal values and the mean loss of no labels are 0. | NaN. |
+| Results of 0 / 0 | A symmetric window of one element, and the coordinate of an `AffineGrid` one element wide, are 1. `MeanVarianceNormalization` of equal values, the mean loss of no labels and `SOFTMAX_ZERO` of zeros are 0. | NaN. |
 | Results that ONNX Runtime never writes | Sums of nothing are 0. A `Concat` is refused if an empty part would leave a gap. | Whatever was in memory. |
 | The other sizes of an empty result | An empty axis stays empty in a pool, in `GroupNormalization`, and for a -1 beside a 0 in `Reshape` with `allowzero`. A `Loop` that takes no step keeps its body's rank. | Invents a size, or drops the rank. |
 | A pool with `SAME_*`, and dilations or gaps between windows | Pads as TensorFlow does. | Ignores the dilations, which shrinks the result, or pads by less than 0. |

@@ -263,6 +263,15 @@ def zero_by_zero(node, operands, ours, theirs):
     return not ours[0][undefined].any() and (operands[1] is None or operands[1].size == 0)
 
 
+@known("Results of 0 / 0", "LinearClassifier TreeEnsembleClassifier")
+def all_scores_are_zero(node, operands, ours, theirs):
+    undefined = np.isnan(theirs[1])
+    if node.attributes.get("post_transform") != "SOFTMAX_ZERO" or not undefined.any():
+        return False
+    is_same = np.array_equal(ours[0], theirs[0]) and agree(ours[1], theirs[1], ~undefined)
+    return is_same and not ours[1][undefined].any()
+
+
 @known("`Col2Im` with dilations, unless it has two axes", "Col2Im")
 def channels_are_mixed(node, operands, ours, theirs):
     is_dilated = max(node.attributes.get("dilations", [1])) > 1
