@@ -115,7 +115,7 @@ wrong, inexact or arbitrary.
 |---|---|---|
 | NaN or an infinity in the input | A maximum, a minimum or a softmax keeps a NaN. `ArgMax`, `TopK` and `Unique` rank it highest. `QuantizeLinear` gives the zero point, and `Clip` keeps an infinity that it has no bound for. | Depends on the type, the length and where the value lies. `Unique` may lose other values. |
 | Products of `uint8` and `int8` | Exact: 64 products of 255 by 127 are 2,072,640. | Saturates on x86 without VNNI, to 1,048,544. |
-| Integers that are computed through floats | `Resize`, `ReduceLogSumExp` and the `QLinear` operators round once, at the end. | Truncates, or rounds earlier, so it may be one step off. |
+| Integers that are computed through floats | `Resize`, `ReduceLogSumExp` and the `QLinear` operators round once, at the end. | Truncates, or rounds earlier, so it may be one step off. `ReduceLogSumExp` truncates each term. |
 | The logarithm of an empty sum of unsigned integers | 0, the nearest to minus infinity. | What the processor makes of that cast, such as 2⁶³. |
 | Results of 0 / 0 | A symmetric window of one element, and the coordinate of an `AffineGrid` one element wide, are 1. `MeanVarianceNormalization` of equal values, the mean loss of no labels and `SOFTMAX_ZERO` of zeros are 0. | NaN. |
 | Results that ONNX Runtime never writes | Sums of nothing are 0. A `Concat` is refused if an empty part would leave a gap. | Whatever was in memory. |
@@ -127,8 +127,10 @@ wrong, inexact or arbitrary.
 | `Softplus` of a large `float16` | That number. | Overflows to infinity. |
 | `Col2Im` with dilations, unless it has two axes | As specified. | Reads the wrong channels. |
 | `Resize` by `tf_crop_and_resize`: with `antialias`, with `cubic` on channels last, or on an axis of unchanged size | Crops as specified. | May ignore the region, or apply it to another axis. |
+| `Resize` with `cubic` on channels last, by a scale that changes no size | Interpolates, as with channels first. | Skips that axis. |
 | `Resize` at a position exactly between two choices | Computes the position exactly. | Rounds it in `float32`, and may take the pixel beside it. |
-| `Resize` of `int8` with `cubic` or `antialias` | Keeps negative values. | Makes them 0. |
+| `Resize` of 8-bit integers with `cubic` or `antialias` | Clamps once, to the type's range. | Clamps after each axis, and makes negative values 0. |
+| Other readers of the statistics that `BatchNormalization` trains | See the model's own mean and variance. | May see the new ones, which it writes over them. |
 | The inverse one-sided `DFT`, with a length that does not suit its bins | Cuts or pads the bins, as NumPy does. | Gives another signal. |
 | `Gather` of rows of strings | Copies the rows. | Copies the first string of each. |
 | `Cast` of "1e2" to an integer, or of "-0.5" to `bool` | 100, and true. | Reads only the first digits: 1, and false. |

@@ -41,6 +41,13 @@ def agree(ours, theirs, where=True, within=2e-3):
     return bool(np.all(same | ~np.asarray(where)))
 
 
+def run_on(node, inputs):
+    """What ONNX Runtime gives for other inputs."""
+    operator = f"{node.domain}.{node.type}"
+    other = Node(operator, *inputs, opset=node.opset, **node.attributes)
+    return other.run("weights", onnxruntime)
+
+
 NOT_FINITE = "NaN or an infinity in the input"
 
 
@@ -73,16 +80,36 @@ def integers_round_differently(node, operands, ours, theirs):
     return ours[0].dtype.kind in "iu" and not copies and agree(ours[0], theirs[0], within=1)
 
 
+@known("Integers that are computed through floats", "ReduceLogSumExp")
+def each_term_is_truncated(node, operands, ours, theirs):
+    x = operands[0]
+    if x.dtype.kind not in "iu" or x.size == 0:
+        return False
+    (exact,) = run_on(node, [x.astype(float), *operands[1 : len(node.names)]])
+    return agree(ours[0], exact, within=1)
+
+
 @known("The logarithm of an empty sum of unsigned integers", "ReduceLogSum ReduceLogSumExp")
 def infinity_is_cast(node, operands, ours, theirs):
     x, y = operands[0], ours[0]
     return x.dtype.kind == "u" and x.size == 0 and y.shape == theirs[0].shape and not y.any()
 
 
-@known("`Resize` of `int8` with `cubic` or `antialias`", "Resize")
-def negatives_are_lost(node, operands, ours, theirs):
+@known("`Resize` of 8-bit integers with `cubic` or `antialias`", "Resize")
+def each_axis_is_clamped(node, operands, ours, theirs):
+    """ONNX Runtime does not clamp floats, and must then agree."""
+    x = operands[0]
     is_wide = node.attributes.get("mode") == "cubic" or node.attributes.get("antialias")
-    return is_wide and operands[0].dtype == np.int8 and operands[0].min() < 0 <= theirs[0].min()
+    if not is_wide or x.dtype.itemsize != 1:
+        return False
+    (exact,) = run_on(node, [f32(x), *operands[1 : len(node.names)]])
+    return agree(ours[0], exact.clip(np.iinfo(x.dtype).min, np.iinfo(x.dtype).max), within=1)
+
+
+@known("Other readers of the statistics that `BatchNormalization` trains", "BatchNormalization")
+def statistics_are_overwritten(node, operands, ours, theirs):
+    count = sum(map(bool, node.outputs))
+    return count > 1 and all(map(agree, ours[:count], theirs[:count]))
 
 
 @known("`Gather` of rows of strings", "Gather")
@@ -113,8 +140,7 @@ def sums_saturate(node, operands, ours, theirs):
     shifted = {*signed, *signed.values()}
     count = max(len(node.names), max(shifted) + 1)
     inputs = [unsigned(x) if at in shifted else x for at, x in enumerate(operands[:count])]
-    operator = f"{node.domain}.{node.type}"
-    (exact,) = Node(operator, *inputs, opset=node.opset, **node.attributes).run(engine=onnxruntime)
+    (exact,) = run_on(node, inputs)
     y = unsigned(ours[0]) if 7 in signed else ours[0]
     if y.dtype == np.int32:
         return np.array_equal(y, exact)
@@ -178,6 +204,16 @@ def crop_is_ignored(node, operands, ours, theirs):
         return ours[0].shape == theirs[0].shape
     axes = zip(node.attributes.get("axes", range(x.ndim)), bounds, strict=True)
     return any(x.shape[axis] == ours[0].shape[axis] and crop != [0, 1] for axis, crop in axes)
+
+
+@known("`Resize` with `cubic` on channels last, by a scale that changes no size", "Resize")
+def axis_is_skipped(node, operands, ours, theirs):
+    x, scales = operands[0], operands[2]
+    if node.attributes.get("mode") != "cubic" or x.ndim != 4 or scales is None or not scales.size:
+        return False
+    by_axis = dict(zip(node.attributes.get("axes", range(4)), scales, strict=True))
+    is_skipped = any(by_axis.get(i, 1) != 1 and x.shape[i] == ours[0].shape[i] for i in (1, 2))
+    return by_axis.get(1, 1) != 1 and is_skipped and ours[0].shape == theirs[0].shape
 
 
 def source_positions(node, operands, axis, size, real):
