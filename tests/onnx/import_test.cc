@@ -348,12 +348,14 @@ TEST(OldOpsets, Resizing) {
   EXPECT_THAT(values<float>(apply(9, "Upsample", {x, floats({2}, {1, 2})}, {{"mode", "linear"}})),
               ElementsAre(1, 1.5, 2, 2.5, 3, 3.5, 4, 4));
   for (const bool feed : {false, true}) {
-    const auto nearest = [&](float rows, float columns) {
-      return values<float>(apply(10, "Resize", {x, floats({2}, {rows, columns})}, {}, {"y"}, feed));
+    const auto nearest = [&](const Tensor& from, float rows, float columns) {
+      const Tensor scales = floats({2}, {rows, columns});
+      return values<float>(apply(10, "Resize", {from, scales}, {}, {"y"}, feed));
     };
-    EXPECT_THAT(nearest(1, 1.5), ElementsAre(1, 1, 2, 3, 3, 4));
-    EXPECT_THAT(nearest(2, 0.6), ElementsAre(1, 3, 1, 3));
-    EXPECT_THAT(nearest(0.5, 1.25), ElementsAre(1, 1));
+    EXPECT_THAT(nearest(x, 1, 1.5), ElementsAre(1, 1, 2, 3, 3, 4));
+    EXPECT_THAT(nearest(x, 2, 0.6), ElementsAre(1, 3, 1, 3));
+    // An axis that keeps its size is not a copy while another shrinks.
+    EXPECT_THAT(nearest(floats({2, 2}, {1, 2, 3, 4}), 0.5, 1.25), ElementsAre(1, 1));
   }
 }
 
