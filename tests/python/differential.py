@@ -9,86 +9,19 @@ difference that known_differences.py does not list.
 
 import argparse
 import collections
-import contextlib
-import ctypes
 import itertools
-import multiprocessing
-import os
 import random
 import sys
 import time
 
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-
 import numpy as np
 import onnx
-import onnxruntime
 
-import ferrule
+from engines import FERRULE, ONNX_RUNTIME
 from known_differences import UNWRITTEN, known_for
 from random_models import draw_case
 
 TOLERANCES = {np.dtype("f2"): 4e-3, np.dtype("f4"): 2e-5, np.dtype("f8"): 1e-6}
-PATIENCE = 20  # Seconds.
-
-
-def run_ferrule(model, feeds):
-    options = ferrule.SessionOptions(intra_op_num_threads=1)
-    return ferrule.InferenceSession(model, options).run(None, feeds)
-
-
-def run_onnx_runtime(model, feeds, filling=0x55):
-    """Without its rewrites, which have faults of their own. glibc fills each new block of memory,
-    so that what is never written shows."""
-    with contextlib.suppress(AttributeError):
-        ctypes.CDLL(None).mallopt(-6, filling)
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.intra_op_num_threads = 1
-    options.enable_cpu_mem_arena = False
-    options.log_severity_level = 4
-    return onnxruntime.InferenceSession(model, options, enable_fallback=False).run(None, feeds)
-
-
-class Engine:
-    """Runs models in a process of its own. A call gives the outputs, or says why there are none."""
-
-    def __init__(self, run):
-        self.run = run
-        self.process = None
-
-    def serve(self, pipe):
-        self.pipe.close()
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
-        while True:
-            arguments = pipe.recv()
-            try:
-                pipe.send(self.run(*arguments))
-            except Exception as error:
-                pipe.send(f"refused: {error}")
-
-    def stop(self):
-        if self.process is not None:
-            self.process.kill()
-            self.process.join()
-        self.process = None
-
-    def __call__(self, *arguments):
-        if self.process is None:
-            self.pipe, theirs = multiprocessing.Pipe()
-            context = multiprocessing.get_context("fork")
-            self.process = context.Process(target=self.serve, args=(theirs,), daemon=True)
-            self.process.start()
-            theirs.close()
-        try:
-            self.pipe.send(arguments)
-            if self.pipe.poll(PATIENCE):
-                return self.pipe.recv()
-            failure = "hung"
-        except (EOFError, OSError):
-            failure = "crashed"
-        self.stop()
-        return failure
 
 
 def difference(ours, theirs, scale=1, rounding=()):
@@ -115,41 +48,38 @@ def difference(ours, theirs, scale=1, rounding=()):
     return f"{ours[~same][0]!r} for {theirs[~same][0]!r}, and {(~same).sum()} of {same.size} differ"
 
 
-class Comparison:
-    def __init__(self):
-        self.ferrule, self.onnx_runtime = Engine(run_ferrule), Engine(run_onnx_runtime)
+def evaluate(node):
+    """A node's results, if it may be part of a graph: a known difference would spread."""
+    if any(isinstance(x, list) for x in node.feeds.values()):
+        return None
+    arguments = node.model("dynamic"), node.feeds
+    theirs = ONNX_RUNTIME(*arguments)
+    if isinstance(theirs, str) or known_for(node, FERRULE(*arguments), theirs):
+        return None
+    return theirs
 
-    def evaluate(self, node):
-        """A node's results, if it may be part of a graph: a known difference would spread."""
-        if any(isinstance(x, list) for x in node.feeds.values()):
-            return None
-        arguments = node.model("dynamic"), node.feeds
-        theirs = self.onnx_runtime(*arguments)
-        if isinstance(theirs, str) or known_for(node, self.ferrule(*arguments), theirs):
-            return None
-        return theirs
 
-    def judge(self, seed, shows=False):
-        """The outcome, and a line to report if it is an unlisted difference."""
-        case = draw_case(seed, self.evaluate)
-        arguments = case.model.SerializeToString(), case.feeds
-        theirs = self.onnx_runtime(*arguments)
-        if shows:
-            print(onnx.printer.to_text(case.model), case.feeds, sep="\n")
-            print("ONNX Runtime:", theirs, "\nferrule:", self.ferrule(*arguments))
-        if isinstance(theirs, str):
-            return "not run by ONNX Runtime", None
-        ours = self.ferrule(*arguments)
-        found = difference(ours, theirs, case.scale, case.rounding)
-        if found is None:
-            return "equal", None
-        if ours not in ("crashed", "hung") if isinstance(ours, str) else True:
-            if known := case.node and known_for(case.node, ours, theirs):
-                return known, None
-            self.onnx_runtime.stop()
-            if difference(self.onnx_runtime(*arguments, 0xBB), theirs):
-                return UNWRITTEN, None
-        return "UNLISTED", f"seed {seed}: {case.title}: {found}"
+def judge(seed, shows=False):
+    """The outcome, and a line to report if it is an unlisted difference."""
+    case = draw_case(seed, evaluate)
+    arguments = case.model.SerializeToString(), case.feeds
+    theirs = ONNX_RUNTIME(*arguments)
+    if shows:
+        print(onnx.printer.to_text(case.model), case.feeds, sep="\n")
+        print("ONNX Runtime:", theirs, "\nferrule:", FERRULE(*arguments))
+    if isinstance(theirs, str):
+        return "not run by ONNX Runtime", None
+    ours = FERRULE(*arguments)
+    found = difference(ours, theirs, case.scale, case.rounding)
+    if found is None:
+        return "equal", None
+    if ours not in ("crashed", "hung") if isinstance(ours, str) else True:
+        if known := case.node and known_for(case.node, ours, theirs):
+            return known, None
+        ONNX_RUNTIME.stop()
+        if difference(ONNX_RUNTIME(*arguments, 0xBB), theirs):
+            return UNWRITTEN, None
+    return "UNLISTED", f"seed {seed}: {case.title}: {found}"
 
 
 def main():
@@ -162,9 +92,9 @@ def main():
     arguments = parser.parse_args()
     print(f"from seed {arguments.seed}", flush=True)
     end = time.monotonic() + arguments.seconds
-    comparison, outcomes = Comparison(), collections.Counter()
+    outcomes = collections.Counter()
     for seed in itertools.islice(itertools.count(arguments.seed), arguments.cases):
-        outcome, report = comparison.judge(seed, shows=arguments.cases == 1)
+        outcome, report = judge(seed, shows=arguments.cases == 1)
         outcomes[outcome] += 1
         if report:
             print(report, flush=True)

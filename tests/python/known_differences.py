@@ -5,8 +5,8 @@ the inputs that its row names, and where it can it checks that the results diffe
 """
 
 import numpy as np
-import onnxruntime
 
+from engines import ONNX_RUNTIME
 from single_node import Node, f32
 
 KNOWN = []
@@ -42,10 +42,11 @@ def agree(ours, theirs, where=True, within=2e-3):
 
 
 def run_on(node, inputs):
-    """What ONNX Runtime gives for other inputs."""
+    """ONNX Runtime's result for other inputs, or None if it gives none."""
     operator = f"{node.domain}.{node.type}"
     other = Node(operator, *inputs, opset=node.opset, **node.attributes)
-    return other.run("weights", onnxruntime)
+    results = ONNX_RUNTIME(other.model("weights"), {"x0": inputs[0]})
+    return None if isinstance(results, str) else results[0]
 
 
 NOT_FINITE = "NaN or an infinity in the input"
@@ -85,8 +86,8 @@ def each_term_is_truncated(node, operands, ours, theirs):
     x = operands[0]
     if x.dtype.kind not in "iu" or x.size == 0:
         return False
-    (exact,) = run_on(node, [x.astype(float), *operands[1 : len(node.names)]])
-    return agree(ours[0], exact, within=1)
+    exact = run_on(node, [x.astype(float), *operands[1 : len(node.names)]])
+    return exact is not None and agree(ours[0], exact, within=1)
 
 
 @known("The logarithm of an empty sum of unsigned integers", "ReduceLogSum ReduceLogSumExp")
@@ -102,8 +103,9 @@ def each_axis_is_clamped(node, operands, ours, theirs):
     is_wide = node.attributes.get("mode") == "cubic" or node.attributes.get("antialias")
     if not is_wide or x.dtype.itemsize != 1:
         return False
-    (exact,) = run_on(node, [f32(x), *operands[1 : len(node.names)]])
-    return agree(ours[0], exact.clip(np.iinfo(x.dtype).min, np.iinfo(x.dtype).max), within=1)
+    exact = run_on(node, [f32(x), *operands[1 : len(node.names)]])
+    limits = np.iinfo(x.dtype)
+    return exact is not None and agree(ours[0], exact.clip(limits.min, limits.max), within=1)
 
 
 @known("Other readers of the statistics that `BatchNormalization` trains", "BatchNormalization")
@@ -140,7 +142,9 @@ def sums_saturate(node, operands, ours, theirs):
     shifted = {*signed, *signed.values()}
     count = max(len(node.names), max(shifted) + 1)
     inputs = [unsigned(x) if at in shifted else x for at, x in enumerate(operands[:count])]
-    (exact,) = run_on(node, inputs)
+    exact = run_on(node, inputs)
+    if exact is None:
+        return False
     y = unsigned(ours[0]) if 7 in signed else ours[0]
     if y.dtype == np.int32:
         return np.array_equal(y, exact)

@@ -11,6 +11,7 @@ import pytest
 
 import differential
 import ferrule
+from engines import Engine
 from known_differences import KNOWN, UNWRITTEN
 from recipes import RECIPES
 from single_node import f32, i64
@@ -68,6 +69,6 @@ def test_a_difference_is_seen(ours, theirs):
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_an_engine_outlives_a_crash():
-    engine = differential.Engine(lambda dies: os._exit(1) if dies else [])
+    engine = Engine(lambda dies: os._exit(1) if dies else [])
     assert [engine(True), engine(False)] == ["crashed", []]
     engine.stop()
