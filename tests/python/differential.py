@@ -19,7 +19,7 @@ import onnx
 
 from engines import FERRULE, ONNX_RUNTIME
 from known_differences import UNWRITTEN, known_for
-from random_models import draw_case
+from random_models import draw_case, float_types
 
 TOLERANCES = {np.dtype("f2"): 4e-3, np.dtype("f4"): 2e-5, np.dtype("f8"): 1e-6}
 
@@ -48,15 +48,25 @@ def difference(ours, theirs, scale=1, rounding=()):
     return f"{ours[~same][0]!r} for {theirs[~same][0]!r}, and {(~same).sum()} of {same.size} differ"
 
 
+def is_unwritten(arguments, theirs):
+    """Whether ONNX Runtime's results change with what fills its memory."""
+    ONNX_RUNTIME.stop()
+    return difference(ONNX_RUNTIME(*arguments, 0xBB), theirs) is not None
+
+
 def evaluate(node):
     """A node's results, if it may be part of a graph: a known difference would spread."""
     if any(isinstance(x, list) for x in node.feeds.values()):
         return None
     arguments = node.model("dynamic"), node.feeds
     theirs = ONNX_RUNTIME(*arguments)
-    if isinstance(theirs, str) or known_for(node, FERRULE(*arguments), theirs):
+    if isinstance(theirs, str):
         return None
-    return theirs
+    ours = FERRULE(*arguments)
+    if known_for(node, ours, theirs):
+        return None
+    differs = difference(ours, theirs, rounding=float_types([node]))
+    return None if differs and is_unwritten(arguments, theirs) else theirs
 
 
 def judge(seed, shows=False):
@@ -76,8 +86,7 @@ def judge(seed, shows=False):
     if ours not in ("crashed", "hung") if isinstance(ours, str) else True:
         if known := case.node and known_for(case.node, ours, theirs):
             return known, None
-        ONNX_RUNTIME.stop()
-        if difference(ONNX_RUNTIME(*arguments, 0xBB), theirs):
+        if is_unwritten(arguments, theirs):
             return UNWRITTEN, None
     return "UNLISTED", f"seed {seed}: {case.title}: {found}"
 
