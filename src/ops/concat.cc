@@ -44,8 +44,10 @@ void Concat::infer(InputFacts inputs, OutputFacts outputs) const {
   }
   const Dims model = other_sizes(inputs);
   Dims& shape = outputs[0].shape.emplace(model);
+  shape[along] = 1;
+  const Dim section = product(shape);
   shape[along] = length;
-  if (product(shape) == 0) return;
+  if (!section.is_constant() || section == 0) return;  // Any parts make an empty result.
   for (const Fact* part : inputs) {
     if (!part->dims()[along].is_constant() || part->dims()[along] == 0) continue;
     for (std::size_t i = 0; i < shape.size(); ++i) {

@@ -82,6 +82,7 @@ TEST(SymbolicShapes, ConcatTakesNoSizeFromAPartThatMayBeEmpty) {
   const Operator concat("Concat", {{"axis", 1}});
   EXPECT_EQ(concat.shape({tensor({1, kSide, 4}), tensor({kBatch, 1, 4})}), "[?, (s2+1)/1, 4]");
   EXPECT_EQ(concat.shape({tensor({1, 0, 4}), tensor({3, 2, 5})}), "[3, 2, 5]");
+  EXPECT_EQ(concat.shape({tensor({kBatch, 1, 4}), tensor({2, 3, 0})}), "[s1, 4, 4]");
 }
 
 TEST(SymbolicShapes, OtherRulesKeepWhatIsCertain) {
