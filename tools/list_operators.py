@@ -128,7 +128,7 @@ wrong, inexact or arbitrary.
 | `Col2Im` with dilations, unless it has two axes | As specified. | Reads the wrong channels. |
 | `Resize` by `tf_crop_and_resize`: with `antialias`, with `cubic` on channels last, or on an axis of unchanged size | Crops as specified. | May ignore the region, or apply it to another axis. |
 | `Resize` with `cubic` on channels last, by a scale that changes no size | Interpolates, as with channels first. | Skips that axis. |
-| `Resize` at a position exactly between two choices | Computes the position exactly. | Rounds it in `float32`, and may take the pixel beside it. |
+| `Resize` at a position that `float32` cannot hold | Computes the position exactly. | Rounds it. It may take the pixel beside it, and on a long axis its weights are off in the fifth digit. |
 | `Resize` of 8-bit integers with `cubic` or `antialias` | Clamps once, to the type's range. | Clamps after each axis, and makes negative values 0. |
 | Other readers of the statistics that `BatchNormalization` trains | See the model's own mean and variance. | May see the new ones, which it writes over them. |
 | The inverse one-sided `DFT`, with a length that does not suit its bins | Cuts or pads the bins, as NumPy does. | Gives another signal. |

@@ -210,28 +210,34 @@ def crop_is_ignored(node, operands, ours, theirs):
     return any(x.shape[axis] == ours[0].shape[axis] and crop != [0, 1] for axis, crop in axes)
 
 
+def scale_of(node, operands, axis, real=np.float64):
+    """A Resize's scale along an axis, computed in the type `real`."""
+    named, x = node.attributes, operands[0]
+    scales, sizes = (operands[1], None) if node.opset < 11 else operands[2:4]
+    axes = list(named.get("axes", range(x.ndim)))
+    if axis not in axes:
+        return real(1)
+    if sizes is None:
+        return real(str(f32(named.get("scales", scales))[axes.index(axis)]))
+    ratios = sizes.astype(real) / np.take(x.shape, axes).astype(real)
+    policies = {"not_larger": ratios.min(), "not_smaller": ratios.max()}
+    return policies.get(named.get("keep_aspect_ratio_policy"), ratios[axes.index(axis)])
+
+
 @known("`Resize` with `cubic` on channels last, by a scale that changes no size", "Resize")
 def axis_is_skipped(node, operands, ours, theirs):
-    x, scales = operands[0], operands[2]
-    if node.attributes.get("mode") != "cubic" or x.ndim != 4 or scales is None or not scales.size:
+    x, y = operands[0], ours[0]
+    if node.attributes.get("mode") != "cubic" or x.ndim != 4 or y.size == 0:
         return False
-    by_axis = dict(zip(node.attributes.get("axes", range(4)), scales, strict=True))
-    is_skipped = any(by_axis.get(i, 1) != 1 and x.shape[i] == ours[0].shape[i] for i in (1, 2))
-    return by_axis.get(1, 1) != 1 and is_skipped and ours[0].shape == theirs[0].shape
+    scaled = [axis for axis in (1, 2) if scale_of(node, operands, axis) != 1]
+    is_skipped = any(x.shape[axis] == y.shape[axis] for axis in scaled)
+    return 1 in scaled and is_skipped and y.shape == theirs[0].shape
 
 
 def source_positions(node, operands, axis, size, real):
     """Where a Resize reads along an axis that gets this size, computed in the type `real`."""
     named, x = node.attributes, operands[0]
-    roi, scales, sizes = (None, operands[1], None) if node.opset < 11 else operands[1:4]
-    axes = list(named.get("axes", range(x.ndim)))
-    at, side, half = axes.index(axis), real(x.shape[axis]), real(0.5)
-    if sizes is None:
-        scale = real(str(f32(named.get("scales", scales))[at]))
-    else:
-        ratios = sizes.astype(real) / np.take(x.shape, axes).astype(real)
-        policies = {"not_larger": ratios.min(), "not_smaller": ratios.max()}
-        scale = policies.get(named.get("keep_aspect_ratio_policy"), ratios[at])
+    side, half, scale = real(x.shape[axis]), real(0.5), scale_of(node, operands, axis, real)
     y, steps = np.arange(size, dtype=real), real(max(size - 1, 1))
     match named.get("coordinate_transformation_mode", "half_pixel" if node.opset > 10 else ""):
         case "half_pixel" | "pytorch_half_pixel":
@@ -244,12 +250,16 @@ def source_positions(node, operands, axis, size, real):
         case "align_corners":
             return y * (side - 1) / steps
         case "tf_crop_and_resize":
-            start, end = roi.astype(real)[[at, len(axes) + at]]
+            at = list(named.get("axes", range(x.ndim))).index(axis)
+            start, end = operands[1].astype(real).reshape(2, -1)[:, at]
             return start * (side - 1) + y * (end - start) * (side - 1) / steps
     return y / scale
 
 
-@known("`Resize` at a position exactly between two choices", "Resize Upsample")
+ROUNDED_POSITION = "`Resize` at a position that `float32` cannot hold"
+
+
+@known(ROUNDED_POSITION, "Resize Upsample")
 def position_is_rounded(node, operands, ours, theirs):
     crops = node.attributes.get("coordinate_transformation_mode") == "tf_crop_and_resize"
     is_stepped = crops or node.attributes.get("mode", "nearest") == "nearest"
@@ -263,6 +273,24 @@ def position_is_rounded(node, operands, ours, theirs):
         if np.any((abs(exact - exact.round()) < 1e-9) & (rounded != exact.round())):
             return True
     return False
+
+
+@known(ROUNDED_POSITION, "Resize Upsample")
+def weights_are_rounded(node, operands, ours, theirs):
+    """The results differ by no more than the input's slope over the error of the position."""
+    x, y = operands[0], ours[0]
+    is_smooth = node.attributes.get("mode", "nearest") != "nearest" and x.dtype.kind == "f"
+    if not is_smooth or y.shape != theirs[0].shape or y.size == 0 or x.size == 0:
+        return False
+    drift = 0
+    for axis in node.attributes.get("axes", range(x.ndim)):
+        exact, rounded = (
+            source_positions(node, operands, axis, y.shape[axis], real)
+            for real in (np.float64, np.float32)
+        )
+        drift += abs(exact - rounded).max()
+    noise = 2e-5
+    return noise < abs(y - theirs[0]).max() <= noise + 1.5 * np.ptp(x) * drift
 
 
 @known("A pool's window that lies wholly on the padding", "AveragePool MaxPool")
@@ -331,7 +359,8 @@ def two_classes(node, operands, ours, theirs):
         named.get("post_transform") == "LOGISTIC" and min(named.get("class_weights", [-1])) >= 0
     )
     is_unusual = scores == 2 or is_margin or names not in ([0, 1], ["a", "b"])
-    return node.type.startswith("Tree") and is_unusual and agree(ours[1], theirs[1])
+    is_undefined = np.isnan(theirs[1]) & (named.get("post_transform") == "SOFTMAX_ZERO")  # 0 / 0
+    return node.type.startswith("Tree") and is_unusual and agree(ours[1], theirs[1], ~is_undefined)
 
 
 @known("The mask of `Dropout` before opset 12", "Dropout")
