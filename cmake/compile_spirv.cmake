@@ -5,6 +5,7 @@ cmake_minimum_required(VERSION 3.24)
 set(kernel ${CMAKE_ARGV5})
 set(output ${CMAKE_ARGV6})
 cmake_path(GET kernel FILENAME file)
+cmake_path(GET kernel PARENT_PATH folder)
 
 set(rows "")
 file(STRINGS ${kernel} variants REGEX "^//! variant ")
@@ -12,7 +13,7 @@ foreach(variant IN LISTS variants)
   string(REGEX MATCHALL "[^ ]+" words "${variant}")
   list(POP_FRONT words marker keyword name)
   if("cuda" IN_LIST words OR "sm80" IN_LIST words OR
-     (variant MATCHES " cooperative_matrix8?( |$)" AND NOT COOPERATIVE))
+     ("cooperative_matrix" IN_LIST words AND NOT COOPERATIVE))
     continue()
   endif()
 
@@ -26,12 +27,12 @@ foreach(variant IN LISTS variants)
       string(APPEND source "#define NEEDS_${word}\n")
     endif()
   endforeach()
-  string(APPEND source "#include \"gpu/vulkan/prelude.glsl\"\n#include \"gpu/kernels/${file}\"\n")
+  string(APPEND source "#include \"gpu/vulkan/prelude.glsl\"\n#include \"${file}\"\n")
 
   cmake_path(REPLACE_FILENAME output ${name} OUTPUT_VARIABLE stem)
   file(WRITE ${stem}.comp "${source}")
   execute_process(RESULT_VARIABLE failed OUTPUT_VARIABLE log ERROR_VARIABLE log
-    COMMAND ${GLSLANG} --target-env vulkan1.2 -g0 -I${CMAKE_CURRENT_LIST_DIR}/../src
+    COMMAND ${GLSLANG} --target-env vulkan1.2 -g0 -I${CMAKE_CURRENT_LIST_DIR}/../src -I${folder}
             -o ${stem}.spv ${stem}.comp)
   if(failed)
     message(NOTICE "${log}")

@@ -4,12 +4,18 @@ set(FERRULE_CUDA AUTO CACHE STRING "Whether to build the CUDA kernels: ON, OFF, 
 
 # Code for 8.0 also runs on 8.6 and 8.9, but does not use their second float32 unit.
 set(FERRULE_CUDA_ALL_ARCHITECTURES 75 80 86 90 100 120)
+set(usual 80)
+# Jetson Orin runs only its own code, and the driver of JetPack 6 is too old for the PTX.
+if(CMAKE_SYSTEM_NAME STREQUAL "Linux" AND CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
+  list(APPEND FERRULE_CUDA_ALL_ARCHITECTURES 87)
+  list(APPEND usual 87)
+endif()
 if(SKBUILD)
   set(architectures all)
 else()
-  set(architectures 80)
+  set(architectures ${usual})
 endif()
-set(FERRULE_CUDA_ARCHITECTURES ${architectures} CACHE STRING
+set(FERRULE_CUDA_ARCHITECTURES "${architectures}" CACHE STRING
     "The compute capabilities to compile for, such as 86;90, or all")
 set(architectures ${FERRULE_CUDA_ARCHITECTURES})
 if(architectures STREQUAL "all")

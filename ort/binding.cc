@@ -9,7 +9,14 @@
 namespace ferrule::ort {
 
 struct OrtIoBinding {
+  ~OrtIoBinding() {
+    request = {};
+    if (const std::shared_ptr<SpareStagings> open = spares.lock()) open->keep(std::move(staging));
+  }
+
   const Device device;
+  const std::weak_ptr<SpareStagings> spares;
+  std::unique_ptr<Staging> staging;
 
   // A run takes the binding as a constant.
   mutable std::mutex mutex;
@@ -33,7 +40,9 @@ void bind_output(OrtIoBinding& binding, Text name, OrtValue target) {
 }  // namespace
 
 void CreateIoBinding(OrtSession& session, OrtIoBinding*& out) {
-  out = new OrtIoBinding{session.model->provider.device};
+  const Model& model = *session.model;
+  out =
+      new OrtIoBinding{model.provider.device, model.stagings, model.stagings->take(model.session)};
 }
 
 void ReleaseIoBinding(OrtIoBinding* binding) noexcept { delete binding; }
@@ -42,10 +51,17 @@ void BindInput(OrtIoBinding& binding, Text name, const OrtValue& value) {
   // ONNX Runtime copies a host's tensor to a GPU now, so clients reuse its memory before they run.
   const bool copied = value.has_numbers() && value.memory.device == DeviceKind::Cpu &&
                       binding.device.name() != "cpu";
-  OrtValue input = copied ? copy_to(kHostMemory, to_tensor(value)) : value;
+  const std::string key(name);
   const std::scoped_lock lock(binding.mutex);
-  binding.request.inputs[std::string(name)] = std::move(input);
+  binding.request.inputs.erase(key);  // First, so that the copy can have its memory.
+  binding.request.inputs.emplace(key, copied ? binding.staging->copy(name, value) : value);
 }
+
+// A client may have filled its inputs, or still be reading its outputs, on any stream.
+
+void SynchronizeBoundInputs(OrtIoBinding& binding) { binding.device.synchronize(); }
+
+void SynchronizeBoundOutputs(OrtIoBinding& binding) { binding.device.synchronize(); }
 
 void BindOutput(OrtIoBinding& binding, Text name, const OrtValue& value) {
   bind_output(binding, name, value);

@@ -86,7 +86,9 @@ DeviceIo tensors_on_card(const Model& model, const Request& request) {
 
 std::vector<AnyTensor> run_with_card(const Session& session, const Feeds& feeds, const DeviceIo& io,
                                      const RunOptions& options) {
-  if (!io.inputs.empty() || !io.outputs.empty()) return session.run_on_device(feeds, io, options);
+  if (!io.inputs.empty() || !io.outputs.empty() || io.stream.handle != nullptr) {
+    return session.run_on_device(feeds, io, options);
+  }
   std::vector<Tensor> outputs = session.run(feeds, options);
   return {std::make_move_iterator(outputs.begin()), std::make_move_iterator(outputs.end())};
 }

@@ -3,6 +3,7 @@
 // except those that list or choose among them.
 #include <array>
 #include <charconv>
+#include <cstdlib>
 
 #include "ort/memory.h"
 #include "ort/options.h"
@@ -43,6 +44,12 @@ bool switch_entry(const Entries& entries, Text key, bool otherwise) {
   if (*text == "1" || *text == "true" || *text == "True") return true;
   if (*text == "0" || *text == "false" || *text == "False") return false;
   invalid(key, ": expected 0 or 1, got \"", *text, "\"");
+}
+
+/// Whether the variable of the environment begins with a number other than 0.
+bool is_switched_on(const char* variable) {
+  const char* const setting = std::getenv(variable);
+  return setting != nullptr && std::strtol(setting, nullptr, 10) != 0;
 }
 
 /// Other keys tune ONNX Runtime's own kernels and arenas, and mean nothing here.
@@ -140,7 +147,10 @@ void AppendCuda(OrtSessionOptions& options, int card) {
 }
 
 void AppendTensorRt(OrtSessionOptions& options, int card) {
-  append_provider(options, kTensorRt, card_entries(card));
+  // The one call that has no options, and so the one for which ONNX Runtime reads its variables.
+  Entries entries = card_entries(card);
+  if (is_switched_on("ORT_TENSORRT_FP16_ENABLE")) entries["trt_fp16_enable"] = "1";
+  append_provider(options, kTensorRt, entries);
 }
 
 void AppendDml(OrtSessionOptions& options, int card) {

@@ -8,6 +8,7 @@
 #include "ort/env.h"
 #include "ort/options.h"
 #include "ort/profile.h"
+#include "ort/staging.h"
 
 namespace ferrule::ort {
 
@@ -22,6 +23,7 @@ struct Model {
 
   std::unique_ptr<Profile> profile;  ///< Null if none was asked for.
   std::shared_ptr<Backlog> backlog;
+  std::shared_ptr<SpareStagings> stagings = std::make_shared<SpareStagings>();
 };
 
 struct OrtSession {

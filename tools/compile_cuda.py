@@ -129,11 +129,14 @@ def expand(file: Path, read: list[Path]) -> str:
     return "\n".join(lines)
 
 
+def source_of(kernel: Path, read: list[Path]) -> str:
+    return f"{expand(PRELUDE, read)}\nnamespace dialect {{\n{expand(kernel, read)}\n}}\n"
+
+
 def variants_of(kernel: Path) -> list[Variant]:
     lines = re.findall(r"^//! variant (.+)", kernel.read_text(), re.MULTILINE)
     variants = [Variant(name, words) for name, *words in map(str.split, lines)]
-    for_vulkan = re.compile(r"vulkan|cooperative_matrix\d*")
-    return [each for each in variants if not any(map(for_vulkan.fullmatch, each.words))]
+    return [each for each in variants if {"vulkan", "cooperative_matrix"}.isdisjoint(each.words)]
 
 
 def as_array(name: str, data: bytes) -> str:
@@ -177,7 +180,7 @@ def main() -> None:
     args = parser.parse_args()
 
     read: list[Path] = []
-    source = f"{expand(PRELUDE, read)}\nnamespace dialect {{\n{expand(args.kernel, read)}\n}}\n"
+    source = source_of(args.kernel, read)
     arrays, rows = [], []
     for variant in variants_of(args.kernel):
         by_architecture = {

@@ -3,7 +3,8 @@
 // cargo that puts its own folders first.
 //
 // It has ONNX Runtime's soname and exports, so what is linked to any ONNX Runtime calls the
-// functions here. It also has a dlopen, for a program that opens ONNX Runtime itself.
+// functions here. It also has a dlopen, for a program that opens ONNX Runtime itself, and an
+// exit, so that the engine can close its GPUs first whichever thread calls that.
 //
 // Every process under `ferrule exec` loads this. So it needs only the C library, and has no
 // constructor and no thread-local data. The engine is loaded when it is first called.
@@ -37,6 +38,10 @@ namespace {
 
 using Open = void*(const char*, int);
 using OpenIn = void*(Lmid_t, const char*, int);
+using Hook = void();
+
+/// One for each copy of the engine in the process.
+std::atomic<Hook*> exit_hooks[8];
 
 /// The function that the program would have called without this library.
 template <class Function>
@@ -143,6 +148,21 @@ EXPORT void* dlopen(const char* path, int flags) noexcept {
 EXPORT void* dlmopen(Lmid_t space, const char* path, int flags) noexcept {
   if (is_onnx_runtime(path)) return open_engine(flags, space);
   return next<OpenIn>("dlmopen")(space, path, flags);
+}
+
+EXPORT void ferrule_before_exit(Hook* hook) noexcept {
+  for (std::atomic<Hook*>& slot : exit_hooks) {
+    if (Hook* none = nullptr; slot.compare_exchange_strong(none, hook)) return;
+  }
+}
+
+// The engine looks for this among a thread's callers, so it must not end in a tail call.
+EXPORT void exit(int status) noexcept {
+  for (const std::atomic<Hook*>& slot : exit_hooks) {
+    if (Hook* const hook = slot) hook();
+  }
+  next<void(int)>("exit")(status);
+  std::abort();
 }
 
 EXPORT const void* OrtGetApiBase() {

@@ -56,6 +56,11 @@ class FERRULE_API Device {
   /// For people, such as "cpu (AVX2, 8 threads)".
   std::string description() const;
 
+  /// Waits for all that any library of this process has queued on a CUDA card. Like
+  /// `cudaDeviceSynchronize`, it fails and spoils the capture if a graph is being captured there.
+  /// It returns at once for other devices, and for a card that only workers have opened.
+  void synchronize() const;
+
  private:
   friend class Session;
   explicit Device(std::shared_ptr<const runtime::Device> device);

@@ -18,6 +18,7 @@ namespace ferrule {
 
 /// What a GPU may round the factors of convolutions, matrix products and attention to, to be
 /// faster. Sums stay in float32. The CPU, and a card that lacks the format, compute in float32.
+/// A float16 model allows Float16 itself.
 enum class Precision {
   Float32,
   Tf32,  ///< The range of float32, with 11 significant bits.

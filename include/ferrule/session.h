@@ -48,6 +48,10 @@ class FERRULE_API Session {
   std::vector<AnyTensor> run_on_device(const Feeds& feeds, const DeviceIo& io,
                                        const RunOptions& options = {}) const;
 
+  /// The inputs that only the session's CUDA card reads. To keep one there saves a copy in each
+  /// run, where for any other input it may cost one. Empty on other devices, and if isolated.
+  const std::vector<std::string>& card_inputs() const;
+
   /// As `ModelInfo::read` has it, with the sizes of outputs that follow from those of the inputs.
   const ModelInfo& info() const;
   Device device() const;

@@ -1,5 +1,7 @@
 """A thread-safe ONNX inference engine, with ONNX Runtime's Python interface."""
 
+import atexit as _atexit
+
 from ferrule import _core
 from ferrule._detector import Detection, Detector
 from ferrule._device import Device
@@ -31,6 +33,10 @@ from ferrule._providers import get_available_providers
 from ferrule._session import InferenceSession
 
 __version__: str = _core.version()
+
+# GPUs close before their drivers' exit handlers if the exiting thread has called the engine. The
+# main thread may not have, if another one imported this.
+_atexit.register(_core.Device.open, "reference")
 
 __all__ = [
     "BuildError",

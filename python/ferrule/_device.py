@@ -47,6 +47,13 @@ class Device:
         """For people, such as "cpu (AVX2, 8 threads)"."""
         return self._device.description()
 
+    def synchronize(self) -> None:
+        """Waits for what any library has queued on a CUDA card, and not at all on other devices.
+
+        It spoils any capture of a graph there, as `cudaDeviceSynchronize` does.
+        """
+        self._device.synchronize()
+
     def __repr__(self) -> str:
         return f"<ferrule.Device {self.description}>"
 

@@ -1,6 +1,8 @@
 """ONNX Runtime's providers as names for devices."""
 
 import contextlib
+import os
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -16,6 +18,8 @@ CUDA = "CUDAExecutionProvider"
 DIRECTML = "DmlExecutionProvider"
 TENSORRT = "TensorrtExecutionProvider"
 KINDS = {TENSORRT: "cuda", CUDA: "cuda", DIRECTML: "vulkan", CPU: "cpu"}  # In ONNX Runtime's order.
+
+_STARTS_NONZERO = re.compile(r"\s*[+-]?0*[1-9]")
 
 
 class Choice(NamedTuple):
@@ -69,7 +73,7 @@ def choose(providers: Mapping[str, Mapping[str, str]], isolate: bool = False) ->
             continue
         if name == CPU:
             break
-        precision = _precision(options)
+        precision = _precision(name, options)
         try:
             return Choice(Device(_device_name(name, options), isolate), precision, passed_over)
         except DeviceUnavailable as error:
@@ -86,7 +90,10 @@ def _device_name(provider: str, options: Mapping[str, str]) -> str:
     return f"{KINDS[provider]}:{int(number)}"
 
 
-def _precision(options: Mapping[str, str]) -> Precision | None:
+def _precision(provider: str, options: Mapping[str, str]) -> Precision | None:
+    if provider == TENSORRT and not options:  # Only then does ONNX Runtime read its variables.
+        setting = os.environ.get("ORT_TENSORRT_FP16_ENABLE", "")
+        return "float16" if _STARTS_NONZERO.match(setting) else None
     if _is_on("trt_fp16_enable", options):
         return "float16"
     if "use_tf32" in options:

@@ -251,7 +251,7 @@ class InferenceSession:
         stream: int = 0,
     ) -> list[Any]:
         handles_signals = _handles_signals()
-        if not targets:
+        if not targets and not stream:
             outputs = self._session.run(names, feeds, flags, seconds, handles_signals, steps)
             if outputs is not None:
                 return outputs
@@ -279,7 +279,7 @@ class InferenceSession:
             seconds,
             handles_signals,
             steps,
-            on_card if fed or filled else None,
+            on_card if fed or filled or stream else None,
         )
         if outputs is None:
             raise InvalidArgument(f"input_feed: expected names in UTF-8, got {list(feeds)!r}")

@@ -242,6 +242,12 @@ class UnlockedSession {
     return all;
   }
 
+  nb::list card_inputs() const {
+    nb::list all;
+    for (const std::string& name : session_->card_inputs()) all.append(text(name));
+    return all;
+  }
+
   std::optional<std::int64_t> worker_pid() const {
     std::optional<std::int64_t> id;
     ReleasedGil::during([&](ReleasedGil&) { id = session_->worker_pid(); });
@@ -260,6 +266,10 @@ class UnlockedSession {
   std::unique_ptr<Session> session_;
 };
 
+void synchronize_device(const Device& device) {
+  ReleasedGil::during([&](ReleasedGil&) { device.synchronize(); });
+}
+
 void define(nb::module_& module) {
   nb::set_leak_warnings(false);  // A daemon thread may rightly hold a session at exit.
   import_numpy();
@@ -277,7 +287,8 @@ void define(nb::module_& module) {
                   [](std::string_view name) { return open_device(Session::isolated_device, name); })
       .def_static("available", &available_devices)
       .def("name", &Device::name)
-      .def("description", &Device::description);
+      .def("description", &Device::description)
+      .def("synchronize", &synchronize_device);
 
   nb::enum_<Precision>(module, "Precision")
       .value("float32", Precision::Float32)
@@ -314,6 +325,7 @@ void define(nb::module_& module) {
            "interruptible"_a, "steps"_a.none(), "on_card"_a = nb::none())
       .def("info", &UnlockedSession::info)
       .def("warnings", &UnlockedSession::warnings)
+      .def("card_inputs", &UnlockedSession::card_inputs)
       .def("worker_pid", &UnlockedSession::worker_pid)
       .def("trim", &UnlockedSession::trim)
       .def("close", &UnlockedSession::close);

@@ -22,21 +22,21 @@ class GpuDevice final : public runtime::Device, public std::enable_shared_from_t
   std::string description() const override { return driver->description(); }
   const runtime::Device& host() const override { return *host_; }
 
-  /// Loads that come together may each make the check, so that none waits for another.
   std::optional<std::string> vet(runtime::DeviceOptions& options) const override {
-    std::atomic<const char*>& faulty =
-        faulty_tiles_.at(static_cast<std::size_t>(options.precision));
-    if (faulty == nullptr)
-      faulty = find_faulty_tile(shared_from_this(), *driver, options.precision);
-    if (*faulty.load() == '\0') return std::nullopt;
+    const char* faulty = faulty_tile(options.precision);
+    if (*faulty == '\0' && (options.half_layers || options.half_products)) {
+      faulty = faulty_tile(Precision::Float16);
+    }
+    if (*faulty == '\0') return std::nullopt;
     options.precision = Precision::Float32;
-    return format("the kernel {} fails its check on {}, so the model computes in float32",
-                  faulty.load(), description());
+    options.half_layers = options.half_products = false;
+    return format("the kernel {} fails its check on {}, so the model computes in float32", faulty,
+                  description());
   }
 
   std::shared_ptr<runtime::Loader> open_loader(
       const runtime::DeviceOptions& options) const override {
-    return make_loader(*driver, options.precision);
+    return make_loader(*driver, options);
   }
 
   KernelPtr lower(const Node& node, const runtime::DeviceOptions& options,
@@ -54,6 +54,13 @@ class GpuDevice final : public runtime::Device, public std::enable_shared_from_t
   const std::shared_ptr<Driver> driver;
 
  private:
+  /// Loads that come together may each make the check, so that none waits for another.
+  const char* faulty_tile(Precision precision) const {
+    std::atomic<const char*>& faulty = faulty_tiles_.at(static_cast<std::size_t>(precision));
+    if (faulty == nullptr) faulty = find_faulty_tile(shared_from_this(), *driver, precision);
+    return faulty;
+  }
+
   const std::shared_ptr<const runtime::Device> host_;
   mutable std::array<std::atomic<const char*>, 3>
       faulty_tiles_{};  // By precision; null if unchecked.
@@ -69,6 +76,10 @@ std::shared_ptr<const runtime::Device> make_device(std::shared_ptr<Driver> drive
 std::shared_ptr<Driver> driver_of(const runtime::Device& device) {
   const auto* gpu = dynamic_cast<const GpuDevice*>(&device);
   return gpu != nullptr ? gpu->driver : nullptr;
+}
+
+std::shared_ptr<const Sharing> sharing_of(const runtime::Device& device) {
+  return std::dynamic_pointer_cast<const Sharing>(driver_of(device));
 }
 
 }  // namespace ferrule::gpu

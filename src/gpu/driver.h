@@ -154,6 +154,9 @@ class Driver {
   /// For people, such as "vulkan:0 (Radeon RX 7600)".
   virtual std::string description() const = 0;
 
+  /// What its kernels' speed depends on, such as "cuda sm_90" or "vulkan amd". Empty if unknown.
+  virtual std::string family() const { return {}; }
+
   virtual const Limits& limits() const = 0;
 
   /// Whether this variant of a kernel was built in, and the device has the features that it needs.

@@ -1,6 +1,7 @@
 #include "gpu/loader.h"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <string>
 #include <utility>
@@ -9,16 +10,57 @@
 #include "base/spans.h"
 #include "gpu/kernels.h"
 #include "gpu/transfer.h"
+#include "ops/fused.h"
 #include "runtime/device.h"
 
 namespace ferrule::gpu {
 namespace {
 
+/// Whether float16 holds each output's weights to 11 bits of the largest, as it does those that it
+/// came with. A scale that was folded into them may have moved them out of its range.
+bool fit_float16(const Tensor& weights, std::size_t output_axis) {
+  const Shape& shape = weights.shape();
+  if (weights.type() != DataType::Float32 || output_axis >= shape.size()) return false;
+  struct Output {
+    float largest = 0;
+    bool underflows = false;
+  };
+  std::vector<Output> outputs(weights.size() != 0 ? shape[output_axis] : 0);
+  const int64_t run = element_count(std::span(shape).subspan(output_axis + 1));
+  const std::span<const float> all = weights.data<float>();
+  for (auto next = all.begin(); next != all.end();) {
+    for (Output& output : outputs) {
+      for (int64_t i = 0; i < run; ++i) {
+        const float size = std::abs(*next++);
+        output.largest = std::max(output.largest, size);
+        if (size < 0x1p-14F) output.underflows |= size * 0x1p24F != std::trunc(size * 0x1p24F);
+      }
+    }
+  }
+  return std::ranges::all_of(outputs, [](const Output& output) {
+    return output.largest < 0x1p-14F ? !output.underflows : output.largest <= 65504;
+  });
+}
+
+/// Whether the model lets the node's factors, if it has any, be rounded to float16.
+bool has_half_factors(const Node& node, const runtime::DeviceOptions& options) {
+  const auto* linear = node.as<ops::Linear>();
+  const bool is_conv = node.as<ops::FusedConv>() || node.as<ops::Conv>();
+  const bool is_layer = linear != nullptr || is_conv || node.as<ops::ConvTranspose>();
+  if (!is_layer || !node.inputs[1]->is_constant()) return options.half_products;
+  const bool outputs_lead = linear != nullptr ? linear->transposed : is_conv;
+  return options.half_layers && fit_float16(node.inputs[1]->data, outputs_lead ? 0 : 1);
+}
+
 class WeightLoader final : public runtime::Loader, private Lowering {
  public:
-  WeightLoader(Driver& driver, Precision precision) : driver_(driver), precision_(precision) {}
+  WeightLoader(Driver& driver, const runtime::DeviceOptions& options)
+      : driver_(driver), options_(options) {}
 
-  KernelPtr lower(const Node& node) override { return lower_node(node, *this); }
+  KernelPtr lower(const Node& node) override {
+    precision_ = has_half_factors(node, options_) ? Precision::Float16 : options_.precision;
+    return lower_node(node, *this);
+  }
 
   runtime::Resident upload(const Tensor& constant) override {
     const std::span<const std::byte> bytes = constant.bytes();
@@ -76,7 +118,8 @@ class WeightLoader final : public runtime::Loader, private Lowering {
   }
 
   Driver& driver_;
-  const Precision precision_;
+  const runtime::DeviceOptions options_;
+  Precision precision_ = Precision::Float32;  // Of the node that is being lowered.
   std::unique_ptr<Queue> queue_;
   std::map<runtime::PackedKey, Argument> placed_;
   Range chunk_;                   // The allocation that is being filled.
@@ -86,8 +129,9 @@ class WeightLoader final : public runtime::Loader, private Lowering {
 
 }  // namespace
 
-std::shared_ptr<runtime::Loader> make_loader(Driver& driver, Precision precision) {
-  return std::make_shared<WeightLoader>(driver, precision);
+std::shared_ptr<runtime::Loader> make_loader(Driver& driver,
+                                             const runtime::DeviceOptions& options) {
+  return std::make_shared<WeightLoader>(driver, options);
 }
 
 }  // namespace ferrule::gpu

@@ -35,6 +35,9 @@ class Platform {
 
   /// A new driver for a card that has no problem.
   virtual std::shared_ptr<Driver> open(std::size_t index) = 0;
+
+  /// For the exit hook, once it has closed the drivers. Nothing else is called afterwards.
+  virtual void close() noexcept {}
 };
 
 /// Loads "vulkan" or "cuda". Throws DeviceUnavailable with the cause.

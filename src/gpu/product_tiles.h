@@ -1,8 +1,11 @@
 #pragma once
 
 #include <array>
+#include <span>
+#include <string_view>
 
 #include "gpu/kernel.h"
+#include "gpu/tile_costs.h"
 
 // The tiles that products are cut into, and the rule that picks one.
 namespace ferrule::gpu {
@@ -13,8 +16,8 @@ struct Tile {
   int rows;
   int columns;
 
-  /// A multiprocessor's cycles for 32 of the depth: for each group when it has several, and for one
-  /// alone. They are estimates from the instructions and the bytes fetched, not measurements.
+  /// `TileCost`'s, for a card that tile_costs.h does not list. They are a multiprocessor's cycles,
+  /// estimated from the instructions and the bytes fetched, and count as nanoseconds.
   int busy_cycles;
   int lone_cycles;
 };
@@ -30,10 +33,11 @@ inline constexpr auto kTiles = std::to_array<Tile>({
     {"product_f16_32x32", Precision::Float16, 32, 32, 160, 260},
     {"product_f16_64x64", Precision::Float16, 64, 64, 300, 400},
     {"product_f16_64x128", Precision::Float16, 64, 128, 420, 560},
-    {"product_cooperative16_32x32", Precision::Float16, 32, 32, 200, 650},
-    {"product_cooperative16_64x64", Precision::Float16, 64, 64, 360, 800},
-    {"product_cooperative8_32x32", Precision::Float16, 32, 32, 400, 900},
+    {"product_cooperative_32x32", Precision::Float16, 32, 32, 200, 650},
+    {"product_cooperative_64x64", Precision::Float16, 64, 64, 360, 800},
 });
+
+bool has_tiles(const Driver& driver, Precision factors);
 
 /// The precision that the load asks for if the device has a tile for it, and otherwise Float32.
 Precision factors_for(const Lowering& lowering);
@@ -50,7 +54,16 @@ struct Tiling {
   int64_t split_depth;  ///< The part of the depth that one group sums: a multiple of 32.
 };
 
-/// The quickest way by the estimates, among the device's tiles for these factors. It depends on
+/// The tile's costs on cards of this `Driver::family`: those of the row whose family is the longest
+/// start of it, or else the tile's own estimates.
+TileCost cost_of(const Tile& tile, std::string_view family,
+                 std::span<const TileCost> table = kTileCosts);
+
+/// In nanoseconds, apart from what any launch takes.
+double estimated_time(const ProductSizes& sizes, const Tiling& tiling, const TileCost& cost,
+                      int64_t multiprocessors);
+
+/// The quickest way by `estimated_time`, among the device's tiles for these factors. It depends on
 /// nothing but its arguments, so a product has the same bits in every run.
 Tiling choose_tiling(const Driver& driver, Precision factors, const ProductSizes& sizes);
 

@@ -48,8 +48,8 @@ class Scheduler final : private Encoder {
         memory_(memory),
         host_copier_(host_copier),
         checks_(checks),
-        buffers_(run.binding.buffers.size()),
-        device_bytes_(padded(run.binding.arena_bytes)) {
+        buffers_(run.binding->buffers.size()),
+        device_bytes_(padded(run.binding->arena_bytes)) {
     for (std::shared_ptr<Memory>& each : memory_) {
       if (!each) each = std::make_shared<Unallocated>();
     }
@@ -60,7 +60,7 @@ class Scheduler final : private Encoder {
     schedule_.host_places.resize(buffers_.size());
     schedule_.phases.emplace_back();
     locate_buffers();
-    for (runtime::Command& command : run_.binding.commands) {
+    for (runtime::Command& command : run_.binding->commands) {
       in_context([&] { return command.describe(); }, [&] { add(command); });
     }
     for (std::size_t id = 0; id < buffers_.size(); ++id) {
@@ -79,7 +79,7 @@ class Scheduler final : private Encoder {
 
  private:
   Phase& phase() { return schedule_.phases.back(); }
-  const Buffer& buffer(std::size_t id) const { return run_.binding.buffers[id]; }
+  const Buffer& buffer(std::size_t id) const { return run_.binding->buffers[id]; }
 
   Range range_in(Memory::Kind kind, std::size_t offset, std::size_t bytes) const {
     return {memory_[static_cast<std::size_t>(kind)], offset, bytes};
@@ -114,7 +114,7 @@ class Scheduler final : private Encoder {
         where.on_host = !where.is_resident || source.constant;
       }
     }
-    for (const runtime::Command& command : run_.binding.commands | std::views::reverse) {
+    for (const runtime::Command& command : run_.binding->commands | std::views::reverse) {
       if (!command.kernel->is_remote()) continue;
       if (is_copy(command) && !buffers_[command.buffers[1]].is_for_device) continue;
       for (std::size_t i = 0; i < command.call.inputs.size(); ++i) {
@@ -159,7 +159,7 @@ class Scheduler final : private Encoder {
       buffers_[command.buffers[i]].on_host = true;
       buffers_[command.buffers[i]].on_device = false;
     }
-    const auto index = static_cast<std::size_t>(&command - run_.binding.commands.data());
+    const auto index = static_cast<std::size_t>(&command - run_.binding->commands.data());
     phase().chores.push_back({Chore::Kind::Compute, index, 0, kernel});
   }
 
@@ -198,9 +198,9 @@ class Scheduler final : private Encoder {
     const Buffer& source = buffer(id);
     Whereabouts& where = buffers_[id];
     if (source.kind == Buffer::Kind::Arena) {
-      schedule_.host_bytes = std::max(schedule_.host_bytes, padded(run_.binding.arena_bytes));
+      schedule_.host_bytes = std::max(schedule_.host_bytes, padded(run_.binding->arena_bytes));
     } else if (where.is_resident && !source.constant && !schedule_.host_places[id]) {
-      schedule_.host_bytes = std::max(schedule_.host_bytes, padded(run_.binding.arena_bytes));
+      schedule_.host_bytes = std::max(schedule_.host_bytes, padded(run_.binding->arena_bytes));
       schedule_.host_places[id] = take(schedule_.host_bytes, source.bytes);
     }
     if (where.on_host || !where.on_device || source.bytes == 0) return;
@@ -245,7 +245,7 @@ class Scheduler final : private Encoder {
       Operand& input = command.call.inputs[i];
       const bool is_known = input && !is_copy(command) && command.step->op->shape_needs_data(i);
       input.buffer = is_known
-                         ? run_.binding.buffers[command.buffers[i]].address(nullptr, run_.slots)
+                         ? run_.binding->buffers[command.buffers[i]].address(nullptr, run_.slots)
                          : nullptr;
     }
     try {

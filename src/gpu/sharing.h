@@ -21,6 +21,9 @@ class Sharing {
   /// Waits for what is on the stream now. `checkpoint` is called meanwhile, and may throw.
   virtual void wait_for(void* stream, const std::function<void()>& checkpoint) const = 0;
 
+  /// Waits for what is on all streams now. That spoils any capture of a graph on the device.
+  virtual void wait_for_all() const = 0;
+
   /// These copy after what is on the stream now, and have ended when they return.
   virtual void write(const Range& to, std::span<const std::byte> from, void* stream) const = 0;
   virtual void read(std::span<std::byte> to, const Range& from, void* stream) const = 0;

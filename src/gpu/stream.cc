@@ -17,6 +17,24 @@ namespace {
 using runtime::Clock;
 using runtime::SegmentRun;
 
+/// For each segment.
+constexpr std::size_t kMaxSchedules = 64;
+
+// For all of a stream's. They take little of a limit, since other runs in flight may need it.
+constexpr std::size_t kMaxScheduleBytes = std::size_t{128} << 20;
+constexpr std::size_t kSharesOfLimit = 16;
+
+/// With its binding's commands and its recordings, whose size no driver tells.
+std::size_t estimate_bytes(const Schedule& schedule) {
+  constexpr std::size_t kBytesPerStep = 4096;
+  std::size_t bytes = 0;
+  for (const Phase& phase : schedule.phases) {
+    bytes += (phase.chores.size() + phase.commands.size()) * kBytesPerStep;
+  }
+  for (const std::vector<std::byte>& table : schedule.tables) bytes += table.size();
+  return bytes;
+}
+
 /// Tells the caller about each step of a phase that was submitted at `start`.
 void tell_steps(const Phase& phase, const Recording& recording, const runtime::Caller& caller,
                 Clock::time_point start) {
@@ -40,7 +58,7 @@ class GpuStream final : public runtime::RemoteStream {
         queue_(driver.open_queue()),
         host_stream_(host.open_stream(options, budget)),
         host_copier_(host.copier()),
-        is_limited_(budget.is_limited()),
+        budget_(budget),
         charge_(budget) {}
 
   void end() noexcept override {
@@ -49,6 +67,15 @@ class GpuStream final : public runtime::RemoteStream {
     runs_since_needed_ = 0;
     schedules_.clear();
     for (std::size_t kind = 0; kind < memory_.size(); ++kind) release(kind);
+  }
+
+  std::shared_ptr<runtime::Binding> recall(const runtime::Segment& segment,
+                                           std::span<const Tensor> slots) const override {
+    const auto known = schedules_.find(&segment);
+    if (known == schedules_.end()) return nullptr;
+    const auto found = std::ranges::find_if(
+        known->second, [&](const Known& each) { return each.binding->suits(segment, slots); });
+    return found != known->second.end() ? found->binding : nullptr;
   }
 
   void run(const SegmentRun& run) override {
@@ -72,28 +99,46 @@ class GpuStream final : public runtime::RemoteStream {
   }
 
  private:
+  /// The work for one set of shapes, and of addresses on the device.
   struct Known {
+    std::shared_ptr<runtime::Binding> binding;
     std::vector<runtime::Resident> residents;
     Schedule schedule;
+    runtime::Charge charge;
     bool has_run = false;
   };
 
   Known& find_schedule(const SegmentRun& run) {
-    // Callers that keep tensors on the device take turns among a few.
-    constexpr std::size_t kMaxSchedules = 4;
     std::list<Known>& known = schedules_[&run.segment];
-    if (std::exchange(run.binding.is_new, false)) known.clear();
     const auto found = std::ranges::find_if(known, [&](const Known& each) {
-      return std::ranges::equal(each.residents, run.residents);
+      return each.binding == run.binding && std::ranges::equal(each.residents, run.residents);
     });
     if (found != known.end()) {
       known.splice(known.begin(), known, found);
       return known.front();
     }
-    Schedule schedule = make_schedule(run, Schedule::Checks::OnDevice);
-    if (known.size() == kMaxSchedules) known.pop_back();
-    return known.emplace_front(
-        Known{{run.residents.begin(), run.residents.end()}, std::move(schedule)});
+    // A binding that depends on more data than it remembers will never be recalled.
+    if (!run.binding->suits(run.segment, run.slots)) known.clear();
+    Known made{run.binding,
+               {run.residents.begin(), run.residents.end()},
+               make_schedule(run, Schedule::Checks::OnDevice),
+               runtime::Charge(budget_)};
+    // The run itself needs one, so that one is free.
+    while (!known.empty() && !(known.size() < kMaxSchedules && pay_for(made))) known.pop_back();
+    return known.emplace_front(std::move(made));
+  }
+
+  /// False if there is no room to keep it beside the others.
+  bool pay_for(Known& made) const {
+    const std::size_t own = estimate_bytes(made.schedule);
+    std::size_t total = own + made.binding->host_results.bytes();
+    for (const auto& [segment, known] : schedules_) {
+      for (const Known& each : known) {
+        total += each.charge.bytes() + each.binding->host_results.bytes();
+      }
+    }
+    const std::size_t share = budget_.is_limited() ? budget_.limit() / kSharesOfLimit : SIZE_MAX;
+    return total <= std::min(share, kMaxScheduleBytes) && made.charge.try_add(own);
   }
 
   /// If it needs more memory, all other schedules are forgotten.
@@ -114,7 +159,8 @@ class GpuStream final : public runtime::RemoteStream {
   void grow(std::size_t kind, std::size_t bytes) {
     // What has grown once will grow again, as a decoder's cache does, and allocating is slow.
     const std::size_t roomy = padded(capacity_[kind] + (capacity_[kind] / 4));
-    if (!is_limited_ && roomy <= driver_.limits().allocation_bytes) bytes = std::max(bytes, roomy);
+    if (!budget_.is_limited() && roomy <= driver_.limits().allocation_bytes)
+      bytes = std::max(bytes, roomy);
     release(kind);
     charge_.add(bytes);
     try {
@@ -151,7 +197,7 @@ class GpuStream final : public runtime::RemoteStream {
   void do_chore(const Chore& chore, const Schedule& schedule, const SegmentRun& run,
                 std::byte* arena) {
     const auto on_host = [&](std::size_t id) {
-      runtime::Buffer& buffer = run.binding.buffers[id];
+      runtime::Buffer& buffer = run.binding->buffers[id];
       const std::optional<std::size_t>& place = schedule.host_places[id];
       return std::span(place ? arena + *place : buffer.address(arena, run.slots), buffer.bytes);
     };
@@ -163,7 +209,7 @@ class GpuStream final : public runtime::RemoteStream {
       case Chore::Kind::Receive:
         return memory(Memory::Kind::Download).read(chore.staging, on_host(chore.index));
       case Chore::Kind::Compute:
-        runtime::Command& command = run.binding.commands[chore.index];
+        runtime::Command& command = run.binding->commands[chore.index];
         command.point_operands([&](std::size_t id) { return on_host(id).data(); });
         return compute(command, chore.kernel, run.caller);
     }
@@ -225,13 +271,13 @@ class GpuStream final : public runtime::RemoteStream {
   const runtime::KernelPtr host_copier_;
   bool host_has_begun_ = false;
 
-  const bool is_limited_;
+  runtime::MemoryBudget& budget_;
   runtime::Charge charge_;
   WorkingMemory memory_;
   std::array<std::size_t, 3> capacity_ = {};
   int runs_since_needed_ = 0;
 
-  // For each segment's current binding, the last used first.
+  // The last used come first. They all share the working memory.
   std::unordered_map<const runtime::Segment*, std::list<Known>> schedules_;
 };
 

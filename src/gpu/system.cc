@@ -3,6 +3,7 @@
 #include <charconv>
 #include <string>
 #include <system_error>
+#include <vector>
 
 #include "base/errors.h"
 #include "base/files.h"
@@ -12,6 +13,9 @@
 #include <windows.h>
 #else
 #include <dlfcn.h>
+#endif
+#if defined(__linux__)
+#include <link.h>
 #endif
 
 namespace ferrule::gpu {
@@ -57,6 +61,22 @@ Library::Function Library::find(const char* name) const {
   return reinterpret_cast<Function>(dlsym(handle_, name));
 }
 #endif
+
+void pin_libraries_with([[maybe_unused]] const char* symbol) {
+#if defined(__linux__)
+  // Listed first, since `dlopen` takes the loader's locks in the other order.
+  std::vector<std::string> names;
+  const auto list = [](dl_phdr_info* library, std::size_t /*size*/, void* to) {
+    static_cast<std::vector<std::string>*>(to)->emplace_back(library->dlpi_name);
+    return 0;
+  };
+  dl_iterate_phdr(list, &names);
+  for (const std::string& name : names) {
+    void* const handle = dlopen(name.c_str(), RTLD_LAZY | RTLD_NOLOAD);
+    if (handle != nullptr && dlsym(handle, symbol) == nullptr) dlclose(handle);
+  }
+#endif
+}
 
 std::chrono::nanoseconds gpu_timeout() {
   const std::string text = environment("FERRULE_GPU_TIMEOUT");

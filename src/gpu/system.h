@@ -29,6 +29,9 @@ class Library {
   void* handle_;
 };
 
+/// Keeps loaded for ever the libraries that are loaded now and have this symbol. Only on Linux.
+void pin_libraries_with(const char* symbol);
+
 /// `FERRULE_CACHE`, or else ferrule's folder in the user's cache. Empty if there is to be none.
 std::filesystem::path cache_folder();
 

@@ -83,7 +83,6 @@ struct Binding {
   std::vector<Buffer> buffers;
   std::vector<Command> commands;
   std::size_t arena_bytes = 0;
-  bool is_new = true;  ///< For a remote stream to clear, once it has forgotten the one before.
 };
 
 }  // namespace ferrule::runtime

@@ -103,11 +103,14 @@ class Execution {
     }
   }
 
-  Binding& bind(const Segment& segment, std::optional<Binding>& binding) {
+  Binding& bind(const Segment& segment, std::shared_ptr<Binding>& binding) {
     if (binding && binding->suits(segment, slots_)) return *binding;
-    binding.reset();
-    return binding.emplace(Binding::bind(plan_, segment, slots_, shared_.budget,
-                                         [&] { shared_.caller.stop_if_asked(); }));
+    binding = shared_.remote != nullptr ? shared_.remote->recall(segment, slots_) : nullptr;
+    if (!binding) {
+      binding = std::make_shared<Binding>(Binding::bind(plan_, segment, slots_, shared_.budget,
+                                                        [&] { shared_.caller.stop_if_asked(); }));
+    }
+    return *binding;
   }
 
   Tensor make_output(std::size_t slot, DataType type, const Shape& shape) {
@@ -127,7 +130,7 @@ class Execution {
                                        : shared_.recycler.make(type, shape);
   }
 
-  void run_segment(const Segment& segment, std::optional<Binding>& last_binding) {
+  void run_segment(const Segment& segment, std::shared_ptr<Binding>& last_binding) {
     Binding& binding = bind(segment, last_binding);
     std::byte* arena =
         shared_.remote == nullptr ? shared_.arena.reserve(binding.arena_bytes) : nullptr;
@@ -139,7 +142,7 @@ class Execution {
     }
     if (shared_.remote != nullptr) {
       return shared_.remote->run(
-          {segment, binding, slots_,
+          {segment, last_binding, slots_,
            residents_ != nullptr ? residents_->all() : std::span<const Resident>(), shared_.caller,
            shared_.arena});
     }

@@ -15,7 +15,7 @@ namespace ferrule::runtime {
 
 /// What the last run of a plan has left for the next.
 struct Frame {
-  std::vector<std::optional<Binding>> bindings;  ///< Per segment.
+  std::vector<std::shared_ptr<Binding>> bindings;  ///< Per segment.
   std::vector<Frame> bodies;
 };
 

@@ -23,6 +23,11 @@ struct DeviceOptions {
   int threads = 0;  ///< The most that one run or one load uses; 0 means all.
   bool winograd = true;
   Precision precision = Precision::Float32;
+
+  /// Whether the model itself has float16 factors in all its products that have constant weights,
+  /// and in all the others.
+  bool half_layers = false;
+  bool half_products = false;
 };
 
 /// Keeps packed weights from one load of a model for the next, which asks for them in the same

@@ -58,7 +58,7 @@ class Loader {
 /// One run of one segment. Its outputs have their memory.
 struct SegmentRun {
   const Segment& segment;
-  Binding& binding;
+  const std::shared_ptr<Binding>& binding;  ///< The stream may keep it.
   std::span<Tensor> slots;
   std::span<const Resident> residents;  ///< For each slot, or empty.
   const Caller& caller;
@@ -68,6 +68,10 @@ struct SegmentRun {
 /// The stream of a remote device. It runs whole segments.
 class RemoteStream : public Stream {
  public:
+  /// A binding of an earlier run that suits these slots, or null.
+  virtual std::shared_ptr<Binding> recall(const Segment& segment,
+                                          std::span<const Tensor> slots) const = 0;
+
   virtual void run(const SegmentRun& run) = 0;
 
   virtual void download(const Resident& from, Tensor& to) = 0;

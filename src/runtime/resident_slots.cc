@@ -20,6 +20,29 @@ bool is_read_on_host(const Plan& plan, std::size_t slot) {
 
 }  // namespace
 
+bool is_only_read_remotely(const Plan& plan, std::size_t input) {
+  if (is_read_on_host(plan, input)) return false;
+  bool is_read = false;
+  for (const Segment& segment : plan.segments) {
+    const auto found = std::ranges::find(segment.inputs, input, &Segment::Input::slot);
+    if (found == segment.inputs.end()) continue;
+    std::vector<bool> views_it(segment.readers.size());
+    views_it[found->value] = true;
+    const auto is_view = [&](ValueId id) { return id != kOmitted && views_it[id]; };
+    for (const Step& step : segment.steps) {
+      if (step.kind == Step::Kind::Host || std::ranges::none_of(step.inputs, is_view)) continue;
+      if (step.kind == Step::Kind::View) {
+        for (const ValueId id : step.outputs) views_it[id] = true;
+      } else if (step.kernel && !step.kernel->is_remote()) {
+        return false;
+      } else {
+        is_read = true;
+      }
+    }
+  }
+  return is_read;
+}
+
 ResidentSlots::ResidentSlots(const Plan& plan, const Residents& residents, RemoteStream& stream)
     : plan_(plan),
       residents_(residents),

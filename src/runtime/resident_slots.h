@@ -9,6 +9,9 @@
 
 namespace ferrule::runtime {
 
+/// Whether a remote device reads this input of the graph, and the host does not.
+bool is_only_read_remotely(const Plan& plan, std::size_t input);
+
 /// Keeps track of which of a run's slots lie on its remote device.
 class ResidentSlots {
  public:

@@ -6,21 +6,25 @@
 namespace ferrule::runtime {
 
 void Charge::add(std::size_t bytes) {
-  if (budget_.limit_ == 0) return;
-  std::size_t used = budget_.used_.load();
-  do {
-    if (bytes > budget_.limit_ - used) {
-      fail(ErrorCode::OutOfMemory,
-           "the run needs {} more bytes, with {} in use and the session's memory limit at {}",
-           bytes, used, budget_.limit_);
-    }
-  } while (!budget_.used_.compare_exchange_weak(used, used + bytes));
+  if (try_add(bytes)) return;
+  fail(ErrorCode::OutOfMemory,
+       "the run needs {} more bytes, with {} in use and the session's memory limit at {}", bytes,
+       budget_.used_.load(), budget_.limit_);
+}
+
+bool Charge::try_add(std::size_t bytes) noexcept {
+  if (budget_.is_limited()) {
+    std::size_t used = budget_.used_.load();
+    do {
+      if (bytes > budget_.limit_ - used) return false;
+    } while (!budget_.used_.compare_exchange_weak(used, used + bytes));
+  }
   bytes_ += bytes;
+  return true;
 }
 
 void Charge::remove(std::size_t bytes) noexcept {
-  if (budget_.limit_ == 0) return;
-  budget_.used_ -= bytes;
+  if (budget_.is_limited()) budget_.used_ -= bytes;
   bytes_ -= bytes;
 }
 

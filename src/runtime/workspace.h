@@ -14,6 +14,7 @@ class MemoryBudget {
   explicit MemoryBudget(std::size_t limit) : limit_(limit) {}
 
   bool is_limited() const { return limit_ != 0; }
+  std::size_t limit() const { return limit_; }
 
  private:
   friend class Charge;
@@ -32,8 +33,10 @@ class Charge {
 
   /// Throws OutOfMemory past the limit.
   void add(std::size_t bytes);
+  bool try_add(std::size_t bytes) noexcept;
   void remove(std::size_t bytes) noexcept;
   void clear() noexcept { remove(bytes_); }
+  std::size_t bytes() const { return bytes_; }
 
  private:
   MemoryBudget& budget_;

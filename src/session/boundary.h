@@ -15,6 +15,7 @@ namespace ferrule::session {
 /// Calls `action` for a caller of the public API, who learns of exhausted memory through an Error.
 template <class Action>
 auto at_boundary(const Action& action) {
+  watch_for_exit();
   struct AtEnd {
     ~AtEnd() { keep_exit_hook_first(); }
   } const at_end;

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "ferrule/ferrule.h"
+#include "passes/half_factors.h"
 #include "passes/optimize.h"
 #include "passes/widen_halves.h"
 #include "runtime/caller.h"
@@ -82,6 +83,11 @@ void freeze_source(const Source& source, const std::filesystem::path& data_folde
 ModelRunner::PlanPtr plan_of(onnx::Model& model, DevicePtr device, const SessionOptions& options,
                              PackedCache* cache) {
   runtime::DeviceOptions wishes{options.threads, options.winograd, options.precision};
+  if (options.optimize && device->is_remote()) {
+    const passes::HalfFactors halves = passes::find_half_factors(model.graph);
+    wishes.half_layers = halves.layers;
+    wishes.half_products = halves.products;
+  }
   if (auto warning = device->vet(wishes)) model.warnings.push_back(*std::move(warning));
   // Its target does not name the instruction set of the steps that it leaves to the host.
   if (device->is_remote()) cache = nullptr;

@@ -7,6 +7,7 @@
 
 #include "base/errors.h"
 #include "cpu/device.h"
+#include "gpu/device.h"
 #include "runtime/plain.h"
 #include "session/boundary.h"
 #include "session/devices.h"
@@ -120,5 +121,11 @@ std::vector<DeviceStatus> Device::survey() {
 std::string Device::name() const { return device_->name(); }
 
 std::string Device::description() const { return device_->description(); }
+
+void Device::synchronize() const {
+  session::at_boundary([&] {
+    if (const auto card = gpu::sharing_of(*device_)) card->wait_for_all();
+  });
+}
 
 }  // namespace ferrule

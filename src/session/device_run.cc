@@ -84,10 +84,13 @@ void DeviceRun::refuse_overlaps() const {
   }
 }
 
-/// The wait counts against the timeout.
+/// A stream that the caller names may also be filling inputs on the host. The wait counts against
+/// the timeout.
 void DeviceRun::wait_for_stream(RunOptions& options) const {
   const auto is_used = [this](const auto& named) { return is_in_place(named.second); };
-  if (std::ranges::none_of(io_.inputs, is_used) && std::ranges::none_of(io_.outputs, is_used)) {
+  const bool is_named = card_ != nullptr && io_.stream.handle != nullptr;
+  if (!is_named && std::ranges::none_of(io_.inputs, is_used) &&
+      std::ranges::none_of(io_.outputs, is_used)) {
     return;
   }
   const runtime::Clock::time_point start = runtime::Clock::now();
@@ -107,8 +110,7 @@ runtime::Resident DeviceRun::feed(const std::string& name, const DeviceTensor& t
     feeds.emplace(name, tensor.to_host());
     return {};
   }
-  alignas(16) static constexpr std::byte kNeverRead{};
-  feeds.emplace(name, Tensor::view(tensor.type(), tensor.shape(), &kNeverRead));
+  feeds.emplace(name, without_elements(tensor.type(), tensor.shape()));
   return {tensor.state().range.memory, tensor.state().range.offset};
 }
 

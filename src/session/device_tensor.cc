@@ -32,7 +32,7 @@ std::shared_ptr<const gpu::Sharing> DeviceTensor::card_of(const Device& device) 
     unsupported("{} is isolated in workers, so this process cannot hold tensors on it",
                 device.name());
   }
-  return std::dynamic_pointer_cast<const gpu::Sharing>(gpu::driver_of(Session::back_end(device)));
+  return gpu::sharing_of(Session::back_end(device));
 }
 
 DeviceTensor DeviceTensor::uninitialized(const Device& device, DataType type, Shape shape) {

@@ -6,6 +6,7 @@
 #include "base/float_mode.h"
 #include "base/system.h"
 #include "gpu/device.h"
+#include "session/process.h"
 
 namespace ferrule::session {
 namespace {
@@ -20,6 +21,12 @@ std::string problem_of(const gpu::Card& card) {
 }
 
 }  // namespace
+
+gpu::Gate::Pass Gpus::enter() const {
+  // The exit hook may have run before this object was made.
+  if (is_exiting()) fail(ErrorCode::DeviceUnavailable, "the process is exiting");
+  return gate_.enter();
+}
 
 Gpus::Loaded& Gpus::load(std::string_view platform) {
   Loaded& loaded = loaded_.at(std::ranges::find(kGpuPlatforms, platform) - kGpuPlatforms.begin());
@@ -44,7 +51,7 @@ Gpus::Loaded& Gpus::load(std::string_view platform) {
 std::vector<DeviceStatus> Gpus::survey(std::string_view platform) {
   std::vector<DeviceStatus> found;
   try {
-    const gpu::Gate::Pass pass = gate_.enter();
+    const gpu::Gate::Pass pass = enter();
     const std::scoped_lock lock(mutex_);
     for (const Slot& slot : load(platform).slots) {
       const gpu::Card& card = slot.card;
@@ -61,7 +68,7 @@ std::vector<DeviceStatus> Gpus::survey(std::string_view platform) {
 std::shared_ptr<const runtime::Device> Gpus::open(std::string_view platform,
                                                   std::optional<std::size_t> number,
                                                   std::shared_ptr<const runtime::Device> host) {
-  const gpu::Gate::Pass pass = gate_.enter();
+  const gpu::Gate::Pass pass = enter();
   const std::scoped_lock lock(mutex_);
   Loaded& loaded = load(platform);
   std::vector<Slot>& slots = loaded.slots;
@@ -97,6 +104,9 @@ void Gpus::close() noexcept {
   if (!gate_.close()) return;
   for (const std::weak_ptr<gpu::Driver>& weak : drivers_) {
     if (const std::shared_ptr<gpu::Driver> driver = weak.lock()) driver->close();
+  }
+  for (const Loaded& loaded : loaded_) {
+    if (loaded.platform) loaded.platform->close();
   }
 }
 

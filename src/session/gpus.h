@@ -52,6 +52,8 @@ class Gpus {
     std::string problem;  ///< Why there are no slots.
   };
 
+  gpu::Gate::Pass enter() const;
+
   /// The caller has a pass and the lock. Throws DeviceUnavailable if there is no card.
   Loaded& load(std::string_view platform);
 

@@ -1,5 +1,10 @@
 // All of the library's process-wide state. None of it has a destructor, so it is still there for a
 // thread or a handler that runs while the process exits.
+//
+// The exit hook must run before any exit handler of a GPU's driver. Handlers run newest first, and
+// a driver registers some in the middle of a call, so no handler of ours can be sure to come first.
+// But glibc's `exit` starts with the destructors of its own thread's `thread_local`s, and one of
+// those runs the hook. A handler stands in for it on a thread that ferrule has never seen.
 #include "session/process.h"
 
 #include <atomic>
@@ -13,9 +18,20 @@
 #if !defined(_WIN32)
 #include <pthread.h>
 #endif
+#if defined(__GLIBC__)
+#include <sys/syscall.h>
+#include <unistd.h>
+#include <unwind.h>
+#endif
 
+#include "base/system.h"
 #include "cpu/device.h"
 #include "session/gpus.h"
+
+#if defined(__GLIBC__)
+/// Under `ferrule exec`, this has any thread that calls `exit` call the hook first. Otherwise null.
+extern "C" [[gnu::weak, gnu::visibility("default")]] void ferrule_before_exit(void (*hook)());
+#endif
 
 namespace ferrule::session {
 namespace {
@@ -35,23 +51,66 @@ ProcessState& process_state() {
   return *state;
 }
 
-#if !defined(_WIN32)
-/// A fork waits for the lock, so that no child inherits it from a thread that the child lacks.
-[[gnu::constructor]] void guard_forks() {
+/// The exit hook.
+void close_gpus() {
+  if (is_detaching()) return;
+  ProcessState& state = process_state();
+  // First, so that GPUs which this does not find are never opened.
+  state.exiting = std::this_thread::get_id();
+  if (Gpus* const made = state.gpus) made->close();
+  state.gpus_closed = true;
+}
+
+#if defined(_MSC_VER)
+#pragma init_seg(lib)  // Before the program's static objects, as with MinGW.
+#endif
+
+#if defined(_WIN32)
+// A driver's handlers run as its DLL is detached, after all of the program's, so one registration
+// is enough. It is made at the start, since `atexit` waits for an `exit` in progress, which may be
+// joining the caller.
+[[maybe_unused]] const bool kExitHookIsArmed = std::atexit(close_gpus) == 0;
+
+void arm_exit_hook() {}
+#else
+void arm_exit_hook() { std::atexit(close_gpus); }
+
+[[gnu::constructor]] void on_library_load() {
+  // A fork waits for the lock, so that no child inherits it from a thread that the child lacks.
   const auto unlock = [] { process_state().mutex.unlock(); };
   process_state();
   pthread_atfork([] { process_state().mutex.lock(); }, unlock, unlock);
+  watch_for_exit();
+#if defined(__GLIBC__)
+  if (ferrule_before_exit != nullptr) ferrule_before_exit(watch_for_exit);
+#endif
 }
 #endif
 
-void close_gpus() {
-  process_state().exiting = std::this_thread::get_id();
-  gpus().close();
-  process_state().gpus_closed = true;
+#if defined(__GLIBC__)
+/// Whether `exit` is among this thread's callers.
+bool is_inside_exit() {
+  bool found = false;
+  const auto visit = [](_Unwind_Context* frame, void* result) {
+    if (_Unwind_GetRegionStart(frame) != reinterpret_cast<_Unwind_Ptr>(&std::exit)) {
+      return _URC_NO_REASON;
+    }
+    *static_cast<bool*>(result) = true;
+    return _URC_END_OF_STACK;
+  };
+  _Unwind_Backtrace(visit, &found);
+  return found;
 }
 
-/// Exit handlers run in reverse order, so this puts ours before all that there are so far.
-void arm_exit_hook() { std::atexit(close_gpus); }
+/// Only `exit` destroys the main thread's. Another thread's also goes when that thread just ends.
+struct ExitWatch {
+  ~ExitWatch() {
+    if (is_main || is_inside_exit()) close_gpus();
+  }
+
+  bool is_main;
+};
+#endif
 
 void after_vendor_code() {
   process_state().calls = 0;
@@ -82,6 +141,7 @@ Gpus& gpus() {
     const std::scoped_lock lock(state.mutex);
     if (state.gpus == nullptr) state.gpus = new Gpus(after_vendor_code);
   }
+  watch_for_exit();
   return *state.gpus;
 }
 
@@ -98,16 +158,24 @@ void remember_devices(const std::string& question, const std::vector<DeviceStatu
   state.found_by_workers.emplace(question, answer);
 }
 
+void watch_for_exit() noexcept {
+#if defined(__GLIBC__)
+  thread_local const bool is_main = syscall(SYS_gettid) == getpid();
+  // Registering a destructor waits for any `dlopen`, in which a constructor may be joining this
+  // thread. A process that has no use for a GPU is spared that.
+  if (!is_main && process_state().gpus == nullptr) return;
+  thread_local const ExitWatch watch{is_main};
+#endif
+}
+
+bool is_exiting() { return process_state().exiting != std::thread::id(); }
+
 void keep_exit_hook_first() noexcept {
-  // Windows runs a driver's destructors after the hook anyway, and its atexit waits for exit's
-  // handlers, one of which may be joining this thread.
-#if !defined(_WIN32)
   ProcessState& state = process_state();
-  if (state.gpus == nullptr || state.exiting != std::thread::id()) return;
+  if (state.gpus == nullptr || is_exiting()) return;
   // No handler can be taken back, so this is done ever more seldom.
   const std::uint64_t calls = ++state.calls;
   if (calls <= 32 || std::has_single_bit(calls)) arm_exit_hook();
-#endif
 }
 
 void linger_if_exiting() {

@@ -25,9 +25,15 @@ Gpus& gpus();
 std::vector<DeviceStatus> recall_devices(const std::string& question);
 void remember_devices(const std::string& question, const std::vector<DeviceStatus>& answer);
 
-/// For the end of a call of the public API. A driver makes static objects as it is first used in
-/// each way, and their destructors would run before the exit hook, under threads that still use
-/// them.
+/// For the start of a call of the public API. If this thread later calls `exit`, the exit hook runs
+/// before every exit handler, and after the destructors of the thread's newer `thread_local`s.
+void watch_for_exit() noexcept;
+
+/// Whether the exit hook has begun.
+bool is_exiting();
+
+/// For the end of a call, in case a thread that is not watched calls `exit`: puts the exit hook
+/// before the handlers that a driver has registered so far.
 void keep_exit_hook_first() noexcept;
 
 /// For a thread that has been refused a device. If that is because another thread is ending the

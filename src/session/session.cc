@@ -4,6 +4,8 @@
 #include <utility>
 
 #include "base/errors.h"
+#include "gpu/device.h"
+#include "runtime/resident_slots.h"
 #include "session/boundary.h"
 #include "session/compile.h"
 #include "session/device_run.h"
@@ -39,6 +41,17 @@ std::vector<Output> choose_outputs(std::vector<Output> outputs,
     given[position] = true;
   }
   return chosen;
+}
+
+std::vector<std::string> find_card_inputs(const ModelInfo& info,
+                                          const session::ModelRunner* runner) {
+  std::vector<std::string> names;
+  if (runner == nullptr || !gpu::sharing_of(*runner->plan().device)) return names;
+  for (std::size_t i = 0; i < info.inputs.size(); ++i) {
+    if (info.inputs[i].type == DataType::Bool) continue;  // The host makes them 0 or 1.
+    if (runtime::is_only_read_remotely(runner->plan(), i)) names.push_back(info.inputs[i].name);
+  }
+  return names;
 }
 
 class LocalExecutor final : public session::Executor {
@@ -94,6 +107,7 @@ struct Session::State {
       : info(std::move(info)),
         warnings(std::move(warnings)),
         device(device),
+        card_inputs(find_card_inputs(this->info, loaded->runner())),
         owner(std::move(loaded)),
         executor(owner) {}
 
@@ -112,6 +126,7 @@ struct Session::State {
   const ModelInfo info;
   const std::vector<std::string> warnings;
   const Device device;
+  const std::vector<std::string> card_inputs;
   mutable std::atomic<std::uint64_t> runs = 0;
 
   // Runs reach the executor through the weak pointer, so that closing needs no lock and waits for
@@ -145,13 +160,19 @@ std::vector<AnyTensor> Session::run_on_device(const Feeds& feeds, const DeviceIo
     const std::shared_ptr<session::Executor> executor = state->open_executor();
     session::ModelRunner* const runner = executor->runner();
     if (runner == nullptr) {
-      unsupported("an isolated session takes and gives tensors on the host only: use run");
+      if (!io.inputs.empty() || !io.outputs.empty()) {
+        unsupported("an isolated session takes and gives tensors on the host only: use run");
+      }
+      std::vector<Tensor> outputs = run(feeds, options);
+      return std::vector<AnyTensor>(outputs.begin(), outputs.end());
     }
     const std::vector<std::size_t> wanted = session::find_outputs(state->info, options.outputs);
     session::DeviceRun run(state->info, state->device, io);
     return choose_outputs(run.run(*runner, feeds, state->numbered(options)), wanted);
   });
 }
+
+const std::vector<std::string>& Session::card_inputs() const { return state_->card_inputs; }
 
 const ModelInfo& Session::info() const { return state_->info; }
 

@@ -9,11 +9,15 @@
 namespace ferrule::session {
 namespace {
 
+alignas(16) constexpr std::byte kNeverRead{};
+
 /// Kernels take a bool to be 0 or 1. Pillow's arrays, for one, have 255 for true.
 Tensor with_plain_bools(Tensor tensor) {
   const auto is_plain = [](std::byte truth) { return truth <= std::byte{1}; };
-  if (tensor.type() != DataType::Bool || std::ranges::all_of(tensor.bytes(), is_plain))
+  if (tensor.type() != DataType::Bool || tensor.bytes().data() == &kNeverRead ||
+      std::ranges::all_of(tensor.bytes(), is_plain)) {
     return tensor;
+  }
   Tensor plain = tensor.clone();
   for (std::byte& truth : plain.bytes()) truth = std::min(truth, std::byte{1});
   return plain;
@@ -68,6 +72,10 @@ void refuse_unknown_inputs(const ModelInfo& info, const Feeds& feeds) {
 }
 
 }  // namespace
+
+Tensor without_elements(DataType type, const Shape& shape) {
+  return Tensor::view(type, shape, &kNeverRead);
+}
 
 Arguments arrange_inputs(const ModelInfo& info, const Feeds& feeds) {
   std::size_t known = 0;

@@ -15,6 +15,9 @@ struct Arguments {
       {};  ///< Their positions among the overridable initializers, rising.
 };
 
+/// Stands for an input whose elements are on a card. It has only a type and a shape.
+Tensor without_elements(DataType type, const Shape& shape);
+
 /// Throws unless the feeds are just what the model declares.
 Arguments arrange_inputs(const ModelInfo& info, const Feeds& feeds);
 

@@ -1,5 +1,6 @@
 // The kernels that move or map single elements, against the plain ones.
 #include <array>
+#include <cmath>
 
 #include "gpu/drivers.h"
 #include "gpu/kernel_trials.h"
@@ -185,6 +186,29 @@ TEST(GpuKernels, WholeQuotientsAreExact) {
     const std::string products = t.node("Mul", {whole({8, 1}), divisors});
     t.output(t.node("Floor", {t.node("Div", {products, divisors})}));
   });
+}
+
+/// Vulkan promises neither that nor a fused `fma`, which the imposter's card lacks.
+TEST(GpuKernels, QuotientsAndRootsAreRoundedCorrectly) {
+  for (const int64_t count : {4096, 4099}) {  // For the wide variant, and the other.
+    GpuTrial t(static_cast<unsigned>(count));
+    t.optimizes = false;
+    const auto numbers = [&](int64_t least_exponent, int64_t most_exponent) {
+      Tensor x = t.random.floats({count}, 1, 2);
+      for (float& value : x.data<float>()) {
+        const float edge = t.random.pick({1.0F, 0x1.000002p0F, 0x1.FFFFFEp0F});
+        value = std::ldexp(t.random.integer(0, 7) == 0 ? edge : value,
+                           static_cast<int>(t.random.integer(least_exponent, most_exponent)));
+      }
+      return t.feed(x);
+    };
+    t.output(t.node("Div", {numbers(-60, 60), t.node("Neg", {numbers(-60, 60)})}));
+    t.output(t.node("Div", {t.node("Neg", {numbers(2, 127)}), numbers(125, 127)}));
+    t.output(t.node("Reciprocal", {numbers(-126, 125)}));
+    t.output(t.node("Sqrt", {numbers(-126, 127)}));
+    std::set<std::string> kernels;
+    t.check(kernels, 0);
+  }
 }
 
 TEST(GpuKernels, IntegersAreExact) {

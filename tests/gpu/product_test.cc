@@ -126,6 +126,16 @@ TEST(GpuTiling, FillsALargeCardWithoutWaste) {
   });
 }
 
+TEST(GpuTiling, TakesTheCostsOfTheNearestFamily) {
+  const gpu::Tile& tile = gpu::kTiles[0];
+  const auto table = std::to_array<gpu::TileCost>({{"cuda sm_90", tile.variant, 1},
+                                                   {"cuda", tile.variant, 2},
+                                                   {"cuda sm_86", gpu::kTiles[1].variant, 3}});
+  EXPECT_EQ(gpu::cost_of(tile, "cuda sm_90", table).busy, 1);
+  EXPECT_EQ(gpu::cost_of(tile, "cuda sm_86", table).busy, 2);
+  EXPECT_EQ(gpu::cost_of(tile, "vulkan amd", table).busy, tile.busy_cycles);
+}
+
 TEST(GpuTileCheck, PassesTheDevicesTiles) {
   for (const Precision precision : {Precision::Tf32, Precision::Float16}) {
     for_each_driver(precision, [&](Rig& rig) {
@@ -184,9 +194,6 @@ TEST(GpuTileCheck, ASessionWarnsOfAFaultyTileAndAvoidsIt) {
     const auto load = [&](Precision precision) {
       return Session(model.bytes(), {.device = Device::open(names[i]), .precision = precision});
     };
-    const auto serves = [&](const gpu::Tile& tile) {
-      return tile.factors == Precision::Float16 && gpu_drivers()[i]->has(tile.variant);
-    };
     const Session session = load(Precision::Float16);
     if (is_faulty) {
       EXPECT_THAT(session.warnings(), ElementsAre(HasSubstr("fails its check on " + names[i])));
@@ -194,7 +201,7 @@ TEST(GpuTileCheck, ASessionWarnsOfAFaultyTileAndAvoidsIt) {
       EXPECT_THAT(session.warnings(), IsEmpty());
     }
     EXPECT_EQ(same_bits(session.run({{"x", x}})[0], load(Precision::Float32).run({{"x", x}})[0]),
-              is_faulty || std::ranges::none_of(gpu::kTiles, serves));
+              is_faulty || !gpu::has_tiles(*gpu_drivers()[i], Precision::Float16));
   }
 }
 

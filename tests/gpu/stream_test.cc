@@ -23,7 +23,10 @@ class CountingDriver final : public gpu::Driver {
   std::string description() const override { return real_->description(); }
   const gpu::Limits& limits() const override { return own_limits; }
   bool has(std::string_view variant) const override { return real_->has(variant); }
-  const gpu::Program& load(std::string_view variant) override { return real_->load(variant); }
+  const gpu::Program& load(std::string_view variant) override {
+    ++launches_scheduled;
+    return real_->load(variant);
+  }
   bool lost() const noexcept override { return real_->lost(); }
   void close() noexcept override {}
 
@@ -71,6 +74,7 @@ class CountingDriver final : public gpu::Driver {
   gpu::Limits own_limits = real_->limits();
   std::vector<Recording::Use> recorded;
   int submissions = 0;
+  int launches_scheduled = 0;
   bool seems_busy = false;
 };
 
@@ -101,6 +105,16 @@ class GpuRuns : public ::testing::Test {
     return driver->submissions;
   }
 
+  /// Runs the model with each number of rows, and gives how many recordings that has taken.
+  std::size_t recordings_for(const Shape& sizes) {
+    driver->recorded.clear();
+    for (const int64_t rows : sizes) {
+      t.inputs[0] = t.random.floats({rows, t.inputs[0].shape()[1]});
+      waits();
+    }
+    return driver->recorded.size();
+  }
+
   std::shared_ptr<CountingDriver> driver = std::make_shared<CountingDriver>();
   GpuTrial t{1};
   std::optional<runtime::Runner> runner;
@@ -115,6 +129,54 @@ TEST_F(GpuRuns, WaitOnceAndReplayAShapeThatRepeats) {
   }
   using enum Recording::Use;
   EXPECT_THAT(driver->recorded, ElementsAre(Once, Repeated, Once, Once, Repeated));
+}
+
+TEST_F(GpuRuns, ReplayShapesThatTakeTurns) {
+  t.output(t.node("Softmax", {on_host(t.node("Mul", {rows_of(40), t.weights({40})}))}));
+  load();
+  for (int round = 0; round < 3; ++round) recordings_for({1, 2, 3, 4, 5, 6, 7, 8});
+  driver->launches_scheduled = 0;
+  EXPECT_EQ(recordings_for({3, 8, 1, 1, 5, 2, 7, 4, 6, 8, 2}), 0);
+  EXPECT_EQ(driver->launches_scheduled, 0);
+}
+
+TEST_F(GpuRuns, KeepTheShapesThatWereUsedLast) {
+  t.output(t.node("Exp", {rows_of(1)}));
+  load();
+  for (int64_t rows = 163; rows >= 100; --rows) recordings_for({rows, rows});
+  EXPECT_EQ(recordings_for({163}), 0);
+  EXPECT_EQ(recordings_for({99}), 1);
+  EXPECT_EQ(recordings_for({163, 161, 100}), 0);
+  EXPECT_EQ(recordings_for({162}), 1);
+}
+
+TEST_F(GpuRuns, KeepOnlyTheShapesThatTheMemoryLimitHasRoomFor) {
+  t.output(t.node("Exp", {rows_of(1)}));
+  const auto recordings_within = [&](std::size_t memory_limit) {
+    load(memory_limit);
+    const Shape sizes = {8, 7, 6, 5, 4, 3, 2, 1};
+    for (int round = 0; round < 2; ++round) recordings_for(sizes);
+    return recordings_for(sizes);
+  };
+  EXPECT_EQ(recordings_within(16 << 20), 0);
+  EXPECT_EQ(recordings_within(1 << 20), 8);
+  EXPECT_EQ(recordings_within(4 << 10), 8);
+  EXPECT_EQ(recordings_for({1, 1, 1}), 1) << "the last shape needs no room";
+}
+
+TEST_F(GpuRuns, TellShapesApartByTheDataThatDecideThem) {
+  const std::string x = t.node("Exp", {rows_of(4)});
+  t.output(
+      t.node("Softmax", {t.node("Reshape", {x, t.feed(Tensor::from<int64_t>({2}, {1, 12}))})}));
+  load();
+  for (int round = 0; round < 4; ++round) {
+    driver->recorded.clear();
+    for (const int64_t rows : {1, 2, 6}) {
+      t.inputs[1] = Tensor::from<int64_t>({2}, {rows, 12 / rows});
+      waits();
+    }
+  }
+  EXPECT_THAT(driver->recorded, ElementsAre());
 }
 
 TEST_F(GpuRuns, DoNotWaitForStepsOfTheHostAtEitherEnd) {

@@ -15,6 +15,8 @@ namespace ferrule::ort {
 
 extern "C" const OrtApiBase* OrtGetApiBase();
 extern "C" OrtStatus* OrtSessionOptionsAppendExecutionProvider_DML(OrtSessionOptions*, int card);
+extern "C" OrtStatus* OrtSessionOptionsAppendExecutionProvider_Tensorrt(OrtSessionOptions*,
+                                                                        int card);
 
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;

@@ -1,4 +1,5 @@
 // Providers, and memory on their devices. CMakeLists.txt gives the suites Cuda and Dml a device.
+#include <cstdlib>
 #include <thread>
 
 #include "client.h"
@@ -152,6 +153,22 @@ TEST(Cuda, OptionsChooseThePrecision) {
   EXPECT_THAT(logged_load(options_for("Tensorrt", "trt_fp16_enable", "1")),
               HasSubstr("float16 allowed"));
 }
+
+#if !defined(_WIN32)
+TEST(Cuda, TensorRtsVariableCountsWhereThereAreNoOptions) {
+  const auto without_options = [](const char* setting) {
+    setenv("ORT_TENSORRT_FP16_ENABLE", setting, 1);  // NOLINT(concurrency-mt-unsafe)
+    const Held<OrtSessionOptions> options = new_options();
+    ok(OrtSessionOptionsAppendExecutionProvider_Tensorrt(options, 0));
+    return logged_load(options);
+  };
+  for (const char* off : {"", "0", "true"}) EXPECT_THAT(without_options(off), HasSubstr("TF32"));
+  for (const char* on : {"2", "1"}) EXPECT_THAT(without_options(on), HasSubstr("float16"));
+  EXPECT_THAT(logged_load(options_for("Tensorrt")), HasSubstr("TF32"));
+  EXPECT_THAT(logged_load(options_for("CUDA")), HasSubstr("TF32"));
+  unsetenv("ORT_TENSORRT_FP16_ENABLE");  // NOLINT(concurrency-mt-unsafe)
+}
+#endif
 
 void copy_tensor(const OrtValue* source, OrtValue* target) {
   ok(api().CopyTensors(new_env(), &source, &target, nullptr, 1));

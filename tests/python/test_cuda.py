@@ -68,5 +68,26 @@ def test_models_and_tensors_on_the_card():
     pytest_on_the_double("tests/gpu/cuda")
 
 
+EXIT_WHILE_OPENING = """
+import threading, time
+
+def open_the_card():
+    import ferrule
+    imported.set()
+    ferrule.Device("cuda")
+
+imported = threading.Event()
+threading.Thread(target=open_the_card, daemon=True).start()
+imported.wait()
+time.sleep(0.2)
+"""
+
+
+def test_exit_while_the_thread_that_imported_ferrule_opens_a_card():
+    command = (ROOT / "tools" / "with-cuda-double", sys.executable, "-c", EXIT_WHILE_OPENING)
+    result = python(*command, CUDA_DOUBLE_SETUP_MS="500")
+    assert (result.returncode, result.stderr) == (0, "")
+
+
 def test_lifetimes():
     pytest_on_the_double("tests/python/test_lifetimes.py", "-k", LIFETIMES)

@@ -275,8 +275,8 @@ def symbols(file, *flags):
 def test_the_preloaded_library_has_the_engines_exports_and_asks_little():
     engine = PROGRAM.parent / "drop_in/libonnxruntime.so.1"
     preloaded = PROGRAM.parent / "drop_in/libferrule_preload.so"
-    exports = symbols(engine, "--defined-only") | {"dlopen", "dlmopen"}
-    assert symbols(preloaded, "--defined-only") == exports
+    own = {"dlopen", "dlmopen", "exit", "ferrule_before_exit"}
+    assert symbols(preloaded, "--defined-only") == symbols(engine, "--defined-only") | own
 
     headers = subprocess.check_output(["objdump", "-p", preloaded], text=True)
     needed = re.findall(r"NEEDED +(\S+)", headers)

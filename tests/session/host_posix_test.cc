@@ -138,9 +138,11 @@ TEST(Globals, OnlyOneFileHasAnyAndNoneHasADestructor) {
   if (kSanitized) GTEST_SKIP() << "the sanitizer adds its own";
   std::vector<std::string> state = process_wide_state(LIBRARY);
   std::erase_if(state, [](const std::string& symbol) {
-    // The exit hook closes the GPUs.
-    return symbol == "process.cc.o: atexit" ||
-           (symbol.starts_with("process.cc.o: ") && symbol.ends_with("process_state()::state"));
+    // The exit hook closes the GPUs. It is run by a handler, or by a thread's watch.
+    return symbol.starts_with("process.cc.o: ") &&
+           (symbol.ends_with(": atexit") || symbol.ends_with("process_state()::state") ||
+            symbol.ends_with(": __cxa_thread_atexit") ||
+            symbol.find("watch_for_exit()::") != std::string::npos);
   });
   EXPECT_THAT(state, IsEmpty()) << "GCC 12 makes a table writable if its type is deduced, as in "
                                    "`constexpr std::array k = {...}`: use std::to_array";

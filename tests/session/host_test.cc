@@ -152,8 +152,12 @@ TEST_P(Process, ASessionMayBeUsedInAnExitHandler) { play("atexit"); }
 TEST_P(Process, ASessionMayBeUsedInInitAndFiniArrays) { play("init-and-fini"); }
 TEST_P(Process, ASessionMayBeLeaked) { play("leaked"); }
 TEST_P(Process, MayExitWithRunsInFlight) { play("exit-in-flight", repeats(20)); }
+TEST_P(Process, MayExitOnAThreadThatNeverCalledFerrule) { play("stranger-exits-in-flight", 3); }
+TEST_P(Process, MayExitDuringFirstRuns) { play("exit-in-first-run", 10); }
+TEST_P(Process, MayExitOnAWorkerDuringFirstRuns) { play("worker-exits-in-first-run", 5); }
 TEST_P(Process, MayExitFromACallback) { play("exit-from-callback"); }
 TEST_P(Process, MayJoinAWorkerAsItExits) { play("join-at-exit"); }
+TEST_P(Process, MayJoinAWorkerThatStartsAsItExits) { play("open-at-exit"); }
 
 #if !defined(_WIN32)
 TEST_P(Process, MayHaveNoThreadsToGive) { play("no-threads"); }

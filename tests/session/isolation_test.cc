@@ -81,7 +81,7 @@ TEST(Isolation, ErrorsKeepTheirCodesAndTheWorker) {
   EXPECT_THAT([&] { session.run(inflate_to(64)); }, fails_with(ErrorCode::OutOfMemory, "limit"));
   EXPECT_THAT([&] { session.run(inflate_to(1), {.timeout = std::chrono::seconds(0)}); },
               fails_with(ErrorCode::TimedOut, "timeout of 0 s"));
-  EXPECT_THAT([&] { session.run_on_device(inflate_to(1), {}); },
+  EXPECT_THAT([&] { session.run_on_device(inflate_to(1), {.outputs = {{"y", {}}}}); },
               fails_with(ErrorCode::Unsupported, "on the host only"));
   EXPECT_THROW(session.run(inflate_to(1), {.profile = [](const StepProfile&) { throw 7; }}), int);
   EXPECT_TRUE(same_results(session.run(inflate_to(1)), Session(balloon()).run(inflate_to(1))));

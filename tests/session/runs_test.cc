@@ -280,7 +280,8 @@ TEST_P(Memory, StaysFlatOverThousandsOfShapes) {
   model.output(model.node("Softmax", {model.node("Concat", {x, x}, {{"axis", 0}})}));
   const Session session = load(model.bytes());
   std::int64_t before = 0;
-  for (std::int64_t rows = 60; rows > (on_gpu() ? 40 : 0); --rows) {
+  // A GPU keeps the work of its last 64 shapes, so that must have turned over before the count.
+  for (std::int64_t rows = on_gpu() ? 66 : 60; rows > (on_gpu() ? 40 : 0); --rows) {
     if (rows == 58) before = held_bytes();
     for (std::int64_t columns = 1; columns <= 50; ++columns) {
       session.run({{"x", Tensor(DataType::Float32, {rows, columns})}});

@@ -127,6 +127,7 @@ struct CopyNode {
   X(cuDevicePrimaryCtxRelease, _v2, int)                                                           \
   X(cuCtxPushCurrent, _v2, CUctx_st*)                                                              \
   X(cuCtxPopCurrent, _v2, CUctx_st**)                                                              \
+  X(cuCtxSynchronize, , )                                                                          \
   X(cuThreadExchangeStreamCaptureMode, , CaptureMode*)                                             \
   X(cuModuleLoadData, , CUmod_st**, const void*)                                                   \
   X(cuModuleGetFunction, , CUfunc_st**, CUmod_st*, const char*)                                    \
@@ -157,6 +158,8 @@ struct CopyNode {
     const KernelNode*)                                                                             \
   X(cuGraphAddMemcpyNode, , CUgraphNode_st**, CUgraph_st*, CUgraphNode_st* const*, std::size_t,    \
     const CopyNode*, CUctx_st*)                                                                    \
+  X(cuGraphAddEventRecordNode, , CUgraphNode_st**, CUgraph_st*, CUgraphNode_st* const*,            \
+    std::size_t, CUevent_st*)                                                                      \
   X(cuGraphInstantiateWithFlags, , CUgraphExec_st**, CUgraph_st*, unsigned long long)              \
   X(cuGraphLaunch, , CUgraphExec_st*, CUstream_st*)                                                \
   X(cuGraphExecDestroy, , CUgraphExec_st*)                                                         \

@@ -50,30 +50,54 @@ void Context::fail_as_hung() const {
        name_, std::chrono::duration_cast<std::chrono::seconds>(patience_).count());
 }
 
-void Context::close() noexcept {
-  if (!gate_.close() || hung_) return;
-  // No Scope is left and none can start, so this thread has the resources to itself.
-  if (api_.cuCtxPushCurrent(handle_) != Result::Success) return;
+template <class Action>
+Result Context::while_current(const Action& action) const noexcept {
+  Result result = api_.cuCtxPushCurrent(handle_);
+  if (result != Result::Success) return result;
   CaptureMode mode = CaptureMode::Relaxed;
   api_.cuThreadExchangeStreamCaptureMode(&mode);
-  const bool is_idle = drain();
-  if (is_idle) {
-    for (const Resource& resource : resources_) destroy(resource);
-  }
+  result = action();
   api_.cuThreadExchangeStreamCaptureMode(&mode);
   CUctx_st* popped = nullptr;
   api_.cuCtxPopCurrent(&popped);
-  if (is_idle) api_.cuDevicePrimaryCtxRelease(device_);
+  return result;
+}
+
+// The call has no timeout, and others' work may last for ever. So it waits outside the gate.
+void Context::synchronize() {
+  {
+    const Scope scope(*this);
+    ++waiters_;
+  }
+  const Result result = while_current([this] { return api_.cuCtxSynchronize(); });
+  --waiters_;
+  Scope(*this).check(api_.cuCtxSynchronize.name, result);
+}
+
+void Context::close() noexcept {
+  if (!gate_.close() || hung_) return;
+  // No Scope is left and none can start, so this thread has the resources to itself.
+  const Result result = while_current([this] {
+    if (!drain()) return Result::NotReady;
+    for (const Resource& resource : resources_) destroy(resource);
+    return Result::Success;
+  });
+  if (result == Result::Success) api_.cuDevicePrimaryCtxRelease(device_);
 }
 
 bool Context::drain() const noexcept {
+  using namespace std::chrono_literals;
   const auto is_idle = [this](const Resource& resource) {
     return resource.kind != Resource::Kind::Stream ||
            api_.cuStreamQuery(static_cast<CUstream_st*>(resource.handle)) != Result::NotReady;
   };
-  const Clock::time_point now = Clock::now();
-  return poll([&] { return std::ranges::all_of(resources_, is_idle); }, now,
-              now + std::chrono::seconds(5));
+  const auto within = [](Clock::duration longest, const std::function<bool()>& done) {
+    const Clock::time_point now = Clock::now();
+    return poll(done, now, now + longest);
+  };
+  // A thread that is still waiting after that waits for another library, which gets only a moment.
+  return within(5s, [&] { return std::ranges::all_of(resources_, is_idle); }) &&
+         within(500ms, [&] { return waiters_ == 0; });
 }
 
 void Context::release(Resource resource) noexcept {

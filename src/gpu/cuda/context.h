@@ -44,6 +44,9 @@ class Context : public std::enable_shared_from_this<Context> {
   /// released from then on, since that would wait for the work.
   void expect_progress(Clock::time_point began);
 
+  /// Waits for the work of all streams, other libraries' too.
+  void synchronize();
+
   /// Waits a bounded time for calls and for work, and then releases everything. If the time runs
   /// out it releases nothing, since the card may still be using it.
   void close() noexcept;
@@ -56,12 +59,17 @@ class Context : public std::enable_shared_from_this<Context> {
   void destroy(Resource resource) const noexcept;
   bool drain() const noexcept;
 
+  /// What a Scope does, for calls that are made outside the gate.
+  template <class Action>
+  Result while_current(const Action& action) const noexcept;
+
   const Api api_;
   const int device_;
   const std::string name_;
   const std::chrono::nanoseconds patience_;
   CUctx_st* handle_ = nullptr;
   Gate gate_;
+  std::atomic<int> waiters_ = 0;  // The threads in `synchronize`.
   std::atomic<bool> hung_ = false;
   std::atomic<Result> loss_ = Result::Success;  // The first sticky error.
 

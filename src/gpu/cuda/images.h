@@ -9,7 +9,7 @@ namespace ferrule::gpu::cuda {
 /// One variant of a kernel, compiled for one architecture. Its entry point is `ferrule_VARIANT`.
 struct Image {
   enum class Kind : std::uint8_t {
-    Cubin,  ///< Runs on its own major version, from its minor version up.
+    Cubin,  ///< Runs on its own major version, from its minor version up. Tegras share none.
     Ptx,    ///< Runs on its own version and all later ones, once the driver has compiled it.
   };
 

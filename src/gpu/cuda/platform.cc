@@ -98,6 +98,7 @@ class CudaDriver final : public Driver, public CardSharing {
 
   std::string name() const override { return context_->name(); }
   std::string description() const override { return format("{} ({})", name(), facts_.card.name); }
+  std::string family() const override { return format("cuda sm_{}", facts_.architecture); }
   const Limits& limits() const override { return facts_.limits; }
   bool has(std::string_view variant) const override { return programs_.has(variant); }
 

@@ -8,7 +8,12 @@
 namespace ferrule::gpu::cuda {
 namespace {
 
-/// A cubin that should suit may still be refused, as by a Jetson. The next image then has its turn.
+/// Orin, and Thor under its old and new numbers.
+bool is_tegra(int architecture) {
+  return architecture == 87 || architecture == 101 || architecture == 110;
+}
+
+/// A cubin that should suit may still be refused. The next image then has its turn.
 CUmod_st* load_module(const Scope& scope, std::span<const Image* const> images) {
   CUmod_st* module = nullptr;
   Result result = Result::Success;
@@ -26,6 +31,9 @@ CUmod_st* load_module(const Scope& scope, std::span<const Image* const> images) 
 bool can_run(const Image& image, int architecture, int driver_version) {
   if (image.architecture > architecture) return false;
   if (image.kind == Image::Kind::Ptx) return driver_version >= kOldestDriverForPtx;
+  if (is_tegra(architecture) || is_tegra(image.architecture)) {
+    return image.architecture == architecture;
+  }
   return image.architecture / 10 == architecture / 10;
 }
 

@@ -100,36 +100,11 @@ std::vector<Access> accesses_of(const Command& command) {
   return accesses;
 }
 
-using KeptMemory = std::set<std::shared_ptr<Memory>>;
-
-KeptMemory memory_of(std::span<const Command> commands) {
-  KeptMemory memory;
-  for (const Command& command : commands) {
-    memory.insert({command.from.memory, command.to.memory});
-    for (const Argument& argument : command.arguments) memory.insert(argument.memory);
-  }
-  return memory;
-}
-
-/// Steps that go to the stream one by one.
-class StepList final : public Work {
+/// What both forms of work have: the commands' memory, and if they are timed, an event before the
+/// first and after each.
+class HeldWork : public Work {
  public:
-  StepList(Context& context, std::span<const Command> commands, bool is_timed)
-      : context_(context.shared_from_this()),
-        memory_(memory_of(commands)),
-        steps_(commands.begin(), commands.end()) {
-    const Scope scope(context);
-    while (is_timed && events_.size() <= steps_.size()) events_.push_back(scope.make_event(0));
-  }
-
-  void enqueue(const Scope& scope, CUstream_st* stream) const override {
-    for (std::size_t i = 0; i <= steps_.size(); ++i) {
-      if (!events_.empty()) scope.call(&Api::cuEventRecord, events_[i].get(), stream);
-      if (i < steps_.size()) steps_[i].enqueue(scope, stream);
-    }
-  }
-
-  std::vector<std::chrono::nanoseconds> timestamps() const override {
+  std::vector<std::chrono::nanoseconds> timestamps() const final {
     const Scope scope(*context_);
     std::vector<std::chrono::nanoseconds> times(events_.size());
     for (std::size_t i = 1; i < events_.size(); ++i) {
@@ -141,31 +116,59 @@ class StepList final : public Work {
     return times;
   }
 
+ protected:
+  HeldWork(Context& context, std::span<const Command> commands, Use use)
+      : context_(context.shared_from_this()) {
+    for (const Command& command : commands) {
+      memory_.insert({command.from.memory, command.to.memory});
+      for (const Argument& argument : command.arguments) memory_.insert(argument.memory);
+    }
+    const Scope scope(context);
+    while (use == Use::Timed && events_.size() <= commands.size()) {
+      events_.push_back(scope.make_event(0));
+    }
+  }
+
+  /// Null if the work is not timed.
+  CUevent_st* event_before(std::size_t command) const {
+    return events_.empty() ? nullptr : events_[command].get();
+  }
+
  private:
   const std::shared_ptr<Context> context_;
-  const KeptMemory memory_;
-  const std::vector<StreamStep> steps_;
+  std::set<std::shared_ptr<Memory>> memory_;
   std::vector<std::shared_ptr<CUevent_st>> events_;
 };
 
-class StepGraph final : public Work {
+/// Steps that go to the stream one by one.
+class StepList final : public HeldWork {
  public:
-  StepGraph(Context& context, std::span<const Command> commands) : memory_(memory_of(commands)) {
-    std::vector<std::vector<Access>> accesses(commands.size());
-    std::ranges::transform(commands, accesses.begin(), accesses_of);
+  StepList(Context& context, std::span<const Command> commands, Use use)
+      : HeldWork(context, commands, use), steps_(commands.begin(), commands.end()) {}
 
+  void enqueue(const Scope& scope, CUstream_st* stream) const override {
+    for (std::size_t i = 0; i <= steps_.size(); ++i) {
+      if (CUevent_st* event = event_before(i)) scope.call(&Api::cuEventRecord, event, stream);
+      if (i < steps_.size()) steps_[i].enqueue(scope, stream);
+    }
+  }
+
+ private:
+  const std::vector<StreamStep> steps_;
+};
+
+class StepGraph final : public HeldWork {
+ public:
+  StepGraph(Context& context, std::span<const Command> commands, Use use)
+      : HeldWork(context, commands, use) {
     const Scope scope(context);
     CUgraph_st* handle = nullptr;
     scope.call(&Api::cuGraphCreate, &handle, 0);
     const auto graph = scope.own(Resource::Kind::Graph, handle);
-    std::vector<CUgraphNode_st*> nodes;
-    for (const std::vector<std::size_t>& dependencies : find_dependencies(accesses)) {
-      std::vector<CUgraphNode_st*> after;
-      for (const std::size_t step : dependencies) after.push_back(nodes[step]);
-      nodes.push_back(StreamStep(commands[nodes.size()]).add_to(scope, graph.get(), after));
-    }
+    use == Use::Timed ? add_in_turn(scope, handle, commands)
+                      : add_overlapping(scope, handle, commands);
     CUgraphExec_st* executable = nullptr;
-    scope.call(&Api::cuGraphInstantiateWithFlags, &executable, graph.get(), 0);
+    scope.call(&Api::cuGraphInstantiateWithFlags, &executable, handle, 0);
     executable_ = scope.own(Resource::Kind::GraphExec, executable);
   }
 
@@ -174,7 +177,27 @@ class StepGraph final : public Work {
   }
 
  private:
-  const KeptMemory memory_;
+  static void add_overlapping(const Scope& scope, CUgraph_st* graph,
+                              std::span<const Command> commands) {
+    std::vector<std::vector<Access>> accesses(commands.size());
+    std::ranges::transform(commands, accesses.begin(), accesses_of);
+    std::vector<CUgraphNode_st*> nodes;
+    for (const std::vector<std::size_t>& dependencies : find_dependencies(accesses)) {
+      std::vector<CUgraphNode_st*> after;
+      for (const std::size_t step : dependencies) after.push_back(nodes[step]);
+      nodes.push_back(StreamStep(commands[nodes.size()]).add_to(scope, graph, after));
+    }
+  }
+
+  void add_in_turn(const Scope& scope, CUgraph_st* graph, std::span<const Command> commands) const {
+    CUgraphNode_st* stamp = nullptr;
+    scope.call(&Api::cuGraphAddEventRecordNode, &stamp, graph, nullptr, 0, event_before(0));
+    for (std::size_t i = 0; i < commands.size(); ++i) {
+      CUgraphNode_st* const step = StreamStep(commands[i]).add_to(scope, graph, {&stamp, 1});
+      scope.call(&Api::cuGraphAddEventRecordNode, &stamp, graph, &step, 1, event_before(i + 1));
+    }
+  }
+
   std::shared_ptr<CUgraphExec_st> executable_;
 };
 
@@ -189,10 +212,10 @@ bool fits_a_node(const Command& command) {
 }  // namespace
 
 std::shared_ptr<Work> Work::make(Context& context, std::span<const Command> commands, Use use) {
-  if (use == Use::Repeated && std::ranges::all_of(commands, fits_a_node)) {
-    return std::make_shared<StepGraph>(context, commands);
+  if (use != Use::Once && std::ranges::all_of(commands, fits_a_node)) {
+    return std::make_shared<StepGraph>(context, commands, use);
   }
-  return std::make_shared<StepList>(context, commands, use == Use::Timed);
+  return std::make_shared<StepList>(context, commands, use);
 }
 
 }  // namespace ferrule::gpu::cuda

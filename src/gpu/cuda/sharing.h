@@ -12,6 +12,7 @@ class CardSharing : public Sharing {
   Range borrow(const void* address, std::size_t bytes) const final;
   void* address(const Range& range) const final;
   void wait_for(void* stream, const std::function<void()>& checkpoint) const final;
+  void wait_for_all() const final { context_->synchronize(); }
   void write(const Range& to, std::span<const std::byte> from, void* stream) const final;
   void read(std::span<std::byte> to, const Range& from, void* stream) const final;
 

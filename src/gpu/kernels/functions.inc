@@ -7,18 +7,52 @@
 #define PRECISE
 #endif
 
-// Vulkan multiplies by a reciprocal, so that 41 / 41 may be under 1, and its floor 0. One step of
-// Newton's makes exact quotients exact.
-FUNCTION float divide(float a, float b) {
-  PRECISE float rough = a / b;
 #ifdef DIALECT_GLSL
-  PRECISE float refined = fma(fma(-rough, b, a), 1.0f / b, rough);
-  if (rough != 0.0f && abs(refined) < infinity()) return refined;
-#endif
-  return rough;
+
+// Vulkan's quotients and roots may be a few units off in the last place, so that 41 / 41 is under 1
+// and its floor 0. Nor does it promise a fused `fma`, which could find the remainder. So these take
+// it in integers, whose low words suffice, and round correctly if operands and result are normal.
+
+FUNCTION int exponent_of(float x) { return int(floatBitsToUint(x) >> 23) & 0xFF; }
+FUNCTION uint significand_of(float x) { return (floatBitsToUint(x) & 0x7FFFFFu) | 0x800000u; }
+FUNCTION bool is_normal(int exponent) { return exponent > 0 && exponent < 0xFF; }
+
+// The significand may have been rounded up to 1 << 24.
+FUNCTION uint bits_of(int exponent, uint significand) {
+  return (uint(exponent - 1) << 23) + significand;
 }
 
+FUNCTION float divide(float a, float b) {
+  uint divisor = significand_of(b);
+  int shift = significand_of(a) < divisor ? 1 : 0;
+  uint dividend = significand_of(a) << shift;
+  int exponent = exponent_of(a) - exponent_of(b) + 127 - shift;
+  if (!is_normal(exponent_of(a)) || !is_normal(exponent_of(b)) || !is_normal(exponent)) {
+    return a / b;
+  }
+  float reciprocal = 1.0f / float(divisor);
+  uint result = uint(float(dividend) * reciprocal * 8388608.0f);
+  result += uint(int(floor(float(int((dividend << 23) - result * divisor)) * reciprocal)));
+  if (2 * int((dividend << 23) - result * divisor) > int(divisor)) ++result;
+  uint sign_bit = (floatBitsToUint(a) ^ floatBitsToUint(b)) & 0x80000000u;
+  return uintBitsToFloat(sign_bit | bits_of(exponent, result));
+}
+
+FUNCTION float root(float x) {
+  if (x < 0.0f) return not_a_number();
+  if (!is_normal(exponent_of(x))) return sqrt(x);
+  uint square = significand_of(x) << (1 - (exponent_of(x) & 1));
+  float reciprocal = inversesqrt(float(square) * 8388608.0f);
+  uint result = uint(float(square) * reciprocal * 8388608.0f);
+  result += uint(int(floor(float(int((square << 23) - result * result)) * reciprocal * 0.5f)));
+  if (int((square << 23) - result * result) > int(result)) ++result;
+  return uintBitsToFloat(bits_of((exponent_of(x) + 127) >> 1, result));
+}
+
+#else
+FUNCTION float divide(float a, float b) { return a / b; }
 FUNCTION float root(float x) { return x < 0.0f ? not_a_number() : sqrt(x); }
+#endif
 
 // Near zero it is 2 atanh(z), whose series does not cancel.
 FUNCTION float log_one_plus(float x) {
@@ -74,7 +108,7 @@ const float kMaxAngle = 50000.0f;
 // sin(x + quarters * pi / 2). A card's own sine may be good to only 11 bits.
 FUNCTION float turned_sine(float x, int quarters) {
   float turns = roundEven(x * 0.63661977f);
-  // pi / 2 in parts, the first three of 8 bits each.
+  // pi / 2 in parts. The first three have 8 bits each, so that `fma` need not be fused.
   PRECISE float r = fma(turns, -1.5703125f, x);
   r = fma(turns, -4.825592041015625e-4f, r);
   r = fma(turns, -1.2665987014770508e-6f, r);

@@ -141,7 +141,20 @@ std::string find_problem(const Adapter& adapter, bool preserves_infinities) {
 }
 
 #if defined(VK_KHR_cooperative_matrix)
-void find_matrices(const Instance& instance, Adapter& adapter) {
+/// Some drivers offer cooperative matrices that are slower than plain arithmetic.
+bool has_slow_matrices(std::uint32_t vendor, VkDriverId driver,
+                       const VkPhysicalDeviceVulkan13Properties& v13) {
+  // AMD's own emulate them before RDNA 3, which also brought dot products of mixed signs.
+  if (driver == VK_DRIVER_ID_AMD_PROPRIETARY || driver == VK_DRIVER_ID_AMD_OPEN_SOURCE) {
+    return v13.integerDotProduct4x8BitPackedMixedSignednessAccelerated == VK_FALSE;
+  }
+  // Intel's gain from Xe2 on, which is when subgroups of 8 went.
+  constexpr std::uint32_t kIntel = 0x8086;
+  return vendor == kIntel && v13.minSubgroupSize < 16;
+}
+
+/// The largest that the kernels can use.
+std::optional<MatrixShape> find_matrices(const Instance& instance, const Adapter& adapter) {
   Features features(true);
   instance.GetPhysicalDeviceFeatures2(adapter.handle, &features.core);
   VkPhysicalDeviceProperties2 all{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2};
@@ -155,7 +168,7 @@ void find_matrices(const Instance& instance, Adapter& adapter) {
   if (list == nullptr ||
       (stages.cooperativeMatrixSupportedStages & VK_SHADER_STAGE_COMPUTE_BIT) == 0 ||
       !std::ranges::all_of(features.for_matrices(), [](const VkBool32* has) { return *has; })) {
-    return;
+    return std::nullopt;
   }
 
   using Shape = VkCooperativeMatrixPropertiesKHR;
@@ -164,16 +177,20 @@ void find_matrices(const Instance& instance, Adapter& adapter) {
         check(list(adapter.handle, count, to), "vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR");
       },
       {VK_STRUCTURE_TYPE_COOPERATIVE_MATRIX_PROPERTIES_KHR});
-  const auto has_cube = [&](std::uint32_t side) {
-    return std::ranges::any_of(shapes, [&](const Shape& shape) {
-      return shape.MSize == side && shape.NSize == side && shape.KSize == side &&
-             shape.AType == VK_COMPONENT_TYPE_FLOAT16_KHR && shape.BType == shape.AType &&
-             shape.CType == VK_COMPONENT_TYPE_FLOAT32_KHR && shape.ResultType == shape.CType &&
-             shape.saturatingAccumulation == VK_FALSE && shape.scope == VK_SCOPE_SUBGROUP_KHR;
-    });
-  };
-  adapter.matrices_of_16 = has_cube(16);
-  adapter.matrices_of_8 = has_cube(8);
+  const auto fits = [](std::uint32_t side) { return side == 8 || side == 16; };
+  std::optional<MatrixShape> best;
+  for (const Shape& shape : shapes) {
+    const bool serves =
+        fits(shape.MSize) && fits(shape.NSize) && fits(shape.KSize) &&
+        shape.AType == VK_COMPONENT_TYPE_FLOAT16_KHR && shape.BType == shape.AType &&
+        shape.CType == VK_COMPONENT_TYPE_FLOAT32_KHR && shape.ResultType == shape.CType &&
+        shape.saturatingAccumulation == VK_FALSE && shape.scope == VK_SCOPE_SUBGROUP_KHR;
+    if (serves &&
+        (!best || shape.MSize * shape.NSize * shape.KSize > best->m * best->n * best->k)) {
+      best = {shape.MSize, shape.NSize, shape.KSize};
+    }
+  }
+  return best;
 }
 #endif
 
@@ -183,9 +200,12 @@ std::string describe(const Adapter& adapter, const VkPhysicalDeviceVulkan12Prope
        std::span(adapter.memory.memoryHeaps, adapter.memory.memoryHeapCount)) {
     if ((heap.flags & VK_MEMORY_HEAP_DEVICE_LOCAL_BIT) != 0) bytes = std::max(bytes, heap.size);
   }
+  std::string matrices;
+  if (const auto& shape = adapter.matrices) {
+    matrices = format(", cooperative matrices of {}x{}x{}", shape->m, shape->n, shape->k);
+  }
   return format("{} {}, Vulkan 1.{}, {} MiB{}", &v12.driverName[0], &v12.driverInfo[0],
-                VK_API_VERSION_MINOR(adapter.properties.apiVersion), bytes >> 20,
-                adapter.matrices_of_16 || adapter.matrices_of_8 ? ", cooperative matrices" : "");
+                VK_API_VERSION_MINOR(adapter.properties.apiVersion), bytes >> 20, matrices);
 }
 
 }  // namespace
@@ -224,10 +244,11 @@ Adapter Adapter::examine(const Instance& instance, VkPhysicalDevice handle) {
   instance.GetPhysicalDeviceFeatures2(handle, &features.core);
   adapter.int64 = features.core.features.shaderInt64 == VK_TRUE;
 #if defined(VK_KHR_cooperative_matrix)
-  // The kernels give each of two subgroups or more a part of their tile.
-  if (version >= VK_API_VERSION_1_3 && v11.subgroupSize <= 64 &&
-      extensions.has(VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME)) {
-    find_matrices(instance, adapter);
+  // The kernels share out their tile among two subgroups or more, of any size.
+  if (version >= VK_API_VERSION_1_3 && v13.maxSubgroupSize <= 64 &&
+      extensions.has(VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME) &&
+      !has_slow_matrices(adapter.properties.vendorID, v12.driverID, v13)) {
+    adapter.matrices = find_matrices(instance, adapter);
   }
 #endif
 
@@ -241,16 +262,14 @@ bool Adapter::meets(std::string_view needs) const {
   while (!needs.empty()) {
     const std::string_view word = needs.substr(0, needs.find(' '));
     needs.remove_prefix(std::min(needs.size(), word.size() + 1));
-    const bool met = (word == "int64" && int64) ||
-                     (word == "cooperative_matrix" && matrices_of_16) ||
-                     (word == "cooperative_matrix8" && matrices_of_8);
+    const bool met = (word == "int64" && int64) || (word == "cooperative_matrix" && matrices);
     if (!met) return false;
   }
   return true;
 }
 
 VkDevice Adapter::create_device(const Instance& instance) const {
-  const bool with_matrices = matrices_of_16 || matrices_of_8;
+  const bool with_matrices = matrices.has_value();
   Features features(with_matrices);
   features.core.features.shaderInt64 = int64 ? VK_TRUE : VK_FALSE;
   features.v12.uniformBufferStandardLayout = VK_TRUE;  // Every device of 1.2 has it.

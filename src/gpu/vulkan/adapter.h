@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string_view>
 
 #include "gpu/driver.h"
@@ -8,6 +9,14 @@
 #include "gpu/vulkan/api.h"
 
 namespace ferrule::gpu::vulkan {
+
+/// Of cooperative matrices that multiply `m` by `k` with `k` by `n`. Kernels get them as their
+/// specialisation constants 0, 1 and 2.
+struct MatrixShape {
+  std::uint32_t m = 0;
+  std::uint32_t n = 0;
+  std::uint32_t k = 0;
+};
 
 /// A physical device, and what ferrule would use of it. If the card has a problem, the rest may not
 /// be filled in.
@@ -31,8 +40,7 @@ struct Adapter {
   std::uint32_t timestamp_bits = 0;
 
   bool int64 = false;
-  bool matrices_of_16 = false;
-  bool matrices_of_8 = false;
+  std::optional<MatrixShape> matrices;
 };
 
 }  // namespace ferrule::gpu::vulkan

@@ -79,6 +79,9 @@ Instance Instance::create() {
   if (const VkResult result = create_instance(&info, nullptr, &instance.handle); result < 0) {
     fail(ErrorCode::DeviceUnavailable, "vkCreateInstance: {}", explain(result));
   }
+  // The instance's end would unload its drivers, under whatever threads they still have, and a
+  // leak checker would then report what their globals point to.
+  pin_libraries_with("vk_icdGetInstanceProcAddr");
 
 #define FERRULE_LOAD(name) FERRULE_FIND(instance.name, "vk" #name);
   FERRULE_VULKAN_INSTANCE_FUNCTIONS(FERRULE_LOAD)

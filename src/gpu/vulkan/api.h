@@ -3,7 +3,9 @@
 #define VK_NO_PROTOTYPES
 #include <vulkan/vulkan_core.h>
 
+#include <atomic>
 #include <cstdint>
+#include <memory>
 #include <vector>
 
 // The functions of Vulkan that ferrule calls, in tables rather than in globals.
@@ -11,7 +13,7 @@ namespace ferrule::gpu::vulkan {
 
 // clang-format off
 #define FERRULE_VULKAN_INSTANCE_FUNCTIONS(X)                                                       \
-  X(CreateDevice) X(DestroyDevice) X(EnumerateDeviceExtensionProperties)                           \
+  X(CreateDevice) X(DestroyDevice) X(DestroyInstance) X(EnumerateDeviceExtensionProperties)        \
   X(EnumeratePhysicalDevices) X(GetDeviceProcAddr) X(GetPhysicalDeviceFeatures2)                   \
   X(GetPhysicalDeviceMemoryProperties) X(GetPhysicalDeviceProperties)                              \
   X(GetPhysicalDeviceProperties2) X(GetPhysicalDeviceQueueFamilyProperties)
@@ -33,13 +35,15 @@ namespace ferrule::gpu::vulkan {
 
 #define FERRULE_VULKAN_MEMBER(name) PFN_vk##name name = nullptr;
 
-/// An instance with its functions. It is never destroyed, since that would unload the drivers.
+/// An instance with its functions. Only the exit hook destroys it.
 struct Instance {
   /// Opens the system's loader. Throws DeviceUnavailable with the cause.
   static Instance create();
 
   VkInstance handle = VK_NULL_HANDLE;
   std::uint32_t version = 0;  ///< The latest that both the loader and ferrule know.
+  /// How many of its devices have not been destroyed. They share the count.
+  std::shared_ptr<std::atomic<int>> devices = std::make_shared<std::atomic<int>>(0);
   PFN_vkGetInstanceProcAddr GetInstanceProcAddr = nullptr;
   FERRULE_VULKAN_INSTANCE_FUNCTIONS(FERRULE_VULKAN_MEMBER)
 };

@@ -3,15 +3,30 @@
 #include "base/errors.h"
 
 namespace ferrule::gpu::vulkan {
+namespace {
+
+VkDevice create_counted(const Instance& instance, const Adapter& adapter) {
+  const VkDevice device = adapter.create_device(instance);
+  ++*instance.devices;
+  return device;
+}
+
+}  // namespace
 
 Device::Device(const Instance& instance, Adapter adapter, std::string name)
     : name_(std::move(name)),
       adapter_(std::move(adapter)),
-      handle_(adapter_.create_device(instance), {instance.DestroyDevice, &gate_}),
+      handle_(create_counted(instance, adapter_),
+              {instance.DestroyDevice, instance.devices, &gate_}),
       vk_(DeviceFunctions::of(instance, handle())) {}
 
 void Device::DestroyDevice::operator()(VkDevice device) const {
-  if (const Gate::Pass pass = gate->try_enter()) destroy(device, nullptr);
+  if (const Gate::Pass pass = gate->try_enter()) without_pass(device);
+}
+
+void Device::DestroyDevice::without_pass(VkDevice device) const {
+  destroy(device, nullptr);
+  --*devices;
 }
 
 Gate::Pass Device::enter() const {
@@ -57,7 +72,7 @@ std::shared_ptr<const void> Device::adopt(std::function<void()> destroy) {
 
 void Device::take_apart() noexcept {
   for (const std::function<void()>& destroy : objects_) destroy();
-  handle_.get_deleter().destroy(handle(), nullptr);
+  handle_.get_deleter().without_pass(handle());
 }
 
 }  // namespace ferrule::gpu::vulkan

@@ -68,8 +68,10 @@ class Device : public std::enable_shared_from_this<Device> {
  private:
   struct DestroyDevice {
     void operator()(VkDevice device) const;
+    void without_pass(VkDevice device) const;
 
     PFN_vkDestroyDevice destroy;
+    std::shared_ptr<std::atomic<int>> devices;
     const Gate* gate;
   };
 

@@ -35,6 +35,13 @@ class Driver final : public gpu::Driver, public std::enable_shared_from_this<Dri
 
   std::string name() const override { return device->name(); }
 
+  std::string family() const override {
+    const std::uint32_t vendor = device->adapter().properties.vendorID;
+    if (vendor == 0x1002) return "vulkan amd";
+    if (vendor == 0x10DE) return "vulkan nvidia";
+    return vendor == 0x8086 ? "vulkan intel" : format("vulkan {:#x}", vendor);
+  }
+
   std::string description() const override {
     return format("{} ({})", name(), device->adapter().card.name);
   }

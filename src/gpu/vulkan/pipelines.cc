@@ -1,5 +1,6 @@
 #include "gpu/vulkan/pipelines.h"
 
+#include <cstddef>
 #include <cstring>
 #include <vector>
 
@@ -103,7 +104,14 @@ Owned<VkPipeline> Pipelines::compile(const Embedded& kernel) const {
                 .pName = "main"},
       .layout = layout_,
       .basePipelineIndex = -1};
+  constexpr auto kSides =
+      std::to_array<VkSpecializationMapEntry>({{0, offsetof(MatrixShape, m), 4},
+                                               {1, offsetof(MatrixShape, n), 4},
+                                               {2, offsetof(MatrixShape, k), 4}});
+  const MatrixShape shape = device_->adapter().matrices.value_or(MatrixShape{});
+  const VkSpecializationInfo constants{kSides.size(), kSides.data(), sizeof shape, &shape};
   if (kernel.needs.find("cooperative_matrix") != std::string_view::npos) {
+    info.stage.pSpecializationInfo = &constants;
     info.stage.flags = VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT;
   }
   const auto create = [&](VkDevice device, const VkComputePipelineCreateInfo* one,

@@ -35,6 +35,11 @@ class Platform final : public gpu::Platform {
     return open_driver(instance_, adapters_.at(index), format("vulkan:{}", index));
   }
 
+  // NVIDIA's exit handler unloads code that the threads of a live instance may be running.
+  void close() noexcept override {
+    if (*instance_.devices == 0) instance_.DestroyInstance(instance_.handle, nullptr);
+  }
+
  private:
   const Instance instance_ = Instance::create();
   std::vector<Adapter> adapters_;

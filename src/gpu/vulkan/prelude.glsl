@@ -9,11 +9,16 @@
 #define int64 int64_t
 #endif
 
-#if defined(NEEDS_cooperative_matrix) || defined(NEEDS_cooperative_matrix8)
+#ifdef NEEDS_cooperative_matrix
 #extension GL_EXT_shader_explicit_arithmetic_types_float16 : require
 #extension GL_KHR_cooperative_matrix : require
 #extension GL_KHR_memory_scope_semantics : require
 #extension GL_KHR_shader_subgroup_basic : require
+
+// These are gpu::vulkan::MatrixShape, and are set when the pipeline is made.
+layout(constant_id = 0) const int kMatrixM = 16;
+layout(constant_id = 1) const int kMatrixN = 16;
+layout(constant_id = 2) const int kMatrixK = 16;
 #endif
 
 // SignedZeroInfNanPreserve, for 32 bits. Without it, a driver may assume that all floats are finite.

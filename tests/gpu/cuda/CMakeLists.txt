@@ -65,6 +65,10 @@ add_executable(device_tensor_test device_tensor_test.cc)
 target_link_libraries(device_tensor_test PRIVATE
   cuda_double ferrule::static ferrule::protozero GTest::gmock_main)
 
+add_executable(io_binding_test io_binding_test.cc)
+target_link_libraries(io_binding_test PRIVATE
+  cuda_double ferrule_ort ferrule::static ferrule::protozero GTest::gmock_main)
+
 function(double_test name)
   add_test(NAME ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
            COMMAND ${PROJECT_SOURCE_DIR}/tools/with-cuda-double env CUDA_DOUBLE_EXPECT_RELEASE=1 ${ARGN})
@@ -74,6 +78,7 @@ endfunction()
 
 double_test(cuda_kernels $<TARGET_FILE:gpu_test> --gtest_brief=1)
 double_test(cuda_tensors $<TARGET_FILE:device_tensor_test> --gtest_brief=1)
+double_test(cuda_io_binding $<TARGET_FILE:io_binding_test> --gtest_brief=1)
 double_test(cuda_session $<TARGET_FILE:session_test> --gtest_filter=*/cuda --gtest_brief=1)
 if(TARGET ferrule_cli)
   double_test(cuda_stress $<TARGET_FILE:ferrule_cli> stress demo/shapes.onnx --device cuda:1
@@ -82,4 +87,4 @@ endif()
 double_test(cuda_tiles_sm75 CUDA_DOUBLE_SM=75 $<TARGET_FILE:gpu_test> --gtest_brief=1
             --gtest_filter=GpuAttention.*:GpuConv.AnyWindowOnEachTile:GpuMatMul.*)
 double_test(cuda_wrong_mma CUDA_DOUBLE_WRONG_MMA=1 $<TARGET_FILE:gpu_test> --gtest_brief=1
-            --gtest_filter=GpuTileCheck.ASessionWarnsOfAFaultyTileAndAvoidsIt)
+            --gtest_filter=GpuTileCheck.ASessionWarnsOfAFaultyTileAndAvoidsIt:HalfModels.AreCheckedLikeOthers)

@@ -123,6 +123,35 @@ TEST(DeviceTensors, AreReadAfterTheWorkOnTheCallersStream) {
   }
 }
 
+TEST(DeviceTensors, OfBoolsAreNotReadOnTheHost) {
+  constexpr std::int64_t kCount = 1 << 27;  // So many that reading them there would crash.
+  ModelBuilder model;
+  model.output(model.node("Shape", {model.input("x", DataType::Bool, {"n"})}), DataType::Int64);
+  const Session session(model.bytes(), {.device = Device::open("cuda")});
+  const DeviceTensor x = DeviceTensor::uninitialized(session.device(), DataType::Bool, {kCount});
+  EXPECT_THAT(std::get<Tensor>(session.run_on_device({}, {{{"x", x}}})[0]).data<std::int64_t>(),
+              ElementsAre(kCount));
+}
+
+TEST(CardInputs, AreThoseThatTheHostDoesNotRead) {
+  ModelBuilder model;
+  const auto list = [&](const char* name, DataType type = kFloat) {
+    return model.input(name, type, {"n"});
+  };
+  const auto viewed = [&](const std::string& x) {
+    return model.node("Reshape", {x, model.constant(Tensor::from<std::int64_t>({2}, {-1, 1}))});
+  };
+  model.output(model.node("Exp", {viewed(list("for the card"))}));
+  model.output(model.node("Atan", {viewed(list("for the host"))}));
+  model.output(model.node(
+      "Exp", {model.node("Expand", {list("expanded"), list("sizes", DataType::Int64)})}));
+  model.output(model.node("Not", {list("truths", DataType::Bool)}));
+  list("unused");
+  const Session session(model.bytes(), {.device = Device::open("cuda")});
+  EXPECT_THAT(session.card_inputs(), ElementsAre("for the card", "expanded"));
+  EXPECT_THAT(Session(model.bytes()).card_inputs(), ElementsAre());
+}
+
 TEST(DeviceTensors, CanBeFreedAsSoonAsARunHasThrown) {
   const Session session = increment_on("cuda");
   // The double objects if the tensor is freed under work in flight.

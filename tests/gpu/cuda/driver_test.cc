@@ -10,7 +10,9 @@
 #include "gpu/cuda/double/control.h"
 #include "gpu/cuda/images.h"
 #include "gpu/cuda/platform.h"
+#include "gpu/cuda/programs.h"
 #include "gpu/cuda/support.h"
+#include "gpu/sharing.h"
 
 namespace ferrule::testing {
 namespace {
@@ -101,6 +103,32 @@ TEST_F(CudaDriver, SaysWhyACardCannotBeUsed) {
   reset();
   cuda_double_fail("cuDevicePrimaryCtxRetain", 0, CUDA_ERROR_DEVICE_UNAVAILABLE);
   EXPECT_THAT(complaint(ErrorCode::DeviceUnavailable, [] { open_card(); }), HasSubstr("is busy"));
+}
+
+TEST_F(CudaDriver, TimesStepsWithNoCallOfTheHostBetweenThem) {
+  const auto driver = open_card();
+  const Echo echo(*driver, Use::Timed);
+  EXPECT_TRUE(echo.works());
+  EXPECT_THAT(echo.recording->timestamps(), ::testing::ElementsAre(0ms, 1ms, 2ms, 3ms));
+  EXPECT_EQ(cuda_double_count("cuGraphLaunch"), 1);
+  EXPECT_EQ(cuda_double_count("cuEventRecord"), 0);
+}
+
+TEST(CudaImages, ACubinServesLaterCardsOfItsFamilyButNoTegra) {
+  const auto cards_for = [](Image::Kind kind, int built, int driver_version) {
+    std::vector<int> cards = {75, 80, 86, 87, 89, 90, 100, 101, 103, 110, 120, 121};
+    std::erase_if(cards, [&](int card) {
+      return !gpu::cuda::can_run({.kind = kind, .architecture = built}, card, driver_version);
+    });
+    return cards;
+  };
+  using ::testing::ElementsAre;
+  EXPECT_THAT(cards_for(Image::Kind::Cubin, 80, 12060), ElementsAre(80, 86, 89));
+  EXPECT_THAT(cards_for(Image::Kind::Cubin, 87, 12060), ElementsAre(87));
+  EXPECT_THAT(cards_for(Image::Kind::Cubin, 100, 13000), ElementsAre(100, 103));
+  EXPECT_THAT(cards_for(Image::Kind::Cubin, 120, 13000), ElementsAre(120, 121));
+  EXPECT_THAT(cards_for(Image::Kind::Ptx, 80, 12060), ElementsAre());
+  EXPECT_THAT(cards_for(Image::Kind::Ptx, 80, 13000), ::testing::IsSupersetOf({87, 101, 110}));
 }
 
 TEST_F(CudaDriver, LoadsAKernelOnceAndOnlyWhenItIsAskedFor) {
@@ -268,6 +296,21 @@ TEST_F(CudaDriver, ClosingDrainsAndReleasesAllWhileOthersStillUseIt) {
   EXPECT_EQ(cuda_double_count("contexts"), 0);
   EXPECT_THAT(complaint(ErrorCode::DeviceUnavailable, [&] { idle.receive(); }),
               HasSubstr("exiting"));
+}
+
+TEST_F(CudaDriver, ClosingLeavesTheContextToAThreadThatWaitsForTheWholeCard) {
+  const auto driver = open_card();
+  cuda_double_hold(1);
+  std::jthread waiter([&] {
+    const auto wait = [&] { dynamic_cast<const gpu::Sharing&>(*driver).wait_for_all(); };
+    EXPECT_THAT(complaint(ErrorCode::DeviceUnavailable, wait), HasSubstr("exiting"));
+  });
+  while (cuda_double_count("cuCtxSynchronize") == 0) std::this_thread::yield();
+  driver->close();
+  EXPECT_EQ(cuda_double_count("contexts"), 1);
+  cuda_double_hold(0);
+  waiter.join();
+  cuda_double_shut_down();
 }
 
 TEST_F(CudaDriver, OutlivesADriverThatHasShutDown) {

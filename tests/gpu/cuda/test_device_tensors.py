@@ -5,6 +5,7 @@ import gc
 import subprocess
 import sys
 import textwrap
+import threading
 import weakref
 
 import ml_dtypes
@@ -176,24 +177,176 @@ def test_a_state_may_be_bound_as_an_input_and_as_an_output():
         np.testing.assert_array_equal(state.numpy(), step * X)
 
 
-def test_the_users_compute_stream_is_waited_for():
-    x = DeviceTensor.from_numpy(X)
-    context, stream = ctypes.c_void_p(), ctypes.c_void_p()
+@pytest.fixture
+def stream():
+    """Another library's, which does not take turns with the default stream."""
+    ferrule.Device("cuda")
+    context, handle = ctypes.c_void_p(), ctypes.c_void_p()
     DOUBLE.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0)
     DOUBLE.cuCtxPushCurrent_v2(context)
-    DOUBLE.cuStreamCreate(ctypes.byref(stream), 1)
-    settings = {"user_compute_stream": str(stream.value)}
-    session = ort.InferenceSession(model(), providers=[("CUDAExecutionProvider", settings)])
-
-    fresh = X + 10
-    to, size = ctypes.c_uint64(x.address), ctypes.c_size_t(fresh.nbytes)
-    DOUBLE.cuMemcpyHtoDAsync_v2(to, ctypes.c_void_p(fresh.ctypes.data), size, stream)
-    (total,) = session.run(["sum"], {"a": ort.OrtValue.from_dlpack(x), "b": X})
-    np.testing.assert_array_equal(total, fresh + X)
-
-    DOUBLE.cuStreamDestroy_v2(stream)
+    DOUBLE.cuStreamCreate(ctypes.byref(handle), 1)
+    yield handle
+    DOUBLE.cuStreamSynchronize(handle)
+    DOUBLE.cuStreamDestroy_v2(handle)
     DOUBLE.cuCtxPopCurrent_v2(ctypes.byref(context))
     DOUBLE.cuDevicePrimaryCtxRelease_v2(0)
+
+
+def start_filling(tensor, array, stream):
+    to, size = ctypes.c_uint64(tensor.address), ctypes.c_size_t(array.nbytes)
+    DOUBLE.cuMemcpyHtoDAsync_v2(to, ctypes.c_void_p(array.ctypes.data), size, stream)
+
+
+def test_the_users_compute_stream_is_waited_for(stream):
+    x = DeviceTensor.from_numpy(X)
+    settings = {"user_compute_stream": str(stream.value)}
+    session = ort.InferenceSession(model(), providers=[("CUDAExecutionProvider", settings)])
+    on_card = ort.OrtValue.from_dlpack(x)
+    start_filling(x, X + 10, stream)
+    (total,) = session.run(["sum"], {"a": on_card, "b": on_card})
+    np.testing.assert_array_equal(total, 2 * X + 20)
+
+    address, size = ctypes.c_void_p(), ctypes.c_size_t(X.nbytes)
+    DOUBLE.cuMemHostAlloc(ctypes.byref(address), size, 0)
+    pinned = np.ctypeslib.as_array(ctypes.cast(address, ctypes.POINTER(ctypes.c_float)), X.shape)
+    DOUBLE.cuMemcpyDtoHAsync_v2(address, ctypes.c_uint64(x.address), size, stream)
+    (total,) = session.run(["sum"], {"a": pinned, "b": X})
+    DOUBLE.cuStreamSynchronize(stream)
+    DOUBLE.cuMemFreeHost(address)
+    np.testing.assert_array_equal(total, 2 * X + 10)
+
+
+def test_a_run_that_waits_for_the_users_stream_can_be_terminated(stream):
+    settings = {"user_compute_stream": str(stream.value)}
+    session = ort.InferenceSession(model(), providers=[("CUDAExecutionProvider", settings)])
+    x, options = DeviceTensor.from_numpy(X), ort.RunOptions()
+    start_filling(x, X, stream)
+    DOUBLE.cuda_double_hold(1)
+    release = threading.Timer(60, DOUBLE.cuda_double_hold, [0])
+    release.start()
+    threading.Timer(0.05, setattr, [options, "terminate", True]).start()
+    try:
+        with pytest.raises(Exception, match=r"terminate|cancelled"):
+            session.run(None, {"a": X, "b": X}, options)
+        assert release.is_alive()
+    finally:
+        release.cancel()
+        DOUBLE.cuda_double_hold(0)
+        DOUBLE.cuStreamSynchronize(stream)
+
+
+def test_bindings_keep_their_own_inputs_at_exit(tmp_path):
+    (tmp_path / "model.onnx").write_bytes(model())
+    script = """
+        import atexit, sys, numpy
+        from ferrule._drop_in import onnxruntime
+
+        def bound(value):
+            binding = session.io_binding()
+            for name in "ab":
+                binding.bind_cpu_input(name, numpy.full((1, 3), value, "float32"))
+            binding.bind_output("sum")
+            return binding
+
+        @atexit.register
+        def last_run():
+            bound(100)
+            session.run_with_iobinding(first)
+            print(first.copy_outputs_to_cpu()[0].tolist())
+
+        session = onnxruntime.InferenceSession(sys.argv[1], providers=["CUDAExecutionProvider"])
+        first = bound(1)
+    """
+    command = [sys.executable, "-c", textwrap.dedent(script), tmp_path / "model.onnx"]
+    assert subprocess.check_output(command, text=True, timeout=120) == "[[2.0, 2.0, 2.0]]\n"
+
+
+def bound_sum(session, binding):
+    binding.bind_output("sum")
+    session.run_with_iobinding(binding)
+    return binding.copy_outputs_to_cpu()[0]
+
+
+@pytest.mark.parametrize("method", ["synchronize_inputs", "synchronize_outputs"])
+def test_synchronizing_waits_for_every_stream(stream, method):
+    session = ort.InferenceSession(model(), providers=["CUDAExecutionProvider"])
+    x = DeviceTensor.from_numpy(X)
+    binding = session.io_binding()
+    for name in "ab":
+        binding.bind_input(name, "cuda", 0, np.float32, X.shape, x.address)
+    start_filling(x, X + 10, stream)
+    np.testing.assert_array_equal(bound_sum(session, binding), 2 * X)
+    getattr(binding, method)()
+    np.testing.assert_array_equal(bound_sum(session, binding), 2 * X + 20)
+
+
+def test_an_input_from_the_host_is_uploaded_when_it_is_bound():
+    session = ort.InferenceSession(model(), providers=["CUDAExecutionProvider"])
+    session.io_binding().bind_cpu_input("a", X)  # It leaves its memory behind.
+    bindings = [session.io_binding(), session.io_binding()]
+    for step, binding in enumerate(bindings):
+        a = np.asfortranarray(X + step)
+        binding.bind_cpu_input("a", a)
+        binding.bind_ortvalue_input("b", ort.OrtValue.ortvalue_from_numpy(X))
+        a[...] = 0
+    uploaded = count("bytes uploaded")
+    for step in (0, 1, 0):
+        np.testing.assert_array_equal(bound_sum(session, bindings[step]), 2 * X + step)
+    assert count("bytes uploaded") == uploaded
+
+    session.set_providers(["CPUExecutionProvider"])
+    np.testing.assert_array_equal(bound_sum(session, bindings[1]), 2 * X + 1)
+
+
+def test_an_isolated_session_keeps_bound_inputs_on_the_host():
+    options = ort.SessionOptions()
+    options.isolate = True
+    session = ort.InferenceSession(model(), options, ["CUDAExecutionProvider"])
+    binding = session.io_binding()
+    for name in "ab":
+        binding.bind_cpu_input(name, X)
+    binding.synchronize_inputs()
+    np.testing.assert_array_equal(bound_sum(session, binding), 2 * X)
+
+
+@pytest.mark.parametrize("is_kept", [True, False])
+def test_a_server_that_binds_each_batch_replays_graphs(is_kept):
+    session = ort.InferenceSession(model(), providers=["CUDAExecutionProvider"])
+    kept = session.io_binding()
+
+    def serve(batch):
+        binding = kept if is_kept else session.io_binding()
+        x = np.full((batch * 30, 3), batch, np.float32)
+        for name in "ab":
+            binding.bind_cpu_input(name, x)
+        np.testing.assert_array_equal(bound_sum(session, binding), 2 * x)
+
+    for batch in [*range(1, 9)] * 3:
+        serve(batch)
+    gc.collect()
+    slow = ["cuMemAlloc", "cuMemFree", "cuLaunchKernel", "cuGraphInstantiateWithFlags"]
+    before, launched = list(map(count, slow)), count("cuGraphLaunch")
+    for batch in (5, 1, 8, 2, 2, 7):
+        serve(batch)
+    assert (list(map(count, slow)), count("cuGraphLaunch")) == (before, launched + 6)
+
+
+@pytest.mark.parametrize(
+    ("provider", "setting", "precision"),
+    [
+        ("TensorrtExecutionProvider", "1", "float16"),
+        (("TensorrtExecutionProvider", {}), "2", "float16"),
+        ("TensorrtExecutionProvider", "0", "tf32"),
+        ("TensorrtExecutionProvider", "true", "tf32"),
+        (("TensorrtExecutionProvider", {"device_id": 0}), "1", "tf32"),
+        ("CUDAExecutionProvider", "1", "tf32"),
+    ],
+)
+def test_tensorrts_variable_counts_where_there_are_no_options(
+    monkeypatch, provider, setting, precision
+):
+    monkeypatch.setenv("ORT_TENSORRT_FP16_ENABLE", setting)
+    assert ort.InferenceSession(model(), providers=[provider])._sess._options.precision == precision
 
 
 def test_exit_while_threads_run_on_two_cards(tmp_path):
@@ -206,6 +359,7 @@ def test_exit_while_threads_run_on_two_cards(tmp_path):
             x = ferrule.DeviceTensor.from_numpy(numpy.ones((2, 3), "float32"), device)
             while True:
                 session.run_on_device(None, {"a": x, "b": x})[0].__dlpack__()
+                session.device.synchronize()
                 started.set()
 
         for device in ("cuda:0", "cuda:1") * 2:

@@ -25,7 +25,12 @@ if(WIN32)
 endif()
 
 lavapipe_test(vulkan_kernels_4 LP_NATIVE_VECTOR_WIDTH=128 $<TARGET_FILE:gpu_test> --gtest_brief=1)
-set_tests_properties(vulkan_kernels_4 PROPERTIES ENVIRONMENT_MODIFICATION
+
+# The shape of Intel's cooperative matrices. Lavapipe has none with subgroups of 4.
+lavapipe_test(vulkan_oblong_matrices IMPOSTER_MATRICES=8x16x16 LP_NATIVE_VECTOR_WIDTH=256
+              $<TARGET_FILE:gpu_test> --gtest_brief=1
+              --gtest_filter=*OnEachTile:GpuTileCheck.PassesTheDevicesTiles)
+set_tests_properties(vulkan_kernels_4 vulkan_oblong_matrices PROPERTIES ENVIRONMENT_MODIFICATION
   LD_LIBRARY_PATH=path_list_prepend:${CMAKE_CURRENT_BINARY_DIR}/imposter)
 
 find_library(FERRULE_VULKAN_LOADER libvulkan.so.1)

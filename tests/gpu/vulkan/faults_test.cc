@@ -126,6 +126,26 @@ TEST(Faults, ACardThatHangsIsGivenUp) {
   imposter().hang = false;
   EXPECT_EQ(load_on_card().run(picture(1)).size(), 3);
 }
+
+/// Exits with the number of instances that the exit hook has destroyed, in a process of its own.
+void exit_with_sessions(bool card_hangs) {
+  std::atexit([] { std::_Exit(imposter().instances_destroyed); });
+  const Session on_a_lost_device = load_on_card();
+  lose_the_device();
+  const Session session = load_on_card();
+  session.run(picture(1));
+  imposter().hang = card_hangs;
+  if (card_hangs) {
+    EXPECT_THROW(session.run(picture(1), {.timeout = 1s}), Error);
+  }
+  std::exit(99);
+}
+
+TEST(Faults, ExitDestroysTheInstanceAfterItsDevicesUnlessOneHangs) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  EXPECT_EXIT(exit_with_sessions(false), ::testing::ExitedWithCode(1), "");
+  EXPECT_EXIT(exit_with_sessions(true), ::testing::ExitedWithCode(0), "");
+}
 // NOLINTEND(concurrency-mt-unsafe)
 
 TEST(Validation, EndsAProcessThatLeavesOutABarrier) {

@@ -4,6 +4,7 @@
 #include <dlfcn.h>
 #include <vulkan/vulkan_core.h>
 
+#include <algorithm>
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
@@ -11,8 +12,11 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <span>
+#include <sstream>
 #include <string_view>
 #include <thread>
+#include <vector>
 
 namespace ferrule::testing {
 
@@ -85,12 +89,50 @@ void pose(VkPhysicalDeviceProperties& card) {
     card.apiVersion = VK_MAKE_API_VERSION(0, 1, minor, 0);
   if (const auto bytes = imposter().shared_bytes.load())
     card.limits.maxComputeSharedMemorySize = bytes;
+  if (const auto vendor = imposter().vendor.load()) card.vendorID = vendor;
 }
 
 void get_properties(VkPhysicalDevice card, VkPhysicalDeviceProperties* properties) {
   real<get_properties>.load()(card, properties);
   pose(*properties);
 }
+
+void get_more_properties(VkPhysicalDevice card, VkPhysicalDeviceProperties2* all) {
+  real<get_more_properties>.load()(card, all);
+  for (auto* link = static_cast<VkBaseOutStructure*>(all->pNext); link != nullptr;
+       link = link->pNext) {
+    if (link->sType == VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_PROPERTIES) {
+      auto& v12 = *reinterpret_cast<VkPhysicalDeviceVulkan12Properties*>(link);
+      if (const auto driver = imposter().driver.load())
+        v12.driverID = static_cast<VkDriverId>(driver);
+    } else if (link->sType == VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_3_PROPERTIES) {
+      auto& v13 = *reinterpret_cast<VkPhysicalDeviceVulkan13Properties*>(link);
+      if (const auto threads = imposter().least_subgroup.load()) v13.minSubgroupSize = threads;
+      if (const auto threads = imposter().most_subgroup.load()) v13.maxSubgroupSize = threads;
+      v13.integerDotProduct4x8BitPackedMixedSignednessAccelerated =
+          imposter().has_mixed_dot_products ? VK_TRUE : VK_FALSE;
+    }
+  }
+}
+
+#if defined(VK_NV_cooperative_matrix2)
+const char* posed_matrices() {
+  return std::getenv("IMPOSTER_MATRICES");  // NOLINT(concurrency-mt-unsafe)
+}
+
+VkResult list_matrices(VkPhysicalDevice card, std::uint32_t* count,
+                       VkCooperativeMatrixPropertiesKHR* shapes) {
+  const VkResult result = real<list_matrices>.load()(card, count, shapes);
+  if (shapes == nullptr || posed_matrices() == nullptr) return result;
+  for (auto* shape = shapes; shape != shapes + *count; ++shape) {
+    char by = 0;
+    std::istringstream text(posed_matrices());
+    text >> shape->MSize >> by >> shape->NSize >> by >> shape->KSize;
+    demand(!text.fail(), "IMPOSTER_MATRICES is not MxNxK");
+  }
+  return result;
+}
+#endif
 
 void get_memory_properties(VkPhysicalDevice card, VkPhysicalDeviceMemoryProperties* memory) {
   real<get_memory_properties>.load()(card, memory);
@@ -108,7 +150,23 @@ void get_memory_properties(VkPhysicalDevice card, VkPhysicalDeviceMemoryProperti
 VkResult create_device(VkPhysicalDevice card, const VkDeviceCreateInfo* info,
                        const VkAllocationCallbacks* callbacks, VkDevice* device) {
   if (runs_short()) return VK_ERROR_OUT_OF_DEVICE_MEMORY;
-  const VkResult result = real<create_device>.load()(card, info, callbacks, device);
+  VkDeviceCreateInfo asked = *info;
+#if defined(VK_NV_cooperative_matrix2)
+  std::vector<const char*> extensions(info->ppEnabledExtensionNames,
+                                      info->ppEnabledExtensionNames + info->enabledExtensionCount);
+  const VkPhysicalDeviceCooperativeMatrix2FeaturesNV flexible{
+      .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_2_FEATURES_NV,
+      .pNext = const_cast<void*>(info->pNext),
+      .cooperativeMatrixFlexibleDimensions = VK_TRUE};
+  const std::string_view needed = VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME;
+  if (posed_matrices() != nullptr && std::ranges::count(extensions, needed) != 0) {
+    extensions.push_back(VK_NV_COOPERATIVE_MATRIX_2_EXTENSION_NAME);
+    asked.pNext = &flexible;
+    asked.ppEnabledExtensionNames = extensions.data();
+    ++asked.enabledExtensionCount;
+  }
+#endif
+  const VkResult result = real<create_device>.load()(card, &asked, callbacks, device);
   imposter().devices += result == VK_SUCCESS ? 1 : 0;
   return result;
 }
@@ -118,6 +176,12 @@ void destroy_device(VkDevice device, const VkAllocationCallbacks* callbacks) {
   books().lost.erase(device);
   real<destroy_device>.load()(device, callbacks);
   --imposter().devices;
+}
+
+void destroy_instance(VkInstance instance, const VkAllocationCallbacks* callbacks) {
+  demand(imposter().devices == 0, "an instance goes before its devices");
+  real<destroy_instance>.load()(instance, callbacks);
+  ++imposter().instances_destroyed;
 }
 
 void get_requirements(VkDevice device, VkBuffer buffer, VkMemoryRequirements* needs) {
@@ -240,6 +304,47 @@ VkResult create_cache(VkDevice device, const VkPipelineCacheCreateInfo* info,
                       : real<create_cache>.load()(device, info, callbacks, cache);
 }
 
+/// Makes each `fma` a product and a sum, which the real driver may not fuse again.
+std::vector<std::uint32_t> without_fma(std::span<const std::uint32_t> code) {
+  // SPIR-V's numbers. An instruction starts with its length in words and its operation.
+  constexpr std::size_t kIdBound = 3;
+  constexpr std::size_t kHeaderWords = 5;
+  constexpr std::uint32_t kExtInst = (8U << 16) | 12;
+  constexpr std::uint32_t kDecorate = (3U << 16) | 71;
+  constexpr std::uint32_t kAdd = (5U << 16) | 129;
+  constexpr std::uint32_t kMultiply = (5U << 16) | 133;
+  constexpr std::uint32_t kNoContraction = 42;
+  constexpr std::uint32_t kFma = 50;
+
+  std::vector<std::uint32_t> result(code.begin(), code.begin() + kHeaderWords);
+  std::vector<std::uint32_t> decorations;
+  std::ptrdiff_t among_decorations = 0;
+  for (std::size_t at = kHeaderWords; at < code.size(); at += code[at] >> 16) {
+    const auto words = code.subspan(at, code[at] >> 16);
+    if (words[0] == kDecorate) among_decorations = std::ssize(result);
+    if (words[0] != kExtInst || words[4] != kFma) {
+      result.insert(result.end(), words.begin(), words.end());
+      continue;
+    }
+    const std::uint32_t product = result[kIdBound]++;
+    result.insert(result.end(), {kMultiply, words[1], product, words[5], words[6]});
+    result.insert(result.end(), {kAdd, words[1], words[2], product, words[7]});
+    decorations.insert(decorations.end(), {kDecorate, product, kNoContraction});
+  }
+  result.insert(result.begin() + among_decorations, decorations.begin(), decorations.end());
+  return result;
+}
+
+VkResult create_shader(VkDevice device, const VkShaderModuleCreateInfo* info,
+                       const VkAllocationCallbacks* callbacks, VkShaderModule* shader) {
+  if (runs_short()) return VK_ERROR_OUT_OF_DEVICE_MEMORY;
+  const std::vector<std::uint32_t> code = without_fma({info->pCode, info->codeSize / 4});
+  VkShaderModuleCreateInfo unfused = *info;
+  unfused.codeSize = 4 * code.size();
+  unfused.pCode = code.data();
+  return real<create_shader>.load()(device, &unfused, callbacks, shader);
+}
+
 PFN_vkVoidFunction interpose(std::string_view name, PFN_vkVoidFunction found);
 
 PFN_vkVoidFunction find_for_device(VkDevice device, const char* name) {
@@ -258,7 +363,9 @@ PFN_vkVoidFunction interpose(std::string_view name, PFN_vkVoidFunction found) {
   STAND_IN(vkCmdPipelineBarrier, barrier)
   STAND_IN(vkCreateDevice, create_device)
   STAND_IN(vkCreatePipelineCache, create_cache)
+  STAND_IN(vkCreateShaderModule, create_shader)
   STAND_IN(vkDestroyDevice, destroy_device)
+  STAND_IN(vkDestroyInstance, destroy_instance)
   STAND_IN(vkFlushMappedMemoryRanges, reconcile<true>)
   STAND_IN(vkFreeMemory, free_memory)
   STAND_IN(vkGetBufferMemoryRequirements, get_requirements)
@@ -266,10 +373,14 @@ PFN_vkVoidFunction interpose(std::string_view name, PFN_vkVoidFunction found) {
   STAND_IN(vkGetDeviceQueue, get_queue)
   STAND_IN(vkGetPhysicalDeviceMemoryProperties, get_memory_properties)
   STAND_IN(vkGetPhysicalDeviceProperties, get_properties)
+  STAND_IN(vkGetPhysicalDeviceProperties2, get_more_properties)
   STAND_IN(vkInvalidateMappedMemoryRanges, reconcile<false>)
   STAND_IN(vkMapMemory, map_memory)
   STAND_IN(vkQueueSubmit, submit)
   STAND_IN(vkWaitForFences, wait)
+#if defined(VK_NV_cooperative_matrix2)
+  STAND_IN(vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR, list_matrices)
+#endif
   FALLIBLE(vkAllocateCommandBuffers)
   FALLIBLE(vkAllocateDescriptorSets)
   FALLIBLE(vkBeginCommandBuffer)
@@ -282,7 +393,6 @@ PFN_vkVoidFunction interpose(std::string_view name, PFN_vkVoidFunction found) {
   FALLIBLE(vkCreateFence)
   FALLIBLE(vkCreatePipelineLayout)
   FALLIBLE(vkCreateQueryPool)
-  FALLIBLE(vkCreateShaderModule)
   FALLIBLE(vkEndCommandBuffer)
   FALLIBLE(vkResetCommandPool)
   FALLIBLE(vkResetFences)

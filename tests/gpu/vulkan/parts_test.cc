@@ -16,6 +16,7 @@ namespace {
 
 using gpu::vulkan::Purpose;
 using ::testing::ElementsAre;
+using ::testing::EndsWith;
 using ::testing::IsEmpty;
 
 std::shared_ptr<gpu::Driver> open_own_driver() {
@@ -44,6 +45,64 @@ TEST(Cards, OneWithoutAFeatureLacksOnlyTheKernelsThatNeedIt) {
   }
   EXPECT_THAT([&] { driver->load("none"); },
               fails_with(ErrorCode::Unsupported, "no kernel \"none\""));
+}
+
+class Matrices : public ::testing::Test {
+ protected:
+  static std::string details() { return gpu::load_platform("vulkan")->cards().at(0).details; }
+  static bool are_used() { return details().find("cooperative matrices") != std::string::npos; }
+
+  void SetUp() override {
+    if (!are_used()) GTEST_SKIP() << "this lavapipe, or this build, has no cooperative matrices";
+  }
+
+  void TearDown() override {
+    imposter().vendor = imposter().driver = 0;
+    imposter().least_subgroup = imposter().most_subgroup = 0;
+    imposter().has_mixed_dot_products = false;
+    unsetenv("IMPOSTER_MATRICES");  // NOLINT(concurrency-mt-unsafe)
+  }
+};
+
+TEST_F(Matrices, AmdsOwnDriversOnlyEmulateThemBeforeRdna3) {
+  imposter().vendor = 0x1002;
+  for (const VkDriverId driver :
+       {VK_DRIVER_ID_AMD_PROPRIETARY, VK_DRIVER_ID_AMD_OPEN_SOURCE, VK_DRIVER_ID_MESA_RADV}) {
+    imposter().driver = driver;
+    imposter().has_mixed_dot_products = false;
+    EXPECT_EQ(are_used(), driver == VK_DRIVER_ID_MESA_RADV) << driver;
+    imposter().has_mixed_dot_products = true;
+    EXPECT_TRUE(are_used()) << driver;
+  }
+}
+
+TEST_F(Matrices, IntelsAreUsedFromXe2On) {
+  imposter().vendor = 0x8086;
+  imposter().most_subgroup = 32;
+  imposter().least_subgroup = 8;
+  EXPECT_FALSE(are_used());
+  imposter().least_subgroup = 16;
+  EXPECT_TRUE(are_used());
+}
+
+TEST_F(Matrices, AGroupMustHaveTwoSubgroupsOfAnySize) {
+  imposter().most_subgroup = 64;
+  EXPECT_TRUE(are_used());
+  imposter().most_subgroup = 128;
+  EXPECT_FALSE(are_used());
+}
+
+TEST_F(Matrices, EachSideIs8Or16) {
+  // NOLINTBEGIN(concurrency-mt-unsafe)
+  for (const char* shape : {"16x16x16", "8x16x16", "16x8x8"}) {
+    setenv("IMPOSTER_MATRICES", shape, 1);
+    EXPECT_THAT(details(), EndsWith(std::string("cooperative matrices of ") + shape));
+  }
+  for (const char* shape : {"4x8x8", "16x32x16", "16x16x64"}) {
+    setenv("IMPOSTER_MATRICES", shape, 1);
+    EXPECT_FALSE(are_used()) << shape;
+  }
+  // NOLINTEND(concurrency-mt-unsafe)
 }
 
 constexpr VkMemoryPropertyFlags kOnCard = VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT;

@@ -77,10 +77,17 @@ struct Model {
   Results expected = session.run(feeds());
 };
 
+#if defined(_WIN32)
+constexpr bool kExitHookComesFirst = false;
+#else
+constexpr bool kExitHookComesFirst = true;
+#endif
+
 /// Runs its session once more, and loads another, as it is destroyed. If that is after the exit
 /// hook, a GPU has to refuse.
 struct LastWords : Model {
-  explicit LastWords(bool outlives_the_gpu = true) : outlives_the_gpu(outlives_the_gpu) {}
+  explicit LastWords(bool outlives_the_gpu = kExitHookComesFirst)
+      : outlives_the_gpu(outlives_the_gpu) {}
   ~LastWords() {
     if (on_gpu() && outlives_the_gpu) {
       check(is_refused([&] { verify(); }, "exiting") && is_refused(load, "exiting"));
@@ -146,13 +153,10 @@ void prepare(int argc, char** argv) {
   set_variable("FERRULE_THREADS", std::to_string(kPoolThreads).c_str());
   if (argc != 3) return;
   device_name = argv[2];
-  if (std::string_view(argv[1]) != "init-and-fini") return;
-#if defined(__MINGW32__)
-  // MinGW gives its destructors to atexit after the constructors, so they precede the exit hook.
-  early = new LastWords(/*outlives_the_gpu=*/false);
-#else
-  early = new LastWords;
-#endif
+  // The double of NVIDIA's driver then registers exit handlers as it goes, and takes its time.
+  const bool is_slow = std::string_view(argv[1]).ends_with("-in-first-run");
+  set_variable("CUDA_DOUBLE_SETUP_MS", is_slow ? "100" : "0");
+  if (std::string_view(argv[1]) == "init-and-fini") early = new LastWords;
 }
 
 #if defined(_WIN32)
@@ -176,6 +180,50 @@ void keep_busy(const Model& model) {
   }
   const int enough = static_cast<int>(std::random_device()() % 8);  // To exit at any moment.
   check(eventually([&] { return rounds > enough; }));
+}
+
+/// Starts threads that open the device, load and make first runs for ever. Returns at some moment
+/// after one of them has reached `stage`: 1 is to start, 2 to have opened, and 3 to have loaded.
+void start_first_runs(unsigned stage) {
+  static std::atomic<unsigned> reached = 0;  // A bit for each stage.
+  for (int thread = 0; thread < 3; ++thread) {
+    std::thread([] {
+      for (;;) {
+        const Bytes model = network();
+        reached |= 1U << 1;
+        const Device device = Device::open(device_name);
+        reached |= 1U << 2;
+        const Session session(model, {.device = device});
+        reached |= 1U << 3;
+        check(session.run(Model::feeds()).size() == 3);
+      }
+    }).detach();
+  }
+  check(eventually([&] { return (reached & (1U << stage)) != 0; }));
+  std::this_thread::sleep_for(std::chrono::milliseconds(std::random_device()() % 150));
+}
+
+/// The main thread never calls ferrule.
+void exit_in_first_run() { start_first_runs(1 + (std::random_device()() % 3)); }
+
+void worker_exits_in_first_run() {
+  std::thread([] {
+    Device::open(device_name);
+    start_first_runs(2 + (std::random_device()() % 2));
+    std::exit(kSuccess);
+  }).join();
+}
+
+/// The thread that exits has never called ferrule.
+void stranger_exits_in_flight() {
+  keep_busy(global.emplace());
+  std::thread([] { std::exit(kSuccess); }).join();
+}
+
+/// The same in a first run, which is safe only under `ferrule exec`.
+void stranger_exits_in_first_run() {
+  exit_in_first_run();
+  std::thread([] { std::exit(kSuccess); }).join();
 }
 
 void exit_from_callback() {
@@ -299,6 +347,17 @@ void join_at_exit() {
   });
 }
 
+/// A static object's destructor waits for a thread that is the first to open the device.
+void open_at_exit() {
+  static const struct Opener {
+    ~Opener() {
+      bool refused = false;
+      std::thread([&] { refused = is_refused([] { Model().verify(); }, "exiting"); }).join();
+      check(refused == (on_gpu() && kExitHookComesFirst));
+    }
+  } opener;
+}
+
 /// No GPU's driver is in a process that has not asked for a GPU.
 void cpu_only() {
   Model().verify();
@@ -325,8 +384,13 @@ constexpr Scenario kScenarios[] = {
     {"init-and-fini", [] { early->verify(); }},
     {"leaked", [] { leaked = new Model; }},
     {"exit-in-flight", [] { keep_busy(global.emplace()); }},
+    {"stranger-exits-in-flight", stranger_exits_in_flight},
+    {"exit-in-first-run", exit_in_first_run},
+    {"worker-exits-in-first-run", worker_exits_in_first_run},
+    {"stranger-exits-in-first-run", stranger_exits_in_first_run},
     {"exit-from-callback", exit_from_callback},
     {"join-at-exit", join_at_exit},
+    {"open-at-exit", open_at_exit},
     {"cpu-only", cpu_only},
 #if !defined(_WIN32)
     {"no-threads", without_threads},

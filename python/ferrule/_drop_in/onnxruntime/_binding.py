@@ -11,7 +11,8 @@ from ferrule._values import Array
 
 from ._devices import get_ort_device_type
 from ._options import RunOptions
-from ._value import ElementType, OrtValue, _is_cuda
+from ._staging import Staging
+from ._value import ElementType, OrtValue, _as_runtime_error, _is_cuda
 
 if TYPE_CHECKING:
     from ._session import InferenceSession
@@ -34,6 +35,7 @@ class IOBinding:
         self._targets: dict[str, OrtValue | None] = {}  # None where each run makes the output.
         self._cards: dict[str, int] = {}  # For those that are to be made on one.
         self._made: dict[str, OrtValue] = {}
+        self._staging: Staging | None = None
 
     def bind_cpu_input(self, name: str, arr_on_cpu: Array) -> None:
         if not isinstance(arr_on_cpu, np.ndarray):
@@ -80,10 +82,11 @@ class IOBinding:
         self._bind_output(name, ortvalue if ortvalue.is_tensor() else None)
 
     def synchronize_inputs(self) -> None:
-        """Binding leaves no copy in flight."""
+        """Waits for the whole CUDA card, since the caller may use its tensors on any stream."""
+        with _as_runtime_error():
+            self._session._sess.device.synchronize()
 
-    def synchronize_outputs(self) -> None:
-        """A run has written its outputs when it returns."""
+    synchronize_outputs = synchronize_inputs
 
     def get_outputs(self) -> list[OrtValue]:
         """In the order in which they were bound."""
@@ -115,7 +118,14 @@ class IOBinding:
         is_for_gpu = self._session._sess.device.name != "cpu"
         is_on_host = not isinstance(value, OrtValue) or value.device_name() == "cpu"
         is_copied = is_for_gpu and is_on_host and isinstance(content, np.ndarray)
-        self._inputs[name] = content.copy() if is_copied else value
+        self._inputs[name] = self._copy(name, content) if is_copied else value
+
+    def _copy(self, name: str, array: Array) -> Array | ferrule.DeviceTensor:
+        engine = self._session._sess
+        if self._staging is None or self._staging.engine is not engine:
+            self._staging = Staging(engine)
+        with _as_runtime_error():
+            return self._staging.copy(name, array)
 
     def _bind_output(self, name: str, target: OrtValue | None) -> None:
         self._targets[name] = target

@@ -279,7 +279,7 @@ class InferenceSession:
 
 
 def _compute_stream(settings: Mapping[str, str]) -> int:
-    """The stream whose work a run waits for before it touches tensors on the card."""
+    """The stream whose work a run waits for before it reads its inputs."""
     text = settings.get("user_compute_stream", "0")
     if not text.isdecimal() or int(text) >= 2**64:
         raise ValueError(f"user_compute_stream: expected a stream's handle, got {text!r}")

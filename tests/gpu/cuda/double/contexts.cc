@@ -3,8 +3,10 @@
 
 #include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <cstdio>
 #include <cstdlib>
+#include <thread>
 
 #include "gpu/cuda/double/control.h"
 #include "gpu/cuda/double/state.h"
@@ -15,6 +17,7 @@ namespace {
 std::mutex turn;
 std::atomic<pid_t> initialised_in = 0;
 std::string_view function_called;
+std::atomic<bool> is_torn_down = false;
 
 thread_local std::array<CUcontext, 32> context_stack;
 thread_local std::size_t stack_depth = 0;
@@ -41,6 +44,23 @@ void run_at_exit() {
   if (std::getenv("CUDA_DOUBLE_EXPECT_RELEASE") != nullptr) {
     require(all.cards[0].retained + all.cards[1].retained == 0, "a context was never released");
   }
+}
+
+/// Like the destructor of a static object, it waits for nobody.
+void tear_down() {
+  is_torn_down = true;
+  if (!std::unique_lock(turn, std::try_to_lock)) emulator::fault("an exit handler ran in a call");
+}
+
+/// A real driver makes static objects, and loads libraries, when a call first needs them.
+void set_up_for(std::string_view function) {
+  constexpr std::array<std::string_view, 4> kLazy = {"cuInit", "cuDevicePrimaryCtxRetain",
+                                                     "cuModuleLoadData", "cuLaunchKernel"};
+  if (std::ranges::count(kLazy, function) == 0) return;
+  const char* const milliseconds = std::getenv("CUDA_DOUBLE_SETUP_MS");
+  if (milliseconds == nullptr) return;
+  std::atexit(tear_down);
+  std::this_thread::sleep_for(std::chrono::milliseconds(std::atoi(milliseconds)));
 }
 
 /// For the controls, which work at any time.
@@ -73,7 +93,8 @@ Call::Call(std::string_view function, unsigned rules) {
   lock_ = std::unique_lock(turn);
   function_called = function = function.substr(0, function.find("_v2"));
   State& all = state();
-  ++all.counts[std::string(function)];
+  require(!is_torn_down || rules == kAlways, "a call after an exit handler of the driver's");
+  if (++all.counts[std::string(function)] == 1) set_up_for(function);
   if ((rules & kBeforeInit) == 0) {
     require(all.is_initialised, "a call before cuInit");
     if (all.is_shut_down) refusal = CUDA_ERROR_DEINITIALIZED;

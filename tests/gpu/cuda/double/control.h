@@ -5,7 +5,10 @@
 // of the driver's, or one of ours, prints the rule and aborts.
 //
 // With CUDA_DOUBLE_SM=75 the kernels take their paths for that architecture, where they have one.
+// With CUDA_DOUBLE_WRONG_KERNEL=softmax that kernel leaves out half of its blocks.
 // With CUDA_DOUBLE_EXPECT_RELEASE set, no context may still be retained when the process ends.
+// With CUDA_DOUBLE_SETUP_MS=100 the first cuInit, context, module and launch each register an exit
+// handler, and then take that long. No call may be in flight when one runs, or come afterwards.
 //
 // These are the functions that it has beyond the driver's.
 extern "C" {
@@ -24,7 +27,7 @@ int cuda_double_cancel_failure();
 /// The card's next kernel fails with this sticky error.
 void cuda_double_fail_kernel(int card, int result);
 
-/// While it is held, no query finds that work has ended.
+/// While it is held, no query finds that work has ended, and cuCtxSynchronize does not return.
 void cuda_double_hold(int is_held);
 
 /// Acts as the driver's own exit handler does.

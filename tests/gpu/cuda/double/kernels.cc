@@ -86,7 +86,7 @@ std::vector<Node> in_awkward_order(const Graph& graph) {
 
 Node launch_node(const CUDA_KERNEL_NODE_PARAMS& launch) {
   const emulator::Kernel& kernel = *state().functions[launch.func].kernel;
-  const emulator::Dimensions grid = {launch.gridDimX, launch.gridDimY, launch.gridDimZ};
+  emulator::Dimensions grid = {launch.gridDimX, launch.gridDimY, launch.gridDimZ};
   require(grid.x >= 1 && grid.y >= 1 && grid.z >= 1 && grid.x <= kMostBlocksAcross &&
               grid.y <= kMostBlocksDown && grid.z <= kMostBlocksDown,
           "a grid outside the card's limits");
@@ -94,6 +94,7 @@ Node launch_node(const CUDA_KERNEL_NODE_PARAMS& launch) {
           "a block of another size than the kernel's");
   require(launch.sharedMemBytes == 0 && launch.extra == nullptr && launch.kern == nullptr,
           "a way to launch that the double does not know");
+  if (state().functions[launch.func].is_wrong) grid.x /= 2;
   std::vector<CUdeviceptr> given(kernel.argument_bytes / sizeof(CUdeviceptr));
   std::memcpy(given.data(), launch.kernelParams[0], kernel.argument_bytes);
 
@@ -134,7 +135,9 @@ CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* 
   const std::string entry = std::string(name) + (image.starts_with(ELFMAG) ? '\0' : '(');
   if (image.find(entry) == image.npos) return CUDA_ERROR_NOT_FOUND;
   require(host_kernel(name) != nullptr, "a kernel that the double was not built with");
-  *function = state().functions.add({current(), module, host_kernel(name)});
+  const char* const wrong = std::getenv("CUDA_DOUBLE_WRONG_KERNEL");
+  const bool is_wrong = wrong != nullptr && name == "ferrule_" + std::string(wrong);
+  *function = state().functions.add({current(), module, host_kernel(name), is_wrong});
   return CUDA_SUCCESS;
 }
 
@@ -185,6 +188,15 @@ CUresult cuGraphAddMemcpyNode(CUgraphNode* node, CUgraph graph, const CUgraphNod
   const End from = end(copy->srcMemoryType, copy->srcDevice, copy->srcHost);
   return add_node(node, state().graphs[graph], after, count,
                   [=] { return copy_operation(to, from, bytes); });
+}
+
+CUresult cuGraphAddEventRecordNode(CUgraphNode* node, CUgraph graph, const CUgraphNode* after,
+                                   std::size_t count, CUevent event) {
+  ENTER(0);
+  return add_node(node, state().graphs[graph], after, count, [event] {
+    state().events[event].time = -1;
+    return Operation{[event] { state().events[event].time = ++state().counts["milliseconds"]; }};
+  });
 }
 
 CUresult cuGraphInstantiateWithFlags(CUgraphExec* executable, CUgraph graph,

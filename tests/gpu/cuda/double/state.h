@@ -78,6 +78,7 @@ struct Function {
   CUcontext context;
   CUmodule module;
   const emulator::Kernel* kernel;
+  bool is_wrong;
 };
 
 struct Graph {

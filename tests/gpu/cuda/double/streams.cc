@@ -1,5 +1,7 @@
 // Streams, events and captures.
 #include <algorithm>
+#include <chrono>
+#include <thread>
 
 #include "gpu/cuda/double/state.h"
 
@@ -76,6 +78,18 @@ CUresult cuStreamQuery(CUstream stream) {
 CUresult cuStreamSynchronize(CUstream stream) {
   ENTER(kSpoilsCaptures | kNeverFails);
   return finish(stream);
+}
+
+// It lets other calls in while it is held. No capture mode makes it safe.
+CUresult cuCtxSynchronize() {
+  for (;; std::this_thread::sleep_for(std::chrono::milliseconds(1))) {
+    ENTER(kSpoilsCaptures);
+    if (state().is_held) continue;
+    for (const auto& [handle, stream] : state().streams) {
+      if (stream.context == current()) finish(handle);
+    }
+    return current()->sticky;
+  }
 }
 
 CUresult cuStreamDestroy(CUstream stream) {
