@@ -1,0 +1,1 @@
+"""Checks of the compiled kernels by tools that share none of our assumptions."""
