@@ -85,8 +85,9 @@ def export_detector(name: str, folder: Path) -> Path:
     os.environ.update(YOLO_OFFLINE="true", YOLO_AUTOINSTALL="false", YOLO_CONFIG_DIR=str(folder))
     import ultralytics
 
-    _, side = models.PICTURE_INPUTS[name]
-    architecture = name.removesuffix("-dynamic")
+    single, batch = models.split_batch(name)
+    _, side = models.PICTURE_INPUTS[single]
+    architecture = single.removesuffix("-dynamic")
     is_yolo = name.startswith("yolo")
     detector = (ultralytics.YOLO if is_yolo else ultralytics.RTDETR)(f"{architecture}.yaml")
     if is_yolo:
@@ -95,14 +96,14 @@ def export_detector(name: str, folder: Path) -> Path:
     if not is_yolo:
         separate_copies(detector.model)
     detector.model.pt_path = str(folder / f"{name}.pt")  # The export is written beside this.
-    dynamic = name != architecture
-    return Path(detector.export(format="onnx", imgsz=side, dynamic=dynamic, device="cpu"))
+    settings = {"imgsz": side, "batch": batch, "dynamic": single != architecture}
+    return Path(detector.export(format="onnx", device="cpu", **settings))
 
 
 def export_network(network: nn.Module, name: str, folder: Path) -> Path:
     """Exports by TorchScript, or by torch.export if the name says so. Text has dynamic shapes."""
     file = folder / f"{name}.onnx"
-    is_text = name not in models.PICTURE_INPUTS
+    is_text = models.split_batch(name)[0] not in models.PICTURE_INPUTS
     # An axis traced at size 1, or a mask without padding, would be taken as always so.
     feeds = models.sentences(name, [128, 100]) if is_text else models.feeds(name)
     output = "last_hidden_state" if is_text else "logits"
@@ -201,7 +202,7 @@ def main() -> None:
         # Built aside, so that an interrupted export leaves nothing to be skipped next time.
         with tempfile.TemporaryDirectory(dir=models.CACHE) as folder:
             torch.manual_seed(0)
-            file = EXPORTERS[name](name, Path(folder))
+            file = EXPORTERS[models.split_batch(name)[0]](name, Path(folder))
             check_responds(name, file)
             file.replace(target)
         print(f"exported {target}")

@@ -38,6 +38,8 @@ EXTRA = (
     "swin-t",
 )
 NAMES = MAIN + EXTRA
+# At batch 8, for GPUs.
+BATCHED = ("yolov8n-b8", "yolov8s-b8", "rtdetr-l-b8", "resnet50-b8", "minilm-b8")
 
 # Models as their users get them, which bench.tasks puts to work on real inputs.
 TRAINED = (
@@ -81,7 +83,8 @@ PICTURE_INPUTS = {
 
 def select(words: Iterable[str]) -> list[str]:
     """The models that a command line names, singly or as `main`, `extra` or `all`."""
-    groups = {"main": MAIN, "extra": EXTRA, "all": NAMES} | {name: (name,) for name in NAMES}
+    groups: dict[str, tuple[str, ...]] = {"main": MAIN, "extra": EXTRA, "all": NAMES}
+    groups |= {name: (name,) for name in NAMES + BATCHED}
     try:
         return [name for word in words for name in groups[word]]
     except KeyError as unknown:
@@ -97,12 +100,18 @@ def path(name: str, suffix: str = ".onnx") -> Path:
     return file
 
 
+def split_batch(name: str) -> tuple[str, int]:
+    """The model's name at batch 1, and its own batch."""
+    return (name.removesuffix("-b8"), 8) if name in BATCHED else (name, 1)
+
+
 def feeds(name: str, seed: int = 0) -> Feeds:
-    """Inputs at the benchmark's size: one picture, or one sentence of 128 tokens."""
+    """Inputs at the benchmark's size: for each of the batch, a picture or 128 tokens."""
+    name, batch = split_batch(name)
     if name in PICTURE_INPUTS:
         input_name, side = PICTURE_INPUTS[name]
-        return {input_name: pictures(1, side, seed)}
-    return sentences(name, [128], seed=seed)
+        return {input_name: pictures(batch, side, seed)}
+    return sentences(name, [128] * batch, seed=seed)
 
 
 def pictures(batch: int, side: int, seed: int = 0) -> Array:

@@ -1,4 +1,9 @@
-"""Small seeded models for the clients. Each takes one picture, [1, 3, 64, 64]."""
+"""Small seeded models for the clients. Each takes one picture, [1, 3, 64, 64].
+
+`python client_models.py FOLDER` saves the two detectors, for the GPU check.
+"""
+
+import sys
 
 import numpy as np
 import onnx
@@ -110,3 +115,8 @@ def every_kind_of_field():
     )
     model.opset_import.append(onnx.helper.make_opsetid("ai.onnx.ml", 2))
     return model
+
+
+if __name__ == "__main__":
+    onnx.save(small_yolo(), f"{sys.argv[1]}/yolo-tiny.onnx")
+    onnx.save(small_rtdetr(), f"{sys.argv[1]}/rtdetr-tiny.onnx")

@@ -1,1 +1,1 @@
-"""The parts of tools/gpu-check."""
+"""Checks and times ferrule on a real card. docs/gpu-check.md describes it."""

@@ -1,94 +1,122 @@
-"""Checks and times ferrule on this machine's cards, and prints the results in Markdown.
+"""Checks and times ferrule on this machine's cards.
 
-It needs no compiler and no network: only the bundle that `make gpu-bundle` prepares, NumPy, and
-PyTorch for the part of that name. It exits with 1 after a fault, or if time ran out.
+It needs Python with NumPy, and no compiler or network. Each result is added to DIR/results.jsonl
+as it comes, and DIR/report.md sums them up. The exit status is 1 if a check has failed.
 """
 
 import argparse
-import ctypes.util
+import math
 import os
+import signal
 import sys
 import tempfile
 import time
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
-from bench import report
-from gpu_check import networks
-from gpu_check.harness import Fault, Harness, OutOfTime
-from gpu_check.parts import TOLERANCES, Parts
+from gpu_check import correctness, machine, networks, robustness, speed
+from gpu_check.harness import BUNDLE, PRECISIONS, Harness
+from gpu_check.processes import Processes
+from gpu_check.results import Check, Fault, Results
 
-PARTS = ("parity", "latency", "pytorch", "first", "kernels", "stress", "sanitizer", "exits")
-BUNDLE = Path(__file__).resolve().parents[2] / "build" / "gpu-check"
+
+class Stage(NamedTuple):
+    checks: Callable[[Harness], Iterable[Check]]
+    is_alone: bool = False  # Whether each check must have the machine to itself.
+
+
+# The most telling come first.
+STAGES = {
+    "kernels": Stage(correctness.kernels),
+    "parity": Stage(correctness.parity),
+    "times": Stage(speed.times, is_alone=True),
+    "drop-in": Stage(robustness.drop_in),
+    "stress": Stage(robustness.stress, is_alone=True),
+    "exits": Stage(robustness.exits),
+    "pytorch": Stage(speed.pytorch, is_alone=True),
+    "tiles": Stage(speed.tiles, is_alone=True),
+    "sanitizer": Stage(robustness.sanitizer),
+}
+STAGE_SECONDS = 520  # With the start and the end of a run, that is within nine minutes.
+MOST_AT_ONCE = 6  # Each process takes up to a gigabyte or two of the card's memory.
+
+
+def positive(text: str) -> float:
+    if not 0 < (number := float(text)) < math.inf:
+        raise argparse.ArgumentTypeError(f"expected a number above 0, got {text}")
+    return number
 
 
 def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser("tools/gpu-check", description=__doc__)
+    carried = [name for name in networks.NAMES if (BUNDLE / "models" / f"{name}.onnx").exists()]
+    parser = argparse.ArgumentParser("./run", description=__doc__)
     add = parser.add_argument
-    add("--parts", nargs="+", choices=PARTS, default=PARTS, help="all by default")
-    add("--models", nargs="+", choices=networks.NAMES, help="all in the bundle by default")
-    add("--devices", nargs="+", help="by default, the first of CUDA's and of Vulkan's")
-    add("--precisions", nargs="+", choices=list(TOLERANCES), default=list(TOLERANCES))
-    add("--torch-device", default="cuda", help="where PyTorch runs: cuda, or cpu")
-    add("--seconds", type=float, default=1, help="for a latency; a stress run takes five times it")
-    add("--exits", type=int, default=1000, help="on each device")
-    add("--minutes", type=float, default=9, help="the time for it all")
-    add("--bundle", type=Path, default=BUNDLE)
+    add("--out", type=Path, required=True, metavar="DIR", help="the folder for the results")
+    add("--quick", action="store_true", help="a rehearsal, with tiny models and few repeats")
+    add("--stages", nargs="+", choices=STAGES, default=list(STAGES), help="all by default")
+    add("--devices", nargs="+", default=["cuda", "vulkan"], help="such as vulkan or cuda:1")
+    add("--models", nargs="+", choices=carried, help="by default, those of full size")
+    add("--precisions", nargs="+", choices=PRECISIONS, default=PRECISIONS)
+    add("--minutes", type=positive, help="for the whole run; by default each stage has nine")
+    add(
+        "--jobs",
+        type=positive,
+        help=f"how many checks run at once: by default up to {MOST_AT_ONCE}",
+    )
+    add("--torch-device", default="cuda", help="where PyTorch runs: cuda, cuda:1 or cpu")
     options = parser.parse_args()
 
-    carried = [n for n in networks.NAMES if (options.bundle / "models" / f"{n}.onnx").exists()]
-    options.models = options.models or carried
-    if not carried or not set(options.models) <= set(carried):
-        parser.error(f"{options.bundle} lacks models: run `make gpu-bundle`")
+    options.jobs = math.ceil(options.jobs or min(os.cpu_count() or 1, MOST_AT_ONCE))
+    wanted = [name for name in carried if (name in networks.TINY) == options.quick]
+    options.models = options.models or wanted
+    if not options.models:
+        parser.error("this bundle has only tiny models: add --quick")
+    try:
+        options.out.mkdir(parents=True, exist_ok=True)
+        (options.out / Results.FILE).touch()
+    except OSError as error:
+        parser.error(f"cannot write the results: {error}")
     return options
 
 
-def choose_devices(harness: Harness) -> list[str]:
-    """Prints what there is."""
-    print(f"{report.cpu_name()}, {os.cpu_count()} cores; {harness.ferrule('--version').strip()}\n")
-    chosen: dict[str, str] = {}
-    for device in harness.json("doctor")["devices"]:
-        name, problem = device["name"], device["problem"]
-        if name.startswith(("cuda", "vulkan")):
-            print(f"- {name}: {f'not usable: {problem}' if problem else device['description']}")
-            if not problem:
-                chosen.setdefault(name.partition(":")[0], name)
-    return list(chosen.values())
+def run_stage(name: str, stage: Stage, deadline: float, harness: Harness, results: Results) -> None:
+    harness.processes.end_at(deadline)
+    checks: list[Check] = []
+    try:
+        checks.extend(stage.checks(harness))
+        if not checks:
+            raise Fault("it has no check for these devices and precisions")
+    except Exception as error:
+        results.add_failure(name, Check("the stage", dict), error)
+    pool = ThreadPoolExecutor(1 if stage.is_alone else harness.options.jobs)
+    try:
+        list(pool.map(lambda check: results.add(name, check), checks))
+    finally:
+        harness.processes.end_at(0)  # After Ctrl-C, some are still running.
+        pool.shutdown(cancel_futures=True)
+        results.write_report()
 
 
-def check(harness: Harness, options: argparse.Namespace) -> None:
-    # A machine that has only the card's driver may lack Vulkan's loader.
-    if not ctypes.util.find_library("vulkan"):
-        folders = [os.environ.get("LD_LIBRARY_PATH"), str(harness.programs / "lib")]
-        harness.environment["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, folders))
-    usable = choose_devices(harness)
-    options.devices = options.devices or usable
-    if not options.devices:
-        raise Fault("no GPU can be used")
-
-    parts = Parts(harness, options)
-    for part in options.parts:
-        try:
-            getattr(parts, part)()
-        except (Fault, ImportError) as fault:
-            harness.faults.append(f"{part}: {fault}")
-        except OutOfTime:
-            left = " ".join(options.parts[options.parts.index(part) :])
-            raise Fault(f"time ran out; go on with `--parts {left}`") from None
-
-
-def main() -> None:
+def main() -> int:
     options, start = parse_arguments(), time.monotonic()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    results = Results(options.out)
     with tempfile.TemporaryDirectory(prefix="gpu-check-") as scratch:
-        harness = Harness(options.bundle.resolve(), Path(scratch), options.minutes * 60)
-        try:
-            check(harness, options)
-        except (Fault, OutOfTime) as fault:
-            harness.faults.append(str(fault) or "time ran out")
-    print(f"\n{len(harness.faults)} faults, in {time.monotonic() - start:.0f} s.\n")
-    for number, text in enumerate(harness.faults, 1):
-        print(f"{number}. {text}")
-    sys.exit(1 if harness.faults else 0)
+        harness = Harness(options, Processes(Path(scratch)))
+        first = Stage(machine.examine, is_alone=True)
+        run_stage("machine", first, start + STAGE_SECONDS, harness, results)
+        for name in filter(options.stages.__contains__, STAGES):
+            own = time.monotonic() + STAGE_SECONDS
+            deadline = start + 60 * options.minutes if options.minutes else own
+            run_stage(name, STAGES[name], deadline, harness, results)
+    print(f"\n{results.summary()}. The results are in {options.out}.")
+    return 1 if results.counts["failed"] else 0
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        sys.exit(main())
+    except KeyboardInterrupt:
+        sys.exit(130)

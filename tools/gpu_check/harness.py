@@ -1,114 +1,138 @@
-"""What the parts of the check share: the programs, the models, the clock and the verdict."""
+"""What the stages share: the programs, the models with their inputs, and the CPU's results."""
 
+import argparse
 import functools
-import json
-import os
-import subprocess
-import tarfile
-import time
-from collections.abc import Iterable, Sequence
+import sys
+import threading
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from bench import accuracy
 from bench.models import Array
 from gpu_check import networks
+from gpu_check.processes import Output, Processes
+from gpu_check.results import Check, Fault, Figures
 
-LONGEST_COMMAND = 120  # Seconds. One that takes longer has hung.
+T = TypeVar("T")
+
+BUNDLE = Path(__file__).resolve().parents[1]
+
+PRECISIONS = ("float32", "tf32", "float16")
 
 
-class Fault(Exception):
-    """Something failed. It fills one cell of a table, and the check goes on."""
-
-
-class OutOfTime(Exception):
-    pass
+def tolerance(model: str, precision: str) -> float:
+    """For `Harness.error`, by which a wrong kernel gives about 1."""
+    # Each of the larger ones is about three times what one harmless change gives: that RT-DETR
+    # chooses one other query, or that the factors are rounded to 11 significant bits.
+    if precision == "float32":
+        return 0.03 if model.startswith("rtdetr") else 5e-3
+    return 0.1 if model.startswith(("resnet", "rtdetr")) else 0.03
 
 
 class Harness:
-    def __init__(self, bundle: Path, scratch: Path, seconds: float) -> None:
-        self.bundle, self.scratch, self.programs = bundle, scratch, scratch / "programs"
-        with tarfile.open(bundle / "programs.tar.xz") as archive:
-            archive.extractall(self.programs, filter="data")
-        self.deadline = time.monotonic() + seconds
-        self.faults: list[str] = []
-        self.environment = os.environ | {"FERRULE_CACHE": str(scratch / "cache")}
-        self.model = functools.cache(self._unpack)
-        self.expected = functools.cache(lambda name, seed: self.output(name, "cpu", seed=seed))
+    """For any number of threads, once the machine has been examined."""
 
-    def seconds_left(self) -> float:
-        """Raises OutOfTime if there are none."""
-        if (left := self.deadline - time.monotonic()) <= 0:
-            raise OutOfTime
-        return left
+    def __init__(self, options: argparse.Namespace, processes: Processes) -> None:
+        self.options, self.processes, self.scratch = options, processes, processes.scratch
+        self.programs = self.scratch / "programs"
+        self.devices: dict[str, list[str]] = {}  # Those that opened, and the precisions they have.
+        self.seconds = 0.02 if options.quick else 0.5  # For one measurement.
+        self._made: dict[object, Any] = {}
+        self._locks: dict[object, threading.Lock] = {}
 
-    def call(self, command: Sequence[object], status: int = 0, **variables: str) -> str:
-        """What a command prints, on both streams."""
-        words = [str(word) for word in command]
-        try:
-            done = subprocess.run(
-                words,
-                env=self.environment | variables,
-                timeout=min(self.seconds_left(), LONGEST_COMMAND),
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                errors="replace",
-            )
-        except subprocess.TimeoutExpired:
-            self.seconds_left()
-            raise Fault(f"`{' '.join(words)}` hung") from None
-        if done.returncode != status:
-            said = done.stdout.strip()[-1000:]
-            raise Fault(f"`{' '.join(words)}` ended with {done.returncode}: {said}")
-        return done.stdout
+    def once(self, key: object, make: Callable[[], T]) -> T:
+        with self._locks.setdefault(key, threading.Lock()):
+            if key not in self._made:
+                self.processes.expect_time()
+                self._made[key] = make()
+            made: T = self._made[key]
+            return made
 
-    def ferrule(self, *words: object, under: Iterable[str] = (), **variables: str) -> str:
+    def checks(
+        self, name: str, action: Callable[..., Figures], models: Iterable[str] = ()
+    ) -> Iterator[Check]:
+        """`action(harness, device, model, precision)`, for each of them.
+
+        The devices take turns, so that each has had its share if the time runs out.
+        """
+        for model in models or self.options.models:
+            for precision in self.options.precisions:
+                for device in (each for each, has in self.devices.items() if precision in has):
+                    case = (device, model, precision)
+                    yield Check(name, functools.partial(action, self, *case), *case)
+
+    def ferrule(self, *words: object, **how: Any) -> Output:
         """A warning is a fault: it means that what ran is not what was asked for."""
-        text = self.call([*under, self.programs / "ferrule", *words], 0, **variables)
-        if "ferrule: warning:" in text:
-            raise Fault(text[text.index("ferrule: warning:") :].splitlines()[0])
-        return text
+        output = self.processes.run([self.programs / "ferrule", *words], **how)
+        if "ferrule: warning:" in output.err:
+            raise Fault(output.err)
+        return output
 
-    def json(self, *words: object, **variables: str) -> Any:
-        """A driver may print lines of its own around it."""
-        text = "\n" + self.ferrule(*words, "--json", **variables)
-        return json.JSONDecoder().raw_decode(text, text.index("\n{") + 1)[0]
+    def python(self, module: str, *words: object, **how: Any) -> Output:
+        """Runs one of the check's modules, with the bundle's ferrule as `onnxruntime`."""
+        command = [sys.executable, "-m", f"gpu_check.{module}", *words]
+        return self.ferrule("exec", "--", *command, **how)
 
-    def _unpack(self, name: str) -> Path:
-        return networks.unpack(self.bundle / "models" / name, self.scratch)
+    def probe(self, *words: object) -> Any:
+        return self.processes.run([self.programs / "gpu_probe", *words]).json()
 
-    def inputs(self, name: str, seed: int = 0) -> list[str]:
-        """As NAME=FILE."""
-        words = []
-        for input_name, array in networks.feeds(name, seed).items():
-            file = self.scratch / f"{name}-{input_name}-{seed}.npy"
-            np.save(file, array)
-            words.append(f"{input_name}={file}")
-        return words
-
-    def output(self, name: str, device: str, precision: str = "float32", seed: int = 0) -> Array:
-        folder = self.scratch / f"{name}-{device}-{precision}-{seed}"
-        flags = ["--device", device, "--precision", precision, "--out", folder, "--overwrite"]
-        self.ferrule("run", self.model(name), *self.inputs(name, seed), *flags)
-        (file,) = folder.iterdir()
-        return np.asarray(np.load(file))
-
-    def error(self, name: str, actual: Array, precision: str) -> float:
-        """Against the CPU, as a part of the change that another input makes."""
-        outputs = [actual, self.expected(name, 0), self.expected(name, 1)]
-        if name.startswith("rtdetr") and precision != "float32":
-            # Rounding changes a few of the boxes that are chosen, so the typical box is judged.
-            got, wanted, other = (accuracy.parts(name, each, outputs[1])[0] for each in outputs)
-            typical = np.median(np.abs(got - wanted)) / np.median(np.abs(other - wanted))
-            return float(typical if np.isfinite(actual).all() else np.inf)
-        return accuracy.relative_error("yolo" if name == networks.DEMO else name, *outputs)
-
-    def bench(
-        self, name: str, device: str, precision: str, *flags: object, **variables: str
-    ) -> Any:
-        inputs = [word for each in self.inputs(name) for word in ("--input", each)]
+    def bench(self, device: str, model: str, precision: str, *flags: object, **how: Any) -> Any:
+        inputs = [word for each in self.inputs(model) for word in ("--input", each)]
         choice = ["--device", device, "--precision", precision]
-        return self.json("bench", self.model(name), *inputs, *choice, *flags, **variables)
+        words = ["bench", self.model(model), *inputs, *choice, *flags, "--json"]
+        return self.ferrule(*words, **how).json()
+
+    def model(self, name: str) -> Path:
+        return self.once(name, lambda: networks.unpack(BUNDLE / "models" / name, self.scratch))
+
+    def first_model(self, kind: str) -> str:
+        """The first that was asked for of "yolo" or "rtdetr", or else the tiny one."""
+        names: list[str] = [*self.options.models, *networks.TINY]
+        return next(name for name in names if name.startswith(kind) and name in networks.SINGLE)
+
+    def inputs(self, model: str, seed: int = 0) -> list[str]:
+        """As NAME=FILE."""
+
+        def save() -> list[str]:
+            words = []
+            for name, array in networks.feeds(model, seed).items():
+                np.save(file := self.scratch / f"{model}-{name}-{seed}.npy", array)
+                words.append(f"{name}={file}")
+            return words
+
+        return self.once((model, seed), save)
+
+    def outputs(self, device: str, model: str, precision: str, *seeds: int) -> list[Array]:
+        """Of consecutive runs in one session."""
+        runs = [word for seed in seeds for word in ("--run", *self.inputs(model, seed))]
+        file = self.scratch / f"{model}-{device}-{precision}.npy"
+        self.python("outputs", self.model(model), device, precision, file, *runs)
+        outputs = list(np.load(file))
+        file.unlink()
+        return outputs
+
+    def error(self, model: str, actual: Array, seed: int = 0) -> float:
+        """Against the CPU, as a part of the change that the other of seeds 0 and 1 makes."""
+        on_cpu = self.once((model, "cpu"), lambda: self.outputs("cpu", model, "float32", 0, 1))
+        outputs = [actual, on_cpu[seed], on_cpu[1 - seed]]
+        if actual.shape != outputs[1].shape or not np.isfinite(actual).all():
+            return np.inf
+        items = ([each[item : item + 1] for each in outputs] for item in range(len(actual)))
+        return max(error_of_one(model, *item) for item in items)
+
+
+def error_of_one(model: str, *outputs: Array) -> float:
+    """Takes the actual output, the expected one, and that for another input."""
+    if not model.startswith("rtdetr"):
+        return accuracy.relative_error(model, *outputs)
+
+    # A near tie changes which queries are chosen, so nine rows in ten are judged. The last part,
+    # the sorted scores, hardly depends on the input.
+    def distance(a: Array, b: Array) -> float:
+        return float(np.quantile(np.abs(a - b), 0.9))
+
+    parts = zip(*(accuracy.parts(model, each, outputs[1])[:-1] for each in outputs), strict=True)
+    return max(distance(got, wanted) / distance(other, wanted) for got, wanted, other in parts)

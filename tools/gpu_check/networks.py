@@ -15,8 +15,9 @@ import numpy as np
 from bench import models
 from bench.models import Array, Feeds
 
-DEMO = "shapes"  # The demo's detector, which is small enough for a software driver.
-NAMES = (*(name for name in models.MAIN if name != "yolov8s"), DEMO)
+TINY = ("yolo-tiny", "rtdetr-tiny")  # Small enough for a software driver.
+SINGLE = (*models.MAIN, *TINY)  # At batch 1.
+NAMES = (*SINGLE, *models.BATCHED)
 
 
 @dataclass
@@ -25,6 +26,15 @@ class Node:
     inputs: list[str]
     outputs: list[str]
     attributes: dict[str, Any]
+
+
+def with_last_reads(nodes: list[Node]) -> list[tuple[Node, set[str]]]:
+    """Each node, and the values that no later one reads."""
+    last_reader = {name: index for index, node in enumerate(nodes) for name in node.inputs if name}
+    return [
+        (node, {name for name in node.inputs if last_reader.get(name) == index})
+        for index, node in enumerate(nodes)
+    ]
 
 
 @dataclass
@@ -74,4 +84,4 @@ def unpack(stem: Path, folder: Path) -> Path:
 
 
 def feeds(name: str, seed: int = 0) -> Feeds:
-    return {"images": models.pictures(1, 256, seed)} if name == DEMO else models.feeds(name, seed)
+    return {"images": models.pictures(1, 64, seed)} if name in TINY else models.feeds(name, seed)

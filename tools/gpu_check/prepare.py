@@ -1,22 +1,17 @@
-"""Makes gpu-check's bundle: `python -m gpu_check.prepare BUILD_TREE BUNDLE [MODEL]...`"""
+"""Makes a model small enough to carry: `python -m gpu_check.prepare MODEL.onnx FOLDER`"""
 
 import dataclasses
 import math
-import re
 import sys
-import tarfile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
-import torch
 from onnx import helper, numpy_helper
 
-from bench import models
 from gpu_check import networks
-from gpu_check.interpreter import evaluate, tensors
-from gpu_check.networks import Network, Node
+from gpu_check.networks import Network, Node, with_last_reads
 
 CALIBRATION_SEED = 1000
 
@@ -59,21 +54,23 @@ def seed(original: Network, stored: set[str]) -> Network:
 
 
 def calibrate(network: Network, original: Network, name: str) -> None:
-    """Gives each channel of a convolution the mean and the deviation that it has in the original.
+    """Gives each channel of a convolution about the mean and deviation that it has in the original.
 
     Otherwise the signal would fade or blow up on its way, and a comparison would show nothing.
     """
+    import torch
+
+    from gpu_check.peer.interpreter import evaluate, tensors
+
     feeds = networks.feeds(name, CALIBRATION_SEED)
     wanted, values = (tensors(each.constants() | feeds) for each in (original, network))
-    for node in network.nodes:
-        evaluate(node, wanted)
-        evaluate(node, values)
-        output = node.outputs[0]
-        if node.op != "Conv" or len(node.inputs) < 3 or values[output][0, 0].numel() == 1:
-            continue
+
+    def adjust(node: Node) -> None:
         weight, bias = node.inputs[1:]
-        deviation, mean = torch.std_mean(values[output], (0, 2, 3))
-        wanted_deviation, wanted_mean = torch.std_mean(wanted[output], (0, 2, 3))
+        deviation, mean = torch.std_mean(values[node.outputs[0]], (0, 2, 3))
+        wanted_deviation, wanted_mean = torch.std_mean(wanted[node.outputs[0]], (0, 2, 3))
+        # Channels that are mostly cut off make a random network amplify rounding, and blow up.
+        wanted_mean = torch.maximum(wanted_mean, wanted_deviation / 2)
         # A channel that is all but dead must not be blown up.
         gain = ((wanted_deviation + 1e-12) / (deviation + 1e-12)).clamp(max=8)
         values[bias] = (values[bias] - mean) * gain + wanted_mean
@@ -81,7 +78,16 @@ def calibrate(network: Network, original: Network, name: str) -> None:
         network.arrays[bias] = values[bias].numpy()
         scaled = network.arrays[weight].T * gain.numpy()
         network.arrays[weight] = np.ascontiguousarray(scaled.T)
+
+    for node, last_reads in with_last_reads(network.nodes):
+        evaluate(node, wanted)
         evaluate(node, values)
+        is_conv_with_bias = node.op == "Conv" and len(node.inputs) == 3
+        if is_conv_with_bias and values[node.outputs[0]][0, 0].numel() > 1:
+            adjust(node)
+            evaluate(node, values)
+        for read in last_reads:
+            del values[read], wanted[read]
 
 
 def store(network: Network, model: onnx.ModelProto, stem: Path) -> None:
@@ -101,31 +107,15 @@ def store(network: Network, model: onnx.ModelProto, stem: Path) -> None:
     network.save(stem)
 
 
-def pack_programs(tree: Path, archive: Path) -> None:
-    """They have the same kernels in them, so together they compress to little more than one."""
-    with tarfile.open(archive, "w:xz", preset=9, dereference=True) as programs:
-        for program in ("ferrule", "tests/gpu/gpu_test", "tests/session/scenarios"):
-            programs.add(tree / program, Path(program).name)
-        settings = (tree / "CMakeCache.txt").read_text()
-        for loader in re.findall(r"^FERRULE_VULKAN_LOADER:\w+=(/.+)", settings, re.MULTILINE):
-            programs.add(loader, "lib/libvulkan.so.1")
-
-
 def main() -> None:
-    tree, bundle = map(Path, sys.argv[1:3])
-    folder = bundle / "models"
+    source, folder = map(Path, sys.argv[1:])
+    model = onnx.load(source)
+    original = read(model.graph)
+    network = seed(original, {tensor.name for tensor in model.graph.initializer})
+    if network.seeded:
+        calibrate(network, original, source.stem)
     folder.mkdir(parents=True, exist_ok=True)
-    pack_programs(tree, bundle / "programs.tar.xz")
-    for name in sys.argv[3:]:
-        is_demo = name == networks.DEMO
-        model = onnx.load(
-            Path(__file__).parents[2] / "demo/shapes.onnx" if is_demo else models.path(name)
-        )
-        network = original = read(model.graph)
-        if not is_demo:
-            network = seed(original, {tensor.name for tensor in model.graph.initializer})
-            calibrate(network, original, name)
-        store(network, model, folder / name)
+    store(network, model, folder / source.stem)
 
 
 if __name__ == "__main__":

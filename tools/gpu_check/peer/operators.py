@@ -91,6 +91,16 @@ def divide(a: Attributes, x: Any, y: Any) -> Any:
     return torch.div(x, y, rounding_mode=None if x.is_floating_point() else "trunc")
 
 
+def layer_norm(a: Attributes, x: Any, w: Any, b: Any = None) -> Any:
+    return functional.layer_norm(x, w.shape, w, b, a.get("epsilon", 1e-5))
+
+
+def attention(a: Attributes, q: Any, k: Any, v: Any, mask: Any = None) -> Any:
+    if q.ndim < 4:  # PyTorch's fused kernels take only four axes.
+        return attention(a, q[None], k[None], v[None], mask)[0]
+    return functional.scaled_dot_product_attention(q, k.mT, v, mask, scale=a["scale"])
+
+
 def reduce(function: Any) -> Callable[..., Any]:
     return lambda a, x, axes=None: function(x, axes or a["axes"], bool(a.get("keepdims", 1)))
 
@@ -102,6 +112,7 @@ def plain(function: Any) -> Callable[..., Any]:
 OPERATORS: dict[str, Any] = {
     "Add": plain(torch.add),
     "And": plain(torch.logical_and),
+    "ArgMax": lambda a, x: x.argmax(a.get("axis", 0), bool(a.get("keepdims", 1))),
     "Cast": lambda a, x: x.to(a["float"] if a["to"] == 1 else TYPES[a["to"]]),
     "Clip": plain(torch.clamp),
     "Concat": lambda a, *parts: torch.cat(parts, a["axis"]),
@@ -119,7 +130,7 @@ OPERATORS: dict[str, Any] = {
     "GreaterOrEqual": plain(torch.ge),
     "GridSample": lambda a, x, grid: functional.grid_sample(x, grid, align_corners=False),
     "Identity": lambda a, x: x,
-    "LayerNormalization": lambda a, x, w, b: functional.layer_norm(x, w.shape, w, b, a["epsilon"]),
+    "LayerNormalization": layer_norm,
     "Less": plain(torch.lt),
     "Log": plain(torch.log),
     "Not": plain(torch.logical_not),
@@ -151,9 +162,7 @@ OPERATORS: dict[str, Any] = {
     "Unsqueeze": unsqueeze,
     "Where": plain(torch.where),
     # What fusions.py makes.
-    "Attention": lambda a, q, k, v, mask=None: functional.scaled_dot_product_attention(
-        q, k.mT, v, mask, scale=a["scale"]
-    ),
+    "Attention": attention,
     "Gelu": plain(functional.gelu),
     "Linear": lambda a, x, w, b: functional.linear(x, w.T, b),
     "Silu": plain(functional.silu),

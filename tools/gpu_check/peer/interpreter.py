@@ -7,9 +7,9 @@ from typing import Any
 import torch
 
 from bench.models import Array, Feeds
-from gpu_check.fusions import fuse
-from gpu_check.networks import Network, Node
-from gpu_check.operators import LISTED_INPUTS, OPERATORS
+from gpu_check.networks import Network, Node, with_last_reads
+from gpu_check.peer.fusions import fuse
+from gpu_check.peer.operators import LISTED_INPUTS, OPERATORS
 
 Values = dict[str, Any]
 
@@ -42,8 +42,10 @@ def specialise(network: Network, feeds: Feeds) -> tuple[list[Node], Values]:
     fixed = {"", *values}
     values |= tensors(feeds)
     steps = []
-    for node in network.nodes:
+    for node, last_reads in with_last_reads(network.nodes):
         evaluate(node, values)
+        for name in last_reads - fixed:
+            del values[name]
         if node.op == "Shape" or fixed.issuperset(node.inputs):
             fixed.update(node.outputs)
         else:
@@ -62,19 +64,21 @@ class Step:
 
 
 class Module:
-    """A network on a device, in one type. In float16 its pictures have their channels last."""
+    """A network on a device. For tensor cores, its pictures have their channels last."""
 
-    def __init__(self, nodes: list[Node], constants: Values, device: str, dtype: Any) -> None:
-        self.device, self.dtype = device, dtype
-        self.steps: list[Step] = []
-        read_later: set[str] = set()
-        for node in reversed(nodes):
-            arguments = [self._argument(node, i, constants) for i in range(len(node.inputs))]
-            reads = {each for each in arguments if isinstance(each, str)}
-            attributes = attributes_of(node, dtype)
-            step = Step(OPERATORS[node.op], attributes, arguments, node.outputs, reads - read_later)
-            self.steps.insert(0, step)
-            read_later |= reads
+    def __init__(self, nodes: list[Node], constants: Values, device: str, precision: str) -> None:
+        self.device, self.precision = device, precision
+        self.dtype = torch.float16 if precision == "float16" else torch.float32
+        self.steps = [
+            Step(
+                OPERATORS[node.op],
+                attributes_of(node, self.dtype),
+                [self._argument(node, i, constants) for i in range(len(node.inputs))],
+                node.outputs,
+                last_reads.difference(constants),
+            )
+            for node, last_reads in with_last_reads(nodes)
+        ]
 
     def _argument(self, node: Node, position: int, constants: Values) -> Any:
         name = node.inputs[position]
@@ -89,7 +93,7 @@ class Module:
         return self._converted(value.to(self.device))
 
     def _converted(self, tensor: Any) -> Any:
-        if not tensor.is_floating_point() or self.dtype == torch.float32:
+        if not tensor.is_floating_point() or self.precision == "float32":
             return tensor
         layout = torch.channels_last if tensor.ndim == 4 else torch.preserve_format
         return tensor.to(self.dtype, memory_format=layout)
@@ -107,15 +111,26 @@ class Module:
                 del values[name]
         return result.float()
 
-    # Like a run of ferrule's, these two start and end with float32 arrays on the host.
-
-    def eager(self, feeds: Feeds) -> Callable[[], Any]:
-        host = tensors(feeds)
-        return lambda: self.forward({k: v.to(self.device) for k, v in host.items()}).cpu().numpy()
-
-    def graphed(self, feeds: Feeds) -> Callable[[], Any]:
+    def prepare(self, feeds: Feeds) -> tuple[Callable[[], Array], Callable[[], object]]:
+        """Two ways to run: from and to float32 arrays on the host, and with no copies."""
         host = tensors(feeds)
         inputs = {name: tensor.to(self.device) for name, tensor in host.items()}
+        is_graphed = self.device != "cpu"
+        compute = self._graphed(inputs) if is_graphed else lambda: self.forward(inputs)
+
+        def with_copies() -> Any:
+            for name, tensor in host.items():
+                inputs[name].copy_(tensor)
+            return compute().cpu().numpy()
+
+        def without_copies() -> None:
+            compute()
+            if is_graphed:
+                torch.cuda.synchronize()
+
+        return with_copies, without_copies
+
+    def _graphed(self, inputs: Values) -> Callable[[], Any]:
         side = torch.cuda.Stream()
         side.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(side):
@@ -126,10 +141,8 @@ class Module:
         with torch.cuda.graph(graph):
             output = self.forward(inputs)
 
-        def run() -> Any:
-            for name, tensor in host.items():
-                inputs[name].copy_(tensor)
+        def replay() -> Any:
             graph.replay()
-            return output.cpu().numpy()
+            return output
 
-        return run
+        return replay

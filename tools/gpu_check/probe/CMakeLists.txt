@@ -1,0 +1,7 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
+set(from_cli feeds.cc npy.cc text.cc)
+list(TRANSFORM from_cli PREPEND ${PROJECT_SOURCE_DIR}/cli/)
+add_executable(gpu_probe ${sources} ${from_cli})
+target_include_directories(gpu_probe PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(gpu_probe PRIVATE ferrule::json)
+ferrule_link_rooms(gpu_probe session)
