@@ -14,7 +14,7 @@ BENCH_VENV := .cache/bench-venv
 EXPORT_VENV := .cache/export-venv
 WITH_FERRULE := PYTHONPATH=$(BUILD)/python $(BENCH_VENV)/bin/python
 
-PACKAGES := g++ cmake ninja-build ccache libhwy-dev libprotozero-dev libcli11-dev libfmt-dev \
+PACKAGES := g++ cmake ninja-build ccache ca-certificates libprotozero-dev libcli11-dev libfmt-dev \
 	nlohmann-json3-dev libstb-dev libxxhash-dev libgtest-dev libgmock-dev
 CXX_FILES = $(shell find cli examples fuzz include ort python src tests tools -name '*.cc' -o -name '*.h')
 

@@ -24,8 +24,6 @@ endfunction()
 
 ferrule_headers(fmt HEADER fmt/core.h
   REPOSITORY https://github.com/fmtlib/fmt TAG 9.1.0 FOLDER include)
-ferrule_headers(highway HEADER hwy/highway.h
-  REPOSITORY https://github.com/google/highway TAG 1.0.3 FOLDER .)
 ferrule_headers(protozero HEADER protozero/pbf_reader.hpp
   REPOSITORY https://github.com/mapbox/protozero TAG v1.7.1 FOLDER include)
 ferrule_headers(xxhash HEADER xxhash.h
@@ -34,3 +32,18 @@ if(APPLE)
   ferrule_headers(fast_float HEADER fast_float/fast_float.h
     REPOSITORY https://github.com/fastfloat/fast_float TAG v8.1.0 FOLDER include)
 endif()
+
+# Distributions lag far behind Highway, so the build takes the headers of conda-forge's package,
+# which serve every system. To build offline, name the folder that holds `hwy`.
+set(FERRULE_HIGHWAY "" CACHE PATH "The headers of Highway 1.4, in place of a download")
+if(NOT FERRULE_HIGHWAY)
+  FetchContent_Declare(ferrule_hwy DOWNLOAD_NAME libhwy.zip DOWNLOAD_EXTRACT_TIMESTAMP ON
+    URL https://conda.anaconda.org/conda-forge/linux-64/libhwy-1.4.0-h57c4cff_2.conda
+    URL_HASH SHA256=06ab9eb5db305b29f0f671dced4a43eca4b0c1990351bad963d25341057f74d4)
+  FetchContent_MakeAvailable(ferrule_hwy)
+  file(GLOB package ${ferrule_hwy_SOURCE_DIR}/pkg-*)
+  file(ARCHIVE_EXTRACT INPUT ${package} DESTINATION ${ferrule_hwy_SOURCE_DIR} PATTERNS include)
+  set(FERRULE_HIGHWAY ${ferrule_hwy_SOURCE_DIR}/include)
+endif()
+add_library(ferrule::highway INTERFACE IMPORTED GLOBAL)
+target_include_directories(ferrule::highway SYSTEM INTERFACE ${FERRULE_HIGHWAY})

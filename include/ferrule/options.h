@@ -16,13 +16,17 @@ namespace ferrule {
 // Later releases add fields at the end of these structs. Programs then compile unchanged, and the
 // shared library takes a new version in its name.
 
-/// What a GPU may round the factors of convolutions, matrix products and attention to, to be
-/// faster. Sums stay in float32. The CPU, and a card that lacks the format, compute in float32.
-/// A float16 model allows Float16 itself.
+/// What the factors of convolutions, matrix products and attention may be rounded to, to be faster.
+/// Tensors stay in float32. A device that lacks the format computes in float32. On a GPU, a float16
+/// model allows Float16 itself.
 enum class Precision {
   Float32,
-  Tf32,  ///< The range of float32, with 11 significant bits.
-  Float16,
+  Tf32,     ///< For GPUs: the range of float32, with 11 significant bits.
+  Float16,  ///< For GPUs.
+
+  /// The quickest 16-bit arithmetic that the device has: scaled integers on an x86 processor, which
+  /// are about as exact as float16 and have the range of float32, and Float16 on a GPU.
+  Fast,
 };
 
 /// How to load a model.
@@ -52,6 +56,7 @@ struct SessionOptions {
   /// Tensors inside the model to make outputs too, by name. They follow the model's own outputs.
   std::vector<std::string> extra_outputs = {};
 
+  /// FERRULE_PRECISION in the environment, such as `fast`, replaces the default.
   Precision precision = Precision::Float32;
 
   /// Whether the model runs in a worker process, so that a driver that crashes or hangs there gives

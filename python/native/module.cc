@@ -293,7 +293,8 @@ void define(nb::module_& module) {
   nb::enum_<Precision>(module, "Precision")
       .value("float32", Precision::Float32)
       .value("tf32", Precision::Tf32)
-      .value("float16", Precision::Float16);
+      .value("float16", Precision::Float16)
+      .value("fast", Precision::Fast);
 
   nb::class_<Type>(module, "Type")
       .def_prop_ro("name", [](Type of) { return type_name(of.type); })

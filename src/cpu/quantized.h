@@ -1,7 +1,6 @@
 #pragma once
 
 #include "cpu/kernels.h"
-#include "cpu/simd/bytes.h"
 
 // The tuned kernels on 8-bit integers.
 namespace ferrule::cpu {

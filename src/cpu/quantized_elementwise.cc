@@ -55,9 +55,6 @@ void for_each_piece(Stream& stream, const RowWalk& walk, const Visit& visit) {
 /// A kernel whose first output lies as its largest input does.
 class ByteKernel : public Kernel {
  public:
-  explicit ByteKernel(const Lowering& lowering)
-      : bytes_(simd::byte_routines(lowering.stream.simd.name)) {}
-
   std::optional<AxisOrder> needs_copy(std::size_t /*input*/, const Strided& /*view*/) const final {
     return std::nullopt;
   }
@@ -78,17 +75,14 @@ class ByteKernel : public Kernel {
     for_each_piece(stream, walk, [&](RowWalk::Offsets at, int64_t count) {
       Piece<float> in(x, walk, at, 1);
       Piece<std::uint8_t>(y, walk, at, 0).write(count, [&](std::uint8_t* out) {
-        bytes_.quantize(1, count, {in.read(count)}, encoding, {out});
+        stream.simd.quantize(1, count, {in.read(count)}, encoding, {out});
       });
     });
   }
-
-  const simd::ByteRoutines bytes_;
 };
 
 class QuantizeKernel final : public ByteKernel {
  public:
-  using ByteKernel::ByteKernel;
   std::string_view name() const override { return "quantize"; }
 
  private:
@@ -100,7 +94,6 @@ class QuantizeKernel final : public ByteKernel {
 
 class DequantizeKernel final : public ByteKernel {
  public:
-  using ByteKernel::ByteKernel;
   std::string_view name() const override { return "dequantize"; }
 
  private:
@@ -111,7 +104,7 @@ class DequantizeKernel final : public ByteKernel {
     for_each_piece(stream, walk, [&](RowWalk::Offsets at, int64_t count) {
       Piece<std::uint8_t> in(x, walk, at, 1);
       Piece<float>(call.outputs[0], walk, at, 0).write(count, [&](float* out) {
-        bytes_.dequantize(count, in.read(count), encoding, out);
+        stream.simd.dequantize(count, in.read(count), encoding, out);
       });
     });
   }
@@ -119,7 +112,6 @@ class DequantizeKernel final : public ByteKernel {
 
 class DynamicQuantizeKernel final : public ByteKernel {
  public:
-  using ByteKernel::ByteKernel;
   std::string_view name() const override { return "quantize by range"; }
 
  private:
@@ -133,7 +125,7 @@ class DynamicQuantizeKernel final : public ByteKernel {
     std::atomic<float> above = 0;
     const RowWalk walk = long_rows({x});
     for_each_piece(stream, walk, [&](RowWalk::Offsets at, int64_t count) {
-      const simd::Range range = bytes_.range(count, Piece<float>(x, walk, at, 0).read(count));
+      const simd::Range range = stream.simd.range(count, Piece<float>(x, walk, at, 0).read(count));
       raise_to(below, -range.low);
       raise_to(above, range.high);
     });
@@ -153,9 +145,8 @@ class DynamicQuantizeKernel final : public ByteKernel {
 
 class QuantizedArithmeticKernel final : public ByteKernel {
  public:
-  QuantizedArithmeticKernel(const ops::QuantizedBinary& op, const Lowering& lowering)
-      : ByteKernel(lowering),
-        operation_(op.kind == ops::Binary::Kind::Add ? simd::Arithmetic::Add
+  explicit QuantizedArithmeticKernel(const ops::QuantizedBinary& op)
+      : operation_(op.kind == ops::Binary::Kind::Add ? simd::Arithmetic::Add
                                                      : simd::Arithmetic::Multiply),
         finish_{op.activation} {}
 
@@ -172,14 +163,14 @@ class QuantizedArithmeticKernel final : public ByteKernel {
     for_each_piece(stream, walk, [&](RowWalk::Offsets at, int64_t count) {
       alignas(64) std::array<std::array<float, kPiece>, 2> floats;
       for (std::size_t i = 0; i < floats.size(); ++i) {
-        bytes_.dequantize(count, Piece<std::uint8_t>(in[3 * i], walk, at, 1 + i).read(count),
-                          encodings[i], floats[i].data());
+        stream.simd.dequantize(count, Piece<std::uint8_t>(in[3 * i], walk, at, 1 + i).read(count),
+                               encodings[i], floats[i].data());
       }
       float* const result = floats[0].data();
       stream.simd.combine(operation_, count, {result, false}, {floats[1].data(), false}, result);
       if (finish_.before != Activation{}) stream.simd.finish(1, count, {result}, finish_, {result});
       Piece<std::uint8_t>(y, walk, at, 0).write(count, [&](std::uint8_t* out) {
-        bytes_.requantize(1, count, {result}, encodings[2], {out});
+        stream.simd.requantize(1, count, {result}, encodings[2], {out});
       });
     });
   }
@@ -190,16 +181,16 @@ class QuantizedArithmeticKernel final : public ByteKernel {
 
 }  // namespace
 
-KernelPtr lower_quantized_elementwise(const Node& node, const Lowering& lowering) {
+KernelPtr lower_quantized_elementwise(const Node& node, const Lowering& /*lowering*/) {
   if (node.as<ops::DynamicQuantizeLinear>() != nullptr) {
-    return std::make_unique<DynamicQuantizeKernel>(lowering);
+    return std::make_unique<DynamicQuantizeKernel>();
   }
   if (const auto* op = node.as<ops::QuantizedBinary>()) {
-    return std::make_unique<QuantizedArithmeticKernel>(*op, lowering);
+    return std::make_unique<QuantizedArithmeticKernel>(*op);
   }
   if (!ops::is_per_tensor_bytes(node)) return nullptr;
-  if (node.as<ops::QuantizeLinear>() != nullptr) return std::make_unique<QuantizeKernel>(lowering);
-  return std::make_unique<DequantizeKernel>(lowering);
+  if (node.as<ops::QuantizeLinear>() != nullptr) return std::make_unique<QuantizeKernel>();
+  return std::make_unique<DequantizeKernel>();
 }
 
 }  // namespace ferrule::cpu

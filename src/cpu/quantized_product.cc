@@ -113,7 +113,7 @@ class ByteProductKernel : public Kernel {
       if (finish.before != Activation{} || to.residual.data != nullptr) {
         simd.finish(rows, columns, in, finish, sums);
       }
-      bytes_.requantize(
+      simd.requantize(
           rows, columns, in,
           encoding_of(out.type, call.inputs[Input::kOutputScale], call.inputs[Input::kOutputZero]),
           {out.elements<std::uint8_t>() + to.offset, to.stride});
@@ -161,7 +161,7 @@ class ByteMatrixKernel : public ByteProductKernel {
       const ByteMatrix::Scratch scratch = matrix.lay_out(memory);
       const Destination to = gather(block / per_group / groups_, group, first, count,
                                     simd::Rows<std::uint8_t>{scratch.rows, matrix.padded_depth()});
-      if (encoding.flip != 0) bytes_.flip(count * matrix.padded_depth(), scratch.rows);
+      if (encoding.flip != 0) stream.simd.flip(count * matrix.padded_depth(), scratch.rows);
       matrix.prepare(stream.simd, count, scratch);
       const Stretch panels(matrix.panels(), shares, index % shares);
       for (int64_t panel = panels.begin; panel < panels.end(); ++panel) {
@@ -359,7 +359,7 @@ class ByteDepthwise final : public ByteProductKernel {
       const int64_t pixels = height * across.input;
       const int64_t together = in.stride == columns_ ? pixels : 1;
       for (int64_t p = 0; p < pixels; p += together) {
-        bytes_.dequantize(together * columns_, in[p], encoding, floats + (p * columns_));
+        stream.simd.dequantize(together * columns_, in[p], encoding, floats + (p * columns_));
       }
       const simd::Windows windows{{floats, height, across.input, columns_, in_row, columns_},
                                   {down.kernel, down.stride, down.dilation, down.pad_begin + top},

@@ -23,6 +23,7 @@ class GpuDevice final : public runtime::Device, public std::enable_shared_from_t
   const runtime::Device& host() const override { return *host_; }
 
   std::optional<std::string> vet(runtime::DeviceOptions& options) const override {
+    if (options.precision == Precision::Fast) options.precision = Precision::Float16;
     const char* faulty = faulty_tile(options.precision);
     if (*faulty == '\0' && (options.half_layers || options.half_products)) {
       faulty = faulty_tile(Precision::Float16);

@@ -9,13 +9,6 @@
 // The vectorised loops on 8-bit integers, under the rules of those in routines.h.
 namespace ferrule::cpu::simd {
 
-/// A byte `b` stands for `scale * ((b ^ flip) - zero)`. Signed bytes have a `flip` of 128.
-struct Encoding {
-  float scale = 1;
-  std::int32_t zero = 0;
-  std::uint8_t flip = 0;
-};
-
 /// A product takes so much of the depth at a time: two quads of bytes.
 inline constexpr int64_t kByteStep = 8;
 
@@ -53,11 +46,6 @@ struct ByteProduct {
   const float* bias;
 };
 
-struct Range {
-  float low = 0;
-  float high = 0;
-};
-
 struct ByteRoutines {
   int64_t panel_vectors;
   bool sums_in_16_bits;
@@ -68,22 +56,6 @@ struct ByteRoutines {
   /// transposed four bytes at a time, as [depth / 4][kByteBlock].
   void (*multiply_spills)(int64_t rows, const float* quads, std::span<const Spill> spills,
                           float* sums);
-
-  /// Rounds halves to even and saturates. NaN gives the zero point.
-  void (*quantize)(int64_t rows, int64_t columns, Source in, const Encoding& encoding,
-                   Rows<std::uint8_t> out);
-
-  /// The same by the scale's reciprocal, for results that have been rounded on their way anyhow.
-  void (*requantize)(int64_t rows, int64_t columns, Source in, const Encoding& encoding,
-                     Rows<std::uint8_t> out);
-
-  void (*dequantize)(int64_t length, const std::uint8_t* in, const Encoding& encoding, float* out);
-
-  /// Turns signed bytes into unsigned ones that are 128 more.
-  void (*flip)(int64_t length, std::uint8_t* bytes);
-
-  /// The range of zero and of all that is not NaN.
-  Range (*range)(int64_t length, const float* in);
 };
 
 /// For an instruction set of `supported_routines`.

@@ -13,6 +13,7 @@ namespace ferrule::cpu::simd::HWY_NAMESPACE {
 
 Routines routines(std::string_view name) {
   Routines all{name, kLanes, kRegisters};
+  add_bytes(all);
   add_depthwise(all);
   add_elementwise(all);
   add_products(all);

@@ -249,6 +249,18 @@ struct LayerNorm {
   bool centres = true;  ///< Whether the mean comes off first.
 };
 
+/// A byte `b` stands for `scale * ((b ^ flip) - zero)`. Signed bytes have a `flip` of 128.
+struct Encoding {
+  float scale = 1;
+  std::int32_t zero = 0;
+  std::uint8_t flip = 0;
+};
+
+struct Range {
+  float low = 0;
+  float high = 0;
+};
+
 /// The routines for one instruction set. Each computes an element the same way wherever it lies in
 /// a row, so results do not depend on how work is cut.
 struct Routines {
@@ -306,6 +318,26 @@ struct Routines {
   void (*softmax)(const Softmax& softmax);
   void (*log_softmax)(int64_t rows, int64_t length, Source in, Sink out);
   void (*layer_norm)(const LayerNorm& norm);
+
+  /// Rounds halves to even and saturates. NaN gives the zero point.
+  void (*quantize)(int64_t rows, int64_t columns, Source in, const Encoding& encoding,
+                   Rows<std::uint8_t> out);
+
+  /// The same by the scale's reciprocal, for results that have been rounded on their way anyhow.
+  void (*requantize)(int64_t rows, int64_t columns, Source in, const Encoding& encoding,
+                     Rows<std::uint8_t> out);
+
+  void (*dequantize)(int64_t length, const std::uint8_t* in, const Encoding& encoding, float* out);
+
+  /// Turns signed bytes into unsigned ones that are 128 more.
+  void (*flip)(int64_t length, std::uint8_t* bytes);
+
+  /// The range of zero and of all that is not NaN.
+  Range (*range)(int64_t length, const float* in);
+
+  /// `out = table[in]`, for a table of 256 bytes. `out` may be `in`.
+  void (*look_up)(int64_t rows, int64_t columns, Rows<const std::uint8_t> in,
+                  const std::uint8_t* table, Rows<std::uint8_t> out);
 };
 
 /// The routines of each instruction set that this processor has, the best last.

@@ -28,6 +28,7 @@ inline constexpr int kRegisters = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ? 3
 inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 // Each file fills in its part of the table.
+void add_bytes(Routines& routines);
 void add_depthwise(Routines& routines);
 void add_elementwise(Routines& routines);
 void add_products(Routines& routines);
