@@ -1,9 +1,7 @@
 // Attention, a head at a time. The scores of a few queries exist at once, and stay in the cache.
 #include <algorithm>
-#include <utility>
 
-#include "cpu/kernels.h"
-#include "cpu/matrix.h"
+#include "cpu/product.h"
 #include "cpu/rows.h"
 #include "ops/fused.h"
 #include "runtime/plain.h"
@@ -38,9 +36,12 @@ struct Matrices {
 
 class AttentionKernel final : public Kernel {
  public:
-  explicit AttentionKernel(const ops::FusedAttention& op) : op_(op) {}
+  AttentionKernel(const ops::FusedAttention& op, bool allows_shorts)
+      : op_(op), allows_shorts_(allows_shorts) {}
 
-  std::string_view name() const override { return "attention"; }
+  std::string_view name() const override {
+    return allows_shorts_ ? "attention int16" : "attention";
+  }
 
   std::optional<AxisOrder> needs_copy(std::size_t input, const Strided& view) const override {
     return input == 0 || input == 3 ? needs_rows(view) : std::nullopt;
@@ -84,10 +85,11 @@ class AttentionKernel final : public Kernel {
     const RowWalk heads({out.corners, queries.corners, keys.corners, values.corners, mask.corners});
 
     const simd::Routines& simd = stream.simd;
-    // The keys are padded with zeros, so that the product has no ragged edge.
-    const PackedMatrix key_sizes{{simd, key_count}, depth};
-    const Panels score_panels(simd, key_sizes.panels.padded_columns());
-    const PackedMatrix value_sizes{{simd, shape.back()}, key_count};
+    const bool shortens = allows_shorts_ && query_count >= kRowsToRepayShorts;
+    const PackedMatrix key_sizes =
+        PackedMatrix::of(simd, format_for(shortens, depth, key_count), depth, key_count);
+    const PackedMatrix value_sizes = PackedMatrix::of(
+        simd, format_for(shortens, key_count, shape.back()), key_count, shape.back());
     const int64_t score_stride = skewed(key_count);
     const int64_t head_count = heads.rows() * heads.length();
     const int64_t parts = std::min(ceil_divide(2 * (stream.threads() - 1) + 1, head_count),
@@ -119,38 +121,44 @@ class AttentionKernel final : public Kernel {
 
     const auto run_task = [&](int64_t index, float* scratch) {
       const auto at = position_offsets(heads, index / parts);
-      const auto pack = [&](PackedMatrix matrix, simd::Left source) {
-        matrix.data = std::exchange(scratch, scratch + matrix.size());
-        for (int64_t p = 0; p < matrix.panels.count(); ++p) pack_panel(simd, source, matrix, p);
-        return matrix;
-      };
-      const PackedMatrix packed_keys{score_panels, depth, pack(key_sizes, keys.at(at[2])).data};
-      const PackedMatrix packed_values = pack(value_sizes, values.at(at[3]));
-      const simd::Sink scores{scratch, score_stride};
+      PackedMatrix packed_keys = key_sizes.at(scratch);
+      const PackedMatrix packed_values = value_sizes.at(scratch + key_sizes.size());
+      const simd::Sink scores{packed_values.data + value_sizes.size(), score_stride};
+      float* const working = scores[kQueriesAtOnce];
+      pack_computed(simd, keys.at(at[2]), packed_keys, 0, working);
+      // With gains, a huge value that is masked out takes no digits from the others.
+      pack_computed(simd, values.at(at[3]), packed_values, 1, working);
+      // The keys are padded with zeros, so that the product has no ragged edge.
+      packed_keys.panels = {simd, key_sizes.panels.padded_columns(), key_sizes.format};
       const Stretch part(query_count, parts, index % parts);
       for (int64_t row = part.begin; row < part.end(); row += kQueriesAtOnce) {
         const int64_t rows = std::min(kQueriesAtOnce, part.end() - row);
-        multiply(simd, rows, queries.at(at[1], row), packed_keys, {score_panels.count(), 1, 0}, {},
-                 scores);
+        multiply_floats(simd, rows, {queries.at(at[1], row).data, queries.row_stride}, packed_keys,
+                        packed_keys.panels.all(), {{}, scores}, working);
         softmax(at, row, rows, scores);
-        multiply(simd, rows, {scores.data, score_stride}, packed_values,
-                 {packed_values.panels.count(), 1, 0}, {},
-                 simd::Sink{out.data + at[0], out.row_stride}.from(row));
+        multiply_floats(simd, rows, {scores.data, score_stride}, packed_values,
+                        packed_values.panels.all(),
+                        {{}, simd::Sink{out.data + at[0], out.row_stride}.from(row)}, working);
       }
     };
-    stream.for_each(head_count * parts,
-                    key_sizes.size() + value_sizes.size() + (kQueriesAtOnce * score_stride),
-                    run_task);
+    const int64_t working = std::max({scratch_to_pack(key_sizes), scratch_to_pack(value_sizes),
+                                      scratch_to_encode(key_sizes, kQueriesAtOnce),
+                                      scratch_to_encode(value_sizes, kQueriesAtOnce)});
+    stream.for_each(
+        head_count * parts,
+        key_sizes.size() + value_sizes.size() + (kQueriesAtOnce * score_stride) + working,
+        run_task);
   }
 
   ops::FusedAttention op_;
+  bool allows_shorts_;
 };
 
 }  // namespace
 
-KernelPtr lower_attention(const Node& node, const Lowering& /*lowering*/) {
+KernelPtr lower_attention(const Node& node, const Lowering& lowering) {
   const auto* op = node.as<ops::FusedAttention>();
-  return op != nullptr ? std::make_unique<AttentionKernel>(*op) : nullptr;
+  return op != nullptr ? std::make_unique<AttentionKernel>(*op, lowering.allows_shorts) : nullptr;
 }
 
 }  // namespace ferrule::cpu

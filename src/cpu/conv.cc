@@ -18,32 +18,45 @@ struct Layer {
   double width;
 };
 
-/// The model counts in multiplications. These many take as long as one value takes through a
-/// transform.
+/// The model counts in multiplications of floats. These many take as long as one value takes
+/// through a transform, and on its way to a short.
 constexpr double kCostPerTransformed = 12;
+constexpr double kCostPerShort = 4;
 
 /// Weights are fetched during the arithmetic, though not quite for free. The widest vectors do
-/// twice as many multiplications while one weight comes from memory.
-double overlapped(double arithmetic, double weights, int64_t lanes) {
-  const double fetching = weights * (lanes > 8 ? 24 : 12);
+/// twice as many multiplications while one word comes from memory.
+double overlapped(double arithmetic, double words, int64_t lanes) {
+  const double fetching = words * (lanes > 8 ? 24 : 12);
   return std::max(arithmetic, fetching) + (std::min(arithmetic, fetching) / 4);
 }
 
-double direct_cost(const Layer& layer, int64_t lanes) {
-  const double weights = 9 * layer.inputs * layer.outputs;
-  const double gathered = 9 * layer.inputs * kCostPerTransformed / 2;
-  return overlapped(layer.height * layer.width * (weights + gathered), weights, lanes);
+double encoding_cost(const Layer& layer, Format format) {
+  return format == Format::Shorts ? layer.inputs * kCostPerShort : 0;
 }
 
-double winograd_cost(const Layer& layer, const simd::Winograd& scheme, int64_t lanes) {
+double words_per_tap(const Layer& layer, Format format) {
+  return layer.inputs * layer.outputs / static_cast<double>(values_per_word(format));
+}
+
+double direct_cost(const Layer& layer, Format format, int64_t lanes) {
+  const double words = 9 * words_per_tap(layer, format);
+  const double gathered =
+      9 * ((layer.inputs * kCostPerTransformed / 2) + encoding_cost(layer, format));
+  return overlapped(layer.height * layer.width * (words + gathered), words, lanes);
+}
+
+double winograd_cost(const Layer& layer, Format format, const simd::Winograd& winograd,
+                     int64_t lanes) {
   const double tiles =
-      std::ceil(layer.height / scheme.outputs) * std::ceil(layer.width / scheme.outputs);
-  const double products = layer.inputs * layer.outputs;
+      std::ceil(layer.height / winograd.outputs) * std::ceil(layer.width / winograd.outputs);
+  const double products = words_per_tap(layer, format);
   const double transformed = std::max(layer.inputs, static_cast<double>(lanes)) + layer.outputs;
-  const double planes = scheme.inputs * scheme.inputs;
+  const double per_plane =
+      products + (transformed * kCostPerTransformed) + encoding_cost(layer, format);
+  const double planes = winograd.inputs * winograd.inputs;
   const double crowding = planes > 36 ? 1.2 : 1;  // So many planes overflow the cache.
-  return crowding * overlapped(tiles * planes * (products + (transformed * kCostPerTransformed)),
-                               scheme.weights * scheme.weights * products, lanes);
+  return crowding * overlapped(tiles * planes * per_plane,
+                               winograd.weights * winograd.weights * products, lanes);
 }
 
 /// The size of an output's axis. Where it is open, a network's maps are taken to halve as its
@@ -54,9 +67,9 @@ double likely_size(const Value& output, std::size_t axis, int64_t channels) {
                                       : std::max<int64_t>(4096 / channels, 8));
 }
 
-/// The scheme that is faster than the direct way, if there is one.
-const simd::Winograd* best_scheme(const Node& node, const ConvWeights& weights,
-                                  const simd::Routines& simd) {
+/// The form of Winograd's algorithm that is faster than the direct way, if there is one.
+const simd::Winograd* best_winograd(const Node& node, const ConvWeights& weights, Format format,
+                                    const simd::Routines& simd) {
   const ops::Window& window = weights.op.conv.window;
   const Shape& shape = weights.shape;
   if (shape.size() != 4 || shape[2] != 3 || shape[3] != 3 || window.dilation(0) != 1 ||
@@ -68,11 +81,12 @@ const simd::Winograd* best_scheme(const Node& node, const ConvWeights& weights,
                     likely_size(*node.outputs[0], 2, shape[0]),
                     likely_size(*node.outputs[0], 3, shape[0])};
   const simd::Winograd* best = nullptr;
-  double least = direct_cost(layer, simd.lanes);
-  for (const simd::Winograd& scheme : simd.winograd) {
-    const double cost = winograd_cost(layer, scheme, simd.lanes);
-    if (scheme.stride == window.stride(0) && cost < least) {
-      best = &scheme;
+  double least = direct_cost(
+      layer, format_for(weights.allows_shorts, weights.depth(), weights.outputs()), simd.lanes);
+  for (const simd::Winograd& winograd : simd.winograd) {
+    const double cost = winograd_cost(layer, format, winograd, simd.lanes);
+    if (winograd.stride == window.stride(0) && cost < least) {
+      best = &winograd;
       least = cost;
     }
   }
@@ -134,8 +148,10 @@ int64_t groups_per_vector(const ConvWeights& weights, int64_t lanes) {
 
 KernelPtr make_exact_conv(const ConvWeights& weights, Stream& stream) {
   if (works_in_lanes(weights, stream.simd.lanes)) return make_depthwise_conv(weights, stream);
-  return is_narrow(weights, stream.simd.lanes) ? make_narrow_conv(weights, stream)
-                                               : make_direct_conv(weights, stream);
+  const bool keeps_floats =
+      format_for(weights.allows_shorts, weights.depth(), weights.outputs()) == Format::Floats;
+  return keeps_floats && is_narrow(weights, stream.simd.lanes) ? make_narrow_conv(weights, stream)
+                                                               : make_direct_conv(weights, stream);
 }
 
 ConvKernel::ConvKernel(const ConvWeights& weights)
@@ -157,8 +173,12 @@ double ConvKernel::flop(const Call& call) const {
 }
 
 simd::Windows ConvKernel::windows(const Call& call) const {
-  const auto [y, x] = two_axes(conv_.axes(call.inputs[0].shape, weight_shape_));
-  return {picture<const float>(call.inputs[0], 0),
+  return windows_of(call.inputs[0], conv_.axes(call.inputs[0].shape, weight_shape_));
+}
+
+simd::Windows windows_of(const Operand& input, const std::vector<ops::WindowAxis>& axes) {
+  const auto [y, x] = two_axes(axes);
+  return {picture<const float>(input, 0),
           {y.kernel, y.stride, y.dilation, y.pad_begin},
           {x.kernel, x.stride, x.dilation, x.pad_begin},
           x.output};
@@ -177,16 +197,21 @@ KernelPtr lower_conv(const Node& node, const Lowering& lowering) {
                             constant_floats(node.inputs[1]),
                             constant_floats(node.inputs[2]),
                             node.inputs[1],
-                            lowering.packed};
+                            lowering.packed,
+                            lowering.allows_shorts};
   Stream& stream = lowering.stream;
   const int64_t lanes = stream.simd.lanes;
   if (works_in_lanes(weights, lanes)) return make_depthwise_conv(weights, stream);
   const int64_t bundle = groups_per_vector(weights, lanes);
   if (bundle > 1) return make_bundled_conv(weights, bundle, stream);
-  const simd::Winograd* scheme =
-      lowering.winograd ? best_scheme(node, weights, stream.simd) : nullptr;
-  return scheme != nullptr ? make_winograd_conv(weights, *scheme, stream)
-                           : make_exact_conv(weights, stream);
+  const int64_t inputs = weights.shape[1];
+  const Format format =
+      format_for(weights.allows_shorts && inputs >= 32 && inputs <= simd::kMostShorts, inputs,
+                 weights.outputs());
+  const simd::Winograd* winograd =
+      lowering.winograd ? best_winograd(node, weights, format, stream.simd) : nullptr;
+  return winograd != nullptr ? make_winograd_conv(weights, *winograd, format, stream)
+                             : make_exact_conv(weights, stream);
 }
 
 }  // namespace ferrule::cpu

@@ -1,7 +1,9 @@
 #pragma once
 
-#include "cpu/matrix.h"
+#include <vector>
+
 #include "cpu/pictures.h"
+#include "cpu/product.h"
 #include "ops/fused.h"
 
 namespace ferrule::cpu {
@@ -14,7 +16,18 @@ struct ConvWeights {
   const float* bias;    ///< May be null.
   const Value* source;  ///< What the packed weights are remembered under.
   runtime::PackedWeights& packed;
+  bool allows_shorts = false;
+
+  int64_t depth() const { return element_count(std::span(shape).subspan(1)); }
+  int64_t outputs() const { return shape[0] / op.conv.groups; }  ///< Per group.
 };
+
+/// The windows over one of so many groups of channels.
+inline simd::Windows in_group(simd::Windows windows, int64_t group, int64_t groups) {
+  windows.input.channels /= groups;
+  windows.input.data += group * windows.input.channels * windows.input.channel_stride;
+  return windows;
+}
 
 /// What the ways to compute a convolution share.
 class ConvKernel : public PictureKernel {
@@ -32,13 +45,6 @@ class ConvKernel : public PictureKernel {
   /// The same over another picture.
   static simd::Windows in_picture(simd::Windows windows, const Call& call, int64_t index) {
     windows.input.data += index * call.inputs[0].strides[0];
-    return windows;
-  }
-
-  /// The same over one group's channels.
-  simd::Windows in_group(simd::Windows windows, int64_t group) const {
-    windows.input.data += group * inputs_ * windows.input.channel_stride;
-    windows.input.channels = inputs_;
     return windows;
   }
 
@@ -61,47 +67,54 @@ class ConvKernel : public PictureKernel {
 /// Packed weights and a padded bias for each of a convolution's groups.
 class GroupMatrices {
  public:
-  /// With a `scheme`, it also holds what Winograd's algorithm needs.
-  GroupMatrices(const ConvWeights& weights, const simd::Winograd* scheme, Stream& stream);
+  /// With `winograd`, it also holds what that algorithm needs.
+  GroupMatrices(const ConvWeights& weights, Format format, const simd::Winograd* winograd,
+                Stream& stream);
 
   /// The taps as they are.
-  PackedMatrix operator[](int64_t group) const { return matrix(group, depth_, 0); }
+  std::span<const PackedMatrix> all() const { return taps_; }
+  const PackedMatrix& operator[](int64_t group) const { return taps_[group]; }
 
   /// Each panel holds its planes one after the other.
-  PackedMatrix transformed(int64_t group) const {
-    return matrix(group, transformed_depth_, depth_);
-  }
+  PackedMatrix transformed(int64_t group) const;
 
   /// As `simd::TileCheck` takes them.
-  const float* gains(int64_t group) const {
-    return weights_.data() + offset(group, depth_ + transformed_depth_);
-  }
-  const float* sure_gains(int64_t group) const { return gains(group) + gain_count_; }
+  const float* gains(int64_t group) const { return layout_.gains(weights_.data(), group); }
+  const float* sure_gains(int64_t group) const { return gains(group) + layout_.gain_count; }
 
-  const Panels panels;
+  /// A group has both matrices, and then both lists of gains.
+  struct Layout {
+    int64_t group_size() const { return taps.size() + transformed.size() + (2 * gain_count); }
+    PackedMatrix taps_of(float* all, int64_t group) const {
+      return taps.at(all + (group * group_size()));
+    }
+    PackedMatrix transformed_of(float* all, int64_t group) const {
+      return transformed.at(taps_of(all, group).data + taps.size());
+    }
+    float* gains(float* all, int64_t group) const {
+      return transformed_of(all, group).data + transformed.size();
+    }
+
+    PackedMatrix taps;
+    PackedMatrix transformed;
+    int64_t gain_count;
+  };
 
  private:
-  /// A group has the rows of both matrices, and then both lists of gains.
-  int64_t offset(int64_t group, int64_t row) const {
-    const int64_t columns = panels.padded_columns();
-    return (group * (((depth_ + transformed_depth_) * columns) + (2 * gain_count_))) +
-           (row * columns);
-  }
-
-  PackedMatrix matrix(int64_t group, int64_t depth, int64_t first_row) const {
-    return {panels, depth, weights_.data() + offset(group, first_row),
-            bias_.data() + (group * panels.padded_columns())};
-  }
-
-  void pack(const ConvWeights& weights, const simd::Winograd* scheme, Stream& stream,
-            float* out) const;
-
-  int64_t depth_;
-  int64_t transformed_depth_;
-  int64_t gain_count_;
+  Layout layout_;
   Floats weights_;
   Floats bias_;
+  std::vector<PackedMatrix> taps_;
 };
+
+/// The windows of a convolution over the batch's first picture.
+simd::Windows windows_of(const Operand& x, const std::vector<ops::WindowAxis>& axes);
+
+/// A convolution as a product with each group's matrix. `x` holds floats, or words for weights of
+/// bytes. Up to kFewChannels, it may lie in any way.
+void convolve(Stream& stream, const Operand& x, const simd::Windows& windows,
+              std::span<const PackedMatrix> groups, const LayerOutput& output);
+inline constexpr int64_t kFewChannels = 4;
 
 /// As `simd::Depthwise` takes them.
 struct DepthwiseWeights {
@@ -121,7 +134,7 @@ KernelPtr make_exact_conv(const ConvWeights& weights, Stream& stream);
 /// Takes `count` groups as one, so that their outputs fill a vector.
 KernelPtr make_bundled_conv(const ConvWeights& weights, int64_t count, Stream& stream);
 
-KernelPtr make_winograd_conv(const ConvWeights& weights, const simd::Winograd& scheme,
-                             Stream& stream);
+KernelPtr make_winograd_conv(const ConvWeights& weights, const simd::Winograd& winograd,
+                             Format format, Stream& stream);
 
 }  // namespace ferrule::cpu

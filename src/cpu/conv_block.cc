@@ -19,17 +19,18 @@ class ConvBlockKernel final : public PictureKernel {
         shape_(node.inputs[ConvBlock::kDepthwise]->data.shape()),
         depthwise_(weights_of(node, op.depthwise, ConvBlock::kDepthwise, lowering),
                    lowering.stream.simd) {
-    if (op.expand) {
-      expand_.emplace(weights_of(node, *op.expand, ConvBlock::kExpand, lowering), nullptr,
-                      lowering.stream);
-    }
-    if (op.project) {
-      project_.emplace(weights_of(node, *op.project, ConvBlock::kProject, lowering), nullptr,
-                       lowering.stream);
-    }
+    const auto pack = [&](std::optional<GroupMatrices>& to, const ConvWeights& weights) {
+      to.emplace(weights, format_for(lowering.allows_shorts, weights.depth(), weights.outputs()),
+                 nullptr, lowering.stream);
+      encoded_floats_ = std::max(encoded_floats_, scratch_to_encode((*to)[0], kTogether));
+    };
+    if (op.expand) pack(expand_, weights_of(node, *op.expand, ConvBlock::kExpand, lowering));
+    if (op.project) pack(project_, weights_of(node, *op.project, ConvBlock::kProject, lowering));
   }
 
-  std::string_view name() const override { return "conv block"; }
+  std::string_view name() const override {
+    return encoded_floats_ > 0 ? "conv block int16" : "conv block";
+  }
   bool has_packed(std::size_t input) const override { return input > ConvBlock::kResidual; }
 
   std::optional<AxisOrder> needs_copy(std::size_t /*input*/, const Strided& view) const override {
@@ -46,6 +47,8 @@ class ConvBlockKernel final : public PictureKernel {
   }
 
  private:
+  static constexpr int64_t kTogether = 5 * kWholeTiles;
+
   /// The rows of the expanded picture that a task holds.
   struct HeldRows {
     float* data;
@@ -65,19 +68,18 @@ class ConvBlockKernel final : public PictureKernel {
 
   static void multiply_pixels(const simd::Routines& simd, const GroupMatrices& weights,
                               int64_t pixels, simd::Source in, const simd::Finish& finish,
-                              simd::Sink out) {
-    constexpr int64_t kTogether = 5 * kWholeTiles;
+                              simd::Sink out, float* scratch) {
     const int64_t blocks = ceil_divide(pixels, kTogether);
     for (int64_t index = 0; index < blocks; ++index) {
       const Stretch block(pixels, blocks, index);
-      multiply(simd, block.size, {in[block.begin], in.stride}, weights[0],
-               {weights.panels.count(), 1, 0}, finish.from(block.begin), out.from(block.begin));
+      multiply_floats(simd, block.size, in.from(block.begin), weights[0], weights[0].panels.all(),
+                      Results{finish, out}.from(block.begin), scratch);
     }
   }
 
   /// Expands what `band` reads and is not yet held, and returns the windows over the held rows.
   simd::Windows expand_for(const simd::Routines& simd, simd::Source x, simd::Windows windows,
-                           Stretch band, HeldRows& held) const {
+                           Stretch band, HeldRows& held, float* scratch) const {
     const simd::Slide& y = windows.y;
     simd::Picture<const float>& wide = windows.input;
     const auto clamped = [&](int64_t row) { return std::clamp<int64_t>(row, 0, wide.height); };
@@ -91,7 +93,7 @@ class ConvBlockKernel final : public PictureKernel {
     }
     multiply_pixels(simd, *expand_, (bottom - top - kept) * wide.width,
                     x.from((top + kept) * wide.width), {op_.expand->epilogue.before},
-                    {held.data + (kept * wide.row_stride), wide.pixel_stride});
+                    {held.data + (kept * wide.row_stride), wide.pixel_stride}, scratch);
     held = {held.data, top, bottom};
     wide.data = held.data;
     wide.height = bottom - top;
@@ -134,8 +136,8 @@ class ConvBlockKernel final : public PictureKernel {
                             across.output};
       if (expand_)
         windows.input = {nullptr, down.input, across.input, channels, wide_row, pixel_stride};
-      HeldRows held{scratch};
-      const simd::Sink filtered{scratch + wide_floats, pixel_stride};
+      HeldRows held{scratch + encoded_floats_};
+      const simd::Sink filtered{held.data + wide_floats, pixel_stride};
       const int64_t bands = ceil_divide(rows.size, band_rows);
       for (int64_t number = 0; number < bands; ++number) {
         Stretch band(rows.size, bands, number);
@@ -143,7 +145,7 @@ class ConvBlockKernel final : public PictureKernel {
         const int64_t pixel = band.begin * across.output;
         const simd::Sink sink = pixel_rows<float>(out, item).from(pixel);
         stream.simd.depthwise({expand_ ? expand_for(stream.simd, pixel_rows<const float>(x, item),
-                                                    windows, band, held)
+                                                    windows, band, held, scratch)
                                        : windows,
                                depthwise_.taps.data(),
                                depthwise_.bias.data(),
@@ -156,11 +158,13 @@ class ConvBlockKernel final : public PictureKernel {
                                   pixel_rows<const float>(call.inputs[ConvBlock::kResidual], item),
                                   op_.project->epilogue.after};
         multiply_pixels(stream.simd, *project_, band.size * across.output,
-                        {filtered.data, pixel_stride}, finish.from(pixel), sink);
+                        {filtered.data, pixel_stride}, finish.from(pixel), sink, scratch);
       }
     };
-    stream.for_each(out.shape[0] * parts,
-                    checked_add(wide_floats, checked_multiply(band_rows, filtered_row)), run_task);
+    stream.for_each(
+        out.shape[0] * parts,
+        checked_add(encoded_floats_ + wide_floats, checked_multiply(band_rows, filtered_row)),
+        run_task);
   }
 
   ConvBlock op_;
@@ -168,6 +172,7 @@ class ConvBlockKernel final : public PictureKernel {
   DepthwiseWeights depthwise_;
   std::optional<GroupMatrices> expand_;
   std::optional<GroupMatrices> project_;
+  int64_t encoded_floats_ = 0;
 };
 
 }  // namespace

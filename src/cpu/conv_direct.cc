@@ -10,9 +10,6 @@
 namespace ferrule::cpu {
 namespace {
 
-/// Up to this many channels, a picture is read as it lies, in planes or in pixels.
-constexpr int64_t kFewChannels = 4;
-
 Operand channels_at_end(const Operand& operand) {
   if (!operand) return operand;
   return {operand.permuted(channels_last(operand.rank())), operand.type, operand.buffer};
@@ -44,12 +41,40 @@ struct Lookahead {
   std::size_t count = 0;
 };
 
+/// Whether each output pixel is a product of the input pixel at its place, and these lie in runs
+/// long enough to repay reading the weights.
+bool can_read_in_place(const Operand& x, const simd::Windows& all, const Shape& out) {
+  const auto keeps_places = [](const simd::Slide& slide) {
+    return slide.kernel == 1 && slide.pad == 0 && slide.stride == 1;
+  };
+  return keeps_places(all.y) && keeps_places(all.x) &&
+         std::equal(out.begin() + 2, out.end(), x.shape.begin() + 2) &&
+         (has_pixel_rows(x) || out.back() >= 48);
+}
+
+/// Columns must be long enough to gather in whole vectors. Rows that only one panel reads should
+/// not leave the nearest cache, and otherwise they must be many, to repay reading the weights.
+int64_t windows_at_once(const PackedMatrix& matrix, bool by_columns) {
+  const auto fitting = [&](int64_t words, int64_t least_tiles) {
+    return kWholeTiles * std::clamp<int64_t>(words / matrix.words() / kWholeTiles, least_tiles, 10);
+  };
+  if (by_columns) return fitting(matrix.format == Format::Shorts ? 8'000 : 20'000, 4);
+  return matrix.panels.count() == 1 ? fitting(6'000, 1) : fitting(120'000, 3);
+}
+
 class DirectConv final : public ConvKernel {
  public:
   DirectConv(const ConvWeights& weights, Stream& stream)
-      : ConvKernel(weights), depth_(inputs_ * taps_), matrices_(weights, nullptr, stream) {}
+      : ConvKernel(weights),
+        matrices_(weights, format_for(weights.allows_shorts, weights.depth(), outputs_), nullptr,
+                  stream) {}
 
-  std::string_view name() const override { return taps_ == 1 ? "conv 1x1" : "conv direct"; }
+  std::string_view name() const override {
+    if (matrices_[0].format == Format::Shorts) {
+      return taps_ == 1 ? "conv 1x1 int16" : "conv direct int16";
+    }
+    return taps_ == 1 ? "conv 1x1" : "conv direct";
+  }
 
   std::optional<AxisOrder> needs_copy(std::size_t input, const Strided& view) const override {
     if (input == 0 && view.shape[1] <= kFewChannels) return std::nullopt;
@@ -57,88 +82,74 @@ class DirectConv final : public ConvKernel {
   }
 
  private:
-  /// Whether each output pixel is a product of the input pixel at its place, and these lie in runs
-  /// long enough to repay reading the weights.
-  bool can_read_in_place(const Call& call, const simd::Windows& all) const {
-    const Operand& x = call.inputs[0];
-    const Shape& out = call.outputs[0].shape;
-    if (taps_ != 1 || conv_.groups != 1 || all.y.pad != 0 || all.x.pad != 0 || all.y.stride != 1 ||
-        all.x.stride != 1 || !std::equal(out.begin() + 2, out.end(), x.shape.begin() + 2)) {
-      return false;
-    }
-    return has_pixel_rows(x) || out.back() >= 48;
-  }
-
-  /// Columns must be long enough to gather in whole vectors. Rows that only one panel reads should
-  /// not leave the nearest cache, and otherwise they must be many, to repay reading the weights.
-  int64_t windows_at_once(bool by_columns) const {
-    const auto fitting = [&](int64_t floats, int64_t least_tiles) {
-      return kWholeTiles * std::clamp<int64_t>(floats / depth_ / kWholeTiles, least_tiles, 10);
-    };
-    if (by_columns) return fitting(20'000, 4);
-    return matrices_.panels.count() == 1 ? fitting(6'000, 1) : fitting(120'000, 3);
-  }
-
   void compute(const Call& call, Stream& stream) const override {
     const DenormalsFlushed flushed;
-    const simd::Windows all = windows(call);
-    const Operand& out = call.outputs[0];
-    if (can_read_in_place(call, all)) {
-      apply_weights(stream, channels_at_end(call.inputs[0]), matrices_[0], epilogue_,
-                    channels_at_end(residual(call)), channels_at_end(out));
-      return;
-    }
-    // Few channels are gathered along the picture's rows, where there are whole vectors to copy.
-    const bool by_columns = !is_consecutive(call.inputs[0], 1) || all.input.channels == 1;
-    const int64_t pixels = element_count(std::span(out.shape).subspan(2));
-    const int64_t most_rows = windows_at_once(by_columns);
-    const Blocking blocking(stream, out.shape[0] * conv_.groups, pixels, most_rows, matrices_[0]);
-    const int64_t stride = skewed(by_columns ? blocking.block_rows() : depth_);
-    const int64_t block_floats = stride * (by_columns ? depth_ : blocking.block_rows());
-
-    const auto windows_of = [&](const Blocking::Task& task) {
-      return in_group(in_picture(all, call, task.repeat / conv_.groups),
-                      task.repeat % conv_.groups);
-    };
-    const auto gather = [&](const Blocking::Task& task, float* block) {
-      (by_columns ? stream.simd.windows_to_columns : stream.simd.windows_to_rows)(
-          windows_of(task), task.rows.begin, task.rows.size, {block, stride});
-    };
-    const auto apply = [&](const Blocking::Task& task, const float* block) {
-      const auto& [repeat, rows, panels] = task;
-      const int64_t item = repeat / conv_.groups;
-      const int64_t group = repeat % conv_.groups;
-      const Lookahead next(windows_of(task), rows.begin, rows.size);
-      multiply(stream.simd, rows.size,
-               by_columns ? simd::Left{block, 1, stride} : simd::Left{block, stride},
-               matrices_[group], panels, finish(call, item).from(rows.begin, group * outputs_),
-               pixel_rows<float>(out, item).from(rows.begin, group * outputs_),
-               std::span(next.stretches)
-                   .first(matrices_.panels.count() * conv_.groups == 1 ? next.count : 0));
-    };
-    if (blocking.groups == 1) {
-      stream.for_each(blocking.tasks(), block_floats, [&](int64_t index, float* block) {
-        gather(blocking.task(index), block);
-        apply(blocking.task(index), block);
-      });
-      return;
-    }
-    // There are few blocks, and several tasks read each. It is gathered once, for all of them.
-    const int64_t blocks = blocking.repeats * blocking.blocks;
-    float* const gathered = stream.shared_scratch(checked_multiply(blocks, block_floats));
-    stream.for_each(blocks, 0, [&](int64_t block, float* /*scratch*/) {
-      gather(blocking.task(block * blocking.groups), gathered + (block * block_floats));
-    });
-    stream.for_each(blocking.tasks(), 0, [&](int64_t index, float* /*scratch*/) {
-      apply(blocking.task(index), gathered + (index / blocking.groups * block_floats));
-    });
+    convolve(stream, call.inputs[0], windows(call), matrices_.all(),
+             {epilogue_, residual(call), call.outputs[0]});
   }
 
-  int64_t depth_;
   GroupMatrices matrices_;
 };
 
 }  // namespace
+
+void convolve(Stream& stream, const Operand& x, const simd::Windows& windows,
+              std::span<const PackedMatrix> groups, const LayerOutput& output) {
+  const Operand& out = output.out;
+  const PackedMatrix& any = groups.front();
+  const int64_t group_count = std::ssize(groups);
+  if (group_count == 1 && can_read_in_place(x, windows, out.shape)) {
+    apply_weights(stream, channels_at_end(x), any,
+                  {output.epilogue, channels_at_end(output.residual), channels_at_end(out),
+                   output.quantization});
+    return;
+  }
+  // Few channels are gathered along the picture's rows, where there are whole vectors to copy.
+  const bool by_columns = !is_consecutive(x, 1) || x.shape[1] == 1;
+  const int64_t pixels = element_count(std::span(out.shape).subspan(2));
+  const Blocking blocking(stream, out.shape[0] * group_count, pixels,
+                          windows_at_once(any, by_columns), any);
+  const BlockLayout layout(any, blocking.block_rows(), by_columns);
+  // For shorts, a few windows at a time are gathered as floats.
+  const bool encodes = any.format == Format::Shorts;
+  const int64_t together =
+      by_columns ? blocking.block_rows() : std::clamp<int64_t>(5'000 / any.depth, 2, 16);
+  const BlockLayout gathered(any.in_floats(), together, by_columns);
+
+  const auto windows_for = [&](const Blocking::Task& task) {
+    simd::Windows part = in_group(windows, task.repeat % group_count, group_count);
+    part.input.data += task.repeat / group_count * x.strides[0];
+    return part;
+  };
+  const auto fill = [&](const Blocking::Task& task, Stretch rows, float* block, float* scratch) {
+    const auto gather = by_columns ? stream.simd.windows_to_columns : stream.simd.windows_to_rows;
+    const simd::Windows part = windows_for(task);
+    if (!encodes) {
+      return gather(part, task.rows.begin + rows.begin, rows.size, layout.sink(block, rows.begin));
+    }
+    for (int64_t row = rows.begin; row < rows.end(); row += together) {
+      const int64_t count = std::min(together, rows.end() - row);
+      gather(part, task.rows.begin + row, count, gathered.sink(scratch));
+      encode(stream.simd, count, {scratch, gathered.stride}, by_columns,
+             groups[task.repeat % group_count], layout.sink(block, row));
+    }
+  };
+  const auto apply = [&](const Blocking::Task& task, const float* block, float* scratch) {
+    const int64_t item = task.repeat / group_count;
+    const int64_t group = task.repeat % group_count;
+    const auto start = [&](const Operand& y) { return y ? y.offset + (item * y.strides[0]) : 0; };
+    const Results results = output.rows(start(out), pixel_stride(out), start(output.residual),
+                                        output.residual ? pixel_stride(output.residual) : 0);
+    const Lookahead next(windows_for(task), task.rows.begin, task.rows.size);
+    multiply(
+        stream.simd, task.rows.size, layout.left(block), groups[group], task.panels,
+        results.from(task.rows.begin, group * any.panels.columns()),
+        std::span(next.stretches).first(any.panels.count() * group_count == 1 ? next.count : 0),
+        scratch);
+  };
+  for_blocks(stream, blocking, layout.size(), encodes ? gathered.size() : scratch_to_multiply(any),
+             fill, apply);
+}
 
 KernelPtr make_direct_conv(const ConvWeights& weights, Stream& stream) {
   return std::make_unique<DirectConv>(weights, stream);

@@ -7,7 +7,7 @@ class NarrowConvKernel final : public ConvKernel {
  public:
   NarrowConvKernel(const ConvWeights& weights, Stream& stream)
       : ConvKernel(weights),
-        matrices_(weights, nullptr, stream),
+        matrices_(weights, Format::Floats, nullptr, stream),
         zeros_(Floats::padded(nullptr, 0, conv_.groups * inputs_)) {}
 
   std::string_view name() const override { return "conv narrow"; }

@@ -26,10 +26,6 @@ void pack_taps(const simd::Routines& simd, const float* weights, int64_t inputs,
   }
 }
 
-int64_t taps_of(const ConvWeights& weights) {
-  return element_count(std::span(weights.shape).subspan(2));
-}
-
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 /// What the filters of one panel of nine taps say of each input: `most` gets its largest weight,
@@ -88,62 +84,102 @@ bool has_round_filter(std::span<const float> weights, int64_t depth) {
   return false;
 }
 
-}  // namespace
+using Layout = GroupMatrices::Layout;
 
-GroupMatrices::GroupMatrices(const ConvWeights& weights, const simd::Winograd* scheme,
-                             Stream& stream)
-    : panels(stream.simd, weights.shape[0] / weights.op.conv.groups),
-      depth_(weights.shape[1] * taps_of(weights)),
-      transformed_depth_(scheme != nullptr ? weights.shape[1] * scheme->weights * scheme->weights
-                                           : 0),
-      gain_count_(scheme != nullptr ? round_up(weights.shape[1], stream.simd.lanes) : 0),
-      weights_(Floats::shared(
-          weights.packed, weights.source,
-          format("{} groups of {} and {} by {} for stride {}", weights.op.conv.groups, depth_,
-                 transformed_depth_, weights.shape[1], scheme != nullptr ? scheme->stride : 0),
-          offset(weights.op.conv.groups, 0),
-          [&](float* out) { pack(weights, scheme, stream, out); })),
-      bias_(Floats::padded(nullptr, 0, weights.op.conv.groups * panels.padded_columns())) {
-  for (int64_t group = 0; weights.bias != nullptr && group < weights.op.conv.groups; ++group) {
-    std::copy_n(weights.bias + (group * panels.columns()), panels.columns(),
-                bias_.data() + (group * panels.padded_columns()));
-  }
+Layout layout_of(const ConvWeights& weights, Format format, const simd::Winograd* winograd,
+                 const simd::Routines& simd) {
+  const PackedMatrix taps = PackedMatrix::of(simd, format, weights.depth(), weights.outputs());
+  const int64_t inputs = weights.shape[1];
+  if (winograd == nullptr) return {taps, {.panels = taps.panels, .depth = 0, .pass_depth = 1}, 0};
+  return {taps,
+          {.panels = taps.panels,
+           .depth = inputs * winograd->weights * winograd->weights,
+           .format = format,
+           .pass_depth = inputs,
+           .gain_count = format == Format::Shorts ? inputs : 0},
+          round_up(inputs, simd.lanes)};
 }
 
-void GroupMatrices::pack(const ConvWeights& weights, const simd::Winograd* scheme, Stream& stream,
-                         float* out) const {
-  const DenormalsFlushed flushed;
+void pack_floats(const ConvWeights& weights, const Layout& layout, const simd::Winograd* winograd,
+                 Stream& stream, float* out) {
+  const Panels& panels = layout.taps.panels;
   const int64_t inputs = weights.shape[1];
   const int64_t groups = weights.op.conv.groups;
-  const int64_t group_size = panels.columns() * depth_;
-  const int64_t measured = scheme != nullptr ? 2 * inputs : 0;
+  const int64_t group_size = panels.columns() * weights.depth();
+  const int64_t measured = winograd != nullptr ? 2 * inputs : 0;
   const Floats measures(groups * panels.count() * measured);
   const auto pack_one = [&](int64_t index, float* scratch) {
     const int64_t group = index / panels.count();
     const int64_t panel = index % panels.count();
-    float* const taps = out + offset(group, 0) + (panels.begin(panel) * depth_);
-    pack_taps(stream.simd, weights.values + (group * group_size), inputs, taps_of(weights), panels,
-              panel, taps);
-    if (scheme == nullptr) return;
+    float* const taps = layout.taps_of(out, group).panel(panel);
+    pack_taps(stream.simd, weights.values + (group * group_size), inputs, weights.depth() / inputs,
+              panels, panel, taps);
+    if (winograd == nullptr) return;
     const int64_t width = panels.padded_width(panel);
-    scheme->transform_weights(
-        taps, inputs * width,
-        out + offset(group, depth_) + (panels.begin(panel) * transformed_depth_));
+    winograd->transform_weights(taps, inputs * width,
+                                layout.transformed_of(out, group).panel(panel));
     float* const most = measures.data() + (index * measured);
     measure_inputs(stream.simd, taps, inputs, width, scratch, most, most + inputs);
   };
   stream.for_each(groups * panels.count(),
-                  scheme != nullptr ? 2 * (inputs + 1) * panels.padded_width(0) : 0, pack_one);
-  for (int64_t group = 0; scheme != nullptr && group < groups; ++group) {
-    float* const gains = out + offset(group, depth_ + transformed_depth_);
-    std::fill_n(gains, 2 * gain_count_, 0.0F);
+                  winograd != nullptr ? 2 * (inputs + 1) * panels.padded_width(0) : 0, pack_one);
+  for (int64_t group = 0; winograd != nullptr && group < groups; ++group) {
+    float* const gains = layout.gains(out, group);
+    std::fill_n(gains, 2 * layout.gain_count, 0.0F);
     set_gains(measures.data() + (group * panels.count() * measured), panels.count(), inputs, gains,
-              gains + gain_count_);
+              gains + layout.gain_count);
     // An infinite gain spoils every tile.
-    if (has_round_filter(std::span(weights.values + (group * group_size), group_size), depth_)) {
+    if (has_round_filter(std::span(weights.values + (group * group_size), group_size),
+                         weights.depth())) {
       gains[0] = kInfinity;
     }
   }
+}
+
+void pack_groups(const ConvWeights& weights, const Layout& layout, const simd::Winograd* winograd,
+                 Stream& stream, float* out) {
+  const DenormalsFlushed flushed;
+  if (layout.taps.format == Format::Floats) {
+    return pack_floats(weights, layout, winograd, stream, out);
+  }
+  const Layout wide{layout.taps.in_floats(), layout.transformed.in_floats(), layout.gain_count};
+  float* const floats = stream.shared_scratch(weights.op.conv.groups * wide.group_size());
+  pack_floats(weights, wide, winograd, stream, floats);
+  for (int64_t group = 0; group < weights.op.conv.groups; ++group) {
+    shorten(stream.simd, wide.taps_of(floats, group), layout.taps_of(out, group));
+    if (winograd == nullptr) continue;
+    shorten(stream.simd, wide.transformed_of(floats, group), layout.transformed_of(out, group));
+    std::copy_n(wide.gains(floats, group), 2 * layout.gain_count, layout.gains(out, group));
+  }
+}
+
+}  // namespace
+
+GroupMatrices::GroupMatrices(const ConvWeights& weights, Format format,
+                             const simd::Winograd* winograd, Stream& stream)
+    : layout_(layout_of(weights, format, winograd, stream.simd)),
+      weights_(Floats::shared(
+          weights.packed, weights.source,
+          ferrule::format("{} groups of {} and {} by {} for stride {}, in format {}",
+                          weights.op.conv.groups, weights.depth(), layout_.transformed.depth,
+                          weights.shape[1], winograd != nullptr ? winograd->stride : 0,
+                          static_cast<int>(format)),
+          weights.op.conv.groups * layout_.group_size(),
+          [&](float* out) { pack_groups(weights, layout_, winograd, stream, out); })),
+      bias_(Floats::padded(nullptr, 0,
+                           weights.op.conv.groups * layout_.taps.panels.padded_columns())) {
+  const int64_t outputs = weights.outputs();
+  for (int64_t group = 0; group < weights.op.conv.groups; ++group) {
+    float* const bias = bias_.data() + (group * layout_.taps.panels.padded_columns());
+    if (weights.bias != nullptr) std::copy_n(weights.bias + (group * outputs), outputs, bias);
+    taps_.emplace_back(layout_.taps_of(weights_.data(), group)).bias = bias;
+  }
+}
+
+PackedMatrix GroupMatrices::transformed(int64_t group) const {
+  PackedMatrix matrix = layout_.transformed_of(weights_.data(), group);
+  matrix.bias = taps_[group].bias;
+  return matrix;
 }
 
 }  // namespace ferrule::cpu

@@ -113,8 +113,8 @@ class TransposedConv final : public PictureKernel {
         if (source < 0) continue;
         multiply(stream.simd, end - first,
                  {in.at(source, first) + (group * matrix_.depth), in.pixel_stride},
-                 of_row(group, k), {matrix_.panels.count(), 1, 0}, {},
-                 {scratch + (layers++ * layer_size), columns});
+                 of_row(group, k), matrix_.panels.all(),
+                 {{}, {scratch + (layers++ * layer_size), columns}});
       }
       sum_taps(stream.simd, across, pixels, first, {scratch, layer_size}, layers,
                bias_.data() + (group * shape_[1]),

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <array>
 #include <numeric>
+#include <string>
 #include <vector>
 
+#include "base/format.h"
 #include "cpu/conv.h"
 
 namespace ferrule::cpu {
@@ -16,13 +18,13 @@ constexpr int64_t kMostTiles = 54;
 constexpr int64_t kDirectPixels = 2 * kWholeTiles;
 
 /// Planes that share weights follow one another.
-std::vector<simd::Planes::Plane> plane_order(const simd::Winograd& scheme) {
+std::vector<simd::Planes::Plane> plane_order(const simd::Winograd& winograd) {
   std::vector<simd::Planes::Plane> order;
-  for (int y = 0; y < scheme.inputs; ++y) {
-    for (int x = 0; x < scheme.inputs; ++x) {
-      order.push_back({static_cast<std::uint8_t>((y * scheme.inputs) + x),
-                       static_cast<std::uint8_t>((scheme.weight_of[y] * scheme.weights) +
-                                                 scheme.weight_of[x])});
+  for (int y = 0; y < winograd.inputs; ++y) {
+    for (int x = 0; x < winograd.inputs; ++x) {
+      order.push_back({static_cast<std::uint8_t>((y * winograd.inputs) + x),
+                       static_cast<std::uint8_t>((winograd.weight_of[y] * winograd.weights) +
+                                                 winograd.weight_of[x])});
     }
   }
   std::ranges::sort(order, {}, &simd::Planes::Plane::panel);
@@ -31,24 +33,28 @@ std::vector<simd::Planes::Plane> plane_order(const simd::Winograd& scheme) {
 
 class WinogradConv final : public ConvKernel {
  public:
-  WinogradConv(const ConvWeights& weights, const simd::Winograd& scheme, Stream& stream)
+  WinogradConv(const ConvWeights& weights, const simd::Winograd& winograd, Format format,
+               Stream& stream)
       : ConvKernel(weights),
-        scheme_(scheme),
-        order_(plane_order(scheme)),
-        matrices_(weights, &scheme, stream) {}
+        winograd_(winograd),
+        order_(plane_order(winograd)),
+        matrices_(weights, format, &winograd, stream),
+        encodes_(format == Format::Shorts),
+        name_(ferrule::format("conv winograd {0}x{0}{1}{2}", winograd.outputs,
+                              winograd.stride == 2 ? " stride 2" : "", encodes_ ? " int16" : "")) {}
 
-  std::string_view name() const override {
-    if (scheme_.stride == 2) return "conv winograd 4x4 stride 2";
-    return scheme_.outputs == 4 ? "conv winograd 4x4" : "conv winograd 2x2";
-  }
+  std::string_view name() const override { return name_; }
 
  private:
+  /// Of one plane of one tile.
+  int64_t row_words() const { return matrices_[0].words_for(inputs_); }
+
   /// Few tiles keep the planes in the cache, and many repay weights that do not fit beside them.
   int64_t most_tiles() const {
     if (matrices_.transformed(0).size() > kCachedWeights)
-      return scheme_.stride == 1 ? kMostTiles : 30;
+      return winograd_.stride == 1 ? kMostTiles : 30;
     const int64_t floats_per_tile =
-        std::ssize(order_) * (inputs_ + matrices_.panels.padded_width(0));
+        std::ssize(order_) * (row_words() + matrices_[0].panels.padded_width(0));
     return std::clamp<int64_t>(50'000 / floats_per_tile / 6 * 6, 18, 48);
   }
 
@@ -63,12 +69,13 @@ class WinogradConv final : public ConvKernel {
   };
 
   int64_t direct_scratch() const {
-    return kDirectPixels * (skewed(taps_ * inputs_) + matrices_.panels.padded_columns());
+    return kDirectPixels * (skewed(taps_ * inputs_) + matrices_[0].panels.padded_columns()) +
+           scratch_to_encode(matrices_[0], kDirectPixels);
   }
 
   void compute_directly(const simd::Routines& simd, const Block& block, const bool* is_spoiled,
                         float* scratch) const {
-    const Panels& panels = matrices_.panels;
+    const Panels& panels = matrices_[0].panels;
     const simd::Sink gathered{scratch, skewed(taps_ * inputs_)};
     const simd::Sink sums{gathered[kDirectPixels], panels.padded_columns()};
     const int64_t column = panels.begin(block.panels.begin);
@@ -78,15 +85,15 @@ class WinogradConv final : public ConvKernel {
     std::array<int64_t, kDirectPixels> pixels;
     int64_t count = 0;
     const auto flush = [&] {
-      multiply(simd, count, {gathered.data, gathered.stride}, matrices_[block.group], block.panels,
-               {}, sums);
+      multiply_floats(simd, count, {gathered.data, gathered.stride}, matrices_[block.group],
+                      block.panels, {{}, sums}, sums[kDirectPixels]);
       for (int64_t i = 0; i < count; ++i) {
         simd.finish(1, columns, {sums[i] + column}, block.finish.from(pixels[i], column),
                     out.from(pixels[i], column));
       }
       count = 0;
     };
-    const int64_t side = scheme_.outputs;
+    const int64_t side = winograd_.outputs;
     for (int64_t tile = 0; tile < block.tiles.count; ++tile) {
       if (!is_spoiled[tile]) continue;
       if (count + (side * side) > kDirectPixels) flush();
@@ -102,25 +109,48 @@ class WinogradConv final : public ConvKernel {
     if (count > 0) flush();
   }
 
+  /// For shorts, a few tiles at a time are transformed into floats that stay in the nearest cache.
+  int64_t floats_per_tile() const { return std::ssize(order_) * round_up(inputs_, 16); }
+  int64_t tiles_together() const { return std::max<int64_t>(5'000 / floats_per_tile(), 1); }
+
+  void transform(const simd::Routines& simd, const Block& block, const simd::Spectra& out,
+                 bool* is_spoiled, float* scratch) const {
+    simd::TileCheck check{matrices_.gains(block.group), matrices_.sure_gains(block.group),
+                          block.out.height, is_spoiled};
+    if (!encodes_) return winograd_.transform_input(block.windows, block.tiles, out, check);
+    const simd::Spectra floats{scratch, round_up(inputs_, 16), floats_per_tile()};
+    const float* const gains = matrices_.transformed(block.group).gains();
+    const int64_t together = tiles_together();
+    for (int64_t tile = 0; tile < block.tiles.count; tile += together) {
+      const int64_t count = std::min(together, block.tiles.count - tile);
+      check.is_spoiled = is_spoiled + tile;
+      winograd_.transform_input(
+          block.windows, {block.tiles.first + tile, count, block.tiles.per_row}, floats, check);
+      simd.shorts.encode_rows(count * std::ssize(order_), inputs_, {scratch, floats.plane_stride},
+                              gains, {out.data + (tile * out.tile_stride), out.plane_stride});
+    }
+  }
+
   void multiply_and_restore(const simd::Routines& simd, const Block& block, const simd::Spectra& in,
                             float* scratch, int64_t out_plane) const {
-    const Panels& panels = matrices_.panels;
+    const Panels& panels = matrices_[0].panels;
     const PackedMatrix matrix = matrices_.transformed(block.group);
     for (int64_t panel = block.panels.begin; panel < block.panels.end(); ++panel) {
       const simd::Spectra sums{scratch, out_plane, panels.padded_width(panel)};
-      simd.multiply_planes(
-          {.rows = block.tiles.count,
-           .depth = inputs_,
-           .columns = sums.tile_stride,
-           .left = {in.data, in.tile_stride},
-           .panel = matrix.panel(panel),
-           .out = {sums.data, sums.tile_stride}},
-          {order_, in.plane_stride, out_plane, matrix.panel((panel + 1) % panels.count())});
+      simd.scheme(matrix.format)
+          .multiply_planes(
+              {.rows = block.tiles.count,
+               .depth = ceil_divide(inputs_, values_per_word(matrix.format)),
+               .columns = sums.tile_stride,
+               .left = {in.data, in.tile_stride},
+               .panel = matrix.panel(panel),
+               .out = {sums.data, sums.tile_stride}},
+              {order_, in.plane_stride, out_plane, matrix.panel((panel + 1) % panels.count())});
       simd::Picture<float> slice = block.out;
       slice.data += panels.begin(panel);
       slice.channels = panels.width(panel);
-      scheme_.transform_output(sums, block.tiles, matrix.bias + panels.begin(panel),
-                               block.finish.from(0, panels.begin(panel)), slice);
+      winograd_.transform_output(sums, block.tiles, matrix.bias + panels.begin(panel),
+                                 block.finish.from(0, panels.begin(panel)), slice);
     }
   }
 
@@ -128,9 +158,9 @@ class WinogradConv final : public ConvKernel {
     const DenormalsFlushed flushed;
     const simd::Windows all = windows(call);
     const Operand& out = call.outputs[0];
-    const int64_t per_row = ceil_divide(out.shape[3], scheme_.outputs);
-    const int64_t tiles = per_row * ceil_divide(out.shape[2], scheme_.outputs);
-    const Panels& panels = matrices_.panels;
+    const int64_t per_row = ceil_divide(out.shape[3], winograd_.outputs);
+    const int64_t tiles = per_row * ceil_divide(out.shape[2], winograd_.outputs);
+    const Panels& panels = matrices_[0].panels;
 
     // Tasks that share tiles each transform them, so tiles are shared only when there are too few.
     const int64_t threads = ceil_divide(stream.threads(), out.shape[0] * conv_.groups);
@@ -141,17 +171,23 @@ class WinogradConv final : public ConvKernel {
     if (shares == 1) blocks = std::min(round_up(blocks, threads), tiles);
 
     const int64_t block_tiles = ceil_divide(tiles, blocks);
-    const int64_t in_stride =
-        inputs_ < 256 ? round_up(inputs_, stream.simd.lanes) : skewed(inputs_);
-    const int64_t in_plane = skewed(block_tiles * in_stride);
-    const int64_t out_plane = skewed(block_tiles * panels.padded_width(0));
     const int64_t planes = std::ssize(order_);
+    // Floats lie plane by plane. Shorts lie tile by tile, as they are encoded.
+    const int64_t float_row =
+        inputs_ < 256 ? round_up(inputs_, stream.simd.lanes) : skewed(inputs_);
+    const int64_t in_stride = encodes_ ? planes * row_words() : float_row;
+    const int64_t in_plane = encodes_ ? row_words() : skewed(block_tiles * in_stride);
+    const int64_t in_size =
+        encodes_ ? round_up(block_tiles * in_stride, 16) + 16 : planes * in_plane;
+    const int64_t out_plane = skewed(block_tiles * panels.padded_width(0));
+    const int64_t out_size =
+        std::max(planes * out_plane, encodes_ ? tiles_together() * floats_per_tile() : 0);
 
     const auto run_task = [&](int64_t index, float* scratch) {
       const int64_t group = index / shares % conv_.groups;
       const int64_t item = index / shares / conv_.groups / blocks;
       const Stretch stretch(tiles, blocks, index / shares / conv_.groups % blocks);
-      Block block{in_group(in_picture(all, call, item), group),
+      Block block{in_group(in_picture(all, call, item), group, conv_.groups),
                   {stretch.begin, stretch.size, per_row},
                   group,
                   {panels.count(), shares, index % shares},
@@ -160,30 +196,30 @@ class WinogradConv final : public ConvKernel {
       block.out.data += group * outputs_;
       const simd::Spectra in{scratch, in_plane, in_stride};
       std::array<bool, kMostTiles> is_spoiled;
-      scheme_.transform_input(block.windows, block.tiles, in,
-                              {matrices_.gains(group), matrices_.sure_gains(group),
-                               block.out.height, is_spoiled.data()});
+      transform(stream.simd, block, in, is_spoiled.data(), scratch + in_size);
       const int64_t spoiled =
           std::count(is_spoiled.begin(), is_spoiled.begin() + stretch.size, true);
       if (spoiled < stretch.size) {
-        multiply_and_restore(stream.simd, block, in, scratch + (planes * in_plane), out_plane);
+        multiply_and_restore(stream.simd, block, in, scratch + in_size, out_plane);
       }
       if (spoiled > 0) compute_directly(stream.simd, block, is_spoiled.data(), scratch);
     };
     stream.for_each(out.shape[0] * blocks * conv_.groups * shares,
-                    std::max(planes * (in_plane + out_plane), direct_scratch()), run_task);
+                    std::max(in_size + out_size, direct_scratch()), run_task);
   }
 
-  simd::Winograd scheme_;
+  simd::Winograd winograd_;
   std::vector<simd::Planes::Plane> order_;
   GroupMatrices matrices_;
+  bool encodes_;
+  std::string name_;
 };
 
 }  // namespace
 
-KernelPtr make_winograd_conv(const ConvWeights& weights, const simd::Winograd& scheme,
-                             Stream& stream) {
-  return std::make_unique<WinogradConv>(weights, scheme, stream);
+KernelPtr make_winograd_conv(const ConvWeights& weights, const simd::Winograd& winograd,
+                             Format format, Stream& stream) {
+  return std::make_unique<WinogradConv>(weights, winograd, format, stream);
 }
 
 }  // namespace ferrule::cpu

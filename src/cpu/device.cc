@@ -54,7 +54,8 @@ class Device final : public runtime::Device {
   KernelPtr lower(const Node& node, const runtime::DeviceOptions& options,
                   runtime::PackedWeights& packed) const override {
     Packing packing(simd_, pool_, options.threads);
-    const Lowering lowering{packing.stream, options.winograd, packed};
+    const Lowering lowering{packing.stream, options.winograd, packed,
+                            options.precision == Precision::Fast && simd_.has_fast_shorts};
     for (const auto lower : {lower_quantized_elementwise, lower_quantized_product, lower_floats}) {
       if (KernelPtr kernel = lower(node, lowering)) return kernel;
     }

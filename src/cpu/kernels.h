@@ -7,7 +7,7 @@
 #include "graph/graph.h"
 #include "runtime/kernel.h"
 
-// The tuned kernels, a file per family. They compute in float32.
+// The tuned kernels, a file per family. They take and give float32.
 namespace ferrule::cpu {
 
 using runtime::Call;
@@ -52,6 +52,7 @@ struct Lowering {
   Stream& stream;  ///< For packing weights.
   bool winograd;
   runtime::PackedWeights& packed;
+  bool allows_shorts;
 };
 
 /// The tuned kernel for a node on floats, or null.

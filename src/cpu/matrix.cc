@@ -3,14 +3,11 @@
 #include <algorithm>
 #include <array>
 
-#include "base/memory.h"
-#include "cpu/rows.h"
-
 namespace ferrule::cpu {
 namespace {
 
-/// The most of the depth to take in one pass, so that a panel and the next fit in the cache. With
-/// 16 registers the panels are narrow, and twice as much does.
+/// The most of the depth of floats to take in one pass, so that a panel of four vectors and the
+/// next fit in the cache. Of narrower panels, twice as much does.
 constexpr int64_t kMostDepth = 512;
 
 /// Fewer rows than this do not repay the reading of a panel.
@@ -25,100 +22,43 @@ constexpr int64_t kProductsPerWork = 12;
 Stretch multiply_one_row(const simd::Routines& simd, simd::Left left, const PackedMatrix& right,
                          Stretch panels, const simd::Finish& finish, simd::Sink out) {
   constexpr int64_t kCount = simd::kPanelsAtOnce;
-  while (panels.size >= kCount) {
+  const simd::Scheme& scheme = simd.scheme(right.format);
+  while (scheme.multiply_panels != nullptr && panels.size >= kCount) {
     const int64_t width = right.panels.padded_width(panels.begin);
     const bool are_alike = right.panels.width(panels.begin + kCount - 1) == width;
     const int64_t column = right.panels.begin(panels.begin);
     const int64_t taken = are_alike ? kCount : 1;
-    (are_alike ? simd.multiply_panels
-               : simd.multiply)({.rows = 1,
-                                 .depth = right.depth,
-                                 .columns = width,
-                                 .left = left,
-                                 .panel = right.panel(panels.begin),
-                                 .out = out.from(0, column),
-                                 .bias = right.bias != nullptr ? right.bias + column : nullptr,
-                                 .finish = finish.from(0, column)});
+    (are_alike ? scheme.multiply_panels
+               : scheme.multiply)({.rows = 1,
+                                   .depth = right.depth,
+                                   .columns = width,
+                                   .left = left,
+                                   .panel = right.panel(panels.begin),
+                                   .out = out.from(0, column),
+                                   .bias = right.bias != nullptr ? right.bias + column : nullptr,
+                                   .finish = finish.from(0, column)});
     panels.begin += taken;
     panels.size -= taken;
   }
   return panels;
 }
 
-}  // namespace
-
-Panels::Panels(const simd::Routines& simd, int64_t columns)
-    : lanes_(simd.lanes), columns_(columns) {
-  const int64_t vectors = ceil_divide(columns, lanes_);
-  // The widest tile that the registers hold needs the fewest loads for its multiplications.
-  count_ = std::max<int64_t>(ceil_divide(vectors, simd.registers == 32 ? 4 : 3), 1);
-  vectors_each_ = vectors / count_;
-  wider_count_ = vectors % count_;
-}
-
-Floats::Floats(int64_t count)
-    : memory_(allocate_returnable(checked_multiply(count, sizeof(float)))) {}
-
-Floats Floats::padded(const float* values, int64_t count, int64_t padded_count) {
-  Floats floats(padded_count);
-  std::fill_n(floats.data(), padded_count, 0.0F);
-  if (values != nullptr) std::copy_n(values, count, floats.data());
-  return floats;
-}
-
-Floats Floats::shared(runtime::PackedWeights& packed, const Value* constant, std::string form,
-                      int64_t count, const std::function<void(float*)>& pack) {
-  const auto make = [&] {
-    const Floats fresh(count);
-    pack(fresh.data());
-    return fresh.memory_;
-  };
-  if (constant == nullptr) return Floats(make());
-  runtime::PackedStore* const store = packed.store;
-  if (store != nullptr) store->count_use(*constant);
-  std::shared_ptr<std::byte>& memory =
-      packed.forms[runtime::packed_key(constant->data, std::move(form))];
-  if (!memory) {
-    memory = store != nullptr ? store->next(checked_multiply(count, sizeof(float)), make) : make();
-  }
-  return Floats(memory);
-}
-
-void pack_rows(const simd::Routines& simd, simd::Left source, int64_t depth, int64_t width,
-               int64_t padded_width, simd::Sink out) {
-  if (source.column_stride == 1) {
-    copy_short_rows(depth, width, {source.data, source.row_stride}, out);
-  } else if (source.row_stride == 1) {
-    for (int64_t c = 0; c < width; ++c) fetch_row(source.data + (c * source.column_stride), depth);
-    simd.transpose(width, depth, {source.data, source.column_stride}, out);
-  } else {
-    for (int64_t k = 0; k < depth; ++k) {
-      for (int64_t c = 0; c < width; ++c) {
-        out[k][c] = source.data[(k * source.row_stride) + (c * source.column_stride)];
-      }
-    }
-  }
-  if (width == padded_width) return;
-  for (int64_t k = 0; k < depth; ++k) std::fill(out[k] + width, out[k] + padded_width, 0.0F);
-}
-
-void pack_panel(const simd::Routines& simd, simd::Left source, const PackedMatrix& matrix,
-                int64_t panel) {
-  const int64_t padded_width = matrix.panels.padded_width(panel);
-  source.data += matrix.panels.begin(panel) * source.column_stride;
-  pack_rows(simd, source, matrix.depth, matrix.panels.width(panel), padded_width,
-            {matrix.panel(panel), padded_width});
-}
-
-void multiply(const simd::Routines& simd, int64_t rows, simd::Left left, const PackedMatrix& right,
-              Stretch panels, const simd::Finish& finish, simd::Sink out,
-              std::span<const simd::Upcoming> upcoming) {
-  if (rows == 1) panels = multiply_one_row(simd, left, right, panels, finish, out);
+/// Without spills, unless `results` has them for the one panel.
+void multiply_dense(const simd::Routines& simd, int64_t rows, simd::Left left,
+                    const PackedMatrix& right, Stretch panels, const Results& results,
+                    std::span<const simd::Upcoming> upcoming) {
+  if (rows == 1) panels = multiply_one_row(simd, left, right, panels, results.finish, results.out);
   if (panels.size == 0) return;
-  const int64_t passes = ceil_divide(right.depth, kMostDepth * 32 / simd.registers);
-  const int64_t pass_depth = round_up(ceil_divide(right.depth, passes), 16);
+  const simd::Scheme& scheme = simd.scheme(right.format);
+  const int64_t words = right.words();
+  const int64_t float_passes = ceil_divide(words, kMostDepth * (scheme.panel_vectors > 3 ? 1 : 2));
+  const int64_t pass_words = right.format == Format::Floats
+                                 ? round_up(ceil_divide(words, float_passes), 16)
+                                 : right.words_for(right.pass_depth);
+  const int64_t passes = ceil_divide(words, pass_words);
   const auto part = [&](int64_t panel, int64_t k) {
-    return right.panel(panel) + (k * right.panels.padded_width(panel));
+    return right.data + (right.panels.begin(panel) * words) +
+           (k * right.panels.padded_width(panel));
   };
   // Each product fetches the panel that comes next, and its share of the upcoming input.
   std::array<simd::Upcoming, 1 + kMaxUpcoming> fetched;
@@ -127,31 +67,109 @@ void multiply(const simd::Routines& simd, int64_t rows, simd::Left left, const P
     inputs[i] = {upcoming[i].data, ceil_divide(upcoming[i].size, passes * panels.size)};
   }
   const bool has_other_panels = passes * right.panels.count() > 1 && upcoming.empty();
-  for (int64_t k = 0; k < right.depth; k += pass_depth) {
-    const bool is_last_pass = k + pass_depth >= right.depth;
+  for (int64_t k = 0; k < words; k += pass_words) {
+    const bool is_last_pass = k + pass_words >= words;
     for (int64_t panel = panels.begin; panel < panels.end(); ++panel) {
       const int64_t column = right.panels.begin(panel);
       // After its last panel, a thread most likely takes the next group.
       const bool turns_back = panel + 1 == panels.end() && !is_last_pass;
       const int64_t next = turns_back ? panels.begin : (panel + 1) % right.panels.count();
-      const int64_t next_k = panel + 1 < panels.end() ? k : (turns_back ? k + pass_depth : 0);
+      const int64_t next_k = panel + 1 < panels.end() ? k : (turns_back ? k + pass_words : 0);
       fetched[0] = {part(next, next_k),
-                    std::min(pass_depth, right.depth) * right.panels.padded_width(next)};
-      simd.multiply(
+                    std::min(pass_words, words) * right.panels.padded_width(next)};
+      Results to = results.from(0, column);
+      if (right.scales != nullptr) to.quantization->scales = right.scales + column;
+      scheme.multiply(
           {.rows = rows,
-           .depth = std::min(pass_depth, right.depth - k),
+           .depth = std::min(pass_words, words - k) - right.words_for(0),
            .columns = right.panels.width(panel),
-           .left = {left.data + (k * left.column_stride), left.row_stride, left.column_stride},
+           .left = left.from(0, k),
            .panel = part(panel, k),
-           .out = out.from(0, column),
+           .out = to.out,
            .accumulate = k > 0,
            .bias = right.bias != nullptr ? right.bias + column : nullptr,
-           .finish = is_last_pass ? finish.from(0, column) : simd::Finish{},
+           .finish = is_last_pass ? to.finish : simd::Finish{},
            .upcoming =
-               std::span(fetched).first(1 + inputs.size()).subspan(has_other_panels ? 0 : 1)});
+               std::span(fetched).first(1 + inputs.size()).subspan(has_other_panels ? 0 : 1),
+           .quantization = to.quantization ? &*to.quantization : nullptr});
       for (simd::Upcoming& input : inputs) input.data += input.size;
     }
   }
+}
+
+/// For at most kSpillRows. A spill scales a column of the left operand, so its part is computed
+/// transposed.
+void multiply_with_spills(const simd::Routines& simd, int64_t rows, simd::Left left,
+                          const PackedMatrix& right, Stretch panels, Results results,
+                          float* scratch) {
+  using simd::kSpillRows;
+  float* const by_row = scratch;
+  float* const by_column = by_row + (kSpillRows * kSpillRows);
+  float* const words = by_column + (kSpillRows * kSpillRows);
+  pack_rows(simd, left.transposed(), right.words() - 1, rows, rows, {words, kSpillRows});
+  for (int64_t panel = panels.begin; panel < panels.end(); ++panel) {
+    const bool spills = !right.spills[panel].empty();
+    if (spills) {
+      const int64_t width = right.panels.padded_width(panel);
+      std::fill_n(by_column, width * kSpillRows, 0.0F);
+      simd.scheme(right.format).multiply_spills(rows, words, right.spills[panel], by_column);
+      simd.transpose(width, round_up(rows, simd.lanes), {by_column, kSpillRows},
+                     {by_row, kSpillRows});
+    }
+    results.quantization->spilled = {spills ? by_row : nullptr, kSpillRows};
+    multiply_dense(simd, rows, left, right, {right.panels.count(), right.panels.count(), panel},
+                   results, {});
+  }
+}
+
+}  // namespace
+
+int64_t scratch_to_multiply(const PackedMatrix& right) {
+  return right.spills.empty() ? 0 : simd::kSpillRows * ((2 * simd::kSpillRows) + right.words());
+}
+
+void multiply(const simd::Routines& simd, int64_t rows, simd::Left left, const PackedMatrix& right,
+              Stretch panels, const Results& results, std::span<const simd::Upcoming> upcoming,
+              float* scratch) {
+  if (right.spills.empty())
+    return multiply_dense(simd, rows, left, right, panels, results, upcoming);
+  for (int64_t row = 0; row < rows; row += simd::kSpillRows) {
+    multiply_with_spills(simd, std::min(simd::kSpillRows, rows - row), left.from(row), right,
+                         panels, results.from(row), scratch);
+  }
+}
+
+BlockLayout::BlockLayout(const PackedMatrix& right, int64_t rows, bool by_columns)
+    : by_columns(by_columns),
+      // Rows of shorts are written in whole vectors.
+      stride(skewed(by_columns ? rows : right.words() + (right.format == Format::Shorts ? 15 : 0))),
+      lines(by_columns ? right.words() : rows) {}
+
+void encode(const simd::Routines& simd, int64_t rows, simd::Source in, bool by_columns,
+            const PackedMatrix& right, simd::Sink out) {
+  const float* const gains = right.gains();
+  for (int64_t k = 0, word = 0; k < right.depth; k += right.pass_depth) {
+    const int64_t depth = std::min(right.pass_depth, right.depth - k);
+    by_columns
+        ? simd.shorts.encode_columns(depth, rows, in.from(k), gains + k, false, out.from(word))
+        : simd.shorts.encode_rows(rows, depth, in.from(0, k), gains + k, out.from(0, word));
+    word += right.words_for(depth);
+  }
+}
+
+int64_t scratch_to_encode(const PackedMatrix& right, int64_t rows) {
+  return right.format == Format::Shorts ? BlockLayout(right, rows, false).size() : 0;
+}
+
+void multiply_floats(const simd::Routines& simd, int64_t rows, simd::Source left,
+                     const PackedMatrix& right, Stretch panels, const Results& results,
+                     float* scratch) {
+  if (right.format == Format::Shorts) {
+    const simd::Sink encoded = BlockLayout(right, rows, false).sink(scratch);
+    encode(simd, rows, left, false, right, encoded);
+    left = {encoded.data, encoded.stride};
+  }
+  multiply(simd, rows, {left.data, left.stride}, right, panels, results);
 }
 
 Blocking::Blocking(const Stream& stream, int64_t repeats, int64_t rows, int64_t most_rows,
@@ -178,9 +196,9 @@ Blocking::Blocking(const Stream& stream, int64_t repeats, int64_t rows, int64_t 
         std::min(groups, round_up(ceil_divide(panels, 4 * simd::kPanelsAtOnce), stream.threads()));
 }
 
-int64_t rows_in_cache(int64_t depth) {
+int64_t rows_in_cache(int64_t words) {
   constexpr int64_t kFloats = 100'000;
-  return std::clamp(kFloats / std::min(depth, kMostDepth), kLeastRows, kMostRows);
+  return std::clamp(kFloats / std::min(words, kMostDepth), kLeastRows, kMostRows);
 }
 
 int64_t rows_in_stream(int64_t floats_per_row) {

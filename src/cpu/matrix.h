@@ -1,11 +1,10 @@
 #pragma once
 
-#include <functional>
-#include <memory>
-#include <string>
-#include <utility>
+#include <algorithm>
+#include <optional>
+#include <span>
 
-#include "cpu/stream.h"
+#include "cpu/packed_matrix.h"
 
 // Matrix products, cut to fit the registers, the caches and the threads.
 namespace ferrule::cpu {
@@ -13,85 +12,61 @@ namespace ferrule::cpu {
 /// So many rows are a whole number of register tiles, of any width.
 inline constexpr int64_t kWholeTiles = 24;
 
-/// Weights of up to so many floats stay in a core's own cache while the data streams past.
+/// Weights of up to so many words stay in a core's own cache while the data streams past.
 inline constexpr int64_t kCachedWeights = 160'000;
 
 /// An odd number of cache lines of at least `floats`. As a stride, it spreads rows over the
 /// cache's sets.
 constexpr int64_t skewed(int64_t floats) { return round_up(floats, 16) | 16; }
 
-/// How a matrix's columns are cut into panels, each as wide as a tile of registers.
-class Panels {
- public:
-  Panels(const simd::Routines& simd, int64_t columns);
-
-  int64_t count() const { return count_; }
-  int64_t columns() const { return columns_; }
-
-  /// A panel's first column. That of the one past the last is the padded width of the matrix.
-  int64_t begin(int64_t panel) const {
-    return ((panel * vectors_each_) + std::min(panel, wider_count_)) * lanes_;
-  }
-  int64_t padded_width(int64_t panel) const { return begin(panel + 1) - begin(panel); }
-  int64_t width(int64_t panel) const { return std::min(begin(panel + 1), columns_) - begin(panel); }
-  int64_t padded_columns() const { return begin(count_); }
-
- private:
-  int64_t lanes_;
-  int64_t columns_;
-  int64_t count_;
-  int64_t vectors_each_;
-  int64_t wider_count_;
-};
-
-/// The right operand of a product: each panel as [depth][padded width], one after the other.
-struct PackedMatrix {
-  Panels panels;
-  int64_t depth;
-  float* data = nullptr;
-  const float* bias = nullptr;  ///< Padded, or null.
-
-  int64_t size() const { return depth * panels.padded_columns(); }
-  float* panel(int64_t index) const { return data + (panels.begin(index) * depth); }
-};
-
-/// Aligned floats that a kernel owns.
-class Floats {
- public:
-  explicit Floats(int64_t count);
-
-  /// `values`, or zeros if that is null, followed by zeros up to `padded_count`.
-  static Floats padded(const float* values, int64_t count, int64_t padded_count);
-
-  /// A constant in one form, read-only. `pack(floats)` writes every float of it, unless another
-  /// node or an earlier load has had that done. Only `pack` may read the constant's elements.
-  static Floats shared(runtime::PackedWeights& packed, const Value* constant, std::string form,
-                       int64_t count, const std::function<void(float*)>& pack);
-
-  float* data() const { return reinterpret_cast<float*>(memory_.get()); }
-
- private:
-  explicit Floats(std::shared_ptr<std::byte> memory) : memory_(std::move(memory)) {}
-
-  std::shared_ptr<std::byte> memory_;
-};
-
-/// Copies `depth` rows of `width` from a matrix with any strides, and pads each with zeros up to
-/// `padded_width`.
-void pack_rows(const simd::Routines& simd, simd::Left source, int64_t depth, int64_t width,
-               int64_t padded_width, simd::Sink out);
-
-/// Fills one panel from the whole matrix.
-void pack_panel(const simd::Routines& simd, simd::Left source, const PackedMatrix& matrix,
-                int64_t panel);
-
 inline constexpr std::size_t kMaxUpcoming = 4;
 
-/// `out = finish(left right + bias)` for some of the panels. `out` and the residual start at the
-/// matrix's first column. Up to kMaxUpcoming stretches of input are fetched meanwhile.
+/// Where a product's results go, from the matrix's first column on, and what is done on the way.
+struct Results {
+  simd::Finish finish;
+  simd::Sink out;
+  std::optional<simd::Quantization> quantization = {};  ///< For a product of quantised operands.
+
+  Results from(int64_t row, int64_t column = 0) const {
+    Results moved{finish.from(row, column), out.from(row, column), quantization};
+    if (quantization) moved.quantization->out = quantization->out.from(row, column);
+    return moved;
+  }
+};
+
+/// `finish(left right + bias)` for some of the panels. `left` is in the matrix's format. Up to
+/// kMaxUpcoming stretches of input are fetched meanwhile. Only spills need `scratch`.
 void multiply(const simd::Routines& simd, int64_t rows, simd::Left left, const PackedMatrix& right,
-              Stretch panels, const simd::Finish& finish, simd::Sink out,
-              std::span<const simd::Upcoming> upcoming = {});
+              Stretch panels, const Results& results, std::span<const simd::Upcoming> upcoming = {},
+              float* scratch = nullptr);
+int64_t scratch_to_multiply(const PackedMatrix& right);
+
+/// A block of a left operand in scratch memory, in a matrix's format.
+struct BlockLayout {
+  BlockLayout(const PackedMatrix& right, int64_t rows, bool by_columns);
+
+  int64_t size() const { return stride * lines; }
+  simd::Left left(const float* block) const {
+    return by_columns ? simd::Left{block, 1, stride} : simd::Left{block, stride};
+  }
+  simd::Sink sink(float* block, int64_t row = 0) const {
+    return {block + (by_columns ? row : row * stride), stride};
+  }
+
+  bool by_columns;
+  int64_t stride;
+  int64_t lines;
+};
+
+/// Turns rows of floats into shorts for `right`. With `by_columns`, both lie transposed.
+void encode(const simd::Routines& simd, int64_t rows, simd::Source in, bool by_columns,
+            const PackedMatrix& right, simd::Sink out);
+
+/// `multiply` for a matrix of floats or shorts, from rows of consecutive floats.
+void multiply_floats(const simd::Routines& simd, int64_t rows, simd::Source left,
+                     const PackedMatrix& right, Stretch panels, const Results& results,
+                     float* scratch);
+int64_t scratch_to_encode(const PackedMatrix& right, int64_t rows);
 
 /// Whether so few rows are better taken through `multiply_row` than through a packed copy of
 /// `right`.
@@ -127,9 +102,43 @@ struct Blocking {
   int64_t groups = 1;
 };
 
+/// Runs a product's tasks. `fill(task, rows, block, scratch)` writes some rows of a task's block,
+/// counted from its first, and `apply(task, block, scratch)` multiplies it. A block that several
+/// tasks read is filled once, by all threads.
+template <class Fill, class Apply>
+void for_blocks(Stream& stream, const Blocking& blocking, int64_t block_floats,
+                int64_t scratch_floats, const Fill& fill, const Apply& apply) {
+  if (blocking.groups == 1 || block_floats == 0) {
+    stream.for_each(blocking.tasks(), checked_add(block_floats, scratch_floats),
+                    [&](int64_t index, float* block) {
+                      const Blocking::Task task = blocking.task(index);
+                      if (block_floats > 0) {
+                        fill(task, Stretch(task.rows.size, 1, 0), block, block + block_floats);
+                      }
+                      apply(task, block, block + block_floats);
+                    });
+    return;
+  }
+  constexpr int64_t kGrain = 16;  // So that no two parts share a vector.
+  const int64_t blocks = blocking.repeats * blocking.blocks;
+  const int64_t parts =
+      std::min(ceil_divide(stream.threads(), blocks), ceil_divide(blocking.block_rows(), kGrain));
+  float* const shared = stream.shared_scratch(checked_multiply(blocks, block_floats));
+  stream.for_each(blocks * parts, scratch_floats, [&](int64_t index, float* scratch) {
+    const Blocking::Task task = blocking.task(index / parts * blocking.groups);
+    Stretch rows(ceil_divide(task.rows.size, kGrain), parts, index % parts);
+    rows.begin *= kGrain;
+    rows.size = std::min(rows.size * kGrain, task.rows.size - rows.begin);
+    if (rows.size > 0) fill(task, rows, shared + (index / parts * block_floats), scratch);
+  });
+  stream.for_each(blocking.tasks(), scratch_floats, [&](int64_t index, float* scratch) {
+    apply(blocking.task(index), shared + (index / blocking.groups * block_floats), scratch);
+  });
+}
+
 /// The most rows of a left operand to take through the panels together, for it to stay in the
 /// cache.
-int64_t rows_in_cache(int64_t depth);
+int64_t rows_in_cache(int64_t words);
 
 /// The same where the weights stay in the cache, and each block is fetched during the one before.
 int64_t rows_in_stream(int64_t floats_per_row);

@@ -29,12 +29,16 @@ inline bool has_pixel_rows(const Strided& view) {
                                      view.strides[2] == view.shape[3] * view.strides[3]);
 }
 
+/// How far apart the pixels of a view that `has_pixel_rows` are.
+inline int64_t pixel_stride(const Strided& view) {
+  return view.shape.back() > 1 ? view.strides.back() : view.strides[2];
+}
+
 /// One picture of an operand that `has_pixel_rows`, as a row per pixel. Null if it is omitted.
 template <class T>
 simd::Rows<T> pixel_rows(const Operand& operand, int64_t index) {
   if (!operand) return {};
-  const simd::Picture<T> all = picture<T>(operand, index);
-  return {all.data, all.width > 1 ? all.pixel_stride : all.row_stride};
+  return {operand.first<T>() + (index * operand.strides[0]), pixel_stride(operand)};
 }
 
 /// The vertical axis of a window, then the horizontal one.

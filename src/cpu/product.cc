@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/format.h"
 #include "cpu/rows.h"
 #include "ops/matmul.h"
 #include "runtime/plain.h"
@@ -11,20 +12,13 @@
 namespace ferrule::cpu {
 namespace {
 
-/// The operand repeated to `shape`, but for its last `kept` axes.
-Operand broadcast_leading(const Operand& operand, Shape shape, std::size_t kept) {
-  std::copy_n(operand.shape.rbegin(), kept, shape.rbegin());
-  return {operand.broadcast(shape), operand.type, operand.buffer};
-}
-
 class LinearKernel final : public Kernel {
  public:
   LinearKernel(const Node& node, const ops::Linear& op, const Lowering& lowering)
       : epilogue_(op.epilogue),
-        matrix_{{lowering.stream.simd, node.inputs[1]->data.shape()[op.transposed ? 0 : 1]},
-                node.inputs[1]->data.shape()[op.transposed ? 1 : 0]},
+        matrix_(sizes_of(node, op, lowering)),
         weights_(Floats::shared(lowering.packed, node.inputs[1],
-                                op.transposed ? "transposed" : "matrix", matrix_.size(),
+                                format("{} {}", name(), op.transposed), matrix_.size(),
                                 [&](float* out) { pack(node, op, lowering.stream, out); })),
         bias_(Floats::padded(constant_floats(node.inputs[2]), matrix_.panels.columns(),
                              matrix_.panels.padded_columns())) {
@@ -32,7 +26,9 @@ class LinearKernel final : public Kernel {
     matrix_.bias = bias_.data();
   }
 
-  std::string_view name() const override { return "linear"; }
+  std::string_view name() const override {
+    return matrix_.format == Format::Shorts ? "linear int16" : "linear";
+  }
   bool has_packed(std::size_t input) const override { return input == 1 || input == 2; }
 
   std::optional<AxisOrder> needs_copy(std::size_t input, const Strided& view) const override {
@@ -57,24 +53,35 @@ class LinearKernel final : public Kernel {
   }
 
  private:
+  static PackedMatrix sizes_of(const Node& node, const ops::Linear& op, const Lowering& lowering) {
+    const Shape& shape = node.inputs[1]->data.shape();
+    const int64_t depth = shape[op.transposed ? 1 : 0];
+    const int64_t columns = shape[op.transposed ? 0 : 1];
+    return PackedMatrix::of(lowering.stream.simd,
+                            format_for(lowering.allows_shorts, depth, columns), depth, columns);
+  }
+
   void pack(const Node& node, const ops::Linear& op, Stream& stream, float* out) const {
     const float* values = constant_floats(node.inputs[1]);
     const simd::Left source = op.transposed ? simd::Left{values, 1, matrix_.depth}
                                             : simd::Left{values, matrix_.panels.columns(), 1};
-    stream.for_stretches(
-        matrix_.panels.count(), matrix_.depth * 16, [&](int64_t begin, int64_t end) {
-          for (int64_t panel = begin; panel < end; ++panel) {
-            pack_panel(stream.simd, source, {matrix_.panels, matrix_.depth, out}, panel);
-          }
-        });
+    const bool shortens = matrix_.format == Format::Shorts;
+    const PackedMatrix sizes = matrix_.in_floats();
+    const PackedMatrix floats = sizes.at(shortens ? stream.shared_scratch(sizes.size()) : out);
+    stream.for_stretches(matrix_.panels.count(), matrix_.depth * 16,
+                         [&](int64_t begin, int64_t end) {
+                           for (int64_t panel = begin; panel < end; ++panel) {
+                             pack_panel(stream.simd, source, floats, panel);
+                           }
+                         });
+    if (shortens) shorten(stream.simd, floats, matrix_.at(out));
   }
 
   void compute(const Call& call, Stream& stream) const override {
     const DenormalsFlushed flushed;
     const Operand& out = call.outputs[0];
-    const Operand& residual = call.inputs[3];
-    apply_weights(stream, broadcast_leading(call.inputs[0], out.shape, 1), matrix_, epilogue_,
-                  residual ? broadcast_leading(residual, out.shape, 1) : residual, out);
+    apply_weights(stream, broadcast_leading(call.inputs[0], out.shape, 1), matrix_,
+                  {epilogue_, broadcast_leading(call.inputs[3], out.shape, 1), out});
   }
 
   ops::Epilogue epilogue_;
@@ -112,7 +119,9 @@ void multiply_unpacked(Stream& stream, const RowWalk& matrices, const Operand& a
 /// A product of two computed tensors. Each task packs the panels that it needs.
 class MatMulKernel final : public Kernel {
  public:
-  std::string_view name() const override { return "matmul"; }
+  explicit MatMulKernel(bool allows_shorts) : allows_shorts_(allows_shorts) {}
+
+  std::string_view name() const override { return allows_shorts_ ? "matmul int16" : "matmul"; }
 
   std::optional<AxisOrder> needs_copy(std::size_t input, const Strided& view) const override {
     return input == 0 ? needs_rows(view) : std::nullopt;
@@ -144,64 +153,110 @@ class MatMulKernel final : public Kernel {
       multiply_unpacked(stream, matrices, a, b, out);
       return;
     }
-    const PackedMatrix whole{{stream.simd, out.shape[across]}, depth};
+    const simd::Routines& simd = stream.simd;
+    const Format format = format_for(allows_shorts_ && out.shape[down] >= kRowsToRepayShorts, depth,
+                                     out.shape[across]);
+    const PackedMatrix whole = PackedMatrix::of(simd, format, depth, out.shape[across]);
     const Blocking blocking(stream, matrices.rows() * matrices.length(), out.shape[down],
-                            rows_in_cache(depth), whole);
-    const int64_t scratch_floats = depth * whole.panels.padded_width(0);
-    stream.for_each(blocking.tasks(), scratch_floats, [&](int64_t index, float* scratch) {
+                            rows_in_cache(whole.words()), whole);
+    const PackedMatrix widest = PackedMatrix::of(simd, format, depth, whole.panels.padded_width(0));
+    const int64_t working =
+        std::max(scratch_to_pack(widest), scratch_to_encode(widest, blocking.block_rows()));
+    stream.for_each(blocking.tasks(), widest.size() + working, [&](int64_t index, float* scratch) {
       const auto [matrix, rows, panels] = blocking.task(index);
       const auto offsets = position_offsets(matrices, matrix);
       const simd::Sink sink{out.elements<float>() + offsets[0], out.strides[down]};
-      const float* left = a.elements<float>() + offsets[1] + (rows.begin * a.strides[down]);
+      const simd::Source left{a.elements<float>() + offsets[1], a.strides[down]};
+      const simd::Left right{b.elements<float>() + offsets[2], b.strides[down], b.strides[across]};
       for (int64_t panel = panels.begin; panel < panels.end(); ++panel) {
         const int64_t column = whole.panels.begin(panel);
-        const PackedMatrix part{{stream.simd, whole.panels.width(panel)}, depth, scratch};
-        const float* right = b.elements<float>() + offsets[2] + (column * b.strides[across]);
-        pack_panel(stream.simd, {right, b.strides[down], b.strides[across]}, part, 0);
-        multiply(stream.simd, rows.size, {left, a.strides[down]}, part, {1, 1, 0}, {},
-                 sink.from(rows.begin, column));
+        const PackedMatrix part =
+            PackedMatrix::of(simd, format, depth, whole.panels.width(panel)).at(scratch);
+        pack_computed(simd, right.from(0, column), part, 1, scratch + widest.size());
+        multiply_floats(simd, rows.size, left.from(rows.begin), part, part.panels.all(),
+                        {{}, sink.from(rows.begin, column)}, scratch + widest.size());
       }
     });
   }
+
+  bool allows_shorts_;
 };
 
 }  // namespace
 
+Format format_for(bool allows_shorts, int64_t depth, int64_t columns) {
+  return allows_shorts && depth >= 16 && columns >= 24 ? Format::Shorts : Format::Floats;
+}
+
+Results LayerOutput::rows(int64_t offset, int64_t stride, int64_t residual_offset,
+                          int64_t residual_stride) const {
+  const simd::Source added{residual ? residual.elements<float>() + residual_offset : nullptr,
+                           residual_stride};
+  Results results{{epilogue.before, added, epilogue.after}, {}, quantization};
+  if (element_size(out.type) == 1) {
+    results.quantization->out = {out.elements<std::uint8_t>() + offset, stride};
+  } else {
+    results.out = {out.elements<float>() + offset, stride};
+  }
+  return results;
+}
+
 void apply_weights(Stream& stream, const Operand& x, const PackedMatrix& weights,
-                   const ops::Epilogue& epilogue, const Operand& residual, const Operand& out) {
+                   const LayerOutput& output) {
+  const Operand& out = output.out;
+  const Operand& residual = output.residual;
   const std::size_t last = out.rank() - 1;
   const RowWalk walk = long_rows(
       {line_starts(out, last), line_starts(x, last), line_starts(residual ? residual : out, last)},
       kWholeTiles);
+  const int64_t depth = x.shape[last];
   const int64_t width = out.shape[last];
-  const bool streams =
-      weights.size() <= kCachedWeights && walk.length() > rows_in_cache(weights.depth);
-  const int64_t most_rows = streams ? rows_in_stream(weights.depth + (residual ? 2 * width : width))
-                                    : rows_in_cache(weights.depth);
+  const int64_t cached_rows = rows_in_cache(weights.words());
+  const bool streams = weights.size() <= kCachedWeights && walk.length() > cached_rows;
+  const int64_t out_words = ceil_divide(width * static_cast<int64_t>(element_size(out.type)), 4);
+  const int64_t most_rows =
+      streams ? rows_in_stream(depth + out_words + (residual ? width : 0)) : cached_rows;
   const Blocking blocking(stream, walk.rows(), walk.length(), most_rows, weights);
-  stream.for_each(blocking.tasks(), 0, [&](int64_t index, float* /*scratch*/) {
-    const Blocking::Task task = blocking.task(index);
+  const BlockLayout layout(weights, blocking.block_rows(), false);
+  const bool encodes = weights.format == Format::Shorts;
+  const auto offsets_of = [&](const Blocking::Task& task) {
+    return position_offsets(walk, (task.repeat * walk.length()) + task.rows.begin);
+  };
+
+  const auto fill = [&](const Blocking::Task& task, Stretch rows, float* block,
+                        float* /*scratch*/) {
+    const simd::Source in{x.elements<float>() + offsets_of(task)[1], walk.step(1)};
+    encode(stream.simd, rows.size, in.from(rows.begin), false, weights,
+           layout.sink(block, rows.begin));
+  };
+  const auto apply = [&](const Blocking::Task& task, const float* block, float* scratch) {
     const int64_t rows = task.rows.size;
-    const auto offsets = position_offsets(walk, (task.repeat * walk.length()) + task.rows.begin);
-    const simd::Sink sink{out.elements<float>() + offsets[0], walk.step(0)};
+    const auto offsets = offsets_of(task);
     const simd::Left left{x.elements<float>() + offsets[1], walk.step(1), x.strides[last]};
-    const simd::Source added{residual ? residual.elements<float>() + offsets[2] : nullptr,
-                             walk.step(2)};
+    const Results results = output.rows(offsets[0], walk.step(0), offsets[2], walk.step(2));
     std::array<simd::Upcoming, 3> next;
     std::size_t count = 0;
-    const auto fetch_next = [&](simd::Source block, int64_t used) {
-      if (block.data == nullptr || block.stride < used || block.stride > 2 * used) return;
-      next[count++] = {block[rows], rows * block.stride};
+    const auto fetch_next = [&](simd::Source current, int64_t used) {
+      if (current.data == nullptr || current.stride < used || current.stride > 2 * used) return;
+      next[count++] = {current[rows], rows * current.stride};
     };
     // The first block fetches the weights instead.
     if (streams && blocking.groups == 1 && task.rows.begin > 0 && task.rows.end() < walk.length()) {
-      fetch_next({left.data, left.row_stride}, weights.depth);
-      fetch_next(added, width);
-      fetch_next({sink.data, sink.stride}, width);
+      fetch_next({left.data, left.row_stride}, depth);
+      fetch_next(results.finish.residual, width);
+      fetch_next({results.out.data, results.out.stride}, width);
     }
-    multiply(stream.simd, rows, left, weights, task.panels,
-             {epilogue.before, added, epilogue.after}, sink, {next.data(), count});
-  });
+    multiply(stream.simd, rows, encodes ? layout.left(block) : left, weights, task.panels, results,
+             {next.data(), count}, scratch);
+  };
+  for_blocks(stream, blocking, encodes ? layout.size() : 0, scratch_to_multiply(weights), fill,
+             apply);
+}
+
+Operand broadcast_leading(const Operand& operand, Shape shape, std::size_t kept) {
+  if (!operand) return operand;
+  std::copy_n(operand.shape.rbegin(), kept, shape.rbegin());
+  return {operand.broadcast(shape), operand.type, operand.buffer};
 }
 
 const float* constant_floats(const Value* input) {
@@ -214,7 +269,8 @@ bool has_constant_weights(const Node& node) {
 }
 
 KernelPtr lower_product(const Node& node, const Lowering& lowering) {
-  if (node.as<ops::MatMul>() != nullptr) return std::make_unique<MatMulKernel>();
+  if (node.as<ops::MatMul>() != nullptr)
+    return std::make_unique<MatMulKernel>(lowering.allows_shorts);
   const auto* linear = node.as<ops::Linear>();
   if (linear == nullptr || !has_constant_weights(node)) return nullptr;
   return std::make_unique<LinearKernel>(node, *linear, lowering);

@@ -6,11 +6,33 @@
 
 namespace ferrule::cpu {
 
-/// `out = epilogue(x weights + bias, residual)` along the last axis. The operands have the same
-/// leading axes, and the last axis of `out` and of the residual, which may be omitted, is
-/// consecutive.
+/// The format for a product of floats of these sizes: shorts where they are allowed, and save more
+/// than it costs to make them.
+Format format_for(bool allows_shorts, int64_t depth, int64_t columns);
+
+/// A computed right operand is only worth shortening for so many rows.
+inline constexpr int64_t kRowsToRepayShorts = 48;
+
+/// What a layer does with its sums, and where they go.
+struct LayerOutput {
+  const ops::Epilogue& epilogue;
+  const Operand& residual;  ///< May be omitted.
+  const Operand& out;
+  std::optional<simd::Quantization> quantization = {};
+
+  /// For rows that start so many elements into the buffers, and lie so far apart.
+  Results rows(int64_t offset, int64_t stride, int64_t residual_offset,
+               int64_t residual_stride) const;
+};
+
+/// Multiplies along the last axis. `x` holds floats, or words for weights of bytes. The operands
+/// have the same leading axes. Their last axis is consecutive, though that of `x` need not be for
+/// weights of floats.
 void apply_weights(Stream& stream, const Operand& x, const PackedMatrix& weights,
-                   const ops::Epilogue& epilogue, const Operand& residual, const Operand& out);
+                   const LayerOutput& output);
+
+/// The operand repeated to `shape`, but for its last `kept` axes. An omitted one stays so.
+Operand broadcast_leading(const Operand& operand, Shape shape, std::size_t kept);
 
 /// The elements of a constant float32 input, or null if the node omits it.
 const float* constant_floats(const Value* input);

@@ -174,8 +174,8 @@ class StepPart {
   void multiply_state(const PackedMatrix& matrix, int64_t index, simd::Sink state,
                       const simd::Finish& finish) const {
     const int64_t row = task_.rows.begin;
-    multiply(simd_, task_.rows.size, {state[row], state.stride}, matrix, task_.panels, finish,
-             at_.gates.from(row, index * hidden_));
+    multiply(simd_, task_.rows.size, {state[row], state.stride}, matrix, task_.panels,
+             {finish, at_.gates.from(row, index * hidden_)});
   }
 
   void compute_gate(int64_t index, simd::Sink state, const Activation& function) const {
@@ -292,8 +292,8 @@ class RecurrentKernel final : public Kernel {
         const int64_t count = std::min(chunk, steps - step);
         const Strided place{{count, batch, op_.gates() * hidden}, {batch * width, width, 1}};
         apply_weights(stream, {x.sliced(0, t, count, backwards ? -1 : 1), x.type, x.buffer},
-                      weights_[d].of_input(), {}, {},
-                      {place, x.type, reinterpret_cast<std::byte*>(projected.data)});
+                      weights_[d].of_input(),
+                      {{}, {}, {place, x.type, reinterpret_cast<std::byte*>(projected.data)}});
       }
       rows.from_input = {projected[step % chunk * batch], width};
       take_step(stream, d, blocking, rows);

@@ -8,6 +8,7 @@ void Stream::end() noexcept {
   team_.leave();
   scratch_.end_run();
   shared_.end_run();
+  staged_.end_run();
 }
 
 int64_t Stream::tasks_for(int64_t work) const {
@@ -20,6 +21,10 @@ int64_t Stream::tasks_for(int64_t work) const {
 
 float* Stream::shared_scratch(int64_t floats) {
   return reinterpret_cast<float*>(shared_.reserve(checked_multiply(floats, sizeof(float))));
+}
+
+float* Stream::staging(int64_t floats) {
+  return reinterpret_cast<float*>(staged_.reserve(checked_multiply(floats, sizeof(float))));
 }
 
 float* Stream::reserve(int64_t floats) {

@@ -28,7 +28,7 @@ struct Stretch {
 class Stream final : public runtime::Stream {
  public:
   Stream(const simd::Routines& simd, ThreadPool& pool, int threads, runtime::MemoryBudget& budget)
-      : simd(simd), team_(pool, threads), scratch_(budget), shared_(budget) {}
+      : simd(simd), team_(pool, threads), scratch_(budget), shared_(budget), staged_(budget) {}
 
   void begin() override;
   void end() noexcept override;
@@ -66,6 +66,9 @@ class Stream final : public runtime::Stream {
   /// Memory that all threads see, and that lasts from one loop of a kernel to the next.
   float* shared_scratch(int64_t floats);
 
+  /// More such memory, for a kernel's own copy of an input.
+  float* staging(int64_t floats);
+
   const simd::Routines& simd;
 
  private:
@@ -74,6 +77,7 @@ class Stream final : public runtime::Stream {
   Team team_;
   runtime::Workspace scratch_;
   runtime::Workspace shared_;
+  runtime::Workspace staged_;
 };
 
 }  // namespace ferrule::cpu

@@ -17,8 +17,6 @@ using Int32s = hn::RebindToSigned<Floats>;
 using LaneBytes = hn::Rebind<std::uint8_t, Floats>;
 using Wide = hn::Vec<Int32s>;
 
-constexpr int64_t kVectorBytes = 4 * kLanes;
-
 template <bool kDivides>
 HWY_FLATTEN void quantize(int64_t rows, int64_t columns, Source in, const Encoding& encoding,
                           Rows<std::uint8_t> out) {
@@ -63,15 +61,6 @@ HWY_FLATTEN void dequantize(int64_t length, const std::uint8_t* in, const Encodi
   }
 }
 
-void flip_bytes(int64_t length, std::uint8_t* bytes) {
-  const hn::Repartition<std::uint8_t, Floats> tag;
-  int64_t i = 0;
-  for (; i + kVectorBytes <= length; i += kVectorBytes) {
-    hn::StoreU(hn::Xor(hn::LoadU(tag, bytes + i), hn::Set(tag, 128)), tag, bytes + i);
-  }
-  for (; i < length; ++i) bytes[i] ^= 128;
-}
-
 HWY_FLATTEN Range range_with_zero(int64_t length, const float* in) {
   Vector low[2] = {zeros(), zeros()};
   Vector high[2] = {zeros(), zeros()};
@@ -98,11 +87,20 @@ void look_up(int64_t rows, int64_t columns, Rows<const std::uint8_t> in, const s
 
 }  // namespace
 
+void requantize_rows(int64_t rows, int64_t columns, Source in, const Encoding& encoding,
+                     Rows<std::uint8_t> out) {
+  quantize<false>(rows, columns, in, encoding, out);
+}
+
+void look_up_rows(int64_t rows, int64_t columns, Rows<const std::uint8_t> in,
+                  const std::uint8_t* table, Rows<std::uint8_t> out) {
+  look_up(rows, columns, in, table, out);
+}
+
 void add_bytes(Routines& routines) {
   routines.quantize = quantize<true>;
   routines.requantize = quantize<false>;
   routines.dequantize = dequantize;
-  routines.flip = flip_bytes;
   routines.range = range_with_zero;
   routines.look_up = look_up;
 }

@@ -24,14 +24,14 @@ struct Leaf {
   unsigned edx;
 };
 
-Leaf cpuid(int number) {
+Leaf cpuid(int number, int part = 0) {
   Leaf leaf{};
 #if defined(_MSC_VER)
   std::array<int, 4> registers{};
-  __cpuidex(registers.data(), number, 0);
+  __cpuidex(registers.data(), number, part);
   leaf = std::bit_cast<Leaf>(registers);
 #else
-  __cpuid_count(number, 0, leaf.eax, leaf.ebx, leaf.ecx, leaf.edx);
+  __cpuid_count(number, part, leaf.eax, leaf.ebx, leaf.ecx, leaf.edx);
 #endif
   return leaf;
 }
@@ -65,6 +65,7 @@ Processor this_processor() {
   const unsigned saved = saved_registers();
   // BMI, AVX2 and BMI2, with XMM and YMM saved.
   processor.has_avx2 = has_bits<3, 5, 8>(extended.ebx) && has_bits<1, 2>(saved);
+  processor.has_avx_vnni = processor.has_avx2 && extended.eax >= 1 && has_bits<4>(cpuid(7, 1).eax);
   // F, DQ, BW and VL, with the masks and ZMM saved.
   processor.has_avx512 =
       processor.has_avx2 && has_bits<16, 17, 30, 31>(extended.ebx) && has_bits<5, 6, 7>(saved);

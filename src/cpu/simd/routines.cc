@@ -1,6 +1,5 @@
 #include "cpu/simd/routines.h"
 
-#include "cpu/simd/bytes_dot.h"
 #include "cpu/simd/processor.h"
 #include "cpu/simd/targets.h"
 // clang-format off
@@ -11,13 +10,16 @@
 
 namespace ferrule::cpu::simd::HWY_NAMESPACE {
 
-Routines routines(std::string_view name) {
-  Routines all{name, kLanes, kRegisters};
+Routines routines(std::string_view name, bool has_dot_products = false) {
+  Routines all{name, kLanes};
+  all.schemes = {float_scheme(), short_scheme(has_dot_products), byte_scheme(has_dot_products)};
+  all.has_fast_shorts = HWY_ARCH_X86_64;
   add_bytes(all);
   add_depthwise(all);
   add_elementwise(all);
   add_products(all);
   add_reductions(all);
+  add_shorts(all);
   add_windows(all);
   add_winograd(all);
   return all;
@@ -34,15 +36,16 @@ std::vector<Routines> supported_routines() {
 #if HWY_ARCH_X86_64
   if (processor.has_ssse3) supported.push_back(N_SSSE3::routines("baseline"));
   if (processor.has_avx2) supported.push_back(N_AVX2::routines("avx2"));
+  if (processor.has_avx_vnni) supported.push_back(N_AVX2::routines("avx2-vnni", true));
 #if HWY_TARGETS & HWY_AVX3  // Highway leaves it out with MSVC.
   if (processor.has_avx512) supported.push_back(N_AVX3::routines("avx512"));
-  if (processor.has_dot_products) supported.push_back(N_AVX3::routines("avx512-vnni"));
+  if (processor.has_dot_products) supported.push_back(N_AVX3::routines("avx512-vnni", true));
 #endif
 #else
   supported.push_back(HWY_NAMESPACE::routines(FERRULE_NEON ? "neon" : "baseline"));
-#if FERRULE_DOT_PRODUCTS
-  if (processor.has_dot_products) supported.push_back(HWY_NAMESPACE::routines("neon-dot"));
-#endif
+  if (FERRULE_NEON && processor.has_dot_products) {
+    supported.push_back(HWY_NAMESPACE::routines("neon-dot", true));
+  }
 #endif
   return supported;
 }

@@ -6,85 +6,11 @@
 #include <string_view>
 #include <vector>
 
-#include "base/activation.h"
+#include "cpu/simd/scheme.h"
 
 // The vectorised loops. They see only pointers and sizes, all counted in floats; they neither
 // allocate nor throw, and they touch no memory beyond what those describe.
 namespace ferrule::cpu::simd {
-
-using std::int64_t;
-
-/// Rows of consecutive floats.
-template <class T>
-struct Rows {
-  T* data = nullptr;
-  int64_t stride = 0;
-
-  T* operator[](int64_t row) const { return data + (row * stride); }
-
-  /// From this row and column on. Null stays null.
-  Rows from(int64_t row, int64_t column = 0) const {
-    return {data != nullptr ? (*this)[row] + column : nullptr, stride};
-  }
-};
-using Source = Rows<const float>;
-using Sink = Rows<float>;
-
-/// Turns `x` into `after(before(x) + residual)`.
-struct Finish {
-  Activation before = {};
-  Source residual = {};  ///< Null for none.
-  Activation after = {};
-
-  Finish from(int64_t row, int64_t column = 0) const {
-    return {before, residual.from(row, column), after};
-  }
-};
-
-/// An operand of a product that is read in place.
-struct Left {
-  const float* data;
-  int64_t row_stride;
-  int64_t column_stride = 1;
-};
-
-/// Memory that will be read soon, to be fetched into the cache during the arithmetic. It is only
-/// ever prefetched, so it may overhang its buffer.
-struct Upcoming {
-  const float* data = nullptr;
-  int64_t size = 0;
-};
-
-/// `out = finish(start + left panel)`.
-struct Product {
-  int64_t rows;
-  int64_t depth;    ///< At least 1.
-  int64_t columns;  ///< Those of one panel.
-  Left left;
-  const float* panel;  ///< [depth][columns rounded up to whole vectors], aligned.
-  Sink out;
-
-  /// The start is what `out` holds, or else the bias, padded like a row of the panel, or else 0.
-  bool accumulate = false;
-  const float* bias = nullptr;
-  Finish finish = {};
-
-  std::span<const Upcoming> upcoming = {};
-};
-
-inline constexpr int64_t kPanelsAtOnce = 4;
-
-/// Repeats a product of whole vectors, with no start, finish or upcoming memory, over planes.
-struct Planes {
-  struct Plane {
-    std::uint8_t data;   ///< Which plane of `left` and `out`.
-    std::uint8_t panel;  ///< Which of the panels, which follow one another.
-  };
-  std::span<const Plane> order;  ///< By panel.
-  int64_t left_stride;
-  int64_t out_stride;
-  const float* next_panel;  ///< The one that follows the last of these.
-};
 
 /// One picture. Its channels are consecutive unless a routine says otherwise.
 template <class T>
@@ -108,12 +34,13 @@ struct Slide {
   int64_t pad = 0;
 };
 
-/// A window over a picture that is padded with zeros.
+/// A window over a picture.
 struct Windows {
   Picture<const float> input;
   Slide y;
   Slide x;
   int64_t output_width;
+  float padding = 0;  ///< Only where windows are laid out may it be anything else.
 };
 
 /// Some rows of a convolution that treats each channel alone, or each small group of them.
@@ -249,13 +176,6 @@ struct LayerNorm {
   bool centres = true;  ///< Whether the mean comes off first.
 };
 
-/// A byte `b` stands for `scale * ((b ^ flip) - zero)`. Signed bytes have a `flip` of 128.
-struct Encoding {
-  float scale = 1;
-  std::int32_t zero = 0;
-  std::uint8_t flip = 0;
-};
-
 struct Range {
   float low = 0;
   float high = 0;
@@ -266,14 +186,13 @@ struct Range {
 struct Routines {
   std::string_view name;
   int64_t lanes;
-  int64_t registers;
 
-  void (*multiply)(const Product& product);
-  void (*multiply_planes)(const Product& product, const Planes& planes);
+  std::array<Scheme, 3> schemes;  ///< By format.
+  const Scheme& scheme(Format format) const { return schemes[static_cast<std::size_t>(format)]; }
 
-  /// A product of one row, with no ragged edge, `accumulate` or upcoming memory, for kPanelsAtOnce
-  /// panels that follow one another. Memory serves several streams faster than one.
-  void (*multiply_panels)(const Product& product);
+  /// Whether products of Format::Shorts are about twice as fast as those of floats.
+  bool has_fast_shorts;
+  ShortRoutines shorts;
 
   /// `out = row right`, for a right operand that lies in rows or in columns, and is not packed.
   void (*multiply_row)(int64_t depth, int64_t columns, const float* row, Left right, float* out);
@@ -329,8 +248,12 @@ struct Routines {
 
   void (*dequantize)(int64_t length, const std::uint8_t* in, const Encoding& encoding, float* out);
 
-  /// Turns signed bytes into unsigned ones that are 128 more.
-  void (*flip)(int64_t length, std::uint8_t* bytes);
+  /// `out = in ^ flip`.
+  void (*flip)(int64_t length, const std::uint8_t* in, std::uint8_t flip, std::uint8_t* out);
+
+  /// The same from up to four planes, into a word for each pixel.
+  void (*interleave)(int64_t pixels, int64_t planes, Rows<const std::uint8_t> in, std::uint8_t flip,
+                     std::uint8_t* out);
 
   /// The range of zero and of all that is not NaN.
   Range (*range)(int64_t length, const float* in);

@@ -33,8 +33,12 @@ void add_depthwise(Routines& routines);
 void add_elementwise(Routines& routines);
 void add_products(Routines& routines);
 void add_reductions(Routines& routines);
+void add_shorts(Routines& routines);
 void add_windows(Routines& routines);
 void add_winograd(Routines& routines);
+Scheme float_scheme();
+Scheme short_scheme(bool has_dot_products);
+Scheme byte_scheme(bool has_dot_products);
 
 HWY_INLINE Vector zeros() { return hn::Zero(Floats()); }
 HWY_INLINE Vector splat(float value) { return hn::Set(Floats(), value); }
@@ -157,6 +161,10 @@ struct SplitFinish {
 // The routines that others build on.
 void finish_rows(int64_t rows, int64_t columns, Source in, const Finish& finish, Sink out);
 void transpose(int64_t rows, int64_t columns, Source in, Sink out);
+void requantize_rows(int64_t rows, int64_t columns, Source in, const Encoding& encoding,
+                     Rows<std::uint8_t> out);
+void look_up_rows(int64_t rows, int64_t columns, Rows<const std::uint8_t> in,
+                  const std::uint8_t* table, Rows<std::uint8_t> out);
 
 }  // namespace ferrule::cpu::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

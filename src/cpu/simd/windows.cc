@@ -29,8 +29,8 @@ HWY_NOINLINE HWY_FLATTEN void copy_rows(int64_t rows, int64_t length, Source fro
   });
 }
 
-HWY_INLINE void clear(int64_t length, float* to) {
-  for_vectors(length, [&](int64_t i, int64_t n) HWY_ATTR { store(zeros(), to + i, n); });
+HWY_INLINE void fill(Vector value, int64_t length, float* to) {
+  for_vectors(length, [&](int64_t i, int64_t n) HWY_ATTR { store(value, to + i, n); });
 }
 
 /// Calls `visit(y, x, count, done)` for the part of each output row that the pixels cover.
@@ -47,15 +47,18 @@ HWY_INLINE void for_row_parts(int64_t width, int64_t first, int64_t count, const
 
 HWY_FLATTEN void windows_to_rows(const Windows& windows, int64_t first, int64_t count, Sink out) {
   const Picture<const float> in = windows.input;
+  const Vector padding = splat(windows.padding);
   const Slide across = windows.x;
   const int64_t width = windows.output_width;
   const int64_t length = across.kernel * in.channels;
   const int64_t reach = (across.kernel - 1) * across.dilation;
+  // Taps that lie side by side are copied as one.
+  const int64_t joined = across.dilation == 1 && in.pixel_stride == in.channels ? across.kernel : 1;
   const auto copy_taps = [&](int64_t y, int64_t left, float* to) HWY_ATTR {
     for (int64_t k = 0; k < across.kernel; ++k, to += in.channels) {
       const int64_t x = left + (k * across.dilation);
       const bool is_inside = y >= 0 && y < in.height && x >= 0 && x < in.width;
-      is_inside ? copy(in.at(y, x), in.channels, to) : clear(in.channels, to);
+      is_inside ? copy(in.at(y, x), in.channels, to) : fill(padding, in.channels, to);
     }
   };
   const auto copy_part = [&](int64_t y, int64_t x, int64_t part, int64_t done) HWY_ATTR {
@@ -73,8 +76,8 @@ HWY_FLATTEN void windows_to_rows(const Windows& windows, int64_t first, int64_t 
       for (; end > begin && left(end - 1) + reach >= in.width; --end) {
         copy_taps(row, left(end - 1), to[end - 1]);
       }
-      for (int64_t tap = 0; tap < across.kernel && begin < end; ++tap) {
-        copy_rows(end - begin, in.channels,
+      for (int64_t tap = 0; tap < across.kernel && begin < end; tap += joined) {
+        copy_rows(end - begin, joined * in.channels,
                   {in.at(row, left(begin) + (tap * across.dilation)),
                    end - begin > 1 ? across.stride * in.pixel_stride : 0},
                   to.from(begin, tap * in.channels));
@@ -104,6 +107,7 @@ HWY_INLINE void copy_stepping(const float* from, int64_t step, int64_t count, fl
 HWY_FLATTEN void windows_to_columns(const Windows& windows, int64_t first, int64_t count,
                                     Sink out) {
   const Picture<const float> in = windows.input;
+  const Vector padding = splat(windows.padding);
   const Slide down = windows.y;
   const Slide across = windows.x;
   const auto copy_part = [&](int64_t out_y, int64_t out_x, int64_t part, int64_t done) HWY_ATTR {
@@ -119,13 +123,13 @@ HWY_FLATTEN void windows_to_columns(const Windows& windows, int64_t first, int64
         for (int64_t c = 0; c < in.channels; ++c) {
           float* to = out[(((ky * across.kernel) + kx) * in.channels) + c] + done;
           if (y < 0 || y >= in.height || begin == end) {
-            clear(part, to);
+            fill(padding, part, to);
             continue;
           }
-          clear(begin, to);
+          fill(padding, begin, to);
           copy_stepping(in.at(y, left + (begin * across.stride)) + (c * in.channel_stride),
                         across.stride * in.pixel_stride, end - begin, to + begin);
-          clear(part - end, to + end);
+          fill(padding, part - end, to + end);
         }
       }
     }
@@ -251,9 +255,37 @@ void narrow_conv(const NarrowConv& job) {
   job.outputs <= kLanes ? convolve_narrow<1>(job) : convolve_narrow<2>(job);
 }
 
+using PixelBytes = hn::Repartition<std::uint8_t, Floats>;
+
+HWY_FLATTEN void flip_bytes(int64_t length, const std::uint8_t* in, std::uint8_t flip,
+                            std::uint8_t* out) {
+  const PixelBytes tag;
+  for (int64_t i = 0; i < length; i += 4 * kLanes) {
+    hn::StoreN(hn::Xor(hn::LoadN(tag, in + i, length - i), hn::Set(tag, flip)), tag, out + i,
+               length - i);
+  }
+}
+
+HWY_FLATTEN void interleave(int64_t pixels, int64_t planes, Rows<const std::uint8_t> in,
+                            std::uint8_t flip, std::uint8_t* out) {
+  const PixelBytes tag;
+  int64_t p = 0;
+  for (; p + (4 * kLanes) <= pixels; p += 4 * kLanes) {
+    const auto at = [&](int64_t plane) HWY_ATTR {
+      return hn::Xor(hn::LoadU(tag, in[std::min(plane, planes - 1)] + p), hn::Set(tag, flip));
+    };
+    hn::StoreInterleaved4(at(0), at(1), at(2), at(3), tag, out + (4 * p));
+  }
+  for (; p < pixels; ++p) {
+    for (int64_t plane = 0; plane < planes; ++plane) out[(4 * p) + plane] = in[plane][p] ^ flip;
+  }
+}
+
 }  // namespace
 
 void add_windows(Routines& routines) {
+  routines.flip = flip_bytes;
+  routines.interleave = interleave;
   routines.narrow_conv = narrow_conv;
   routines.windows_to_rows = windows_to_rows;
   routines.windows_to_columns = windows_to_columns;

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <vector>
+
+#include "cpu/kernels.h"
+#include "cpu/packed_matrix.h"
+
+namespace ferrule::cpu {
+
+/// The packed weights of a QuantizedProduct, with its scales and its bias.
+///
+/// Each weight has its zero point taken off. What then does not fit in a byte is a spill, and so is
+/// what could saturate a scheme that sums in 16 bits. So the products are exact for any input.
+class ByteWeights {
+ public:
+  ByteWeights(const Node& node, const Lowering& lowering);
+
+  /// A matrix for each group. Groups that are narrower than a vector are taken several as one.
+  /// The depth goes through the taps, and within each through the channels, padded to whole words.
+  std::span<const PackedMatrix> groups() const { return matrices_; }
+
+ private:
+  std::vector<Floats> memory_;
+  std::vector<std::span<const simd::Spill>> spills_;  // For each panel of each group.
+  std::vector<PackedMatrix> matrices_;
+};
+
+}  // namespace ferrule::cpu

@@ -1,0 +1,131 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <utility>
+
+#include "cpu/stream.h"
+
+// The right operand of a product, as the tiles read it.
+namespace ferrule::cpu {
+
+using simd::Format;
+
+/// How a matrix's columns are cut into panels, each as wide as a tile of registers.
+class Panels {
+ public:
+  Panels(const simd::Routines& simd, int64_t columns, Format format = Format::Floats);
+
+  int64_t count() const { return count_; }
+  Stretch all() const { return {count_, 1, 0}; }
+  int64_t columns() const { return columns_; }
+
+  /// A panel's first column. That of the one past the last is the padded width of the matrix.
+  int64_t begin(int64_t panel) const {
+    return ((panel * vectors_each_) + std::min(panel, wider_count_)) * lanes_;
+  }
+  int64_t padded_width(int64_t panel) const { return begin(panel + 1) - begin(panel); }
+  int64_t width(int64_t panel) const { return std::min(begin(panel + 1), columns_) - begin(panel); }
+  int64_t padded_columns() const { return begin(count_); }
+
+ private:
+  int64_t lanes_;
+  int64_t columns_;
+  int64_t count_;
+  int64_t vectors_each_;
+  int64_t wider_count_;
+};
+
+/// Each panel as [words][padded width], one after the other. It owns no memory.
+///
+/// Shorts are cut along the depth into passes, each with its own scales. Each step of their depth
+/// also has a gain, which its weights are divided by and its inputs multiplied by. So an input is
+/// rounded by what it adds to the results, whatever its unit is.
+struct PackedMatrix {
+  /// One with no data yet.
+  static PackedMatrix of(const simd::Routines& simd, Format format, int64_t depth, int64_t columns);
+
+  Panels panels;
+  int64_t depth;
+  float* data = nullptr;
+  const float* bias = nullptr;  ///< Padded, or null.
+  Format format = Format::Floats;
+  int64_t pass_depth = depth;
+  int64_t gain_count = 0;  ///< Where it is less than the depth, the gains repeat.
+
+  // For bytes.
+  const float* scales = nullptr;                              ///< Padded, like the bias.
+  std::span<const std::span<const simd::Spill>> spills = {};  ///< For each panel, if any has some.
+
+  /// The words that so much of the depth takes as one pass.
+  int64_t words_for(int64_t values) const {
+    return ceil_divide(values, values_per_word(format)) + (format == Format::Floats ? 0 : 1);
+  }
+  int64_t words() const {
+    const int64_t rest = depth % pass_depth;
+    return (depth / pass_depth * words_for(pass_depth)) + (rest > 0 ? words_for(rest) : 0);
+  }
+
+  int64_t size() const { return (words() * panels.padded_columns()) + round_up(gain_count, 16); }
+  float* panel(int64_t index) const { return data + (panels.begin(index) * words()); }
+  float* gains() const { return panel(panels.count()); }
+
+  PackedMatrix at(float* memory) const {
+    PackedMatrix placed = *this;
+    placed.data = memory;
+    return placed;
+  }
+
+  /// The same panels, of floats, with no data yet.
+  PackedMatrix in_floats() const {
+    return {.panels = panels, .depth = depth, .pass_depth = pass_depth};
+  }
+};
+
+/// Aligned floats that a kernel owns.
+class Floats {
+ public:
+  explicit Floats(int64_t count);
+
+  /// `values`, or zeros if that is null, followed by zeros up to `padded_count`.
+  static Floats padded(const float* values, int64_t count, int64_t padded_count);
+
+  /// A constant in one form, read-only. `pack(floats)` writes every float of it, unless another
+  /// node or an earlier load has had that done. Only `pack` may read the constant's elements.
+  static Floats shared(runtime::PackedWeights& packed, const Value* constant, std::string form,
+                       int64_t count, const std::function<void(float*)>& pack);
+
+  float* data() const { return reinterpret_cast<float*>(memory_.get()); }
+
+ private:
+  explicit Floats(std::shared_ptr<std::byte> memory) : memory_(std::move(memory)) {}
+
+  std::shared_ptr<std::byte> memory_;
+};
+
+/// Copies `depth` rows of `width` from a matrix with any strides, and pads each with zeros up to
+/// `padded_width`.
+void pack_rows(const simd::Routines& simd, simd::Left source, int64_t depth, int64_t width,
+               int64_t padded_width, simd::Sink out);
+
+/// Fills one panel of floats from the whole matrix.
+void pack_panel(const simd::Routines& simd, simd::Left source, const PackedMatrix& matrix,
+                int64_t panel);
+
+/// Fills a matrix of shorts, and its gains, from its panels in floats. More `rounds` find good
+/// gains for weights of more uneven sizes. With none, all gains are 1.
+void shorten(const simd::Routines& simd, const PackedMatrix& floats, const PackedMatrix& shorts,
+             int rounds, float* scratch);
+int64_t scratch_to_shorten(const PackedMatrix& shorts);
+
+/// The same for constant weights.
+void shorten(const simd::Routines& simd, const PackedMatrix& floats, const PackedMatrix& shorts);
+
+/// Fills a matrix of floats or shorts from a computed operand.
+void pack_computed(const simd::Routines& simd, simd::Left source, const PackedMatrix& matrix,
+                   int rounds, float* scratch);
+int64_t scratch_to_pack(const PackedMatrix& matrix);
+
+}  // namespace ferrule::cpu

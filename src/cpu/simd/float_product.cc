@@ -1,0 +1,135 @@
+// Products of floats.
+#include <algorithm>
+
+#include "cpu/simd/targets.h"
+// clang-format off
+#define HWY_TARGET_INCLUDE "cpu/simd/float_product.cc"
+#include <hwy/foreach_target.h>
+#include "cpu/simd/tiles-inl.h"
+#if FERRULE_NEON
+#include "cpu/simd/neon.h"
+#endif
+// clang-format on
+
+HWY_BEFORE_NAMESPACE();
+namespace ferrule::cpu::simd::HWY_NAMESPACE {
+namespace {
+
+struct FloatMath {
+  static constexpr Format kFormat = Format::Floats;
+  static constexpr int kSums = kRegisters * 3 / 4;
+  static constexpr int kMaxVectors = kWidestTile;
+
+  static HWY_INLINE void add(Vector& sum, Vector left, Vector right) {
+    sum = fused(left, right, sum);
+  }
+
+#if FERRULE_NEON
+  template <class Sums>
+  static HWY_INLINE void add_all(const Product& product, const Cursor& at, Sums& sums) {
+    add_products_by_lane({at.left, product.left.row_stride, product.left.column_stride},
+                         product.depth, at.panel, at.upcoming, at.upcoming_step, sums);
+  }
+#endif
+
+  template <class Sums>
+  static HWY_INLINE void start(const Product& product, const Cursor& at, Sums& sums) {
+    if (product.accumulate) {
+      for_sums(sums, at.out, [](Vector& sum, const float* out) HWY_ATTR { sum = load(out); });
+      return;
+    }
+    fill_rows(sums, [&](int64_t column) HWY_ATTR {
+      return product.bias != nullptr ? load(product.bias + column) : zeros();
+    });
+  }
+
+  template <class Sums>
+  static HWY_INLINE void conclude(const Product& /*product*/, Cursor& /*at*/, Sums& /*sums*/) {}
+};
+
+template <int kVectors>
+HWY_FLATTEN void multiply_panels_of(const Product& product) {
+  constexpr int64_t kWidth = kVectors * kLanes;
+  Vector sums[kPanelsAtOnce][kVectors];
+  for_sums(sums, Source{product.bias != nullptr ? product.bias : product.panel, kWidth},
+           [&](Vector& sum, const float* bias)
+               HWY_ATTR { sum = product.bias != nullptr ? load(bias) : zeros(); });
+  for (int64_t k = 0; k < product.depth; ++k) {
+    const Vector left = splat(product.left.data[k * product.left.column_stride]);
+    for_sums(sums, Source{product.panel + (k * kWidth), product.depth * kWidth},
+             [&](Vector& sum, const float* right)
+                 HWY_ATTR { sum = fused(left, load(right), sum); });
+  }
+  for_sums(sums, Sink{product.out.data, kWidth},
+           [](Vector& sum, float* out) HWY_ATTR { store(sum, out); });
+  finish_rows(1, kPanelsAtOnce * kWidth, {product.out.data}, product.finish, product.out);
+}
+
+void multiply_panels(const Product& product) {
+  // Only a matrix of many panels comes here, and those are of the two widest kinds.
+  product.columns == kWidestTile* kLanes ? multiply_panels_of<kWidestTile>(product)
+                                         : multiply_panels_of<kWidestTile - 1>(product);
+}
+
+/// Each sum is a vector's lane, and so many vectors are summed side by side.
+template <int kVectors>
+HWY_INLINE void blend_rows(int64_t depth, int64_t last_lanes, const float* row, Source right,
+                           float* out) {
+  Vector sums[kVectors];
+  FERRULE_UNROLL
+  for (int v = 0; v < kVectors; ++v) sums[v] = zeros();
+  const auto lanes = [&](int v) { return v + 1 < kVectors ? kLanes : last_lanes; };
+  for (int64_t k = 0; k < depth; ++k) {
+    FERRULE_UNROLL
+    for (int v = 0; v < kVectors; ++v) {
+      sums[v] = fused(row[k], load(right[k] + (v * kLanes), lanes(v)), sums[v]);
+    }
+  }
+  FERRULE_UNROLL
+  for (int v = 0; v < kVectors; ++v) store(sums[v], out + (v * kLanes), lanes(v));
+}
+
+template <int kCount>
+HWY_INLINE void dot_columns(int64_t depth, const float* row, Source columns, float* out) {
+  Vector sums[kCount];
+  FERRULE_UNROLL
+  for (int c = 0; c < kCount; ++c) sums[c] = zeros();
+  for_vectors(depth, [&](int64_t k, int64_t n) HWY_ATTR {
+    const Vector left = load(row + k, n);
+    FERRULE_UNROLL
+    for (int c = 0; c < kCount; ++c) sums[c] = fused(left, load(columns[c] + k, n), sums[c]);
+  });
+  FERRULE_UNROLL
+  for (int c = 0; c < kCount; ++c) out[c] = hn::GetLane(hn::SumOfLanes(Floats(), sums[c]));
+}
+
+HWY_FLATTEN void multiply_row(int64_t depth, int64_t columns, const float* row, Left right,
+                              float* out) {
+  constexpr int kTogether = 4;
+  int64_t c = 0;
+  if (right.row_stride == 1) {
+    const Source in{right.data, right.column_stride};
+    for (; c + kTogether <= columns; c += kTogether)
+      dot_columns<kTogether>(depth, row, in.from(c), out + c);
+    for (; c < columns; ++c) dot_columns<1>(depth, row, in.from(c), out + c);
+    return;
+  }
+  const Source in{right.data, right.row_stride};
+  for (; c + (kTogether * kLanes) <= columns; c += kTogether * kLanes) {
+    blend_rows<kTogether>(depth, kLanes, row, in.from(0, c), out + c);
+  }
+  for (; c < columns; c += kLanes) blend_rows<1>(depth, columns - c, row, in.from(0, c), out + c);
+}
+
+}  // namespace
+
+Scheme float_scheme() {
+  Scheme scheme = scheme_of<FloatMath>();
+  scheme.multiply_panels = multiply_panels;
+  return scheme;
+}
+
+void add_products(Routines& routines) { routines.multiply_row = multiply_row; }
+
+}  // namespace ferrule::cpu::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

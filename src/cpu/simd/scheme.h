@@ -1,0 +1,163 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "cpu/simd/operands.h"
+
+// Matrix products in any number format. Both operands are made of 32-bit words, each of which holds
+// one, two or four steps of the depth. So layouts, tiles and blocks are the same for all formats,
+// and words are typed and counted as floats.
+namespace ferrule::cpu::simd {
+
+enum class Format : std::uint8_t {
+  Floats,
+
+  /// Two int16. Each row of the left operand and each column of a panel is followed by one more
+  /// word, the float that scales it. Their Euclidean norms keep every sum within 32 bits.
+  Shorts,
+
+  /// Four bytes: unsigned on the left, and signed in a panel. Each column of a panel is followed by
+  /// one more word, the sum of its weights. Sums are exact, and wrap around at 32 bits.
+  Bytes,
+};
+
+constexpr int64_t values_per_word(Format format) { return int64_t{1} << static_cast<int>(format); }
+
+/// An operand of a product that is read in place.
+struct Left {
+  const float* data;
+  int64_t row_stride;
+  int64_t column_stride = 1;
+
+  Left from(int64_t row, int64_t column = 0) const {
+    return {data + (row * row_stride) + (column * column_stride), row_stride, column_stride};
+  }
+  Left transposed() const { return {data, column_stride, row_stride}; }
+};
+
+/// Memory that will be read soon, to be fetched into the cache during the arithmetic. It is only
+/// ever prefetched, so it may overhang its buffer.
+struct Upcoming {
+  const float* data = nullptr;
+  int64_t size = 0;
+};
+
+/// What a product of quantised operands needs besides.
+struct Quantization {
+  /// Whether the result is the bits of the sums themselves, as int32. Shorts can give those too.
+  bool gives_sums = false;
+
+  std::int32_t zero = 0;  ///< Comes off each byte on the left.
+  Source spilled = {};    ///< Integers to add to the sums, padded like the panel, or null.
+
+  /// A sum stands for itself times `scale * scales[column]`. The list is padded like the panel.
+  float scale = 1;
+  const float* scales = nullptr;
+
+  /// Unless this is null, results are encoded and go here, through the table if there is one.
+  Rows<std::uint8_t> out = {};
+  Encoding encoding = {};
+  const std::uint8_t* table = nullptr;
+};
+
+/// `out = finish(start + left panel)`.
+struct Product {
+  int64_t rows;
+  int64_t depth;    ///< In words, and at least 1.
+  int64_t columns;  ///< Those of one panel.
+  Left left;
+  const float* panel;  ///< [depth][columns rounded up to whole vectors], aligned.
+  Sink out;
+
+  /// The start is what `out` holds, or else the bias, padded like a row of the panel, or else 0.
+  /// Bytes do not accumulate, and have a bias unless they give sums.
+  bool accumulate = false;
+  const float* bias = nullptr;
+  Finish finish = {};
+
+  std::span<const Upcoming> upcoming = {};
+  const Quantization* quantization = nullptr;  ///< Bytes need one.
+};
+
+inline constexpr int64_t kPanelsAtOnce = 4;
+
+/// Repeats a product of whole vectors, with no start, finish or upcoming memory, over planes.
+struct Planes {
+  struct Plane {
+    std::uint8_t data;   ///< Which plane of `left` and `out`.
+    std::uint8_t panel;  ///< Which of the panels, which follow one another.
+  };
+  std::span<const Plane> order;  ///< By panel.
+  int64_t left_stride;
+  int64_t out_stride;
+  const float* next_panel;  ///< The one that follows the last of these.
+};
+
+/// Under `sums_in_16_bits`, of each two words of a column, the weights at 0, 1, 4 and 5 share such
+/// a sum, and so do the others. For that to hold any sum, the weights of either sign among the four
+/// may add up to this much.
+inline constexpr int kMostWeight = INT16_MAX / UINT8_MAX;
+
+/// A part of a weight that is left out of its panel of bytes, to stay within a byte or kMostWeight.
+struct Spill {
+  std::uint32_t depth;
+  std::uint16_t column;
+  std::int16_t weight;  ///< It fits in a byte.
+};
+
+/// Spills are multiplied by so many rows at a time. No panel is wider.
+inline constexpr int64_t kSpillRows = 64;
+
+/// How one instruction set multiplies one format.
+struct Scheme {
+  int64_t panel_vectors;  ///< The width of its widest tile.
+
+  void (*multiply)(const Product& product);
+
+  /// Not for bytes.
+  void (*multiply_planes)(const Product& product, const Planes& planes);
+
+  /// A product of one row, with no ragged edge, `accumulate` or upcoming memory, for kPanelsAtOnce
+  /// panels that follow one another. Memory serves several streams faster than one. May be null.
+  void (*multiply_panels)(const Product& product);
+
+  /// For bytes. It adds to the integers in `sums`, which is [column][kSpillRows]. `words` is the
+  /// left operand transposed, as [depth in words][kSpillRows].
+  void (*multiply_spills)(int64_t rows, const float* words, std::span<const Spill> spills,
+                          float* sums);
+  bool sums_in_16_bits;
+};
+
+/// The most values in a row or a column of Format::Shorts.
+inline constexpr int64_t kMostShorts = 16384;
+
+/// Conversions to Format::Shorts, and the measures that gains are chosen by.
+struct ShortRoutines {
+  /// Encodes rows for the left operand, each value times the gain of its column. A row that is not
+  /// finite gets a scale of NaN. The gains are padded to whole vectors. Each row of `out` may be
+  /// written up to a vector past its scale, but never after a later row.
+  void (*encode_rows)(int64_t rows, int64_t depth, Source in, const float* gains, Sink out);
+
+  /// The same for columns, of the left operand transposed or of a panel. It writes whole vectors.
+  void (*encode_columns)(int64_t depth, int64_t columns, Source in, const float* gains,
+                         bool is_panel, Sink out);
+
+  /// Of a panel's finite magnitudes, times a factor for each column: adds each row's sum to `out`,
+  /// or raises `out` to each row's maximum.
+  void (*weigh_rows)(int64_t depth, int64_t width, const float* panel, const float* factors,
+                     bool takes_maximum, float* out);
+
+  /// The same with a factor for each row: gives each column's sum.
+  void (*weigh_columns)(int64_t depth, int64_t width, const float* panel, const float* factors,
+                        float* out);
+
+  /// Turns bytes less their zero point into words, along rows or down columns. It writes whole
+  /// vectors, and no scales.
+  void (*widen_rows)(int64_t rows, int64_t depth, Rows<const std::uint8_t> in,
+                     const Encoding& encoding, Sink out);
+  void (*widen_columns)(int64_t depth, int64_t columns, Rows<const std::uint8_t> in,
+                        const Encoding& encoding, Sink out);
+};
+
+}  // namespace ferrule::cpu::simd
