@@ -19,8 +19,6 @@ from torch import nn
 
 from bench import engines, models
 
-CALIBRATION_SEED = 1000  # Apart from the seeds of the inputs that are measured.
-
 TORCHVISION_NAMES = {
     "mobilenetv2": "mobilenet_v2",
     "efficientnet-b0": "efficientnet_b0",
@@ -51,7 +49,7 @@ def seed_weights(network: nn.Module, side: int, batch: int) -> None:
             nn.init.normal_(layer.weight, std=0.5 * layer.in_features**-0.5)
     network.train()
     with torch.no_grad():
-        network(torch.from_numpy(models.pictures(batch, side, CALIBRATION_SEED)))
+        network(torch.from_numpy(models.pictures(batch, side, models.CALIBRATION_SEED)))
     network.eval()
 
 

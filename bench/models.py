@@ -12,6 +12,8 @@ Feeds = dict[str, Array]
 
 CACHE = Path(__file__).resolve().parent.parent / ".cache" / "models"
 
+CALIBRATION_SEED = 1000  # Apart from the seeds of the inputs that are measured.
+
 MAIN = (
     "yolov8n",
     "yolov8s",
@@ -40,6 +42,25 @@ EXTRA = (
 NAMES = MAIN + EXTRA
 # At batch 8, for GPUs.
 BATCHED = ("yolov8n-b8", "yolov8s-b8", "rtdetr-l-b8", "resnet50-b8", "minilm-b8")
+
+# Each int8 file, and the float32 model that it comes from.
+INT8 = {
+    "yolov8n-qdq": "yolov8n",
+    "resnet50-qdq": "resnet50",
+    "mobilenetv2-qdq": "mobilenetv2",
+    "minilm-qdq": "minilm",
+    "minilm-st-qint8": "minilm",
+    "minilm-st-quint8": "minilm",
+    "yolov8s-qdq": "yolov8s",
+    "yolo11n-qdq": "yolo11n",
+    "vit-b16-qdq": "vit-b16",
+    "resnet18-320-qdq": "resnet18-320",
+    "efficientnet-b0-qdq": "efficientnet-b0",
+    "resnext50-qdq": "resnext50",
+    "regnet-y-qdq": "regnet-y",
+    "mobilenetv3-qdq": "mobilenetv3",
+    "distilbert-qdq": "distilbert",
+}
 
 # Models as their users get them, which bench.tasks puts to work on real inputs.
 TRAINED = (
@@ -91,12 +112,18 @@ def select(words: Iterable[str]) -> list[str]:
         raise SystemExit(f"unknown model {unknown}: choose from {', '.join(groups)}") from None
 
 
+def select_int8(words: Iterable[str]) -> list[str]:
+    """The int8 files that a command line names, by their own names or by their models'."""
+    chosen = {name for word in words for name in ([word] if word in INT8 else select([word]))}
+    return [name for name, source in INT8.items() if chosen & {name, source}]
+
+
 def path(name: str, suffix: str = ".onnx") -> Path:
     """The file of an exported model, or one that comes with it. Raises if it is not there."""
     file = CACHE / f"{name}{suffix}"
     if not file.exists():
-        exporter = "export_trained" if name in TRAINED else "export_models"
-        raise FileNotFoundError(f"{file} is missing: run `python -m bench.{exporter} {name}`")
+        kind = "trained" if name in TRAINED else "int8" if name in INT8 else "models"
+        raise FileNotFoundError(f"{file} is missing: run `python -m bench.export_{kind} {name}`")
     return file
 
 
@@ -107,7 +134,7 @@ def split_batch(name: str) -> tuple[str, int]:
 
 def feeds(name: str, seed: int = 0) -> Feeds:
     """Inputs at the benchmark's size: for each of the batch, a picture or 128 tokens."""
-    name, batch = split_batch(name)
+    name, batch = split_batch(INT8.get(name, name))
     if name in PICTURE_INPUTS:
         input_name, side = PICTURE_INPUTS[name]
         return {input_name: pictures(batch, side, seed)}
