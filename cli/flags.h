@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "commands.h"
+#include "precisions.h"
 #include "text.h"
 
 /// The flags that several subcommands take.
@@ -46,8 +47,7 @@ inline void add_load_flags(CLI::App& command, SessionOptions& options) {
 }
 
 inline void add_device_flags(CLI::App& command, ModelArguments& model) {
-  const std::map<std::string, Precision> precisions = {
-      {"float32", Precision::Float32}, {"tf32", Precision::Tf32}, {"float16", Precision::Float16}};
+  const std::map<std::string, Precision> precisions(kPrecisions.begin(), kPrecisions.end());
   command.add_option("--device", model.device, "Where to run")->capture_default_str();
   command
       .add_option_function<std::string>(
@@ -55,7 +55,7 @@ inline void add_device_flags(CLI::App& command, ModelArguments& model) {
           [&model, precisions](const std::string& name) {
             model.options.precision = precisions.at(name);
           },
-          "What a GPU may round the factors of products to")
+          "What the factors of products may be rounded to; the CPU has float32 and fast")
       ->check(CLI::IsMember(precisions))
       ->default_str("float32");
   add_load_flags(command, model.options);

@@ -4,6 +4,7 @@
 #include "commands.h"
 #include "ferrule/ferrule.h"
 #include "json.h"
+#include "precisions.h"
 #include "text.h"
 
 namespace ferrule::cli {
@@ -24,10 +25,13 @@ Table tensor_rows(const std::vector<TensorInfo>& tensors) {
 }
 
 std::string describe_plan(const PlanInfo& plan) {
-  return formatted("by ferrule {} for {}{}{}{}", plan.release, plan.target,
-                   plan.precision == Precision::Float16 ? ", --precision float16"
-                   : plan.precision == Precision::Tf32  ? ", --precision tf32"
-                                                        : "",
+  std::string precision;
+  for (const auto& [name, each] : kPrecisions) {
+    if (each == plan.precision && each != Precision::Float32) {
+      precision = formatted(", --precision {}", name);
+    }
+  }
+  return formatted("by ferrule {} for {}{}{}{}", plan.release, plan.target, precision,
                    plan.optimize ? "" : ", --no-optimize", plan.winograd ? "" : ", --no-winograd");
 }
 

@@ -4,6 +4,7 @@
 #include <array>
 #include <charconv>
 #include <cstdlib>
+#include <optional>
 
 #include "ort/memory.h"
 #include "ort/options.h"
@@ -52,16 +53,35 @@ bool is_switched_on(const char* variable) {
   return setting != nullptr && std::strtol(setting, nullptr, 10) != 0;
 }
 
+/// None if FERRULE_PRECISION is not set, or is empty.
+std::optional<Precision> precision_of_environment() {
+  const char* const setting = std::getenv("FERRULE_PRECISION");
+  const Text name = setting != nullptr ? setting : "";
+  if (name.empty()) return std::nullopt;
+  if (name == "float32") return Precision::Float32;
+  if (name == "tf32") return Precision::Tf32;
+  if (name == "float16") return Precision::Float16;
+  if (name == "fast") return Precision::Fast;
+  invalid("FERRULE_PRECISION: expected float32, tf32, float16 or fast, got \"", name, "\"");
+}
+
+/// What the program asks for comes first, then the environment, then ONNX Runtime's default.
+Precision precision_of(const ProviderKind& kind, const Entries& entries) {
+  const std::optional<Precision> by_default = precision_of_environment();
+  if (kind.device != kCuda.device) return by_default.value_or(Precision::Float32);
+  if (switch_entry(entries, "trt_fp16_enable", false)) return Precision::Float16;
+  if (!entries.contains("use_tf32")) return by_default.value_or(Precision::Tf32);
+  return switch_entry(entries, "use_tf32", true) ? Precision::Tf32 : Precision::Float32;
+}
+
 /// Other keys tune ONNX Runtime's own kernels and arenas, and mean nothing here.
 Provider open_provider(const ProviderKind& kind, const Entries& entries) {
-  if (kind.device == kCpu.device) return {kind.name, Device::cpu()};
+  const Precision precision = precision_of(kind, entries);
+  if (kind.device == kCpu.device) return {kind.name, Device::cpu(), precision};
 
   const std::string device = joined(kind.device, number_entry(entries, "device_id"));
-  if (kind.device == kDml.device) return {kind.name, Device::open(device)};
+  if (kind.device == kDml.device) return {kind.name, Device::open(device), precision};
 
-  const Precision precision = switch_entry(entries, "trt_fp16_enable", false) ? Precision::Float16
-                              : switch_entry(entries, "use_tf32", true)       ? Precision::Tf32
-                                                                              : Precision::Float32;
   const auto stream = static_cast<std::uintptr_t>(number_entry(entries, kStreamKey));
   return {kind.name, Device::open(device), precision, reinterpret_cast<void*>(stream)};
 }

@@ -65,6 +65,7 @@ void log_load(const Model& model, const OrtSessionOptions& options) {
                                model.provider.device.description(), ", as ", model.provider.name,
                                precision == Precision::Tf32      ? ", with TF32 allowed"
                                : precision == Precision::Float16 ? ", with float16 allowed"
+                               : precision == Precision::Fast    ? ", at precision fast"
                                                                  : ""));
   for (const std::string& warning : options.warnings) write(Severity::Warning, warning);
   for (const std::string& warning : model.session.warnings()) write(Severity::Warning, warning);

@@ -35,10 +35,10 @@ def whole_number(what: str, value: int, least: int, most: int) -> int:
     return operator.index(value)
 
 
-def precision(name: object) -> _core.Precision:
+def precision(name: object, what: str = "precision") -> _core.Precision:
     known = _core.Precision.__members__
     if not isinstance(name, str) or name not in known:
-        raise InvalidArgument(f"precision: expected one of {list(known)}, got {name!r:.80}")
+        raise InvalidArgument(f"{what}: expected one of {list(known)}, got {name!r:.80}")
     return known[name]
 
 

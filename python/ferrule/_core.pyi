@@ -27,6 +27,7 @@ class Precision(enum.Enum):
     float32 = 0
     tf32 = 1
     float16 = 2
+    fast = 3
 
 def build_plan(
     source: bytes | str,

@@ -8,7 +8,7 @@ from typing import Literal
 from ferrule import _core
 from ferrule._errors import InvalidArgument
 
-Precision = Literal["float32", "tf32", "float16"]
+Precision = Literal["float32", "tf32", "float16", "fast"]
 
 
 class GraphOptimizationLevel(enum.IntEnum):
@@ -48,8 +48,8 @@ class SessionOptions:
     extra_outputs: list[str] = field(default_factory=list)
     """Tensors inside the model to make outputs too, by name. They follow the model's own."""
     precision: Precision = "float32"
-    """What a GPU may round the factors of convolutions, matrix products and attention to. Sums
-    stay in float32, and so does all on the CPU."""
+    """What the factors of convolutions, matrix products and attention may be rounded to. "fast" is
+    the quickest 16-bit arithmetic that the device has. "tf32" and "float16" are for GPUs."""
     isolate: bool = False
     """Runs the model in a worker process, so that a driver's crash there is an error here."""
     map_weights: bool = False

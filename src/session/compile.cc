@@ -27,6 +27,11 @@ std::optional<std::string> why_stale(const BuildNote& note, const runtime::Devic
   }
   if (options.optimize != note.optimize) return "was built with optimize on";
   if (options.winograd != note.winograd) return "was built with winograd on";
+  // The CPU packs other weights for Fast. A GPU's are not in the plan.
+  const bool was_fast = note.precision == Precision::Fast;
+  if (was_fast != (options.precision == Precision::Fast) && !device.is_remote()) {
+    return was_fast ? "was built with precision fast" : "was built without precision fast";
+  }
   if (!options.extra_outputs.empty()) return "was built without the extra outputs";
   return std::nullopt;
 }

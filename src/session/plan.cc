@@ -106,7 +106,9 @@ std::vector<Section> compile_sections(Ingredients given, const DevicePtr& device
   warnings =
       compile(onnx::import_split(given.split, {}, options.cancelled), device, as_session, &cache)
           .warnings;
-  if (options.precision != Precision::Float32 && !device->is_remote()) {
+  const bool is_for_gpus =
+      options.precision == Precision::Tf32 || options.precision == Precision::Float16;
+  if (is_for_gpus && !device->is_remote()) {
     warnings.push_back(
         format("{} computes in float32; the plan keeps its precision for a GPU", device->name()));
   }

@@ -18,8 +18,11 @@ constexpr std::string_view kWeightSection = "weight";
 constexpr std::string_view kSupersededSection = "unread";
 constexpr std::string_view kPackedSection = "packed";
 
-constexpr auto kPrecisionNames = std::to_array<std::pair<Precision, std::string_view>>(
-    {{Precision::Float32, "float32"}, {Precision::Tf32, "tf32"}, {Precision::Float16, "float16"}});
+constexpr auto kPrecisionNames =
+    std::to_array<std::pair<Precision, std::string_view>>({{Precision::Float32, "float32"},
+                                                           {Precision::Tf32, "tf32"},
+                                                           {Precision::Float16, "float16"},
+                                                           {Precision::Fast, "fast"}});
 
 std::size_t only_section(const PlanReader& plan, std::string_view kind) {
   const std::vector<std::size_t> found = plan.find(kind);

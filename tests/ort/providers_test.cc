@@ -61,6 +61,25 @@ Held<OrtSessionOptions> options_for(const char* provider, const char* key = "dev
   return options;
 }
 
+#if !defined(_WIN32)
+TEST(Providers, TheEnvironmentGivesTheDefaultPrecision) {
+  const auto with = [](const char* setting) {
+    setenv("FERRULE_PRECISION", setting, 1);  // NOLINT(concurrency-mt-unsafe)
+    return logged_load(new_options());
+  };
+  EXPECT_THAT(with("fast"), HasSubstr("at precision fast"));
+  EXPECT_THAT(logged_load(options_for("CPU")), HasSubstr("at precision fast"));
+  EXPECT_THAT(with("tf32"), HasSubstr("TF32 allowed"));
+  EXPECT_THAT(with("float16"), HasSubstr("float16 allowed"));
+  EXPECT_THAT([&] { with("Fast"); }, ::testing::ThrowsMessage<std::runtime_error>(
+                                         HasSubstr("FERRULE_PRECISION: expected float32")));
+  for (const char* plain : {"float32", ""}) {
+    EXPECT_THAT(with(plain), ::testing::EndsWith("as CPUExecutionProvider"));
+  }
+  unsetenv("FERRULE_PRECISION");  // NOLINT(concurrency-mt-unsafe)
+}
+#endif
+
 /// Registers each listed device in turn. Returns their names in ferrule.
 std::vector<std::string> try_listed_devices() {
   const Held<OrtEnv> env = new_env();
@@ -155,6 +174,18 @@ TEST(Cuda, OptionsChooseThePrecision) {
 }
 
 #if !defined(_WIN32)
+TEST(Cuda, FerrulesVariableReplacesOnlyTheDefaultPrecision) {
+  setenv("FERRULE_PRECISION", "fast", 1);  // NOLINT(concurrency-mt-unsafe)
+  EXPECT_THAT(logged_load(options_for("CUDA")), HasSubstr("precision fast"));
+  EXPECT_THAT(logged_load(options_for("CUDA", "use_tf32", "0")),
+              ::testing::Not(HasSubstr("precision fast")));
+  EXPECT_THAT(logged_load(options_for("Tensorrt", "trt_fp16_enable", "1")),
+              HasSubstr("float16 allowed"));
+  setenv("FERRULE_PRECISION", "float32", 1);  // NOLINT(concurrency-mt-unsafe)
+  EXPECT_THAT(logged_load(options_for("CUDA")), ::testing::Not(HasSubstr("allowed")));
+  unsetenv("FERRULE_PRECISION");  // NOLINT(concurrency-mt-unsafe)
+}
+
 TEST(Cuda, TensorRtsVariableCountsWhereThereAreNoOptions) {
   const auto without_options = [](const char* setting) {
     setenv("ORT_TENSORRT_FP16_ENABLE", setting, 1);  // NOLINT(concurrency-mt-unsafe)

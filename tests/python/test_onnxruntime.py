@@ -211,6 +211,32 @@ def test_providers_choose_a_device_and_a_precision(machine, providers, opened, p
     assert (session._sess._options.precision, session.get_providers()) == (precision, running)
 
 
+@pytest.mark.parametrize(
+    ("variable", "provider", "asked", "precision"),
+    [
+        ("fast", CPU, None, "fast"),
+        ("fast", CUDA, None, "fast"),
+        ("float32", CUDA, None, "float32"),
+        ("", CUDA, None, "tf32"),
+        ("fast", CPU, "float32", "float32"),
+        ("fast", (CUDA, {"use_tf32": 0}), None, "float32"),
+        ("fast", (TENSORRT, {"trt_fp16_enable": 1}), None, "float16"),
+    ],
+)
+def test_the_environment_replaces_only_the_default_precision(
+    machine, monkeypatch, variable, provider, asked, precision
+):
+    monkeypatch.setenv("FERRULE_PRECISION", variable)
+    session = ort.InferenceSession(MODEL, ort.SessionOptions(precision=asked), [provider])
+    assert session._sess._options.precision == precision
+
+
+def test_an_unknown_precision_in_the_environment_is_named(monkeypatch):
+    monkeypatch.setenv("FERRULE_PRECISION", "half")
+    with pytest.raises(state.InvalidArgument, match=r"FERRULE_PRECISION: .*'fast'.*got 'half'"):
+        ort.InferenceSession(MODEL)
+
+
 def test_ferrules_own_session_rounds_only_when_asked(machine):
     for settings, precision in (({}, "float32"), ({"use_tf32": True}, "tf32")):
         session = ferrule.InferenceSession(MODEL, None, [CUDA], [settings])

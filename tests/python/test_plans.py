@@ -130,6 +130,21 @@ def test_a_version_1_plan_opens_whole():
     assert "--precision float16, --no-winograd" in call("inspect", VERSION_1).stdout
 
 
+def test_a_plan_keeps_the_fast_precision_only_on_request(monkeypatch):
+    monkeypatch.setenv("FERRULE_PRECISION", "fast")
+    assert call("build", DETECTOR, "-o", "fast.plan", "--precision", "fast").stderr == ""
+    assert "--precision fast" in call("inspect", "fast.plan").stdout
+    assert b"\nprecision=fast\n" in dict(sections_of(Path("fast.plan").read_bytes()))["build"]
+    fast = ferrule.SessionOptions(precision="fast")
+    ferrule.Plan.build(DETECTOR, fast).save("same.plan")
+    assert Path("same.plan").read_bytes() == Path("fast.plan").read_bytes()
+
+    call("build", DETECTOR, "-o", "plain.plan")
+    assert "--precision" not in call("inspect", "plain.plan").stdout
+    with pytest.warns(UserWarning, match="built without precision fast, so it was compiled again"):
+        ferrule.InferenceSession("plain.plan", fast)
+
+
 def test_the_model_comes_out_of_a_plan_as_onnx():
     sections = list(sections_of(VERSION_1.read_bytes()))
     Path("model.onnx").write_bytes(dict(sections)["model"])

@@ -175,6 +175,7 @@ TEST(Plans, FollowTheSessionsOptionsAndKeepTheirOwn) {
   for (const SessionOptions& options : {SessionOptions{.device = Device::reference()},
                                         {.optimize = false},
                                         {.winograd = false},
+                                        {.precision = Precision::Fast},
                                         {.extra_outputs = {"v2"}}}) {
     const Session session(plan.bytes(), options);
     EXPECT_THAT(session.warnings(), ElementsAre(HasSubstr("compiled again")));
@@ -188,6 +189,23 @@ TEST(Plans, FollowTheSessionsOptionsAndKeepTheirOwn) {
   EXPECT_THAT(session.warnings(), IsEmpty());
   const Results results = session.run(picture(1));
   EXPECT_TRUE(same_results(results, Session(model, {.winograd = false}).run(picture(1))));
+}
+
+TEST(Plans, KeepTheFastPrecisionAndServeNoOtherWithItsWeights) {
+  const Bytes model = odd_widths();
+  const Plan plan = Plan::build(model, {.precision = Precision::Fast});
+  EXPECT_THAT(plan.warnings(), IsEmpty());
+  EXPECT_EQ(PlanInfo::read(plan.bytes())->precision, Precision::Fast);
+  const Results fast = Session(model, {.precision = Precision::Fast}).run(picture(1));
+  for (const Precision precision : {Precision::Float32, Precision::Fast}) {
+    const Session session(plan.bytes(), {.precision = precision});
+    EXPECT_THAT(session.warnings(), IsEmpty());
+    EXPECT_TRUE(same_results(session.run(picture(1)), fast));
+  }
+
+  const Session other(plan.bytes(), {.precision = Precision::Tf32});
+  EXPECT_THAT(other.warnings(), ElementsAre(HasSubstr("was built with precision fast")));
+  EXPECT_TRUE(same_results(other.run(picture(1)), Session(model).run(picture(1))));
 }
 
 TEST(Plans, WithAForgedCompiledFormFallBackOnTheirModel) {

@@ -6,9 +6,11 @@ import re
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
+from typing import cast
 
 import ferrule
-from ferrule import _core, _providers
+from ferrule import _arguments, _core, _providers
+from ferrule._options import Precision
 
 from . import _environment, _errors, _log
 from ._options import SessionOptions, providers_in
@@ -59,7 +61,8 @@ def load(
     engine.providers = running
     name = model if isinstance(model, str) else f"a model of {len(model)} bytes"
     where = choice.device.description
-    engine.log(_log.INFO, f"ferrule {ferrule.__version__} runs {name} on {where}")
+    how = ", at precision fast" if engine._options.precision == "fast" else ""
+    engine.log(_log.INFO, f"ferrule {ferrule.__version__} runs {name} on {where}{how}")
     for denotation in options._denotations:
         engine.log(_log.WARNING, f"the axes denoted {denotation} stay dynamic: override by name")
     if options.optimized_model_filepath:
@@ -98,16 +101,22 @@ def _choose(
 def _own_options(options: SessionOptions, choice: _providers.Choice) -> SessionOptions:
     shared = not options.use_per_session_threads
     threads = _environment.global_threads() if shared else options.intra_op_num_threads
-    on_cuda = _providers.kind_of(choice.device.name) == "cuda"
+    by_default = _default_precision(choice.device)
     return dataclasses.replace(
         options,
         intra_op_num_threads=max(threads, 0),
-        precision=choice.precision or options.precision or ("tf32" if on_cuda else "float32"),
+        precision=choice.precision or options.precision or by_default,
         data_folder=options._entries.get(_DATA_FOLDER, options.data_folder),
         seed=_environment.global_seed() if options.seed is None else options.seed,
         enable_profiling=False,
         optimized_model_filepath="",
     )
+
+
+def _default_precision(device: ferrule.Device) -> Precision:
+    if name := os.environ.get("FERRULE_PRECISION"):
+        return cast(Precision, _arguments.precision(name, "FERRULE_PRECISION").name)
+    return "tf32" if _providers.kind_of(device.name) == "cuda" else "float32"
 
 
 def _parses(model: str | bytes) -> bool:

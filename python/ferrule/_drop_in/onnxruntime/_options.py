@@ -29,7 +29,7 @@ class LoadFlag:
 @dataclass(slots=True, kw_only=True, eq=False)
 class SessionOptions(ferrule.SessionOptions):
     precision: Precision | None = None  # type: ignore[assignment]
-    """None is what ONNX Runtime does: TF32 on CUDA, and float32 elsewhere."""
+    """None is FERRULE_PRECISION, or else as in ONNX Runtime: TF32 on CUDA, float32 elsewhere."""
 
     # Copies share these, so they are replaced and never changed.
     _axis_sizes: Mapping[str, int] = field(default_factory=dict, repr=False)
