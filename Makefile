@@ -86,8 +86,12 @@ FUZZ := -DCMAKE_CXX_COMPILER=clang++-19 -DFERRULE_SANITIZE=address,undefined,fuz
 	-DFERRULE_CLI=OFF $(BATCHED)
 
 bench: python models trained $(BENCH_VENV)/installed ## Run every benchmark, beside the peers.
-	$(EXPORT_VENV)/bin/python -m bench.export_models yolov8n yolov8n-dynamic resnet50 rtdetr-l minilm
+	$(EXPORT_VENV)/bin/python -m bench.export_models yolov8n yolov8n-dynamic resnet50 rtdetr-l minilm vit-b16
+	$(EXPORT_VENV)/bin/python -m bench.export_int8 $(MODELS)
 	$(WITH_FERRULE) -m bench.latency --models $(MODELS) --chart build/latency.svg
+	$(WITH_FERRULE) -m bench.latency --models $(MODELS) --compare fast
+	$(WITH_FERRULE) -m bench.latency --models $(MODELS) --compare int8
+	$(WITH_FERRULE) -m bench.rounding
 	$(WITH_FERRULE) -m bench.trained
 	$(WITH_FERRULE) -m bench.throughput
 	$(WITH_FERRULE) -m bench.lengths

@@ -7,7 +7,7 @@ from pathlib import Path
 import matplotlib
 from matplotlib.figure import Figure
 
-from bench import report
+from bench import processor
 
 TITLES = {"onnxruntime": "ONNX Runtime", "openvino": "OpenVINO"}
 COLOURS = ("#9ec5e8", "#1f62a8", "#0b2f55")
@@ -22,7 +22,9 @@ STYLE = {
 }
 
 
-def draw(ratios: Mapping[int, Mapping[str, float]], peers: Sequence[str], file: Path) -> None:
+def draw(
+    ratios: Mapping[int, Mapping[str, float]], peers: Sequence[str], label: str, file: Path
+) -> None:
     """`ratios` is by thread count, then by model. The file's suffix picks the format."""
     names = list(next(iter(ratios.values())))
     thickness = 0.8 / len(ratios)
@@ -34,14 +36,14 @@ def draw(ratios: Mapping[int, Mapping[str, float]], peers: Sequence[str], file: 
         for index, (threads, colour) in enumerate(zip(ratios, itertools.cycle(COLOURS))):
             places = [row - 0.4 + (index + 0.5) * thickness for row in range(len(names))]
             widths = [ratios[threads][name] for name in names]
-            label = "1 thread" if threads == 1 else f"{threads or 'all'} threads"
-            bars = axes.barh(places, widths, thickness, color=colour, label=label)
+            legend = "1 thread" if threads == 1 else f"{threads or 'all'} threads"
+            bars = axes.barh(places, widths, thickness, color=colour, label=legend)
             axes.bar_label(bars, fmt="%.2f", padding=3, fontsize=8)
         axes.axvline(1, color="#333333", linewidth=0.8, linestyle="--")
         axes.set_yticks(range(len(names)), names)
         axes.invert_yaxis()
         axes.margins(x=0.08, y=0.02)
         axes.set_title(f"Speed-up over {'the faster of ' * (len(peers) > 1)}{rivals}", loc="left")
-        axes.set_xlabel(f"Ratio of median latencies; f32, batch 1; {report.cpu_name()}")
+        axes.set_xlabel(f"Ratio of median latencies; {label}, batch 1; {processor.name()}")
         figure.legend(loc="outside lower center", ncols=len(ratios), frameon=False)
         figure.savefig(file, metadata={"Date": None})

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from bench import models, report
+from bench import models, processor, report
 from bench.ultralytics_peer import photographs, run_ferrule, run_ultralytics
 
 
@@ -54,7 +54,7 @@ def main() -> None:
             boxes = sum(len(result["detections"]) for result in results)
             report.print_row([name, f"{seconds:.1f}", str(boxes), f"{baseline / seconds:.2f}"])
 
-        print(f"\n{report.cpu_name()}; {arguments.model}, {arguments.pictures} pictures.\n")
+        print(f"\n{processor.name()}; {arguments.model}, {arguments.pictures} pictures.\n")
         report.print_header(["Program", "Seconds", "Boxes", "Speed"])
         print_row("ultralytics, with start-up", whole, results, list(saved.glob("*.jpg")))
         print_row("ultralytics, after its imports", baseline, results, list(saved.glob("*.jpg")))

@@ -1,22 +1,13 @@
 """Markdown for the benchmarks' results."""
 
-import platform
-import re
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 
-from bench import engines
-
-
-def cpu_name() -> str:
-    info = Path("/proc/cpuinfo")
-    found = re.search(r"^model name\s*: (.+)", info.read_text(), re.M) if info.exists() else None
-    return found[1] if found else platform.processor() or platform.machine()
+from bench import engines, processor
 
 
 def print_setup(engine_names: Iterable[str]) -> None:
     versions = ", ".join(f"{engine} {engines.version(engine)}" for engine in engine_names)
-    print(f"\n{cpu_name()}; {versions}.\n")
+    print(f"\n{processor.name()}; {versions}.\n")
 
 
 def print_header(titles: Sequence[str]) -> None:

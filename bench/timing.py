@@ -48,8 +48,8 @@ def time_turn(action: Action, warm_up: bool) -> list[float]:
     return times
 
 
-def medians(actions: Mapping[Key, Action], rounds: int, seconds: float = 0) -> dict[Key, float]:
-    """Each action's median seconds, over short turns, so that a slow spell slows all alike.
+def turns(actions: Mapping[Key, Action], rounds: int, seconds: float = 0) -> dict[Key, list[float]]:
+    """Each action's seconds in each round of short turns, so that a slow spell slows all alike.
 
     It goes on for at least `rounds` rounds, and for at least `seconds` in all.
     """
@@ -63,4 +63,14 @@ def medians(actions: Mapping[Key, Action], rounds: int, seconds: float = 0) -> d
             times[key].append(statistics.median(time_turn(actions[key], warm_up)))
         if done >= rounds and time.perf_counter() >= deadline:
             break
-    return {key: statistics.median(times[key]) for key in actions}
+    return times
+
+
+def medians(actions: Mapping[Key, Action], rounds: int, seconds: float = 0) -> dict[Key, float]:
+    """Each action's median over its `turns`."""
+    return {key: statistics.median(times) for key, times in turns(actions, rounds, seconds).items()}
+
+
+def ratio(above: Iterable[float], below: Iterable[float]) -> float:
+    """The median ratio of two actions' `turns`, each taken within one round."""
+    return statistics.median(a / b for a, b in zip(above, below, strict=True))

@@ -11,7 +11,7 @@ import tarfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from bench import report
+from bench import processor
 from gpu_check import networks
 from gpu_check.harness import BUNDLE, Harness
 from gpu_check.results import Check, Fault, Figures
@@ -56,7 +56,7 @@ def unpack_programs(harness: Harness) -> Figures:
 
     release = harness.ferrule("--version").out.strip()
     commit = (BUNDLE / "COMMIT").read_text().strip()
-    system = f"{platform.platform()}, {report.cpu_name()}, {os.cpu_count()} cores"
+    system = f"{platform.platform()}, {processor.name()}, {os.cpu_count()} cores"
     return {"description": f"{release} ({commit}) on {system}"}
 
 
