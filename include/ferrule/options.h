@@ -56,7 +56,6 @@ struct SessionOptions {
   /// Tensors inside the model to make outputs too, by name. They follow the model's own outputs.
   std::vector<std::string> extra_outputs = {};
 
-  /// FERRULE_PRECISION in the environment, such as `fast`, replaces the default.
   Precision precision = Precision::Float32;
 
   /// Whether the model runs in a worker process, so that a driver that crashes or hangs there gives
