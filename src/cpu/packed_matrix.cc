@@ -11,6 +11,9 @@ namespace {
 /// The rounding error of shorts grows as the root of a pass's depth. At this one it is float16's.
 constexpr int64_t kMostPassDepth = 1024;
 
+/// No weight is more than so many times its gain, or it would take the digits of its column.
+constexpr float kMostOverGain = 32;
+
 /// Zero stays zero.
 void invert(float* values, int64_t count) {
   for (float& value : std::span(values, count)) {
@@ -19,13 +22,13 @@ void invert(float* values, int64_t count) {
 }
 
 /// Takes the matrix as one of like numbers, times a size for each row and one for each column, and
-/// finds those by Sinkhorn's iteration. A row's gain is then its largest weight, with the columns'
+/// finds those by Sinkhorn's iteration. A row's gain is then its mean magnitude, with the columns'
 /// sizes taken out. `rows` and `columns` are scratch memory.
 void find_gains(const simd::Routines& simd, const PackedMatrix& floats, int rounds,
                 std::span<float> gains, float* rows, float* columns) {
   const Panels& panels = floats.panels;
   const auto weigh_rows = [&](bool takes_maximum) {
-    std::fill_n(rows, floats.depth, 0.0F);
+    if (!takes_maximum) std::fill_n(rows, floats.depth, 0.0F);
     for (int64_t p = 0; p < panels.count(); ++p) {
       simd.shorts.weigh_rows(floats.depth, panels.padded_width(p), floats.panel(p),
                              columns + panels.begin(p), takes_maximum, rows);
@@ -42,11 +45,14 @@ void find_gains(const simd::Routines& simd, const PackedMatrix& floats, int roun
     }
     invert(columns, width);
   }
+  weigh_rows(false);
+  const float share = kMostOverGain / static_cast<float>(panels.columns());
+  for (float& sum : std::span(rows, floats.depth)) sum *= share;
   weigh_rows(true);
   std::ranges::fill(gains, 0.0F);
   for (int64_t first = 0; first < floats.depth; first += std::ssize(gains)) {
     for (int64_t k = 0; k < std::ssize(gains); ++k) {
-      gains[k] = std::max(gains[k], std::min(rows[first + k], 0x1p120F));
+      gains[k] = std::max(gains[k], std::min(rows[first + k] / kMostOverGain, 0x1p120F));
     }
   }
 }

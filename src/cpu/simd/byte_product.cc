@@ -113,14 +113,15 @@ struct ByteMath : Arithmetic {
                       hn::ShiftRight<kBlocks / 2>(lane));
     FERRULE_UNROLL
     for (int r = 0; r < kRows; ++r) {
-      const auto rounded = [&](int v) HWY_ATTR {
-        const Vector x = sums[r][std::min(v, kVectors - 1)] * factor;
-        return rounded_for_packing(x);
-      };
-      const auto pair = [&](int v) HWY_ATTR {
-        return hn::SaturatedAdd(hn::ReorderDemote2To(Int16s(), rounded(v), rounded(v + 1)), zero);
-      };
-      const auto bytes = hn::ReorderDemote2To(UnsignedBytes(), pair(0), pair(kVectors > 2 ? 2 : 0));
+      hn::Vec<Words> integers[4];
+      FERRULE_UNROLL
+      for (int v = 0; v < 4; ++v) {
+        integers[v] = rounded_for_packing(sums[r][v % kVectors] * factor);
+      }
+      const auto low = hn::ReorderDemote2To(Int16s(), integers[0], integers[1]);
+      const auto high = hn::ReorderDemote2To(Int16s(), integers[2], integers[3]);
+      const auto bytes = hn::ReorderDemote2To(UnsignedBytes(), hn::SaturatedAdd(low, zero),
+                                              hn::SaturatedAdd(high, zero));
       store(hn::TableLookupLanes(hn::BitCast(Floats(), hn::Xor(bytes, flip)), order), out[r]);
     }
   }
