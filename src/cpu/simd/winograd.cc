@@ -5,6 +5,7 @@
 #include <bit>
 #include <numbers>
 
+#include "cpu/simd/prefetch.h"
 #include "cpu/simd/targets.h"
 // clang-format off
 #define HWY_TARGET_INCLUDE "cpu/simd/winograd.cc"
@@ -196,6 +197,7 @@ template <class Scheme, bool kWhole>
 HWY_NOINLINE HWY_FLATTEN void transform_patch(const float* patch, int64_t row_stride,
                                               int64_t pixel_stride, Sink planes, float* peaks,
                                               unsigned rows, unsigned columns, int64_t lanes) {
+  constexpr int64_t kStep = Scheme::kOutputs * Scheme::kStride;
   const float* next = nullptr;
   Magnitudes peak = magnitudes(zeros());
   transform_square<Scheme::kInputs, Scheme::kInputs, Scheme::input>(
@@ -206,6 +208,8 @@ HWY_NOINLINE HWY_FLATTEN void transform_patch(const float* patch, int64_t row_st
           next = patch;
           advance(patch, pixel_stride);
         }
+        // The tile after the next reads these, and the processor does not foresee that.
+        if (x >= Scheme::kInputs - kStep) prefetch(next + (2 * kStep * pixel_stride));
         if (!kWhole && ((columns >> x) & (rows >> y) & 1) == 0) return zeros();
         const Vector value = kWhole ? load(next) : load(next, lanes);
         peak = hn::Max(peak, magnitudes(value));
@@ -328,18 +332,31 @@ template <class Scheme, bool kSilu>
 HWY_NOINLINE HWY_FLATTEN void restore_whole(Source planes, const float* bias,
                                             const SplitFinish& finish, Source residual,
                                             int64_t width, Sink out) {
+  constexpr int64_t kSide = Scheme::kOutputs;
+  const auto for_pixels = [&](auto rows, const auto& visit) HWY_ATTR {
+    FERRULE_UNROLL
+    for (int64_t i = 0; i < kSide * kSide; ++i) {
+      visit(i, rows.data);
+      advance(rows.data, (i % kSide + 1 < kSide ? 1 : width + 1 - kSide) * rows.stride);
+    }
+  };
+  // The tile after the next writes these.
+  for_pixels(out.from(2 * kSide), [](int64_t /*i*/, const float* at) HWY_ATTR { prefetch(at); });
+  Vector values[kSide * kSide];
+  restore_patch<Scheme>(planes, load(bias), [&](int64_t y, int64_t x, Vector value) HWY_ATTR {
+    values[(y * kSide) + x] = kSilu ? times_sigmoid(value, value) : value;
+  });
+  if (residual.data != nullptr) {
+    const int64_t ahead = 2 * kSide * residual.stride;
+    for_pixels(residual, [&](int64_t i, const float* at) HWY_ATTR {
+      prefetch(at + ahead);
+      values[i] += load(at);
+    });
+  }
   const Vector low = splat(finish.low);
   const Vector high = splat(finish.high);
-  const bool adds = residual.data != nullptr;
-  restore_patch<Scheme>(planes, load(bias), [&](int64_t /*y*/, int64_t x, Vector value) HWY_ATTR {
-    const int64_t step = x + 1 < Scheme::kOutputs ? 1 : width - x;
-    if (kSilu) value = times_sigmoid(value, value);
-    if (adds) {
-      value += load(residual.data);
-      advance(residual.data, step * residual.stride);
-    }
-    store(kSilu ? value : at_most(at_least(value, low), high), out.data);
-    advance(out.data, step * out.stride);
+  for_pixels(out, [&](int64_t i, float* at) HWY_ATTR {
+    store(kSilu ? values[i] : at_most(at_least(values[i], low), high), at);
   });
 }
 
