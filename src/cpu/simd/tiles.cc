@@ -55,66 +55,84 @@ class Prefetcher {
 constexpr int kFinishedRows = 2 * kMaxRows;
 constexpr int64_t kAsideRows = kFinishedRows + kMaxRows;
 
-/// Calls `finish(first, count)` after each few tiles, with their rows. `aim(first)` comes first.
+/// Calls `aim(rows)` before each few tiles, and `finish(rows)` after them.
 template <class Aim, class Finisher>
 HWY_INLINE void in_batches(const Product& product, const Tiling& tiling, const SplitFinish& quick,
                            Cursor& at, const Aim& aim, const Finisher& finish) {
   Prefetcher prefetcher(product, tiling);
-  for (int tile = 0, first = 0; tile < tiling.count;) {
+  for (int tile = 0; tile < tiling.count;) {
     int last = tile;
     int rows = 0;
     while (rows < kFinishedRows && last < tiling.count) rows += tiling.rows(last++);
-    aim(first, rows);
+    aim(rows);
     for (; tile < last; ++tile) {
       prefetcher.steer(at);
       tiling.function(tile)(product, quick, at);
     }
-    finish(first, rows);
-    first += rows;
+    finish(rows);
   }
+}
+
+/// Finishes some rows, and moves the residual past them.
+HWY_INLINE void finish_next(int64_t rows, int64_t columns, Sink sums, Finish& rest, Sink out) {
+  finish_rows(rows, columns, {sums.data, sums.stride}, rest, out);
+  rest.residual = rest.residual.from(rows);
+}
+
+/// Each row of `in` is a whole vector.
+HWY_INLINE void copy_bytes(int64_t rows, int64_t columns, Rows<const std::uint8_t> in,
+                           Rows<std::uint8_t> out) {
+  const hn::Repartition<std::uint8_t, Floats> tag;
+  for (int64_t r = 0; r < rows; ++r) hn::StoreN(hn::Load(tag, in[r]), tag, out[r], columns);
 }
 
 void multiply_to_bytes(const Product& product, const Tiling& tiling, Cursor& at) {
   const Quantization& to = *product.quantization;
   const SplitFinish finish(product.finish);
+  const SplitFinish nothing({});
   at.encodes = finish.is_quick && finish.residual.data == nullptr;
   HWY_ALIGN float aside[kAsideRows * kWidestTile * kLanes];
   const Sink sums{aside, at.encodes ? kLanes : kWidestTile * kLanes};
-  const auto deliver = [&](int64_t first, int64_t rows) HWY_ATTR {
-    const Rows<std::uint8_t> out = to.out.from(first);
+  const int64_t columns = product.columns;
+  Finish rest = product.finish;
+  Rows<std::uint8_t> out = to.out;
+  const auto aim = [&](int64_t rows) HWY_ATTR {
+    at.out = sums;
+    for (int64_t r = 0; r < rows; ++r) prefetch(out[r]);
+  };
+  const auto deliver = [&](int64_t rows) HWY_ATTR {
     Rows<const std::uint8_t> bytes{reinterpret_cast<const std::uint8_t*>(aside), 4 * kLanes};
     if (!at.encodes) {
-      finish_rows(rows, product.columns, {aside, sums.stride}, product.finish.from(first), sums);
-      requantize_rows(rows, product.columns, {aside, sums.stride}, to.encoding, out);
+      finish_next(rows, columns, sums, rest, sums);
+      requantize_rows(rows, columns, {aside, sums.stride}, to.encoding, out);
       bytes = {out.data, out.stride};
     }
-    if (to.table != nullptr) return look_up_rows(rows, product.columns, bytes, to.table, out);
-    const hn::Repartition<std::uint8_t, Floats> tag;
-    const int64_t columns = product.columns;
-    for (int64_t r = 0; at.encodes && r < rows; ++r) {
-      hn::StoreN(hn::Load(tag, bytes[r]), tag, out[r], columns);
+    if (to.table != nullptr) {
+      look_up_rows(rows, columns, bytes, to.table, out);
+    } else if (at.encodes) {
+      copy_bytes(rows, columns, bytes, out);
     }
+    out.data = out[rows];
   };
-  in_batches(
-      product, tiling, at.encodes ? finish : SplitFinish({}), at,
-      [&](int64_t /*first*/, int64_t /*rows*/) { at.out = sums; }, deliver);
+  in_batches(product, tiling, at.encodes ? finish : nothing, at, aim, deliver);
 }
 
 /// Tiles are whole vectors wide, so they are computed aside.
 void multiply_ragged(const Product& product, const Tiling& tiling, Cursor& at) {
   HWY_ALIGN float aside[kAsideRows * kWidestTile * kLanes];
   const Sink sums{aside, kWidestTile * kLanes};
-  const auto aim = [&](int64_t first, int64_t rows) HWY_ATTR {
+  Finish rest = product.finish;
+  Sink out = product.out;
+  const auto aim = [&](int64_t rows) HWY_ATTR {
     at.out = sums;
     for (int64_t r = 0; product.accumulate && r < rows; ++r) {
-      for_vectors(product.columns, [&](int64_t c, int64_t n) HWY_ATTR {
-        store(load(product.out[first + r] + c, n), sums[r] + c);
-      });
+      for_vectors(product.columns,
+                  [&](int64_t c, int64_t n) HWY_ATTR { store(load(out[r] + c, n), sums[r] + c); });
     }
   };
-  in_batches(product, tiling, SplitFinish({}), at, aim, [&](int64_t first, int64_t rows) HWY_ATTR {
-    finish_rows(rows, product.columns, {aside, sums.stride}, product.finish.from(first),
-                product.out.from(first));
+  in_batches(product, tiling, SplitFinish({}), at, aim, [&](int64_t rows) HWY_ATTR {
+    finish_next(rows, product.columns, sums, rest, out);
+    out.data = out[rows];
   });
 }
 
@@ -128,19 +146,21 @@ void multiply_tiles(const Product& product, const Tiling& tiling) {
   }
   if (product.columns % kLanes != 0) return multiply_ragged(product, tiling, at);
   const SplitFinish finish(product.finish);
+  const auto stay = [](int64_t /*rows*/) {};
+  if (finish.is_quick) {
+    at.residual = finish.residual;
+    return in_batches(product, tiling, finish, at, stay, stay);
+  }
   Finish rest = product.finish;
-  if (finish.is_quick || rest.before.kind == Activation::Kind::Identity) {
+  if (rest.before.kind == Activation::Kind::Identity) {
     at.residual = rest.residual;
     rest = {rest.after};
   }
-  in_batches(
-      product, tiling, finish.is_quick ? finish : SplitFinish({}), at,
-      [](int64_t /*first*/, int64_t /*rows*/) {},
-      [&](int64_t first, int64_t rows) HWY_ATTR {
-        if (finish.is_quick) return;
-        const Sink out = product.out.from(first);
-        finish_rows(rows, product.columns, {out.data, out.stride}, rest.from(first), out);
-      });
+  Sink out = product.out;
+  in_batches(product, tiling, SplitFinish({}), at, stay, [&](int64_t rows) HWY_ATTR {
+    finish_next(rows, product.columns, out, rest, out);
+    out.data = out[rows];
+  });
 }
 
 void multiply_planes(const Product& product, const Planes& planes, const Tiling& tiling,
