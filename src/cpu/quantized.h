@@ -12,7 +12,13 @@ inline simd::Encoding encoding_of(DataType type, const Operand& scale, const Ope
           (zero_point ? *zero_point.first<std::uint8_t>() : 0) ^ flip, flip};
 }
 
+/// The levels that apply an activation and then the encoding to results of at most so many steps.
+/// None unless the activation only clips, and the steps stay in their range.
+std::optional<simd::Levels> levels_of(const simd::Routines& simd, const Activation& activation,
+                                      const simd::Encoding& encoding, float most_steps);
+
 // Each returns null if it has no kernel for the node.
+KernelPtr lower_byte_pool(const Node& node, const Lowering& lowering);
 KernelPtr lower_quantized_elementwise(const Node& node, const Lowering& lowering);
 KernelPtr lower_quantized_product(const Node& node, const Lowering& lowering);
 

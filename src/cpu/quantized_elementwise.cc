@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <cmath>
 
 #include "cpu/quantized.h"
 #include "cpu/rows.h"
@@ -49,6 +50,60 @@ void for_each_piece(Stream& stream, const RowWalk& walk, const Visit& visit) {
       visit(at, std::min(length, kPiece));
       for (std::size_t i = 0; i < at.size(); ++i) at[i] += kPiece * walk.step(i);
     }
+  });
+}
+
+using ByteRows = simd::Rows<std::uint8_t>;
+
+/// Rows shorter than this are handed over several at a time.
+constexpr int64_t kShortBytes = 512;
+
+simd::Rows<const std::uint8_t> read_only(ByteRows rows) { return {rows.data, rows.stride}; }
+
+/// Calls `map(rows, columns, operands)` for rows of consecutive bytes that cover the first operand,
+/// which is the output. The others broadcast to it.
+template <std::size_t kCount, class Map>
+void map_bytes(Stream& stream, const std::array<const Operand*, kCount>& operands, const Map& map) {
+  const Operand& y = *operands[0];
+  std::vector<Strided> views;
+  views.reserve(kCount);
+  for (const Operand* operand : operands) views.push_back(operand->broadcast(y.shape));
+  const RowWalk walk = long_rows(views);
+  bool is_consecutive = true;
+  for (std::size_t i = 0; i < kCount; ++i) is_consecutive = is_consecutive && walk.step(i) == 1;
+  if (!is_consecutive) {
+    for_each_piece(stream, walk, [&](RowWalk::Offsets at, int64_t count) {
+      std::array<std::array<std::uint8_t, kPiece>, kCount> aside;
+      std::array<ByteRows, kCount> rows;
+      for (std::size_t i = 0; i < kCount; ++i) {
+        std::uint8_t* const data = operands[i]->template elements<std::uint8_t>() + at[i];
+        const int64_t step = walk.step(i);
+        rows[i] = {step == 1 ? data : aside[i].data()};
+        for (int64_t k = 0; i > 0 && step != 1 && k < count; ++k) aside[i][k] = data[k * step];
+      }
+      map(1, count, rows);
+      std::uint8_t* const out = y.elements<std::uint8_t>() + at[0];
+      const int64_t step = walk.step(0);
+      for (int64_t k = 0; step != 1 && k < count; ++k) out[k * step] = aside[0][k];
+    });
+    return;
+  }
+  // A short row is an axis of its own, and the walk goes across the rows.
+  int64_t columns = 1;
+  for (std::size_t axis = 0; axis < y.rank() && columns == 1; ++axis) {
+    if (walk.length() >= kShortBytes || y.shape[axis] != walk.length() || y.strides[axis] != 1) {
+      continue;
+    }
+    columns = walk.length();
+    for (Strided& view : views) view = line_starts(view, axis);
+  }
+  const RowWalk across = columns > 1 ? RowWalk(views) : walk;
+  for_each_run(stream, across, ceil_divide(columns, 2), [&](RowWalk::Offsets at, int64_t count) {
+    std::array<ByteRows, kCount> rows;
+    for (std::size_t i = 0; i < kCount; ++i) {
+      rows[i] = {operands[i]->template elements<std::uint8_t>() + at[i], across.step(i)};
+    }
+    columns > 1 ? map(count, columns, rows) : map(1, count, rows);
   });
 }
 
@@ -143,45 +198,98 @@ class DynamicQuantizeKernel final : public ByteKernel {
   }
 };
 
+class LookUpKernel final : public ByteKernel {
+ public:
+  std::string_view name() const override { return "look up"; }
+
+ private:
+  void compute(const Call& call, Stream& stream) const override {
+    const std::uint8_t* table = call.inputs[1].first<std::uint8_t>();
+    map_bytes(stream, std::array{call.outputs.data(), call.inputs.data()},
+              [&](int64_t rows, int64_t columns, const std::array<ByteRows, 2>& at) {
+                stream.simd.look_up(rows, columns, read_only(at[1]), table, at[0]);
+              });
+  }
+};
+
 class QuantizedArithmeticKernel final : public ByteKernel {
  public:
   explicit QuantizedArithmeticKernel(const ops::QuantizedBinary& op)
-      : operation_(op.kind == ops::Binary::Kind::Add ? simd::Arithmetic::Add
-                                                     : simd::Arithmetic::Multiply),
-        finish_{op.activation} {}
+      : adds_(op.kind == ops::Binary::Kind::Add), activation_(op.activation) {}
 
   std::string_view name() const override { return "arithmetic int8"; }
 
  private:
+  /// Each of these has the output's first, and then the operands'.
+  using Encodings = std::array<simd::Encoding, 3>;
+  using Places = std::array<ByteRows, 3>;
+
+  std::optional<simd::ByteArithmetic> in_registers(const simd::Routines& simd,
+                                                   const Encodings& encodings) const {
+    auto [y, a, b] = encodings;
+    a.scale /= y.scale;
+    if (adds_) b.scale /= y.scale;
+    const float most_a = UINT8_MAX * std::abs(a.scale);
+    const float most_b = UINT8_MAX * std::abs(b.scale);
+    const auto levels = levels_of(simd, activation_, y, adds_ ? most_a + most_b : most_a * most_b);
+    return levels ? std::optional<simd::ByteArithmetic>({adds_, a, b, *levels}) : std::nullopt;
+  }
+
+  /// For any activation and any scales.
+  void in_floats(const simd::Routines& simd, const Encodings& encodings, int64_t row,
+                 int64_t columns, const Places& at) const {
+    alignas(64) std::array<float, kPiece> a;
+    alignas(64) std::array<float, kPiece> b;
+    for (int64_t c = 0; c < columns; c += kPiece) {
+      const int64_t count = std::min(kPiece, columns - c);
+      simd.dequantize(count, at[1][row] + c, encodings[1], a.data());
+      simd.dequantize(count, at[2][row] + c, encodings[2], b.data());
+      simd.combine(adds_ ? simd::Arithmetic::Add : simd::Arithmetic::Multiply, count,
+                   {a.data(), false}, {b.data(), false}, a.data());
+      simd.finish(1, count, {a.data()}, {activation_}, {a.data()});
+      simd.quantize(1, count, {a.data()}, encodings[0], at[0].from(row, c));
+    }
+  }
+
   void compute(const Call& call, Stream& stream) const override {
     const std::vector<Operand>& in = call.inputs;
     const Operand& y = call.outputs[0];
-    const std::array encodings{encoding_of(in[0].type, in[1], in[2]),
-                               encoding_of(in[3].type, in[4], in[5]),
-                               encoding_of(y.type, in[6], in[7])};
-    const RowWalk walk = long_rows({y, in[0].broadcast(y.shape), in[3].broadcast(y.shape)});
-    for_each_piece(stream, walk, [&](RowWalk::Offsets at, int64_t count) {
-      alignas(64) std::array<std::array<float, kPiece>, 2> floats;
-      for (std::size_t i = 0; i < floats.size(); ++i) {
-        stream.simd.dequantize(count, Piece<std::uint8_t>(in[3 * i], walk, at, 1 + i).read(count),
-                               encodings[i], floats[i].data());
-      }
-      float* const result = floats[0].data();
-      stream.simd.combine(operation_, count, {result, false}, {floats[1].data(), false}, result);
-      if (finish_.before != Activation{}) stream.simd.finish(1, count, {result}, finish_, {result});
-      Piece<std::uint8_t>(y, walk, at, 0).write(count, [&](std::uint8_t* out) {
-        stream.simd.requantize(1, count, {result}, encodings[2], {out});
-      });
-    });
+    const Encodings encodings{encoding_of(y.type, in[6], in[7]),
+                              encoding_of(in[0].type, in[1], in[2]),
+                              encoding_of(in[3].type, in[4], in[5])};
+    const std::optional<simd::ByteArithmetic> quick = in_registers(stream.simd, encodings);
+    map_bytes(
+        stream, std::array{&y, in.data(), &in[3]},
+        [&](int64_t rows, int64_t columns, const Places& at) {
+          if (!quick) {
+            for (int64_t r = 0; r < rows; ++r) in_floats(stream.simd, encodings, r, columns, at);
+            return;
+          }
+          stream.simd.combine_bytes({adds_, quick->a_encoding, quick->b_encoding, quick->levels,
+                                     rows, columns, read_only(at[1]), read_only(at[2]), at[0]});
+        });
   }
 
-  simd::Arithmetic operation_;
-  simd::Finish finish_;
+  bool adds_;
+  Activation activation_;
 };
 
 }  // namespace
 
+std::optional<simd::Levels> levels_of(const simd::Routines& simd, const Activation& activation,
+                                      const simd::Encoding& encoding, float most_steps) {
+  const bool is_in_range = most_steps < simd::Levels::kMostSteps && encoding.scale > 0;
+  if (!is_in_range) return std::nullopt;
+  if (activation == Activation{}) return simd::Levels{encoding.zero, encoding.flip};
+  if (activation.kind != Activation::Kind::Clip || std::isinf(encoding.scale)) return std::nullopt;
+  const std::array bounds{activation.alpha, activation.beta};
+  std::array<std::uint8_t, 2> bytes{};
+  simd.quantize(1, 2, {bounds.data()}, {encoding.scale, encoding.zero}, {bytes.data()});
+  return simd::Levels{encoding.zero, encoding.flip, bytes[0], bytes[1]};
+}
+
 KernelPtr lower_quantized_elementwise(const Node& node, const Lowering& /*lowering*/) {
+  if (node.as<ops::LookUp>() != nullptr) return std::make_unique<LookUpKernel>();
   if (node.as<ops::DynamicQuantizeLinear>() != nullptr) {
     return std::make_unique<DynamicQuantizeKernel>();
   }

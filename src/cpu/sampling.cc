@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <cstring>
 #include <limits>
 #include <utility>
 
@@ -110,6 +111,22 @@ class ResizeKernel final : public Kernel {
     }
   }
 
+  /// Bytes are only ever selected.
+  static void copy_pixels(Stream& stream, const Operand& x, const ops::Taps& down,
+                          const ops::Taps& across, const Operand& y) {
+    const int64_t work_each = ceil_divide(y.shape[3] * y.shape[1], 4);
+    stream.for_stretches(y.shape[0] * y.shape[2], work_each, [&](int64_t begin, int64_t end) {
+      for (int64_t line = begin; line < end; ++line) {
+        const auto in = picture<const std::uint8_t>(x, line / y.shape[2]);
+        const auto out = picture<std::uint8_t>(y, line / y.shape[2]);
+        const int64_t row = line % out.height;
+        for (int64_t i = 0; i < out.width; ++i) {
+          std::memcpy(out.at(row, i), in.at(down.indices[row], across.indices[i]), out.channels);
+        }
+      }
+    });
+  }
+
   void compute(const Call& call, Stream& stream) const override {
     const std::vector<ops::Taps> all = taps(call);
     const ops::Taps& down = all[axes_[2]];
@@ -119,8 +136,12 @@ class ResizeKernel final : public Kernel {
       runtime::run_plain(op_, call);
       return;
     }
-    const Operand x{call.inputs[0].permuted(axes_), DataType::Float32, call.inputs[0].buffer};
-    const Operand y{call.outputs[0].permuted(axes_), DataType::Float32, call.outputs[0].buffer};
+    const Operand x{call.inputs[0].permuted(axes_), call.inputs[0].type, call.inputs[0].buffer};
+    const Operand y{call.outputs[0].permuted(axes_), x.type, call.outputs[0].buffer};
+    if (x.type != DataType::Float32) {
+      copy_pixels(stream, x, down, across, y);
+      return;
+    }
     const int64_t lines = y.shape[0] * y.shape[2];
     const int64_t tasks = std::min(lines, stream.tasks_for(element_count(y.shape) * across.width));
     stream.for_each(tasks, x.shape[3] * x.shape[1], [&](int64_t task, float* scratch) {

@@ -6,6 +6,7 @@
 #include "graph/evaluate.h"
 #include "ops/elements.h"
 #include "ops/matmul.h"
+#include "ops/pool.h"
 #include "ops/quantized.h"
 #include "ops/unary.h"
 #include "ops/views.h"
@@ -64,6 +65,25 @@ void QuantizedBinary::compute(Inputs inputs, Outputs outputs) const {
   const Tensor y = evaluate(Binary(kind), {operand(0), operand(3)})[0];
   QuantizeLinear().compute(std::array{evaluate(Activate(activation), {y})[0], inputs[6], inputs[7]},
                            outputs);
+}
+
+void QuantizedAverage::infer(InputFacts inputs, OutputFacts outputs) const {
+  GlobalAveragePool().infer(inputs.first(1), outputs);
+}
+
+void QuantizedAverage::compute(Inputs inputs, Outputs outputs) const {
+  GlobalAveragePool().compute(evaluate(DequantizeLinear(), {inputs.begin(), inputs.end()}),
+                              outputs);
+}
+
+void LookUp::infer(InputFacts inputs, OutputFacts outputs) const {
+  outputs[0].shape = inputs[0]->shape;
+}
+
+void LookUp::compute(Inputs inputs, Outputs outputs) const {
+  const auto table = inputs[1].bytes();
+  std::ranges::transform(inputs[0].bytes(), outputs[0].bytes().begin(),
+                         [&](std::byte x) { return table[std::to_integer<std::size_t>(x)]; });
 }
 
 }  // namespace ferrule::ops

@@ -66,4 +66,31 @@ class QuantizedBinary final : public Op {
   const Activation activation;
 };
 
+/// (x, scale, zero_point?): a GlobalAveragePool from bytes to float32. The parameters have one
+/// element.
+class QuantizedAverage final : public Op {
+ public:
+  std::string_view name() const override { return "QuantizedAverage"; }
+  Arity arity() const override { return {2, 3}; }
+  DataType output_type(InputTypes /*inputs*/, std::size_t /*index*/) const override {
+    return DataType::Float32;
+  }
+  void infer(InputFacts inputs, OutputFacts outputs) const override;
+  void compute(Inputs inputs, Outputs outputs) const override;
+};
+
+/// (x, table): each byte of x, taken as unsigned, picks one of the table's 256 bytes.
+class LookUp final : public Op {
+ public:
+  static constexpr int64_t kEntries = 256;
+
+  std::string_view name() const override { return "LookUp"; }
+  Arity arity() const override { return {2}; }
+  DataType output_type(InputTypes inputs, std::size_t /*index*/) const override {
+    return inputs[1];
+  }
+  void infer(InputFacts inputs, OutputFacts outputs) const override;
+  void compute(Inputs inputs, Outputs outputs) const override;
+};
+
 }  // namespace ferrule::ops

@@ -71,6 +71,12 @@ class Resize final : public Op {
   /// For each axis of x, from the facts of a bound run whose output is not empty.
   std::vector<Taps> taps(InputFacts inputs) const;
 
+  /// Whether each element of the output is one of the input's.
+  bool only_selects() const {
+    return options.mode == Mode::Nearest && !options.antialias &&
+           options.coordinates != Coordinates::TfCropAndResize;
+  }
+
   const Options options;
 };
 

@@ -4,9 +4,7 @@
 
 #include "graph/evaluate.h"
 #include "ops/matmul.h"
-#include "ops/pool.h"
 #include "ops/quantized.h"
-#include "ops/resize.h"
 #include "passes/match.h"
 #include "passes/rewrites.h"
 
@@ -50,22 +48,6 @@ bool expand_product(Patch patch, const Node& node, const ops::QLinearConv* conv)
   return patch.apply(patch.add(ops::QuantizeLinear(), {y, in[6], in[7]}));
 }
 
-/// Whether each output is one of the inputs, so that it is the same in floats.
-bool only_selects(const Node& node) {
-  const auto* resize = node.as<ops::Resize>();
-  if (resize == nullptr) return node.as<ops::MaxPool>() != nullptr && node.outputs.size() == 1;
-  return resize->options.mode == ops::Resize::Mode::Nearest && !resize->options.antialias &&
-         resize->options.coordinates != ops::Resize::Coordinates::TfCropAndResize;
-}
-
-bool select_in_floats(Patch patch, const Node& node) {
-  std::vector<Value*> inputs = node.inputs;
-  Value* one = patch.constant(1);
-  Value* zero = patch.constant(Tensor(inputs[0]->type, {}));
-  inputs[0] = patch.add(DequantizeLinear(), {inputs[0], one});
-  return patch.apply(patch.add(ops::QuantizeLinear(), {patch.add(node.op, inputs), one, zero}));
-}
-
 }  // namespace
 
 bool holds_quantized_weights(Graph& /*graph*/, Node& node) {
@@ -87,11 +69,18 @@ bool awaits_quantized_weights(Graph& /*graph*/, Node& node) {
 
 bool expand_quantized(Graph& graph, Node& node) {
   const auto* conv = node.as<ops::QLinearConv>();
-  if (conv != nullptr || node.as<ops::QLinearMatMul>()) {
-    return expand_product(Patch(graph, node), node, conv);
-  }
-  return only_selects(node) && ops::is_byte(node.inputs[0]->type) &&
-         select_in_floats(Patch(graph, node), node);
+  return (conv != nullptr || node.as<ops::QLinearMatMul>()) &&
+         expand_product(Patch(graph, node), node, conv);
+}
+
+bool select_in_floats(Graph& graph, Node& node) {
+  if (!only_selects(node) || !ops::is_byte(node.inputs[0]->type)) return false;
+  Patch patch(graph, node);
+  std::vector<Value*> inputs = node.inputs;
+  Value* one = patch.constant(1);
+  Value* zero = patch.constant(Tensor(inputs[0]->type, {}));
+  inputs[0] = patch.add(DequantizeLinear(), {inputs[0], one});
+  return patch.apply(patch.add(ops::QuantizeLinear(), {patch.add(node.op, inputs), one, zero}));
 }
 
 bool share_dynamic_quantization(Graph& graph, Node& node) {

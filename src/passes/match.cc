@@ -4,6 +4,8 @@
 
 #include "ops/fused.h"
 #include "ops/guards.h"
+#include "ops/pool.h"
+#include "ops/resize.h"
 #include "ops/views.h"
 
 namespace ferrule::passes {
@@ -51,6 +53,11 @@ bool is_pointwise(const Node& node) {
   };
   return all_are(std::span(weights).subspan(2), 1) && all_are(window.strides, 1) &&
          all_are(window.pads, 0);
+}
+
+bool only_selects(const Node& node) {
+  if (const auto* resize = node.as<ops::Resize>()) return resize->only_selects();
+  return node.as<ops::MaxPool>() != nullptr && node.outputs.size() == 1;
 }
 
 std::optional<double> scalar(const Value* value) {

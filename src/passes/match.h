@@ -65,6 +65,9 @@ bool fits_as_residual(bool of_convolution, const Value* result, const Value* add
 /// Whether it is a FusedConv that treats each pixel alone: 1×1, with no groups, strides or pads.
 bool is_pointwise(const Node& node);
 
+/// Whether it is a MaxPool with one output, or a Resize that only repeats and drops elements.
+bool only_selects(const Node& node);
+
 /// The number in a constant that has one element.
 std::optional<double> scalar(const Value* value);
 

@@ -19,6 +19,13 @@ class Optimizer {
   void optimize(Graph& graph) {
     simplify(graph, Depth::BodiesToo);
     sweep(graph, {expand_quantized, share_dynamic_quantization});
+    if (target_ == Target::Cpu) {
+      sweep(graph, {delay_dequantization, average_bytes, quantize_parts});
+      sweep(graph, {tabulate});
+      sweep(graph, {merge_tables});
+    } else {
+      sweep(graph, {select_in_floats});
+    }
     sweep(graph, {fuse_quantized_product});
     sweep(graph, {paid(dequantize_weights), fuse_activation, fuse_layer_norm, fuse_softmax,
                   fuse_conv, paid(fuse_linear)});

@@ -81,8 +81,27 @@ bool awaits_quantized_weights(Graph& graph, Node& node);
 /// Folds a DequantizeLinear of constants that no product has taken.
 bool dequantize_weights(Graph& graph, Node& node, Budget& budget);
 
-/// Turns an operator on bytes into one on floats between DequantizeLinear and QuantizeLinear.
+/// Turns a product of bytes into one of floats between DequantizeLinear and QuantizeLinear.
 bool expand_quantized(Graph& graph, Node& node);
+
+/// The same for a MaxPool or a nearest-neighbour Resize, for devices without kernels on bytes.
+bool select_in_floats(Graph& graph, Node& node);
+
+/// Moves a DequantizeLinear behind an operator that only moves or selects elements.
+bool delay_dequantization(Graph& graph, Node& node);
+
+/// Turns the mean of each channel of dequantised pictures into QuantizedAverage.
+bool average_bytes(Graph& graph, Node& node);
+
+/// Turns a QuantizeLinear of a Concat into a Concat of quantised parts.
+bool quantize_parts(Graph& graph, Node& node);
+
+/// Turns element-wise operators that lead from one tensor of bytes to another into a LookUp, or
+/// into nothing.
+bool tabulate(Graph& graph, Node& node);
+
+/// Turns two LookUps in a row into one.
+bool merge_tables(Graph& graph, Node& node);
 
 /// Lets one DynamicQuantizeLinear serve for all that read the same value.
 bool share_dynamic_quantization(Graph& graph, Node& node);

@@ -181,6 +181,31 @@ struct Range {
   float high = 0;
 };
 
+/// How a number of steps from the zero point becomes a byte: it is rounded, halves to even, and
+/// gives `clamp(steps + zero, low, high) ^ flip`.
+struct Levels {
+  /// The steps must be numbers, and no more than this either way.
+  static constexpr float kMostSteps = 0x1p30F;
+
+  std::int32_t zero;
+  std::uint8_t flip;
+  std::uint8_t low = 0;
+  std::uint8_t high = UINT8_MAX;
+};
+
+/// The sum or the product of what two bytes stand for, which is in steps of the output.
+struct ByteArithmetic {
+  bool adds;
+  Encoding a_encoding;
+  Encoding b_encoding;
+  Levels levels;
+  int64_t rows = 0;
+  int64_t columns = 0;
+  Rows<const std::uint8_t> a = {};
+  Rows<const std::uint8_t> b = {};
+  Rows<std::uint8_t> out = {};
+};
+
 /// The routines for one instruction set. Each computes an element the same way wherever it lies in
 /// a row, so results do not depend on how work is cut.
 struct Routines {
@@ -261,6 +286,16 @@ struct Routines {
   /// `out = table[in]`, for a table of 256 bytes. `out` may be `in`.
   void (*look_up)(int64_t rows, int64_t columns, Rows<const std::uint8_t> in,
                   const std::uint8_t* table, Rows<std::uint8_t> out);
+
+  void (*combine_bytes)(const ByteArithmetic& arithmetic);
+
+  /// The largest of `taps` bytes that lie `tap_stride` apart, or the lowest byte if there are none.
+  void (*largest_bytes)(int64_t rows, int64_t columns, Rows<const std::uint8_t> in, int64_t taps,
+                        int64_t tap_stride, std::uint8_t flip, Rows<std::uint8_t> out);
+
+  /// Adds each column's `byte ^ flip`, of at most 256 rows, to `sums`.
+  void (*sum_bytes)(int64_t rows, int64_t columns, Rows<const std::uint8_t> in, std::uint8_t flip,
+                    double* sums);
 };
 
 /// The routines of each instruction set that this processor has, the best last.

@@ -1,0 +1,110 @@
+// A byte has 256 values, so any function of one is a table, which the plain kernels fill.
+#include <unordered_map>
+
+#include "base/spans.h"
+#include "graph/evaluate.h"
+#include "ops/quantized.h"
+#include "ops/quantized_fused.h"
+#include "ops/unary.h"
+#include "passes/match.h"
+#include "passes/rewrites.h"
+
+namespace ferrule::passes {
+namespace {
+
+using ops::LookUp;
+
+Tensor every_byte(DataType type) {
+  Tensor bytes(type, {LookUp::kEntries});
+  for (int64_t i = 0; i < LookUp::kEntries; ++i) bytes.bytes()[i] = static_cast<std::byte>(i);
+  return bytes;
+}
+
+/// Whether each element of the output follows from the same element of each input.
+bool is_element_wise(const Node& node) {
+  if (node.as<ops::Scaling>()) {
+    return ops::is_single(node.inputs[1]) && ops::is_single(node.inputs[2]) &&
+           has_only_constants({node.inputs[1], node.inputs[2]});
+  }
+  if (node.as<ops::Clip>()) return has_only_constants({node.inputs[1], node.inputs[2]});
+  return node.as<ops::Unary>() || node.as<ops::Binary>() || node.as<ops::Variadic>() ||
+         node.as<ops::Compare>() || node.as<ops::Where>() || node.as<ops::Not>() ||
+         node.as<ops::Cast>() || node.as<LookUp>();
+}
+
+/// Computes a node for each value of the one tensor of bytes that it follows from.
+class Tabulation {
+ public:
+  /// `opens_tables` says whether to look for that tensor behind the LookUps that are met.
+  Tabulation(const Node& node, bool opens_tables) : opens_tables_(opens_tables) {
+    table = output_of(node);
+  }
+
+  Value* source = nullptr;
+  Tensor table;  ///< None if there is no such tensor.
+
+ private:
+  static constexpr int kMaxNodes = 32;
+
+  // NOLINTNEXTLINE(misc-no-recursion): at most kMaxNodes deep.
+  Tensor output_of(const Node& node) {
+    if (++nodes_ > kMaxNodes || !is_element_wise(node)) return {};
+    std::vector<Tensor> operands;
+    for (Value* input : node.inputs) {
+      const bool is_table = node.as<LookUp>() && !operands.empty();
+      operands.push_back(input == nullptr ? Tensor() : is_table ? input->data : values_of(input));
+      if (input != nullptr && !operands.back()) return {};
+    }
+    return evaluate(*node.op, std::move(operands))[0];
+  }
+
+  // NOLINTNEXTLINE(misc-no-recursion)
+  Tensor values_of(Value* value) {
+    if (value->is_constant()) return value->data.size() == 1 ? value->data.reshaped({}) : Tensor();
+    if (const auto found = known_.find(value); found != known_.end()) return found->second;
+    Tensor values;
+    if (!ops::is_byte(value->type) || (opens_tables_ && made_by<LookUp>(value))) {
+      if (value->producer != nullptr) values = output_of(*value->producer);
+    } else if (source == nullptr) {
+      source = value;
+      values = every_byte(value->type);
+    }
+    return known_[value] = values;
+  }
+
+  bool opens_tables_;
+  int nodes_ = 0;
+  std::unordered_map<const Value*, Tensor> known_;
+};
+
+bool apply_table(Patch patch, Value* x, const Tensor& table) {
+  if (table.type() == x->type && same_bytes(table.bytes(), every_byte(x->type).bytes())) {
+    return patch.apply(x);
+  }
+  return patch.apply(patch.add(LookUp(), {x, patch.constant(table)}));
+}
+
+}  // namespace
+
+bool tabulate(Graph& graph, Node& node) {
+  if (!ops::is_byte(node.outputs[0]->type)) return false;
+  // The nearest source is best: one that is farther may then have no other reader.
+  for (const bool opens_tables : {false, true}) {
+    const Tabulation found(node, opens_tables);
+    if (!found.table || found.source == nullptr || !same_shape(found.source, node.outputs[0])) {
+      continue;
+    }
+    return apply_table(Patch(graph, node), found.source, found.table);
+  }
+  return false;
+}
+
+bool merge_tables(Graph& graph, Node& node) {
+  if (!node.as<LookUp>()) return false;
+  const Node* first = made_by<LookUp>(exclusive(node.inputs[0]));
+  if (first == nullptr) return false;
+  return apply_table(Patch(graph, node, first), input(first),
+                     evaluate(LookUp(), {input(first, 1)->data, node.inputs[1]->data})[0]);
+}
+
+}  // namespace ferrule::passes

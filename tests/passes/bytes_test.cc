@@ -1,0 +1,151 @@
+// The rewrites that keep a quantised model's data in bytes.
+#include "passes/sketch.h"
+
+namespace ferrule::testing {
+namespace {
+
+using ::testing::HasSubstr;
+using ::testing::Not;
+
+struct Coding {
+  float scale;
+  int zero = 0;
+  DataType type = DataType::UInt8;
+
+  Sketch::Values with(Sketch& s, Value* x) const {
+    Tensor point(type, {});
+    point.bytes()[0] = static_cast<std::byte>(zero);
+    return {x, s.number(scale), s.constant(point)};
+  }
+  Value* encode(Sketch& s, Value* x) const { return s("QuantizeLinear", with(s, x)); }
+  Value* decode(Sketch& s, Value* x) const { return s("DequantizeLinear", with(s, x)); }
+  Value* round(Sketch& s, Value* x) const { return decode(s, encode(s, x)); }
+};
+
+constexpr Coding kCoarse{0.043F, 117};
+constexpr Coding kFine{0.0039F};
+constexpr Coding kSigned{0.021F, -90, DataType::Int8};
+
+/// Every byte, in [1, 4, 8, 8] with a dynamic height.
+Value* all_bytes(Sketch& s, DataType type = DataType::UInt8) {
+  Tensor bytes(type, {1, 4, 8, 8});
+  for (int i = 0; i < 256; ++i) bytes.bytes()[i] = static_cast<std::byte>(i * 37);
+  return s.input(bytes, Dims{1, 4, Dim::unknown(), 8});
+}
+
+Value* rounded_silu(Sketch& s, Value* x) { return s.mul(x, kFine.round(s, s("Sigmoid", {x}))); }
+
+Value* max_pool(Sketch& s, Value* x, int64_t pad = 1) {
+  return s("MaxPool", {x}, {{"kernel_shape", Shape{2, 2}}, {"pads", Shape(4, pad)}});
+}
+
+TEST(Tables, StandForAnyFunctionOfOneByte) {
+  const std::vector<std::function<Value*(Sketch&, Value*)>> functions{
+      [](Sketch&, Value* x) { return x; },
+      [](Sketch& s, Value* x) { return s("Tanh", {x}); },
+      [](Sketch& s, Value* x) { return s("Relu", {kFine.round(s, s("Tanh", {x}))}); },
+      [](Sketch& s, Value* x) {
+        return s("Where", {s("Less", {x, s.number(1, {1, 1})}), s("Neg", {x}), s.number(2)});
+      },
+      [](Sketch& s, Value* x) {
+        Value* gate = s("Clip", {kCoarse.round(s, s.add(x, 3)), s.number(0), s.number(6)});
+        return s.div(kCoarse.round(s, s.mul(x, kSigned.round(s, gate))), 6);
+      },
+      rounded_silu,
+  };
+  for (const auto& function : functions) {
+    for (const auto& [from, to] : {std::pair(kCoarse, kSigned), std::pair(kSigned, kFine)}) {
+      Sketch s;
+      EXPECT_EQ(s.optimized(to.encode(s, function(s, from.decode(s, all_bytes(s, from.type))))),
+                "LookUp");
+    }
+  }
+}
+
+TEST(Tables, VanishIfTheyChangeNothing) {
+  EXPECT_EQ(optimized([](Sketch& s) {
+              return kFine.encode(s, s("Relu", {kFine.round(s, s.input({5}))}));
+            }),
+            "QuantizeLinear");
+  // The same bits, but another type.
+  EXPECT_EQ(optimized([](Sketch& s) { return s.cast(all_bytes(s), DataType::Int8); }), "LookUp");
+}
+
+TEST(Tables, NeedOneSourceAndSingleConstants) {
+  const std::vector<std::function<Value*(Sketch&, Value*)>> functions{
+      [](Sketch& s, Value* x) { return s.add(x, kFine.decode(s, all_bytes(s))); },
+      [](Sketch& s, Value* x) { return s.add(x, s.input({1})); },
+      [](Sketch& s, Value* x) { return s.add(x, s.weights({8})); },
+      [](Sketch& s, Value* x) { return s.add(x, s.number(1, {1, 1, 1, 1, 1})); },
+      [](Sketch& s, Value* x) { return s("Softmax", {x}); },
+  };
+  for (const auto& function : functions) {
+    Sketch s;
+    EXPECT_THAT(s.optimized(kSigned.encode(s, function(s, kCoarse.decode(s, all_bytes(s))))),
+                Not(HasSubstr("LookUp")));
+  }
+}
+
+TEST(MovingBytes, NeedsNoFloats) {
+  EXPECT_EQ(optimized([](Sketch& s) {
+              Value* x = max_pool(s, kCoarse.decode(s, all_bytes(s)));
+              x = s("Resize", {kCoarse.round(s, x), nullptr,
+                               s.constant(Tensor::from<float>({4}, {1, 1, 2, 2}))});
+              const auto parts = s.node("Split", {x, s.integers({1, 2, 1})}, {{"axis", 1}}, 3);
+              s.keep(kCoarse.encode(s, parts[0]));
+              return s("Flatten", {s.transpose(parts[1], {0, 2, 3, 1})});
+            }),
+            "MaxPool Resize Split Transpose Flatten DequantizeLinear");
+}
+
+TEST(MovingBytes, StopsWhereFloatsDiffer) {
+  EXPECT_EQ(optimized([](Sketch& s) { return max_pool(s, Coding{-1}.decode(s, all_bytes(s))); }),
+            "DequantizeLinear MaxPool");
+  EXPECT_EQ(optimized([](Sketch& s) { return max_pool(s, kFine.decode(s, all_bytes(s)), 2); }),
+            "DequantizeLinear MaxPool");
+  EXPECT_EQ(optimized([](Sketch& s) {
+              return s("Resize",
+                       {kFine.decode(s, all_bytes(s)), nullptr,
+                        s.constant(Tensor::from<float>({4}, {1, 1, 2, 2}))},
+                       {{"mode", std::string("linear")}});
+            }),
+            "DequantizeLinear Resize");
+  EXPECT_EQ(optimized([](Sketch& s) {
+              return s.transpose(s("DequantizeLinear", {all_bytes(s), s.weights({4})}),
+                                 {0, 2, 3, 1});
+            }),
+            "DequantizeLinear Transpose");
+}
+
+TEST(MovingBytes, JoinsRequantisedParts) {
+  EXPECT_EQ(optimized([](Sketch& s) {
+              Value* x = all_bytes(s);
+              return kCoarse.encode(
+                  s,
+                  s.concat({kCoarse.decode(s, x), kFine.decode(s, x), s.input({1, 2, -8, 8})}, 1));
+            }),
+            "LookUp QuantizeLinear Concat");
+}
+
+TEST(MovingBytes, AveragesPictures) {
+  const auto mean = [](const Shape& axes, int keeps) {
+    Sketch s;
+    return s.optimized(s("ReduceMean", {kCoarse.decode(s, all_bytes(s)), s.integers(axes)},
+                         {{"keepdims", keeps}}));
+  };
+  EXPECT_EQ(mean({-1, -2}, 1), "QuantizedAverage");
+  EXPECT_EQ(mean({2, 3}, 0), "QuantizedAverage Flatten");
+  EXPECT_EQ(mean({1, 2}, 1), "DequantizeLinear ReduceMean");
+}
+
+TEST(MovingBytes, AGpuSelectsInFloats) {
+  Sketch s;
+  s.keep(max_pool(s, all_bytes(s)));
+  s.keep(max_pool(s, kFine.decode(s, all_bytes(s))));
+  passes::optimize(s.graph, passes::Target::Gpu);
+  EXPECT_EQ(operator_names(s.graph),
+            "DequantizeLinear MaxPool QuantizeLinear DequantizeLinear MaxPool");
+}
+
+}  // namespace
+}  // namespace ferrule::testing
