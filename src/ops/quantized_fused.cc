@@ -51,6 +51,7 @@ void QuantizedProduct::compute(Inputs inputs, Outputs outputs) const {
   if (inputs[kOutputScale]) {
     y = evaluate(QuantizeLinear(), {y, inputs[kOutputScale], inputs[kOutputZero]})[0];
   }
+  if (inputs[kTable]) y = evaluate(LookUp(), {y, inputs[kTable]})[0];
   copy_range(y.bytes(), outputs[0].bytes().begin());
 }
 

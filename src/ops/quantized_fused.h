@@ -14,7 +14,8 @@ namespace ferrule::ops {
 ///
 /// The weights, their parameters and the bias are constants that are not empty. The weights' scale
 /// and the bias are [N], and their zero point has 1 or N elements. The other parameters have one.
-/// The residual is as in FusedConv or Linear.
+/// The residual is as in FusedConv or Linear. Bytes go through the table last, as in LookUp. It is
+/// a constant of their own type.
 class QuantizedProduct final : public Op {
  public:
   enum Input : std::uint8_t {
@@ -28,6 +29,7 @@ class QuantizedProduct final : public Op {
     kResidual,
     kOutputScale,
     kOutputZero,
+    kTable,
     kInputCount,
   };
 

@@ -190,6 +190,16 @@ bool extend_quantized_product(Graph& graph, Node& node) {
          absorb(graph, node, 0);
 }
 
+bool fuse_table(Graph& graph, Node& node) {
+  if (!node.as<ops::LookUp>() || node.outputs[0]->type != node.inputs[0]->type) return false;
+  const Node* source = made_by<QuantizedProduct>(exclusive(node.inputs[0]));
+  if (source == nullptr || source->inputs[Slot::kTable] != nullptr) return false;
+  std::vector<Value*> inputs = source->inputs;
+  inputs[Slot::kTable] = node.inputs[1];
+  Patch patch(graph, node, source);
+  return patch.apply(patch.add(source->op, inputs));
+}
+
 bool fuse_quantized_binary(Graph& graph, Node& node) {
   if (!quantizes_to_bytes(node)) return false;
   const Node* activate = made_by<ops::Activate>(exclusive(node.inputs[0]));

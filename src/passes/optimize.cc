@@ -32,7 +32,7 @@ class Optimizer {
     // Ahead of the epilogues: attention takes a scale for free, where a Linear copies its weights.
     sweep(graph, {fuse_attention});
     sweep(graph, {hoist_reshape, hoist_selection, paid(fold_affine), extend_epilogue,
-                  extend_quantized_product, fuse_quantized_binary});
+                  extend_quantized_product, fuse_table, fuse_quantized_binary});
     sweep(graph, {paid(delay_upsampling), nest_concats()});
     simplify(graph, Depth::ThisGraph);
     merge_siblings(graph, budget_);

@@ -113,6 +113,9 @@ bool fuse_quantized_product(Graph& graph, Node& node);
 /// QuantizedProduct ahead of it.
 bool extend_quantized_product(Graph& graph, Node& node);
 
+/// Makes a LookUp part of the QuantizedProduct ahead of it.
+bool fuse_table(Graph& graph, Node& node);
+
 /// Turns an Add or a Mul between DequantizeLinears and a QuantizeLinear into QuantizedBinary.
 bool fuse_quantized_binary(Graph& graph, Node& node);
 

@@ -86,6 +86,21 @@ TEST(Tables, NeedOneSourceAndSingleConstants) {
   }
 }
 
+TEST(Tables, JoinTheProductThatOnlyTheyRead) {
+  const auto layer = [](const Coding& to, bool keeps_sums) {
+    Sketch s;
+    Value* weights =
+        kSigned.decode(s, s.constant(Tensor::from<std::int8_t>(
+                              {2, 4, 1, 1}, {-90, -3, -99, -128, -70, -91, -120, -80})));
+    Value* sums = kCoarse.encode(s, s("Conv", {kFine.decode(s, all_bytes(s)), weights}));
+    if (keeps_sums) s.keep(sums);
+    return s.optimized(to.encode(s, rounded_silu(s, kCoarse.decode(s, sums))));
+  };
+  EXPECT_EQ(layer(kFine, false), "QuantizedConv");
+  EXPECT_EQ(layer(kFine, true), "QuantizedConv LookUp");
+  EXPECT_EQ(layer(kSigned, false), "QuantizedConv LookUp");
+}
+
 TEST(MovingBytes, NeedsNoFloats) {
   EXPECT_EQ(optimized([](Sketch& s) {
               Value* x = max_pool(s, kCoarse.decode(s, all_bytes(s)));
