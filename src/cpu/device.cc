@@ -56,8 +56,8 @@ class Device final : public runtime::Device {
     Packing packing(simd_, pool_, options.threads);
     const Lowering lowering{packing.stream, options.winograd, packed,
                             options.precision == Precision::Fast && simd_.has_fast_shorts};
-    for (const auto lower :
-         {lower_byte_pool, lower_quantized_elementwise, lower_quantized_product, lower_floats}) {
+    for (const auto lower : {lower_byte_depthwise, lower_byte_pool, lower_quantized_elementwise,
+                             lower_quantized_product, lower_floats}) {
       if (KernelPtr kernel = lower(node, lowering)) return kernel;
     }
     return nullptr;

@@ -18,6 +18,7 @@ std::optional<simd::Levels> levels_of(const simd::Routines& simd, const Activati
                                       const simd::Encoding& encoding, float most_steps);
 
 // Each returns null if it has no kernel for the node.
+KernelPtr lower_byte_depthwise(const Node& node, const Lowering& lowering);
 KernelPtr lower_byte_pool(const Node& node, const Lowering& lowering);
 KernelPtr lower_quantized_elementwise(const Node& node, const Lowering& lowering);
 KernelPtr lower_quantized_product(const Node& node, const Lowering& lowering);

@@ -64,6 +64,28 @@ class LayerTrial : public Trial {
     return random.flip() ? node("Relu", {x}) : node("LeakyRelu", {x}, {{"alpha", 0.5F}});
   }
 
+  /// Depthwise weights, whose zero points are often in the middle of their type's range.
+  std::string filters(int64_t channels, Shape kernel) {
+    const DataType type = byte_type();
+    Tensor zeros = some_bytes(type, {channels});
+    if (random.integer(0, 2) > 0) {
+      std::ranges::fill(zeros.bytes(), type == DataType::Int8 ? std::byte{0} : std::byte{128});
+    }
+    std::vector<float> scales(channels);
+    for (float& scale : scales) scale = random.pick({0x1p-7F, 0x1p-8F});
+    kernel.insert(kernel.begin(), {channels, 1});
+    return node("DequantizeLinear",
+                {constant(some_bytes(type, kernel)), constant(Tensor::from({channels}, scales)),
+                 constant(zeros)},
+                {{"axis", 0}});
+  }
+
+  std::string bias(int64_t channels) {
+    std::vector<float> values(channels);
+    for (float& value : values) value = static_cast<float>(random.integer(-99, 99)) / 16;
+    return random.flip() ? constant(Tensor::from({channels}, values)) : "";
+  }
+
   /// The result stays inside the model, so that it is written as its kernel likes, and often among
   /// other channels.
   void finish(const std::string& y) {
@@ -192,6 +214,55 @@ TEST(ByteLayers, AverageWholePictures) {
   }
   EXPECT_THAT(kernels, Contains("average int8"));
   EXPECT_THAT(kernels, Not(Contains("dequantize")));
+}
+
+TEST(ByteLayers, ConvolveEachChannel) {
+  std::set<std::string> kernels;
+  for (unsigned seed = 0; seed < 120; ++seed) {
+    LayerTrial t(seed);
+    Shape x = seed % 20 == 0 ? Shape{1, 200, 9, 70} : t.any_picture();
+    Shape kernel = t.random.pick({Shape{3, 3}, Shape{3, 3}, Shape{5, 5}, Shape{7, 2}, Shape{1, 4}});
+    if (seed % 8 == 1) {
+      x.pop_back();
+      kernel.pop_back();
+    }
+    std::vector<Attribute> attributes = t.window(x, kernel);
+    attributes.push_back({"group", x[1]});
+    std::string y =
+        t.node("Conv", {t.decoded(x, 0.0625F), t.filters(x[1], kernel), t.bias(x[1])}, attributes);
+    y = t.clipped(y);
+    if (seed % 5 == 2) {
+      const std::string residual =
+          t.node("Conv", {t.decoded(x, 0.0625F), t.filters(x[1], kernel)}, attributes);
+      y = t.clipped(t.node("Add", {y, residual}));
+    }
+    if (seed % 3 == 0) {
+      const DataType type = t.byte_type();
+      const Names coding{t.scalar(0.25F), t.constant(t.some_bytes(type, {}))};
+      y = t.node("QuantizeLinear", {y, coding[0], coding[1]});
+      y = t.node("Sin", {t.node("DequantizeLinear", {y, coding[0], coding[1]})});
+      y = t.node("QuantizeLinear", {y, t.scalar(0.01F), coding[1]});
+    } else if (t.random.integer(0, 3) > 0) {
+      y = t.encoded(y, t.random.pick({0.03125F, 0.25F, 1.0F}));
+    }
+    t.finish(y);
+    t.check(kernels, 0);
+  }
+  kernels.erase("copy");
+  EXPECT_THAT(kernels, ::testing::ElementsAre("conv depthwise int8"));
+}
+
+TEST(ByteLayers, ConvolveEachChannelAtAnyScale) {
+  std::set<std::string> kernels;
+  unsigned seed = 0;
+  for (const float scale : kOddScales) {
+    LayerTrial t(++seed);
+    const std::string y =
+        t.node("Conv", {t.decoded({1, 24, 4, 9}, 1), t.filters(24, {3, 3})}, {{"group", 24}});
+    t.finish(t.encoded(t.clipped(y), scale));
+    t.check(kernels, 0);
+  }
+  EXPECT_THAT(kernels, Contains("conv depthwise int8"));
 }
 
 }  // namespace

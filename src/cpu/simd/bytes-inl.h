@@ -23,6 +23,8 @@ using ByteSink = Rows<std::uint8_t>;
 
 inline constexpr int64_t kVectorBytes = 4 * kLanes;
 
+void add_byte_depthwise(Routines& routines);
+
 /// Transposes a vector's groups of four bytes, as a matrix of so many rows.
 template <int kRows>
 HWY_INLINE ByteVector transposed_quads(ByteVector bytes) {

@@ -223,6 +223,7 @@ void add_bytes(Routines& routines) {
   routines.combine_bytes = combine_bytes;
   routines.largest_bytes = largest_bytes;
   routines.sum_bytes = sum_bytes;
+  add_byte_depthwise(routines);
 }
 
 }  // namespace ferrule::cpu::simd::HWY_NAMESPACE

@@ -206,6 +206,37 @@ struct ByteArithmetic {
   Rows<std::uint8_t> out = {};
 };
 
+/// The first pixels of the first output row of a depthwise convolution of bytes: the pads say where
+/// those lie. Each is `(sum * encoding.scale * scales[channel] + bias[channel]) * factor`.
+struct ByteDepthwise {
+  /// The columns of the input, with its padding, that four pixels or more read.
+  int64_t columns() const {
+    return (((pixels < 4 ? 4 : pixels) - 1) * x.stride) + ((x.kernel - 1) * x.dilation) + 1;
+  }
+
+  Picture<const std::uint8_t> input;
+  Slide y;
+  Slide x;
+  int64_t pixels;
+  Encoding encoding;
+
+  /// Lanes of integers, in rows that are padded to whole vectors, like the scales and the bias.
+  /// The first has each channel's sum of weights. The others are [layer][x][channel], where a lane
+  /// has the weights of a layer of the window's rows: two as int16, or four as int8.
+  Source weights;
+  const float* scales;
+  const float* bias;
+  float factor = 1;
+
+  float* scratch;  ///< For [layer][column][channel], and four vectors more.
+
+  /// A row per pixel. If this is null they become bytes, which takes at least four pixels and a
+  /// vector of channels.
+  Sink floats;
+  Levels levels;
+  Rows<std::uint8_t> bytes;
+};
+
 /// The routines for one instruction set. Each computes an element the same way wherever it lies in
 /// a row, so results do not depend on how work is cut.
 struct Routines {
@@ -296,6 +327,10 @@ struct Routines {
   /// Adds each column's `byte ^ flip`, of at most 256 rows, to `sums`.
   void (*sum_bytes)(int64_t rows, int64_t columns, Rows<const std::uint8_t> in, std::uint8_t flip,
                     double* sums);
+
+  /// With layers of two rows, and of four. The latter is null without dot products of bytes.
+  void (*depthwise_pairs)(const ByteDepthwise& depthwise);
+  void (*depthwise_quads)(const ByteDepthwise& depthwise);
 };
 
 /// The routines of each instruction set that this processor has, the best last.
