@@ -57,7 +57,7 @@ class Device final : public runtime::Device {
     const Lowering lowering{packing.stream, options.winograd, packed,
                             options.precision == Precision::Fast && simd_.has_fast_shorts};
     for (const auto lower : {lower_byte_depthwise, lower_byte_pool, lower_quantized_elementwise,
-                             lower_quantized_product, lower_floats}) {
+                             lower_quantized_matmul, lower_quantized_product, lower_floats}) {
       if (KernelPtr kernel = lower(node, lowering)) return kernel;
     }
     return nullptr;

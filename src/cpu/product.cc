@@ -12,6 +12,10 @@
 namespace ferrule::cpu {
 namespace {
 
+Strided corners(const Strided& matrices) {
+  return line_starts(line_starts(matrices, matrices.rank() - 2), matrices.rank() - 1);
+}
+
 class LinearKernel final : public Kernel {
  public:
   LinearKernel(const Node& node, const ops::Linear& op, const Lowering& lowering)
@@ -141,14 +145,12 @@ class MatMulKernel final : public Kernel {
       runtime::run_plain(ops::MatMul(), call);
       return;
     }
-    const Operand a = broadcast_leading(call.inputs[0], out.shape, 2);
-    const Operand b = broadcast_leading(call.inputs[1], out.shape, 2);
-    const std::size_t down = out.rank() - 2;
+    const MatMulOperands operands(call);
+    const Operand& a = operands.a;
+    const Operand& b = operands.b;
+    const RowWalk& matrices = operands.matrices;
+    const std::size_t down = operands.down;
     const std::size_t across = down + 1;
-    const auto corners = [&](const Strided& view) {
-      return line_starts(line_starts(view, down), across);
-    };
-    const RowWalk matrices({corners(out), corners(a), corners(b)});
     if (is_unpacked_faster(out.shape[down], {nullptr, b.strides[down], b.strides[across]})) {
       multiply_unpacked(stream, matrices, a, b, out);
       return;
@@ -157,8 +159,8 @@ class MatMulKernel final : public Kernel {
     const Format format = format_for(allows_shorts_ && out.shape[down] >= kRowsToRepayShorts, depth,
                                      out.shape[across]);
     const PackedMatrix whole = PackedMatrix::of(simd, format, depth, out.shape[across]);
-    const Blocking blocking(stream, matrices.rows() * matrices.length(), out.shape[down],
-                            rows_in_cache(whole.words()), whole);
+    const Blocking blocking(stream, operands.count(), out.shape[down], rows_in_cache(whole.words()),
+                            whole);
     const PackedMatrix widest = PackedMatrix::of(simd, format, depth, whole.panels.padded_width(0));
     const int64_t working =
         std::max(scratch_to_pack(widest), scratch_to_encode(widest, blocking.block_rows()));
@@ -258,6 +260,13 @@ Operand broadcast_leading(const Operand& operand, Shape shape, std::size_t kept)
   std::copy_n(operand.shape.rbegin(), kept, shape.rbegin());
   return {operand.broadcast(shape), operand.type, operand.buffer};
 }
+
+MatMulOperands::MatMulOperands(const Call& call)
+    : out(call.outputs[0]),
+      a(broadcast_leading(call.inputs[0], out.shape, 2)),
+      b(broadcast_leading(call.inputs[1], out.shape, 2)),
+      down(out.rank() - 2),
+      matrices({corners(out), corners(a), corners(b)}) {}
 
 const float* constant_floats(const Value* input) {
   return input != nullptr ? input->data.data<float>().data() : nullptr;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/row_walk.h"
 #include "cpu/kernels.h"
 #include "cpu/matrix.h"
 #include "ops/fused.h"
@@ -33,6 +34,19 @@ void apply_weights(Stream& stream, const Operand& x, const PackedMatrix& weights
 
 /// The operand repeated to `shape`, but for its last `kept` axes. An omitted one stays so.
 Operand broadcast_leading(const Operand& operand, Shape shape, std::size_t kept);
+
+/// The operands of a MatMul of rank 2 or more, repeated over the output's leading axes.
+struct MatMulOperands {
+  explicit MatMulOperands(const Call& call);
+
+  int64_t count() const { return matrices.rows() * matrices.length(); }
+
+  const Operand& out;
+  Operand a;
+  Operand b;
+  std::size_t down;  ///< The last axis but one.
+  RowWalk matrices;  ///< Over the corners of out, a and b.
+};
 
 /// The elements of a constant float32 input, or null if the node omits it.
 const float* constant_floats(const Value* input);

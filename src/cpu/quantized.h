@@ -21,6 +21,7 @@ std::optional<simd::Levels> levels_of(const simd::Routines& simd, const Activati
 KernelPtr lower_byte_depthwise(const Node& node, const Lowering& lowering);
 KernelPtr lower_byte_pool(const Node& node, const Lowering& lowering);
 KernelPtr lower_quantized_elementwise(const Node& node, const Lowering& lowering);
+KernelPtr lower_quantized_matmul(const Node& node, const Lowering& lowering);
 KernelPtr lower_quantized_product(const Node& node, const Lowering& lowering);
 
 }  // namespace ferrule::cpu

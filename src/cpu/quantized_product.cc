@@ -121,7 +121,8 @@ class ByteProductKernel final : public Kernel {
         .gives_sums = out.type == DataType::Int32,
         .zero = encoding.zero,
         .scale = encoding.scale,
-        .encoding = encoding_of(out.type, in[Input::kOutputScale], in[Input::kOutputZero])};
+        .encoding = encoding_of(out.type, in[Input::kOutputScale], in[Input::kOutputZero]),
+        .table = in[Input::kTable] ? in[Input::kTable].first<std::uint8_t>() : nullptr};
     const std::span<const PackedMatrix> groups = weights_.groups();
     const Operand words = as_words(stream, x, op_.conv ? 1 : x.rank() - 1, std::ssize(groups));
     if (!op_.conv) {

@@ -55,6 +55,24 @@ void QuantizedProduct::compute(Inputs inputs, Outputs outputs) const {
   copy_range(y.bytes(), outputs[0].bytes().begin());
 }
 
+void QuantizedMatMul::infer(InputFacts inputs, OutputFacts outputs) const {
+  MatMul().infer(inputs.first(2), outputs);
+}
+
+void QuantizedMatMul::compute(Inputs inputs, Outputs outputs) const {
+  const auto centred = [&](Input x, Input zero) {
+    const Cast widen(DataType::Int64);
+    const Tensor wide = evaluate(widen, {inputs[x]})[0];
+    if (!inputs[zero]) return wide;
+    return evaluate(Binary(Binary::Kind::Sub),
+                    {wide, evaluate(widen, {along(inputs[zero], 0)})[0]})[0];
+  };
+  Tensor y = evaluate(MatMul(), {centred(kA, kAZero), centred(kB, kBZero)})[0];
+  y = evaluate(Cast(outputs[0].type()), {y})[0];
+  if (inputs[kScale]) y = evaluate(Binary(Binary::Kind::Mul), {y, along(inputs[kScale], 0)})[0];
+  copy_range(y.bytes(), outputs[0].bytes().begin());
+}
+
 void QuantizedBinary::infer(InputFacts inputs, OutputFacts outputs) const {
   outputs[0].shape = broadcast(inputs[0]->dims(), inputs[3]->dims());
 }

@@ -50,6 +50,22 @@ class QuantizedProduct final : public Op {
   const Epilogue epilogue;
 };
 
+/// (a, b, a_zero_point?, b_zero_point?, scale?): a MatMul of two computed matrices of bytes. It
+/// gives the int32 sums, or with a scale float32, which no depth overflows. The parameters have one
+/// element.
+class QuantizedMatMul final : public Op {
+ public:
+  enum Input : std::uint8_t { kA, kB, kAZero, kBZero, kScale, kInputCount };
+
+  std::string_view name() const override { return "QuantizedMatMul"; }
+  Arity arity() const override { return {2, kInputCount}; }
+  DataType output_type(InputTypes inputs, std::size_t /*index*/) const override {
+    return inputs[kScale] != DataType::Undefined ? DataType::Float32 : DataType::Int32;
+  }
+  void infer(InputFacts inputs, OutputFacts outputs) const override;
+  void compute(Inputs inputs, Outputs outputs) const override;
+};
+
 /// (a, a_scale, a_zero_point?, b, b_scale, b_zero_point?, y_scale, y_zero_point): an Add or a Mul,
 /// and an activation, from bytes to bytes. The parameters have one element.
 class QuantizedBinary final : public Op {

@@ -31,6 +31,7 @@ class Optimizer {
                   fuse_conv, paid(fuse_linear)});
     // Ahead of the epilogues: attention takes a scale for free, where a Linear copies its weights.
     sweep(graph, {fuse_attention});
+    if (target_ == Target::Cpu) sweep(graph, {fuse_quantized_matmul});
     sweep(graph, {hoist_reshape, hoist_selection, paid(fold_affine), extend_epilogue,
                   extend_quantized_product, fuse_table, fuse_quantized_binary});
     sweep(graph, {paid(delay_upsampling), nest_concats()});

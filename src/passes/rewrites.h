@@ -116,6 +116,10 @@ bool extend_quantized_product(Graph& graph, Node& node);
 /// Makes a LookUp part of the QuantizedProduct ahead of it.
 bool fuse_table(Graph& graph, Node& node);
 
+/// Turns a product of two computed matrices of bytes, or of dequantised bytes, into
+/// QuantizedMatMul, and lets that take a Cast and the scales that follow it.
+bool fuse_quantized_matmul(Graph& graph, Node& node);
+
 /// Turns an Add or a Mul between DequantizeLinears and a QuantizeLinear into QuantizedBinary.
 bool fuse_quantized_binary(Graph& graph, Node& node);
 
