@@ -125,9 +125,9 @@ class AttentionKernel final : public Kernel {
       const PackedMatrix packed_values = value_sizes.at(scratch + key_sizes.size());
       const simd::Sink scores{packed_values.data + value_sizes.size(), score_stride};
       float* const working = scores[kQueriesAtOnce];
-      pack_computed(simd, keys.at(at[2]), packed_keys, 0, working);
+      pack_computed(simd, keys.at(at[2]), packed_keys, false, working);
       // With gains, a huge value that is masked out takes no digits from the others.
-      pack_computed(simd, values.at(at[3]), packed_values, 1, working);
+      pack_computed(simd, values.at(at[3]), packed_values, true, working);
       // The keys are padded with zeros, so that the product has no ragged edge.
       packed_keys.panels = {simd, key_sizes.panels.padded_columns(), key_sizes.format};
       const Stretch part(query_count, parts, index % parts);

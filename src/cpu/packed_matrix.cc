@@ -11,52 +11,6 @@ namespace {
 /// The rounding error of shorts grows as the root of a pass's depth. At this one it is float16's.
 constexpr int64_t kMostPassDepth = 1024;
 
-/// No weight is more than so many times its gain, or it would take the digits of its column.
-constexpr float kMostOverGain = 32;
-
-/// Zero stays zero.
-void invert(float* values, int64_t count) {
-  for (float& value : std::span(values, count)) {
-    value = value > 0 ? 1 / std::clamp(value, 0x1p-120F, 0x1p120F) : 0;
-  }
-}
-
-/// Takes the matrix as one of like numbers, times a size for each row and one for each column, and
-/// finds those by Sinkhorn's iteration. A row's gain is then its mean magnitude, with the columns'
-/// sizes taken out. `rows` and `columns` are scratch memory.
-void find_gains(const simd::Routines& simd, const PackedMatrix& floats, int rounds,
-                std::span<float> gains, float* rows, float* columns) {
-  const Panels& panels = floats.panels;
-  const auto weigh_rows = [&](bool takes_maximum) {
-    if (!takes_maximum) std::fill_n(rows, floats.depth, 0.0F);
-    for (int64_t p = 0; p < panels.count(); ++p) {
-      simd.shorts.weigh_rows(floats.depth, panels.padded_width(p), floats.panel(p),
-                             columns + panels.begin(p), takes_maximum, rows);
-    }
-  };
-  const int64_t width = panels.padded_columns();
-  std::fill_n(columns, width, static_cast<float>(floats.depth) / static_cast<float>(width));
-  for (int round = 0; round < rounds; ++round) {
-    weigh_rows(false);
-    invert(rows, floats.depth);
-    for (int64_t p = 0; p < panels.count(); ++p) {
-      simd.shorts.weigh_columns(floats.depth, panels.padded_width(p), floats.panel(p), rows,
-                                columns + panels.begin(p));
-    }
-    invert(columns, width);
-  }
-  weigh_rows(false);
-  const float share = kMostOverGain / static_cast<float>(panels.columns());
-  for (float& sum : std::span(rows, floats.depth)) sum *= share;
-  weigh_rows(true);
-  std::ranges::fill(gains, 0.0F);
-  for (int64_t first = 0; first < floats.depth; first += std::ssize(gains)) {
-    for (int64_t k = 0; k < std::ssize(gains); ++k) {
-      gains[k] = std::max(gains[k], std::min(rows[first + k] / kMostOverGain, 0x1p120F));
-    }
-  }
-}
-
 }  // namespace
 
 PackedMatrix PackedMatrix::of(const simd::Routines& simd, Format format, int64_t depth,
@@ -130,51 +84,6 @@ void pack_panel(const simd::Routines& simd, simd::Left source, const PackedMatri
   source.data += matrix.panels.begin(panel) * source.column_stride;
   pack_rows(simd, source, matrix.depth, matrix.panels.width(panel), padded_width,
             {matrix.panel(panel), padded_width});
-}
-
-int64_t scratch_to_shorten(const PackedMatrix& shorts) {
-  return round_up(shorts.depth, 16) + shorts.panels.padded_columns();
-}
-
-void shorten(const simd::Routines& simd, const PackedMatrix& floats, const PackedMatrix& shorts,
-             int rounds, float* scratch) {
-  const std::span gains(shorts.gains(), shorts.gain_count);
-  std::fill_n(gains.data(), round_up(shorts.gain_count, 16), 1.0F);
-  if (rounds > 0) {
-    find_gains(simd, floats, rounds, gains, scratch, scratch + round_up(shorts.depth, 16));
-  }
-  std::ranges::copy(gains, scratch);
-  if (rounds > 0) invert(scratch, shorts.gain_count);
-  for (int64_t panel = 0; panel < shorts.panels.count(); ++panel) {
-    const int64_t width = shorts.panels.padded_width(panel);
-    simd::Sink out{shorts.panel(panel), width};
-    for (int64_t k = 0; k < shorts.depth; k += shorts.pass_depth) {
-      const int64_t depth = std::min(shorts.pass_depth, shorts.depth - k);
-      simd.shorts.encode_columns(depth, width, {floats.panel(panel) + (k * width), width},
-                                 scratch + (k % shorts.gain_count), true, out);
-      out = out.from(shorts.words_for(depth));
-    }
-  }
-}
-
-void shorten(const simd::Routines& simd, const PackedMatrix& floats, const PackedMatrix& shorts) {
-  constexpr int kRounds = 3;
-  shorten(simd, floats, shorts, kRounds, Floats(scratch_to_shorten(shorts)).data());
-}
-
-int64_t scratch_to_pack(const PackedMatrix& matrix) {
-  return matrix.format == Format::Floats ? 0
-                                         : matrix.in_floats().size() + scratch_to_shorten(matrix);
-}
-
-void pack_computed(const simd::Routines& simd, simd::Left source, const PackedMatrix& matrix,
-                   int rounds, float* scratch) {
-  const bool shortens = matrix.format == Format::Shorts;
-  const PackedMatrix floats = shortens ? matrix.in_floats().at(scratch) : matrix;
-  for (int64_t panel = 0; panel < floats.panels.count(); ++panel) {
-    pack_panel(simd, source, floats, panel);
-  }
-  if (shortens) shorten(simd, floats, matrix, rounds, scratch + floats.size());
 }
 
 }  // namespace ferrule::cpu

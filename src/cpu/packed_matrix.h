@@ -114,18 +114,4 @@ void pack_rows(const simd::Routines& simd, simd::Left source, int64_t depth, int
 void pack_panel(const simd::Routines& simd, simd::Left source, const PackedMatrix& matrix,
                 int64_t panel);
 
-/// Fills a matrix of shorts, and its gains, from its panels in floats. More `rounds` find good
-/// gains for weights of more uneven sizes. With none, all gains are 1.
-void shorten(const simd::Routines& simd, const PackedMatrix& floats, const PackedMatrix& shorts,
-             int rounds, float* scratch);
-int64_t scratch_to_shorten(const PackedMatrix& shorts);
-
-/// The same for constant weights.
-void shorten(const simd::Routines& simd, const PackedMatrix& floats, const PackedMatrix& shorts);
-
-/// Fills a matrix of floats or shorts from a computed operand.
-void pack_computed(const simd::Routines& simd, simd::Left source, const PackedMatrix& matrix,
-                   int rounds, float* scratch);
-int64_t scratch_to_pack(const PackedMatrix& matrix);
-
 }  // namespace ferrule::cpu

@@ -174,7 +174,7 @@ class MatMulKernel final : public Kernel {
         const int64_t column = whole.panels.begin(panel);
         const PackedMatrix part =
             PackedMatrix::of(simd, format, depth, whole.panels.width(panel)).at(scratch);
-        pack_computed(simd, right.from(0, column), part, 1, scratch + widest.size());
+        pack_computed(simd, right.from(0, column), part, true, scratch + widest.size());
         multiply_floats(simd, rows.size, left.from(rows.begin), part, part.panels.all(),
                         {{}, sink.from(rows.begin, column)}, scratch + widest.size());
       }
@@ -185,10 +185,6 @@ class MatMulKernel final : public Kernel {
 };
 
 }  // namespace
-
-Format format_for(bool allows_shorts, int64_t depth, int64_t columns) {
-  return allows_shorts && depth >= 16 && columns >= 24 ? Format::Shorts : Format::Floats;
-}
 
 Results LayerOutput::rows(int64_t offset, int64_t stride, int64_t residual_offset,
                           int64_t residual_stride) const {

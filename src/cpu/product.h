@@ -3,16 +3,10 @@
 #include "base/row_walk.h"
 #include "cpu/kernels.h"
 #include "cpu/matrix.h"
+#include "cpu/shorten.h"
 #include "ops/fused.h"
 
 namespace ferrule::cpu {
-
-/// The format for a product of floats of these sizes: shorts where they are allowed, and save more
-/// than it costs to make them.
-Format format_for(bool allows_shorts, int64_t depth, int64_t columns);
-
-/// A computed right operand is only worth shortening for so many rows.
-inline constexpr int64_t kRowsToRepayShorts = 48;
 
 /// What a layer does with its sums, and where they go.
 struct LayerOutput {

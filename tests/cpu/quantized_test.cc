@@ -124,6 +124,77 @@ TEST(ByteProducts, NeverSaturate) {
   EXPECT_THAT(kernels, ::testing::ElementsAre("linear int8"));
 }
 
+TEST(ByteProducts, WrapAroundOnlyAt32Bits) {
+  std::set<std::string> kernels;
+  for (const int64_t depth : {33'000, 40'001}) {
+    ByteTrial t(0);
+    const Tensor weights = Tensor::from({depth, 2}, std::vector<std::uint8_t>(2 * depth, 0));
+    const std::string x =
+        t.feed(Tensor::from({3, depth}, std::vector<std::uint8_t>(3 * depth, 255)));
+    const std::string zero = t.constant(Tensor::from({}, std::vector<std::uint8_t>{255}));
+    for (const std::string& right : {t.constant(weights), t.feed(weights)}) {
+      t.output(t.node("MatMulInteger", {x, right, "", zero}), DataType::Int32);
+    }
+    t.check(kernels, 0);
+  }
+  EXPECT_THAT(kernels, ::testing::ElementsAre("linear int8", "matmul int8"));
+}
+
+TEST(ByteProducts, OfTwoComputedOperandsAreExact) {
+  std::set<std::string> kernels;
+  for (unsigned seed = 0; seed < 60; ++seed) {
+    ByteTrial t(seed);
+    const int64_t depth = t.random.pick({1, 3, 32, 65, 200});
+    const Shape a{t.random.integer(1, 2), t.random.pick({1, 5, 17, 70}), depth};
+    const Shape b{t.random.pick({int64_t{1}, a[0]}), depth, t.random.pick({1, 5, 32, 83, 130})};
+    if (seed % 3 == 0) {
+      t.result(t.node("MatMul", {t.dequantize(a), t.dequantize(b)}), 2);
+    } else {
+      const DataType left = t.any_type();
+      const DataType right = t.any_type();
+      std::string y = t.node("MatMulInteger", {t.any_layout(left, a), t.any_layout(right, b),
+                                               t.random.flip() ? t.zero_point(left) : "",
+                                               t.random.flip() ? t.zero_point(right) : ""});
+      if (seed % 3 == 1) {
+        y = t.node("Mul", {t.node("Cast", {y}, {{"to", 1}}), t.feed(t.random.floats({}))});
+        y = t.node("Div", {y, t.scalar(8)});
+      }
+      t.any_result(y, 2);
+    }
+    t.check(kernels, 0);
+  }
+  EXPECT_THAT(kernels, Contains("matmul int8"));
+  EXPECT_THAT(kernels, Not(Contains(::testing::AnyOf("plain", "matmul", "dequantize"))));
+}
+
+TEST(ByteProducts, LargeConvolutionsGoThroughTables) {
+  std::set<std::string> kernels;
+  for (unsigned seed = 0; seed < 24; ++seed) {
+    ByteTrial t(seed);
+    const int64_t groups = t.random.pick({1, 1, 1, 8});
+    const int64_t side = t.random.pick({1, 3});
+    const Shape w{groups > 1 ? 32 : t.random.pick({16, 24, 48, 140}),
+                  groups > 1 ? 4 : t.random.pick({3, 4, 16, 20}), side, side};
+    const std::string floats = t.node(
+        "DequantizeLinear", {t.constant(t.random_bytes(DataType::Int8, w)), t.scales({}, -6)});
+    std::string y =
+        t.node("Conv", {t.dequantize({1, groups * w[1], 9, t.random.pick({5, 75})}), floats},
+               {{"group", groups},
+                {"pads", Shape(4, side / 2)},
+                {"strides", Shape(2, t.random.pick({1, 1, 2}))}});
+    const Names coding{t.scales({}, -1), t.constant(t.random_bytes(DataType::UInt8, {}))};
+    const auto coded = [&](const char* op, const std::string& x) {
+      return t.node(op, {x, coding[0], coding[1]});
+    };
+    y = coded("DequantizeLinear",
+              coded("QuantizeLinear", t.random.flip() ? t.node("Relu", {y}) : y));
+    t.any_result(coded("QuantizeLinear", t.node("Abs", {t.node("Sub", {y, t.scalar(3)})})), 1);
+    t.check(kernels, 0);
+  }
+  EXPECT_THAT(kernels, Contains("conv int8"));
+  EXPECT_THAT(kernels, ::testing::IsSubsetOf({"conv int8", "copy"}));
+}
+
 TEST(ByteProducts, LinearSumsAreExact) {
   std::set<std::string> kernels;
   for (unsigned seed = 0; seed < 60; ++seed) {

@@ -106,6 +106,34 @@ TEST(Plans, RunFromTheirPackedWeights) {
   EXPECT_FALSE(same_results(load_text(plan_of(sections)).run(picture(1)), expected));
 }
 
+/// Its weights less their zero point do not fit in bytes, so it has spills on any processor.
+Bytes byte_layer() {
+  ModelBuilder model;
+  std::vector<std::uint8_t> weights(std::size_t{3} * 21);
+  for (std::size_t i = 0; i < weights.size(); ++i) weights[i] = static_cast<std::uint8_t>(i * 37);
+  const std::string x = model.input("x", DataType::Float32, {"batch", 3, "height", "width"});
+  const std::string bytes = model.node("QuantizeLinear", {x, model.scalar(0.01F)});
+  const std::string filters = model.constant(Tensor::from({21, 3, 1, 1}, weights));
+  model.output(model.node("ConvInteger", {bytes, filters}), DataType::Int32);
+  return model.bytes();
+}
+
+TEST(Plans, HoldPackedBytesAndCheckTheirIndices) {
+  const Results expected = Session(byte_layer()).run(picture(1));
+  Sections sections = sections_in(plan_text(Plan::build(byte_layer())));
+  scribble_on(sections, "weight");
+  const Session session = load_text(plan_of(sections));
+  EXPECT_THAT(session.warnings(), IsEmpty());
+  EXPECT_TRUE(same_results(session.run(picture(1)), expected));
+
+  for (const std::size_t from_end : {1, 2}) {  // The spills, and the panels that count them.
+    Sections forged = sections;
+    std::ranges::fill(forged[forged.size() - from_end].bytes, '\x3c');
+    EXPECT_THAT([&] { load_text(plan_of(forged)); },
+                fails_with(ErrorCode::InvalidModel, "packed weights are not those of its model"));
+  }
+}
+
 TEST(Plans, StillReadAWeightThatIsNotOnlyPacked) {
   using Use = std::string (*)(ModelBuilder&);
   const std::vector<Use> second_uses = {

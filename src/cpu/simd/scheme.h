@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <span>
 
@@ -132,6 +133,9 @@ struct Scheme {
 /// The most values in a row or a column of Format::Shorts.
 inline constexpr int64_t kMostShorts = 16384;
 
+/// Of the magnitudes of finite weights. A count leaves out zeros.
+enum class Measure : std::uint8_t { Count, Sum, Max };
+
 /// Conversions to Format::Shorts, and the measures that gains are chosen by.
 struct ShortRoutines {
   /// Encodes rows for the left operand, each value times the gain of its column. A row that is not
@@ -143,14 +147,12 @@ struct ShortRoutines {
   void (*encode_columns)(int64_t depth, int64_t columns, Source in, const float* gains,
                          bool is_panel, Sink out);
 
-  /// Of a panel's finite magnitudes, times a factor for each column: adds each row's sum to `out`,
-  /// or raises `out` to each row's maximum.
-  void (*weigh_rows)(int64_t depth, int64_t width, const float* panel, const float* factors,
-                     bool takes_maximum, float* out);
-
-  /// The same with a factor for each row: gives each column's sum.
-  void (*weigh_columns)(int64_t depth, int64_t width, const float* panel, const float* factors,
-                        float* out);
+  /// By Measure. The first join each row's to what `out` holds, with a factor for each column. The
+  /// second give each column's, with a factor for each row.
+  using Measurer = void (*)(int64_t depth, int64_t width, const float* panel, const float* factors,
+                            float* out);
+  std::array<Measurer, 3> measure_rows;
+  std::array<Measurer, 3> measure_columns;
 
   /// Turns bytes less their zero point into words, along rows or down columns. It writes whole
   /// vectors, and no scales.

@@ -161,40 +161,40 @@ HWY_FLATTEN void encode_columns(int64_t depth, int64_t columns, Source in, const
   });
 }
 
-HWY_INLINE Vector finite_magnitudes(const float* from) {
-  const Vector size = hn::Abs(load(from));
-  return hn::IfThenElseZero(size < splat(kInfinity), size);
+/// Joins the measure of a vector of weights to `all`.
+template <Measure kMeasure>
+HWY_INLINE Vector measured(Vector all, const float* weights, Vector factors) {
+  Vector sizes = hn::Abs(load(weights));
+  sizes = hn::IfThenElseZero(sizes < splat(kInfinity), sizes);
+  if (kMeasure == Measure::Count) return all + hn::IfThenElseZero(sizes > zeros(), splat(1));
+  return kMeasure == Measure::Sum ? fused(sizes, factors, all) : hn::Max(all, sizes * factors);
 }
 
-template <bool kTakesMaximum>
-HWY_FLATTEN void weigh_rows_by(int64_t depth, int64_t width, const float* panel,
-                               const float* factors, float* out) {
+template <Measure kMeasure>
+HWY_FLATTEN void measure_rows(int64_t depth, int64_t width, const float* panel,
+                              const float* factors, float* out) {
   for (int64_t k = 0; k < depth; ++k, panel += width) {
     Vector all = zeros();
     for (int64_t c = 0; c < width; c += kLanes) {
-      const Vector size = finite_magnitudes(panel + c) * load(factors + c);
-      all = kTakesMaximum ? hn::Max(all, size) : all + size;
+      all = measured<kMeasure>(all, panel + c, load(factors + c));
     }
-    out[k] = kTakesMaximum ? std::max(out[k], hn::ReduceMax(Floats(), all))
-                           : out[k] + hn::ReduceSum(Floats(), all);
+    out[k] = kMeasure == Measure::Max ? std::max(out[k], hn::ReduceMax(Floats(), all))
+                                      : out[k] + hn::ReduceSum(Floats(), all);
   }
 }
 
-void weigh_rows(int64_t depth, int64_t width, const float* panel, const float* factors,
-                bool takes_maximum, float* out) {
-  (takes_maximum ? weigh_rows_by<true> : weigh_rows_by<false>)(depth, width, panel, factors, out);
-}
-
-HWY_FLATTEN void weigh_columns(int64_t depth, int64_t width, const float* panel,
-                               const float* factors, float* out) {
+template <Measure kMeasure>
+HWY_FLATTEN void measure_columns(int64_t depth, int64_t width, const float* panel,
+                                 const float* factors, float* out) {
+  constexpr int64_t kBand = 16;
   std::fill_n(out, width, 0.0F);
-  for (int64_t top = 0; top < depth; top += 16) {
+  for (int64_t top = 0; top < depth; top += kBand) {
     for (int64_t c = 0; c < width; c += kLanes) {
-      Vector sum = zeros();
-      for (int64_t k = top; k < std::min(top + 16, depth); ++k) {
-        sum = fused(factors[k], finite_magnitudes(panel + (k * width) + c), sum);
+      Vector all = load(out + c);
+      for (int64_t k = top; k < std::min(top + kBand, depth); ++k) {
+        all = measured<kMeasure>(all, panel + (k * width) + c, splat(factors[k]));
       }
-      store(load(out + c) + sum, out + c);
+      store(all, out + c);
     }
   }
 }
@@ -239,8 +239,13 @@ HWY_FLATTEN void widen_columns(int64_t depth, int64_t columns, Rows<const std::u
 }  // namespace
 
 void add_shorts(Routines& routines) {
-  routines.shorts = {encode_rows,   encode_columns, weigh_rows,
-                     weigh_columns, widen_rows,     widen_columns};
+  using enum Measure;
+  routines.shorts = {encode_rows,
+                     encode_columns,
+                     {measure_rows<Count>, measure_rows<Sum>, measure_rows<Max>},
+                     {measure_columns<Count>, measure_columns<Sum>, measure_columns<Max>},
+                     widen_rows,
+                     widen_columns};
 }
 
 }  // namespace ferrule::cpu::simd::HWY_NAMESPACE

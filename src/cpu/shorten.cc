@@ -1,0 +1,161 @@
+#include "cpu/shorten.h"
+
+#include <algorithm>
+
+namespace ferrule::cpu {
+namespace {
+
+using simd::Measure;
+
+/// No weight is more than so many times its gain, or it would take the digits of its column.
+constexpr float kMostOverGain = 32;
+
+/// Zero stays zero.
+float inverse(float size) { return size > 0 ? 1 / std::clamp(size, 0x1p-120F, 0x1p120F) : 0; }
+
+/// Takes a matrix as one of like numbers, times a size for each row and one for each column, and
+/// finds those in turn. The rows' sizes are the gains.
+class Balance {
+ public:
+  static int64_t scratch_floats(const PackedMatrix& matrix) {
+    return 2 * (round_up(matrix.depth, 16) + matrix.panels.padded_columns());
+  }
+
+  Balance(const simd::Routines& simd, const PackedMatrix& floats, float* scratch)
+      : simd_(simd),
+        floats_(floats),
+        rows_(scratch, floats.depth),
+        row_counts_(scratch + round_up(floats.depth, 16), floats.depth),
+        columns_(scratch + (2 * round_up(floats.depth, 16)), floats.panels.padded_columns()),
+        column_counts_(columns_.data() + columns_.size(), columns_.size()) {
+    std::ranges::fill(row_counts_, static_cast<float>(floats.panels.columns()));
+    std::ranges::fill(columns_, 1.0F);
+  }
+
+  /// Sinkhorn's iteration, which columns of widely different sizes need. Its means leave out zeros,
+  /// or a sparse matrix might have no balance to come to.
+  void settle() {
+    constexpr int kRounds = 3;
+    std::ranges::fill(row_counts_, 0.0F);
+    measure_rows(Measure::Count, row_counts_);
+    std::ranges::fill(rows_, 1.0F);
+    measure_columns(Measure::Count, column_counts_);
+    for (int round = 0; round < kRounds; ++round) {
+      find_row_means();
+      std::ranges::transform(rows_, rows_.begin(), inverse);
+      measure_columns(Measure::Sum, columns_);
+      for (std::size_t c = 0; c < columns_.size(); ++c) {
+        columns_[c] = inverse(columns_[c] / std::max(column_counts_[c], 1.0F));
+      }
+    }
+  }
+
+  /// Each row's mean, where no column's largest weight counts for more than another's.
+  std::span<const float> row_sizes() {
+    find_row_means();
+    std::ranges::transform(rows_, rows_.begin(), inverse);
+    measure_columns(Measure::Max, columns_);
+    std::ranges::transform(columns_, columns_.begin(), inverse);
+    find_row_means();
+    for (float& factor : columns_) factor /= kMostOverGain;
+    measure_rows(Measure::Max, rows_);
+    return rows_;
+  }
+
+ private:
+  void measure_rows(Measure measure, std::span<float> out) const {
+    const Panels& panels = floats_.panels;
+    for (int64_t p = 0; p < panels.count(); ++p) {
+      simd_.shorts.measure_rows[static_cast<std::size_t>(measure)](
+          floats_.depth, panels.padded_width(p), floats_.panel(p), &columns_[panels.begin(p)],
+          out.data());
+    }
+  }
+
+  void measure_columns(Measure measure, std::span<float> out) const {
+    const Panels& panels = floats_.panels;
+    for (int64_t p = 0; p < panels.count(); ++p) {
+      simd_.shorts.measure_columns[static_cast<std::size_t>(measure)](
+          floats_.depth, panels.padded_width(p), floats_.panel(p), rows_.data(),
+          &out[panels.begin(p)]);
+    }
+  }
+
+  void find_row_means() {
+    std::ranges::fill(rows_, 0.0F);
+    measure_rows(Measure::Sum, rows_);
+    for (std::size_t k = 0; k < rows_.size(); ++k) rows_[k] /= std::max(row_counts_[k], 1.0F);
+  }
+
+  const simd::Routines& simd_;
+  const PackedMatrix& floats_;
+  std::span<float> rows_;  // Their sizes, or the factors that take those out.
+  std::span<float> row_counts_;
+  std::span<float> columns_;  // The factors.
+  std::span<float> column_counts_;
+};
+
+/// Gains that repeat take the largest size.
+void set_gains(std::span<const float> row_sizes, const PackedMatrix& shorts) {
+  float* const gains = shorts.gains();
+  std::fill_n(gains, round_up(shorts.gain_count, 16), 0.0F);
+  for (; !row_sizes.empty(); row_sizes = row_sizes.subspan(shorts.gain_count)) {
+    for (int64_t k = 0; k < shorts.gain_count; ++k) {
+      gains[k] = std::max(gains[k], std::min(row_sizes[k], 0x1p120F));
+    }
+  }
+}
+
+/// Once the gains are set. `scratch` gets their inverses.
+void encode_panels(const simd::Routines& simd, const PackedMatrix& floats,
+                   const PackedMatrix& shorts, float* scratch) {
+  std::transform(shorts.gains(), shorts.gains() + shorts.gain_count, scratch, inverse);
+  for (int64_t panel = 0; panel < shorts.panels.count(); ++panel) {
+    const int64_t width = shorts.panels.padded_width(panel);
+    simd::Sink out{shorts.panel(panel), width};
+    for (int64_t k = 0; k < shorts.depth; k += shorts.pass_depth) {
+      const int64_t depth = std::min(shorts.pass_depth, shorts.depth - k);
+      simd.shorts.encode_columns(depth, width, {floats.panel(panel) + (k * width), width},
+                                 scratch + (k % shorts.gain_count), true, out);
+      out = out.from(shorts.words_for(depth));
+    }
+  }
+}
+
+}  // namespace
+
+Format format_for(bool allows_shorts, int64_t depth, int64_t columns) {
+  return allows_shorts && depth >= 16 && columns >= 24 ? Format::Shorts : Format::Floats;
+}
+
+void shorten(const simd::Routines& simd, const PackedMatrix& floats, const PackedMatrix& shorts) {
+  const Floats scratch(Balance::scratch_floats(floats));
+  Balance balance(simd, floats, scratch.data());
+  balance.settle();
+  set_gains(balance.row_sizes(), shorts);
+  encode_panels(simd, floats, shorts, scratch.data());
+}
+
+int64_t scratch_to_pack(const PackedMatrix& matrix) {
+  if (matrix.format == Format::Floats) return 0;
+  return matrix.in_floats().size() + Balance::scratch_floats(matrix);
+}
+
+void pack_computed(const simd::Routines& simd, simd::Left source, const PackedMatrix& matrix,
+                   bool rows_may_differ, float* scratch) {
+  const bool shortens = matrix.format == Format::Shorts;
+  const PackedMatrix floats = shortens ? matrix.in_floats().at(scratch) : matrix;
+  for (int64_t panel = 0; panel < floats.panels.count(); ++panel) {
+    pack_panel(simd, source, floats, panel);
+  }
+  if (!shortens) return;
+  scratch += floats.size();
+  if (rows_may_differ) {
+    set_gains(Balance(simd, floats, scratch).row_sizes(), matrix);
+  } else {
+    std::fill_n(matrix.gains(), round_up(matrix.gain_count, 16), 1.0F);
+  }
+  encode_panels(simd, floats, matrix, scratch);
+}
+
+}  // namespace ferrule::cpu

@@ -1,0 +1,299 @@
+// Products in 16-bit integers, which Precision::Fast allows.
+#include <algorithm>
+#include <cmath>
+#include <functional>
+#include <limits>
+#include <map>
+
+#include "cpu/layers.h"
+#include "cpu/simd/routines.h"
+
+namespace ferrule::testing {
+namespace {
+
+/// Of the largest output. Rounding both factors to float16 errs by about a third of this.
+constexpr float kShortTolerance = 1e-3F;
+
+class ShortTrial : public Trial {
+ public:
+  explicit ShortTrial(unsigned seed) : Trial(seed) { precision = Precision::Fast; }
+
+  /// A matrix of `element(row, column)`.
+  static Tensor matrix(int64_t rows, int64_t columns,
+                       const std::function<float(int64_t, int64_t)>& element) {
+    Tensor tensor(DataType::Float32, {rows, columns});
+    for (int64_t i = 0; i < rows * columns; ++i) {
+      tensor.data<float>()[i] = element(i / columns, i % columns);
+    }
+    return tensor;
+  }
+
+  float uniform() { return random.floats({1}).data<float>()[0]; }
+};
+
+void expect_ran_in_shorts(const std::set<std::string>& kernels, const Names& names) {
+  const bool has_shorts = cpu::simd::supported_routines().back().has_fast_shorts;
+  for (const std::string& name : names) {
+    EXPECT_THAT(kernels, ::testing::Contains(has_shorts ? name + " int16" : name));
+  }
+}
+
+/// Holds each output of a matrix to the largest one with the same `key(row, column)`.
+void expect_close_by(const Trial& trial, const std::function<int64_t(int64_t, int64_t)>& key,
+                     std::set<std::string>& kernels) {
+  const Tensor plain = trial.plain_outputs()[0];
+  const auto expected = plain.data<float>();
+  const int64_t columns = plain.shape().back();
+  std::map<int64_t, float> largest;
+  const auto scale = [&](int64_t i) -> float& { return largest[key(i / columns, i % columns)]; };
+  for (int64_t i = 0; i < std::ssize(expected); ++i) {
+    scale(i) = std::max(scale(i), std::abs(expected[i]));
+  }
+  for (const std::vector<Tensor>& outputs : trial.tuned_outputs(kernels)) {
+    const auto actual = outputs[0].data<float>();
+    for (int64_t i = 0; i < std::ssize(expected); ++i) {
+      ASSERT_NEAR(actual[i], expected[i], kShortTolerance * scale(i))
+          << "seed " << trial.seed << ", element " << i;
+    }
+  }
+}
+
+int64_t by_row(int64_t row, int64_t /*column*/) { return row; }
+int64_t by_column(int64_t /*row*/, int64_t column) { return column; }
+
+TEST(Shorts, LinearOfAnySize) {
+  std::set<std::string> kernels;
+  for (unsigned seed = 0; seed < 50; ++seed) {
+    ShortTrial trial(seed);
+    Random& random = trial.random;
+    const int64_t depth = random.pick({32, 33, 47, 64, 77, 1025, 2100});
+    const int64_t columns = random.pick({32, 40, 64, 99, 150});
+    Shape shape{random.integer(1, 2),
+                depth > 100 ? random.integer(1, 9) : random.pick({1, 13, 70, 290}), depth};
+    const bool transposed = random.flip();
+    std::string weights = trial.weights(transposed ? Shape{columns, depth} : Shape{depth, columns},
+                                        weight_size(depth));
+    if (transposed) shape.erase(shape.begin());
+    std::string y = transposed
+                        ? trial.node("Gemm", {trial.scattered(shape), weights}, {{"transB", 1}})
+                        : trial.node("MatMul", {trial.scattered(shape), weights});
+    if (random.flip()) y = trial.node("Add", {y, trial.weights({columns})});
+    y = trial.activate(y);
+    shape.back() = columns;
+    if (random.flip()) y = trial.activate(trial.node("Add", {trial.scattered(shape), y}));
+    trial.result(y, random.pick({0, -1}));
+    trial.check(kernels, kShortTolerance);
+  }
+  expect_ran_in_shorts(kernels, {"linear"});
+}
+
+TEST(Shorts, ConvolutionOfAnyWindow) {
+  std::set<std::string> kernels;
+  for (unsigned seed = 0; seed < 60; ++seed) {
+    ShortTrial trial(seed);
+    Random& random = trial.random;
+    const std::size_t rank = random.pick({1, 2, 2, 2});
+    const int64_t most = seed % 4 == 0 ? 1 : 4;
+    add_conv(trial, {.batch = random.integer(1, 2),
+                     .groups = random.pick({1, 1, 2}),
+                     .inputs = most == 1 ? random.pick({48, 67}) : random.pick({3, 4, 19, 131}),
+                     .outputs = random.pick({32, 48, 70}),
+                     .picture = random_list(random, rank, 1, 17),
+                     .kernel = random_list(random, rank, std::min<int64_t>(most, 2), most),
+                     .strides = random_list(random, rank, 1, std::min<int64_t>(most, 3)),
+                     .dilations = random_list(random, rank, 1, 2),
+                     .pads = random_list(random, 2 * rank, 0, most - 1)});
+    trial.check(kernels, kShortTolerance, false);
+  }
+  expect_ran_in_shorts(kernels, {"conv direct", "conv 1x1"});
+}
+
+TEST(Shorts, Winograd) {
+  std::set<std::string> kernels;
+  for (unsigned seed = 0; seed < 28; ++seed) {
+    ShortTrial trial(seed);
+    Random& random = trial.random;
+    const int64_t stride = seed % 14 == 0 ? 2 : 1;
+    add_conv(trial,
+             {.batch = stride == 1 ? random.pick({1, 1, 2}) : 1,
+              .inputs = stride == 1 ? random.pick({32, 33, 64, 81}) : random.pick({128, 131}),
+              .outputs = stride == 1 ? random.pick({32, 47, 112}) : 127,
+              .picture = stride == 1 ? random_list(random, 2, 3, seed == 1 ? 60 : 18)
+                                     : random_list(random, 2, 38, 41),
+              .kernel = {3, 3},
+              .strides = {stride, stride},
+              .pads = random_list(random, 4, 0, 1)});
+    trial.check(kernels, 2 * kShortTolerance);
+  }
+  expect_ran_in_shorts(kernels,
+                       {"conv winograd 2x2", "conv winograd 4x4", "conv winograd 4x4 stride 2"});
+}
+
+TEST(Shorts, ConvBlock) {
+  std::set<std::string> kernels;
+  ShortTrial trial(0);
+  std::string y =
+      trial.node("Conv", {trial.scattered({1, 33, 45, 47}), trial.weights({83, 33, 1, 1})});
+  y = trial.node("Conv", {trial.node("Relu", {y}), trial.weights({83, 1, 3, 3})}, {{"group", 83}});
+  trial.result(trial.node("Conv", {y, trial.weights({37, 83, 1, 1})}), 1);
+  trial.check(kernels, kShortTolerance);
+  expect_ran_in_shorts(kernels, {"conv block"});
+}
+
+TEST(Shorts, ComputedOperands) {
+  std::set<std::string> kernels;
+  for (unsigned seed = 0; seed < 16; ++seed) {
+    ShortTrial trial(seed);
+    Random& random = trial.random;
+    const int64_t queries = random.pick({48, 61, 100});
+    const int64_t keys = seed == 0 ? 1100 : random.pick({33, 70, 128});
+    const int64_t depth = random.pick({32, 49, 64});
+    const Names qkv{trial.scattered({2, queries, depth}), trial.scattered({2, depth, keys}),
+                    trial.scattered({2, keys, random.pick({32, 51, 80})})};
+    const std::string mask = random.flip() ? trial.scattered({queries, keys}, -9, 0) : "";
+    trial.result(add_attention(trial, qkv, mask, random.flip()), 2);
+    trial.result(trial.node("MatMul", {trial.scattered({queries, keys}), qkv[2]}), 2);
+    trial.check(kernels, kShortTolerance);
+  }
+  expect_ran_in_shorts(kernels, {"attention", "matmul"});
+}
+
+// A sum is largest where a row is a multiple of a column.
+TEST(Shorts, NoSumOverflows) {
+  std::set<std::string> kernels;
+  for (const int64_t depth : {32, 33, 1023, 1024, 4096}) {
+    ShortTrial trial(0);
+    const auto pattern = [&](int64_t which, int64_t k) {
+      const float sign = which % 2 == 0 ? 1 : -1;
+      const int64_t used = std::array{depth,      depth - 1,  int64_t{1},
+                                      int64_t{2}, int64_t{4}, int64_t{5}}[which / 2 % 6];
+      return k >= used ? 0 : (which >= 12 && k % 2 == 1 ? -sign : sign);
+    };
+    const Tensor weights =
+        trial.matrix(depth, 48, [&](int64_t k, int64_t column) { return pattern(column, k); });
+    trial.output(trial.node(
+        "MatMul", {trial.feed(trial.matrix(24, depth, pattern)), trial.constant(weights)}));
+    expect_close_by(trial, by_row, kernels);
+  }
+  expect_ran_in_shorts(kernels, {"linear"});
+}
+
+TEST(Shorts, NoSumOfWindowsOverflows) {
+  std::set<std::string> kernels;
+  for (const int64_t channels : {3, 64}) {
+    ShortTrial trial(0);
+    const auto filled = [](const Shape& shape, float value) {
+      return Tensor::from(shape, std::vector<float>(element_count(shape), value));
+    };
+    trial.output(trial.node("Conv", {trial.feed(filled({1, channels, 18, 18}, -0.7F)),
+                                     trial.constant(filled({64, channels, 3, 3}, -0.3F))}));
+    trial.check(kernels, kShortTolerance);
+  }
+  expect_ran_in_shorts(kernels, {"conv direct", "conv winograd 4x4"});
+}
+
+TEST(Shorts, EachRowHasTheRangeOfFloats) {
+  std::set<std::string> kernels;
+  for (const int64_t depth : {32, 64, 75}) {
+    ShortTrial trial(depth);
+    const Tensor x = trial.matrix(68, depth, [&](int64_t row, int64_t /*k*/) {
+      return row == 0 ? 0 : trial.uniform() * std::pow(10.0F, static_cast<float>(row - 31));
+    });
+    trial.output(trial.node("MatMul", {trial.feed(x), trial.weights({depth, 40})}));
+    expect_close_by(trial, by_row, kernels);
+  }
+  expect_ran_in_shorts(kernels, {"linear"});
+}
+
+TEST(Shorts, FeaturesAndOutputsMayHaveAnyUnits) {
+  std::set<std::string> kernels;
+  for (unsigned seed = 0; seed < 12; ++seed) {
+    ShortTrial trial(seed);
+    // All differ, or one stands out.
+    const auto units = [&](bool all_differ) {
+      std::vector<float> sizes(64, 1);
+      for (float& size : std::span(sizes).first(all_differ ? 64 : 1)) {
+        size = std::pow(10.0F, static_cast<float>(trial.random.integer(-6, 6)));
+      }
+      return sizes;
+    };
+    const std::vector<float> in = units(seed % 2 == 0);
+    const std::vector<float> out = units(seed % 4 < 2);
+    const Tensor x =
+        trial.matrix(30, 64, [&](int64_t /*row*/, int64_t k) { return trial.uniform() * in[k]; });
+    const Tensor weights = trial.matrix(64, 64, [&](int64_t k, int64_t column) {
+      return (k + column) % 9 == 0 ? 0 : trial.uniform() / in[k] * out[column];
+    });
+    trial.output(trial.node("MatMul", {trial.feed(x), trial.constant(weights)}));
+    expect_close_by(trial, by_column, kernels);
+  }
+  expect_ran_in_shorts(kernels, {"linear"});
+}
+
+TEST(Shorts, WeightsMayBeSparseBlocks) {
+  std::set<std::string> kernels;
+  ShortTrial trial(0);
+  // An identity, a narrow block and a wide one.
+  const auto block = [](int64_t i, int64_t second) { return i < 8 ? i : (i < second ? -1 : -2); };
+  const Tensor weights = trial.matrix(90, 120, [&](int64_t k, int64_t column) {
+    return block(k, 60) != block(column, 16) ? 0 : (k < 8 ? 1 : trial.uniform());
+  });
+  trial.output(trial.node("MatMul", {trial.scattered({40, 90}), trial.constant(weights)}));
+  expect_close_by(trial, by_column, kernels);
+  expect_ran_in_shorts(kernels, {"linear"});
+}
+
+TEST(Shorts, AMaskedKeyMayBeHuge) {
+  std::set<std::string> kernels;
+  ShortTrial trial(0);
+  const auto size = [](int64_t key) { return key % 7 == 0 ? 1e30F : 1; };
+  const Names qkv{trial.scattered({50, 64}),
+                  trial.feed(trial.matrix(
+                      64, 70, [&](int64_t, int64_t key) { return trial.uniform() * size(key); })),
+                  trial.feed(trial.matrix(
+                      70, 64, [&](int64_t key, int64_t) { return trial.uniform() * size(key); }))};
+  const Tensor mask = trial.matrix(1, 70, [&](int64_t /*row*/, int64_t key) {
+    return size(key) > 1 ? -std::numeric_limits<float>::infinity() : 0;
+  });
+  trial.output(add_attention(trial, qkv, trial.feed(mask), false));
+  trial.check(kernels, kShortTolerance);
+  expect_ran_in_shorts(kernels, {"attention"});
+}
+
+TEST(Shorts, OutliersStayInTheirWindowsAndStayOutliers) {
+  constexpr float kInfinity = std::numeric_limits<float>::infinity();
+  std::set<std::string> kernels;
+  for (unsigned seed = 0; seed < 18; ++seed) {
+    ShortTrial trial(seed);
+    const int64_t side = seed % 3 == 0 ? 1 : 3;
+    const int64_t inputs = seed % 3 == 1 ? 3 : 64;
+    Tensor x = trial.random.floats({1, inputs, 18, 18});
+    const float outlier = std::array{NAN, kInfinity, -kInfinity, -1e36F, 1e20F, 1e6F}[seed / 3];
+    for (int spot = 0; spot < 3; ++spot) {
+      x.data<float>()[trial.random.integer(0, std::ssize(x) - 1)] = outlier;
+    }
+    trial.output(
+        trial.node("Conv", {trial.feed(x), trial.weights({64, inputs, side, side}, 0.1F)}));
+    // The output's channels lie apart, so each pixel is a column here.
+    const Tensor plain = trial.plain_outputs()[0];
+    const auto expected = plain.data<float>();
+    const std::size_t pixels = expected.size() / 64;
+    std::vector<float> largest(pixels);
+    for (std::size_t i = 0; i < expected.size(); ++i) {
+      largest[i % pixels] = std::max(largest[i % pixels], std::abs(expected[i]));
+    }
+    for (const std::vector<Tensor>& outputs : trial.tuned_outputs(kernels)) {
+      for (std::size_t i = 0; i < expected.size(); ++i) {
+        const float actual = outputs[0].data<float>()[i];
+        ASSERT_EQ(std::isfinite(actual), std::isfinite(expected[i])) << seed << ", " << i;
+        if (!std::isfinite(actual)) continue;
+        ASSERT_NEAR(actual, expected[i], 2 * kShortTolerance * largest[i % pixels])
+            << seed << ", " << i;
+      }
+    }
+  }
+  expect_ran_in_shorts(kernels, {"conv 1x1", "conv direct", "conv winograd 4x4"});
+}
+
+}  // namespace
+}  // namespace ferrule::testing
