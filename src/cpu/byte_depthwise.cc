@@ -23,7 +23,10 @@ class ByteDepthwiseKernel final : public PictureKernel {
         taps_(element_count(shape_) / channels_),
         padded_(round_up(channels_, lowering.stream.simd.lanes)),
         depth_(lowering.stream.simd.depthwise_quads != nullptr && has_signed_weights(node) ? 4 : 2),
-        layers_(ceil_divide(taps_ / shape_.back(), depth_)),
+        layers_(ceil_divide(height(), depth_)),
+        band_(shape_.size() == 4 && conv.window.dilation(0) == 1
+                  ? 1 + (((layers_ * depth_) - height()) / conv.window.stride(0))
+                  : 1),
         weights_(packed(node, lowering)),
         scales_(per_channel(node.inputs[Input::kWeightScale])),
         bias_(per_channel(node.inputs[Input::kBias])),
@@ -52,6 +55,11 @@ class ByteDepthwiseKernel final : public PictureKernel {
   /// So many floats of interleaved inputs stay in the nearest cache.
   static constexpr int64_t kTileFloats = 5'000;
 
+  int64_t height() const { return taps_ / shape_.back(); }
+
+  /// The size of the weights for one output row.
+  int64_t weight_floats() const { return (1 + (layers_ * shape_.back())) * padded_; }
+
   /// A byte of the weights, or of their zero point, as the number that it is.
   static int number_at(const Value* bytes, int64_t index) {
     if (bytes == nullptr) return 0;
@@ -72,22 +80,25 @@ class ByteDepthwiseKernel final : public PictureKernel {
     const Value* weights = node.inputs[Input::kWeights];
     const Value* zero = node.inputs[Input::kWeightZero];
     const int64_t width = shape_.back();
-    const int64_t count = (1 + (layers_ * width)) * padded_;
+    const int64_t stride = conv_.window.stride(0);
+    const int64_t count = band_ * weight_floats();
     const auto pack = [&](float* out) {
       const int64_t bits = 32 / depth_;
-      std::vector<std::uint32_t> lanes(count);
-      for (int64_t c = 0; c < channels_; ++c) {
-        for (int64_t tap = 0; tap < taps_; ++tap) {
-          const std::uint32_t weight = number_at(weights, (c * taps_) + tap) - number_at(zero, c);
-          const int64_t y = tap / width;
-          lanes[c] += weight;
-          lanes[((1 + (y / depth_ * width) + (tap % width)) * padded_) + c] |=
-              (weight & ((1U << bits) - 1)) << (y % depth_ * bits);
+      std::vector<std::uint32_t> all(count);
+      for (int64_t i = 0; i < channels_ * taps_; ++i) {
+        const int64_t c = i / taps_;
+        const std::uint32_t weight = number_at(weights, i) - number_at(zero, c);
+        for (int64_t row = 0; row < band_; ++row) {
+          const simd::Rows<std::uint32_t> lanes{&all[(row * weight_floats()) + c], padded_};
+          const int64_t y = (i % taps_ / width) + (row * stride);
+          *lanes[0] += weight;
+          *lanes[1 + (y / depth_ * width) + (i % width)] |= (weight & ((1U << bits) - 1))
+                                                            << (y % depth_ * bits);
         }
       }
-      std::memcpy(out, lanes.data(), count * sizeof(float));
+      std::memcpy(out, all.data(), count * sizeof(float));
     };
-    std::string form = format("depthwise bytes {} {} {}", channels_, taps_, width);
+    std::string form = format("depthwise bytes {} {} {} {} ", taps_, width, band_, stride);
     for (int64_t c = 0; c < channels_; ++c) form += static_cast<char>(number_at(zero, c));
     return Floats::shared(lowering.packed, weights, std::move(form), count, pack);
   }
@@ -136,7 +147,6 @@ class ByteDepthwiseKernel final : public PictureKernel {
                             .x = {across.kernel, across.stride, across.dilation, across.pad_begin},
                             .pixels = (4 * ceil_divide(fours, tiles)) + 3,
                             .encoding = encoding_of(x.type, in[Input::kScale], in[Input::kZero]),
-                            .weights = {weights_.data(), padded_},
                             .scales = scales_.data(),
                             .bias = bias_.data()};
     const std::optional<simd::Levels> levels =
@@ -167,21 +177,27 @@ class ByteDepthwiseKernel final : public PictureKernel {
                      table.first<std::uint8_t>(), job.bytes);
       }
     };
-    const int64_t count = x.shape[0] * down.output * tiles;
+    const int64_t bands = ceil_divide(down.output, band_);
+    const int64_t count = x.shape[0] * bands * tiles;
     const int64_t tasks = std::min(count, stream.tasks_for(element_count(y.shape) * layers_));
     stream.for_each(tasks, stacked + (all.pixels * channels_), [&](int64_t task, float* scratch) {
       simd::ByteDepthwise job = all;
       job.scratch = scratch;
       const Stretch share(count, tasks, task);
       for (int64_t index = share.begin; index < share.end(); ++index) {
-        const int64_t item = index / tiles / down.output;
-        const int64_t row = index / tiles % down.output;
+        const int64_t item = index / tiles / bands;
+        const int64_t top = index / tiles % bands * band_;
+        const int64_t rows = std::min(band_, down.output - top);
         const Stretch tile(fours, tiles, index % tiles);
         job.input = picture<const std::uint8_t>(x, item);
-        job.y.pad = down.pad_begin - (row * down.stride);
+        job.y.pad = down.pad_begin - (top * down.stride);
         job.x.pad = across.pad_begin - (4 * tile.begin * across.stride);
         job.pixels = tile.end() == fours ? across.output - (4 * tile.begin) : 4 * tile.size;
-        convolve_tile(job, item, (row * across.output) + (4 * tile.begin));
+        for (int64_t row = 0; row < rows; ++row) {
+          job.fresh_rows = row == 0 ? down.kernel + ((rows - 1) * down.stride) : 0;
+          job.weights = {weights_.data() + (row * weight_floats()), padded_};
+          convolve_tile(job, item, ((top + row) * across.output) + (4 * tile.begin));
+        }
       }
     });
   }
@@ -194,7 +210,8 @@ class ByteDepthwiseKernel final : public PictureKernel {
   int64_t padded_;
   int64_t depth_;   // The rows of a window that share a lane.
   int64_t layers_;  // The lanes that a column of a window takes.
-  Floats weights_;
+  int64_t band_;    // The output rows whose windows fit in the same layers.
+  Floats weights_;  // For each of those.
   Floats scales_;
   Floats bias_;
   float largest_scale_;

@@ -59,18 +59,20 @@ HWY_INLINE void interleave(ByteVector a, ByteVector b, ByteVector c, ByteVector 
   lanes[3] = hn::BitCast(Int32s(), hn::InterleaveUpper(Int16s(), high_ab, high_cd));
 }
 
-/// Rounds four vectors of steps, none beyond kMostSteps, to bytes in block order.
+/// Rounds four vectors of steps, none above kMostSteps, to bytes in block order.
 class Narrowing {
  public:
   HWY_INLINE explicit Narrowing(const Levels& levels)
       : zero_(hn::Set(Int16s(), static_cast<std::int16_t>(levels.zero))),
         low_(hn::Set(Uint8s(), levels.low)),
         high_(hn::Set(Uint8s(), levels.high)),
-        flip_(hn::Set(Uint8s(), levels.flip)) {}
+        flip_(hn::Set(Uint8s(), levels.flip)),
+        is_plain_(levels.low == 0 && levels.high == UINT8_MAX && levels.flip == 0) {}
 
   HWY_INLINE ByteVector operator()(const Vector (&steps)[4]) const {
     const ByteVector bytes =
         hn::ReorderDemote2To(Uint8s(), shifted(steps[0], steps[1]), shifted(steps[2], steps[3]));
+    if (HWY_LIKELY(is_plain_)) return bytes;
     return hn::Xor(hn::Min(hn::Max(bytes, low_), high_), flip_);
   }
 
@@ -91,6 +93,7 @@ class Narrowing {
   ByteVector low_;
   ByteVector high_;
   ByteVector flip_;
+  bool is_plain_;
 };
 
 // The places in some rows that a vector of bytes can stand for. Each loads and stores its bytes,

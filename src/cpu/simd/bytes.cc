@@ -25,7 +25,7 @@ HWY_FLATTEN void quantize(int64_t rows, int64_t columns, Source in, const Encodi
     FERRULE_UNROLL
     for (int i = 0; i < 4; ++i) {
       const Vector x = kDivides ? place.get(in, i) / scale : place.get(in, i) * scale;
-      steps[i] = hn::IfThenElseZero(hn::Eq(x, x), hn::Clamp(x, splat(-256), splat(256)));
+      steps[i] = hn::IfThenElseZero(hn::Eq(x, x), hn::Min(x, splat(Levels::kMostSteps)));
     }
     place.put(from_block_order(narrow(steps)), out);
   });

@@ -184,7 +184,7 @@ struct Range {
 /// How a number of steps from the zero point becomes a byte: it is rounded, halves to even, and
 /// gives `clamp(steps + zero, low, high) ^ flip`.
 struct Levels {
-  /// The steps must be numbers, and no more than this either way.
+  /// The steps must be numbers, and no more than this.
   static constexpr float kMostSteps = 0x1p30F;
 
   std::int32_t zero;
@@ -229,6 +229,10 @@ struct ByteDepthwise {
   float factor = 1;
 
   float* scratch;  ///< For [layer][column][channel], and four vectors more.
+
+  /// How many rows of the input go there first, or 0 if they are there already. Rows beyond the
+  /// window fill up its last layer, and serve later output rows by way of shifted weights.
+  int64_t fresh_rows;
 
   /// A row per pixel. If this is null they become bytes, which takes at least four pixels and a
   /// vector of channels.
