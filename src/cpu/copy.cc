@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "cpu/kernels.h"
+#include "cpu/quantized.h"
 #include "cpu/rows.h"
 
 namespace ferrule::cpu {
@@ -71,6 +72,10 @@ class CopyKernel final : public Kernel {
 }  // namespace
 
 void copy(Stream& stream, const Operand& from, const Operand& to) {
+  if (element_size(from.type) == 1) {
+    copy_bytes(stream, from, to);
+    return;
+  }
   if (from.type != DataType::Float32) {
     copy_strided(element_size(from.type), from.buffer, from, to.buffer, to);
     return;

@@ -17,6 +17,9 @@ inline simd::Encoding encoding_of(DataType type, const Operand& scale, const Ope
 std::optional<simd::Levels> levels_of(const simd::Routines& simd, const Activation& activation,
                                       const simd::Encoding& encoding, float most_steps);
 
+/// `copy` for elements of one byte.
+void copy_bytes(Stream& stream, const Operand& from, const Operand& to);
+
 // Each returns null if it has no kernel for the node.
 KernelPtr lower_byte_depthwise(const Node& node, const Lowering& lowering);
 KernelPtr lower_byte_pool(const Node& node, const Lowering& lowering);

@@ -220,9 +220,8 @@ class QuantizedArithmeticKernel final : public ByteKernel {
   std::string_view name() const override { return "arithmetic int8"; }
 
  private:
-  /// Each of these has the output's first, and then the operands'.
+  /// The output's, and then the operands'.
   using Encodings = std::array<simd::Encoding, 3>;
-  using Places = std::array<ByteRows, 3>;
 
   std::optional<simd::ByteArithmetic> in_registers(const simd::Routines& simd,
                                                    const Encodings& encodings) const {
@@ -235,20 +234,43 @@ class QuantizedArithmeticKernel final : public ByteKernel {
     return levels ? std::optional<simd::ByteArithmetic>({adds_, a, b, *levels}) : std::nullopt;
   }
 
-  /// For any activation and any scales.
-  void in_floats(const simd::Routines& simd, const Encodings& encodings, int64_t row,
-                 int64_t columns, const Places& at) const {
-    alignas(64) std::array<float, kPiece> a;
-    alignas(64) std::array<float, kPiece> b;
-    for (int64_t c = 0; c < columns; c += kPiece) {
-      const int64_t count = std::min(kPiece, columns - c);
-      simd.dequantize(count, at[1][row] + c, encodings[1], a.data());
-      simd.dequantize(count, at[2][row] + c, encodings[2], b.data());
-      simd.combine(adds_ ? simd::Arithmetic::Add : simd::Arithmetic::Multiply, count,
-                   {a.data(), false}, {b.data(), false}, a.data());
-      simd.finish(1, count, {a.data()}, {activation_}, {a.data()});
-      simd.quantize(1, count, {a.data()}, encodings[0], at[0].from(row, c));
-    }
+  /// For any types, activation and scales.
+  void in_pieces(const Call& call, const Encodings& encodings, Stream& stream) const {
+    const simd::Routines& simd = stream.simd;
+    const std::vector<Operand>& in = call.inputs;
+    const Operand& y = call.outputs[0];
+    const RowWalk walk = long_rows({y, in[0].broadcast(y.shape), in[3].broadcast(y.shape)});
+    for_each_piece(stream, walk, [&](RowWalk::Offsets at, int64_t count) {
+      alignas(64) std::array<std::array<float, kPiece>, 2> floats;
+      const auto operand = [&](std::size_t i) -> simd::Run {
+        const Operand& x = in[3 * i];
+        const int64_t step = walk.step(1 + i);
+        const int64_t length = step == 0 ? 1 : count;
+        if (x.type != DataType::Float32) {
+          simd.dequantize(length, Piece<std::uint8_t>(x, walk, at, 1 + i).read(length),
+                          encodings[1 + i], floats[i].data());
+          return {floats[i].data(), step == 0};
+        }
+        const float* const data = x.elements<float>() + at[1 + i];
+        if (step == 0 || step == 1) return {data, step == 0};
+        for (int64_t k = 0; k < count; ++k) floats[i][k] = data[k * step];
+        return {floats[i].data(), false};
+      };
+      const auto combine = [&](float* out) {
+        simd.combine(adds_ ? simd::Arithmetic::Add : simd::Arithmetic::Multiply, count, operand(0),
+                     operand(1), out);
+        if (activation_ != Activation{}) simd.finish(1, count, {out}, {activation_}, {out});
+      };
+      if (y.type == DataType::Float32) {
+        Piece<float>(y, walk, at, 0).write(count, combine);
+        return;
+      }
+      alignas(64) std::array<float, kPiece> result;
+      combine(result.data());
+      Piece<std::uint8_t>(y, walk, at, 0).write(count, [&](std::uint8_t* out) {
+        simd.quantize(1, count, {result.data()}, encodings[0], {out});
+      });
+    });
   }
 
   void compute(const Call& call, Stream& stream) const override {
@@ -257,17 +279,18 @@ class QuantizedArithmeticKernel final : public ByteKernel {
     const Encodings encodings{encoding_of(y.type, in[6], in[7]),
                               encoding_of(in[0].type, in[1], in[2]),
                               encoding_of(in[3].type, in[4], in[5])};
-    const std::optional<simd::ByteArithmetic> quick = in_registers(stream.simd, encodings);
-    map_bytes(
-        stream, std::array{&y, in.data(), &in[3]},
-        [&](int64_t rows, int64_t columns, const Places& at) {
-          if (!quick) {
-            for (int64_t r = 0; r < rows; ++r) in_floats(stream.simd, encodings, r, columns, at);
-            return;
-          }
-          stream.simd.combine_bytes({adds_, quick->a_encoding, quick->b_encoding, quick->levels,
-                                     rows, columns, read_only(at[1]), read_only(at[2]), at[0]});
-        });
+    const bool has_only_bytes = in[1] && in[4] && in[6];
+    const auto quick = has_only_bytes ? in_registers(stream.simd, encodings) : std::nullopt;
+    if (!quick) {
+      in_pieces(call, encodings, stream);
+      return;
+    }
+    const simd::ByteArithmetic& job = *quick;
+    map_bytes(stream, std::array{&y, in.data(), &in[3]},
+              [&](int64_t rows, int64_t columns, const std::array<ByteRows, 3>& at) {
+                stream.simd.combine_bytes({adds_, job.a_encoding, job.b_encoding, job.levels, rows,
+                                           columns, read_only(at[1]), read_only(at[2]), at[0]});
+              });
   }
 
   bool adds_;
@@ -286,6 +309,14 @@ std::optional<simd::Levels> levels_of(const simd::Routines& simd, const Activati
   std::array<std::uint8_t, 2> bytes{};
   simd.quantize(1, 2, {bounds.data()}, {encoding.scale, encoding.zero}, {bytes.data()});
   return simd::Levels{encoding.zero, encoding.flip, bytes[0], bytes[1]};
+}
+
+void copy_bytes(Stream& stream, const Operand& from, const Operand& to) {
+  map_bytes(stream, std::array{&to, &from},
+            [&](int64_t rows, int64_t columns, const std::array<ByteRows, 2>& at) {
+              // The largest of one is a copy, and that routine is quick on short rows.
+              stream.simd.largest_bytes(rows, columns, read_only(at[1]), 1, 0, 0, at[0]);
+            });
 }
 
 KernelPtr lower_quantized_elementwise(const Node& node, const Lowering& /*lowering*/) {

@@ -79,11 +79,13 @@ void QuantizedBinary::infer(InputFacts inputs, OutputFacts outputs) const {
 
 void QuantizedBinary::compute(Inputs inputs, Outputs outputs) const {
   const auto operand = [&](std::size_t i) {
+    if (!inputs[i + 1]) return inputs[i];
     return evaluate(DequantizeLinear(), {inputs[i], inputs[i + 1], inputs[i + 2]})[0];
   };
-  const Tensor y = evaluate(Binary(kind), {operand(0), operand(3)})[0];
-  QuantizeLinear().compute(std::array{evaluate(Activate(activation), {y})[0], inputs[6], inputs[7]},
-                           outputs);
+  Tensor y = evaluate(Binary(kind), {operand(0), operand(3)})[0];
+  y = evaluate(Activate(activation), {y})[0];
+  if (inputs[6]) y = evaluate(QuantizeLinear(), {y, inputs[6], inputs[7]})[0];
+  copy_range(y.bytes(), outputs[0].bytes().begin());
 }
 
 void QuantizedAverage::infer(InputFacts inputs, OutputFacts outputs) const {

@@ -66,8 +66,9 @@ class QuantizedMatMul final : public Op {
   void compute(Inputs inputs, Outputs outputs) const override;
 };
 
-/// (a, a_scale, a_zero_point?, b, b_scale, b_zero_point?, y_scale, y_zero_point): an Add or a Mul,
-/// and an activation, from bytes to bytes. The parameters have one element.
+/// (a, a_scale?, a_zero_point?, b, b_scale?, b_zero_point?, y_scale?, y_zero_point?): an Add or a
+/// Mul, and an activation. What has a scale is bytes, and the rest float32. An output with a scale
+/// has a zero point too. The parameters have one element.
 class QuantizedBinary final : public Op {
  public:
   QuantizedBinary(Binary::Kind kind, Activation activation) : kind(kind), activation(activation) {}
@@ -75,7 +76,7 @@ class QuantizedBinary final : public Op {
   std::string_view name() const override { return "QuantizedBinary"; }
   Arity arity() const override { return {1, 8}; }
   DataType output_type(InputTypes inputs, std::size_t /*index*/) const override {
-    return inputs[7];
+    return inputs[7] != DataType::Undefined ? inputs[7] : DataType::Float32;
   }
   void infer(InputFacts inputs, OutputFacts outputs) const override;
   void compute(Inputs inputs, Outputs outputs) const override;

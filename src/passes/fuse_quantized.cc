@@ -5,6 +5,7 @@
 #include "ops/quantized.h"
 #include "ops/quantized_fused.h"
 #include "ops/unary.h"
+#include "ops/views.h"
 #include "passes/match.h"
 #include "passes/rewrites.h"
 
@@ -200,23 +201,48 @@ bool fuse_table(Graph& graph, Node& node) {
   return patch.apply(patch.add(source->op, inputs));
 }
 
-bool fuse_quantized_binary(Graph& graph, Node& node) {
-  if (!quantizes_to_bytes(node)) return false;
-  const Node* activate = made_by<ops::Activate>(exclusive(node.inputs[0]));
-  const Node* binary = made_by<ops::Binary>(exclusive(input(activate ? activate : &node)));
-  if (!is_sum_or_product(binary)) return false;
+bool fuse_quantized_binary(Graph& graph, Node& node, Target target) {
+  if (!is_sum_or_product(&node) || node.outputs[0]->type != DataType::Float32) return false;
   std::vector<Value*> inputs;
-  for (const Value* operand : binary->inputs) {
+  int dequantized = 0;
+  for (Value* operand : node.inputs) {
     const Node* source = made_by<ops::DequantizeLinear>(operand);
-    if (source == nullptr || !ops::is_per_tensor_bytes(*source)) return false;
-    inputs.insert(inputs.end(), source->inputs.begin(), source->inputs.end());
+    if (source != nullptr && ops::is_per_tensor_bytes(*source)) {
+      inputs.insert(inputs.end(), source->inputs.begin(), source->inputs.end());
+      ++dequantized;
+    } else {
+      inputs.insert(inputs.end(), {operand, nullptr, nullptr});
+    }
   }
-  Patch patch(graph, node, binary);
-  inputs.push_back(node.inputs[1]);
-  inputs.push_back(zero_point_of(patch, node));
-  const Activation activation = activate ? activate->as<ops::Activate>()->activation : Activation{};
-  return patch.apply(
-      patch.add(ops::QuantizedBinary(binary->as<ops::Binary>()->kind, activation), inputs));
+  if (dequantized == 0) return false;
+
+  const auto reader_of = [](const Node* source) { return source->outputs[0]->only_user(); };
+  Node* last = &node;
+  Activation activation;
+  if (Node* next = reader_of(last); next != nullptr && next->as<ops::Activate>()) {
+    activation = next->as<ops::Activate>()->activation;
+    last = next;
+  }
+  // Views ahead of a QuantizeLinear can show the bytes instead.
+  std::vector<const Node*> views;
+  Node* next = reader_of(last);
+  for (; next != nullptr && (next->as<ops::Reshaping>() || next->as<ops::Transpose>());
+       next = reader_of(next)) {
+    views.push_back(next);
+  }
+  const Value* floats = (views.empty() ? last : views.back())->outputs[0];
+  const bool gives_bytes = next != nullptr && quantizes_to_bytes(*next) && input(next) == floats;
+  if (target != Target::Cpu && (dequantized < 2 || !gives_bytes)) return false;
+
+  Patch patch(graph, gives_bytes ? *next : *last, &node);
+  if (gives_bytes) inputs.insert(inputs.end(), {input(next, 1), zero_point_of(patch, *next)});
+  Value* y = patch.add(ops::QuantizedBinary(node.as<ops::Binary>()->kind, activation), inputs);
+  for (const Node* view : gives_bytes ? views : std::vector<const Node*>()) {
+    inputs = view->inputs;
+    inputs[0] = y;
+    y = patch.add(view->op, inputs);
+  }
+  return patch.apply(y);
 }
 
 }  // namespace ferrule::passes

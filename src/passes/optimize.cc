@@ -22,7 +22,7 @@ class Optimizer {
     if (target_ == Target::Cpu) {
       sweep(graph, {delay_dequantization, average_bytes, quantize_parts});
       sweep(graph, {tabulate});
-      sweep(graph, {merge_tables});
+      sweep(graph, {hoist_table});
     } else {
       sweep(graph, {select_in_floats});
     }
@@ -33,7 +33,8 @@ class Optimizer {
     sweep(graph, {fuse_attention});
     if (target_ == Target::Cpu) sweep(graph, {fuse_quantized_matmul});
     sweep(graph, {hoist_reshape, hoist_selection, paid(fold_affine), extend_epilogue,
-                  extend_quantized_product, fuse_table, fuse_quantized_binary});
+                  extend_quantized_product, fuse_table});
+    sweep(graph, {[&](Graph&, Node& node) { return fuse_quantized_binary(graph, node, target_); }});
     sweep(graph, {paid(delay_upsampling), nest_concats()});
     simplify(graph, Depth::ThisGraph);
     merge_siblings(graph, budget_);

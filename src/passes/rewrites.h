@@ -4,6 +4,7 @@
 
 #include "graph/graph.h"
 #include "passes/budget.h"
+#include "passes/optimize.h"
 
 // A rewrite looks at one node and at those around it, and returns whether it has taken the node,
 // which is then offered to no other.
@@ -100,8 +101,8 @@ bool quantize_parts(Graph& graph, Node& node);
 /// into nothing.
 bool tabulate(Graph& graph, Node& node);
 
-/// Turns two LookUps in a row into one.
-bool merge_tables(Graph& graph, Node& node);
+/// Merges a LookUp with the one ahead of it, or moves it ahead of a Resize that repeats elements.
+bool hoist_table(Graph& graph, Node& node);
 
 /// Lets one DynamicQuantizeLinear serve for all that read the same value.
 bool share_dynamic_quantization(Graph& graph, Node& node);
@@ -120,8 +121,9 @@ bool fuse_table(Graph& graph, Node& node);
 /// QuantizedMatMul, and lets that take a Cast and the scales that follow it.
 bool fuse_quantized_matmul(Graph& graph, Node& node);
 
-/// Turns an Add or a Mul between DequantizeLinears and a QuantizeLinear into QuantizedBinary.
-bool fuse_quantized_binary(Graph& graph, Node& node);
+/// Turns an Add or a Mul of dequantised bytes, with the activation and the QuantizeLinear that
+/// follow it, into QuantizedBinary. For a GPU, only if both operands and the result are bytes.
+bool fuse_quantized_binary(Graph& graph, Node& node, Target target);
 
 /// Turns small Linears, or FusedConvs with one window, that read one value into one and a Split.
 /// It takes the whole graph.

@@ -1,10 +1,12 @@
 // A byte has 256 values, so any function of one is a table, which the plain kernels fill.
+#include <algorithm>
 #include <unordered_map>
 
 #include "base/spans.h"
 #include "graph/evaluate.h"
 #include "ops/quantized.h"
 #include "ops/quantized_fused.h"
+#include "ops/resize.h"
 #include "ops/unary.h"
 #include "passes/match.h"
 #include "passes/rewrites.h"
@@ -77,6 +79,12 @@ class Tabulation {
   std::unordered_map<const Value*, Tensor> known_;
 };
 
+bool enlarges(const Node& resize) {
+  const Value* scales = resize.inputs[2];
+  return is_float_constant(scales) && scales->data.size() > 0 &&
+         std::ranges::min(scales->data.data<float>()) >= 1;
+}
+
 bool apply_table(Patch patch, Value* x, const Tensor& table) {
   if (table.type() == x->type && same_bytes(table.bytes(), every_byte(x->type).bytes())) {
     return patch.apply(x);
@@ -99,8 +107,15 @@ bool tabulate(Graph& graph, Node& node) {
   return false;
 }
 
-bool merge_tables(Graph& graph, Node& node) {
+bool hoist_table(Graph& graph, Node& node) {
   if (!node.as<LookUp>()) return false;
+  if (const Node* resize = made_by<ops::Resize>(exclusive(node.inputs[0]))) {
+    if (!only_selects(*resize) || !enlarges(*resize)) return false;
+    Patch patch(graph, node, resize);
+    std::vector<Value*> inputs = resize->inputs;
+    inputs[0] = patch.add(node.op, {inputs[0], node.inputs[1]});
+    return patch.apply(patch.add(resize->op, inputs));
+  }
   const Node* first = made_by<LookUp>(exclusive(node.inputs[0]));
   if (first == nullptr) return false;
   return apply_table(Patch(graph, node, first), input(first),

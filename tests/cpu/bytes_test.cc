@@ -151,6 +151,23 @@ TEST(ByteLayers, AddAndMultiply) {
   EXPECT_THAT(kernels, Not(Contains(StartsWith("plain"))));
 }
 
+TEST(ByteLayers, AddAndMultiplyWithFloats) {
+  std::set<std::string> kernels;
+  for (unsigned seed = 0; seed < 40; ++seed) {
+    LayerTrial t(seed);
+    const Shape shape = seed % 10 == 0 ? Shape{1, 3, 9, 1100} : t.any_picture();
+    const Shape other = t.random.pick({shape, Shape{shape[3]}, Shape{shape[1], 1, 1}, Shape{}});
+    Names operands{t.decoded(shape, 0.03F), t.scattered(other)};
+    if (t.random.flip()) std::swap(operands[0], operands[1]);
+    std::string y = t.clipped(t.node(t.random.pick({"Add", "Mul"}), operands));
+    if (t.random.flip()) y = t.node("Transpose", {y});
+    t.finish(t.random.flip() ? y : t.encoded(y, 0.07F));
+    t.check(kernels, 0);
+  }
+  kernels.erase("copy");
+  EXPECT_THAT(kernels, ::testing::ElementsAre("arithmetic int8"));
+}
+
 constexpr auto kOddScales = std::to_array({0x1p-16F, 0x1p-40F, 0x1p40F, 0.0F, -0.25F,
                                            std::numeric_limits<float>::infinity(),
                                            std::numeric_limits<float>::quiet_NaN()});

@@ -101,6 +101,30 @@ TEST(Tables, JoinTheProductThatOnlyTheyRead) {
   EXPECT_EQ(layer(kSigned, false), "QuantizedConv LookUp");
 }
 
+TEST(Tables, GoAheadOfWhatEnlarges) {
+  const auto resized = [](float scale) {
+    Sketch s;
+    return s.optimized(
+        kFine.encode(s, s("Resize", {kCoarse.decode(s, all_bytes(s)), nullptr,
+                                     s.constant(Tensor::from<float>({4}, {1, 1, scale, scale}))})));
+  };
+  EXPECT_EQ(resized(2), "LookUp Resize");
+  EXPECT_EQ(resized(0.5F), "Resize LookUp");
+}
+
+TEST(ByteArithmetic, TakesFloatsOnTheCpuAlone) {
+  const auto build = [](Sketch& s) {
+    Value* y = s("Relu", {s.add(kCoarse.decode(s, all_bytes(s)), s.weights({8}))});
+    s.keep(s.mul(s.input({8}), kFine.decode(s, all_bytes(s))));
+    return kFine.encode(s, s.transpose(s.reshape(y, {4, -1}), {1, 0}));
+  };
+  EXPECT_EQ(optimized(build), "QuantizedBinary QuantizedBinary Reshape Transpose");
+  Sketch s;
+  s.keep(build(s));
+  passes::optimize(s.graph, passes::Target::Gpu);
+  EXPECT_THAT(operator_names(s.graph), Not(HasSubstr("QuantizedBinary")));
+}
+
 TEST(MovingBytes, NeedsNoFloats) {
   EXPECT_EQ(optimized([](Sketch& s) {
               Value* x = max_pool(s, kCoarse.decode(s, all_bytes(s)));
