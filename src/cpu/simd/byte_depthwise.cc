@@ -17,6 +17,9 @@ using Stacks = hn::Vec<Int32s>;
 
 HWY_INLINE Stacks load_stacks(const float* from) { return hn::BitCast(Int32s(), load(from)); }
 
+/// What comes off each input: Arm's SDOT multiplies signed bytes.
+constexpr int input_offset(int depth) { return FERRULE_NEON && depth == 4 ? 128 : 0; }
+
 /// Adds the products of a lane's `kDepth` inputs and weights to its sum.
 template <int kDepth>
 HWY_INLINE Stacks add_products(Stacks sums, Stacks inputs, Stacks weights) {
@@ -24,11 +27,18 @@ HWY_INLINE Stacks add_products(Stacks sums, Stacks inputs, Stacks weights) {
     return sums + hn::WidenMulPairwiseAdd(Int32s(), hn::BitCast(Int16s(), inputs),
                                           hn::BitCast(Int16s(), weights));
   }
-  // The targets leave VNNI out, so that the compiler uses it nowhere else.
+  // The targets leave these out, so that the compiler uses them nowhere else.
 #if HWY_TARGET == HWY_AVX3 && defined(__GNUC__)
   asm("vpdpbusd %2, %1, %0" : "+v"(sums.raw) : "v"(inputs.raw), "v"(weights.raw));
 #elif HWY_TARGET == HWY_AVX2 && defined(__GNUC__)
   asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums.raw) : "x"(inputs.raw), "x"(weights.raw));
+#elif FERRULE_NEON && defined(__ARM_FEATURE_DOTPROD)
+  sums.raw =
+      vdotq_s32(sums.raw, vreinterpretq_s8_s32(inputs.raw), vreinterpretq_s8_s32(weights.raw));
+#elif FERRULE_NEON
+  asm(".arch armv8.2-a+dotprod\nsdot %0.4s, %1.16b, %2.16b"
+      : "+w"(sums.raw)
+      : "w"(inputs.raw), "w"(weights.raw));
 #else
   sums = hn::SumOfMulQuadAccumulate(Int32s(), hn::BitCast(Uint8s(), inputs),
                                     hn::BitCast(hn::RebindToSigned<Uint8s>(), weights), sums);
@@ -42,7 +52,7 @@ template <int kDepth>
 HWY_INLINE void stack(const std::uint8_t* const (&rows)[kDepth], int64_t offset, int64_t length,
                       const Encoding& encoding, float* out) {
   const auto padding = hn::Set(Uint8s(), static_cast<std::uint8_t>(encoding.zero ^ encoding.flip));
-  const bool is_signed = encoding.flip != 0;
+  const bool flips = encoding.flip != input_offset(kDepth);
   const auto stack_at = [&](auto place) HWY_ATTR {
     ByteVector bytes[4] = {hn::Zero(Uint8s()), hn::Zero(Uint8s()), hn::Zero(Uint8s()),
                            hn::Zero(Uint8s())};
@@ -51,7 +61,7 @@ HWY_INLINE void stack(const std::uint8_t* const (&rows)[kDepth], int64_t offset,
       ByteVector& row = bytes[i * 4 / kDepth];
       row = rows[i] == nullptr ? padding : to_block_order(place.get(ByteSource{rows[i] + offset}));
     }
-    if (HWY_UNLIKELY(is_signed)) {
+    if (flips) {
       FERRULE_UNROLL
       for (int i = 0; i < 4; i += 4 / kDepth) bytes[i] = hn::Xor(bytes[i], hn::Set(Uint8s(), 128));
     }
@@ -83,8 +93,9 @@ HWY_NOINLINE HWY_FLATTEN void stack_rows(const ByteDepthwise& job) {
   const int64_t end = std::clamp(in.width - left, begin, columns);
   const int64_t together = in.pixel_stride == in.channels ? end - begin : 1;
   const Vector padding = hn::BitCast(
-      Floats(), hn::Set(hn::RebindToUnsigned<Floats>(),
-                        job.encoding.zero * (kDepth == 4 ? 0x0101'0101U : 0x0001'0001U)));
+      Floats(),
+      hn::Set(hn::RebindToUnsigned<Floats>(), (job.encoding.zero ^ input_offset(kDepth)) *
+                                                  (kDepth == 4 ? 0x0101'0101U : 0x0001'0001U)));
   float* out = job.scratch;
   const auto pad = [&](int64_t from, int64_t to) HWY_ATTR {
     for (int64_t i = from * in.channels; i < to * in.channels; i += kLanes) store(padding, out + i);
@@ -108,6 +119,8 @@ HWY_NOINLINE HWY_FLATTEN void stack_rows(const ByteDepthwise& job) {
 /// Adds up any window, for a vector of channels of four pixels.
 template <int kDepth>
 struct AnyWindow {
+  static constexpr int kOffset = input_offset(kDepth);
+
   HWY_INLINE AnyWindow(const ByteDepthwise& job, int64_t channel)
       : weights(job.weights.from(1, channel)),
         layers((job.y.kernel + kDepth - 1) / kDepth),
@@ -135,6 +148,7 @@ struct AnyWindow {
 /// The same without dilation along x. The weights stay in registers, and each input is loaded once.
 template <int kDepth, int kSide, int kStride>
 struct SquareWindow {
+  static constexpr int kOffset = input_offset(kDepth);
   static constexpr int kLayers = (kSide + kDepth - 1) / kDepth;
 
   HWY_INLINE SquareWindow(const ByteDepthwise& job, int64_t channel) {
@@ -173,7 +187,8 @@ HWY_INLINE void sum_stacks(const ByteDepthwise& job, const Write& write) {
   for (int64_t next = 0; next < channels; next += kLanes) {
     const int64_t c = std::max<int64_t>(std::min(next, channels - kLanes), 0);
     const Window window(job, c);
-    const Stacks start = load_stacks(job.weights[0] + c) * hn::Set(Int32s(), -job.encoding.zero);
+    const Stacks start =
+        load_stacks(job.weights[0] + c) * hn::Set(Int32s(), Window::kOffset - job.encoding.zero);
     const Vector scale = load(job.scales + c) * splat(job.encoding.scale) * splat(job.factor);
     const Vector bias = load(job.bias + c) * splat(job.factor);
     for (int64_t pixel = 0;; pixel = std::min(pixel + 4, last_pixel)) {
@@ -229,8 +244,9 @@ void convolve_bytes(const ByteDepthwise& job) {
 
 void add_byte_depthwise(Routines& routines) {
   routines.depthwise_pairs = convolve_bytes<2>;
-#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
-  if (routines.name.ends_with("vnni")) routines.depthwise_quads = convolve_bytes<4>;
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2 || FERRULE_NEON
+  if (routines.name.ends_with(FERRULE_NEON ? "dot" : "vnni"))
+    routines.depthwise_quads = convolve_bytes<4>;
 #endif
 }
 
