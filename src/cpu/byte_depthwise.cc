@@ -53,7 +53,7 @@ class ByteDepthwiseKernel final : public PictureKernel {
   using Input = ops::QuantizedProduct::Input;
 
   /// So many floats of interleaved inputs stay in the nearest cache.
-  static constexpr int64_t kTileFloats = 5'000;
+  static constexpr int64_t kTileFloats = 3'000;
 
   int64_t height() const { return taps_ / shape_.back(); }
 

@@ -24,8 +24,12 @@ constexpr int input_offset(int depth) { return FERRULE_NEON && depth == 4 ? 128 
 template <int kDepth>
 HWY_INLINE Stacks add_products(Stacks sums, Stacks inputs, Stacks weights) {
   if constexpr (kDepth == 2) {
-    return sums + hn::WidenMulPairwiseAdd(Int32s(), hn::BitCast(Int16s(), inputs),
-                                          hn::BitCast(Int16s(), weights));
+    sums += hn::WidenMulPairwiseAdd(Int32s(), hn::BitCast(Int16s(), inputs),
+                                    hn::BitCast(Int16s(), weights));
+#if HWY_ARCH_X86 && defined(__GNUC__)
+    asm("" : "+v"(sums.raw));  // GCC would put off the additions, and spill the products.
+#endif
+    return sums;
   }
   // The targets leave these out, so that the compiler uses them nowhere else.
 #if HWY_TARGET == HWY_AVX3 && defined(__GNUC__)
