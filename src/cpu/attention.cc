@@ -85,11 +85,12 @@ class AttentionKernel final : public Kernel {
     const RowWalk heads({out.corners, queries.corners, keys.corners, values.corners, mask.corners});
 
     const simd::Routines& simd = stream.simd;
-    const bool shortens = allows_shorts_ && query_count >= kRowsToRepayShorts;
-    const PackedMatrix key_sizes =
-        PackedMatrix::of(simd, format_for(shortens, depth, key_count), depth, key_count);
-    const PackedMatrix value_sizes = PackedMatrix::of(
-        simd, format_for(shortens, key_count, shape.back()), key_count, shape.back());
+    const auto sizes_of = [&](int64_t inner, int64_t columns) {
+      return PackedMatrix::of(
+          simd, format_for_computed(allows_shorts_, query_count, inner, columns), inner, columns);
+    };
+    const PackedMatrix key_sizes = sizes_of(depth, key_count);
+    const PackedMatrix value_sizes = sizes_of(key_count, shape.back());
     const int64_t score_stride = skewed(key_count);
     const int64_t head_count = heads.rows() * heads.length();
     const int64_t parts = std::min(ceil_divide(2 * (stream.threads() - 1) + 1, head_count),
@@ -121,13 +122,12 @@ class AttentionKernel final : public Kernel {
 
     const auto run_task = [&](int64_t index, float* scratch) {
       const auto at = position_offsets(heads, index / parts);
-      PackedMatrix packed_keys = key_sizes.at(scratch);
-      const PackedMatrix packed_values = value_sizes.at(scratch + key_sizes.size());
-      const simd::Sink scores{packed_values.data + value_sizes.size(), score_stride};
+      PackedMatrix packed_keys = pack_computed(simd, keys.at(at[2]), key_sizes, scratch);
+      scratch += scratch_to_pack(key_sizes);
+      const PackedMatrix packed_values =
+          pack_computed(simd, values.at(at[3]), value_sizes, scratch);
+      const simd::Sink scores{scratch + scratch_to_pack(value_sizes), score_stride};
       float* const working = scores[kQueriesAtOnce];
-      pack_computed(simd, keys.at(at[2]), packed_keys, false, working);
-      // With gains, a huge value that is masked out takes no digits from the others.
-      pack_computed(simd, values.at(at[3]), packed_values, true, working);
       // The keys are padded with zeros, so that the product has no ragged edge.
       packed_keys.panels = {simd, key_sizes.panels.padded_columns(), key_sizes.format};
       const Stretch part(query_count, parts, index % parts);
@@ -141,13 +141,12 @@ class AttentionKernel final : public Kernel {
                         {{}, simd::Sink{out.data + at[0], out.row_stride}.from(row)}, working);
       }
     };
-    const int64_t working = std::max({scratch_to_pack(key_sizes), scratch_to_pack(value_sizes),
-                                      scratch_to_encode(key_sizes, kQueriesAtOnce),
-                                      scratch_to_encode(value_sizes, kQueriesAtOnce)});
-    stream.for_each(
-        head_count * parts,
-        key_sizes.size() + value_sizes.size() + (kQueriesAtOnce * score_stride) + working,
-        run_task);
+    const int64_t working = std::max(scratch_to_encode(key_sizes, kQueriesAtOnce),
+                                     scratch_to_encode(value_sizes, kQueriesAtOnce));
+    stream.for_each(head_count * parts,
+                    scratch_to_pack(key_sizes) + scratch_to_pack(value_sizes) +
+                        (kQueriesAtOnce * score_stride) + working,
+                    run_task);
   }
 
   ops::FusedAttention op_;

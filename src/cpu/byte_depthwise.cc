@@ -30,8 +30,7 @@ class ByteDepthwiseKernel final : public PictureKernel {
         weights_(packed(node, lowering)),
         scales_(per_channel(node.inputs[Input::kWeightScale])),
         bias_(per_channel(node.inputs[Input::kBias])),
-        largest_scale_(largest(scales_)),
-        largest_bias_(largest(bias_)) {}
+        bound_(node) {}
 
   std::string_view name() const override { return "conv depthwise int8"; }
 
@@ -107,27 +106,6 @@ class ByteDepthwiseKernel final : public PictureKernel {
     return Floats::padded(constant_floats(constant), channels_, padded_);
   }
 
-  /// NaN wins.
-  float largest(const Floats& values) const {
-    float most = 0;
-    for (const float value : std::span(values.data(), channels_)) {
-      if (std::abs(value) > most || std::isnan(value)) most = std::abs(value);
-    }
-    return most;
-  }
-
-  /// The levels, if the sums can become bytes while they are in registers.
-  std::optional<simd::Levels> quick_levels(const simd::Routines& simd, const Call& call,
-                                           float x_scale, const simd::Encoding& y) const {
-    if (call.outputs[0].type == DataType::Float32 || call.inputs[Input::kResidual] ||
-        epilogue_.after != Activation{} || channels_ < simd.lanes) {
-      return std::nullopt;
-    }
-    const auto largest_sum = static_cast<float>(taps_ * UINT8_MAX * UINT8_MAX);
-    const float most = (largest_sum * largest_scale_ * std::abs(x_scale)) + largest_bias_;
-    return levels_of(simd, epilogue_.before, y, most * (1 / y.scale));
-  }
-
   void compute(const Call& call, Stream& stream) const override {
     const simd::Routines& simd = stream.simd;
     const std::vector<Operand>& in = call.inputs;
@@ -150,7 +128,7 @@ class ByteDepthwiseKernel final : public PictureKernel {
                             .scales = scales_.data(),
                             .bias = bias_.data()};
     const std::optional<simd::Levels> levels =
-        across.output < 4 ? std::nullopt : quick_levels(simd, call, all.encoding.scale, encoding);
+        across.output < 4 || channels_ < simd.lanes ? std::nullopt : bound_.levels(simd, call);
     if (levels) {
       all.factor = 1 / encoding.scale;
       all.levels = *levels;
@@ -214,8 +192,7 @@ class ByteDepthwiseKernel final : public PictureKernel {
   Floats weights_;  // For each of those.
   Floats scales_;
   Floats bias_;
-  float largest_scale_;
-  float largest_bias_;
+  ResultBound bound_;
 };
 
 }  // namespace

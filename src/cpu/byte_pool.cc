@@ -93,7 +93,8 @@ class ByteAverage final : public PictureKernel {
       }
       float* const out = picture<float>(call.outputs[0], item).data + first;
       for (int64_t c = 0; c < count; ++c) {
-        out[c] = static_cast<float>(sums[c] / static_cast<double>(pixels) * encoding.scale);
+        out[c] = static_cast<float>(sums[c] / static_cast<double>(std::max<int64_t>(pixels, 1)) *
+                                    encoding.scale);
       }
     };
     stream.for_stretches(x.shape[0] * parts, pixels * kAtOnce / 8, [&](int64_t begin, int64_t end) {

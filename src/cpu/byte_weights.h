@@ -8,9 +8,6 @@
 namespace ferrule::cpu {
 
 /// The packed weights of a QuantizedProduct, with its scales and its bias.
-///
-/// Each weight has its zero point taken off. What then does not fit in a byte is a spill, and so is
-/// what could saturate a scheme that sums in 16 bits. So the products are exact for any input.
 class ByteWeights {
  public:
   ByteWeights(const Node& node, const Lowering& lowering);
@@ -21,7 +18,6 @@ class ByteWeights {
 
  private:
   std::vector<Floats> memory_;
-  std::vector<std::span<const simd::Spill>> spills_;  // For each panel of each group.
   std::vector<PackedMatrix> matrices_;
 };
 

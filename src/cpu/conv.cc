@@ -81,8 +81,7 @@ const simd::Winograd* best_winograd(const Node& node, const ConvWeights& weights
                     likely_size(*node.outputs[0], 2, shape[0]),
                     likely_size(*node.outputs[0], 3, shape[0])};
   const simd::Winograd* best = nullptr;
-  double least = direct_cost(
-      layer, format_for(weights.allows_shorts, weights.depth(), weights.outputs()), simd.lanes);
+  double least = direct_cost(layer, weights.format(), simd.lanes);
   for (const simd::Winograd& winograd : simd.winograd) {
     const double cost = winograd_cost(layer, format, winograd, simd.lanes);
     if (winograd.stride == window.stride(0) && cost < least) {
@@ -136,22 +135,29 @@ class ComputedConv final : public PictureKernel {
   ops::FusedConv op_;
 };
 
-/// How many groups to take as one, so that their outputs fill a vector.
-int64_t groups_per_vector(const ConvWeights& weights, int64_t lanes) {
-  const int64_t groups = weights.op.conv.groups;
-  int64_t count = std::max<int64_t>(lanes / (weights.shape[0] / groups), 1);
-  while (groups % count != 0) --count;
-  return count;
-}
-
 }  // namespace
+
+ConvWeights conv_weights(const Node& node, const ops::FusedConv& op, std::size_t input,
+                         const Lowering& lowering) {
+  const Value* const source = node.inputs[input];
+  ConvWeights weights{op,
+                      source->data.shape(),
+                      constant_floats(source),
+                      constant_floats(node.inputs[input + 1]),
+                      source,
+                      lowering.packed};
+  const int64_t depth = weights.depth();
+  weights.allows_shorts =
+      format_for(lowering.allows_shorts, depth, weights.outputs()) == Format::Shorts &&
+      suit_shorts(lowering, source, {weights.values, 1, depth}, depth, weights.shape[0]);
+  return weights;
+}
 
 KernelPtr make_exact_conv(const ConvWeights& weights, Stream& stream) {
   if (works_in_lanes(weights, stream.simd.lanes)) return make_depthwise_conv(weights, stream);
-  const bool keeps_floats =
-      format_for(weights.allows_shorts, weights.depth(), weights.outputs()) == Format::Floats;
-  return keeps_floats && is_narrow(weights, stream.simd.lanes) ? make_narrow_conv(weights, stream)
-                                                               : make_direct_conv(weights, stream);
+  return !weights.allows_shorts && is_narrow(weights, stream.simd.lanes)
+             ? make_narrow_conv(weights, stream)
+             : make_direct_conv(weights, stream);
 }
 
 ConvKernel::ConvKernel(const ConvWeights& weights)
@@ -192,17 +198,11 @@ KernelPtr lower_conv(const Node& node, const Lowering& lowering) {
     return plain != nullptr ? std::make_unique<ComputedConv>(*plain) : nullptr;
   }
   const ops::FusedConv op = fused != nullptr ? *fused : ops::FusedConv(*plain, {});
-  const ConvWeights weights{op,
-                            node.inputs[1]->data.shape(),
-                            constant_floats(node.inputs[1]),
-                            constant_floats(node.inputs[2]),
-                            node.inputs[1],
-                            lowering.packed,
-                            lowering.allows_shorts};
+  const ConvWeights weights = conv_weights(node, op, 1, lowering);
   Stream& stream = lowering.stream;
   const int64_t lanes = stream.simd.lanes;
   if (works_in_lanes(weights, lanes)) return make_depthwise_conv(weights, stream);
-  const int64_t bundle = groups_per_vector(weights, lanes);
+  const int64_t bundle = groups_per_vector(op.conv.groups, weights.outputs(), lanes);
   if (bundle > 1) return make_bundled_conv(weights, bundle, stream);
   const int64_t inputs = weights.shape[1];
   const Format format =

@@ -18,9 +18,15 @@ struct ConvWeights {
   runtime::PackedWeights& packed;
   bool allows_shorts = false;
 
+  /// That of its taps as one matrix.
+  Format format() const { return allows_shorts ? Format::Shorts : Format::Floats; }
   int64_t depth() const { return element_count(std::span(shape).subspan(1)); }
   int64_t outputs() const { return shape[0] / op.conv.groups; }  ///< Per group.
 };
+
+/// Those of a node, which has them as this input and its bias as the next.
+ConvWeights conv_weights(const Node& node, const ops::FusedConv& op, std::size_t input,
+                         const Lowering& lowering);
 
 /// The windows over one of so many groups of channels.
 inline simd::Windows in_group(simd::Windows windows, int64_t group, int64_t groups) {

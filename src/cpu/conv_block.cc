@@ -17,15 +17,14 @@ class ConvBlockKernel final : public PictureKernel {
   ConvBlockKernel(const Node& node, const ConvBlock& op, const Lowering& lowering)
       : op_(op),
         shape_(node.inputs[ConvBlock::kDepthwise]->data.shape()),
-        depthwise_(weights_of(node, op.depthwise, ConvBlock::kDepthwise, lowering),
+        depthwise_(conv_weights(node, op.depthwise, ConvBlock::kDepthwise, lowering),
                    lowering.stream.simd) {
     const auto pack = [&](std::optional<GroupMatrices>& to, const ConvWeights& weights) {
-      to.emplace(weights, format_for(lowering.allows_shorts, weights.depth(), weights.outputs()),
-                 nullptr, lowering.stream);
+      to.emplace(weights, weights.format(), nullptr, lowering.stream);
       encoded_floats_ = std::max(encoded_floats_, scratch_to_encode((*to)[0], kTogether));
     };
-    if (op.expand) pack(expand_, weights_of(node, *op.expand, ConvBlock::kExpand, lowering));
-    if (op.project) pack(project_, weights_of(node, *op.project, ConvBlock::kProject, lowering));
+    if (op.expand) pack(expand_, conv_weights(node, *op.expand, ConvBlock::kExpand, lowering));
+    if (op.project) pack(project_, conv_weights(node, *op.project, ConvBlock::kProject, lowering));
   }
 
   std::string_view name() const override {
@@ -55,16 +54,6 @@ class ConvBlockKernel final : public PictureKernel {
     int64_t top = 0;
     int64_t bottom = 0;
   };
-
-  static ConvWeights weights_of(const Node& node, const ops::FusedConv& conv, std::size_t first,
-                                const Lowering& lowering) {
-    return {conv,
-            node.inputs[first]->data.shape(),
-            constant_floats(node.inputs[first]),
-            constant_floats(node.inputs[first + 1]),
-            node.inputs[first],
-            lowering.packed};
-  }
 
   static void multiply_pixels(const simd::Routines& simd, const GroupMatrices& weights,
                               int64_t pixels, simd::Source in, const simd::Finish& finish,

@@ -39,26 +39,6 @@ bool is_all_finite(const Operand& x, Stream& stream) {
   return is_finite;
 }
 
-/// While it lives, a plan keeps what is packed but counts no reader: it is a second form.
-class SecondForm final : public runtime::PackedStore {
- public:
-  explicit SecondForm(runtime::PackedWeights& packed) : packed_(packed), store_(packed.store) {
-    if (store_ != nullptr) packed_.store = this;
-  }
-  SecondForm(const SecondForm&) = delete;
-  SecondForm& operator=(const SecondForm&) = delete;
-  ~SecondForm() override { packed_.store = store_; }
-
-  std::shared_ptr<std::byte> next(std::size_t size, const Pack& pack) override {
-    return store_->next(size, pack);
-  }
-  void count_use(const Value& /*constant*/) override {}
-
- private:
-  runtime::PackedWeights& packed_;
-  runtime::PackedStore* store_;
-};
-
 class BundledConv final : public ConvKernel {
  public:
   BundledConv(const ConvWeights& weights, int64_t count, Stream& stream) : ConvKernel(weights) {

@@ -65,9 +65,7 @@ int64_t windows_at_once(const PackedMatrix& matrix, bool by_columns) {
 class DirectConv final : public ConvKernel {
  public:
   DirectConv(const ConvWeights& weights, Stream& stream)
-      : ConvKernel(weights),
-        matrices_(weights, format_for(weights.allows_shorts, weights.depth(), outputs_), nullptr,
-                  stream) {}
+      : ConvKernel(weights), matrices_(weights, weights.format(), nullptr, stream) {}
 
   std::string_view name() const override {
     if (matrices_[0].format == Format::Shorts) {
@@ -134,7 +132,7 @@ void convolve(Stream& stream, const Operand& x, const simd::Windows& windows,
              groups[task.repeat % group_count], layout.sink(block, row));
     }
   };
-  const auto apply = [&](const Blocking::Task& task, const float* block, float* scratch) {
+  const auto apply = [&](const Blocking::Task& task, const float* block) {
     const int64_t item = task.repeat / group_count;
     const int64_t group = task.repeat % group_count;
     const auto start = [&](const Operand& y) { return y ? y.offset + (item * y.strides[0]) : 0; };
@@ -144,11 +142,9 @@ void convolve(Stream& stream, const Operand& x, const simd::Windows& windows,
     multiply(
         stream.simd, task.rows.size, layout.left(block), groups[group], task.panels,
         results.from(task.rows.begin, group * any.panels.columns()),
-        std::span(next.stretches).first(any.panels.count() * group_count == 1 ? next.count : 0),
-        scratch);
+        std::span(next.stretches).first(any.panels.count() * group_count == 1 ? next.count : 0));
   };
-  for_blocks(stream, blocking, layout.size(), encodes ? gathered.size() : scratch_to_multiply(any),
-             fill, apply);
+  for_blocks(stream, blocking, layout.size(), encodes ? gathered.size() : 0, fill, apply);
 }
 
 KernelPtr make_direct_conv(const ConvWeights& weights, Stream& stream) {

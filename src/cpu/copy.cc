@@ -18,25 +18,27 @@ std::optional<std::size_t> consecutive_axis(const Strided& view) {
 }
 
 /// Where the source is consecutive along `axis` and the destination along the walk's rows.
-bool transpose(const Operand& from, const Operand& to, Stream& stream) {
+template <class T>
+bool transpose(const Operand& from, const Operand& to, Stream& stream,
+               void (*routine)(int64_t, int64_t, simd::Rows<const T>, simd::Rows<T>)) {
   const std::optional<std::size_t> axis = consecutive_axis(from);
   if (!axis || to.strides[*axis] == 1) return false;
   const RowWalk walk({line_starts(to, *axis), line_starts(from, *axis)});
   if (walk.step(0) != 1) return false;
+  if (sizeof(T) == 1 && std::min(walk.length(), from.shape[*axis]) < 16) return false;
   const int64_t columns = from.shape[*axis];
   if (walk.rows() * walk.length() >= columns) {
     for_each_run(stream, walk, columns, [&](RowWalk::Offsets at, int64_t rows) {
-      stream.simd.transpose(rows, columns, {from.elements<float>() + at[1], walk.step(1)},
-                            {to.elements<float>() + at[0], to.strides[*axis]});
+      routine(rows, columns, {from.elements<T>() + at[1], walk.step(1)},
+              {to.elements<T>() + at[0], to.strides[*axis]});
     });
     return true;
   }
   stream.for_stretches(columns, walk.rows() * walk.length(), [&](int64_t begin, int64_t end) {
     walk.for_each([&](RowWalk::Offsets at) {
-      const simd::Sink sink{to.elements<float>() + at[0], to.strides[*axis]};
-      stream.simd.transpose(walk.length(), end - begin,
-                            {from.elements<float>() + at[1] + begin, walk.step(1)},
-                            sink.from(begin));
+      const simd::Rows<T> sink{to.elements<T>() + at[0], to.strides[*axis]};
+      routine(walk.length(), end - begin, {from.elements<T>() + at[1] + begin, walk.step(1)},
+              sink.from(begin));
     });
   });
   return true;
@@ -73,14 +75,15 @@ class CopyKernel final : public Kernel {
 
 void copy(Stream& stream, const Operand& from, const Operand& to) {
   if (element_size(from.type) == 1) {
-    copy_bytes(stream, from, to);
+    if (!transpose(from, to, stream, stream.simd.transpose_bytes)) copy_bytes(stream, from, to);
     return;
   }
   if (from.type != DataType::Float32) {
     copy_strided(element_size(from.type), from.buffer, from, to.buffer, to);
     return;
   }
-  if (transpose(from, to, stream) || copy_in_short_rows(from, to, stream)) return;
+  if (transpose(from, to, stream, stream.simd.transpose) || copy_in_short_rows(from, to, stream))
+    return;
   const RowWalk walk = long_rows({to, from});
   const int64_t to_step = walk.step(0);
   const int64_t from_step = walk.step(1);

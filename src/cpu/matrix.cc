@@ -17,13 +17,13 @@ constexpr int64_t kMostRows = 11 * kWholeTiles;
 /// Multiplications that take as long as loading and storing an element.
 constexpr int64_t kProductsPerWork = 12;
 
-/// Takes one row through the first of the panels, several at a time, and returns the others. Each
-/// sum has the bits that a tile would give it.
+/// Takes one row of floats through the first of the panels, several at a time, and returns the
+/// others. Each sum has the bits that a tile would give it.
 Stretch multiply_one_row(const simd::Routines& simd, simd::Left left, const PackedMatrix& right,
                          Stretch panels, const simd::Finish& finish, simd::Sink out) {
   constexpr int64_t kCount = simd::kPanelsAtOnce;
   const simd::Scheme& scheme = simd.scheme(right.format);
-  while (scheme.multiply_panels != nullptr && panels.size >= kCount) {
+  while (panels.size >= kCount) {
     const int64_t width = right.panels.padded_width(panels.begin);
     const bool are_alike = right.panels.width(panels.begin + kCount - 1) == width;
     const int64_t column = right.panels.begin(panels.begin);
@@ -43,11 +43,12 @@ Stretch multiply_one_row(const simd::Routines& simd, simd::Left left, const Pack
   return panels;
 }
 
-/// Without spills, unless `results` has them for the one panel.
-void multiply_dense(const simd::Routines& simd, int64_t rows, simd::Left left,
-                    const PackedMatrix& right, Stretch panels, const Results& results,
-                    std::span<const simd::Upcoming> upcoming) {
-  if (rows == 1) panels = multiply_one_row(simd, left, right, panels, results.finish, results.out);
+void multiply_in_passes(const simd::Routines& simd, int64_t rows, simd::Left left,
+                        const PackedMatrix& right, Stretch panels, const Results& results,
+                        std::span<const simd::Upcoming> upcoming) {
+  if (rows == 1 && right.format == Format::Floats) {
+    panels = multiply_one_row(simd, left, right, panels, results.finish, results.out);
+  }
   if (panels.size == 0) return;
   const simd::Scheme& scheme = simd.scheme(right.format);
   const int64_t words = right.words();
@@ -81,7 +82,7 @@ void multiply_dense(const simd::Routines& simd, int64_t rows, simd::Left left,
       if (right.scales != nullptr) to.quantization->scales = right.scales + column;
       scheme.multiply(
           {.rows = rows,
-           .depth = std::min(pass_words, words - k) - right.words_for(0),
+           .depth = std::min(pass_words, words - k) - trailing_words(right.format),
            .columns = right.panels.width(panel),
            .left = left.from(0, k),
            .panel = part(panel, k),
@@ -97,45 +98,20 @@ void multiply_dense(const simd::Routines& simd, int64_t rows, simd::Left left,
   }
 }
 
-/// For at most kSpillRows. A spill scales a column of the left operand, so its part is computed
-/// transposed.
-void multiply_with_spills(const simd::Routines& simd, int64_t rows, simd::Left left,
-                          const PackedMatrix& right, Stretch panels, Results results,
-                          float* scratch) {
-  using simd::kSpillRows;
-  float* const by_row = scratch;
-  float* const by_column = by_row + (kSpillRows * kSpillRows);
-  float* const words = by_column + (kSpillRows * kSpillRows);
-  pack_rows(simd, left.transposed(), right.words() - 1, rows, rows, {words, kSpillRows});
-  for (int64_t panel = panels.begin; panel < panels.end(); ++panel) {
-    const bool spills = !right.spills[panel].empty();
-    if (spills) {
-      const int64_t width = right.panels.padded_width(panel);
-      std::fill_n(by_column, width * kSpillRows, 0.0F);
-      simd.scheme(right.format).multiply_spills(rows, words, right.spills[panel], by_column);
-      simd.transpose(width, round_up(rows, simd.lanes), {by_column, kSpillRows},
-                     {by_row, kSpillRows});
-    }
-    results.quantization->spilled = {spills ? by_row : nullptr, kSpillRows};
-    multiply_dense(simd, rows, left, right, {right.panels.count(), right.panels.count(), panel},
-                   results, {});
-  }
-}
-
 }  // namespace
 
-int64_t scratch_to_multiply(const PackedMatrix& right) {
-  return right.spills.empty() ? 0 : simd::kSpillRows * ((2 * simd::kSpillRows) + right.words());
-}
-
 void multiply(const simd::Routines& simd, int64_t rows, simd::Left left, const PackedMatrix& right,
-              Stretch panels, const Results& results, std::span<const simd::Upcoming> upcoming,
-              float* scratch) {
-  if (right.spills.empty())
-    return multiply_dense(simd, rows, left, right, panels, results, upcoming);
-  for (int64_t row = 0; row < rows; row += simd::kSpillRows) {
-    multiply_with_spills(simd, std::min(simd::kSpillRows, rows - row), left.from(row), right,
-                         panels, results.from(row), scratch);
+              Stretch panels, const Results& results, std::span<const simd::Upcoming> upcoming) {
+  if (!right.has_zero_points) {
+    return multiply_in_passes(simd, rows, left, right, panels, results, upcoming);
+  }
+  std::array<std::int32_t, round_up(kMostRows, 16)> row_sums;
+  for (int64_t first = 0; first < rows; first += kMostRows) {
+    const int64_t count = std::min(kMostRows, rows - first);
+    simd.scheme(right.format).sum_rows(count, right.depth / 4, left.from(first), row_sums.data());
+    Results part = results.from(first);
+    part.quantization->row_sums = row_sums.data();
+    multiply_in_passes(simd, count, left.from(first), right, panels, part, upcoming);
   }
 }
 

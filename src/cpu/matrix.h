@@ -35,11 +35,10 @@ struct Results {
 };
 
 /// `finish(left right + bias)` for some of the panels. `left` is in the matrix's format. Up to
-/// kMaxUpcoming stretches of input are fetched meanwhile. Only spills need `scratch`.
+/// kMaxUpcoming stretches of input are fetched meanwhile.
 void multiply(const simd::Routines& simd, int64_t rows, simd::Left left, const PackedMatrix& right,
-              Stretch panels, const Results& results, std::span<const simd::Upcoming> upcoming = {},
-              float* scratch = nullptr);
-int64_t scratch_to_multiply(const PackedMatrix& right);
+              Stretch panels, const Results& results,
+              std::span<const simd::Upcoming> upcoming = {});
 
 /// A block of a left operand in scratch memory, in a matrix's format.
 struct BlockLayout {
@@ -103,7 +102,7 @@ struct Blocking {
 };
 
 /// Runs a product's tasks. `fill(task, rows, block, scratch)` writes some rows of a task's block,
-/// counted from its first, and `apply(task, block, scratch)` multiplies it. A block that several
+/// counted from its first, and `apply(task, block)` multiplies it. A block that several
 /// tasks read is filled once, by all threads.
 template <class Fill, class Apply>
 void for_blocks(Stream& stream, const Blocking& blocking, int64_t block_floats,
@@ -115,7 +114,7 @@ void for_blocks(Stream& stream, const Blocking& blocking, int64_t block_floats,
                       if (block_floats > 0) {
                         fill(task, Stretch(task.rows.size, 1, 0), block, block + block_floats);
                       }
-                      apply(task, block, block + block_floats);
+                      apply(task, block);
                     });
     return;
   }
@@ -131,8 +130,8 @@ void for_blocks(Stream& stream, const Blocking& blocking, int64_t block_floats,
     rows.size = std::min(rows.size * kGrain, task.rows.size - rows.begin);
     if (rows.size > 0) fill(task, rows, shared + (index / parts * block_floats), scratch);
   });
-  stream.for_each(blocking.tasks(), scratch_floats, [&](int64_t index, float* scratch) {
-    apply(blocking.task(index), shared + (index / blocking.groups * block_floats), scratch);
+  stream.for_each(blocking.tasks(), 0, [&](int64_t index, float* /*scratch*/) {
+    apply(blocking.task(index), shared + (index / blocking.groups * block_floats));
   });
 }
 

@@ -2,7 +2,6 @@
 
 #include <functional>
 #include <memory>
-#include <span>
 #include <string>
 #include <utility>
 
@@ -56,12 +55,12 @@ struct PackedMatrix {
   int64_t gain_count = 0;  ///< Where it is less than the depth, the gains repeat.
 
   // For bytes.
-  const float* scales = nullptr;                              ///< Padded, like the bias.
-  std::span<const std::span<const simd::Spill>> spills = {};  ///< For each panel, if any has some.
+  const float* scales = nullptr;  ///< Padded, like the bias.
+  bool has_zero_points = false;   ///< Whether any that its panels hold is not zero.
 
   /// The words that so much of the depth takes as one pass.
   int64_t words_for(int64_t values) const {
-    return ceil_divide(values, values_per_word(format)) + (format == Format::Floats ? 0 : 1);
+    return ceil_divide(values, values_per_word(format)) + trailing_words(format);
   }
   int64_t words() const {
     const int64_t rest = depth % pass_depth;
@@ -84,6 +83,13 @@ struct PackedMatrix {
   }
 };
 
+/// How many groups of so many outputs to take as one, so that they fill a vector.
+inline int64_t groups_per_vector(int64_t groups, int64_t outputs, int64_t lanes) {
+  int64_t count = std::max<int64_t>(lanes / outputs, 1);
+  while (groups % count != 0) --count;
+  return count;
+}
+
 /// Aligned floats that a kernel owns.
 class Floats {
  public:
@@ -103,6 +109,26 @@ class Floats {
   explicit Floats(std::shared_ptr<std::byte> memory) : memory_(std::move(memory)) {}
 
   std::shared_ptr<std::byte> memory_;
+};
+
+/// While it lives, a plan keeps what is packed but counts no reader: it is a second form.
+class SecondForm final : public runtime::PackedStore {
+ public:
+  explicit SecondForm(runtime::PackedWeights& packed) : packed_(packed), store_(packed.store) {
+    if (store_ != nullptr) packed_.store = this;
+  }
+  SecondForm(const SecondForm&) = delete;
+  SecondForm& operator=(const SecondForm&) = delete;
+  ~SecondForm() override { packed_.store = store_; }
+
+  std::shared_ptr<std::byte> next(std::size_t size, const Pack& pack) override {
+    return store_->next(size, pack);
+  }
+  void count_use(const Value& /*constant*/) override {}
+
+ private:
+  runtime::PackedWeights& packed_;
+  runtime::PackedStore* store_;
 };
 
 /// Copies `depth` rows of `width` from a matrix with any strides, and pads each with zeros up to

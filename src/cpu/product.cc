@@ -61,14 +61,21 @@ class LinearKernel final : public Kernel {
     const Shape& shape = node.inputs[1]->data.shape();
     const int64_t depth = shape[op.transposed ? 1 : 0];
     const int64_t columns = shape[op.transposed ? 0 : 1];
-    return PackedMatrix::of(lowering.stream.simd,
-                            format_for(lowering.allows_shorts, depth, columns), depth, columns);
+    Format format = format_for(lowering.allows_shorts, depth, columns);
+    if (format == Format::Shorts &&
+        !suit_shorts(lowering, node.inputs[1], weights_of(node, op), depth, columns)) {
+      format = Format::Floats;
+    }
+    return PackedMatrix::of(lowering.stream.simd, format, depth, columns);
+  }
+
+  static simd::Left weights_of(const Node& node, const ops::Linear& op) {
+    const simd::Left rows{constant_floats(node.inputs[1]), node.inputs[1]->data.shape()[1]};
+    return op.transposed ? rows.transposed() : rows;
   }
 
   void pack(const Node& node, const ops::Linear& op, Stream& stream, float* out) const {
-    const float* values = constant_floats(node.inputs[1]);
-    const simd::Left source = op.transposed ? simd::Left{values, 1, matrix_.depth}
-                                            : simd::Left{values, matrix_.panels.columns(), 1};
+    const simd::Left source = weights_of(node, op);
     const bool shortens = matrix_.format == Format::Shorts;
     const PackedMatrix sizes = matrix_.in_floats();
     const PackedMatrix floats = sizes.at(shortens ? stream.shared_scratch(sizes.size()) : out);
@@ -156,15 +163,15 @@ class MatMulKernel final : public Kernel {
       return;
     }
     const simd::Routines& simd = stream.simd;
-    const Format format = format_for(allows_shorts_ && out.shape[down] >= kRowsToRepayShorts, depth,
-                                     out.shape[across]);
+    const Format format =
+        format_for_computed(allows_shorts_, out.shape[down], depth, out.shape[across]);
     const PackedMatrix whole = PackedMatrix::of(simd, format, depth, out.shape[across]);
     const Blocking blocking(stream, operands.count(), out.shape[down], rows_in_cache(whole.words()),
                             whole);
     const PackedMatrix widest = PackedMatrix::of(simd, format, depth, whole.panels.padded_width(0));
-    const int64_t working =
-        std::max(scratch_to_pack(widest), scratch_to_encode(widest, blocking.block_rows()));
-    stream.for_each(blocking.tasks(), widest.size() + working, [&](int64_t index, float* scratch) {
+    const int64_t packed = scratch_to_pack(widest);
+    const int64_t working = scratch_to_encode(widest, blocking.block_rows());
+    stream.for_each(blocking.tasks(), packed + working, [&](int64_t index, float* scratch) {
       const auto [matrix, rows, panels] = blocking.task(index);
       const auto offsets = position_offsets(matrices, matrix);
       const simd::Sink sink{out.elements<float>() + offsets[0], out.strides[down]};
@@ -172,11 +179,11 @@ class MatMulKernel final : public Kernel {
       const simd::Left right{b.elements<float>() + offsets[2], b.strides[down], b.strides[across]};
       for (int64_t panel = panels.begin; panel < panels.end(); ++panel) {
         const int64_t column = whole.panels.begin(panel);
-        const PackedMatrix part =
-            PackedMatrix::of(simd, format, depth, whole.panels.width(panel)).at(scratch);
-        pack_computed(simd, right.from(0, column), part, true, scratch + widest.size());
+        const PackedMatrix part = pack_computed(
+            simd, right.from(0, column),
+            PackedMatrix::of(simd, format, depth, whole.panels.width(panel)), scratch);
         multiply_floats(simd, rows.size, left.from(rows.begin), part, part.panels.all(),
-                        {{}, sink.from(rows.begin, column)}, scratch + widest.size());
+                        {{}, sink.from(rows.begin, column)}, scratch + packed);
       }
     });
   }
@@ -227,7 +234,7 @@ void apply_weights(Stream& stream, const Operand& x, const PackedMatrix& weights
     encode(stream.simd, rows.size, in.from(rows.begin), false, weights,
            layout.sink(block, rows.begin));
   };
-  const auto apply = [&](const Blocking::Task& task, const float* block, float* scratch) {
+  const auto apply = [&](const Blocking::Task& task, const float* block) {
     const int64_t rows = task.rows.size;
     const auto offsets = offsets_of(task);
     const simd::Left left{x.elements<float>() + offsets[1], walk.step(1), x.strides[last]};
@@ -245,10 +252,9 @@ void apply_weights(Stream& stream, const Operand& x, const PackedMatrix& weights
       fetch_next({results.out.data, results.out.stride}, width);
     }
     multiply(stream.simd, rows, encodes ? layout.left(block) : left, weights, task.panels, results,
-             {next.data(), count}, scratch);
+             {next.data(), count});
   };
-  for_blocks(stream, blocking, encodes ? layout.size() : 0, scratch_to_multiply(weights), fill,
-             apply);
+  for_blocks(stream, blocking, encodes ? layout.size() : 0, 0, fill, apply);
 }
 
 Operand broadcast_leading(const Operand& operand, Shape shape, std::size_t kept) {

@@ -20,6 +20,20 @@ std::optional<simd::Levels> levels_of(const simd::Routines& simd, const Activati
 /// `copy` for elements of one byte.
 void copy_bytes(Stream& stream, const Operand& from, const Operand& to);
 
+/// How large the results of a QuantizedProduct can be.
+class ResultBound {
+ public:
+  explicit ResultBound(const Node& node);
+
+  /// The levels that stand for its epilogue and its output's encoding, if there are such.
+  std::optional<simd::Levels> levels(const simd::Routines& simd, const Call& call) const;
+
+ private:
+  Activation activation_;
+  float largest_sum_;  // Times the weights' scale.
+  float largest_bias_;
+};
+
 // Each returns null if it has no kernel for the node.
 KernelPtr lower_byte_depthwise(const Node& node, const Lowering& lowering);
 KernelPtr lower_byte_pool(const Node& node, const Lowering& lowering);

@@ -299,18 +299,6 @@ class QuantizedArithmeticKernel final : public ByteKernel {
 
 }  // namespace
 
-std::optional<simd::Levels> levels_of(const simd::Routines& simd, const Activation& activation,
-                                      const simd::Encoding& encoding, float most_steps) {
-  const bool is_in_range = most_steps < simd::Levels::kMostSteps && encoding.scale > 0;
-  if (!is_in_range) return std::nullopt;
-  if (activation == Activation{}) return simd::Levels{encoding.zero, encoding.flip};
-  if (activation.kind != Activation::Kind::Clip || std::isinf(encoding.scale)) return std::nullopt;
-  const std::array bounds{activation.alpha, activation.beta};
-  std::array<std::uint8_t, 2> bytes{};
-  simd.quantize(1, 2, {bounds.data()}, {encoding.scale, encoding.zero}, {bytes.data()});
-  return simd::Levels{encoding.zero, encoding.flip, bytes[0], bytes[1]};
-}
-
 void copy_bytes(Stream& stream, const Operand& from, const Operand& to) {
   map_bytes(stream, std::array{&to, &from},
             [&](int64_t rows, int64_t columns, const std::array<ByteRows, 2>& at) {

@@ -13,9 +13,6 @@ namespace {
 
 using ops::QuantizedMatMul;
 
-/// No sum of so many products leaves 32 bits.
-constexpr int64_t kMostUnwrapped = INT32_MAX / (UINT8_MAX * UINT8_MAX);
-
 /// Fills a panel from a matrix that lies in rows or in columns. `scratch` holds its columns.
 void widen_panel(const simd::Routines& simd, const std::uint8_t* corner, int64_t row_stride,
                  int64_t column_stride, const simd::Encoding& encoding, const PackedMatrix& matrix,
@@ -54,7 +51,7 @@ class ByteMatMulKernel final : public Kernel {
   void compute(const Call& call, Stream& stream) const override {
     const Operand& scale = call.inputs[QuantizedMatMul::kScale];
     const int64_t depth = call.inputs[0].shape.back();
-    if (depth == 0 || (scale && depth > kMostUnwrapped)) {
+    if (depth == 0 || (scale && depth > ops::kMostExactDepth)) {
       runtime::run_plain(QuantizedMatMul(), call);
       return;
     }

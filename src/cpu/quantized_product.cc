@@ -1,7 +1,8 @@
-// Linear layers and convolutions on bytes. They are those of floats, on words of four channels.
+// Linear layers and convolutions on bytes. They are those of floats, on words of several channels.
 #include <algorithm>
 #include <bit>
 #include <cstring>
+#include <utility>
 
 #include "cpu/byte_weights.h"
 #include "cpu/conv.h"
@@ -24,31 +25,39 @@ bool lies_in_words(const Operand& x, std::size_t axis, int64_t groups) {
          reinterpret_cast<std::uintptr_t>(x.first<std::byte>()) % 4 == 0;
 }
 
-/// Copies so many pixels' channels into unsigned words. What pads a word may be anything.
-void copy_to_words(const simd::Routines& simd, int64_t pixels, int64_t channels,
-                   simd::Rows<const std::uint8_t> in, int64_t channel_stride, std::uint8_t flip,
-                   simd::Rows<std::uint8_t> out) {
-  if (channels <= 4 && in.stride == 1 && out.stride == 4) {
-    simd.interleave(pixels, channels, {in.data, channel_stride}, flip, out.data);
-  } else if (channel_stride == 1) {
-    const bool is_one_run = in.stride == channels && out.stride == channels;
-    for (int64_t p = 0; p < (is_one_run ? 1 : pixels); ++p) {
-      simd.flip(is_one_run ? pixels * channels : channels, in[p], flip, out[p]);
+/// Copies so many pixels' channels into words. What pads a word may be anything.
+void copy_to_words(const simd::Routines& simd, Format format, int64_t pixels, int64_t channels,
+                   simd::Rows<const std::uint8_t> in, int64_t channel_stride,
+                   const simd::Encoding& encoding, simd::Sink out) {
+  const bool is_wide = format == Format::WideBytes;
+  const simd::Rows<std::uint8_t> bytes{reinterpret_cast<std::uint8_t*>(out.data), 4 * out.stride};
+  if (channel_stride == 1) {
+    if (in.stride == channels && out.stride * values_per_word(format) == channels) {
+      channels *= std::exchange(pixels, 1);
     }
+    if (is_wide) return simd.shorts.widen_rows(pixels, channels, in, encoding, out);
+    for (int64_t p = 0; p < pixels; ++p) simd.flip(channels, in[p], encoding.flip, bytes[p]);
+  } else if (!is_wide && channels <= 4 && in.stride == 1 && out.stride == 1) {
+    simd.interleave(pixels, channels, {in.data, channel_stride}, encoding.flip, bytes.data);
   } else {
-    for (int64_t p = 0; p < pixels; ++p) {
-      for (int64_t c = 0; c < channels; ++c) out[p][c] = in[p][c * channel_stride] ^ flip;
+    for (int64_t c = 0; c < channels; ++c) {
+      for (int64_t p = 0; p < pixels; ++p) {
+        const auto byte = static_cast<std::uint8_t>(in[p][c * channel_stride] ^ encoding.flip);
+        const auto wide = static_cast<std::int16_t>(byte - encoding.zero);
+        is_wide ? std::memcpy(bytes[p] + (2 * c), &wide, 2) : std::memcpy(bytes[p] + c, &byte, 1);
+      }
     }
   }
 }
 
 /// The bytes as words along `axis`, which ends up consecutive: in place, or else as a copy.
-Operand as_words(Stream& stream, const Operand& x, std::size_t axis, int64_t groups) {
+Operand as_words(Stream& stream, Format format, const Operand& x, const simd::Encoding& encoding,
+                 std::size_t axis, int64_t groups) {
   const int64_t channels = x.shape[axis] / groups;
-  const int64_t words = ceil_divide(channels, 4);
+  const int64_t words = ceil_divide(channels, values_per_word(format));
   Shape shape = x.shape;
   shape[axis] = groups * words;
-  if (lies_in_words(x, axis, groups)) {
+  if (format == Format::Bytes && lies_in_words(x, axis, groups)) {
     Strided view{shape, x.strides};
     for (int64_t& stride : view.strides) stride /= 4;
     view.strides[axis] = 1;
@@ -58,19 +67,15 @@ Operand as_words(Stream& stream, const Operand& x, std::size_t axis, int64_t gro
       Strided::dense(shape, axis == 1 ? channels_last(x.rank()) : row_major(x.rank()));
   float* const copy = stream.staging(element_count(shape));
   const RowWalk walk({line_starts(view, axis), line_starts(x, axis)});
-  const std::uint8_t flip = encoding_of(x.type, {}, {}).flip;
-  if (element_count(shape) > 0) {
-    for_each_run(stream, walk, shape[axis], [&](RowWalk::Offsets at, int64_t pixels) {
-      for (int64_t group = 0; group < groups; ++group) {
-        copy_to_words(
-            stream.simd, pixels, channels,
-            {x.elements<std::uint8_t>() + at[1] + (group * channels * x.strides[axis]),
-             walk.step(1)},
-            x.strides[axis], flip,
-            {reinterpret_cast<std::uint8_t*>(copy + at[0] + (group * words)), 4 * walk.step(0)});
-      }
-    });
-  }
+  const auto copy_run = [&](RowWalk::Offsets at, int64_t pixels) {
+    const simd::Rows<const std::uint8_t> in{x.elements<std::uint8_t>() + at[1], walk.step(1)};
+    for (int64_t group = 0; group < groups; ++group) {
+      copy_to_words(stream.simd, format, pixels, channels,
+                    in.from(0, group * channels * x.strides[axis]), x.strides[axis], encoding,
+                    {copy + at[0] + (group * words), walk.step(0)});
+    }
+  };
+  if (element_count(shape) > 0) for_each_run(stream, walk, shape[axis], copy_run);
   return {view, DataType::Float32, reinterpret_cast<std::byte*>(copy)};
 }
 
@@ -79,7 +84,8 @@ class ByteProductKernel final : public Kernel {
   ByteProductKernel(const Node& node, const Lowering& lowering)
       : op_(*node.as<QuantizedProduct>()),
         shape_(node.inputs[Input::kWeights]->data.shape()),
-        weights_(node, lowering) {}
+        weights_(node, lowering),
+        bound_(node) {}
 
   std::string_view name() const override { return op_.conv ? "conv int8" : "linear int8"; }
 
@@ -117,14 +123,17 @@ class ByteProductKernel final : public Kernel {
     const Operand& x = in[Input::kX];
     const Operand& out = call.outputs[0];
     const simd::Encoding encoding = encoding_of(x.type, in[Input::kScale], in[Input::kZero]);
+    const std::span<const PackedMatrix> groups = weights_.groups();
+    const Format format = groups.front().format;
     const simd::Quantization quantization{
         .gives_sums = out.type == DataType::Int32,
-        .zero = encoding.zero,
+        .zero = format == Format::Bytes ? encoding.zero : 0,
         .scale = encoding.scale,
         .encoding = encoding_of(out.type, in[Input::kOutputScale], in[Input::kOutputZero]),
-        .table = in[Input::kTable] ? in[Input::kTable].first<std::uint8_t>() : nullptr};
-    const std::span<const PackedMatrix> groups = weights_.groups();
-    const Operand words = as_words(stream, x, op_.conv ? 1 : x.rank() - 1, std::ssize(groups));
+        .table = in[Input::kTable] ? in[Input::kTable].first<std::uint8_t>() : nullptr,
+        .levels = bound_.levels(stream.simd, call)};
+    const Operand words =
+        as_words(stream, format, x, encoding, op_.conv ? 1 : x.rank() - 1, std::ssize(groups));
     if (!op_.conv) {
       apply_weights(
           stream, broadcast_leading(words, out.shape, 1), groups.front(),
@@ -132,7 +141,8 @@ class ByteProductKernel final : public Kernel {
       return;
     }
     simd::Windows windows = windows_of(words, op_.conv->axes(x.shape, shape_));
-    windows.padding = std::bit_cast<float>(static_cast<std::uint32_t>(encoding.zero) * 0x01010101U);
+    windows.padding =
+        std::bit_cast<float>(static_cast<std::uint32_t>(quantization.zero) * 0x01010101U);
     convolve(stream, words, windows, groups,
              {op_.epilogue, in[Input::kResidual], out, quantization});
   }
@@ -140,6 +150,7 @@ class ByteProductKernel final : public Kernel {
   QuantizedProduct op_;
   Shape shape_;  // Of the weights.
   ByteWeights weights_;
+  ResultBound bound_;
 };
 
 }  // namespace

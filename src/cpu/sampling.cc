@@ -121,7 +121,12 @@ class ResizeKernel final : public Kernel {
         const auto out = picture<std::uint8_t>(y, line / y.shape[2]);
         const int64_t row = line % out.height;
         for (int64_t i = 0; i < out.width; ++i) {
-          std::memcpy(out.at(row, i), in.at(down.indices[row], across.indices[i]), out.channels);
+          const std::uint8_t* const pixel = in.at(down.indices[row], across.indices[i]);
+          if (out.channels == 1) {
+            *out.at(row, i) = *pixel;
+          } else {
+            std::memcpy(out.at(row, i), pixel, out.channels);
+          }
         }
       }
     });

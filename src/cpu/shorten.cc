@@ -1,6 +1,10 @@
 #include "cpu/shorten.h"
 
 #include <algorithm>
+#include <vector>
+
+#include "base/format.h"
+#include "ops/guards.h"
 
 namespace ferrule::cpu {
 namespace {
@@ -28,7 +32,6 @@ class Balance {
         row_counts_(scratch + round_up(floats.depth, 16), floats.depth),
         columns_(scratch + (2 * round_up(floats.depth, 16)), floats.panels.padded_columns()),
         column_counts_(columns_.data() + columns_.size(), columns_.size()) {
-    std::ranges::fill(row_counts_, static_cast<float>(floats.panels.columns()));
     std::ranges::fill(columns_, 1.0F);
   }
 
@@ -36,8 +39,7 @@ class Balance {
   /// or a sparse matrix might have no balance to come to.
   void settle() {
     constexpr int kRounds = 3;
-    std::ranges::fill(row_counts_, 0.0F);
-    measure_rows(Measure::Count, row_counts_);
+    count_rows();
     std::ranges::fill(rows_, 1.0F);
     measure_columns(Measure::Count, column_counts_);
     for (int round = 0; round < kRounds; ++round) {
@@ -50,7 +52,24 @@ class Balance {
     }
   }
 
-  /// Each row's mean, where no column's largest weight counts for more than another's.
+  /// Whether a third of the columns have zeros in some row. Rows and columns with next to nothing
+  /// in them, as training leaves some, do not count.
+  bool is_sparse() {
+    std::ranges::fill(rows_, 1.0F);
+    measure_columns(Measure::Max, column_counts_);
+    const float least = std::ranges::max(column_counts_) * 0x1p-20F;
+    const auto live = std::ranges::count_if(column_counts_, [&](float x) { return x > least; });
+    std::ranges::fill(rows_, 0.0F);
+    measure_rows(Measure::Max, rows_);
+    count_rows();
+    for (std::size_t k = 0; k < rows_.size(); ++k) {
+      if (rows_[k] > least && 3 * row_counts_[k] < 2 * static_cast<float>(live)) return true;
+    }
+    return false;
+  }
+
+  /// Each row's mean, where no column's largest weight counts for more than another's. It follows
+  /// one of the two above, which count the rows.
   std::span<const float> row_sizes() {
     find_row_means();
     std::ranges::transform(rows_, rows_.begin(), inverse);
@@ -79,6 +98,11 @@ class Balance {
           floats_.depth, panels.padded_width(p), floats_.panel(p), rows_.data(),
           &out[panels.begin(p)]);
     }
+  }
+
+  void count_rows() {
+    std::ranges::fill(row_counts_, 0.0F);
+    measure_rows(Measure::Count, row_counts_);
   }
 
   void find_row_means() {
@@ -128,6 +152,10 @@ Format format_for(bool allows_shorts, int64_t depth, int64_t columns) {
   return allows_shorts && depth >= 16 && columns >= 24 ? Format::Shorts : Format::Floats;
 }
 
+Format format_for_computed(bool allows_shorts, int64_t rows, int64_t depth, int64_t columns) {
+  return format_for(allows_shorts && std::min({rows / 2, depth, columns}) >= 48, depth, columns);
+}
+
 void shorten(const simd::Routines& simd, const PackedMatrix& floats, const PackedMatrix& shorts) {
   const Floats scratch(Balance::scratch_floats(floats));
   Balance balance(simd, floats, scratch.data());
@@ -136,26 +164,45 @@ void shorten(const simd::Routines& simd, const PackedMatrix& floats, const Packe
   encode_panels(simd, floats, shorts, scratch.data());
 }
 
-int64_t scratch_to_pack(const PackedMatrix& matrix) {
-  if (matrix.format == Format::Floats) return 0;
-  return matrix.in_floats().size() + Balance::scratch_floats(matrix);
+bool suit_shorts(const Lowering& lowering, const Value* constant, simd::Left weights, int64_t depth,
+                 int64_t columns) {
+  // One panel of evenly spaced columns tells.
+  const auto judge = [&](float* answer) {
+    constexpr int64_t kSampled = 64;
+    const simd::Routines& simd = lowering.stream.simd;
+    const int64_t count = std::min(columns, kSampled);
+    weights.column_stride *= columns / count;
+    const PackedMatrix sizes{{simd, count}, depth};
+    const Floats scratch(sizes.size() + Balance::scratch_floats(sizes));
+    const PackedMatrix sample = pack_computed(simd, weights, sizes, scratch.data());
+    const bool suits = !Balance(simd, sample, scratch.data() + sizes.size()).is_sparse() &&
+                       !ops::are_round({sample.data, static_cast<std::size_t>(sizes.size())});
+    *answer = suits ? 1 : 0;
+  };
+  const SecondForm second(lowering.packed);
+  const std::string form = format("suits shorts {} {}", depth, weights.row_stride);
+  return *Floats::shared(lowering.packed, constant, form, 1, judge).data() == 1;
 }
 
-void pack_computed(const simd::Routines& simd, simd::Left source, const PackedMatrix& matrix,
-                   bool rows_may_differ, float* scratch) {
-  const bool shortens = matrix.format == Format::Shorts;
-  const PackedMatrix floats = shortens ? matrix.in_floats().at(scratch) : matrix;
+int64_t scratch_to_pack(const PackedMatrix& sizes) {
+  if (sizes.format == Format::Floats) return sizes.size();
+  return sizes.in_floats().size() + sizes.size() + Balance::scratch_floats(sizes);
+}
+
+PackedMatrix pack_computed(const simd::Routines& simd, simd::Left source, const PackedMatrix& sizes,
+                           float* scratch) {
+  const PackedMatrix floats = sizes.in_floats().at(scratch);
   for (int64_t panel = 0; panel < floats.panels.count(); ++panel) {
     pack_panel(simd, source, floats, panel);
   }
-  if (!shortens) return;
-  scratch += floats.size();
-  if (rows_may_differ) {
-    set_gains(Balance(simd, floats, scratch).row_sizes(), matrix);
-  } else {
-    std::fill_n(matrix.gains(), round_up(matrix.gain_count, 16), 1.0F);
-  }
-  encode_panels(simd, floats, matrix, scratch);
+  if (sizes.format == Format::Floats) return floats;
+  const PackedMatrix shorts = sizes.at(scratch + floats.size());
+  scratch = shorts.data + shorts.size();
+  Balance balance(simd, floats, scratch);
+  if (balance.is_sparse()) return floats;
+  set_gains(balance.row_sizes(), shorts);
+  encode_panels(simd, floats, shorts, scratch);
+  return shorts;
 }
 
 }  // namespace ferrule::cpu

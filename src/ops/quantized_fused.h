@@ -9,6 +9,9 @@
 // The operators on int8 and uint8 that passes make. No model names them. Their scales are float32.
 namespace ferrule::ops {
 
+/// A sum of more products than this may leave 32 bits, where one of floats goes on.
+inline constexpr int64_t kMostExactDepth = INT32_MAX / (UINT8_MAX * UINT8_MAX);
+
 /// A convolution or a linear layer on bytes, with what follows it. Without a scale for the weights
 /// it gives the int32 sums. With one it gives float32, or bytes if the output has a scale too.
 ///

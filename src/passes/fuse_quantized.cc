@@ -16,9 +16,6 @@ using ops::is_single;
 using ops::QuantizedProduct;
 using Slot = QuantizedProduct::Input;
 
-/// A sum of more products than this may leave 32 bits, where one of floats goes on.
-constexpr int64_t kMostExactDepth = INT32_MAX / (UINT8_MAX * UINT8_MAX);
-
 /// A QuantizedProduct in the making.
 struct ByteProduct {
   int64_t columns() const { return inputs[Slot::kWeights]->data.shape()[op.output_axis()]; }
@@ -81,7 +78,7 @@ bool from_dequantized(Patch patch, const Node& node, const QuantizedProduct& op,
       product.inputs.begin());
   const Value* scale = input(weights, 1);
   if (!product.has_sound_operands() || !is_float_constant(scale) ||
-      std::ssize(input(weights)->data) / product.columns() > kMostExactDepth) {
+      std::ssize(input(weights)->data) / product.columns() > ops::kMostExactDepth) {
     return false;
   }
   const auto& scaling = *weights->as<ops::DequantizeLinear>();

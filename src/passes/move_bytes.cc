@@ -17,8 +17,10 @@ namespace {
 /// Whether no window can lie wholly on the padding, where floats give minus infinity.
 bool always_meets_input(const ops::Window& window) {
   for (std::size_t axis = 0; axis < window.kernel_shape.size(); ++axis) {
-    const int64_t pad = std::max(window.pad_begin(axis), window.pad_end(axis));
-    if (window.dilation(axis) != 1 || pad >= window.kernel_shape[axis]) return false;
+    // Then even an empty input has no window.
+    const int64_t pads = window.pad_begin(axis) + window.pad_end(axis);
+    const int64_t overhang = window.ceil_mode && pads > 0 ? window.stride(axis) - 1 : 0;
+    if (window.dilation(axis) != 1 || pads + overhang >= window.kernel_shape[axis]) return false;
   }
   return true;
 }
@@ -45,6 +47,8 @@ const Node* dequantizer_of(const Node& node) {
 bool averages_pictures(const Node& node) {
   const Value* x = node.inputs[0];
   if (!x->shape || x->rank() != 4) return false;
+  // The kernel for bytes takes a pixel at a time.
+  if (x->dims()[1].is_constant() && x->dims()[1].value() < 4) return false;
   const auto* reduce = node.as<ops::Reduce>();
   if (reduce == nullptr) return node.as<ops::GlobalAveragePool>() != nullptr;
   const std::vector<const Fact*> inputs(node.inputs.begin(), node.inputs.end());

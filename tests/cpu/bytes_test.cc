@@ -227,7 +227,8 @@ TEST(ByteLayers, AverageWholePictures) {
     LayerTrial t(seed);
     const Shape x = seed < 4 ? Shape{1, 300, 17, 31} : t.any_picture();
     t.finish(t.node("GlobalAveragePool", {t.decoded(x, 0.03F)}));
-    t.check(kernels);
+    std::set<std::string> of_few_channels;  // Those are faster in floats.
+    t.check(x[1] < 4 ? of_few_channels : kernels);
   }
   EXPECT_THAT(kernels, Contains("average int8"));
   EXPECT_THAT(kernels, Not(Contains("dequantize")));

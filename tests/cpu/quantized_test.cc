@@ -56,7 +56,7 @@ class ByteTrial : public Trial {
     return random.integer(0, 3) == 0 ? feed(zero) : constant(zero);
   }
 
-  /// Weights that never, seldom, often and always spill, and their zero points.
+  /// Small, usual and extreme weights, and their zero points.
   Names byte_weights(const Shape& shape, int64_t columns) {
     const DataType type = any_type();
     const Shape zeros = random.flip() ? Shape{columns} : Shape{};
@@ -317,6 +317,29 @@ TEST(Bytes, ConvertInAnyLayout) {
   }
   EXPECT_THAT(kernels, IsSupersetOf({"quantize", "dequantize", "quantize by range"}));
   EXPECT_THAT(kernels, Not(Contains("plain")));
+}
+
+TEST(Bytes, AreTransposed) {
+  std::set<std::string> kernels;
+  for (unsigned seed = 0; seed < 12; ++seed) {
+    ByteTrial t(seed);
+    const Shape shape{2, t.random.pick({16, 17, 50}), t.random.pick({16, 31, 200})};
+    t.any_result(
+        t.node("Transpose", {t.any_layout(t.any_type(), shape)}, {{"perm", Shape{0, 2, 1}}}), 1);
+    t.check(kernels, 0);
+  }
+  EXPECT_THAT(kernels, Contains("copy"));
+}
+
+TEST(Bytes, PoolEmptyPicturesAsFloatsDo) {
+  std::set<std::string> kernels;
+  ByteTrial t(0);
+  const std::string x =
+      t.node("DequantizeLinear", {t.feed(Tensor(DataType::UInt8, {2, 16, 0, 4})), t.scalar(0.5F)});
+  t.output(t.node("ReduceMean", {x, t.integers({2, 3})}));
+  t.output(t.node("GlobalAveragePool", {x}));
+  t.output(t.node("MaxPool", {x}, {{"kernel_shape", Shape{3, 3}}, {"pads", Shape(4, 2)}}));
+  t.check(kernels, 0);
 }
 
 TEST(Bytes, ConvertExtremeValues) {

@@ -145,8 +145,8 @@ TEST(Shorts, ComputedOperands) {
   for (unsigned seed = 0; seed < 16; ++seed) {
     ShortTrial trial(seed);
     Random& random = trial.random;
-    const int64_t queries = random.pick({48, 61, 100});
-    const int64_t keys = seed == 0 ? 1100 : random.pick({33, 70, 128});
+    const int64_t queries = random.pick({96, 101, 130});
+    const int64_t keys = seed == 0 ? 1100 : random.pick({49, 70, 128});
     const int64_t depth = random.pick({32, 49, 64});
     const Names qkv{trial.scattered({2, queries, depth}), trial.scattered({2, depth, keys}),
                     trial.scattered({2, keys, random.pick({32, 51, 80})})};
@@ -163,17 +163,20 @@ TEST(Shorts, NoSumOverflows) {
   std::set<std::string> kernels;
   for (const int64_t depth : {32, 33, 1023, 1024, 4096}) {
     ShortTrial trial(0);
+    // All alike, or so many that dwarf the rest, with like or alternating signs. Each has a norm
+    // near 1, so any sum that wrapped around would be off by about 2.
     const auto pattern = [&](int64_t which, int64_t k) {
-      const float sign = which % 2 == 0 ? 1 : -1;
-      const int64_t used = std::array{depth,      depth - 1,  int64_t{1},
-                                      int64_t{2}, int64_t{4}, int64_t{5}}[which / 2 % 6];
-      return k >= used ? 0 : (which >= 12 && k % 2 == 1 ? -sign : sign);
+      const std::array<int64_t, 6> large{depth, depth - 1, 1, 2, 4, 5};
+      const bool is_negative = (which % 2 == 1) != (which >= 12 && k % 2 == 1);
+      const bool is_large = (k + (depth / 6 * (which / 2 % 6))) % depth < large[which / 2 % 6];
+      const float size = is_large ? 1 / std::sqrt(static_cast<float>(large[which / 2 % 6])) : 1e-3F;
+      return is_negative ? -size : size;
     };
     const Tensor weights =
         trial.matrix(depth, 48, [&](int64_t k, int64_t column) { return pattern(column, k); });
     trial.output(trial.node(
         "MatMul", {trial.feed(trial.matrix(24, depth, pattern)), trial.constant(weights)}));
-    expect_close_by(trial, by_row, kernels);
+    trial.check(kernels, kShortTolerance);
   }
   expect_ran_in_shorts(kernels, {"linear"});
 }
@@ -230,24 +233,70 @@ TEST(Shorts, FeaturesAndOutputsMayHaveAnyUnits) {
   expect_ran_in_shorts(kernels, {"linear"});
 }
 
-TEST(Shorts, WeightsMayBeSparseBlocks) {
+TEST(Shorts, AnInputThatAnOutputIgnoresTakesNoneOfItsDigits) {
+  std::set<std::string> kernels;
+  for (unsigned seed = 0; seed < 6; ++seed) {
+    ShortTrial trial(seed);
+    // A bank of filters, or one input that half the outputs ignore.
+    const Tensor weights = trial.matrix(200, 80, [&](int64_t k, int64_t column) {
+      const bool reads = seed < 3 ? std::abs(k - (2 * column)) < 4 : k > 0 || column % 2 == 0;
+      return reads ? trial.uniform() : 0;
+    });
+    const Tensor x = trial.matrix(100, 200, [&](int64_t /*row*/, int64_t k) {
+      return trial.uniform() * (k == 0 ? 1e6F : 1);
+    });
+    const auto as_picture = [&](const std::string& matrix, const Shape& shape) {
+      return trial.node("Reshape", {matrix, trial.integers(shape)});
+    };
+    std::string y;
+    if (seed % 3 < 2) {
+      y = trial.node(
+          "MatMul", {trial.feed(x), seed % 3 == 0 ? trial.constant(weights) : trial.feed(weights)});
+    } else {
+      const std::string filters = trial.node("Transpose", {trial.constant(weights)});
+      y = as_picture(trial.node("Conv", {as_picture(trial.feed(x), {100, 200, 1}),
+                                         as_picture(filters, {80, 200, 1})}),
+                     {100, 80});
+    }
+    trial.output(y);
+    expect_close_by(trial, by_column, kernels);
+  }
+}
+
+TEST(Shorts, WholeWeightsGiveExactCounts) {
   std::set<std::string> kernels;
   ShortTrial trial(0);
-  // An identity, a narrow block and a wide one.
-  const auto block = [](int64_t i, int64_t second) { return i < 8 ? i : (i < second ? -1 : -2); };
-  const Tensor weights = trial.matrix(90, 120, [&](int64_t k, int64_t column) {
-    return block(k, 60) != block(column, 16) ? 0 : (k < 8 ? 1 : trial.uniform());
-  });
-  trial.output(trial.node("MatMul", {trial.scattered({40, 90}), trial.constant(weights)}));
-  expect_close_by(trial, by_column, kernels);
-  expect_ran_in_shorts(kernels, {"linear"});
+  const auto whole = [&](const Shape& shape, int64_t least) {
+    Tensor tensor(DataType::Float32, shape);
+    for (float& x : tensor.data<float>()) x = static_cast<float>(trial.random.integer(least, 3));
+    return tensor;
+  };
+  trial.output(
+      trial.node("MatMul", {trial.feed(whole({9, 256}, 0)), trial.constant(whole({256, 64}, 1))}));
+  trial.output(trial.node(
+      "Conv", {trial.feed(whole({1, 32, 18, 18}, 0)), trial.constant(whole({32, 32, 3, 3}, 1))}));
+  trial.check(kernels, 0);
+}
+
+TEST(Shorts, QueriesAndKeysMayHaveAnyUnits) {
+  std::set<std::string> kernels;
+  ShortTrial trial(0);
+  const auto unit = [](int64_t k) { return k < 4 ? 1000 : (k < 8 ? 0.001F : 1); };
+  const Names qkv{trial.feed(trial.matrix(
+                      100, 64, [&](int64_t, int64_t k) { return trial.uniform() / unit(k); })),
+                  trial.feed(trial.matrix(
+                      64, 70, [&](int64_t k, int64_t) { return trial.uniform() * unit(k); })),
+                  trial.scattered({70, 64})};
+  trial.output(add_attention(trial, qkv, "", false));
+  trial.check(kernels, kShortTolerance);
+  expect_ran_in_shorts(kernels, {"attention"});
 }
 
 TEST(Shorts, AMaskedKeyMayBeHuge) {
   std::set<std::string> kernels;
   ShortTrial trial(0);
   const auto size = [](int64_t key) { return key % 7 == 0 ? 1e30F : 1; };
-  const Names qkv{trial.scattered({50, 64}),
+  const Names qkv{trial.scattered({100, 64}),
                   trial.feed(trial.matrix(
                       64, 70, [&](int64_t, int64_t key) { return trial.uniform() * size(key); })),
                   trial.feed(trial.matrix(

@@ -36,7 +36,7 @@ Value* all_bytes(Sketch& s, DataType type = DataType::UInt8) {
 Value* rounded_silu(Sketch& s, Value* x) { return s.mul(x, kFine.round(s, s("Sigmoid", {x}))); }
 
 Value* max_pool(Sketch& s, Value* x, int64_t pad = 1) {
-  return s("MaxPool", {x}, {{"kernel_shape", Shape{2, 2}}, {"pads", Shape(4, pad)}});
+  return s("MaxPool", {x}, {{"kernel_shape", Shape{3, 3}}, {"pads", Shape(4, pad)}});
 }
 
 TEST(Tables, StandForAnyFunctionOfOneByte) {

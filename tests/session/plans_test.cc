@@ -106,7 +106,6 @@ TEST(Plans, RunFromTheirPackedWeights) {
   EXPECT_FALSE(same_results(load_text(plan_of(sections)).run(picture(1)), expected));
 }
 
-/// Its weights less their zero point do not fit in bytes, so it has spills on any processor.
 Bytes byte_layer() {
   ModelBuilder model;
   std::vector<std::uint8_t> weights(std::size_t{3} * 21);
@@ -118,20 +117,15 @@ Bytes byte_layer() {
   return model.bytes();
 }
 
-TEST(Plans, HoldPackedBytesAndCheckTheirIndices) {
+TEST(Plans, RunFromTheirPackedBytes) {
   const Results expected = Session(byte_layer()).run(picture(1));
   Sections sections = sections_in(plan_text(Plan::build(byte_layer())));
   scribble_on(sections, "weight");
   const Session session = load_text(plan_of(sections));
   EXPECT_THAT(session.warnings(), IsEmpty());
   EXPECT_TRUE(same_results(session.run(picture(1)), expected));
-
-  for (const std::size_t from_end : {1, 2}) {  // The spills, and the panels that count them.
-    Sections forged = sections;
-    std::ranges::fill(forged[forged.size() - from_end].bytes, '\x3c');
-    EXPECT_THAT([&] { load_text(plan_of(forged)); },
-                fails_with(ErrorCode::InvalidModel, "packed weights are not those of its model"));
-  }
+  scribble_on(sections, "packed");
+  EXPECT_FALSE(same_results(load_text(plan_of(sections)).run(picture(1)), expected));
 }
 
 TEST(Plans, StillReadAWeightThatIsNotOnlyPacked) {

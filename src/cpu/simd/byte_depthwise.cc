@@ -7,6 +7,7 @@
 #define HWY_TARGET_INCLUDE "cpu/simd/byte_depthwise.cc"
 #include <hwy/foreach_target.h>
 #include "cpu/simd/bytes-inl.h"
+#include "cpu/simd/dots-inl.h"
 // clang-format on
 
 HWY_BEFORE_NAMESPACE();
@@ -17,37 +18,16 @@ using Stacks = hn::Vec<Int32s>;
 
 HWY_INLINE Stacks load_stacks(const float* from) { return hn::BitCast(Int32s(), load(from)); }
 
-/// What comes off each input: Arm's SDOT multiplies signed bytes.
-constexpr int input_offset(int depth) { return FERRULE_NEON && depth == 4 ? 128 : 0; }
+/// What comes off each input.
+constexpr int input_offset(int depth) { return depth == 4 ? kQuadOffset : 0; }
 
 /// Adds the products of a lane's `kDepth` inputs and weights to its sum.
 template <int kDepth>
 HWY_INLINE Stacks add_products(Stacks sums, Stacks inputs, Stacks weights) {
-  if constexpr (kDepth == 2) {
-    sums += hn::WidenMulPairwiseAdd(Int32s(), hn::BitCast(Int16s(), inputs),
-                                    hn::BitCast(Int16s(), weights));
-#if HWY_ARCH_X86 && defined(__GNUC__)
-    asm("" : "+v"(sums.raw));  // GCC would put off the additions, and spill the products.
-#endif
-    return sums;
-  }
-  // The targets leave these out, so that the compiler uses them nowhere else.
-#if HWY_TARGET == HWY_AVX3 && defined(__GNUC__)
-  asm("vpdpbusd %2, %1, %0" : "+v"(sums.raw) : "v"(inputs.raw), "v"(weights.raw));
-#elif HWY_TARGET == HWY_AVX2 && defined(__GNUC__)
-  asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums.raw) : "x"(inputs.raw), "x"(weights.raw));
-#elif FERRULE_NEON && defined(__ARM_FEATURE_DOTPROD)
-  sums.raw =
-      vdotq_s32(sums.raw, vreinterpretq_s8_s32(inputs.raw), vreinterpretq_s8_s32(weights.raw));
-#elif FERRULE_NEON
-  asm(".arch armv8.2-a+dotprod\nsdot %0.4s, %1.16b, %2.16b"
-      : "+w"(sums.raw)
-      : "w"(inputs.raw), "w"(weights.raw));
-#else
-  sums = hn::SumOfMulQuadAccumulate(Int32s(), hn::BitCast(Uint8s(), inputs),
-                                    hn::BitCast(hn::RebindToSigned<Uint8s>(), weights), sums);
-#endif
-  return sums;
+  Vector words = as_floats(sums);
+  kDepth == 4 ? add_quad_products(words, as_floats(inputs), as_floats(weights))
+              : add_pair_products<false>(words, as_floats(inputs), as_floats(weights));
+  return as_integers(words);
 }
 
 /// Interleaves so many bytes of each row, where a null one is all zero points. It may write up to
@@ -246,12 +226,9 @@ void convolve_bytes(const ByteDepthwise& job) {
 
 }  // namespace
 
-void add_byte_depthwise(Routines& routines) {
+void add_byte_depthwise(Routines& routines, bool has_dot_products) {
   routines.depthwise_pairs = convolve_bytes<2>;
-#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2 || FERRULE_NEON
-  if (routines.name.ends_with(FERRULE_NEON ? "dot" : "vnni"))
-    routines.depthwise_quads = convolve_bytes<4>;
-#endif
+  if (kMayHaveDots && has_dot_products) routines.depthwise_quads = convolve_bytes<4>;
 }
 
 }  // namespace ferrule::cpu::simd::HWY_NAMESPACE

@@ -13,17 +13,12 @@
 HWY_BEFORE_NAMESPACE();
 namespace ferrule::cpu::simd::HWY_NAMESPACE {
 
-using Int32s = hn::RebindToSigned<Floats>;
-using Int16s = hn::Repartition<std::int16_t, Floats>;
-using Uint8s = hn::Repartition<std::uint8_t, Floats>;
 using Quarter = hn::Rebind<std::uint8_t, Floats>;  ///< A byte for each float.
 using ByteVector = hn::Vec<Uint8s>;
 using ByteSource = Rows<const std::uint8_t>;
 using ByteSink = Rows<std::uint8_t>;
 
 inline constexpr int64_t kVectorBytes = 4 * kLanes;
-
-void add_byte_depthwise(Routines& routines);
 
 /// Transposes a vector's groups of four bytes, as a matrix of so many rows.
 template <int kRows>

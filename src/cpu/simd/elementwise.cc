@@ -29,39 +29,48 @@ HWY_INLINE Vector apply(Vector x, Vector alpha, Vector beta) {
   return x;
 }
 
-/// Calls `visit(row, column, lanes)` for each vector of a matrix. The whole ones are in a single
-/// loop: in nested ones, the compiler sets up a function's constants again for each short row.
-template <class Visit>
-HWY_INLINE void for_matrix(int64_t rows, int64_t columns, const Visit& visit) {
-  const int64_t whole = columns - (columns % kLanes);
-  if (whole > 0) {
-    for (int64_t r = 0, c = 0; r < rows;) {
-      visit(r, c, kLanes);
-      c += kLanes;
-      r += c == whole ? 1 : 0;
-      c = c == whole ? 0 : c;
-    }
-  }
-  if (whole == columns) return;
-  for (int64_t r = 0; r < rows; ++r) visit(r, whole, columns - whole);
-}
+/// Where a line of vectors starts in each operand, or how far apart its vectors are.
+struct Line {
+  int64_t in;
+  int64_t out;
+  int64_t residual;
+};
 
 template <Activation::Kind kKind>
 HWY_FLATTEN void map_rows(int64_t rows, int64_t columns, Source in, Sink out,
                           const Source& residual, const Activation& activation) {
   const Vector alpha = splat(activation.alpha);
   const Vector beta = splat(activation.beta);
-  const auto function = [&](Vector x) HWY_ATTR { return apply<kKind>(x, alpha, beta); };
-  if (residual.data == nullptr) {
-    for_matrix(rows, columns, [&](int64_t r, int64_t c, int64_t n) HWY_ATTR {
-      store(function(load(in[r] + c, n)), out[r] + c, n);
-    });
-    return;
-  }
   const Source added = residual;  // A copy, which no store can change.
-  for_matrix(rows, columns, [&](int64_t r, int64_t c, int64_t n) HWY_ATTR {
-    store(function(load(in[r] + c, n)) + load(added[r] + c, n), out[r] + c, n);
-  });
+  const auto map = [&](const float* from, const float* addend, float* to, int64_t n) HWY_ATTR {
+    const Vector y = apply<kKind>(load(from, n), alpha, beta);
+    store(added.data != nullptr ? y + load(addend, n) : y, to, n);
+  };
+  const auto map_line = [&](int64_t count, int64_t row, int64_t column, Line step,
+                            int64_t n) HWY_ATTR {
+    const float* from = in[row] + column;
+    const float* addend = added.data != nullptr ? added[row] + column : from;
+    for (float* to = out[row] + column; count > 0; --count, to += step.out) {
+      map(from, addend, to, n);
+      from += step.in;
+      addend += step.residual;
+    }
+  };
+  // Short rows are taken down their columns, a band at a time, so that the inner loop is long.
+  constexpr int64_t kBand = 48;
+  const int64_t whole = columns - (columns % kLanes);
+  const Line down{in.stride, out.stride, added.stride};
+  for (int64_t top = 0; top < rows; top += kBand) {
+    const int64_t count = std::min(kBand, rows - top);
+    if (whole > count * kLanes || whole > 8 * kLanes) {
+      for (int64_t r = top; r < top + count; ++r) {
+        map_line(whole / kLanes, r, 0, {kLanes, kLanes, kLanes}, kLanes);
+      }
+    } else {
+      for (int64_t c = 0; c < whole; c += kLanes) map_line(count, top, c, down, kLanes);
+    }
+    if (whole < columns) map_line(count, top, whole, down, columns - whole);
+  }
 }
 
 template <std::size_t... kIndex>

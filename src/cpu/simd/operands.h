@@ -43,4 +43,16 @@ struct Encoding {
   std::uint8_t flip = 0;
 };
 
+/// How a number of steps from the zero point becomes a byte: it is rounded, halves to even, and
+/// gives `clamp(steps + zero, low, high) ^ flip`.
+struct Levels {
+  /// The steps must be numbers, and no more than this.
+  static constexpr float kMostSteps = 0x1p30F;
+
+  std::int32_t zero;
+  std::uint8_t flip;
+  std::uint8_t low = 0;
+  std::uint8_t high = UINT8_MAX;
+};
+
 }  // namespace ferrule::cpu::simd

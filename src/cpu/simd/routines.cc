@@ -12,8 +12,10 @@ namespace ferrule::cpu::simd::HWY_NAMESPACE {
 
 Routines routines(std::string_view name, bool has_dot_products = false) {
   Routines all{name, kLanes};
-  all.schemes = {float_scheme(), short_scheme(has_dot_products), byte_scheme(has_dot_products)};
+  all.schemes = {float_scheme(), short_scheme(has_dot_products),
+                 has_dot_products ? byte_scheme() : Scheme{}, wide_byte_scheme()};
   all.has_fast_shorts = HWY_ARCH_X86_64;
+  add_byte_depthwise(all, has_dot_products);
   add_bytes(all);
   add_depthwise(all);
   add_elementwise(all);

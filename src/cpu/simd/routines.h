@@ -181,18 +181,6 @@ struct Range {
   float high = 0;
 };
 
-/// How a number of steps from the zero point becomes a byte: it is rounded, halves to even, and
-/// gives `clamp(steps + zero, low, high) ^ flip`.
-struct Levels {
-  /// The steps must be numbers, and no more than this.
-  static constexpr float kMostSteps = 0x1p30F;
-
-  std::int32_t zero;
-  std::uint8_t flip;
-  std::uint8_t low = 0;
-  std::uint8_t high = UINT8_MAX;
-};
-
 /// The sum or the product of what two bytes stand for, which is in steps of the output.
 struct ByteArithmetic {
   bool adds;
@@ -247,7 +235,8 @@ struct Routines {
   std::string_view name;
   int64_t lanes;
 
-  std::array<Scheme, 3> schemes;  ///< By format.
+  /// By format. That of Format::Bytes is null without dot products.
+  std::array<Scheme, 4> schemes;
   const Scheme& scheme(Format format) const { return schemes[static_cast<std::size_t>(format)]; }
 
   /// Whether products of Format::Shorts are about twice as fast as those of floats.
@@ -302,11 +291,11 @@ struct Routines {
   void (*quantize)(int64_t rows, int64_t columns, Source in, const Encoding& encoding,
                    Rows<std::uint8_t> out);
 
-  /// The same by the scale's reciprocal, for results that have been rounded on their way anyhow.
-  void (*requantize)(int64_t rows, int64_t columns, Source in, const Encoding& encoding,
-                     Rows<std::uint8_t> out);
-
   void (*dequantize)(int64_t length, const std::uint8_t* in, const Encoding& encoding, float* out);
+
+  /// `in` has `rows` by `columns`.
+  void (*transpose_bytes)(int64_t rows, int64_t columns, Rows<const std::uint8_t> in,
+                          Rows<std::uint8_t> out);
 
   /// `out = in ^ flip`.
   void (*flip)(int64_t length, const std::uint8_t* in, std::uint8_t flip, std::uint8_t* out);

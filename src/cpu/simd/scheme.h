@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <span>
 
 #include "cpu/simd/operands.h"
@@ -19,11 +20,23 @@ enum class Format : std::uint8_t {
   Shorts,
 
   /// Four bytes: unsigned on the left, and signed in a panel. Each column of a panel is followed by
-  /// one more word, the sum of its weights. Sums are exact, and wrap around at 32 bits.
+  /// the sum of its weights less their zero point, and by that zero point. Sums are exact, and wrap
+  /// around at 32 bits.
   Bytes,
+
+  /// The same, but with two bytes less their zero points as int16. It is for processors without dot
+  /// products, whose instructions for bytes saturate.
+  WideBytes,
 };
 
-constexpr int64_t values_per_word(Format format) { return int64_t{1} << static_cast<int>(format); }
+constexpr int64_t values_per_word(Format format) {
+  return std::array{1, 2, 4, 2}[static_cast<std::size_t>(format)];
+}
+
+/// Those that follow each column of a panel.
+constexpr int64_t trailing_words(Format format) {
+  return std::array{0, 1, 2, 2}[static_cast<std::size_t>(format)];
+}
 
 /// An operand of a product that is read in place.
 struct Left {
@@ -49,8 +62,10 @@ struct Quantization {
   /// Whether the result is the bits of the sums themselves, as int32. Shorts can give those too.
   bool gives_sums = false;
 
-  std::int32_t zero = 0;  ///< Comes off each byte on the left.
-  Source spilled = {};    ///< Integers to add to the sums, padded like the panel, or null.
+  std::int32_t zero = 0;  ///< Comes off each value on the left.
+
+  /// What `sum_rows` gives, for a panel that has zero points. Otherwise null.
+  const std::int32_t* row_sums = nullptr;
 
   /// A sum stands for itself times `scale * scales[column]`. The list is padded like the panel.
   float scale = 1;
@@ -60,6 +75,9 @@ struct Quantization {
   Rows<std::uint8_t> out = {};
   Encoding encoding = {};
   const std::uint8_t* table = nullptr;
+
+  /// If these stand for the finish and the encoding, results become bytes in registers.
+  std::optional<Levels> levels = {};
 };
 
 /// `out = finish(start + left panel)`.
@@ -95,21 +113,6 @@ struct Planes {
   const float* next_panel;  ///< The one that follows the last of these.
 };
 
-/// Under `sums_in_16_bits`, of each two words of a column, the weights at 0, 1, 4 and 5 share such
-/// a sum, and so do the others. For that to hold any sum, the weights of either sign among the four
-/// may add up to this much.
-inline constexpr int kMostWeight = INT16_MAX / UINT8_MAX;
-
-/// A part of a weight that is left out of its panel of bytes, to stay within a byte or kMostWeight.
-struct Spill {
-  std::uint32_t depth;
-  std::uint16_t column;
-  std::int16_t weight;  ///< It fits in a byte.
-};
-
-/// Spills are multiplied by so many rows at a time. No panel is wider.
-inline constexpr int64_t kSpillRows = 64;
-
 /// How one instruction set multiplies one format.
 struct Scheme {
   int64_t panel_vectors;  ///< The width of its widest tile.
@@ -120,14 +123,12 @@ struct Scheme {
   void (*multiply_planes)(const Product& product, const Planes& planes);
 
   /// A product of one row, with no ragged edge, `accumulate` or upcoming memory, for kPanelsAtOnce
-  /// panels that follow one another. Memory serves several streams faster than one. May be null.
+  /// panels that follow one another. Memory serves several streams faster than one. For floats.
   void (*multiply_panels)(const Product& product);
 
-  /// For bytes. It adds to the integers in `sums`, which is [column][kSpillRows]. `words` is the
-  /// left operand transposed, as [depth in words][kSpillRows].
-  void (*multiply_spills)(int64_t rows, const float* words, std::span<const Spill> spills,
-                          float* sums);
-  bool sums_in_16_bits;
+  /// For Format::Bytes: the sum of each row, as its tiles take it. `out` is padded to whole
+  /// vectors.
+  void (*sum_rows)(int64_t rows, int64_t depth, Left left, std::int32_t* out);
 };
 
 /// The most values in a row or a column of Format::Shorts.
@@ -154,8 +155,8 @@ struct ShortRoutines {
   std::array<Measurer, 3> measure_rows;
   std::array<Measurer, 3> measure_columns;
 
-  /// Turns bytes less their zero point into words, along rows or down columns. It writes whole
-  /// vectors, and no scales.
+  /// Turns bytes less their zero point into words, along rows or down columns, with no scales.
+  /// The second writes whole vectors.
   void (*widen_rows)(int64_t rows, int64_t depth, Rows<const std::uint8_t> in,
                      const Encoding& encoding, Sink out);
   void (*widen_columns)(int64_t depth, int64_t columns, Rows<const std::uint8_t> in,

@@ -5,6 +5,7 @@
 // clang-format off
 #define HWY_TARGET_INCLUDE "cpu/simd/short_product.cc"
 #include <hwy/foreach_target.h>
+#include "cpu/simd/dots-inl.h"
 #include "cpu/simd/tiles-inl.h"
 // clang-format on
 
@@ -15,19 +16,11 @@ namespace {
 template <bool kVnni>
 struct ShortMath {
   static constexpr Format kFormat = Format::Shorts;
-  static constexpr int kSums = kRegisters * 3 / 4;
-
-  /// Without VNNI, the products need a register on their way to the sums.
-  static constexpr int kMaxVectors = kVnni || kRegisters == 32 ? kWidestTile : 2;
+  static constexpr int kSums = kIntegerSums;
+  static constexpr int kMaxVectors = kVnni ? kWidestTile : kWidestWithoutDots;
 
   static HWY_INLINE void add(Vector& sum, Vector left, Vector right) {
-    if constexpr (kVnni) {
-      FERRULE_VNNI(dpwssd, sum, left, right);
-    } else {
-      const hn::Repartition<std::int16_t, Floats> shorts;
-      add_now(sum, hn::WidenMulPairwiseAdd(Words(), hn::BitCast(shorts, left),
-                                           hn::BitCast(shorts, right)));
-    }
+    add_pair_products<kVnni>(sum, left, right);
   }
 
   template <class Sums>

@@ -15,9 +15,6 @@ HWY_BEFORE_NAMESPACE();
 namespace ferrule::cpu::simd::HWY_NAMESPACE {
 namespace {
 
-using Integers = hn::RebindToSigned<Floats>;
-using Shorts = hn::Repartition<std::int16_t, Floats>;
-
 /// Rounding adds at most half the root of the depth to a norm.
 constexpr float kRowNorm = 32700;
 constexpr float kPanelNorm = 65400;
@@ -28,13 +25,13 @@ static_assert(kMostShorts <= int64_t{128} * 128 && kRowNorm + 65 <= INT16_MAX &&
 constexpr float kMostFactor = 0x1p125F;
 
 /// Leaves the nearest integer to `x * factor` in the low 16 bits.
-HWY_INLINE hn::Vec<Shorts> rounded(Vector x, Vector factor) {
-  return hn::BitCast(Shorts(), fused(x, factor, splat(0x1.8p23F)));
+HWY_INLINE hn::Vec<Int16s> rounded(Vector x, Vector factor) {
+  return hn::BitCast(Int16s(), fused(x, factor, splat(0x1.8p23F)));
 }
 
 /// The low halves of two vectors' lanes, side by side.
-HWY_INLINE Vector paired(hn::Vec<Shorts> first, hn::Vec<Shorts> second) {
-  const auto high = hn::BitCast(Shorts(), hn::ShiftLeft<16>(hn::BitCast(Integers(), second)));
+HWY_INLINE Vector paired(hn::Vec<Int16s> first, hn::Vec<Int16s> second) {
+  const auto high = hn::BitCast(Int16s(), hn::ShiftLeft<16>(hn::BitCast(Int32s(), second)));
   return hn::BitCast(Floats(), hn::OddEven(high, first));
 }
 
@@ -114,7 +111,7 @@ HWY_FLATTEN void encode_rows_of(int64_t rows, int64_t any_depth, Source in, cons
       const Vector factor = splat(factors[r]);
       float* const words = out[top + r];
       for_pairs(in[top + r], [&](int64_t k, Vector first, Vector second) HWY_ATTR {
-        const auto both = hn::ConcatEven(Shorts(), rounded(second, factor), rounded(first, factor));
+        const auto both = hn::ConcatEven(Int16s(), rounded(second, factor), rounded(first, factor));
         store(hn::BitCast(Floats(), both), words + (k / 2));
       });
       words[(depth + 1) / 2] = scales[r];
@@ -215,8 +212,8 @@ HWY_FLATTEN void widen_rows(int64_t rows, int64_t depth, Rows<const std::uint8_t
   const Encoding encoding = given;  // No store can change a copy.
   for (int64_t r = 0; r < rows; ++r) {
     for (int64_t k = 0; k < depth; k += 2 * kLanes) {
-      store(hn::BitCast(Floats(), centred(Shorts(), in[r] + k, depth - k, encoding)),
-            out[r] + (k / 2));
+      store(hn::BitCast(Floats(), centred(Int16s(), in[r] + k, depth - k, encoding)),
+            out[r] + (k / 2), (depth - k + 1) / 2);
     }
   }
 }
@@ -227,9 +224,9 @@ HWY_FLATTEN void widen_columns(int64_t depth, int64_t columns, Rows<const std::u
   for (int64_t k = 0; k < depth; k += 2) {
     for (int64_t c = 0; c < columns; c += kLanes) {
       const auto at = [&](int64_t row) HWY_ATTR {
-        return hn::BitCast(Shorts(), row < depth
-                                         ? centred(Integers(), in[row] + c, columns - c, encoding)
-                                         : hn::Zero(Integers()));
+        return hn::BitCast(Int16s(), row < depth
+                                         ? centred(Int32s(), in[row] + c, columns - c, encoding)
+                                         : hn::Zero(Int32s()));
       };
       store(paired(at(k), at(k + 1)), out[k / 2] + c);
     }

@@ -3,7 +3,7 @@
 //
 // They take the arithmetic as a class, `Math`, which has:
 //   kFormat, and kSums and kMaxVectors for the sums of a tile and its width, in registers;
-//   `add(sum, left, right)` for one word of the depth, and perhaps a faster one for two;
+//   `add(sum, left, right)` for one word of the depth;
 //   `start` and `conclude`, which come before and after the depth. The latter leaves floats.
 #if defined(FERRULE_SIMD_TILES_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef FERRULE_SIMD_TILES_INL
@@ -27,43 +27,15 @@ namespace ferrule::cpu::simd::HWY_NAMESPACE {
 inline constexpr int kMaxRows = 12;
 inline constexpr int kWidestTile = kRegisters == 32 ? 4 : 3;
 
+/// Integers take more registers on their way to the sums.
+inline constexpr int kWidestWithoutDots = kRegisters == 32 ? 4 : 2;
+inline constexpr int kIntegerSums = FERRULE_NEON ? 16 : kRegisters * 3 / 4;
+
 /// A prefetch about every dozen cycles is all that memory can serve.
 inline constexpr int64_t kStepsPerPrefetch = HWY_TARGET == HWY_AVX3 ? 1 : 2;
 
 /// The most that is fetched at once. Intel's processors take cache lines in pairs.
 inline constexpr float kPrefetchedBytes = (FERRULE_NEON ? 1 : 2) * kLineBytes;
-
-using Words = hn::RebindToSigned<Floats>;
-HWY_INLINE hn::Vec<Words> as_integers(Vector x) { return hn::BitCast(Words(), x); }
-HWY_INLINE Vector as_floats(hn::Vec<Words> x) { return hn::BitCast(Floats(), x); }
-
-/// Adds to a sum of integers, and keeps the compiler from putting that off, which would spill.
-HWY_INLINE void add_now(Vector& sum, hn::Vec<Words> addend) {
-  sum = as_floats(as_integers(sum) + addend);
-#if (defined(__GNUC__) || defined(__clang__)) && HWY_ARCH_X86_64
-  asm volatile("" : "+v"(sum.raw));
-#elif FERRULE_NEON
-  asm volatile("" : "+w"(sum.raw));
-#endif
-}
-
-// Highway has VNNI only in a target that asks for more than some processors with it have, and not
-// beside AVX2. As assembly, it needs no target.
-inline constexpr bool kMayHaveVnni = HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2;
-#undef FERRULE_VNNI
-#if HWY_TARGET == HWY_AVX3
-#define FERRULE_VNNI(name, sum, left, right) \
-  asm("vp" #name " %2, %1, %0" : "+v"((sum).raw) : "v"((left).raw), "v"((right).raw))
-#elif HWY_TARGET == HWY_AVX2 && HWY_COMPILER_MSVC
-#define FERRULE_VNNI(name, sum, left, right)                                              \
-  sum = as_floats({_mm256_##name##_avx_epi32(as_integers(sum).raw, as_integers(left).raw, \
-                                             as_integers(right).raw)})
-#elif HWY_TARGET == HWY_AVX2
-#define FERRULE_VNNI(name, sum, left, right) \
-  asm("%{vex%} vp" #name " %2, %1, %0" : "+x"((sum).raw) : "x"((left).raw), "x"((right).raw))
-#else
-#define FERRULE_VNNI(name, sum, left, right)
-#endif
 
 /// Where a run of tiles has got to.
 struct Cursor {
@@ -73,8 +45,8 @@ struct Cursor {
   Source residual;
   const char* upcoming;
   int64_t upcoming_step;  // Bytes per step of the depth.
-  Source spilled;
-  bool encodes;  // Whether each row of a tile becomes one vector of bytes.
+  const std::int32_t* row_sums;
+  bool encodes;  // Whether a tile becomes bytes, with no gaps between its rows.
 };
 
 /// Calls `visit(sum, element)` for each of a tile's sums, with its place in `rows`.
@@ -99,49 +71,50 @@ HWY_INLINE void fill_rows(Vector (&sums)[kRows][kVectors], const Of& of) {
   }
 }
 
-template <class Math>
-concept AddsTwoWords = requires(Vector x) { Math::add(x, x, x, x, x); };
-
+/// Where a tile reads. x86 reaches three rows from one pointer: base, base + stride and
+/// base + 2 * stride. No lambda may capture the sums, or GCC may keep them in memory.
 template <class Math, int kRows, int kVectors>
-HWY_INLINE void sum_over_depth(const Product& product, const Cursor& at,
-                               Vector (&sums)[kRows][kVectors]) {
-  // x86 reaches three rows from one pointer: base, base + stride and base + 2 * stride.
-  constexpr int kGroups = (kRows + 2) / 3;
-  const int64_t row_stride = product.left.row_stride;
-  const int64_t step = product.left.column_stride;
-  const float* groups[kGroups];
-  FERRULE_UNROLL
-  for (int64_t g = 0; g < kGroups; ++g) groups[g] = at.left + (3 * g * row_stride);
+struct TileReader {
+  static constexpr int kGroups = (kRows + 2) / 3;
 
-  const char* upcoming = at.upcoming;
-  const int64_t upcoming_step = at.upcoming_step;
-  const float* weights = at.panel;
-  const auto add_products = [&]<int kWords>(int64_t ahead) HWY_ATTR {
-    Vector right[kWords * kVectors];
+  HWY_INLINE TileReader(const Product& product, const Cursor& at)
+      : row_stride(product.left.row_stride), weights(at.panel) {
     FERRULE_UNROLL
-    for (int64_t v = 0; v < int64_t{kWords} * kVectors; ++v) {
+    for (int64_t g = 0; g < kGroups; ++g) groups[g] = at.left + (3 * g * row_stride);
+  }
+
+  HWY_INLINE void add_products(int64_t ahead, Vector (&sums)[kRows][kVectors]) const {
+    Vector right[kVectors];
+    FERRULE_UNROLL
+    for (int64_t v = 0; v < kVectors; ++v) {
       right[v] = load(weights + (((ahead * kVectors) + v) * kLanes));
     }
     FERRULE_UNROLL
     for (int64_t r = 0; r < kRows; ++r) {
-      const float* const word = &(groups[r / 3] + ahead)[(r % 3) * row_stride];
-      const Vector first = splat(word[0]);
-      const Vector last = splat(word[kWords - 1]);
+      const Vector left = splat((groups[r / 3] + ahead)[(r % 3) * row_stride]);
       FERRULE_UNROLL
-      for (int v = 0; v < kVectors; ++v) {
-        if constexpr (kWords == 1) {
-          Math::add(sums[r][v], first, right[v]);
-        } else {
-          Math::add(sums[r][v], first, right[v], last, right[kVectors + v]);
-        }
-      }
+      for (int v = 0; v < kVectors; ++v) Math::add(sums[r][v], left, right[v]);
     }
-  };
-  const auto move_on = [&](int64_t steps, int64_t left_distance) HWY_ATTR {
+  }
+
+  HWY_INLINE void move_on(int64_t steps, int64_t left_distance) {
     FERRULE_UNROLL
     for (int g = 0; g < kGroups; ++g) advance(groups[g], left_distance);
     weights += steps * kVectors * kLanes;
-  };
+  }
+
+  const float* groups[kGroups];
+  int64_t row_stride;
+  const float* weights;
+};
+
+template <class Math, int kRows, int kVectors>
+HWY_INLINE void sum_over_depth(const Product& product, const Cursor& at,
+                               Vector (&sums)[kRows][kVectors]) {
+  TileReader<Math, kRows, kVectors> reader(product, at);
+  const int64_t step = product.left.column_stride;
+  const char* upcoming = at.upcoming;
+  const int64_t upcoming_step = at.upcoming_step;
   const auto fetch = [&](int64_t steps) {
     prefetch_far(upcoming);
     upcoming += steps * upcoming_step;
@@ -150,25 +123,24 @@ HWY_INLINE void sum_over_depth(const Product& product, const Cursor& at,
   // A processor that decodes four instructions a cycle has no room for a loop's upkeep at each
   // step. But a product of few rows waits for memory anyway, and on AMD's that is a third slower if
   // the prefetches skip lines.
-  constexpr int kWords = AddsTwoWords<Math> ? 2 : 1;
   constexpr int64_t kUnrolled = 2 * kStepsPerPrefetch;
   const bool would_skip = kStepsPerPrefetch * upcoming_step > kLineBytes;
-  const int64_t rounds = step == 1 && (kWords > 1 || !would_skip) ? product.depth / kUnrolled : 0;
-  const float* const end = weights + (product.depth * kVectors * kLanes);
-  const float* const last = weights + (rounds * kUnrolled * kVectors * kLanes);
-  while (weights != last) {
+  const int64_t rounds = step == 1 && !would_skip ? product.depth / kUnrolled : 0;
+  const float* const end = at.panel + (product.depth * kVectors * kLanes);
+  const float* const last = at.panel + (rounds * kUnrolled * kVectors * kLanes);
+  while (reader.weights != last) {
     FERRULE_UNROLL
     for (int64_t ahead = 0; ahead < kUnrolled; ++ahead) {
       if (ahead % kStepsPerPrefetch == 0) fetch(kStepsPerPrefetch);
-      if (ahead % kWords == 0) add_products.template operator()<kWords>(ahead);
+      reader.add_products(ahead, sums);
     }
-    move_on(kUnrolled, kUnrolled);
+    reader.move_on(kUnrolled, kUnrolled);
   }
-  while (weights != end) {
+  while (reader.weights != end) {
     if (kStepsPerPrefetch == 1 && would_skip) prefetch_far(upcoming + kLineBytes);
     fetch(1);
-    add_products.template operator()<1>(0);
-    move_on(1, step);
+    reader.add_products(0, sums);
+    reader.move_on(1, step);
   }
 }
 
@@ -191,6 +163,9 @@ HWY_FLATTEN void multiply_tile(const Product& product, const SplitFinish& finish
   at.left += kRows * product.left.row_stride;
   at.upcoming += at.upcoming_step * product.depth;
   const Sink out = std::exchange(at.out, {at.out[kRows], at.out.stride});
+  if constexpr (requires { Math::encode(product, sums, out.data); }) {
+    if (at.encodes) return Math::encode(product, sums, out.data);
+  }
 
   if (at.residual.data != nullptr) {
     for_sums(sums, at.residual, [](Vector& sum, const float* in) HWY_ATTR { sum += load(in); });
@@ -201,9 +176,6 @@ HWY_FLATTEN void multiply_tile(const Product& product, const SplitFinish& finish
     for (int i = 0; i < kRows * kVectors; ++i) {
       sums[i / kVectors][i % kVectors] = finish.clip(sums[i / kVectors][i % kVectors]);
     }
-  }
-  if constexpr (Math::kFormat == Format::Bytes) {
-    if (at.encodes) return Math::encode(product.quantization->encoding, sums, out);
   }
   for_sums(sums, out, [](Vector& sum, float* to) HWY_ATTR { store(sum, to); });
 }
@@ -266,7 +238,7 @@ Scheme scheme_of() {
           .multiply_planes =
               [](const Product& product, const Planes& planes) HWY_ATTR {
                 multiply_planes(product, planes, Tiling::of<Math>(product),
-                                product.depth + (Math::kFormat == Format::Floats ? 0 : 1));
+                                product.depth + trailing_words(Math::kFormat));
               }};
 }
 

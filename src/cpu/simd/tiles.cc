@@ -79,42 +79,30 @@ HWY_INLINE void finish_next(int64_t rows, int64_t columns, Sink sums, Finish& re
   rest.residual = rest.residual.from(rows);
 }
 
-/// Each row of `in` is a whole vector.
-HWY_INLINE void copy_bytes(int64_t rows, int64_t columns, Rows<const std::uint8_t> in,
-                           Rows<std::uint8_t> out) {
-  const hn::Repartition<std::uint8_t, Floats> tag;
-  for (int64_t r = 0; r < rows; ++r) hn::StoreN(hn::Load(tag, in[r]), tag, out[r], columns);
-}
-
 void multiply_to_bytes(const Product& product, const Tiling& tiling, Cursor& at) {
   const Quantization& to = *product.quantization;
-  const SplitFinish finish(product.finish);
-  const SplitFinish nothing({});
-  at.encodes = finish.is_quick && finish.residual.data == nullptr;
+  at.encodes = to.levels.has_value();
   HWY_ALIGN float aside[kAsideRows * kWidestTile * kLanes];
-  const Sink sums{aside, at.encodes ? kLanes : kWidestTile * kLanes};
   const int64_t columns = product.columns;
+  const int64_t padded = (columns + kLanes - 1) / kLanes * kLanes;
+  const Sink sums{aside, at.encodes ? padded / 4 : padded};
   Finish rest = product.finish;
   Rows<std::uint8_t> out = to.out;
   const auto aim = [&](int64_t rows) HWY_ATTR {
     at.out = sums;
     for (int64_t r = 0; r < rows; ++r) prefetch(out[r]);
   };
-  const auto deliver = [&](int64_t rows) HWY_ATTR {
-    Rows<const std::uint8_t> bytes{reinterpret_cast<const std::uint8_t*>(aside), 4 * kLanes};
-    if (!at.encodes) {
+  in_batches(product, tiling, SplitFinish({}), at, aim, [&](int64_t rows) HWY_ATTR {
+    if (at.encodes) {
+      deliver_bytes(rows, columns, {reinterpret_cast<const std::uint8_t*>(aside), padded}, to.table,
+                    out);
+    } else {
       finish_next(rows, columns, sums, rest, sums);
       requantize_rows(rows, columns, {aside, sums.stride}, to.encoding, out);
-      bytes = {out.data, out.stride};
-    }
-    if (to.table != nullptr) {
-      look_up_rows(rows, columns, bytes, to.table, out);
-    } else if (at.encodes) {
-      copy_bytes(rows, columns, bytes, out);
+      if (to.table != nullptr) deliver_bytes(rows, columns, {out.data, out.stride}, to.table, out);
     }
     out.data = out[rows];
-  };
-  in_batches(product, tiling, at.encodes ? finish : nothing, at, aim, deliver);
+  });
 }
 
 /// Tiles are whole vectors wide, so they are computed aside.
@@ -141,7 +129,7 @@ void multiply_ragged(const Product& product, const Tiling& tiling, Cursor& at) {
 void multiply_tiles(const Product& product, const Tiling& tiling) {
   Cursor at{product.left.data, product.panel, product.out};
   if (const Quantization* quantization = product.quantization) {
-    at.spilled = quantization->spilled;
+    at.row_sums = quantization->row_sums;
     if (quantization->out.data != nullptr) return multiply_to_bytes(product, tiling, at);
   }
   if (product.columns % kLanes != 0) return multiply_ragged(product, tiling, at);

@@ -22,12 +22,17 @@ namespace hn = hwy::HWY_NAMESPACE;
 
 using Floats = hn::ScalableTag<float>;
 using Vector = hn::Vec<Floats>;
+using Int32s = hn::RebindToSigned<Floats>;
+using Integers = hn::Vec<Int32s>;
+using Int16s = hn::Repartition<std::int16_t, Floats>;
+using Uint8s = hn::Repartition<std::uint8_t, Floats>;
 
 inline constexpr int64_t kLanes = HWY_LANES(float);
 inline constexpr int kRegisters = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ? 32 : 16;
 inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 // Each file fills in its part of the table.
+void add_byte_depthwise(Routines& routines, bool has_dot_products);
 void add_bytes(Routines& routines);
 void add_depthwise(Routines& routines);
 void add_elementwise(Routines& routines);
@@ -38,12 +43,16 @@ void add_windows(Routines& routines);
 void add_winograd(Routines& routines);
 Scheme float_scheme();
 Scheme short_scheme(bool has_dot_products);
-Scheme byte_scheme(bool has_dot_products);
+Scheme byte_scheme();
+Scheme wide_byte_scheme();
 
 HWY_INLINE Vector zeros() { return hn::Zero(Floats()); }
 HWY_INLINE Vector splat(float value) { return hn::Set(Floats(), value); }
 HWY_INLINE Vector load(const float* from) { return hn::LoadU(Floats(), from); }
 HWY_INLINE void store(Vector value, float* to) { hn::StoreU(value, Floats(), to); }
+
+HWY_INLINE Integers as_integers(Vector x) { return hn::BitCast(Int32s(), x); }
+HWY_INLINE Vector as_floats(Integers x) { return hn::BitCast(Floats(), x); }
 
 /// `a * b + c`.
 HWY_INLINE Vector fused(Vector a, Vector b, Vector c) { return hn::MulAdd(a, b, c); }
@@ -161,10 +170,14 @@ struct SplitFinish {
 // The routines that others build on.
 void finish_rows(int64_t rows, int64_t columns, Source in, const Finish& finish, Sink out);
 void transpose(int64_t rows, int64_t columns, Source in, Sink out);
+
+/// As `quantize`, but by the scale's reciprocal, for results that have been rounded anyhow.
 void requantize_rows(int64_t rows, int64_t columns, Source in, const Encoding& encoding,
                      Rows<std::uint8_t> out);
-void look_up_rows(int64_t rows, int64_t columns, Rows<const std::uint8_t> in,
-                  const std::uint8_t* table, Rows<std::uint8_t> out);
+
+/// Copies bytes, through a table unless that is null.
+void deliver_bytes(int64_t rows, int64_t columns, Rows<const std::uint8_t> in,
+                   const std::uint8_t* table, Rows<std::uint8_t> out);
 
 }  // namespace ferrule::cpu::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -255,11 +255,9 @@ void narrow_conv(const NarrowConv& job) {
   job.outputs <= kLanes ? convolve_narrow<1>(job) : convolve_narrow<2>(job);
 }
 
-using PixelBytes = hn::Repartition<std::uint8_t, Floats>;
-
 HWY_FLATTEN void flip_bytes(int64_t length, const std::uint8_t* in, std::uint8_t flip,
                             std::uint8_t* out) {
-  const PixelBytes tag;
+  const Uint8s tag;
   for (int64_t i = 0; i < length; i += 4 * kLanes) {
     hn::StoreN(hn::Xor(hn::LoadN(tag, in + i, length - i), hn::Set(tag, flip)), tag, out + i,
                length - i);
@@ -268,7 +266,7 @@ HWY_FLATTEN void flip_bytes(int64_t length, const std::uint8_t* in, std::uint8_t
 
 HWY_FLATTEN void interleave(int64_t pixels, int64_t planes, Rows<const std::uint8_t> in,
                             std::uint8_t flip, std::uint8_t* out) {
-  const PixelBytes tag;
+  const Uint8s tag;
   int64_t p = 0;
   for (; p + (4 * kLanes) <= pixels; p += 4 * kLanes) {
     const auto at = [&](int64_t plane) HWY_ATTR {
