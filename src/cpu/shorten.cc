@@ -31,23 +31,29 @@ class Balance {
         rows_(scratch, floats.depth),
         row_counts_(scratch + round_up(floats.depth, 16), floats.depth),
         columns_(scratch + (2 * round_up(floats.depth, 16)), floats.panels.padded_columns()),
-        column_counts_(columns_.data() + columns_.size(), columns_.size()) {
+        column_sizes_(columns_.data() + columns_.size(), columns_.size()) {
     std::ranges::fill(columns_, 1.0F);
   }
 
-  /// Sinkhorn's iteration, which columns of widely different sizes need. Its means leave out zeros,
-  /// or a sparse matrix might have no balance to come to.
-  void settle() {
-    constexpr int kRounds = 3;
+  /// Scales down the columns that would decide every row's mean. It scales none up, since a small
+  /// column may just be sparse.
+  void tame_columns() {
+    constexpr int kRounds = 4;
+    constexpr float kMostOverMedian = 16;
     count_rows();
-    std::ranges::fill(rows_, 1.0F);
-    measure_columns(Measure::Count, column_counts_);
+    std::vector<float> sorted;
     for (int round = 0; round < kRounds; ++round) {
       find_row_means();
       std::ranges::transform(rows_, rows_.begin(), inverse);
-      measure_columns(Measure::Sum, columns_);
+      measure_columns(Measure::Sum, column_sizes_);
+      sorted.assign(column_sizes_.begin(), column_sizes_.end());
+      std::erase(sorted, 0.0F);
+      if (sorted.empty()) return;
+      std::ranges::sort(sorted);
+      const float most = sorted[sorted.size() / 2] * kMostOverMedian;
+      if (sorted.back() <= most) return;
       for (std::size_t c = 0; c < columns_.size(); ++c) {
-        columns_[c] = inverse(columns_[c] / std::max(column_counts_[c], 1.0F));
+        columns_[c] = column_sizes_[c] > most ? most * inverse(column_sizes_[c]) : 1;
       }
     }
   }
@@ -56,9 +62,9 @@ class Balance {
   /// in them, as training leaves some, do not count.
   bool is_sparse() {
     std::ranges::fill(rows_, 1.0F);
-    measure_columns(Measure::Max, column_counts_);
-    const float least = std::ranges::max(column_counts_) * 0x1p-20F;
-    const auto live = std::ranges::count_if(column_counts_, [&](float x) { return x > least; });
+    measure_columns(Measure::Max, column_sizes_);
+    const float least = std::ranges::max(column_sizes_) * 0x1p-20F;
+    const auto live = std::ranges::count_if(column_sizes_, [&](float x) { return x > least; });
     std::ranges::fill(rows_, 0.0F);
     measure_rows(Measure::Max, rows_);
     count_rows();
@@ -116,7 +122,7 @@ class Balance {
   std::span<float> rows_;  // Their sizes, or the factors that take those out.
   std::span<float> row_counts_;
   std::span<float> columns_;  // The factors.
-  std::span<float> column_counts_;
+  std::span<float> column_sizes_;
 };
 
 /// Gains that repeat take the largest size.
@@ -149,17 +155,18 @@ void encode_panels(const simd::Routines& simd, const PackedMatrix& floats,
 }  // namespace
 
 Format format_for(bool allows_shorts, int64_t depth, int64_t columns) {
-  return allows_shorts && depth >= 16 && columns >= 24 ? Format::Shorts : Format::Floats;
+  return allows_shorts && depth >= 24 && columns >= 24 && depth * columns >= 1500 ? Format::Shorts
+                                                                                  : Format::Floats;
 }
 
 Format format_for_computed(bool allows_shorts, int64_t rows, int64_t depth, int64_t columns) {
-  return format_for(allows_shorts && std::min({rows / 2, depth, columns}) >= 48, depth, columns);
+  return format_for(allows_shorts && rows >= 224 && std::min(depth, columns) >= 48, depth, columns);
 }
 
 void shorten(const simd::Routines& simd, const PackedMatrix& floats, const PackedMatrix& shorts) {
   const Floats scratch(Balance::scratch_floats(floats));
   Balance balance(simd, floats, scratch.data());
-  balance.settle();
+  balance.tame_columns();
   set_gains(balance.row_sizes(), shorts);
   encode_panels(simd, floats, shorts, scratch.data());
 }

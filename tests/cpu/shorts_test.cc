@@ -145,7 +145,7 @@ TEST(Shorts, ComputedOperands) {
   for (unsigned seed = 0; seed < 16; ++seed) {
     ShortTrial trial(seed);
     Random& random = trial.random;
-    const int64_t queries = random.pick({96, 101, 130});
+    const int64_t queries = random.pick({224, 231});
     const int64_t keys = seed == 0 ? 1100 : random.pick({49, 70, 128});
     const int64_t depth = random.pick({32, 49, 64});
     const Names qkv{trial.scattered({2, queries, depth}), trial.scattered({2, depth, keys}),
@@ -169,7 +169,8 @@ TEST(Shorts, NoSumOverflows) {
       const std::array<int64_t, 6> large{depth, depth - 1, 1, 2, 4, 5};
       const bool is_negative = (which % 2 == 1) != (which >= 12 && k % 2 == 1);
       const bool is_large = (k + (depth / 6 * (which / 2 % 6))) % depth < large[which / 2 % 6];
-      const float size = is_large ? 1 / std::sqrt(static_cast<float>(large[which / 2 % 6])) : 1e-3F;
+      const float size = is_large ? 1 / std::sqrt(static_cast<float>(large[which / 2 % 6]))
+                                  : 1e-3F * std::cos(static_cast<float>(k));
       return is_negative ? -size : size;
     };
     const Tensor weights =
@@ -296,7 +297,7 @@ TEST(Shorts, AMaskedKeyMayBeHuge) {
   std::set<std::string> kernels;
   ShortTrial trial(0);
   const auto size = [](int64_t key) { return key % 7 == 0 ? 1e30F : 1; };
-  const Names qkv{trial.scattered({100, 64}),
+  const Names qkv{trial.scattered({230, 64}),
                   trial.feed(trial.matrix(
                       64, 70, [&](int64_t, int64_t key) { return trial.uniform() * size(key); })),
                   trial.feed(trial.matrix(

@@ -57,7 +57,7 @@ struct ByteMath {
   static HWY_INLINE void conclude(const Product& product, const Cursor& at,
                                   Vector (&sums)[kRows][kVectors]) {
     const Quantization& quantization = *product.quantization;
-    if (quantization.gives_sums || at.encodes) return;
+    if (quantization.gives_sums || at.bytes.data != nullptr) return;
     FERRULE_UNROLL
     for (int64_t v = 0; v < kVectors; ++v) {
       const Vector scale = splat(quantization.scale) * load(quantization.scales + (v * kLanes));
@@ -72,7 +72,7 @@ struct ByteMath {
   /// From the sums to bytes, four vectors at a time. It may write up to a vector too many.
   template <int kRows, int kVectors>
   static HWY_INLINE void encode(const Product& product, Vector (&sums)[kRows][kVectors],
-                                float* out) {
+                                ByteSink out) {
     const Quantization& quantization = *product.quantization;
     const Vector factor = splat(1 / quantization.encoding.scale);
     FERRULE_UNROLL
@@ -88,14 +88,15 @@ struct ByteMath {
     const Narrowing narrow(*quantization.levels);
     constexpr int kCount = kRows * kVectors;
     FERRULE_UNROLL
-    for (int first = 0; first < kCount; first += 4, out += kLanes) {
+    for (int first = 0; first < kCount; first += 4) {
       Vector steps[4];
       FERRULE_UNROLL
       for (int i = 0; i < 4; ++i) {
         const int index = first + i < kCount ? first + i : first;
         steps[i] = sums[index / kVectors][index % kVectors];
       }
-      store(hn::BitCast(Floats(), from_block_order(narrow(steps))), out);
+      hn::StoreU(from_block_order(narrow(steps)), Uint8s(), out.data);
+      advance(out.data, kVectors == 4 ? out.stride : kVectorBytes);
     }
   }
 };

@@ -46,7 +46,9 @@ struct Cursor {
   const char* upcoming;
   int64_t upcoming_step;  // Bytes per step of the depth.
   const std::int32_t* row_sums;
-  bool encodes;  // Whether a tile becomes bytes, with no gaps between its rows.
+
+  /// Where a tile goes if it becomes bytes. Unless a row is a whole vector, there are no gaps.
+  Rows<std::uint8_t> bytes;
 };
 
 /// Calls `visit(sum, element)` for each of a tile's sums, with its place in `rows`.
@@ -151,7 +153,8 @@ HWY_FLATTEN void multiply_tile(const Product& product, const SplitFinish& finish
   Math::start(product, at, sums);
   // Layers have a bias, and their results go far. The others' stay in scratch memory.
   const auto fetch = [](Vector& /*sum*/, const float* at) HWY_ATTR { prefetch(at); };
-  if (product.bias != nullptr && !product.accumulate && !at.encodes) for_sums(sums, at.out, fetch);
+  if (product.bias != nullptr && !product.accumulate && at.bytes.data == nullptr)
+    for_sums(sums, at.out, fetch);
   if (at.residual.data != nullptr) for_sums(sums, at.residual, fetch);
 
   if constexpr (requires { Math::add_all(product, at, sums); }) {
@@ -162,10 +165,14 @@ HWY_FLATTEN void multiply_tile(const Product& product, const SplitFinish& finish
   Math::conclude(product, at, sums);
   at.left += kRows * product.left.row_stride;
   at.upcoming += at.upcoming_step * product.depth;
-  const Sink out = std::exchange(at.out, {at.out[kRows], at.out.stride});
-  if constexpr (requires { Math::encode(product, sums, out.data); }) {
-    if (at.encodes) return Math::encode(product, sums, out.data);
+  if constexpr (requires { Math::encode(product, sums, at.bytes); }) {
+    if (at.bytes.data != nullptr) {
+      Math::encode(product, sums, at.bytes);
+      at.bytes.data = at.bytes[kRows];
+      return;
+    }
   }
+  const Sink out = std::exchange(at.out, {at.out[kRows], at.out.stride});
 
   if (at.residual.data != nullptr) {
     for_sums(sums, at.residual, [](Vector& sum, const float* in) HWY_ATTR { sum += load(in); });

@@ -81,25 +81,26 @@ HWY_INLINE void finish_next(int64_t rows, int64_t columns, Sink sums, Finish& re
 
 void multiply_to_bytes(const Product& product, const Tiling& tiling, Cursor& at) {
   const Quantization& to = *product.quantization;
-  at.encodes = to.levels.has_value();
   HWY_ALIGN float aside[kAsideRows * kWidestTile * kLanes];
   const int64_t columns = product.columns;
-  const int64_t padded = (columns + kLanes - 1) / kLanes * kLanes;
-  const Sink sums{aside, at.encodes ? padded / 4 : padded};
+  const Sink sums{aside, (columns + kLanes - 1) / kLanes * kLanes};
+  const Rows<std::uint8_t> bytes{reinterpret_cast<std::uint8_t*>(aside), sums.stride};
+  const bool is_direct = to.levels && columns == 4 * kLanes;
   Finish rest = product.finish;
   Rows<std::uint8_t> out = to.out;
   const auto aim = [&](int64_t rows) HWY_ATTR {
     at.out = sums;
+    if (to.levels) at.bytes = is_direct ? out : bytes;
     for (int64_t r = 0; r < rows; ++r) prefetch(out[r]);
   };
   in_batches(product, tiling, SplitFinish({}), at, aim, [&](int64_t rows) HWY_ATTR {
-    if (at.encodes) {
-      deliver_bytes(rows, columns, {reinterpret_cast<const std::uint8_t*>(aside), padded}, to.table,
-                    out);
-    } else {
+    if (!to.levels) {
       finish_next(rows, columns, sums, rest, sums);
       requantize_rows(rows, columns, {aside, sums.stride}, to.encoding, out);
-      if (to.table != nullptr) deliver_bytes(rows, columns, {out.data, out.stride}, to.table, out);
+    }
+    const Rows<std::uint8_t> results = to.levels && !is_direct ? bytes : out;
+    if (to.table != nullptr || results.data != out.data) {
+      deliver_bytes(rows, columns, {results.data, results.stride}, to.table, out);
     }
     out.data = out[rows];
   });
