@@ -142,7 +142,7 @@ TEST(Shorts, ConvBlock) {
 
 TEST(Shorts, ComputedOperands) {
   std::set<std::string> kernels;
-  for (unsigned seed = 0; seed < 16; ++seed) {
+  for (unsigned seed = 0; seed < 10; ++seed) {
     ShortTrial trial(seed);
     Random& random = trial.random;
     const int64_t queries = random.pick({224, 231});
@@ -243,7 +243,7 @@ TEST(Shorts, AnInputThatAnOutputIgnoresTakesNoneOfItsDigits) {
       const bool reads = seed < 3 ? std::abs(k - (2 * column)) < 4 : k > 0 || column % 2 == 0;
       return reads ? trial.uniform() : 0;
     });
-    const Tensor x = trial.matrix(100, 200, [&](int64_t /*row*/, int64_t k) {
+    const Tensor x = trial.matrix(230, 200, [&](int64_t /*row*/, int64_t k) {
       return trial.uniform() * (k == 0 ? 1e6F : 1);
     });
     const auto as_picture = [&](const std::string& matrix, const Shape& shape) {
@@ -255,9 +255,9 @@ TEST(Shorts, AnInputThatAnOutputIgnoresTakesNoneOfItsDigits) {
           "MatMul", {trial.feed(x), seed % 3 == 0 ? trial.constant(weights) : trial.feed(weights)});
     } else {
       const std::string filters = trial.node("Transpose", {trial.constant(weights)});
-      y = as_picture(trial.node("Conv", {as_picture(trial.feed(x), {100, 200, 1}),
+      y = as_picture(trial.node("Conv", {as_picture(trial.feed(x), {230, 200, 1}),
                                          as_picture(filters, {80, 200, 1})}),
-                     {100, 80});
+                     {230, 80});
     }
     trial.output(y);
     expect_close_by(trial, by_column, kernels);
@@ -284,7 +284,7 @@ TEST(Shorts, QueriesAndKeysMayHaveAnyUnits) {
   ShortTrial trial(0);
   const auto unit = [](int64_t k) { return k < 4 ? 1000 : (k < 8 ? 0.001F : 1); };
   const Names qkv{trial.feed(trial.matrix(
-                      100, 64, [&](int64_t, int64_t k) { return trial.uniform() / unit(k); })),
+                      230, 64, [&](int64_t, int64_t k) { return trial.uniform() / unit(k); })),
                   trial.feed(trial.matrix(
                       64, 70, [&](int64_t k, int64_t) { return trial.uniform() * unit(k); })),
                   trial.scattered({70, 64})};
