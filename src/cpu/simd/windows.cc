@@ -15,8 +15,28 @@ HWY_BEFORE_NAMESPACE();
 namespace ferrule::cpu::simd::HWY_NAMESPACE {
 namespace {
 
+/// Calls `visit(tag, offset)` for vectors that cover a row, as wide as they can be. A masked store
+/// that crosses a cache line is slow, however little it writes.
+template <class Visit>
+HWY_INLINE void for_pieces(int64_t length, const Visit& visit) {
+  int64_t done = 0;
+  for (; done + kLanes <= length; done += kLanes) visit(Floats(), done);
+  const auto take = [&](auto tag) HWY_ATTR {
+    const auto lanes = static_cast<int64_t>(hn::Lanes(tag));
+    if (lanes == kLanes || done + lanes > length) return;
+    visit(tag, done);
+    done += lanes;
+  };
+  if (done == length) return;
+  take(hn::CappedTag<float, 8>());
+  take(hn::CappedTag<float, 4>());
+  take(hn::CappedTag<float, 2>());
+  take(hn::CappedTag<float, 1>());
+}
+
 HWY_INLINE void copy(const float* from, int64_t length, float* to) {
-  for_vectors(length, [&](int64_t i, int64_t n) HWY_ATTR { store(load(from + i, n), to + i, n); });
+  for_pieces(length, [&](auto tag, int64_t i)
+                         HWY_ATTR { hn::StoreU(hn::LoadU(tag, from + i), tag, to + i); });
 }
 
 HWY_NOINLINE HWY_FLATTEN void copy_rows(int64_t rows, int64_t length, Source from, Sink to) {
@@ -24,13 +44,14 @@ HWY_NOINLINE HWY_FLATTEN void copy_rows(int64_t rows, int64_t length, Source fro
     for (int64_t r = 0; r < rows; ++r) copy(from[r], length, to[r]);
     return;
   }
-  for_vectors(length, [&](int64_t i, int64_t n) HWY_ATTR {
-    for (int64_t r = 0; r < rows; ++r) store(load(from[r] + i, n), to[r] + i, n);
+  for_pieces(length, [&](auto tag, int64_t i) HWY_ATTR {
+    for (int64_t r = 0; r < rows; ++r) hn::StoreU(hn::LoadU(tag, from[r] + i), tag, to[r] + i);
   });
 }
 
-HWY_INLINE void fill(Vector value, int64_t length, float* to) {
-  for_vectors(length, [&](int64_t i, int64_t n) HWY_ATTR { store(value, to + i, n); });
+HWY_INLINE void fill(float value, int64_t length, float* to) {
+  for_pieces(length,
+             [&](auto tag, int64_t i) HWY_ATTR { hn::StoreU(hn::Set(tag, value), tag, to + i); });
 }
 
 /// Calls `visit(y, x, count, done)` for the part of each output row that the pixels cover.
@@ -47,7 +68,7 @@ HWY_INLINE void for_row_parts(int64_t width, int64_t first, int64_t count, const
 
 HWY_FLATTEN void windows_to_rows(const Windows& windows, int64_t first, int64_t count, Sink out) {
   const Picture<const float> in = windows.input;
-  const Vector padding = splat(windows.padding);
+  const float padding = windows.padding;
   const Slide across = windows.x;
   const int64_t width = windows.output_width;
   const int64_t length = across.kernel * in.channels;
@@ -107,7 +128,7 @@ HWY_INLINE void copy_stepping(const float* from, int64_t step, int64_t count, fl
 HWY_FLATTEN void windows_to_columns(const Windows& windows, int64_t first, int64_t count,
                                     Sink out) {
   const Picture<const float> in = windows.input;
-  const Vector padding = splat(windows.padding);
+  const float padding = windows.padding;
   const Slide down = windows.y;
   const Slide across = windows.x;
   const auto copy_part = [&](int64_t out_y, int64_t out_x, int64_t part, int64_t done) HWY_ATTR {
