@@ -28,7 +28,7 @@ interface takes no `ml_dtypes` arrays.
 
 ## Speed
 
-The tuned kernels are for `float32`. A `float16` or `bfloat16` model
+The tuned kernels are for `float32` and for bytes. A `float16` or `bfloat16` model
 [computes in `float32`](python.md#half-precision) on those kernels. Everything else runs on plain
 single-threaded kernels, which a profile marks as "plain": other types, strings and containers,
 `ai.onnx.ml`, and operators such as the signal ones, `NonMaxSuppression`, `RoiAlign`, `DeformConv`,
@@ -41,16 +41,20 @@ multiplies its terms from left to right. A few need to know a rank or a number o
 
 ## Quantised models
 
-Products and convolutions with constant 8-bit weights run on integer kernels, in the QDQ, operator
-and dynamic forms. Their sums are exact for any weights: nothing saturates. The kernels use
-AVX-512's VNNI and Arm's dot products where the processor has them, but not AVX-VNNI. Requantising
-multiplies by a reciprocal, so a value very near a half may differ by one step.
+Products and convolutions of 8-bit operands run on integer kernels, in the QDQ, operator and dynamic
+forms. Their sums are exact: nothing saturates. The kernels use VNNI, AVX-VNNI and Arm's dot products
+where the processor has them. Elsewhere they widen the weights to 16 bits, which takes twice the
+memory.
+
+Data stays in bytes through `Add`, `Mul`, `Concat`, `MaxPool`, global averages, nearest `Resize`,
+reshaping, and any activation. Requantising folds the scales into one factor, so a value very near a
+half may differ by one step. Such ties are common if one scale is a small multiple of another.
 
 | Computed in floats | Why it matters |
 |---|---|
-| Depthwise convolutions, and what else stands between a `DequantizeLinear` and a `QuantizeLinear` | A quantised MobileNet is slower than its `float32` form. |
+| What else stands between a `DequantizeLinear` and a `QuantizeLinear`, such as `AveragePool` or `Softmax` | Its input and its output are converted. |
 | `MatMulNBits`, `DequantizePacked`, `DynamicQuantizeLSTM` | Their weights become floats at load, so they save no memory. The LSTM does not quantise its input or state. |
-| `QLinearMatMul` and `QLinearConv` with computed weights; QDQ products deeper than 33,025 | Their sums round as floats do. |
+| `QLinearConv` with computed weights; computed operands with a scale for each row or column; QDQ products deeper than 33,025 | Their sums round as floats do. |
 
 ## Random numbers
 
