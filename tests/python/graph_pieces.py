@@ -377,3 +377,47 @@ def dequantized_gemm(g, x):
     weights = g.DequantizeLinear(byte_weights(g, g.w, g.w), scales(g, g.w), axis=axis)
     rows = from_bytes(g, to_bytes(g, g.Flatten(x, axis=3)))
     return g.Reshape(g.Gemm(rows, weights, transB=1), g.Shape(x))
+
+
+@piece("tabulate hoist_table", "quantize, look up, dequantize", rounds=True)
+def functions_of_bytes(g, x):
+    x = from_bytes(g, to_bytes(g, x))
+    shift = g.unless("shift's shape", 0.5, g.rng.integers(-8, 8, g.w) / 4)
+    y = from_bytes(g, to_bytes(g, g.Abs(g.Sub(x, shift))))
+    return from_bytes(g, to_bytes(g, g.times(y, y)))
+
+
+@piece("fuse_table", "quantize, linear int8, dequantize", rounds=True)
+def table_after_a_product(g, x):
+    weights = g.DequantizeLinear(byte_weights(g, g.w, g.w), 1 / 128)
+    y = from_bytes(g, to_bytes(g, g.MatMul(from_bytes(g, to_bytes(g, x)), weights)))
+    return from_bytes(g, to_bytes(g, g.unless("function", g.Abs(y), g.CumSum(y, -1))))
+
+
+# A GPU gets select_in_floats for this pattern, which tests/passes checks.
+@piece("delay_dequantization select_in_floats", "quantize, copy, max pool, dequantize", rounds=True)
+def pool_of_bytes(g, x):
+    scale = g.unless("scale's sign", 1 / 16, -1 / 16)
+    x = g.DequantizeLinear(to_bytes(g, x), scale, np.uint8(120))
+    return g.MaxPool(x, kernel_shape=[3, 3], pads=[1] * 4)
+
+
+@piece("average_bytes", "quantize, copy, average int8, arithmetic", rounds=True)
+def average_of_bytes(g, x):
+    axes = g.unless("axes", [2, 3], [1, 3])
+    return g.plus(x, g.ReduceMean(from_bytes(g, to_bytes(g, x)), axes))
+
+
+@piece("quantize_parts", "quantize, look up, look up, dequantize", rounds=True)
+def concat_of_bytes(g, x):
+    x = from_bytes(g, to_bytes(g, x))
+    joined = g.Concat(g.Abs(x), g.Neg(x), axis=0)
+    y = from_bytes(g, to_bytes(g, g.unless("reader", joined, g.CumSum(joined, -1))))
+    return g.Slice(y, [1], [1 + g.n], [0])
+
+
+@piece("fuse_quantized_matmul", "quantize, matmul int8", rounds=True)
+def product_of_computed_bytes(g, x):
+    zero = g.unless("zero point's shape", np.int8(3), byte_weights(g, g.w))
+    sums = g.MatMulInteger(to_bytes(g, x), g.fed(byte_weights(g, g.w, g.w)), np.uint8(120), zero)
+    return g.times(g.Cast(sums, to=g.element), 1 / 2048)
