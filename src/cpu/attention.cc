@@ -19,7 +19,7 @@ struct Matrices {
     shape[down] = rows;
     shape[down + 1] = columns;
     const Strided view = operand.broadcast(shape);
-    corners = line_starts(line_starts(view, down), down + 1);
+    corners = matrix_corners(view);
     row_stride = view.strides[down];
     column_stride = view.strides[down + 1];
   }

@@ -12,10 +12,6 @@
 namespace ferrule::cpu {
 namespace {
 
-Strided corners(const Strided& matrices) {
-  return line_starts(line_starts(matrices, matrices.rank() - 2), matrices.rank() - 1);
-}
-
 class LinearKernel final : public Kernel {
  public:
   LinearKernel(const Node& node, const ops::Linear& op, const Lowering& lowering)
@@ -268,7 +264,7 @@ MatMulOperands::MatMulOperands(const Call& call)
       a(broadcast_leading(call.inputs[0], out.shape, 2)),
       b(broadcast_leading(call.inputs[1], out.shape, 2)),
       down(out.rank() - 2),
-      matrices({corners(out), corners(a), corners(b)}) {}
+      matrices({matrix_corners(out), matrix_corners(a), matrix_corners(b)}) {}
 
 const float* constant_floats(const Value* input) {
   return input != nullptr ? input->data.data<float>().data() : nullptr;

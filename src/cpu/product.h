@@ -29,6 +29,11 @@ void apply_weights(Stream& stream, const Operand& x, const PackedMatrix& weights
 /// The operand repeated to `shape`, but for its last `kept` axes. An omitted one stays so.
 Operand broadcast_leading(const Operand& operand, Shape shape, std::size_t kept);
 
+/// Where each matrix starts: the view with its last two axes cut to their first position.
+inline Strided matrix_corners(const Strided& view) {
+  return line_starts(line_starts(view, view.rank() - 2), view.rank() - 1);
+}
+
 /// The operands of a MatMul of rank 2 or more, repeated over the output's leading axes.
 struct MatMulOperands {
   explicit MatMulOperands(const Call& call);
