@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "gpu/product_rig.h"
+#include "support/conv_sizes.h"
 
 namespace ferrule::testing {
 namespace {
@@ -8,32 +9,9 @@ namespace {
 using ::testing::Contains;
 using ::testing::IsSupersetOf;
 
-struct ConvShape {
-  int64_t batch = 1;
-  int64_t groups = 1;
-  int64_t inputs = 1;  // Per group, like the outputs.
-  int64_t outputs = 1;
-  Shape picture = {};
-  Shape kernel = {};
-  Shape strides = Shape(kernel.size(), 1);
-  Shape dilations = Shape(kernel.size(), 1);
-  Shape pads = Shape(2 * kernel.size(), 0);
-};
-
-/// With a random bias, residual and activations. The picture grows if the window needs it.
-Problem random_conv(Random& random, const ConvShape& sizes) {
-  Shape input{sizes.batch, sizes.groups * sizes.inputs};
-  Shape weights{sizes.groups * sizes.outputs, sizes.inputs};
-  Shape output{sizes.batch, weights[0]};
-  int64_t depth = sizes.inputs;
-  for (std::size_t axis = 0; axis < sizes.kernel.size(); ++axis) {
-    const int64_t span = ((sizes.kernel[axis] - 1) * sizes.dilations[axis]) + 1;
-    const int64_t pads = sizes.pads[axis] + sizes.pads[axis + sizes.kernel.size()];
-    input.push_back(std::max(sizes.picture[axis], span - pads));
-    weights.push_back(sizes.kernel[axis]);
-    output.push_back(((input.back() + pads - span) / sizes.strides[axis]) + 1);
-    depth *= sizes.kernel[axis];
-  }
+/// With a random bias, residual and activations.
+Problem random_conv(Random& random, const ConvSizes& sizes) {
+  const auto [input, weights, output, depth] = shapes_of(sizes);
   const bool has_residual = random.flip();
   const ops::Conv conv({.strides = sizes.strides, .dilations = sizes.dilations, .pads = sizes.pads},
                        sizes.groups);
@@ -45,7 +23,7 @@ Problem random_conv(Random& random, const ConvShape& sizes) {
           .has_pictures = true};
 }
 
-ConvShape any_window(Random& random) {
+ConvSizes any_window(Random& random) {
   const std::size_t rank = random.pick({1, 2, 2, 2});
   return {.batch = random.integer(1, 2),
           .groups = random.pick({1, 1, 2, 3}),
@@ -68,7 +46,7 @@ TEST(GpuConv, AnyWindowOnEachTile) {
 TEST(GpuConv, SeveralTilesEachWay) {
   for_each_tile([](Rig& rig) {
     for_each_seed(3, [&](Random& random) {
-      const ConvShape sizes{.inputs = random.pick({3, 8}),
+      const ConvSizes sizes{.inputs = random.pick({3, 8}),
                             .outputs = rig.driver->only_tile->columns + random.pick({4, 7}),
                             .picture = {11, 13},
                             .kernel = {3, 3},
@@ -81,7 +59,7 @@ TEST(GpuConv, SeveralTilesEachWay) {
 TEST(GpuConv, ASmallMapSplitsItsDepth) {
   for_each_tile([](Rig& rig) {
     for_each_seed(6, [&](Random& random) {
-      const ConvShape sizes{.batch = random.integer(1, 2),
+      const ConvSizes sizes{.batch = random.integer(1, 2),
                             .groups = random.integer(1, 2),
                             .inputs = random.pick({92, 101}),
                             .outputs = random.pick({6, 12}),
@@ -127,7 +105,7 @@ TEST(GpuConv, AnInfinityReachesOnlyTheWindowsThatHoldIt) {
 TEST(GpuConv, AnEmptyPictureGivesTheBias) {
   for_each_driver(Precision::Float32, [](Rig& rig) {
     for_each_seed(4, [&](Random& random) {
-      const ConvShape sizes{.groups = 4,
+      const ConvSizes sizes{.groups = 4,
                             .inputs = random.pick({1, 4}),
                             .picture = {0, 3},
                             .kernel = {1, 2},
