@@ -1,5 +1,7 @@
 #include "base/row_walk.h"
 
+#include <algorithm>
+
 #include "base/errors.h"
 
 namespace ferrule {
@@ -29,6 +31,14 @@ RowWalk::RowWalk(const std::vector<Strided>& operands, const AxisOrder& order) {
   for (std::size_t i = 0; i < operands.size(); ++i) origins_[i] = operands[i].offset;
   for (std::size_t axis = 1; axis < axes_.size(); ++axis) rows_ *= axes_[axis].size;
   if (length() == 0) rows_ = 0;
+}
+
+RowWalk RowWalk::row_starts() const {
+  RowWalk starts = *this;
+  starts.axes_.erase(starts.axes_.begin());
+  if (starts.axes_.empty()) starts.axes_.push_back({1, {}});
+  starts.rows_ = rows_ / std::max<int64_t>(starts.length(), 1);
+  return starts;
 }
 
 RowWalk::Position RowWalk::seek(int64_t row) const {

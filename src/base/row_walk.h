@@ -31,6 +31,9 @@ class RowWalk {
   /// The distance between a row's elements in an operand.
   int64_t step(std::size_t operand) const { return axes_.front().strides[operand]; }
 
+  /// A walk over the first element of each row.
+  RowWalk row_starts() const;
+
   /// Calls `visit(offsets)` for the rows from `begin` up to `end`.
   template <class Visit>
   void for_each(int64_t begin, int64_t end, const Visit& visit) const {

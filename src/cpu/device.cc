@@ -7,7 +7,6 @@
 #include "base/system.h"
 #include "cpu/kernels.h"
 #include "cpu/platform.h"
-#include "cpu/quantized.h"
 
 namespace ferrule::cpu {
 namespace {
@@ -56,11 +55,7 @@ class Device final : public runtime::Device {
     Packing packing(simd_, pool_, options.threads);
     const Lowering lowering{packing.stream, options.winograd, packed,
                             options.precision == Precision::Fast && simd_.has_fast_shorts};
-    for (const auto lower : {lower_byte_depthwise, lower_byte_pool, lower_quantized_elementwise,
-                             lower_quantized_matmul, lower_quantized_product, lower_floats}) {
-      if (KernelPtr kernel = lower(node, lowering)) return kernel;
-    }
-    return nullptr;
+    return cpu::lower(node, lowering);
   }
 
   KernelPtr copier() const override { return make_copier(); }

@@ -3,32 +3,52 @@
 #include <array>
 
 namespace ferrule::cpu {
+
+/// Gives a kernel for the nodes that it knows, and null for the others. The first input is there.
+using Lower = KernelPtr(const Node& node, const Lowering& lowering);
+
+Lower lower_attention;
+Lower lower_byte_depthwise;
+Lower lower_byte_pool;
+Lower lower_conv;
+Lower lower_conv_block;
+Lower lower_elementwise;
+Lower lower_normalization;
+Lower lower_pad;
+Lower lower_pool;
+Lower lower_product;
+Lower lower_quantized_elementwise;
+Lower lower_quantized_matmul;
+Lower lower_quantized_product;
+Lower lower_recurrent;
+Lower lower_reduce;
+Lower lower_sampling;
+Lower lower_transposed_conv;
+
 namespace {
 
-/// Each gives a kernel for the nodes that it knows, and null for the others.
-constexpr auto kLowerings = std::to_array({
-    lower_attention,
-    lower_conv,
-    lower_conv_block,
-    lower_elementwise,
-    lower_normalization,
-    lower_pad,
-    lower_pool,
-    lower_product,
-    lower_recurrent,
-    lower_reduce,
-    lower_sampling,
-    lower_transposed_conv,
-});
+constexpr std::array kForAnyType = {
+    lower_byte_depthwise,   lower_byte_pool,         lower_quantized_elementwise,
+    lower_quantized_matmul, lower_quantized_product, lower_elementwise,
+};
+
+/// For nodes whose first input is float32.
+constexpr std::array kForFloats = {
+    lower_attention, lower_conv,     lower_conv_block,      lower_normalization,
+    lower_pad,       lower_pool,     lower_product,         lower_recurrent,
+    lower_reduce,    lower_sampling, lower_transposed_conv,
+};
 
 }  // namespace
 
-KernelPtr lower_floats(const Node& node, const Lowering& lowering) {
+KernelPtr lower(const Node& node, const Lowering& lowering) {
   if (node.inputs.empty() || node.inputs[0] == nullptr) return nullptr;
-  if (KernelPtr kernel = lower_masks(node)) return kernel;
+  for (Lower* const family : kForAnyType) {
+    if (KernelPtr kernel = family(node, lowering)) return kernel;
+  }
   if (node.inputs[0]->type != DataType::Float32) return nullptr;
-  for (const auto lower : kLowerings) {
-    if (KernelPtr kernel = lower(node, lowering)) return kernel;
+  for (Lower* const family : kForFloats) {
+    if (KernelPtr kernel = family(node, lowering)) return kernel;
   }
   return nullptr;
 }

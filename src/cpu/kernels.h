@@ -7,7 +7,7 @@
 #include "graph/graph.h"
 #include "runtime/kernel.h"
 
-// The tuned kernels, a file per family. They take and give float32.
+// The tuned kernels, a folder for each family.
 namespace ferrule::cpu {
 
 using runtime::Call;
@@ -55,25 +55,8 @@ struct Lowering {
   bool allows_shorts;
 };
 
-/// The tuned kernel for a node on floats, or null.
-KernelPtr lower_floats(const Node& node, const Lowering& lowering);
-
-// Each is given a node whose first input is float32, and returns null if it has no kernel for it.
-KernelPtr lower_attention(const Node& node, const Lowering& lowering);
-KernelPtr lower_conv(const Node& node, const Lowering& lowering);
-KernelPtr lower_conv_block(const Node& node, const Lowering& lowering);
-KernelPtr lower_elementwise(const Node& node, const Lowering& lowering);
-KernelPtr lower_normalization(const Node& node, const Lowering& lowering);
-KernelPtr lower_pad(const Node& node, const Lowering& lowering);
-KernelPtr lower_pool(const Node& node, const Lowering& lowering);
-KernelPtr lower_product(const Node& node, const Lowering& lowering);
-KernelPtr lower_recurrent(const Node& node, const Lowering& lowering);
-KernelPtr lower_reduce(const Node& node, const Lowering& lowering);
-KernelPtr lower_sampling(const Node& node, const Lowering& lowering);
-KernelPtr lower_transposed_conv(const Node& node, const Lowering& lowering);
-
-/// For a first input of any type.
-KernelPtr lower_masks(const Node& node);
+/// The tuned kernel for a node, or null. Each family has a `lower_*` function in kernels.cc.
+KernelPtr lower(const Node& node, const Lowering& lowering);
 
 /// Copies between two arrangements of one shape, of any type.
 void copy(Stream& stream, const Operand& from, const Operand& to);

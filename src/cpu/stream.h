@@ -32,6 +32,7 @@ class Stream final : public runtime::Stream {
 
   void begin() override;
   void end() noexcept override;
+  Workers workers() override;
 
   int threads() const { return team_.threads(); }
 

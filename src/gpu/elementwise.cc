@@ -1,18 +1,19 @@
-// Activations, arithmetic, comparisons, Where and Cast, in whatever layout the operands have.
+// Element-wise operators and their fused chains, in whatever layout the operands have.
+#include "ops/elementwise/elementwise.h"
+
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <limits>
 #include <optional>
 #include <utility>
 
 #include "base/spans.h"
 #include "gpu/axes.h"
 #include "gpu/kernels.h"
-#include "ops/binary.h"
-#include "ops/fused.h"
-#include "ops/normalization.h"
-#include "ops/unary.h"
+#include "ops/elements.h"
+#include "ops/elementwise/cast.h"
+#include "ops/elementwise/fused.h"
+#include "ops/reductions/normalization.h"
 
 namespace ferrule::gpu {
 
@@ -20,22 +21,28 @@ namespace ferrule::gpu {
 
 namespace {
 
-using ops::Binary;
-using ops::Unary;
-using ops::Variadic;
-
-constexpr float kInfinity = std::numeric_limits<float>::infinity();
+static_assert(kMapSlots == ferrule::Program::kMaxGpuSlots &&
+              kMapInstructions == ferrule::Program::kMaxGpuInstructions);
 
 /// What the map kernels are to do.
 struct Mapping {
-  int operation = kMapIdentity;
-  Activation finish = {};
+  MapParameters parameters{};
   bool on_integers = false;
 
+  /// Which of the node's inputs the slots 1 to 3 hold, if any.
+  std::array<std::optional<std::size_t>, 3> inputs;
+
+  void add(const Operation& operation, std::array<int, 3> operands, int result) {
+    parameters.instructions[parameters.count++] = {to_parameters(operation), operands[0],
+                                                   operands[1], operands[2], result};
+  }
+
   bool can_fault() const {
-    return on_integers ? operation == kMapDivide || operation == kMapFlooredRemainder ||
-                             operation == kMapTruncatedRemainder
-                       : operation == kMapSin || operation == kMapCos;
+    return std::ranges::any_of(parameters.instructions, [&](const MapInstruction& instruction) {
+      const auto function = static_cast<Function>(instruction.operation.function);
+      return on_integers ? function >= Function::Div && function <= Function::FMod
+                         : function == Function::Sin || function == Function::Cos;
+    });
   }
 };
 
@@ -53,10 +60,10 @@ Term term_of(const Argument& argument, const Operand& operand, const Shape& shap
           is_single ? Strides(shape.size()) : operand.broadcast(shape).strides};
 }
 
-/// `terms` are the output, and then up to three inputs.
+/// `terms` are the output and the slots 1 to 3. One that holds no input has no type.
 void launch_map(const Mapping& mapping, const Shape& shape, const std::vector<Term>& terms,
                 Encoder& encoder) {
-  MapParameters parameters{.operation = mapping.operation, .finish = to_finish(mapping.finish)};
+  MapParameters parameters = mapping.parameters;
   std::array<Argument, 4> arguments;
   std::vector<Strides> strides;
   for (std::size_t i = 0; i < terms.size(); ++i) {
@@ -67,6 +74,7 @@ void launch_map(const Mapping& mapping, const Shape& shape, const std::vector<Te
   Axes axes(shape, strides);
   bool is_wide = axes.is_four_wide(0, arguments[0]);
   for (std::size_t i = 0; i < terms.size(); ++i) {
+    if (terms[i].type == DataType::Undefined) continue;
     is_wide = is_wide && terms[i].type == DataType::Float32 &&
               (axes.repeats(i) || axes.is_four_wide(i, arguments[i]));
   }
@@ -81,47 +89,33 @@ void launch_map(const Mapping& mapping, const Shape& shape, const std::vector<Te
 
 class MapKernel final : public StridedKernel {
  public:
-  /// It takes the first `inputs` of the node's. If those are more than the operation has, as for a
-  /// Sum, each is combined with the result so far.
-  MapKernel(Mapping mapping, std::size_t inputs) : mapping_(mapping), inputs_(inputs) {}
+  explicit MapKernel(const Mapping& mapping) : mapping_(mapping) {}
 
   std::string_view name() const override { return mapping_.on_integers ? "map integers" : "map"; }
 
   AxisOrder output_order(InputViews inputs, const Shape& output) const override {
-    const Strided* largest = inputs[0];
-    for (const Strided* view : inputs.first(inputs_)) {
-      if (view != nullptr && view->rank() <= output.size() &&
-          element_count(view->shape) > element_count(largest->shape))
+    const Strided* largest = nullptr;
+    for (const std::optional<std::size_t> input : mapping_.inputs) {
+      const Strided* view = input ? inputs[*input] : nullptr;
+      if (view == nullptr || view->rank() > output.size()) continue;
+      if (largest == nullptr || element_count(view->shape) > element_count(largest->shape))
         largest = view;
     }
-    return largest->broadcast(output).order();
+    return largest != nullptr ? largest->broadcast(output).order() : row_major(output.size());
   }
 
   void encode(const Call& call, Encoder& encoder) const override {
     const Operand& y = call.outputs[0];
     std::vector<Term> terms = {term_of(encoder.output(0), y, y.shape)};
-    for (std::size_t i = 0; i < inputs_; ++i) {
-      if (terms.size() == 3 && mapping_.operation != kMapWhere && mapping_.operation != kMapClip) {
-        const Term partial{encoder.scratch(element_count(y.shape) * element_size(y.type)), y.type,
-                           Strided::dense(y.shape, y.order()).strides};
-        launch_map(mapping_, y.shape, {partial, terms[1], terms[2]}, encoder);
-        terms = {terms[0], partial};
-      }
-      terms.push_back(call.inputs[i] ? term_of(encoder.input(i), call.inputs[i], y.shape)
-                                     : open_bound(i == 1 ? -kInfinity : kInfinity, y, encoder));
+    for (const std::optional<std::size_t> input : mapping_.inputs) {
+      terms.push_back(input ? term_of(encoder.input(*input), call.inputs[*input], y.shape)
+                            : Term{{}, DataType::Undefined, Strides(y.rank())});
     }
     launch_map(mapping_, y.shape, terms, encoder);
   }
 
  private:
-  /// For one that a Clip omits.
-  static Term open_bound(float bound, const Operand& y, Encoder& encoder) {
-    return {encoder.table(std::as_bytes(std::span(&bound, 1))), DataType::Float32,
-            Strides(y.rank())};
-  }
-
   Mapping mapping_;
-  std::size_t inputs_;
 };
 
 /// BatchNormalization with constant parameters: a factor and an addend for each channel.
@@ -151,7 +145,10 @@ class AffineKernel final : public StridedKernel {
   void encode(const Call& call, Encoder& encoder) const override {
     const Operand& y = call.outputs[0];
     const Strides channel = y.rank() > 1 ? position_along(1, y.rank()) : Strides(y.rank());
-    launch_map({kMapMultiplyAdd}, y.shape,
+    Mapping mapping;
+    mapping.add({Function::Mul}, {1, 2, 1}, 4);
+    mapping.add({Function::Add}, {4, 3, 4}, 0);
+    launch_map(mapping, y.shape,
                {term_of(encoder.output(0), y, y.shape),
                 term_of(encoder.input(0), call.inputs[0], y.shape),
                 {factors_, y.type, channel},
@@ -164,80 +161,36 @@ class AffineKernel final : public StridedKernel {
   Argument addends_;
 };
 
-template <class Kind, std::size_t kSize>
-std::optional<Mapping> look_up(Kind kind, const std::pair<Kind, int> (&table)[kSize]) {
-  for (const auto& [listed, operation] : table) {
-    if (listed == kind) return Mapping{operation};
+Mapping float_mapping(const Node& node, const ops::Translation& translation) {
+  const ferrule::Program& program = translation.program;
+  Mapping mapping;
+  const auto place = [&](std::size_t slot, std::size_t as) {
+    if (slot < program.first_constant()) {
+      mapping.inputs[as - 1] =
+          std::ranges::find(node.inputs, translation.inputs[slot - 1]) - node.inputs.begin();
+    } else {
+      const ferrule::Program::Constant& constant =
+          program.constants[slot - program.first_constant()];
+      mapping.parameters.constants[as] = static_cast<float>(
+          ops::scalar<double>(Tensor::view(constant.type, {}, constant.bytes.data())));
+    }
+  };
+  if (program.instructions.size() == 1) {
+    const ferrule::Program::Instruction& only = program.instructions[0];
+    for (std::size_t i = 0; i < operand_count(only.operation.function); ++i)
+      place(only.operands[i], i + 1);
+  } else {
+    for (std::size_t slot = 1; slot < program.first_constant() + program.constants.size(); ++slot)
+      place(slot, slot);
   }
-  return std::nullopt;
-}
-
-constexpr std::pair<Unary::Kind, int> kUnaryMaps[] = {
-    {Unary::Kind::Neg, kMapNegate},        {Unary::Kind::Abs, kMapAbsolute},
-    {Unary::Kind::Sign, kMapSign},         {Unary::Kind::Floor, kMapFloor},
-    {Unary::Kind::Ceil, kMapCeil},         {Unary::Kind::Round, kMapRound},
-    {Unary::Kind::Sqrt, kMapRoot},         {Unary::Kind::Reciprocal, kMapReciprocal},
-    {Unary::Kind::Exp, kMapExp},           {Unary::Kind::Log, kMapLog},
-    {Unary::Kind::Erf, kMapErf},           {Unary::Kind::Sin, kMapSin},
-    {Unary::Kind::Cos, kMapCos},           {Unary::Kind::Softplus, kMapSoftplus},
-    {Unary::Kind::Softsign, kMapSoftsign}, {Unary::Kind::Mish, kMapMish},
-};
-
-// Any result but zero is true, so arithmetic serves for logic.
-constexpr std::pair<Binary::Kind, int> kBinaryMaps[] = {
-    {Binary::Kind::Add, kMapAdd},
-    {Binary::Kind::Sub, kMapSubtract},
-    {Binary::Kind::Mul, kMapMultiply},
-    {Binary::Kind::Div, kMapDivide},
-    {Binary::Kind::Pow, kMapPower},
-    {Binary::Kind::PRelu, kMapPRelu},
-    {Binary::Kind::Mod, kMapFlooredRemainder},
-    {Binary::Kind::FMod, kMapTruncatedRemainder},
-    {Binary::Kind::And, kMapMultiply},
-    {Binary::Kind::Or, kMapAdd},
-    {Binary::Kind::Xor, kMapSubtract},
-};
-
-constexpr std::pair<Variadic::Kind, int> kVariadicMaps[] = {
-    {Variadic::Kind::Sum, kMapAdd},
-    {Variadic::Kind::Min, kMapMin},
-    {Variadic::Kind::Max, kMapMax},
-};
-
-std::optional<Mapping> unary_mapping(const Unary& op) {
-  if (const auto activation = ops::as_activation(op)) return Mapping{kMapIdentity, *activation};
-  using To = Activation::Kind;
-  switch (op.kind) {
-    case Unary::Kind::Elu:
-      return Mapping{kMapElu, {To::Identity, op.alpha, 1}};
-    case Unary::Kind::Selu:
-      return Mapping{kMapElu, {To::Identity, op.alpha, op.beta}};
-    default:
-      return look_up(op.kind, kUnaryMaps);
+  for (const ferrule::Program::Instruction& instruction : program.instructions) {
+    Operation operation = instruction.operation;
+    if (operation.function == Function::Cast)
+      operation.alpha = instruction.result_type == DataType::Bool ? 1 : 0;
+    const auto [a, b, c] = instruction.operands;
+    mapping.add(operation, {a, b, c}, instruction.result);
   }
-}
-
-bool is_cast(const Node& node) {
-  return node.as<ops::Cast>() != nullptr || node.as<ops::CastLike>() != nullptr;
-}
-
-std::optional<Mapping> mapping_of(const Node& node) {
-  if (const auto* op = node.as<ops::Activate>()) return Mapping{kMapIdentity, op->activation};
-  if (const auto* op = node.as<Unary>()) return unary_mapping(*op);
-  if (const auto* op = node.as<Binary>()) return look_up(op->kind, kBinaryMaps);
-  if (const auto* op = node.as<Variadic>()) {
-    return node.inputs.size() > 1 ? look_up(op->kind, kVariadicMaps) : Mapping{};
-  }
-  if (const auto* op = node.as<ops::Compare>()) {
-    static_assert(static_cast<int>(ops::Compare::Kind::GreaterOrEqual) ==
-                  kMapGreaterOrEqual - kMapEqual);
-    return Mapping{kMapEqual + static_cast<int>(op->kind)};
-  }
-  if (node.as<ops::Not>() != nullptr) return Mapping{kMapEqual};  // An absent input is zero.
-  if (node.as<ops::IsNaN>() != nullptr) return Mapping{kMapIsNaN};
-  if (node.as<ops::Where>() != nullptr) return Mapping{kMapWhere};
-  if (node.as<ops::Clip>() != nullptr) return Mapping{kMapClip};
-  return is_cast(node) ? std::optional(Mapping{}) : std::nullopt;
+  return mapping;
 }
 
 bool is_mapped_integer(DataType type) {
@@ -245,9 +198,27 @@ bool is_mapped_integer(DataType type) {
          type == DataType::UInt8;
 }
 
-bool is_mapped(const Value* value) {
-  return value == nullptr || is_mapped_integer(value->type) || value->type == DataType::Float32 ||
-         value->type == DataType::Float16 || value->type == DataType::Bool;
+/// For one operator that takes or gives integers.
+std::optional<Mapping> integer_mapping(const Node& node) {
+  using enum Function;
+  constexpr std::array kKnown = {Add, Sub,   Mul,  Div,         Mod,   FMod, Min,
+                                 Max, Equal, Less, LessOrEqual, Where, Neg,  Abs};
+  const auto* op = node.as<ops::Elementwise>();
+  const bool casts = node.as<ops::Cast>() != nullptr || node.as<ops::CastLike>() != nullptr;
+  const Function function = op != nullptr ? op->operation.function : Cast;
+  const std::size_t count = operand_count(function);
+  if (!casts && (std::ranges::count(kKnown, function) == 0 || node.inputs.size() != count))
+    return std::nullopt;
+  const DataType from = node.inputs[count - 1]->type;
+  const bool is_readable = is_mapped_integer(from) || from == DataType::Float32 ||
+                           from == DataType::Float16 || from == DataType::Bool;
+  if (casts ? !is_readable || !is_mapped_integer(node.outputs[0]->type) : !is_mapped_integer(from))
+    return std::nullopt;
+  Mapping mapping{.on_integers = true};
+  mapping.add({function}, {1, 2, 3}, 0);
+  for (std::size_t i = 0; i < count; ++i)
+    mapping.inputs[i] = op != nullptr && op->swaps() ? 1 - i : i;
+  return mapping;
 }
 
 KernelPtr lower_affine(const Node& node, float epsilon, Lowering& lowering) {
@@ -266,20 +237,12 @@ KernelPtr lower_elementwise(const Node& node, Lowering& lowering) {
   if (const auto* op = node.as<ops::BatchNormalization>()) {
     return lower_affine(node, op->epsilon, lowering);
   }
-  std::optional<Mapping> mapping = mapping_of(node);
-  if (!mapping || !is_mapped(node.outputs[0]) || !std::ranges::all_of(node.inputs, is_mapped)) {
-    return nullptr;
+  if (const auto found = ops::translate(node); found && ops::suits_gpus(found->program)) {
+    return std::make_unique<MapKernel>(float_mapping(node, *found));
   }
-  const int operation = mapping->operation;
-  mapping->on_integers = is_mapped_integer(node.outputs[0]->type) ||
-                         (!is_cast(node) && is_mapped_integer(node.inputs[0]->type));
-  const bool is_known =
-      mapping->on_integers
-          ? operation <= kMapTruncatedRemainder && mapping->finish == Activation{} &&
-                lowering.driver().has("map_integers")
-          : operation != kMapFlooredRemainder && operation != kMapTruncatedRemainder;
-  if (!is_known) return nullptr;
-  return std::make_unique<MapKernel>(*mapping, is_cast(node) ? 1 : node.inputs.size());
+  const std::optional<Mapping> mapping = integer_mapping(node);
+  return mapping && lowering.driver().has("map_integers") ? std::make_unique<MapKernel>(*mapping)
+                                                          : nullptr;
 }
 
 }  // namespace ferrule::gpu

@@ -29,9 +29,8 @@ Divisor to_divisor(int64_t value) {
   return {size, static_cast<uint>(((excess << 32) / divisor) + 1), shift};
 }
 
-Finish to_finish(const Activation& activation) {
-  static_assert(static_cast<int>(Activation::Kind::GeluTanh) == kFinishGeluTanh);
-  return {static_cast<int>(activation.kind), activation.alpha, activation.beta};
+OperationParameters to_parameters(const Operation& operation) {
+  return {static_cast<int>(operation.function), operation.alpha, operation.beta};
 }
 
 std::array<int64_t, 3> flat_groups(int64_t count) {

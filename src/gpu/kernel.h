@@ -8,7 +8,7 @@
 #include <string_view>
 #include <type_traits>
 
-#include "base/activation.h"
+#include "base/function.h"
 #include "ferrule/options.h"
 #include "gpu/driver.h"
 #include "graph/graph.h"
@@ -103,8 +103,7 @@ int to_int(int64_t value);
 /// For `quotient`. Sizes below 1 count as 1.
 Divisor to_divisor(int64_t value);
 
-/// For `activate`.
-Finish to_finish(const Activation& activation);
+OperationParameters to_parameters(const Operation& operation);
 
 /// At least `count` groups, for a kernel that numbers them with `flat_group()` and ignores the
 /// rest.

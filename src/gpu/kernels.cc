@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "gpu/denormals.h"
+#include "ops/guards.h"
 #include "runtime/plain.h"
 
 namespace ferrule::gpu {
@@ -23,7 +23,7 @@ constexpr auto kLowerings = std::to_array({
 
 KernelPtr lower_node(const Node& node, Lowering& lowering) {
   if (node.inputs.empty() || node.inputs[0] == nullptr) return nullptr;
-  if (!lowering.driver().limits().keeps_denormals && needs_denormals(node)) return nullptr;
+  if (!lowering.driver().limits().keeps_denormals && ops::needs_denormals(node)) return nullptr;
   for (const auto lower : kLowerings) {
     if (KernelPtr kernel = lower(node, lowering)) return kernel;
   }

@@ -6,11 +6,11 @@
 #include "base/errors.h"
 #include "gpu/axes.h"
 #include "gpu/kernels.h"
-#include "ops/normalization.h"
-#include "ops/pool.h"
-#include "ops/ranking.h"
-#include "ops/reduce.h"
-#include "ops/softmax.h"
+#include "ops/reductions/normalization.h"
+#include "ops/reductions/reduce.h"
+#include "ops/reductions/softmax.h"
+#include "ops/selection/ranking.h"
+#include "ops/windows/pool.h"
 
 namespace ferrule::gpu {
 

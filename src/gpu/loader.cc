@@ -10,7 +10,7 @@
 #include "base/spans.h"
 #include "gpu/kernels.h"
 #include "gpu/transfer.h"
-#include "ops/fused.h"
+#include "ops/products/fused.h"
 #include "runtime/device.h"
 
 namespace ferrule::gpu {

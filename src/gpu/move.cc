@@ -5,8 +5,8 @@
 #include "base/errors.h"
 #include "gpu/axes.h"
 #include "gpu/kernels.h"
-#include "ops/gather.h"
-#include "ops/rearrange.h"
+#include "ops/movement/gather.h"
+#include "ops/movement/rearrange.h"
 #include "runtime/plain.h"
 
 namespace ferrule::gpu {
@@ -154,7 +154,7 @@ class TableKernel final : public Kernel {
     std::vector<Tensor> inputs;
     for (const Operand& input : call.inputs) inputs.push_back(runtime::to_tensor(input));
     Tensor table = Tensor::uninitialized(y.type, is_uniform_ ? Shape{} : y.shape);
-    op_->compute(inputs, {&table, 1});
+    op_->compute(inputs, {&table, 1}, {});
     const Strides strides = Strided::dense(table.shape()).broadcast(y.shape).strides;
     launch_copy({y.type, y.shape, y.strides, strides}, encoder.table(table.bytes()), encoder);
   }

@@ -3,7 +3,7 @@
 
 #include "gpu/kernels.h"
 #include "gpu/product_launch.h"
-#include "ops/matmul.h"
+#include "ops/products/matmul.h"
 
 namespace ferrule::gpu {
 namespace {

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "gpu/product_tiles.h"
-#include "ops/fused.h"
+#include "ops/products/fused.h"
 #include "runtime/device.h"
 
 namespace ferrule::gpu {
@@ -24,7 +24,9 @@ class TileCheck final : public Op {
   std::string_view name() const override { return "TileCheck"; }
   Arity arity() const override { return conv.arity(); }
   void infer(InputFacts inputs, OutputFacts outputs) const override { conv.infer(inputs, outputs); }
-  void compute(Inputs inputs, Outputs outputs) const override { conv.compute(inputs, outputs); }
+  void compute(Inputs inputs, Outputs outputs, const Workers& workers) const override {
+    conv.compute(inputs, outputs, workers);
+  }
 
   const ops::FusedConv conv;
   const Tile& tile;

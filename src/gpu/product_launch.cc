@@ -84,8 +84,8 @@ Product::Product(Precision precision, const ops::Epilogue& epilogue) : ProductPa
   factors = static_cast<int>(precision);
   batch = Axes({}).walk();
   scale = residual_scale = 1;
-  before = to_finish(epilogue.before);
-  after = to_finish(epilogue.after);
+  before = to_parameters(epilogue.before);
+  after = to_parameters(epilogue.after);
 }
 
 void Product::launch(Encoder& encoder) const {
@@ -118,7 +118,7 @@ void Product::launch(Encoder& encoder, const Tiling& tiling) const {
   tiles.jobs.split_stride = to_int(floats);
   tiles.has_bias = tiles.has_residual = 0;
   tiles.scale = 1;
-  tiles.before = to_finish({});
+  tiles.before = to_parameters({});
   const Argument parts = encoder.scratch(sizeof(float) * to_int(floats * splits));
   encoder.launch(tile.variant, {arguments[kLeftSlot], arguments[kRightSlot], {}, {}}, {parts},
                  tiles, flat_groups(tiles.jobs.count));

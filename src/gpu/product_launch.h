@@ -6,7 +6,7 @@
 
 #include "gpu/axes.h"
 #include "gpu/product_tiles.h"
-#include "ops/fused.h"
+#include "ops/products/fused.h"
 
 // What convolutions and matrix products share: both are a `Product`.
 namespace ferrule::gpu {

@@ -6,10 +6,10 @@
 #include "base/errors.h"
 #include "gpu/axes.h"
 #include "gpu/kernels.h"
-#include "ops/grid_sample.h"
-#include "ops/pad.h"
-#include "ops/pool.h"
-#include "ops/resize.h"
+#include "ops/movement/pad.h"
+#include "ops/windows/grid_sample.h"
+#include "ops/windows/pool.h"
+#include "ops/windows/resize.h"
 
 namespace ferrule::gpu {
 

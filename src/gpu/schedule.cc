@@ -16,7 +16,7 @@ namespace {
 using runtime::Buffer;
 
 /// Where one of the binding's buffers is. It crosses whole.
-struct Whereabouts {
+struct PointerInfo {
   bool on_host = false;  ///< Whether that side has all that has been written to it.
   bool on_device = false;
   bool is_output = false;
@@ -98,7 +98,7 @@ class Scheduler final : private Encoder {
   void locate_buffers() {
     for (std::size_t id = 0; id < buffers_.size(); ++id) {
       const Buffer& source = buffer(id);
-      Whereabouts& where = buffers_[id];
+      PointerInfo& where = buffers_[id];
       const runtime::Resident* resident = source.resident;
       if (source.kind == Buffer::Kind::Slot) {
         where.is_output = std::ranges::count(run_.segment.outputs, source.place,
@@ -130,7 +130,7 @@ class Scheduler final : private Encoder {
   /// Whether it is a copy whose two ends are the host's business.
   bool stays_on_host(const runtime::Command& command) const {
     if (!is_copy(command)) return false;
-    const Whereabouts& to = buffers_[command.buffers[1]];
+    const PointerInfo& to = buffers_[command.buffers[1]];
     return buffers_[command.buffers[0]].on_host && !to.is_for_device && !to.on_device;
   }
 
@@ -160,7 +160,7 @@ class Scheduler final : private Encoder {
       buffers_[command.buffers[i]].on_device = false;
     }
     const auto index = static_cast<std::size_t>(&command - run_.binding->commands.data());
-    phase().chores.push_back({Chore::Kind::Compute, index, 0, kernel});
+    phase().host_steps.push_back({HostStep::Kind::Compute, index, 0, kernel});
   }
 
   static void append(Phase& to, Command command, const runtime::Command* source = nullptr) {
@@ -169,24 +169,24 @@ class Scheduler final : private Encoder {
   }
 
   void bring_to_device(std::size_t id) {
-    Whereabouts& where = buffers_[id];
+    PointerInfo& where = buffers_[id];
     if (!where.on_host || where.on_device || buffer(id).bytes == 0) return;
     const bool is_unshared = buffer(id).kind != Buffer::Kind::Arena && !where.is_output;
-    upload({Chore::Kind::Send, id}, home(id), is_unshared);
+    upload({HostStep::Kind::Send, id}, home(id), is_unshared);
     where.on_device = true;
   }
 
   /// An upload to memory that no earlier command uses goes `first`, joined to its neighbour.
-  void upload(Chore chore, const Range& to, bool first) {
-    chore.staging = take(uploaded_, to.bytes);
+  void upload(HostStep host_step, const Range& to, bool first) {
+    host_step.staging = take(uploaded_, to.bytes);
     need(Memory::Kind::Upload, uploaded_);
-    phase().chores.push_back(chore);
-    Command copy{.from = range_in(Memory::Kind::Upload, chore.staging, to.bytes), .to = to};
+    phase().host_steps.push_back(host_step);
+    Command copy{.from = range_in(Memory::Kind::Upload, host_step.staging, to.bytes), .to = to};
     if (!first) return append(phase(), std::move(copy));
     if (!first_uploads_.empty()) {
       Command& last = first_uploads_.back();
       const std::size_t step = padded(last.to.bytes);
-      if (last.to.offset + step == to.offset && last.from.offset + step == chore.staging) {
+      if (last.to.offset + step == to.offset && last.from.offset + step == host_step.staging) {
         last.from.bytes = last.to.bytes = step + to.bytes;
         return;
       }
@@ -196,7 +196,7 @@ class Scheduler final : private Encoder {
 
   void bring_to_host(std::size_t id) {
     const Buffer& source = buffer(id);
-    Whereabouts& where = buffers_[id];
+    PointerInfo& where = buffers_[id];
     if (source.kind == Buffer::Kind::Arena) {
       schedule_.host_bytes = std::max(schedule_.host_bytes, padded(run_.binding->arena_bytes));
     } else if (where.is_resident && !source.constant && !schedule_.host_places[id]) {
@@ -209,7 +209,7 @@ class Scheduler final : private Encoder {
       schedule_.phases.emplace_back();
     }
     const std::size_t staging = download(schedule_.phases.end()[-2], home(id));
-    phase().chores.push_back({Chore::Kind::Receive, id, staging});
+    phase().host_steps.push_back({HostStep::Kind::Receive, id, staging});
     where.on_host = true;
   }
 
@@ -301,7 +301,7 @@ class Scheduler final : private Encoder {
   Argument table(std::span<const std::byte> bytes) override {
     if (bytes.empty()) return {};
     const Range range = reserve(bytes.size());
-    upload({Chore::Kind::SendTable, schedule_.tables.size()}, range, true);
+    upload({HostStep::Kind::SendTable, schedule_.tables.size()}, range, true);
     schedule_.tables.emplace_back(bytes.begin(), bytes.end());
     return {range, range.offset};
   }
@@ -355,7 +355,7 @@ class Scheduler final : private Encoder {
   const runtime::Kernel& host_copier_;
   const Schedule::Checks checks_;
   Schedule schedule_;
-  std::vector<Whereabouts> buffers_;
+  std::vector<PointerInfo> buffers_;
   std::size_t device_bytes_;
   Range unread_;  // Stands for the inputs that a launch does not touch.
   Range scratch_;

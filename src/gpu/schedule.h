@@ -18,7 +18,7 @@ namespace ferrule::gpu {
 using WorkingMemory = std::array<std::shared_ptr<Memory>, 3>;
 
 /// Something that the host does.
-struct Chore {
+struct HostStep {
   enum class Kind : std::uint8_t { Compute, Send, SendTable, Receive };
 
   Kind kind;
@@ -27,9 +27,9 @@ struct Chore {
   const runtime::Kernel* kernel = nullptr;  ///< What computes. Null for the plain kernel.
 };
 
-/// The host does its chores, and then the device runs its commands while the host waits.
+/// The host takes its steps, and then the device runs its commands while the host waits.
 struct Phase {
-  std::vector<Chore> chores;
+  std::vector<HostStep> host_steps;
   std::vector<Command> commands;
   std::vector<const runtime::Command*> sources;  ///< Per command; null for an upload or download.
   std::optional<std::size_t> fault;      ///< Where in Download memory a kernel may have complained.

@@ -29,7 +29,7 @@ std::size_t estimate_bytes(const Schedule& schedule) {
   constexpr std::size_t kBytesPerStep = 4096;
   std::size_t bytes = 0;
   for (const Phase& phase : schedule.phases) {
-    bytes += (phase.chores.size() + phase.commands.size()) * kBytesPerStep;
+    bytes += (phase.host_steps.size() + phase.commands.size()) * kBytesPerStep;
   }
   for (const std::vector<std::byte>& table : schedule.tables) bytes += table.size();
   return bytes;
@@ -184,7 +184,7 @@ class GpuStream final : public runtime::RemoteStream {
     if (schedule.bytes[0] >= capacity_[0] / 2) runs_since_needed_ = 0;
     std::byte* arena = run.host_arena.reserve(schedule.host_bytes);
     for (Phase& phase : schedule.phases) {
-      for (const Chore& chore : phase.chores) do_chore(chore, schedule, run, arena);
+      for (const HostStep& host_step : phase.host_steps) do_chore(host_step, schedule, run, arena);
       if (!phase.commands.empty()) run_commands(phase, run, repeats);
       if (!phase.fault) continue;
       std::array<std::byte, 4> word{};
@@ -194,24 +194,25 @@ class GpuStream final : public runtime::RemoteStream {
     return true;
   }
 
-  void do_chore(const Chore& chore, const Schedule& schedule, const SegmentRun& run,
+  void do_chore(const HostStep& host_step, const Schedule& schedule, const SegmentRun& run,
                 std::byte* arena) {
     const auto on_host = [&](std::size_t id) {
       runtime::Buffer& buffer = run.binding->buffers[id];
       const std::optional<std::size_t>& place = schedule.host_places[id];
       return std::span(place ? arena + *place : buffer.address(arena, run.slots), buffer.bytes);
     };
-    switch (chore.kind) {
-      case Chore::Kind::Send:
-        return memory(Memory::Kind::Upload).write(chore.staging, on_host(chore.index));
-      case Chore::Kind::SendTable:
-        return memory(Memory::Kind::Upload).write(chore.staging, schedule.tables[chore.index]);
-      case Chore::Kind::Receive:
-        return memory(Memory::Kind::Download).read(chore.staging, on_host(chore.index));
-      case Chore::Kind::Compute:
-        runtime::Command& command = run.binding->commands[chore.index];
+    switch (host_step.kind) {
+      case HostStep::Kind::Send:
+        return memory(Memory::Kind::Upload).write(host_step.staging, on_host(host_step.index));
+      case HostStep::Kind::SendTable:
+        return memory(Memory::Kind::Upload)
+            .write(host_step.staging, schedule.tables[host_step.index]);
+      case HostStep::Kind::Receive:
+        return memory(Memory::Kind::Download).read(host_step.staging, on_host(host_step.index));
+      case HostStep::Kind::Compute:
+        runtime::Command& command = run.binding->commands[host_step.index];
         command.point_operands([&](std::size_t id) { return on_host(id).data(); });
-        return compute(command, chore.kernel, run.caller);
+        return compute(command, host_step.kernel, run.caller);
     }
   }
 
@@ -221,7 +222,7 @@ class GpuStream final : public runtime::RemoteStream {
     host_has_begun_ = true;
     const auto call = [&] {
       kernel != nullptr ? kernel->run(command.call, *host_stream_)
-                        : runtime::run_plain(*command.step->op, command.call);
+                        : runtime::run_plain(*command.step->op, command.call, *host_stream_);
     };
     caller.take_step([&] { in_context([&] { return command.describe(); }, call); },
                      [&] {

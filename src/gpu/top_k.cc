@@ -3,7 +3,7 @@
 
 #include "gpu/axes.h"
 #include "gpu/kernels.h"
-#include "ops/ranking.h"
+#include "ops/selection/ranking.h"
 
 namespace ferrule::gpu {
 

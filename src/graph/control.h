@@ -44,7 +44,7 @@ class ControlOp : public Op {
 
  private:
   void infer(InputFacts /*inputs*/, OutputFacts /*outputs*/) const final {}
-  void compute(Inputs inputs, Outputs outputs) const final;
+  void compute(Inputs inputs, Outputs outputs, const Workers& workers) const final;
 };
 
 }  // namespace ferrule

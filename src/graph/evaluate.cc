@@ -41,7 +41,8 @@ Shape bound_shape(const Fact& fact) {
   return *std::move(shape);
 }
 
-std::vector<Tensor> evaluate(const Op& op, InputFacts inputs, std::size_t outputs) {
+std::vector<Tensor> evaluate(const Op& op, InputFacts inputs, std::size_t outputs,
+                             const Workers& workers) {
   const std::vector<Fact> facts = infer_outputs(op, inputs, outputs);
   std::vector<Tensor> results;
   results.reserve(outputs);
@@ -55,21 +56,23 @@ std::vector<Tensor> evaluate(const Op& op, InputFacts inputs, std::size_t output
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     if (inputs[i] != nullptr) tensors[i] = inputs[i]->data;
   }
-  if (const auto* eager = dynamic_cast<const EagerOp*>(&op)) return eager->run(tensors, outputs);
+  if (const auto* eager = dynamic_cast<const EagerOp*>(&op))
+    return eager->run(tensors, outputs, workers);
   for (const Fact& fact : facts) {
     results.push_back(Tensor::uninitialized(fact.type, bound_shape(fact)));
   }
-  if (std::ranges::any_of(results, &Tensor::size)) op.compute(tensors, results);
+  if (std::ranges::any_of(results, &Tensor::size)) op.compute(tensors, results, workers);
   for (Tensor& result : results) {
     if (result.type() == DataType::String) result = result.clone();
   }
   return results;
 }
 
-std::vector<Tensor> evaluate(const Op& op, std::vector<Tensor> inputs, std::size_t outputs) {
+std::vector<Tensor> evaluate(const Op& op, std::vector<Tensor> inputs, std::size_t outputs,
+                             const Workers& workers) {
   const std::size_t max_inputs = op.arity().max_inputs;
   if (max_inputs != Arity::kVariadic && inputs.size() < max_inputs) inputs.resize(max_inputs);
-  return evaluate(op, TensorFacts(inputs), outputs);
+  return evaluate(op, TensorFacts(inputs), outputs, workers);
 }
 
 }  // namespace ferrule

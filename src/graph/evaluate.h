@@ -29,9 +29,11 @@ Shape bound_shape(const Fact& fact);
 
 /// Runs the plain kernel on inputs that all have their data, or on the shapes if that is all the
 /// operator reads.
-std::vector<Tensor> evaluate(const Op& op, InputFacts inputs, std::size_t outputs);
+std::vector<Tensor> evaluate(const Op& op, InputFacts inputs, std::size_t outputs,
+                             const Workers& workers = {});
 
 /// The same for tensors. Optional inputs may be left off the end.
-std::vector<Tensor> evaluate(const Op& op, std::vector<Tensor> inputs, std::size_t outputs = 1);
+std::vector<Tensor> evaluate(const Op& op, std::vector<Tensor> inputs, std::size_t outputs = 1,
+                             const Workers& workers = {});
 
 }  // namespace ferrule

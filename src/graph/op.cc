@@ -9,15 +9,15 @@
 
 namespace ferrule {
 
-void EagerOp::compute(Inputs inputs, Outputs outputs) const {
-  std::ranges::move(run(inputs, outputs.size()), outputs.begin());
+void EagerOp::compute(Inputs inputs, Outputs outputs, const Workers& workers) const {
+  std::ranges::move(run(inputs, outputs.size(), workers), outputs.begin());
 }
 
-void ControlOp::compute(Inputs /*inputs*/, Outputs /*outputs*/) const {
+void ControlOp::compute(Inputs /*inputs*/, Outputs /*outputs*/, const Workers& /*workers*/) const {
   fail(ErrorCode::Failed, "{} cannot be computed without its bodies", name());
 }
 
-void ViewOp::compute(Inputs inputs, Outputs outputs) const {
+void ViewOp::compute(Inputs inputs, Outputs outputs, const Workers& /*workers*/) const {
   const TensorFacts facts(inputs);
   std::vector<Shape> shapes;
   for (const Tensor& output : outputs) shapes.push_back(output.shape());

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/strided.h"
+#include "base/workers.h"
 #include "graph/fact.h"
 
 namespace ferrule {
@@ -58,7 +59,7 @@ class Op {
   /// The plain kernel: fills outputs that have the shapes that `infer` gave, not all of them empty.
   /// It serves constant folding and rare types, and is the reference for every tuned kernel.
   /// An output of strings may be given views of the inputs' or the operator's text, or be assigned.
-  virtual void compute(Inputs inputs, Outputs outputs) const = 0;
+  virtual void compute(Inputs inputs, Outputs outputs, const Workers& workers) const = 0;
 
   /// Whether the shape rule needs the elements of this input.
   virtual bool shape_needs_data(std::size_t /*input*/) const { return false; }
@@ -79,7 +80,8 @@ class EagerOp : public Op {
  public:
   /// The outputs have the types that `output_type` gave, and may share memory with the inputs.
   /// `infer` has passed the inputs.
-  virtual std::vector<Tensor> run(Inputs inputs, std::size_t outputs) const = 0;
+  virtual std::vector<Tensor> run(Inputs inputs, std::size_t outputs,
+                                  const Workers& workers) const = 0;
 
   /// It may leave any size or rank open, and need not set a container's shape.
   void infer(InputFacts /*inputs*/, OutputFacts /*outputs*/) const override {}
@@ -87,7 +89,7 @@ class EagerOp : public Op {
   /// Whether equal inputs may give different outputs. Such a node is never folded.
   virtual bool is_random() const { return false; }
 
-  void compute(Inputs inputs, Outputs outputs) const final;
+  void compute(Inputs inputs, Outputs outputs, const Workers& workers) const final;
 };
 
 /// An operator whose outputs are its first input seen another way. In a run it costs nothing.
@@ -106,7 +108,7 @@ class ViewOp : public Op {
     return std::nullopt;
   }
 
-  void compute(Inputs inputs, Outputs outputs) const final;
+  void compute(Inputs inputs, Outputs outputs, const Workers& workers) const final;
   bool shape_needs_data(std::size_t input) const final { return input > 0; }
   bool moves(std::size_t input) const final { return input == 0; }
 };

@@ -2,8 +2,8 @@
 #include <cmath>
 
 #include "onnx/lowering.h"
+#include "ops/products/transformer.h"
 #include "ops/rules.h"
-#include "ops/transformer.h"
 
 namespace ferrule::onnx {
 namespace {

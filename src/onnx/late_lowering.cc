@@ -25,7 +25,8 @@ class LateLowering final : public EagerOp {
     return inputs[lowering_.typed_like];
   }
 
-  std::vector<Tensor> run(Inputs inputs, std::size_t outputs) const override {
+  std::vector<Tensor> run(Inputs inputs, std::size_t outputs,
+                          const Workers& /*workers*/) const override {
     Graph graph;
     Draft node = node_;
     for (std::size_t i = 0; i < inputs.size(); ++i) {

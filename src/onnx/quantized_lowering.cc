@@ -1,9 +1,9 @@
 #include "onnx/quantized_lowering.h"
 
 #include "onnx/lowering.h"
+#include "ops/quantized/unpacking.h"
 #include "ops/rules.h"
 #include "ops/table.h"
-#include "ops/unpacking.h"
 
 namespace ferrule::onnx {
 namespace {

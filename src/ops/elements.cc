@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "base/errors.h"
+#include "base/halves.h"
 #include "base/spans.h"
 
 namespace ferrule::ops {
@@ -16,14 +17,12 @@ struct Byte {
   std::uint8_t bits;
 };
 
-constexpr std::uint16_t kSignBit = 0x8000;
-
 /// Rounds once, to the nearest even, into a 16-bit IEEE format with this many fraction bits.
 template <int kFraction>
 std::uint16_t to_short_float(double value) {
   constexpr int kBias = (1 << (14 - kFraction)) - 1;
-  constexpr int kInfinity = (kSignBit - 1) >> kFraction << kFraction;
-  const int sign = std::signbit(value) ? kSignBit : 0;
+  constexpr int kInfinity = (kHalfSignBit - 1) >> kFraction << kFraction;
+  const int sign = std::signbit(value) ? kHalfSignBit : 0;
   if (std::isnan(value)) return sign | kInfinity | (1 << (kFraction - 1));
   if (std::isinf(value)) return sign | kInfinity;
   const int exponent = value == 0 ? 1 - kBias : std::max(std::ilogb(value), 1 - kBias);
@@ -33,54 +32,10 @@ std::uint16_t to_short_float(double value) {
   return sign | std::min(((exponent + kBias - 1) << kFraction) + digits, kInfinity);
 }
 
-// The conversions between float and the 16-bit formats have no branch, so their loops vectorise,
-// and they do no arithmetic on subnormal floats, which a run flushes to zero.
-
-std::uint32_t pick_bits(bool condition, std::uint32_t yes, std::uint32_t no) {
-  const std::uint32_t mask = -static_cast<std::uint32_t>(condition);
-  return (yes & mask) | (no & ~mask);
-}
-
-inline float to_float(Float16 value) {
-  constexpr std::int32_t kSmallestNormal = 0x0400;
-  constexpr std::int32_t kInfinity = 0x7C00;
-  const std::uint32_t sign = static_cast<std::uint32_t>(value.bits & kSignBit) << 16;
-  const std::int32_t rest = value.bits & (kSignBit - 1);
-  const std::uint32_t normal =
-      (rest << 13) + pick_bits(rest < kInfinity, (127 - 15) << 23, (255 - 31) << 23);
-  const auto subnormal = std::bit_cast<std::uint32_t>(static_cast<float>(rest) * 0x1p-24F);
-  return std::bit_cast<float>(sign | pick_bits(rest < kSmallestNormal, subnormal, normal));
-}
-
-constexpr std::int32_t kFloatInfinity = 0x7F800000;
-
-inline Float16 to_float16(float value) {
-  const auto bits = std::bit_cast<std::uint32_t>(value);
-  const auto rest = static_cast<std::int32_t>(bits & INT32_MAX);
-  const std::uint32_t normal = (rest - ((127U - 15) << 23) + 0xFFF + ((rest >> 13) & 1)) >> 13;
-  // The last digit of 0.5 is worth the smallest subnormal, so the sum does the rounding.
-  const std::uint32_t subnormal =
-      std::bit_cast<std::uint32_t>(std::abs(value) + 0.5F) - std::bit_cast<std::uint32_t>(0.5F);
-  const std::uint32_t finite = pick_bits(rest < (127 - 14) << 23, subnormal, normal);
-  const std::uint32_t beyond = pick_bits(rest > kFloatInfinity, 0x7E00, 0x7C00);
-  return {static_cast<std::uint16_t>(((bits >> 16) & kSignBit) |
-                                     pick_bits(rest < (127 + 16) << 23, finite, beyond))};
-}
-
-inline BFloat16 to_bfloat16(float value) {
-  const auto bits = std::bit_cast<std::uint32_t>(value);
-  const bool is_number = static_cast<std::int32_t>(bits & INT32_MAX) <= kFloatInfinity;
-  const std::uint32_t rounded = (bits + 0x7FFF + ((bits >> 16) & 1)) >> 16;
-  return {static_cast<std::uint16_t>(
-      pick_bits(is_number, rounded, ((bits >> 16) & kSignBit) | 0x7FC0))};
-}
-
 template <class To, class From>
 inline To cast(From value) {
-  if constexpr (std::is_same_v<From, Float16>) {
+  if constexpr (std::is_same_v<From, Float16> || std::is_same_v<From, BFloat16>) {
     return cast<To>(to_float(value));
-  } else if constexpr (std::is_same_v<From, BFloat16>) {
-    return cast<To>(std::bit_cast<float>(std::uint32_t{value.bits} << 16));
   } else if constexpr (std::is_same_v<From, Byte>) {
     return value.bits != 0;
   } else if constexpr (std::is_same_v<To, Float16> && std::is_same_v<From, float>) {

@@ -12,11 +12,13 @@ namespace ferrule::ops {
 
 bool is_denormal(float x);
 
-/// Whether an input's element may come out of the node as it is.
-bool passes_guards_on(const Node& node);
-
 /// Whether it is a constant of denormals, or may hold one from the few nodes before it.
 bool holds_guard(const Value* value);
+
+/// Whether taking denormals as zero would turn this node's result into a NaN or an infinity, or
+/// that of a node just after it. That holds from a guard to the operator that it guards, and for
+/// the logarithm of a probability.
+bool needs_denormals(const Node& node);
 
 /// Whether weights are all whole numbers, or halves, quarters and so on, as those that count pixels
 /// or take differences are. Their results are expected to be exact.

@@ -6,11 +6,11 @@
 #include <numeric>
 
 #include "graph/evaluate.h"
-#include "ops/concat.h"
-#include "ops/fused.h"
-#include "ops/resize.h"
+#include "ops/movement/concat.h"
+#include "ops/movement/views.h"
+#include "ops/products/fused.h"
 #include "ops/rules.h"
-#include "ops/views.h"
+#include "ops/windows/resize.h"
 #include "passes/match.h"
 #include "passes/rewrites.h"
 
@@ -149,9 +149,9 @@ bool delay_upsampling(Graph& graph, Node& node, Budget& budget) {
       concat != nullptr ? from_concat(patch, node, *concat, budget) : from_resize(patch, node);
   if (result == nullptr) return false;
   if (Value* residual = node.inputs[3]) {
-    result = patch.add(ops::Binary(ops::Binary::Kind::Add), {result, residual});
+    result = patch.add(ops::Elementwise(Function::Add), {result, residual});
     const Activation after = node.as<FusedConv>()->epilogue.after;
-    if (after != Activation{}) result = patch.add(ops::Activate(after), {result});
+    if (after != Activation{}) result = patch.add(ops::Elementwise(after), {result});
   }
   return patch.apply(result);
 }

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "graph/evaluate.h"
-#include "ops/matmul.h"
-#include "ops/quantized.h"
+#include "ops/products/matmul.h"
+#include "ops/quantized/quantized.h"
 #include "passes/match.h"
 #include "passes/rewrites.h"
 
@@ -39,7 +39,7 @@ bool expand_product(Patch patch, const Node& node, const ops::QLinearConv* conv)
   Value* weights = patch.add(dequantizer_along(conv != nullptr ? 0 : -1), {in[3], in[4], in[5]});
   Value* bias = conv != nullptr ? in[8] : nullptr;
   if (bias != nullptr) {
-    const auto multiply = std::make_shared<ops::Binary>(ops::Binary::Kind::Mul);
+    const auto multiply = std::make_shared<ops::Elementwise>(Function::Mul);
     bias = add_or_fold(patch, dequantizer_along(0),
                        {bias, add_or_fold(patch, multiply, {in[1], in[4]})});
   }

@@ -1,5 +1,5 @@
-#include "ops/fused.h"
 #include "ops/guards.h"
+#include "ops/products/fused.h"
 #include "passes/match.h"
 #include "passes/rewrites.h"
 
@@ -18,14 +18,13 @@ const Node* product_behind(Value* value) {
   return conv != nullptr ? conv : made_by<Linear>(exclusive(value));
 }
 
-bool take_activation(Graph& graph, Node& node) {
+bool take_activation(Graph& graph, Node& node, const Activation& activation) {
   const Node* product = product_behind(node.inputs[0]);
   if (product == nullptr) return false;
   const auto* conv = product->as<FusedConv>();
   const auto* linear = product->as<Linear>();
   Epilogue epilogue = conv != nullptr ? conv->epilogue : linear->epilogue;
   Activation& slot = product->inputs[kResidualInput] != nullptr ? epilogue.after : epilogue.before;
-  const Activation& activation = node.as<ops::Activate>()->activation;
   const bool guards = ops::is_denormal(activation.alpha) || ops::is_denormal(activation.beta);
   if (slot != Activation{} || guards) return false;
   slot = activation;
@@ -54,8 +53,9 @@ bool take_residual(Graph& graph, Node& add, std::size_t side) {
 }  // namespace
 
 bool extend_epilogue(Graph& graph, Node& node) {
-  if (node.as<ops::Activate>()) return take_activation(graph, node);
-  return is(&node, ops::Binary::Kind::Add) &&
+  if (const auto activation = activation_of(&node))
+    return take_activation(graph, node, *activation);
+  return is(&node, Function::Add) &&
          (take_residual(graph, node, 0) || take_residual(graph, node, 1));
 }
 

@@ -2,16 +2,14 @@
 #include <cmath>
 
 #include "base/memory.h"
-#include "ops/fused.h"
 #include "ops/guards.h"
-#include "ops/normalization.h"
+#include "ops/products/fused.h"
+#include "ops/reductions/normalization.h"
 #include "passes/match.h"
 #include "passes/rewrites.h"
 
 namespace ferrule::passes {
 namespace {
-
-using Kind = ops::Binary::Kind;
 
 /// Where the output channels of a FusedConv, a ConvTranspose or a Linear are.
 struct Channels {
@@ -75,19 +73,19 @@ bool is_per_channel(const Value* operand, const Channels& channels) {
 
 /// For a node that has the product as its operand number `side`.
 std::optional<Affine> from_binary(const Node& node, std::size_t side, const Channels& channels) {
-  const Kind kind = node.as<ops::Binary>()->kind;
-  const bool is_affine = kind == Kind::Add || kind == Kind::Mul ||
-                         (side == 0 && (kind == Kind::Sub || kind == Kind::Div));
+  const Function kind = node.as<ops::Elementwise>()->operation.function;
+  const bool is_affine = kind == Function::Add || kind == Function::Mul ||
+                         (side == 0 && (kind == Function::Sub || kind == Function::Div));
   const Value* operand = node.inputs[1 - side];
   if (!is_affine || !is_per_channel(operand, channels)) return std::nullopt;
   const auto numbers = operand->data.data<float>();
   Affine affine(channels.count);
   for (std::size_t c = 0; c < channels.count; ++c) {
     const double number = numbers[numbers.size() == 1 ? 0 : c];
-    if (kind == Kind::Add) affine.shift[c] = number;
-    if (kind == Kind::Sub) affine.shift[c] = -number;
-    if (kind == Kind::Mul) affine.scale[c] = number;
-    if (kind == Kind::Div) affine.scale[c] = 1 / number;
+    if (kind == Function::Add) affine.shift[c] = number;
+    if (kind == Function::Sub) affine.shift[c] = -number;
+    if (kind == Function::Mul) affine.scale[c] = number;
+    if (kind == Function::Div) affine.scale[c] = 1 / number;
   }
   return affine;
 }
@@ -190,7 +188,7 @@ bool convolve_batch_norm(Patch patch, const Node& node) {
 }  // namespace
 
 bool fold_affine(Graph& graph, Node& node, Budget& budget) {
-  const bool is_binary = node.as<ops::Binary>() != nullptr;
+  const bool is_binary = node.as<ops::Elementwise>() != nullptr && node.inputs.size() == 2;
   if (!is_binary && !node.as<ops::BatchNormalization>()) return false;
   const std::size_t side = is_binary && node.inputs[0]->is_constant() ? 1 : 0;
   const Node* product = made_by<Op>(exclusive(node.inputs[side]));

@@ -3,8 +3,8 @@
 #include <limits>
 #include <numbers>
 
-#include "ops/fused.h"
-#include "ops/unary.h"
+#include "ops/elementwise/cast.h"
+#include "ops/products/fused.h"
 #include "passes/match.h"
 #include "passes/polynomial.h"
 #include "passes/rewrites.h"
@@ -12,13 +12,10 @@
 namespace ferrule::passes {
 namespace {
 
-using ActivationKind = Activation::Kind;
-using ops::Unary;
-
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
-constexpr Activation kRelu6{ActivationKind::Clip, 0, 6};
-constexpr Activation kHardSigmoid{ActivationKind::HardSigmoid, 1.0F / 6, 0.5F};
-constexpr Activation kHardSwish{ActivationKind::HardSwish, 1.0F / 6, 0.5F};
+constexpr Activation kRelu6{Function::Clamp, 0, 6};
+constexpr Activation kHardSigmoid{Function::HardSigmoid, 1.0F / 6, 0.5F};
+constexpr Activation kHardSwish{Function::HardSwish, 1.0F / 6, 0.5F};
 
 /// The arguments of erf and of tanh in the two forms of GELU: exact, and then as they come out of
 /// constants that were once rounded to float16.
@@ -33,7 +30,7 @@ std::optional<Activation> from_clip(const Node& clip) {
   const auto low = clip.inputs[1] != nullptr ? scalar(clip.inputs[1]) : -kInfinity;
   const auto high = clip.inputs[2] != nullptr ? scalar(clip.inputs[2]) : kInfinity;
   if (!low || !high || std::isnan(*low) || std::isnan(*high)) return std::nullopt;
-  return Activation{ActivationKind::Clip, static_cast<float>(std::min(*low, *high)),
+  return Activation{Function::Clamp, static_cast<float>(std::min(*low, *high)),
                     static_cast<float>(*high)};
 }
 
@@ -55,7 +52,7 @@ Product flatten(Value* root) {
     if (const auto scaled = as_scaled(inner)) {
       product.coefficient *= scaled->number;
       pending.push_back(scaled->value);
-    } else if (const Node* mul = made_by<ops::Binary>(inner, ops::Binary::Kind::Mul)) {
+    } else if (const Node* mul = made_by(inner, Function::Mul)) {
       pending.insert(pending.end(), mul->inputs.begin(), mul->inputs.end());
     } else {
       product.factors.push_back(value);
@@ -68,9 +65,8 @@ Product flatten(Value* root) {
 
 /// The x of `activation(x)`.
 Value* argument_of(const Value* value, const Activation& activation) {
-  const Node* node = made_by<ops::Activate>(value);
-  return node != nullptr && node->as<ops::Activate>()->activation == activation ? node->inputs[0]
-                                                                                : nullptr;
+  return value != nullptr && activation_of(value->producer) == activation ? input(value->producer)
+                                                                          : nullptr;
 }
 
 /// The x of `coefficient * gate`, where that is `relu6(x + 3) / 6`.
@@ -80,24 +76,30 @@ Value* hard_sigmoid_argument(const Value* gate, double coefficient) {
                                                                            : nullptr;
 }
 
+bool is_moderate(double slope) { return slope >= 0.01 && slope <= 100; }
+
 /// The activation that `coefficient * x * gate` is.
 std::optional<Activation> from_gate(const Value* x, Value* gate, double coefficient) {
   if (exclusive(gate) == nullptr) return std::nullopt;
   if (hard_sigmoid_argument(gate, coefficient) == x) return kHardSwish;
-  const Node* inner = made_by<ops::Activate>(gate);
-  if (input(inner) == x && coefficient == 1) {
-    const auto [kind, alpha, beta] = inner->as<ops::Activate>()->activation;
-    if (kind == ActivationKind::Sigmoid) return Activation{ActivationKind::Silu};
-    if (kind == ActivationKind::HardSigmoid)
-      return Activation{ActivationKind::HardSwish, alpha, beta};
+  if (const auto inner = activation_of(gate->producer); inner && coefficient == 1) {
+    const Value* argument = input(gate->producer);
+    if (inner->function == Function::HardSigmoid && argument == x) {
+      return Activation{Function::HardSwish, inner->alpha, inner->beta};
+    }
+    const auto scaled = argument == x ? WithScalar{nullptr, 1} : as_scaled(argument);
+    if (inner->function == Function::Sigmoid && scaled && (argument == x || scaled->value == x) &&
+        is_moderate(scaled->number)) {
+      return Activation{Function::Swish, static_cast<float>(scaled->number)};
+    }
   }
   const auto shifted = as_shifted(gate);
   if (shifted && shifted->number == 1 && coefficient == 0.5) {
-    if (is_polynomial(input(made_by<Unary>(shifted->value, Unary::Kind::Erf)), x, kErfArguments)) {
-      return Activation{ActivationKind::Gelu};
+    if (is_polynomial(input(made_by(shifted->value, Function::Erf)), x, kErfArguments)) {
+      return Activation{Function::Gelu};
     }
-    if (is_polynomial(argument_of(shifted->value, {ActivationKind::Tanh}), x, kTanhArguments)) {
-      return Activation{ActivationKind::GeluTanh};
+    if (is_polynomial(argument_of(shifted->value, {Function::Tanh}), x, kTanhArguments)) {
+      return Activation{Function::GeluTanh};
     }
   }
   return std::nullopt;
@@ -109,12 +111,10 @@ bool fuse_activation(Graph& graph, Node& node) {
   if (node.outputs[0]->type != DataType::Float32) return false;
   const auto become = [&](const std::optional<Activation>& activation, Value* x) {
     Patch patch(graph, node);
-    return activation && x != nullptr && patch.apply(patch.add(ops::Activate(*activation), {x}));
+    return activation && x != nullptr && patch.apply(patch.add(ops::Elementwise(*activation), {x}));
   };
-  if (const auto* unary = node.as<Unary>())
-    return become(ops::as_activation(*unary), node.inputs[0]);
-  if (node.as<ops::Clip>()) return become(from_clip(node), node.inputs[0]);
-  if (!node.as<ops::Binary>()) return false;
+  if (is(&node, Function::Clip)) return become(from_clip(node), node.inputs[0]);
+  if (!is(&node, Function::Mul) && !is(&node, Function::Div)) return false;
 
   const auto [coefficient, factors] = flatten(node.outputs[0]);
   if (factors.size() == 1) {

@@ -1,12 +1,12 @@
 #include <algorithm>
 
-#include "ops/concat.h"
-#include "ops/fused.h"
-#include "ops/matmul.h"
-#include "ops/softmax.h"
+#include "ops/elementwise/cast.h"
+#include "ops/movement/concat.h"
+#include "ops/movement/views.h"
+#include "ops/products/fused.h"
+#include "ops/products/matmul.h"
+#include "ops/reductions/softmax.h"
 #include "ops/table.h"
-#include "ops/unary.h"
-#include "ops/views.h"
 #include "passes/match.h"
 #include "passes/rewrites.h"
 
@@ -47,7 +47,7 @@ std::optional<Probabilities> match_scores(Value* scores) {
 }
 
 std::optional<Probabilities> match_masked_scores(Value* masked) {
-  const Node* add = made_by<ops::Binary>(exclusive(masked), ops::Binary::Kind::Add);
+  const Node* add = made_by(exclusive(masked), Function::Add);
   if (add == nullptr) return match_scores(masked);
   for (Value* operand : add->inputs) {
     std::optional<Probabilities> found = match_scores(operand);
@@ -60,10 +60,10 @@ std::optional<Probabilities> match_masked_scores(Value* masked) {
 
 /// The p of `Where(IsNaN(p), 0, p)`, if nothing else reads it.
 Value* behind_nan_guard(const Value* guarded) {
-  const Node* where = made_by<ops::Where>(guarded);
+  const Node* where = made_by(guarded, Function::Where);
   if (where == nullptr) return nullptr;
   Value* p = where->inputs[2];
-  const bool matches = input(made_by<ops::IsNaN>(exclusive(where->inputs[0]))) == p &&
+  const bool matches = input(made_by(exclusive(where->inputs[0]), Function::IsNaN)) == p &&
                        scalar_beside(where->inputs[1], p) == 0 && p->uses.size() == 2 &&
                        !p->is_output();
   return matches ? p : nullptr;
@@ -83,8 +83,7 @@ std::optional<Probabilities> match_probabilities(Value* value) {
 
 /// Whether a list of one is a product of sizes, and so never the -1 that a Reshape works out.
 bool is_product_of_sizes(const Value* list) {
-  const Node* product =
-      made_by<ops::Binary>(input(made_by<ops::Unsqueeze>(list)), ops::Binary::Kind::Mul);
+  const Node* product = made_by(input(made_by<ops::Unsqueeze>(list)), Function::Mul);
   const auto is_size = [](const Value* factor) {
     const std::optional<Dims> sizes = factor->elements();
     return scalar(factor) > 0 || (sizes && sizes->size() == 1 && sizes->front().is_size());

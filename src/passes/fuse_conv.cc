@@ -1,8 +1,8 @@
 #include <algorithm>
 
-#include "ops/fused.h"
 #include "ops/guards.h"
-#include "ops/pad.h"
+#include "ops/movement/pad.h"
+#include "ops/products/fused.h"
 #include "passes/match.h"
 #include "passes/rewrites.h"
 
@@ -66,7 +66,7 @@ bool fuse_conv(Graph& graph, Node& node) {
   per_channel[0] = static_cast<int64_t>(bias->data.size());
   Value* guard = patch.constant(bias->data.reshaped(per_channel));
   return patch.apply(
-      patch.add(ops::Binary(ops::Binary::Kind::Add), {patch.add(fused, {x, weights}), guard}));
+      patch.add(ops::Elementwise(Function::Add), {patch.add(fused, {x, weights}), guard}));
 }
 
 }  // namespace ferrule::passes

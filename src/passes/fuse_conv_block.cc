@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "ops/conv_block.h"
+#include "ops/windows/conv_block.h"
 #include "passes/match.h"
 #include "passes/rewrites.h"
 

@@ -1,15 +1,15 @@
 #include <algorithm>
 
-#include "ops/normalization.h"
-#include "ops/reduce.h"
-#include "ops/unary.h"
+#include "ops/elementwise/cast.h"
+#include "ops/reductions/normalization.h"
+#include "ops/reductions/reduce.h"
 #include "passes/match.h"
 #include "passes/rewrites.h"
 
 namespace ferrule::passes {
 namespace {
 
-using ops::Binary;
+using ops::Elementwise;
 
 /// The tuned kernel needs a scale for each position. Up to this many are made where there is none.
 constexpr int64_t kLongestOnes = 1 << 16;
@@ -31,7 +31,7 @@ Mean as_mean(const Value* value) {
 
 /// If the one reader of `value` applies a constant that spans exactly the `normalized` axes, moves
 /// `value` on to the result, and returns the constant in that shape.
-Tensor take_constant(Value*& value, Binary::Kind kind, const Shape& normalized) {
+Tensor take_constant(Value*& value, Function kind, const Shape& normalized) {
   const Node* user = value->only_user();
   const Value* constant = is(user, kind) ? other_operand(*user, value) : nullptr;
   if (!is_float_constant(constant) || constant->rank() > value->rank()) return {};
@@ -46,17 +46,16 @@ Tensor take_constant(Value*& value, Binary::Kind kind, const Shape& normalized) 
 
 // centred / sqrt(mean(centred * centred) + epsilon) * scale + bias, for centred = x - mean(x).
 bool fuse_layer_norm(Graph& graph, Node& node) {
-  if (!is(&node, Binary::Kind::Div)) return false;
+  if (!is(&node, Function::Div)) return false;
   const Value* centred = node.inputs[0];
-  const Node* difference = made_by<Binary>(centred, Binary::Kind::Sub);
+  const Node* difference = made_by(centred, Function::Sub);
   const Mean mean = as_mean(input(difference, 1));
   if (mean.of == nullptr || mean.of != input(difference)) return false;
 
-  const auto padded =
-      as_shifted(input(made_by<ops::Unary>(node.inputs[1], ops::Unary::Kind::Sqrt)));
+  const auto padded = as_shifted(input(made_by(node.inputs[1], Function::Sqrt)));
   if (!padded) return false;
   const Mean variance = as_mean(padded->value);
-  const Node* square = made_by<Binary>(variance.of, Binary::Kind::Mul);
+  const Node* square = made_by(variance.of, Function::Mul);
   if (input(square) != centred || input(square, 1) != centred || variance.axis != mean.axis) {
     return false;
   }
@@ -65,8 +64,8 @@ bool fuse_layer_norm(Graph& graph, Node& node) {
   Tensor scale;
   Tensor bias;
   if (const auto normalized = to_shape(std::span(mean.of->dims()).subspan(mean.axis))) {
-    scale = take_constant(result, Binary::Kind::Mul, *normalized);
-    bias = take_constant(result, Binary::Kind::Add, *normalized);
+    scale = take_constant(result, Function::Mul, *normalized);
+    bias = take_constant(result, Function::Add, *normalized);
     if (!scale && normalized->size() == 1 && normalized->front() <= kLongestOnes) {
       scale = Tensor::from(*normalized, std::vector<float>(normalized->front(), 1));
     }

@@ -1,16 +1,16 @@
 #include <algorithm>
 
 #include "graph/evaluate.h"
-#include "ops/fused.h"
-#include "ops/matmul.h"
-#include "ops/views.h"
+#include "ops/movement/views.h"
+#include "ops/products/fused.h"
+#include "ops/products/matmul.h"
 #include "passes/match.h"
 #include "passes/rewrites.h"
 
 namespace ferrule::passes {
 namespace {
 
-using ops::Binary;
+using ops::Elementwise;
 
 /// Whether adding `addend` to `sum` leaves its shape as it is, in every run.
 bool fits_into(const Value* addend, const Value* sum) {
@@ -27,7 +27,7 @@ bool from_gemm(Patch patch, const Node& node, const ops::Gemm& gemm, Budget& bud
   if (!x->shape || (addend != nullptr && !fits_into(addend, node.outputs[0]))) return false;
   if (gemm.transpose_a && x->rank() > 1)
     x = patch.add(ops::Transpose(last_two_swapped(x->rank())), {x});
-  const Binary multiply(Binary::Kind::Mul);
+  const Elementwise multiply(Function::Mul);
   Value* result = patch.add(ops::Linear(gemm.transpose_b, {}), {x, node.inputs[1]});
   if (gemm.alpha != 1) result = patch.add(multiply, {result, patch.constant(gemm.alpha)});
   if (addend == nullptr || gemm.beta == 0) return patch.apply(result);
@@ -37,7 +37,7 @@ bool from_gemm(Patch patch, const Node& node, const ops::Gemm& gemm, Budget& bud
                  ? patch.constant(evaluate(multiply, {addend->data, beta->data})[0])
                  : patch.add(multiply, {addend, beta});
   }
-  return patch.apply(patch.add(Binary(Binary::Kind::Add), {result, addend}));
+  return patch.apply(patch.add(Elementwise(Function::Add), {result, addend}));
 }
 
 }  // namespace

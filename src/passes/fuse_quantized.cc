@@ -1,11 +1,11 @@
 #include <algorithm>
 
 #include "base/limits.h"
-#include "ops/matmul.h"
-#include "ops/quantized.h"
-#include "ops/quantized_fused.h"
-#include "ops/unary.h"
-#include "ops/views.h"
+#include "ops/elementwise/cast.h"
+#include "ops/movement/views.h"
+#include "ops/products/matmul.h"
+#include "ops/quantized/fused.h"
+#include "ops/quantized/quantized.h"
 #include "passes/match.h"
 #include "passes/rewrites.h"
 
@@ -101,7 +101,7 @@ bool take_scale(Patch& patch, ByteProduct& product, Value* factor) {
   if (inputs[Slot::kBias] != nullptr) return false;
   Value* constant = factor->is_constant() ? factor : nullptr;
   Value* computed = factor->is_constant() ? nullptr : factor;
-  if (const Node* both = made_by<ops::Binary>(factor, ops::Binary::Kind::Mul)) {
+  if (const Node* both = made_by(factor, Function::Mul)) {
     const auto found = std::ranges::find_if(both->inputs, &Value::is_constant);
     if (found != both->inputs.end()) {
       constant = *found;
@@ -140,14 +140,14 @@ bool absorb(Graph& graph, Node& node, std::size_t side) {
     inputs[Slot::kWeightScale] = product.per_column(patch, nullptr);
   } else if (result->type != DataType::Float32) {
     return false;
-  } else if (const auto* activate = node.as<ops::Activate>()) {
+  } else if (const auto activation = activation_of(&node)) {
     Activation& place = has_residual ? epilogue.after : epilogue.before;
     if (place != Activation{}) return false;
-    place = activate->activation;
+    place = *activation;
   } else if (node.as<ops::QuantizeLinear>()) {
     inputs[Slot::kOutputScale] = node.inputs[1];
     inputs[Slot::kOutputZero] = zero_point_of(patch, node);
-  } else if (Value* other = node.inputs[1 - side]; is(&node, ops::Binary::Kind::Mul)) {
+  } else if (Value* other = node.inputs[1 - side]; is(&node, Function::Mul)) {
     if (!is_affine || !take_scale(patch, product, other)) return false;
   } else if (is_affine && inputs[Slot::kBias] == nullptr && product.is_per_output_column(other)) {
     inputs[Slot::kBias] = product.per_column(patch, other);
@@ -161,7 +161,7 @@ bool absorb(Graph& graph, Node& node, std::size_t side) {
 }
 
 bool is_sum_or_product(const Node* node) {
-  return is(node, ops::Binary::Kind::Add) || is(node, ops::Binary::Kind::Mul);
+  return is(node, Function::Add) || is(node, Function::Mul);
 }
 
 bool quantizes_to_bytes(const Node& node) {
@@ -184,7 +184,7 @@ bool fuse_quantized_product(Graph& graph, Node& node) {
 
 bool extend_quantized_product(Graph& graph, Node& node) {
   if (is_sum_or_product(&node)) return absorb(graph, node, 0) || absorb(graph, node, 1);
-  return (node.as<ops::Cast>() || node.as<ops::Activate>() || quantizes_to_bytes(node)) &&
+  return (node.as<ops::Cast>() || activation_of(&node) || quantizes_to_bytes(node)) &&
          absorb(graph, node, 0);
 }
 
@@ -216,9 +216,9 @@ bool fuse_quantized_binary(Graph& graph, Node& node, Target target) {
   const auto reader_of = [](const Node* source) { return source->outputs[0]->only_user(); };
   Node* last = &node;
   Activation activation;
-  if (Node* next = reader_of(last); next != nullptr && next->as<ops::Activate>()) {
-    activation = next->as<ops::Activate>()->activation;
-    last = next;
+  if (const auto found = activation_of(reader_of(last))) {
+    activation = *found;
+    last = reader_of(last);
   }
   // Views ahead of a QuantizeLinear can show the bytes instead.
   std::vector<const Node*> views;
@@ -233,7 +233,8 @@ bool fuse_quantized_binary(Graph& graph, Node& node, Target target) {
 
   Patch patch(graph, gives_bytes ? *next : *last, &node);
   if (gives_bytes) inputs.insert(inputs.end(), {input(next, 1), zero_point_of(patch, *next)});
-  Value* y = patch.add(ops::QuantizedBinary(node.as<ops::Binary>()->kind, activation), inputs);
+  Value* y = patch.add(
+      ops::QuantizedBinary(node.as<ops::Elementwise>()->operation.function, activation), inputs);
   for (const Node* view : gives_bytes ? views : std::vector<const Node*>()) {
     inputs = view->inputs;
     inputs[0] = y;

@@ -1,7 +1,7 @@
-#include "ops/matmul.h"
-#include "ops/quantized.h"
-#include "ops/quantized_fused.h"
-#include "ops/unary.h"
+#include "ops/elementwise/cast.h"
+#include "ops/products/matmul.h"
+#include "ops/quantized/fused.h"
+#include "ops/quantized/quantized.h"
 #include "passes/match.h"
 #include "passes/rewrites.h"
 
@@ -13,7 +13,7 @@ using ops::QuantizedMatMul;
 bool is_byte_matrix(const Value* x) { return ops::is_byte(x->type) && x->shape && x->rank() > 1; }
 
 Value* times(Patch& patch, Value* a, Value* b) {
-  return patch.add(ops::Binary(ops::Binary::Kind::Mul), {a, b});
+  return patch.add(ops::Elementwise(Function::Mul), {a, b});
 }
 
 bool from_matmul_integer(Patch patch, const Node& node) {
@@ -58,7 +58,7 @@ bool fuse_quantized_matmul(Graph& graph, Node& node) {
   if (const auto scaled = as_scaled(node.outputs[0])) {
     return scale_matmul(graph, node, scaled->value, number(scaled->number));
   }
-  if (!is(&node, ops::Binary::Kind::Mul)) return false;
+  if (!is(&node, Function::Mul)) return false;
   const auto takes = [&](Value* result, Value* factor) {
     return ops::is_single(factor) && factor->rank() <= 1 &&
            scale_matmul(graph, node, result, [&](Patch& /*patch*/) { return factor; });

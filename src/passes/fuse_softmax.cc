@@ -1,6 +1,6 @@
-#include "ops/reduce.h"
-#include "ops/softmax.h"
-#include "ops/unary.h"
+#include "ops/elementwise/cast.h"
+#include "ops/reductions/reduce.h"
+#include "ops/reductions/softmax.h"
 #include "passes/match.h"
 #include "passes/rewrites.h"
 
@@ -22,15 +22,13 @@ std::optional<std::size_t> only_reduced_axis(const Value* value, ops::Reduce::Ki
 // powers / sum(powers) or lowered - log(sum(powers)), for powers = exp(lowered) and
 // lowered = x - max(x).
 bool fuse_softmax(Graph& graph, Node& node) {
-  using ops::Binary;
-  using ops::Unary;
-  const bool is_log = is(&node, Binary::Kind::Sub);
-  if (!is_log && !is(&node, Binary::Kind::Div)) return false;
-  const Value* sum =
-      is_log ? input(made_by<Unary>(node.inputs[1], Unary::Kind::Log)) : node.inputs[1];
+  using ops::Elementwise;
+  const bool is_log = is(&node, Function::Sub);
+  if (!is_log && !is(&node, Function::Div)) return false;
+  const Value* sum = is_log ? input(made_by(node.inputs[1], Function::Log)) : node.inputs[1];
   const Value* powers = input(made_by<ops::Reduce>(sum));
-  const Value* lowered = input(made_by<Unary>(powers, Unary::Kind::Exp));
-  const Node* difference = made_by<Binary>(lowered, Binary::Kind::Sub);
+  const Value* lowered = input(made_by(powers, Function::Exp));
+  const Node* difference = made_by(lowered, Function::Sub);
   if (difference == nullptr || node.inputs[0] != (is_log ? lowered : powers)) return false;
 
   Value* x = input(difference);

@@ -53,7 +53,7 @@ struct FactorSurvey {
       fed.insert(node.outputs.begin(), node.outputs.end());
     }
 
-    const bool scales = is(&node, ops::Binary::Kind::Mul) || is(&node, ops::Binary::Kind::Div);
+    const bool scales = is(&node, Function::Mul) || is(&node, Function::Div);
     const bool is_cast = node.op->name().starts_with("Cast");
     const bool moves = !read.empty() && node.op->moves(0) && scaled.contains(read[0]);
     const bool rescales = scales && !(fed.contains(read[0]) && fed.contains(read[1]));

@@ -1,6 +1,6 @@
-#include "ops/fused.h"
-#include "ops/reshape_rows.h"
-#include "ops/views.h"
+#include "ops/movement/reshape_rows.h"
+#include "ops/movement/views.h"
+#include "ops/products/fused.h"
 #include "passes/match.h"
 #include "passes/rewrites.h"
 

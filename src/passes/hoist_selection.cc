@@ -4,10 +4,10 @@
 #include <map>
 #include <ranges>
 
-#include "ops/fused.h"
-#include "ops/gather.h"
-#include "ops/normalization.h"
-#include "ops/views.h"
+#include "ops/movement/gather.h"
+#include "ops/movement/views.h"
+#include "ops/products/fused.h"
+#include "ops/reductions/normalization.h"
 #include "passes/match.h"
 #include "passes/rewrites.h"
 
@@ -45,7 +45,7 @@ bool keeps_rows_apart(const Node& node, int64_t axis) {
   if (node.as<ops::Linear>()) return ends_before(-1);
   if (const auto* norm = node.as<ops::LayerNormalization>()) return ends_before(norm->axis);
   if (const auto* norm = node.as<ops::RMSNormalization>()) return ends_before(norm->axis);
-  return node.as<ops::Activate>() || node.as<ops::Unary>() || node.as<ops::Binary>();
+  return node.as<ops::Elementwise>() && !is(&node, Function::Clip);
 }
 
 /// The inputs to select from in place of the node's output, or none if that cannot be done.

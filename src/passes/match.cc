@@ -2,26 +2,24 @@
 
 #include <algorithm>
 
-#include "ops/fused.h"
 #include "ops/guards.h"
-#include "ops/pool.h"
-#include "ops/resize.h"
-#include "ops/views.h"
+#include "ops/movement/views.h"
+#include "ops/products/fused.h"
+#include "ops/windows/pool.h"
+#include "ops/windows/resize.h"
 
 namespace ferrule::passes {
 namespace {
 
-using Kind = ops::Binary::Kind;
-
-std::optional<WithScalar> scalar_operand(const Value* result, Kind kind, std::size_t side) {
-  const Node* node = made_by<ops::Binary>(result, kind);
+std::optional<WithScalar> scalar_operand(const Value* result, Function kind, std::size_t side) {
+  const Node* node = made_by(result, kind);
   if (node == nullptr || result->type != DataType::Float32) return std::nullopt;
   Value* value = node->inputs[1 - side];
   const std::optional<double> number = scalar_beside(node->inputs[side], value);
   return number ? std::optional<WithScalar>({value, *number}) : std::nullopt;
 }
 
-std::optional<WithScalar> scalar_operand(const Value* result, Kind kind) {
+std::optional<WithScalar> scalar_operand(const Value* result, Function kind) {
   const std::optional<WithScalar> right = scalar_operand(result, kind, 1);
   return right ? right : scalar_operand(result, kind, 0);
 }
@@ -81,12 +79,14 @@ std::optional<double> scalar_beside(const Value* value, const Value* operand) {
   return number && value->rank() <= least_rank ? number : std::nullopt;
 }
 
-std::optional<WithScalar> as_shifted(const Value* sum) { return scalar_operand(sum, Kind::Add); }
+std::optional<WithScalar> as_shifted(const Value* sum) {
+  return scalar_operand(sum, Function::Add);
+}
 
 std::optional<WithScalar> as_scaled(const Value* product) {
-  const std::optional<WithScalar> quotient = scalar_operand(product, Kind::Div, 1);
+  const std::optional<WithScalar> quotient = scalar_operand(product, Function::Div, 1);
   if (quotient && quotient->number != 0) return WithScalar{quotient->value, 1 / quotient->number};
-  return scalar_operand(product, Kind::Mul);
+  return scalar_operand(product, Function::Mul);
 }
 
 AxisOrder last_two_swapped(std::size_t rank) {

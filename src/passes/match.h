@@ -7,7 +7,8 @@
 #include <vector>
 
 #include "graph/graph.h"
-#include "ops/binary.h"
+#include "ops/elementwise/cast.h"
+#include "ops/elementwise/elementwise.h"
 
 // The words in which rewrites describe their patterns. Each takes a null value or node, and then
 // does not match, so that they can be chained.
@@ -27,6 +28,14 @@ Node* made_by(const Value* value, typename T::Kind kind) {
   return node != nullptr && node->as<T>()->kind == kind ? node : nullptr;
 }
 
+/// The node that makes `value` by this element-wise function.
+inline Node* made_by(const Value* value, Function function) {
+  return value != nullptr && ops::is(value->producer, function) ? value->producer : nullptr;
+}
+
+using ops::activation_of;
+using ops::is;
+
 /// `value`, if it is read just once: a fusion can then do without it.
 inline Value* exclusive(Value* value) {
   return value != nullptr && value->only_user() != nullptr ? value : nullptr;
@@ -34,11 +43,6 @@ inline Value* exclusive(Value* value) {
 
 inline Value* input(const Node* node, std::size_t index = 0) {
   return node != nullptr ? node->inputs[index] : nullptr;
-}
-
-inline bool is(const Node* node, ops::Binary::Kind kind) {
-  const auto* binary = node != nullptr ? node->as<ops::Binary>() : nullptr;
-  return binary != nullptr && binary->kind == kind;
 }
 
 /// The operand of a node with two that is not `one`.

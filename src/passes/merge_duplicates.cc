@@ -4,7 +4,7 @@
 #include <unordered_map>
 
 #include "base/format.h"
-#include "ops/quantized.h"
+#include "ops/quantized/quantized.h"
 #include "passes/match.h"
 #include "passes/rewrites.h"
 #include "passes/signature.h"

@@ -3,9 +3,9 @@
 #include <map>
 
 #include "graph/evaluate.h"
-#include "ops/concat.h"
-#include "ops/fused.h"
-#include "ops/views.h"
+#include "ops/movement/concat.h"
+#include "ops/movement/views.h"
+#include "ops/products/fused.h"
 #include "passes/rewrites.h"
 
 namespace ferrule::passes {
@@ -22,7 +22,7 @@ constexpr std::size_t kMaxMergedBytes = std::size_t{2} << 20;
 constexpr int64_t kChannelAlignment = 16;
 
 Shape as_numbers(const Activation& activation) {
-  return {static_cast<int64_t>(activation.kind), std::bit_cast<std::int32_t>(activation.alpha),
+  return {static_cast<int64_t>(activation.function), std::bit_cast<std::int32_t>(activation.alpha),
           std::bit_cast<std::int32_t>(activation.beta)};
 }
 

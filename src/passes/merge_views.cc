@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "ops/views.h"
+#include "ops/movement/views.h"
 #include "passes/match.h"
 #include "passes/rewrites.h"
 

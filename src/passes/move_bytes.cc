@@ -2,12 +2,12 @@
 #include <algorithm>
 #include <cmath>
 
-#include "ops/concat.h"
-#include "ops/pool.h"
-#include "ops/quantized.h"
-#include "ops/quantized_fused.h"
-#include "ops/reduce.h"
-#include "ops/views.h"
+#include "ops/movement/concat.h"
+#include "ops/movement/views.h"
+#include "ops/quantized/fused.h"
+#include "ops/quantized/quantized.h"
+#include "ops/reductions/reduce.h"
+#include "ops/windows/pool.h"
 #include "passes/match.h"
 #include "passes/rewrites.h"
 

@@ -2,7 +2,7 @@
 #include <unordered_map>
 #include <utility>
 
-#include "ops/concat.h"
+#include "ops/movement/concat.h"
 #include "passes/rewrites.h"
 
 namespace ferrule::passes {

@@ -42,6 +42,16 @@ class Optimizer {
     graph.prune();
   }
 
+  /// Comes last, since until then a body may yet be inlined and rewritten.
+  // NOLINTNEXTLINE(misc-no-recursion): the importer limits how deep bodies nest.
+  void conclude(Graph& graph) const {
+    stop_if(cancelled_);
+    for (Node* node : graph.nodes()) {
+      for (Graph& body : node->bodies) conclude(body);
+    }
+    fuse_elementwise(graph, target_);
+  }
+
  private:
   enum class Depth : std::uint8_t { ThisGraph, BodiesToo };
 
@@ -104,7 +114,9 @@ class Optimizer {
 }  // namespace
 
 void optimize(Graph& graph, Target target, const Cancellation& cancelled) {
-  Optimizer(graph, target, cancelled).optimize(graph);
+  Optimizer optimizer(graph, target, cancelled);
+  optimizer.optimize(graph);
+  optimizer.conclude(graph);
 }
 
 }  // namespace ferrule::passes

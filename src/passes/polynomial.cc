@@ -8,8 +8,6 @@
 namespace ferrule::passes {
 namespace {
 
-using Kind = ops::Binary::Kind;
-
 /// GELU's argument, the longest that is looked for, is five operators deep.
 constexpr int kMaxDepth = 6;
 
@@ -31,19 +29,19 @@ std::optional<Cubic> multiply(const Cubic& a, const Cubic& b) {
 std::optional<Cubic> expand(const Value* value, const Value* x, int depth) {
   if (value == x) return Cubic{0, 1};
   if (const auto number = scalar_beside(value, x)) return Cubic{*number};
-  const Node* node = made_by<ops::Binary>(value);
-  if (node == nullptr || depth == kMaxDepth) return std::nullopt;
+  const Node* node = made_by<ops::Elementwise>(value);
+  if (node == nullptr || node->inputs.size() != 2 || depth == kMaxDepth) return std::nullopt;
   std::optional<Cubic> a = expand(node->inputs[0], x, depth + 1);
   const std::optional<Cubic> b = a ? expand(node->inputs[1], x, depth + 1) : std::nullopt;
   if (!a || !b) return std::nullopt;
-  if (is(node, Kind::Add)) {
+  if (is(node, Function::Add)) {
     std::ranges::transform(*a, *b, a->begin(), std::plus());
     return a;
   }
-  if (is(node, Kind::Mul)) return multiply(*a, *b);
+  if (is(node, Function::Mul)) return multiply(*a, *b);
   const double number = scalar(node->inputs[1]).value_or(0);
-  if (is(node, Kind::Div) && number != 0) return multiply(*a, {1 / number});
-  if (is(node, Kind::Pow) && number == 3 && node->inputs[0] == x) return Cubic{0, 0, 0, 1};
+  if (is(node, Function::Div) && number != 0) return multiply(*a, {1 / number});
+  if (is(node, Function::Pow) && number == 3 && node->inputs[0] == x) return Cubic{0, 0, 0, 1};
   return std::nullopt;
 }
 

@@ -1,10 +1,10 @@
 #include <algorithm>
 
-#include "ops/concat.h"
-#include "ops/pad.h"
-#include "ops/random.h"
-#include "ops/unary.h"
-#include "ops/views.h"
+#include "ops/elementwise/cast.h"
+#include "ops/movement/concat.h"
+#include "ops/movement/pad.h"
+#include "ops/movement/views.h"
+#include "ops/random/random.h"
 #include "passes/match.h"
 #include "passes/rewrites.h"
 
@@ -27,7 +27,8 @@ bool returns_first_input(const Node& node) {
   if (node.as<ops::Identity>()) return true;
   if (node.as<ops::Dropout>()) return is_off(node.inputs[2]);
   if (node.as<ops::Cast>() || node.as<ops::CastLike>()) return x->type == y->type;
-  if (node.as<ops::Concat>() || node.as<ops::Variadic>()) return node.inputs.size() == 1;
+  if (node.as<ops::Concat>() || node.as<ops::Mean>() || ops::is_variadic(node))
+    return node.inputs.size() == 1;
   if (!same_shape(x, y)) return false;
   if (node.as<ops::Slice>()) return node.inputs[4] == nullptr || all_equal(node.inputs[4], 1);
   if (node.as<ops::Pad>()) return all_equal(node.inputs[1], 0);
@@ -38,8 +39,8 @@ bool returns_first_input(const Node& node) {
 
 /// The x of `x * 1`, `1 * x` and `x / 1`. Adding zero is no identity: it changes -0.
 Value* times_one(const Node& node) {
-  const bool multiplies = is(&node, ops::Binary::Kind::Mul);
-  if (!multiplies && !is(&node, ops::Binary::Kind::Div)) return nullptr;
+  const bool multiplies = is(&node, Function::Mul);
+  if (!multiplies && !is(&node, Function::Div)) return nullptr;
   Value* a = node.inputs[0];
   Value* b = node.inputs[1];
   if (scalar_beside(b, a) == 1) return a;

@@ -1,14 +1,14 @@
-#include "ops/gather.h"
-#include "ops/matmul.h"
-#include "ops/unary.h"
-#include "ops/views.h"
+#include "ops/elementwise/cast.h"
+#include "ops/movement/gather.h"
+#include "ops/movement/views.h"
+#include "ops/products/matmul.h"
 #include "passes/match.h"
 #include "passes/rewrites.h"
 
 namespace ferrule::passes {
 namespace {
 
-using ops::Binary;
+using ops::Elementwise;
 
 /// A Reshape's target as constants, where each size that it reads at run time is that of the same
 /// axis of its input, which a 0 says as well. The nodes that read the sizes are then unused.
@@ -60,13 +60,31 @@ bool gemm_as_matmul(Patch patch, const Node& node) {
     return turn ? patch.add(ops::Transpose({1, 0}), {x}) : x;
   };
   const auto scaled = [&](Value* x, float by) {
-    return by != 1 ? patch.add(Binary(Binary::Kind::Mul), {x, patch.constant(by)}) : x;
+    return by != 1 ? patch.add(Elementwise(Function::Mul), {x, patch.constant(by)}) : x;
   };
   Value* product = scaled(
       patch.add(ops::MatMul(), {turned(in[0], gemm.transpose_a), turned(in[1], gemm.transpose_b)}),
       gemm.alpha);
   if (in[2] == nullptr || gemm.beta == 0) return patch.apply(product);
-  return patch.apply(patch.add(Binary(Binary::Kind::Add), {product, scaled(in[2], gemm.beta)}));
+  return patch.apply(patch.add(Elementwise(Function::Add), {product, scaled(in[2], gemm.beta)}));
+}
+
+/// A Sum, a Min or a Max of many, two at a time.
+Value* in_pairs(Patch& patch, Function function, const std::vector<Value*>& inputs) {
+  Value* result = inputs[0];
+  for (Value* input : std::span(inputs).subspan(1))
+    result = patch.add(ops::Elementwise(function), {result, input});
+  return result;
+}
+
+/// In float64, where the sum cannot overflow, and the mean of equal values is that value.
+bool mean_as_sum(Patch patch, const Node& node) {
+  std::vector<Value*> wide;
+  for (Value* input : node.inputs) wide.push_back(patch.add(ops::Cast(DataType::Float64), {input}));
+  Value* count = patch.constant(Tensor::from<double>({}, {static_cast<double>(wide.size())}));
+  Value* mean =
+      patch.add(ops::Elementwise(Function::Div), {in_pairs(patch, Function::Add, wide), count});
+  return patch.apply(patch.add(ops::Cast(DataType::Float32), {mean}));
 }
 
 }  // namespace
@@ -75,13 +93,13 @@ bool respell(Graph& graph, Node& node) {
   Patch patch(graph, node);
   const std::vector<Value*>& in = node.inputs;
   const DataType type = node.outputs[0]->type;
-  if (is(&node, Binary::Kind::Pow) && type == DataType::Float32 &&
-      scalar_beside(in[1], in[0]) == 2) {
-    return patch.apply(patch.add(Binary(Binary::Kind::Mul), {in[0], in[0]}));
+  if (is(&node, Function::Pow) && type == DataType::Float32 && scalar_beside(in[1], in[0]) == 2) {
+    return patch.apply(patch.add(Elementwise(Function::Mul), {in[0], in[0]}));
   }
-  if (made_by<ops::Variadic>(node.outputs[0], ops::Variadic::Kind::Sum) && in.size() == 2) {
-    return patch.apply(patch.add(Binary(Binary::Kind::Add), in));
+  if (ops::is_variadic(node) && in.size() > 2) {
+    return patch.apply(in_pairs(patch, node.as<ops::Elementwise>()->operation.function, in));
   }
+  if (node.as<ops::Mean>() && type == DataType::Float32) return mean_as_sum(patch, node);
   if (node.as<ops::Gather>()) return gather_as_slice(patch, node);
   if (node.as<ops::Gemm>()) return gemm_as_matmul(patch, node);
   if (node.as<ops::CastLike>()) return patch.apply(patch.add(ops::Cast(type), {in[0]}));

@@ -36,7 +36,7 @@ bool undo_split(Graph& graph, Node& node);
 /// are written in one place. For one sweep.
 Rewrite nest_concats();
 
-/// Turns an activation, or the arithmetic that spells one out, into Activate.
+/// Turns the arithmetic that spells out an activation, or a Clip with constant bounds, into one.
 bool fuse_activation(Graph& graph, Node& node);
 
 /// Turns the arithmetic that spells it out into LayerNormalization.
@@ -64,7 +64,7 @@ bool hoist_selection(Graph& graph, Node& node);
 /// BatchNormalization that follows none becomes a depthwise FusedConv.
 bool fold_affine(Graph& graph, Node& node, Budget& budget);
 
-/// Makes an Activate or an Add part of the epilogue of a FusedConv or Linear.
+/// Makes an activation or an Add part of the epilogue of a FusedConv or Linear.
 bool extend_epilogue(Graph& graph, Node& node);
 
 /// Lets a 1×1 FusedConv multiply what a nearest-neighbour Resize enlarges while it is still small.
@@ -110,7 +110,7 @@ bool share_dynamic_quantization(Graph& graph, Node& node);
 /// Turns a product of bytes, or of dequantised bytes, with constant weights into QuantizedProduct.
 bool fuse_quantized_product(Graph& graph, Node& node);
 
-/// Makes a Cast, a scale, a bias, an Activate, an Add or a QuantizeLinear part of the
+/// Makes a Cast, a scale, a bias, an activation, an Add or a QuantizeLinear part of the
 /// QuantizedProduct ahead of it.
 bool extend_quantized_product(Graph& graph, Node& node);
 
@@ -128,5 +128,9 @@ bool fuse_quantized_binary(Graph& graph, Node& node, Target target);
 /// Turns small Linears, or FusedConvs with one window, that read one value into one and a Split.
 /// It takes the whole graph.
 void merge_siblings(Graph& graph, Budget& budget);
+
+/// Turns neighbouring element-wise operators into FusedElementwise or, on the CPU, into the program
+/// of the epilogue ahead of them. It takes the whole graph, and no rewrite may follow it.
+void fuse_elementwise(Graph& graph, Target target);
 
 }  // namespace ferrule::passes

@@ -1,15 +1,15 @@
 #include "passes/signature.h"
 
 #include "base/format.h"
-#include "ops/binary.h"
-#include "ops/concat.h"
-#include "ops/gather.h"
-#include "ops/quantized.h"
-#include "ops/reduce.h"
-#include "ops/reshape_rows.h"
-#include "ops/unary.h"
-#include "ops/unpacking.h"
-#include "ops/views.h"
+#include "ops/elementwise/cast.h"
+#include "ops/elementwise/elementwise.h"
+#include "ops/movement/concat.h"
+#include "ops/movement/gather.h"
+#include "ops/movement/reshape_rows.h"
+#include "ops/movement/views.h"
+#include "ops/quantized/quantized.h"
+#include "ops/quantized/unpacking.h"
+#include "ops/reductions/reduce.h"
 
 namespace ferrule::passes {
 namespace {
@@ -18,11 +18,13 @@ constexpr std::size_t kSmallBytes = 64;
 
 /// An operator's attributes as text.
 std::optional<std::string> attributes_of(const Node& node) {
-  if (node.as<ops::Binary>() || node.as<ops::Compare>() || node.as<ops::Where>() ||
-      node.as<ops::Not>() || node.as<ops::Squeeze>() || node.as<ops::Unsqueeze>() ||
-      node.as<ops::Slice>() || node.as<ops::Expand>() || node.as<ops::Cast>()) {
-    const auto* binary = node.as<ops::Binary>();
-    return format("{}", binary != nullptr ? static_cast<int>(binary->kind) : 0);
+  if (const auto* op = node.as<ops::Elementwise>()) {
+    const auto [function, alpha, beta] = op->operation;
+    return format("{} {} {}", static_cast<int>(function), alpha, beta);
+  }
+  if (node.as<ops::Squeeze>() || node.as<ops::Unsqueeze>() || node.as<ops::Slice>() ||
+      node.as<ops::Expand>() || node.as<ops::Cast>()) {
+    return "";
   }
   if (const auto* op = node.as<ops::Reshape>()) return format("{}", op->allow_zero);
   if (const auto* op = node.as<ops::ReshapeRows>())

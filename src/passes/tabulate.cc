@@ -4,10 +4,10 @@
 
 #include "base/spans.h"
 #include "graph/evaluate.h"
-#include "ops/quantized.h"
-#include "ops/quantized_fused.h"
-#include "ops/resize.h"
-#include "ops/unary.h"
+#include "ops/elementwise/cast.h"
+#include "ops/quantized/fused.h"
+#include "ops/quantized/quantized.h"
+#include "ops/windows/resize.h"
 #include "passes/match.h"
 #include "passes/rewrites.h"
 
@@ -28,10 +28,9 @@ bool is_element_wise(const Node& node) {
     return ops::is_single(node.inputs[1]) && ops::is_single(node.inputs[2]) &&
            has_only_constants({node.inputs[1], node.inputs[2]});
   }
-  if (node.as<ops::Clip>()) return has_only_constants({node.inputs[1], node.inputs[2]});
-  return node.as<ops::Unary>() || node.as<ops::Binary>() || node.as<ops::Variadic>() ||
-         node.as<ops::Compare>() || node.as<ops::Where>() || node.as<ops::Not>() ||
-         node.as<ops::Cast>() || node.as<LookUp>();
+  if (is(&node, Function::Clip)) return has_only_constants({node.inputs[1], node.inputs[2]});
+  return node.as<ops::Elementwise>() || node.as<ops::Mean>() || node.as<ops::Cast>() ||
+         node.as<LookUp>();
 }
 
 /// Computes a node for each value of the one tensor of bytes that it follows from.

@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "ops/concat.h"
-#include "ops/views.h"
+#include "ops/movement/concat.h"
+#include "ops/movement/views.h"
 #include "passes/match.h"
 #include "passes/rewrites.h"
 

@@ -11,9 +11,9 @@
 #include "base/memory.h"
 #include "ferrule/error.h"
 #include "ops/elements.h"
-#include "ops/gather.h"
-#include "ops/random.h"
-#include "ops/unary.h"
+#include "ops/elementwise/cast.h"
+#include "ops/movement/gather.h"
+#include "ops/random/random.h"
 
 namespace ferrule::passes {
 namespace {

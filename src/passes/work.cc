@@ -6,16 +6,16 @@
 #include <span>
 #include <string_view>
 
-#include "ops/binary.h"
-#include "ops/conv.h"
-#include "ops/matmul.h"
-#include "ops/pool.h"
-#include "ops/quantized.h"
-#include "ops/reduce.h"
-#include "ops/resize.h"
-#include "ops/softmax.h"
-#include "ops/unary.h"
-#include "ops/unpacking.h"
+#include "ops/elementwise/cast.h"
+#include "ops/elementwise/elementwise.h"
+#include "ops/products/matmul.h"
+#include "ops/quantized/quantized.h"
+#include "ops/quantized/unpacking.h"
+#include "ops/reductions/reduce.h"
+#include "ops/reductions/softmax.h"
+#include "ops/windows/conv.h"
+#include "ops/windows/pool.h"
+#include "ops/windows/resize.h"
 
 namespace ferrule::passes {
 namespace {
@@ -35,20 +35,16 @@ double volume(std::span<const int64_t> shape) {
 
 /// Whether it looks at each element a few times.
 bool is_linear(const Node& node) {
-  constexpr auto kNames = std::to_array<std::string_view>({"Activate",
-                                                           "AffineGrid",
+  constexpr auto kNames = std::to_array<std::string_view>({"AffineGrid",
                                                            "ArgMax",
                                                            "ArgMin",
                                                            "AttentionBias",
                                                            "BatchNormalization",
                                                            "BitCast",
-                                                           "BitShift",
-                                                           "BitwiseNot",
                                                            "BlackmanWindow",
                                                            "Cast",
                                                            "CastLike",
                                                            "CenterCropPad",
-                                                           "Clip",
                                                            "Compress",
                                                            "ConstantOfShape",
                                                            "CumProd",
@@ -63,12 +59,9 @@ bool is_linear(const Node& node) {
                                                            "HammingWindow",
                                                            "HannWindow",
                                                            "InstanceNormalization",
-                                                           "IsInf",
-                                                           "IsNaN",
                                                            "LayerNormalization",
                                                            "MelWeightMatrix",
                                                            "NonZero",
-                                                           "Not",
                                                            "OneHot",
                                                            "Pack",
                                                            "Pad",
@@ -79,12 +72,10 @@ bool is_linear(const Node& node) {
                                                            "ScatterND",
                                                            "SpaceToDepth",
                                                            "Trilu",
-                                                           "Unpack",
-                                                           "Where"});
-  return node.op->moves(0) || node.as<ops::Unary>() || node.as<ops::Binary>() ||
-         node.as<ops::Compare>() || node.as<ops::Reduce>() || node.as<ops::LaneOp>() ||
-         node.as<ops::GlobalPool>() || node.as<ops::Scaling>() || node.as<ops::Unpacking>() ||
-         std::ranges::count(kNames, node.op->name()) > 0;
+                                                           "Unpack"});
+  return node.op->moves(0) || node.as<ops::Elementwise>() || node.as<ops::Reduce>() ||
+         node.as<ops::LaneOp>() || node.as<ops::GlobalPool>() || node.as<ops::Scaling>() ||
+         node.as<ops::Unpacking>() || std::ranges::count(kNames, node.op->name()) > 0;
 }
 
 /// A Resize takes the axes in turn, so each may be at its longer size meanwhile.
@@ -126,7 +117,8 @@ double work_of(const Node& node, double made) {
     const double depth = volume(shape(1).subspan(gemm->transpose_b ? 1 : 0, 1));
     return touched + (made * depth / kProductsPerStep);
   }
-  if (node.as<ops::Variadic>()) return touched + (made * static_cast<double>(node.inputs.size()));
+  if (ops::is_variadic(node) || node.as<ops::Mean>())
+    return touched + (made * static_cast<double>(node.inputs.size()));
   if (node.as<ops::Resize>() && node.outputs[0]->shape) {
     return touched + (4 * largest_stage(node.inputs[0]->data.shape(), node.outputs[0]->dims()));
   }

@@ -9,7 +9,7 @@
 #include "base/errors.h"
 #include "base/spans.h"
 #include "graph/evaluate.h"
-#include "ops/concat.h"
+#include "ops/movement/concat.h"
 #include "runtime/arena.h"
 
 namespace ferrule::runtime {
@@ -32,7 +32,8 @@ struct BoundValue {
   Fact found;
   Place place;
   bool has_moved = false;  ///< Whether its view is not, or may not be, that of the first sweep.
-  std::unique_ptr<Place> wish;  ///< Where a Concat or the caller wants it, so as not to copy it.
+  std::unique_ptr<Place>
+      preferred;                ///< Where a Concat or the caller wants it, so as not to copy it.
   std::unique_ptr<Place> copy;  ///< The last that a kernel needed, which may suit the next too.
 };
 
@@ -196,15 +197,15 @@ class Binder {
       const std::size_t bytes = byte_count(value.fact().type, shape);
       places.push_back(
           {add_buffer({Buffer::Kind::Slot, output.slot, bytes}), Strided::dense(shape)});
-      wish(output.value, places.back());
+      prefer(output.value, places.back());
     }
     return places;
   }
 
-  /// A value's first wish is the one that counts.
-  void wish(ValueId id, const Place& place) {
-    if (!values_[id].wish && !is_empty(place.view))
-      values_[id].wish = std::make_unique<Place>(place);
+  /// A value's first preference is the one that counts.
+  void prefer(ValueId id, const Place& place) {
+    if (!values_[id].preferred && !is_empty(place.view))
+      values_[id].preferred = std::make_unique<Place>(place);
   }
 
   /// Calls `visit(input, place)` for each input of a Concat, with its part of the output.
@@ -222,36 +223,36 @@ class Binder {
     }
   }
 
-  bool grants_wish(const Step& step, ValueId id) const {
+  bool takes_preferred_place(const Step& step, ValueId id) const {
     const BoundValue& value = values_[id];
-    if (!value.wish) return false;
-    const bool same_order = value.wish->view.order() == value.place.view.order();
+    if (!value.preferred) return false;
+    const bool same_order = value.preferred->view.order() == value.place.view.order();
     if (step.kind == Step::Kind::Concat) return same_order || segment_.readers[id] == 1;
-    return same_order && step.kernel->can_write(value.wish->view);
+    return same_order && step.kernel->can_write(value.preferred->view);
   }
 
   void settle_memory(const Step& step) {
     if (step.kind == Step::Kind::Host) return;
     if (step.kind == Step::Kind::View) {
-      const Place* result = values_[step.outputs[0]].wish.get();
+      const Place* result = values_[step.outputs[0]].preferred.get();
       if (result == nullptr) return;
       const Shape& shape = values_[step.inputs[0]].place.view.shape;
       if (auto view = static_cast<const ViewOp&>(*step.op).reverse_view(result->view, shape)) {
-        wish(step.inputs[0], {result->buffer, *std::move(view)});
+        prefer(step.inputs[0], {result->buffer, *std::move(view)});
       }
       return;
     }
     for (const ValueId id : step.outputs) {
       BoundValue& value = values_[id];
-      if (value.wish && grants_wish(step, id)) {
-        value.place = *value.wish;
+      if (value.preferred && takes_preferred_place(step, id)) {
+        value.place = *value.preferred;
         value.has_moved = true;
       } else {
         value.place.buffer = add_arena_buffer(value);
       }
     }
     if (step.kind == Step::Kind::Concat) {
-      for_each_part(step, [&](ValueId id, const Place& part) { wish(id, part); });
+      for_each_part(step, [&](ValueId id, const Place& part) { prefer(id, part); });
     }
   }
 

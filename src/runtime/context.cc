@@ -6,7 +6,7 @@
 #include "base/errors.h"
 #include "graph/control.h"
 #include "graph/evaluate.h"
-#include "ops/random.h"
+#include "ops/random/random.h"
 #include "runtime/resident_slots.h"
 
 namespace ferrule::runtime {
@@ -169,10 +169,11 @@ class Execution {
       }
     }
     const auto* random = dynamic_cast<const ops::RandomOp*>(step.op.get());
-    if (random == nullptr) return evaluate(*step.op, facts, step.outputs.size());
+    if (random == nullptr)
+      return evaluate(*step.op, facts, step.outputs.size(), shared_.stream.workers());
     infer_outputs(*random, facts, step.outputs.size());
     ops::Generator generator = shared_.draws.next(*random);
-    return random->draw(inputs, step.outputs.size(), generator);
+    return random->draw(inputs, step.outputs.size(), generator, shared_.stream.workers());
   }
 
   void run_eager(const EagerStep& step) {

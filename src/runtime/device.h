@@ -73,6 +73,9 @@ class Stream {
   /// Called around each run, on the thread that runs it.
   virtual void begin() {}
   virtual void end() noexcept {}
+
+  /// For plain kernels, between `begin` and `end`.
+  virtual Workers workers() { return {}; }
 };
 
 /// A back end. Any number of threads may use it at once, and it outlives its kernels and streams.

@@ -15,7 +15,7 @@ class PlainKernel final : public Kernel {
   explicit PlainKernel(OpPtr op) : op_(std::move(op)) {}
 
   std::string_view name() const override { return "plain"; }
-  void run(const Call& call, Stream& /*stream*/) const override { run_plain(*op_, call); }
+  void run(const Call& call, Stream& stream) const override { run_plain(*op_, call, stream); }
 
  private:
   OpPtr op_;
@@ -61,7 +61,7 @@ Tensor to_tensor(const Operand& operand) {
   return copy;
 }
 
-void run_plain(const Op& op, const Call& call) {
+void run_plain(const Op& op, const Call& call, Stream& stream) {
   std::vector<Tensor> inputs;
   std::vector<Tensor> outputs;
   inputs.reserve(call.inputs.size());
@@ -71,7 +71,7 @@ void run_plain(const Op& op, const Call& call) {
     outputs.push_back(output.is_dense() ? view_of(output)
                                         : Tensor::uninitialized(output.type, output.shape));
   }
-  op.compute(inputs, outputs);
+  op.compute(inputs, outputs, stream.workers());
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     const Operand& output = call.outputs[i];
     if (output.is_dense()) continue;

@@ -12,7 +12,7 @@ namespace ferrule::runtime {
 Tensor to_tensor(const Operand& operand);
 
 /// Runs an operator's plain kernel on operands in host memory, however they lie.
-void run_plain(const Op& op, const Call& call);
+void run_plain(const Op& op, const Call& call, Stream& stream);
 
 KernelPtr plain_kernel(OpPtr op);
 

@@ -11,8 +11,8 @@
 #include "base/errors.h"
 #include "graph/contents.h"
 #include "graph/control.h"
-#include "ops/concat.h"
 #include "ops/control.h"
+#include "ops/movement/concat.h"
 #include "runtime/plain.h"
 
 namespace ferrule::runtime {

@@ -2,6 +2,7 @@
 #include <cmath>
 #include <limits>
 
+#include "cpu/simd/elementwise.h"
 #include "cpu/simd/routines.h"
 #include "cpu/trial.h"
 
@@ -121,24 +122,23 @@ TEST(Masks, AnyLayoutAndBroadcast) {
   EXPECT_THAT(kernels, IsSupersetOf({"compare", "cast", "where"}));
 }
 
-double true_value(Activation::Kind kind, double x) {
-  using Kind = Activation::Kind;
+double true_value(Function kind, double x) {
   const auto sigmoid = [](double u) { return 1 / (1 + std::exp(-u)); };
-  if (kind == Kind::Sigmoid) return sigmoid(x);
-  if (kind == Kind::Silu) return x * sigmoid(x);
-  if (kind == Kind::Tanh) return std::tanh(x);
-  if (kind == Kind::Gelu) return x * std::erfc(-x / std::sqrt(2.0)) / 2;
+  if (kind == Function::Sigmoid) return sigmoid(x);
+  if (kind == Function::Swish) return x * sigmoid(x);
+  if (kind == Function::Tanh) return std::tanh(x);
+  if (kind == Function::Gelu) return x * std::erfc(-x / std::sqrt(2.0)) / 2;
   return x * sigmoid(std::sqrt(8 / std::acos(-1.0)) * (x + (0.044715 * x * x * x)));
 }
 
 TEST(Activations, AreAccurateIntoTheirTails) {
-  using Kind = Activation::Kind;
   std::vector<float> xs{0, 1e-20F, -1e-20F, 1e10F, -1e10F, 3e38F, -3e38F};
   for (int i = -4000; i <= 4000; ++i) xs.push_back(std::sinh(static_cast<float>(i) / 700) / 1.3F);
   for (const auto& simd : cpu::simd::supported_routines()) {
-    for (const Kind kind : {Kind::Sigmoid, Kind::Silu, Kind::Tanh, Kind::Gelu, Kind::GeluTanh}) {
+    for (const Function kind :
+         {Function::Sigmoid, Function::Swish, Function::Tanh, Function::Gelu, Function::GeluTanh}) {
       std::vector<float> ys(xs.size());
-      simd.finish(1, std::ssize(xs), {xs.data()}, {{kind}}, {ys.data()});
+      simd.elementwise.apply_epilogue(1, std::ssize(xs), {xs.data()}, {{kind}}, {ys.data()});
       for (std::size_t i = 0; i < xs.size(); ++i) {
         const double expected = true_value(kind, xs[i]);
         const double size = std::abs(expected);

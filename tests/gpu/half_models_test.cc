@@ -5,7 +5,7 @@
 #include "gpu/drivers.h"
 #include "gpu/product_tiles.h"
 #include "graph/evaluate.h"
-#include "ops/unary.h"
+#include "ops/elementwise/cast.h"
 #include "support/model_builder.h"
 #include "support/on_device.h"
 #include "support/tensors.h"

@@ -10,9 +10,9 @@
 #include "gpu/drivers.h"
 #include "gpu/product_launch.h"
 #include "graph/evaluate.h"
-#include "ops/concat.h"
 #include "ops/elements.h"
-#include "ops/views.h"
+#include "ops/movement/concat.h"
+#include "ops/movement/views.h"
 #include "runtime/plain.h"
 #include "runtime/runner.h"
 
@@ -233,9 +233,9 @@ Shape random_sizes(Random& random, std::size_t count, int64_t low, int64_t high)
 
 ops::Epilogue random_epilogue(Random& random, bool has_residual) {
   const auto activation = [&] {
-    const auto last = static_cast<int64_t>(Activation::Kind::GeluTanh);
-    const auto kind = static_cast<Activation::Kind>(random.flip() ? 0 : random.integer(1, last));
-    return Activation{kind, kind == Activation::Kind::Clip ? -0.75F : 0.25F, 0.5F};
+    const auto last = static_cast<int64_t>(Function::GeluTanh);
+    const auto kind = static_cast<Function>(random.flip() ? 0 : random.integer(1, last));
+    return Activation{kind, kind == Function::Clamp ? -0.75F : 0.25F, 0.5F};
   };
   return {activation(), has_residual ? activation() : Activation{}};
 }

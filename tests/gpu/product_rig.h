@@ -8,7 +8,7 @@
 
 #include "gpu/driver.h"
 #include "gpu/product_tiles.h"
-#include "ops/fused.h"
+#include "ops/products/fused.h"
 #include "runtime/device.h"
 #include "support/tensors.h"
 

@@ -4,7 +4,7 @@
 #include "gpu/drivers.h"
 #include "gpu/product_check.h"
 #include "gpu/product_rig.h"
-#include "ops/matmul.h"
+#include "ops/products/matmul.h"
 #include "support/model_builder.h"
 #include "support/on_device.h"
 

@@ -7,7 +7,7 @@
 #include "gpu/drivers.h"
 #include "graph/evaluate.h"
 #include "onnx/import.h"
-#include "ops/unary.h"
+#include "ops/elementwise/cast.h"
 #include "passes/optimize.h"
 #include "runtime/plain.h"
 #include "runtime/runner.h"

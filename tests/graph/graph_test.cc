@@ -49,7 +49,7 @@ class Sum final : public Op {
     outputs[0].shape = broadcast(inputs[0]->dims(), second->dims());
   }
 
-  void compute(Inputs inputs, Outputs outputs) const override {
+  void compute(Inputs inputs, Outputs outputs, const Workers& /*workers*/) const override {
     for (std::size_t i = 0; i < outputs[0].size(); ++i) {
       outputs[0].data<float>()[i] =
           inputs[0].data<float>()[i] + (inputs[1] ? inputs[1].data<float>()[i] : 0);

@@ -109,7 +109,7 @@ std::vector<Tensor> compute(const Op& op, Inputs inputs, std::span<const Fact> f
     Tensor& output = outputs.emplace_back(fact.type, bound_shape(fact));
     std::memset(output.bytes().data(), filler, output.bytes().size());
   }
-  if (std::ranges::any_of(outputs, &Tensor::size)) op.compute(inputs, outputs);
+  if (std::ranges::any_of(outputs, &Tensor::size)) op.compute(inputs, outputs, {});
   return outputs;
 }
 

@@ -1,8 +1,8 @@
 #include "graph/graph.h"
-#include "ops/conv.h"
 #include "ops/examples.h"
+#include "ops/movement/views.h"
 #include "ops/operators.h"
-#include "ops/views.h"
+#include "ops/windows/conv.h"
 
 namespace ferrule::testing {
 namespace {

@@ -1,4 +1,4 @@
-#include "ops/fused.h"
+#include "ops/products/fused.h"
 #include "passes/sketch.h"
 
 namespace ferrule::testing {

@@ -38,6 +38,12 @@ def constant(name: str) -> int:
     return int(name if name.isdigit() else re.findall(rf" {name} = (\d+);", declarations())[0])
 
 
+def function(name: str) -> int:
+    return int(
+        re.findall(rf"\({name}, (\d+)\)", (SOURCES / "base" / "functions.inc").read_text())[0]
+    )
+
+
 def pack(kind: str, value: Any) -> Iterator[bytes]:
     """As the .params files lay it out. A Divisor is given by its size."""
     if kind in SCALARS:
@@ -103,7 +109,7 @@ def products(variant: Variant) -> Iterator[Launch]:
             "has_residual": wide,
             "scale": 1.0,
             "residual_scale": 1.0,
-            "before": {"kind": constant("kFinishSilu" if wide else "kFinishIdentity")},
+            "before": {"function": function("Swish" if wide else "Identity"), "alpha": 1.0},
             "jobs": tiles | {"count": math.prod(tiles.values()), "split_depth": pitch},
             "batch": walk(),
         }

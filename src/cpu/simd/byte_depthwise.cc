@@ -2,6 +2,7 @@
 // holds several taps of one channel, and one instruction multiplies and adds them.
 #include <algorithm>
 
+#include "cpu/simd/routines.h"
 #include "cpu/simd/targets.h"
 // clang-format off
 #define HWY_TARGET_INCLUDE "cpu/simd/byte_depthwise.cc"

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "cpu/simd/routines.h"
 #include "cpu/simd/targets.h"
 // clang-format off
 #define HWY_TARGET_INCLUDE "cpu/simd/bytes.cc"

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "cpu/simd/targets.h"
+#include "cpu/simd/windows.h"
 // clang-format off
 #define HWY_TARGET_INCLUDE "cpu/simd/depthwise.cc"
 #include <hwy/foreach_target.h>
@@ -14,7 +15,7 @@ namespace {
 
 /// One output row, with the taps that are inside the picture.
 struct Row {
-  Row(const Depthwise& job, int64_t index, const SplitFinish& finish)
+  Row(const Depthwise& job, int64_t index, const SplitEpilogue& epilogue)
       : in(job.windows.input),
         weights{job.weights, (in.channels + kLanes - 1) / kLanes * kLanes},
         bias(job.bias),
@@ -24,17 +25,17 @@ struct Row {
         member_stride(job.windows.y.kernel * job.windows.x.kernel * weights.stride),
         end_tap(job.windows.y.kernel),
         out(job.out.from(index * job.windows.output_width)),
-        residual(finish.residual.from(index * job.windows.output_width)) {
+        residual(epilogue.residual.from(index * job.windows.output_width)) {
     while (first_tap < end_tap && y(first_tap) < 0) ++first_tap;
     while (end_tap > first_tap && y(end_tap - 1) >= in.height) --end_tap;
   }
 
   int64_t y(int64_t tap) const { return top + (tap * dilation); }
 
-  HWY_INLINE void write(Vector sum, const SplitFinish& finish, int64_t x, int64_t c,
+  HWY_INLINE void write(Vector sum, const SplitEpilogue& epilogue, int64_t x, int64_t c,
                         int64_t lanes) const {
     if (residual.data != nullptr) sum += load(residual[x] + c, lanes);
-    store(finish.clips ? finish.clip(sum) : sum, out[x] + c, lanes);
+    store(epilogue.clips ? epilogue.clip(sum) : sum, out[x] + c, lanes);
   }
 
   Picture<const float> in;
@@ -51,7 +52,7 @@ struct Row {
 };
 
 /// Any window.
-void convolve_any(const Windows& windows, const Row& row, const SplitFinish& finish) {
+void convolve_any(const Windows& windows, const Row& row, const SplitEpilogue& epilogue) {
   const Slide across = windows.x;
   for (int64_t out_x = 0; out_x < windows.output_width; ++out_x) {
     for (int64_t c = 0; c < row.in.channels; c += kLanes) {
@@ -65,7 +66,7 @@ void convolve_any(const Windows& windows, const Row& row, const SplitFinish& fin
                       load(row.weights[(ky * across.kernel) + kx] + c), sum);
         }
       }
-      row.write(sum, finish, out_x, c, lanes);
+      row.write(sum, epilogue, out_x, c, lanes);
     }
   }
 }
@@ -75,7 +76,7 @@ constexpr int64_t kPixels = 8;
 /// Up to kPixels neighbours at once, so that each input is loaded once for all that read it. Unless
 /// `kInside`, bit `i` of `columns` says whether input `left + i` is inside the picture.
 template <int kWidth, int kStride, bool kGrouped, bool kInside>
-HWY_NOINLINE void convolve_neighbours(const Row& row, const SplitFinish& finish, int64_t out_x,
+HWY_NOINLINE void convolve_neighbours(const Row& row, const SplitEpilogue& epilogue, int64_t out_x,
                                       int64_t count, int64_t left, unsigned columns) {
   constexpr int64_t kInputs = ((kPixels - 1) * kStride) + kWidth;
   const int64_t pixel_stride = row.in.pixel_stride;
@@ -83,8 +84,8 @@ HWY_NOINLINE void convolve_neighbours(const Row& row, const SplitFinish& finish,
   const int64_t lines = row.end_tap - row.first_tap;
   const int64_t line_stride = lines > 1 ? row.dilation * row.in.row_stride : 0;
   const float* const corner = row.in.at(lines > 0 ? row.y(row.first_tap) : 0, left);
-  const Vector low = splat(finish.low);
-  const Vector high = splat(finish.high);
+  const Vector low = splat(epilogue.low);
+  const Vector high = splat(epilogue.high);
   const hn::RebindToSigned<Floats> integers;
   const auto group_starts =
       hn::And(hn::Iota(integers, 0), hn::Set(integers, -static_cast<int>(row.group)));
@@ -128,21 +129,21 @@ HWY_NOINLINE void convolve_neighbours(const Row& row, const SplitFinish& finish,
 }
 
 template <int kWidth, int kStride, bool kGrouped = false>
-void convolve(const Windows& windows, const Row& row, const SplitFinish& finish) {
+void convolve(const Windows& windows, const Row& row, const SplitEpilogue& epilogue) {
   constexpr int64_t kInputs = ((kPixels - 1) * kStride) + kWidth;
   for (int64_t x = 0; x < windows.output_width; x += kPixels) {
     const int64_t count = windows.output_width - x;
     const int64_t left = (x * kStride) - windows.x.pad;
     const unsigned columns = inside(left, kInputs, row.in.width);
     if (count >= kPixels && columns == (1U << kInputs) - 1) {
-      convolve_neighbours<kWidth, kStride, kGrouped, true>(row, finish, x, count, left, columns);
+      convolve_neighbours<kWidth, kStride, kGrouped, true>(row, epilogue, x, count, left, columns);
     } else {
-      convolve_neighbours<kWidth, kStride, kGrouped, false>(row, finish, x, count, left, columns);
+      convolve_neighbours<kWidth, kStride, kGrouped, false>(row, epilogue, x, count, left, columns);
     }
   }
 }
 
-using RowFunction = void (*)(const Windows&, const Row&, const SplitFinish&);
+using RowFunction = void (*)(const Windows&, const Row&, const SplitEpilogue&);
 
 RowFunction find_row_function(const Depthwise& job) {
   const Slide& x = job.windows.x;
@@ -154,23 +155,21 @@ RowFunction find_row_function(const Depthwise& job) {
   return x.kernel == 7 && x.stride == 1 ? convolve<7, 1> : convolve_any;
 }
 
+}  // namespace
+
 void depthwise(const Depthwise& job) {
-  const SplitFinish finish(job.finish);
+  const SplitEpilogue epilogue(job.epilogue);
   const RowFunction convolve_row = find_row_function(job);
   const int64_t channels = job.windows.input.channels;
   const int64_t width = job.windows.output_width;
   for (int64_t index = 0; index < job.rows; ++index) {
-    const Row row(job, index, finish);
-    convolve_row(job.windows, row, finish);
-    if (finish.is_quick) continue;
-    finish_rows(width, channels, {row.out.data, row.out.stride}, job.finish.from(index * width),
-                row.out);
+    const Row row(job, index, epilogue);
+    convolve_row(job.windows, row, epilogue);
+    if (epilogue.is_quick) continue;
+    apply_epilogue(width, channels, {row.out.data, row.out.stride},
+                   job.epilogue.from(index * width), row.out);
   }
 }
-
-}  // namespace
-
-void add_depthwise(Routines& routines) { routines.depthwise = depthwise; }
 
 }  // namespace ferrule::cpu::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

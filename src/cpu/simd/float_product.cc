@@ -62,7 +62,7 @@ HWY_FLATTEN void multiply_panels_of(const Product& product) {
   }
   for_sums(sums, Sink{product.out.data, kWidth},
            [](Vector& sum, float* out) HWY_ATTR { store(sum, out); });
-  finish_rows(1, kPanelsAtOnce * kWidth, {product.out.data}, product.finish, product.out);
+  apply_epilogue(1, kPanelsAtOnce * kWidth, {product.out.data}, product.epilogue, product.out);
 }
 
 void multiply_panels(const Product& product) {
@@ -103,6 +103,14 @@ HWY_INLINE void dot_columns(int64_t depth, const float* row, Source columns, flo
   for (int c = 0; c < kCount; ++c) out[c] = hn::GetLane(hn::SumOfLanes(Floats(), sums[c]));
 }
 
+}  // namespace
+
+Scheme float_scheme() {
+  Scheme scheme = scheme_of<FloatMath>();
+  scheme.multiply_panels = multiply_panels;
+  return scheme;
+}
+
 HWY_FLATTEN void multiply_row(int64_t depth, int64_t columns, const float* row, Left right,
                               float* out) {
   constexpr int kTogether = 4;
@@ -120,16 +128,6 @@ HWY_FLATTEN void multiply_row(int64_t depth, int64_t columns, const float* row, 
   }
   for (; c < columns; c += kLanes) blend_rows<1>(depth, columns - c, row, in.from(0, c), out + c);
 }
-
-}  // namespace
-
-Scheme float_scheme() {
-  Scheme scheme = scheme_of<FloatMath>();
-  scheme.multiply_panels = multiply_panels;
-  return scheme;
-}
-
-void add_products(Routines& routines) { routines.multiply_row = multiply_row; }
 
 }  // namespace ferrule::cpu::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -142,48 +142,20 @@ HWY_INLINE Vector log(Vector x) {
   return hn::IfThenElse(hn::And(x > zeros(), x < splat(kInfinity)), usual, unusual);
 }
 
-HWY_INLINE Vector elu(Vector x) {
-  const Vector near =
-      x * polynomial(x, 1.0F, 1.0F / 2, 1.0F / 6, 1.0F / 24, 1.0F / 120, 1.0F / 720);
-  const Vector below = hn::IfThenElse(x > splat(-0.25F), near, exp(at_most(x, zeros())) - splat(1));
-  return hn::IfThenElse(x < zeros(), below, x);
-}
-
-HWY_INLINE Vector softplus(Vector x) {
-  return at_least(x, zeros()) + log1p_near_zero(precise_exp(hn::Neg(hn::Abs(x))));
-}
-
-/// `tanh(softplus(x))` is `n / (n + 2)`, where `n = e (e + 2)` and `e = exp(x)`.
-HWY_INLINE Vector mish(Vector x) {
-  const Vector e = precise_exp(at_most(x, splat(20)));
-  const Vector n = e * (e + splat(2));
-  return x * (n / (n + splat(2)));
-}
-
-/// `sin(x)`, or `cos(x)`. Each lane beyond the reach of three floats of π goes to the C library.
-template <bool kCosine>
-HWY_INLINE Vector sine(Vector x) {
-  constexpr float kReach = 4096;
-  const Vector rounder = splat(0x1.8p23F);
-  const Vector biased =
-      fused(std::numbers::inv_pi_v<float>, x, splat(kCosine ? 0.5F : 0)) + rounder;
-  const Vector turns = (biased - rounder) - splat(kCosine ? 0.5F : 0);
-  Vector rest = fused(-3.140625F, turns, x);
-  rest = fused(-9.67502593994140625e-4F, turns, rest);
-  rest = fused(-1.509957990978376432e-7F, turns, rest);
-  const Vector size = rest * polynomial(rest * rest, 1.0F, -1.0F / 6, 1.0F / 120, -1.0F / 5040,
-                                        1.0F / 362880, -1.0F / 39916800, 1.0F / 6227020800.0F);
-  const auto sign = hn::ShiftLeft<31>(hn::BitCast(hn::RebindToUnsigned<Floats>(), biased));
-  const Vector result = hn::Xor(size, hn::BitCast(Floats(), sign));
-  if (hn::AllTrue(Floats(), hn::Abs(x) < splat(kReach))) return result;
-  HWY_ALIGN float in[kLanes];
-  HWY_ALIGN float out[kLanes];
-  store(x, in);
-  store(result, out);
-  for (int64_t i = 0; i < kLanes; ++i) {
-    if (!(std::abs(in[i]) < kReach)) out[i] = kCosine ? std::cos(in[i]) : std::sin(in[i]);
-  }
-  return load(out);
+template <Function kFunction>
+HWY_INLINE Vector activation_of(Vector x, Vector alpha, Vector beta) {
+  using enum Function;
+  const Vector ramp = at_most(at_least(fused(alpha, x, beta), zeros()), splat(1));
+  if constexpr (kFunction == Clamp) return at_most(at_least(x, alpha), beta);
+  if constexpr (kFunction == LeakyRelu) return hn::IfThenElse(x < zeros(), alpha * x, x);
+  if constexpr (kFunction == Sigmoid) return sigmoid(x);
+  if constexpr (kFunction == HardSigmoid) return ramp;
+  if constexpr (kFunction == Tanh) return tanh(x);
+  if constexpr (kFunction == Swish) return x / (splat(1) + exp2(x * (alpha * splat(-kLog2E))));
+  if constexpr (kFunction == HardSwish) return x * ramp;
+  if constexpr (kFunction == Gelu) return gelu(x);
+  if constexpr (kFunction == GeluTanh) return gelu_tanh(x);
+  return x;
 }
 
 }  // namespace ferrule::cpu::simd::HWY_NAMESPACE

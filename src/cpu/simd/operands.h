@@ -2,7 +2,11 @@
 
 #include <cstdint>
 
-#include "base/activation.h"
+#include "base/function.h"
+
+namespace ferrule {
+struct Program;
+}
 
 // How the vectorised loops see their operands.
 namespace ferrule::cpu::simd {
@@ -25,14 +29,44 @@ struct Rows {
 using Source = Rows<const float>;
 using Sink = Rows<float>;
 
-/// Turns `x` into `after(before(x) + residual)`.
-struct Finish {
+/// A row whose elements are consecutive, or all the same one.
+struct Run {
+  const float* data;
+  bool repeats;
+};
+
+/// One picture. Its channels are consecutive unless a routine says otherwise.
+template <class T>
+struct Picture {
+  T* data;
+  int64_t height;
+  int64_t width;
+  int64_t channels;
+  int64_t row_stride;
+  int64_t pixel_stride;
+  int64_t channel_stride = 1;
+
+  T* at(int64_t y, int64_t x) const { return data + (y * row_stride) + (x * pixel_stride); }
+};
+
+/// Tap `k` of output `o` reads the input at `o * stride - pad + k * dilation`.
+struct Slide {
+  int64_t kernel = 1;
+  int64_t stride = 1;
+  int64_t dilation = 1;
+  int64_t pad = 0;
+};
+
+/// Turns `x` into `program(after(before(x) + residual))`. A program with a second input takes the
+/// residual as that, and it is not added.
+struct Epilogue {
   Activation before = {};
   Source residual = {};  ///< Null for none.
   Activation after = {};
+  const Program* program = nullptr;
 
-  Finish from(int64_t row, int64_t column = 0) const {
-    return {before, residual.from(row, column), after};
+  Epilogue from(int64_t row, int64_t column = 0) const {
+    return {before, residual.from(row, column), after, program};
   }
 };
 

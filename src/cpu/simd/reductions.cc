@@ -3,6 +3,7 @@
 #include <bit>
 #include <cmath>
 
+#include "cpu/simd/reductions.h"
 #include "cpu/simd/targets.h"
 // clang-format off
 #define HWY_TARGET_INCLUDE "cpu/simd/reductions.cc"
@@ -295,14 +296,15 @@ HWY_FLATTEN void layer_norm(const LayerNorm& norm) {
 
 }  // namespace
 
-void add_reductions(Routines& routines) {
-  routines.fold_rows = fold_rows;
-  routines.fold_columns = fold_columns;
-  routines.average = average;
-  routines.sum_widely = sum_widely;
-  routines.softmax = softmax;
-  routines.log_softmax = log_softmax;
-  routines.layer_norm = layer_norm;
+const ReductionRoutines& reduction_routines() {
+  static constexpr ReductionRoutines kTable{.average = average,
+                                            .sum_widely = sum_widely,
+                                            .fold_rows = fold_rows,
+                                            .fold_columns = fold_columns,
+                                            .softmax = softmax,
+                                            .log_softmax = log_softmax,
+                                            .layer_norm = layer_norm};
+  return kTable;
 }
 
 }  // namespace ferrule::cpu::simd::HWY_NAMESPACE

@@ -10,20 +10,38 @@
 
 namespace ferrule::cpu::simd::HWY_NAMESPACE {
 
+// Each comes from the file of its name.
+const ElementwiseRoutines& elementwise_routines();
+const MoveRoutines& move_routines();
+const ReductionRoutines& reduction_routines();
+const SelectionRoutines& selection_routines();
+const WindowRoutines& window_routines();
+const WinogradRoutines& winograd_routines();
+void add_byte_depthwise(Routines& routines, bool has_dot_products);
+void add_bytes(Routines& routines);
+void add_shorts(Routines& routines);
+Scheme float_scheme();
+Scheme short_scheme(bool has_dot_products);
+Scheme byte_scheme();
+Scheme wide_byte_scheme();
+void multiply_row(int64_t depth, int64_t columns, const float* row, Left right, float* out);
+
 Routines routines(std::string_view name, bool has_dot_products = false) {
-  Routines all{name, kLanes};
+  Routines all{name,
+               kLanes,
+               elementwise_routines(),
+               move_routines(),
+               reduction_routines(),
+               selection_routines(),
+               window_routines(),
+               winograd_routines()};
+  all.multiply_row = multiply_row;
   all.schemes = {float_scheme(), short_scheme(has_dot_products),
                  has_dot_products ? byte_scheme() : Scheme{}, wide_byte_scheme()};
   all.has_fast_shorts = HWY_ARCH_X86_64;
   add_byte_depthwise(all, has_dot_products);
   add_bytes(all);
-  add_depthwise(all);
-  add_elementwise(all);
-  add_products(all);
-  add_reductions(all);
   add_shorts(all);
-  add_windows(all);
-  add_winograd(all);
   return all;
 }
 

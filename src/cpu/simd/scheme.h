@@ -76,11 +76,11 @@ struct Quantization {
   Encoding encoding = {};
   const std::uint8_t* table = nullptr;
 
-  /// If these stand for the finish and the encoding, results become bytes in registers.
+  /// If these stand for the epilogue and the encoding, results become bytes in registers.
   std::optional<Levels> levels = {};
 };
 
-/// `out = finish(start + left panel)`.
+/// `out = epilogue(start + left panel)`.
 struct Product {
   int64_t rows;
   int64_t depth;    ///< In words, and at least 1.
@@ -93,7 +93,7 @@ struct Product {
   /// Bytes do not accumulate, and have a bias unless they give sums.
   bool accumulate = false;
   const float* bias = nullptr;
-  Finish finish = {};
+  Epilogue epilogue = {};
 
   std::span<const Upcoming> upcoming = {};
   const Quantization* quantization = nullptr;  ///< Bytes need one.
@@ -101,7 +101,7 @@ struct Product {
 
 inline constexpr int64_t kPanelsAtOnce = 4;
 
-/// Repeats a product of whole vectors, with no start, finish or upcoming memory, over planes.
+/// Repeats a product of whole vectors, with no start, epilogue or upcoming memory, over planes.
 struct Planes {
   struct Plane {
     std::uint8_t data;   ///< Which plane of `left` and `out`.

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "cpu/simd/routines.h"
 #include "cpu/simd/targets.h"
 // clang-format off
 #define HWY_TARGET_INCLUDE "cpu/simd/shorts.cc"

@@ -148,7 +148,7 @@ HWY_INLINE void sum_over_depth(const Product& product, const Cursor& at,
 
 /// Computes a tile, and moves the cursor to the one below it.
 template <class Math, int kRows, int kVectors>
-HWY_FLATTEN void multiply_tile(const Product& product, const SplitFinish& finish, Cursor& at) {
+HWY_FLATTEN void multiply_tile(const Product& product, const SplitEpilogue& epilogue, Cursor& at) {
   Vector sums[kRows][kVectors];
   Math::start(product, at, sums);
   // Layers have a bias, and their results go far. The others' stay in scratch memory.
@@ -178,16 +178,16 @@ HWY_FLATTEN void multiply_tile(const Product& product, const SplitFinish& finish
     for_sums(sums, at.residual, [](Vector& sum, const float* in) HWY_ATTR { sum += load(in); });
     at.residual.data = at.residual[kRows];
   }
-  if (finish.clips) {
+  if (epilogue.clips) {
     FERRULE_UNROLL
     for (int i = 0; i < kRows * kVectors; ++i) {
-      sums[i / kVectors][i % kVectors] = finish.clip(sums[i / kVectors][i % kVectors]);
+      sums[i / kVectors][i % kVectors] = epilogue.clip(sums[i / kVectors][i % kVectors]);
     }
   }
   for_sums(sums, out, [](Vector& sum, float* to) HWY_ATTR { store(sum, to); });
 }
 
-using TileFunction = void (*)(const Product&, const SplitFinish&, Cursor&);
+using TileFunction = void (*)(const Product&, const SplitEpilogue&, Cursor&);
 
 template <class Math>
 constexpr int tile_rows(int vectors) {

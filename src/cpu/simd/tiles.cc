@@ -55,10 +55,10 @@ class Prefetcher {
 constexpr int kFinishedRows = 2 * kMaxRows;
 constexpr int64_t kAsideRows = kFinishedRows + kMaxRows;
 
-/// Calls `aim(rows)` before each few tiles, and `finish(rows)` after them.
-template <class Aim, class Finisher>
-HWY_INLINE void in_batches(const Product& product, const Tiling& tiling, const SplitFinish& quick,
-                           Cursor& at, const Aim& aim, const Finisher& finish) {
+/// Calls `aim(rows)` before each few tiles, and `epilogue(rows)` after them.
+template <class Aim, class Conclude>
+HWY_INLINE void in_batches(const Product& product, const Tiling& tiling, const SplitEpilogue& quick,
+                           Cursor& at, const Aim& aim, const Conclude& epilogue) {
   Prefetcher prefetcher(product, tiling);
   for (int tile = 0; tile < tiling.count;) {
     int last = tile;
@@ -69,13 +69,13 @@ HWY_INLINE void in_batches(const Product& product, const Tiling& tiling, const S
       prefetcher.steer(at);
       tiling.function(tile)(product, quick, at);
     }
-    finish(rows);
+    epilogue(rows);
   }
 }
 
 /// Finishes some rows, and moves the residual past them.
-HWY_INLINE void finish_next(int64_t rows, int64_t columns, Sink sums, Finish& rest, Sink out) {
-  finish_rows(rows, columns, {sums.data, sums.stride}, rest, out);
+HWY_INLINE void conclude_next(int64_t rows, int64_t columns, Sink sums, Epilogue& rest, Sink out) {
+  apply_epilogue(rows, columns, {sums.data, sums.stride}, rest, out);
   rest.residual = rest.residual.from(rows);
 }
 
@@ -86,16 +86,16 @@ void multiply_to_bytes(const Product& product, const Tiling& tiling, Cursor& at)
   const Sink sums{aside, (columns + kLanes - 1) / kLanes * kLanes};
   const Rows<std::uint8_t> bytes{reinterpret_cast<std::uint8_t*>(aside), sums.stride};
   const bool is_direct = to.levels && columns == 4 * kLanes;
-  Finish rest = product.finish;
+  Epilogue rest = product.epilogue;
   Rows<std::uint8_t> out = to.out;
   const auto aim = [&](int64_t rows) HWY_ATTR {
     at.out = sums;
     if (to.levels) at.bytes = is_direct ? out : bytes;
     for (int64_t r = 0; r < rows; ++r) prefetch(out[r]);
   };
-  in_batches(product, tiling, SplitFinish({}), at, aim, [&](int64_t rows) HWY_ATTR {
+  in_batches(product, tiling, SplitEpilogue({}), at, aim, [&](int64_t rows) HWY_ATTR {
     if (!to.levels) {
-      finish_next(rows, columns, sums, rest, sums);
+      conclude_next(rows, columns, sums, rest, sums);
       requantize_rows(rows, columns, {aside, sums.stride}, to.encoding, out);
     }
     const Rows<std::uint8_t> results = to.levels && !is_direct ? bytes : out;
@@ -110,7 +110,7 @@ void multiply_to_bytes(const Product& product, const Tiling& tiling, Cursor& at)
 void multiply_ragged(const Product& product, const Tiling& tiling, Cursor& at) {
   HWY_ALIGN float aside[kAsideRows * kWidestTile * kLanes];
   const Sink sums{aside, kWidestTile * kLanes};
-  Finish rest = product.finish;
+  Epilogue rest = product.epilogue;
   Sink out = product.out;
   const auto aim = [&](int64_t rows) HWY_ATTR {
     at.out = sums;
@@ -119,8 +119,8 @@ void multiply_ragged(const Product& product, const Tiling& tiling, Cursor& at) {
                   [&](int64_t c, int64_t n) HWY_ATTR { store(load(out[r] + c, n), sums[r] + c); });
     }
   };
-  in_batches(product, tiling, SplitFinish({}), at, aim, [&](int64_t rows) HWY_ATTR {
-    finish_next(rows, product.columns, sums, rest, out);
+  in_batches(product, tiling, SplitEpilogue({}), at, aim, [&](int64_t rows) HWY_ATTR {
+    conclude_next(rows, product.columns, sums, rest, out);
     out.data = out[rows];
   });
 }
@@ -134,27 +134,27 @@ void multiply_tiles(const Product& product, const Tiling& tiling) {
     if (quantization->out.data != nullptr) return multiply_to_bytes(product, tiling, at);
   }
   if (product.columns % kLanes != 0) return multiply_ragged(product, tiling, at);
-  const SplitFinish finish(product.finish);
+  const SplitEpilogue epilogue(product.epilogue);
   const auto stay = [](int64_t /*rows*/) {};
-  if (finish.is_quick) {
-    at.residual = finish.residual;
-    return in_batches(product, tiling, finish, at, stay, stay);
+  if (epilogue.is_quick) {
+    at.residual = epilogue.residual;
+    return in_batches(product, tiling, epilogue, at, stay, stay);
   }
-  Finish rest = product.finish;
-  if (rest.before.kind == Activation::Kind::Identity) {
+  Epilogue rest = product.epilogue;
+  if (rest.before.function == Function::Identity && rest.program == nullptr) {
     at.residual = rest.residual;
     rest = {rest.after};
   }
   Sink out = product.out;
-  in_batches(product, tiling, SplitFinish({}), at, stay, [&](int64_t rows) HWY_ATTR {
-    finish_next(rows, product.columns, out, rest, out);
+  in_batches(product, tiling, SplitEpilogue({}), at, stay, [&](int64_t rows) HWY_ATTR {
+    conclude_next(rows, product.columns, out, rest, out);
     out.data = out[rows];
   });
 }
 
 void multiply_planes(const Product& product, const Planes& planes, const Tiling& tiling,
                      int64_t panel_words) {
-  const SplitFinish nothing({});
+  const SplitEpilogue nothing({});
   const int64_t panel_size = panel_words * product.columns;
   // Each panel is fetched during all the planes that share the one before it.
   for (std::span<const Planes::Plane> left = planes.order; !left.empty();) {

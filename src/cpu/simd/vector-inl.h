@@ -13,7 +13,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "cpu/simd/routines.h"
+#include "cpu/simd/scheme.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ferrule::cpu::simd::HWY_NAMESPACE {
@@ -30,21 +30,6 @@ using Uint8s = hn::Repartition<std::uint8_t, Floats>;
 inline constexpr int64_t kLanes = HWY_LANES(float);
 inline constexpr int kRegisters = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ? 32 : 16;
 inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
-
-// Each file fills in its part of the table.
-void add_byte_depthwise(Routines& routines, bool has_dot_products);
-void add_bytes(Routines& routines);
-void add_depthwise(Routines& routines);
-void add_elementwise(Routines& routines);
-void add_products(Routines& routines);
-void add_reductions(Routines& routines);
-void add_shorts(Routines& routines);
-void add_windows(Routines& routines);
-void add_winograd(Routines& routines);
-Scheme float_scheme();
-Scheme short_scheme(bool has_dot_products);
-Scheme byte_scheme();
-Scheme wide_byte_scheme();
 
 HWY_INLINE Vector zeros() { return hn::Zero(Floats()); }
 HWY_INLINE Vector splat(float value) { return hn::Set(Floats(), value); }
@@ -142,20 +127,19 @@ HWY_INLINE Vector at_most(Vector x, Vector high) {
   return HWY_ARCH_X86 ? hn::Min(high, x) : hn::IfThenElse(x > high, high, x);
 }
 
-/// A finish in two parts: what is cheap enough to do in registers, and what is left.
-struct SplitFinish {
-  explicit SplitFinish(const Finish& finish) {
-    using Kind = Activation::Kind;
-    const bool adds = finish.residual.data != nullptr;
-    const Activation& last = adds ? finish.after : finish.before;
-    is_quick = (last.kind == Kind::Identity || last.kind == Kind::Clip) &&
-               (!adds || finish.before.kind == Kind::Identity);
-    clips = is_quick && last.kind == Kind::Clip;
+/// An epilogue in two parts: what is cheap enough to do in registers, and what is left.
+struct SplitEpilogue {
+  explicit SplitEpilogue(const Epilogue& epilogue) {
+    const bool adds = epilogue.residual.data != nullptr;
+    const Activation& last = adds ? epilogue.after : epilogue.before;
+    is_quick = last.function <= Function::Clamp && epilogue.program == nullptr &&
+               (!adds || epilogue.before.function == Function::Identity);
+    clips = is_quick && last.function == Function::Clamp;
     if (clips) {
       low = last.alpha;
       high = last.beta;
     }
-    if (is_quick) residual = finish.residual;
+    if (is_quick) residual = epilogue.residual;
   }
 
   HWY_INLINE Vector clip(Vector x) const { return at_most(at_least(x, splat(low)), splat(high)); }
@@ -168,7 +152,7 @@ struct SplitFinish {
 };
 
 // The routines that others build on.
-void finish_rows(int64_t rows, int64_t columns, Source in, const Finish& finish, Sink out);
+void apply_epilogue(int64_t rows, int64_t columns, Source in, const Epilogue& epilogue, Sink out);
 void transpose(int64_t rows, int64_t columns, Source in, Sink out);
 
 /// As `quantize`, but by the scale's reciprocal, for results that have been rounded anyhow.

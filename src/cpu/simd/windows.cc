@@ -2,10 +2,11 @@
 #include <algorithm>
 
 #include "cpu/simd/targets.h"
+#include "cpu/simd/windows.h"
 // clang-format off
 #define HWY_TARGET_INCLUDE "cpu/simd/windows.cc"
 #include <hwy/foreach_target.h>
-#include "cpu/simd/vector-inl.h"
+#include "cpu/simd/math-inl.h"
 #if FERRULE_NEON
 #include "cpu/simd/neon.h"
 #endif
@@ -258,8 +259,9 @@ void convolve_narrow(const NarrowConv& job) {
         sum_windows<kPixels, kVectors>(table, shift + (group * depth), taps, depth,
                                        job.weights + (group * taps * depth * kWidth),
                                        job.bias + (group * kWidth), sums);
-        finish_rows(count, job.outputs, {sums, kWidth}, job.finish.from(done, group * job.outputs),
-                    job.out.from(done, group * job.outputs));
+        apply_epilogue(count, job.outputs, {sums, kWidth},
+                       job.epilogue.from(done, group * job.outputs),
+                       job.out.from(done, group * job.outputs));
       }
       done += count;
       x += kPixels;
@@ -300,14 +302,37 @@ HWY_FLATTEN void interleave(int64_t pixels, int64_t planes, Rows<const std::uint
   }
 }
 
+void blend(std::span<const float* const> rows, const float* weights, int64_t length, float* out) {
+  for_vectors(length, [&](int64_t i, int64_t n) HWY_ATTR {
+    Vector sum = zeros();
+    for (std::size_t r = 0; r < rows.size(); ++r)
+      sum = fused(weights[r], load(rows[r] + i, n), sum);
+    store(sum, out + i, n);
+  });
+}
+
+void maximum(std::span<const float* const> rows, int64_t length, float* out) {
+  for_vectors(length, [&](int64_t i, int64_t n) HWY_ATTR {
+    Vector most = load(rows[0] + i, n);
+    for (const float* row : rows.subspan(1)) most = larger(most, load(row + i, n));
+    store(most, out + i, n);
+  });
+}
+
 }  // namespace
 
-void add_windows(Routines& routines) {
-  routines.flip = flip_bytes;
-  routines.interleave = interleave;
-  routines.narrow_conv = narrow_conv;
-  routines.windows_to_rows = windows_to_rows;
-  routines.windows_to_columns = windows_to_columns;
+void depthwise(const Depthwise& job);
+
+const WindowRoutines& window_routines() {
+  static constexpr WindowRoutines kTable{.windows_to_rows = windows_to_rows,
+                                         .windows_to_columns = windows_to_columns,
+                                         .depthwise = depthwise,
+                                         .narrow_conv = narrow_conv,
+                                         .blend = blend,
+                                         .maximum = maximum,
+                                         .flip = flip_bytes,
+                                         .interleave = interleave};
+  return kTable;
 }
 
 }  // namespace ferrule::cpu::simd::HWY_NAMESPACE

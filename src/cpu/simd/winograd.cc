@@ -7,6 +7,7 @@
 
 #include "cpu/simd/prefetch.h"
 #include "cpu/simd/targets.h"
+#include "cpu/simd/winograd.h"
 // clang-format off
 #define HWY_TARGET_INCLUDE "cpu/simd/winograd.cc"
 #include <hwy/foreach_target.h>
@@ -275,7 +276,7 @@ HWY_INLINE bool all_reach(float size, unsigned windows, const Picture<const floa
 }
 
 template <class Scheme>
-void transform_input(const Windows& windows, const Tiles& tiles, const Spectra& out,
+void transform_input(const Windows& windows, const Tiles& tiles, const TransformedTiles& out,
                      const TileCheck& check) {
   constexpr int64_t kSide = Scheme::kInputs;
   constexpr int64_t kOutputs = Scheme::kOutputs;
@@ -330,7 +331,7 @@ HWY_INLINE void restore_patch(Source planes, Vector bias, const Write& write) {
 /// `clip(x + residual)`. The residual may be null.
 template <class Scheme, bool kSilu>
 HWY_NOINLINE HWY_FLATTEN void restore_whole(Source planes, const float* bias,
-                                            const SplitFinish& finish, Source residual,
+                                            const SplitEpilogue& epilogue, Source residual,
                                             int64_t width, Sink out) {
   constexpr int64_t kSide = Scheme::kOutputs;
   const auto for_pixels = [&](auto rows, const auto& visit) HWY_ATTR {
@@ -353,8 +354,8 @@ HWY_NOINLINE HWY_FLATTEN void restore_whole(Source planes, const float* bias,
       values[i] += load(at);
     });
   }
-  const Vector low = splat(finish.low);
-  const Vector high = splat(finish.high);
+  const Vector low = splat(epilogue.low);
+  const Vector high = splat(epilogue.high);
   for_pixels(out, [&](int64_t i, float* at) HWY_ATTR {
     store(kSilu ? values[i] : at_most(at_least(values[i], low), high), at);
   });
@@ -368,16 +369,16 @@ HWY_NOINLINE HWY_FLATTEN void restore_aside(Source planes, const float* bias, Si
 }
 
 template <class Scheme>
-void transform_output(const Spectra& in, const Tiles& tiles, const float* bias,
-                      const Finish& finish, const Picture<float>& out) {
+void transform_output(const TransformedTiles& in, const Tiles& tiles, const float* bias,
+                      const Epilogue& epilogue, const Picture<float>& out) {
   constexpr int64_t kSide = Scheme::kOutputs;
   constexpr int64_t kMaxChannels = 4 * kLanes;
-  const SplitFinish quick(finish);
-  const bool is_silu = finish.before.kind == Activation::Kind::Silu &&
-                       finish.after.kind == Activation::Kind::Identity;
+  const SplitEpilogue quick(epilogue);
+  const bool is_silu = epilogue.before == Activation{Function::Swish, 1} &&
+                       epilogue.after == Activation{} && epilogue.program == nullptr;
   const auto restore = is_silu ? restore_whole<Scheme, true> : restore_whole<Scheme, false>;
   const bool in_registers = (is_silu || quick.is_quick) && out.channels % kLanes == 0;
-  Finish of_row = finish;
+  Epilogue of_row = epilogue;
   for_tiles<kSide>(tiles, [&](int64_t tile, int64_t top, int64_t left) HWY_ATTR {
     const Source planes{in.data + (tile * in.tile_stride), in.plane_stride};
     const int64_t height = std::min(kSide, out.height - top);
@@ -385,7 +386,7 @@ void transform_output(const Spectra& in, const Tiles& tiles, const float* bias,
     const int64_t pixel = (top * out.width) + left;
     if (in_registers && height == kSide && width == kSide) {
       for (int64_t c = 0; c < out.channels; c += kLanes) {
-        restore(planes.from(0, c), bias + c, quick, finish.residual.from(pixel, c), out.width,
+        restore(planes.from(0, c), bias + c, quick, epilogue.residual.from(pixel, c), out.width,
                 {out.at(top, left) + c, out.pixel_stride});
       }
       return;
@@ -395,15 +396,15 @@ void transform_output(const Spectra& in, const Tiles& tiles, const float* bias,
       restore_aside<Scheme>(planes.from(0, c), bias + c, {&patch[0][0][c], kMaxChannels});
     }
     for (int64_t y = 0; y < height; ++y) {
-      of_row.residual = finish.residual.from(pixel + (y * out.width));
-      finish_rows(width, out.channels, {patch[y][0], kMaxChannels}, of_row,
-                  {out.at(top + y, left), out.pixel_stride});
+      of_row.residual = epilogue.residual.from(pixel + (y * out.width));
+      apply_epilogue(width, out.channels, {patch[y][0], kMaxChannels}, of_row,
+                     {out.at(top + y, left), out.pixel_stride});
     }
   });
 }
 
 template <class Scheme>
-Winograd describe() {
+constexpr Winograd describe() {
   return {Scheme::kStride,         Scheme::kOutputs,        Scheme::kInputs,
           Scheme::kWeights,        Scheme::kWeightOf,       transform_weights<Scheme>,
           transform_input<Scheme>, transform_output<Scheme>};
@@ -411,9 +412,10 @@ Winograd describe() {
 
 }  // namespace
 
-void add_winograd(Routines& routines) {
-  routines.winograd = {describe<TwoOutputs>(), describe<FourOutputs>(),
-                       describe<FourOutputsAtStrideTwo>()};
+const WinogradRoutines& winograd_routines() {
+  static constexpr WinogradRoutines kTable{
+      {describe<TwoOutputs>(), describe<FourOutputs>(), describe<FourOutputsAtStrideTwo>()}};
+  return kTable;
 }
 
 }  // namespace ferrule::cpu::simd::HWY_NAMESPACE

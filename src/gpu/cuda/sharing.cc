@@ -10,7 +10,7 @@ namespace ferrule::gpu::cuda {
 namespace {
 
 /// What the driver knows of an address. For one that it does not know, `type` is 0.
-struct Whereabouts {
+struct PointerInfo {
   MemoryType type = {};
   int ordinal = 0;
   Address start = 0;  ///< Of the allocation, or of the reserved addresses that it is mapped in.
@@ -18,8 +18,8 @@ struct Whereabouts {
   unsigned long long is_mapped = 0;  ///< The driver writes a boolean of no stated size.
 };
 
-Whereabouts locate(const Scope& scope, Address address) {
-  Whereabouts found;
+PointerInfo locate(const Scope& scope, Address address) {
+  PointerInfo found;
   std::array asked = {PointerAttribute::MemoryType, PointerAttribute::DeviceOrdinal,
                       PointerAttribute::RangeStart, PointerAttribute::RangeSize,
                       PointerAttribute::Mapped};
@@ -43,7 +43,7 @@ Range CardSharing::borrow(const void* address, std::size_t bytes) const {
   const Scope scope(*context_);
   const std::string& name = context_->name();
   const auto first = reinterpret_cast<Address>(address);
-  const Whereabouts found = locate(scope, first);
+  const PointerInfo found = locate(scope, first);
   if (found.type != MemoryType::Device || found.is_mapped == 0) {
     invalid("expected an address on {}, got {}, which is {}", name, address,
             found.type == MemoryType::Host ? "pinned on the host" : "on the host or freed");

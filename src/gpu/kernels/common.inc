@@ -1,6 +1,10 @@
 // What every kernel starts with.
 #include "gpu/kernels/common.params"
 
+// Function::Add is kDoAdd here.
+#define FERRULE_FUNCTION(name, number) const int kDo##name = number;
+#include "base/functions.inc"
+
 // Before a `for` whose body is to be compiled once.
 #if defined(DIALECT_GLSL)
 #define ROLLED [[dont_unroll]]
@@ -68,30 +72,31 @@ FUNCTION float gelu(float x) {
   return x * (x < 0.0f ? tail : 1.0f - tail);
 }
 
-FUNCTION float activate(Finish finish, float x) {
-  if (finish.kind == kFinishIdentity) return x;
-  if (finish.kind == kFinishClip) return clip(x, finish.alpha, finish.beta);
-  if (finish.kind == kFinishSilu) return x * sigmoid(x);
-  if (finish.kind == kFinishSigmoid) return sigmoid(x);
-  if (finish.kind == kFinishLeakyRelu) return x < 0.0f ? finish.alpha * x : x;
-  if (finish.kind == kFinishTanh) return hyperbolic_tangent(x);
-  if (finish.kind == kFinishGelu) return gelu(x);
-  if (finish.kind == kFinishGeluTanh) return x * sigmoid(x * (1.5957691f + 0.071354816f * x * x));
-  float ramp = clip(finish.alpha * x + finish.beta, 0.0f, 1.0f);
-  return finish.kind == kFinishHardSwish ? x * ramp : ramp;
+FUNCTION float activate(OperationParameters f, float x) {
+  if (f.function == kDoIdentity) return x;
+  if (f.function == kDoClamp) return clip(x, f.alpha, f.beta);
+  if (f.function == kDoSwish) return x * sigmoid(f.alpha * x);
+  if (f.function == kDoSigmoid) return sigmoid(x);
+  if (f.function == kDoLeakyRelu) return x < 0.0f ? f.alpha * x : x;
+  if (f.function == kDoTanh) return hyperbolic_tangent(x);
+  if (f.function == kDoGelu) return gelu(x);
+  if (f.function == kDoGeluTanh) return x * sigmoid(x * (1.5957691f + 0.071354816f * x * x));
+  float ramp = clip(f.alpha * x + f.beta, 0.0f, 1.0f);
+  return f.function == kDoHardSwish ? x * ramp : ramp;
 }
 
-// The usual kinds branch once, so that their four lanes overlap.
-FUNCTION vec4 activate4(Finish finish, vec4 x) {
-  if (finish.kind == kFinishIdentity) return x;
-  if (finish.kind == kFinishClip) {
-    return vec4(clip(x.x, finish.alpha, finish.beta), clip(x.y, finish.alpha, finish.beta),
-                clip(x.z, finish.alpha, finish.beta), clip(x.w, finish.alpha, finish.beta));
+// The usual functions branch once, so that their four lanes overlap.
+FUNCTION vec4 activate4(OperationParameters f, vec4 x) {
+  if (f.function == kDoIdentity) return x;
+  if (f.function == kDoClamp) {
+    return vec4(clip(x.x, f.alpha, f.beta), clip(x.y, f.alpha, f.beta),
+                clip(x.z, f.alpha, f.beta), clip(x.w, f.alpha, f.beta));
   }
-  if (finish.kind == kFinishSilu) {
-    return x * vec4(sigmoid(x.x), sigmoid(x.y), sigmoid(x.z), sigmoid(x.w));
+  if (f.function == kDoSwish) {
+    vec4 u = x * f.alpha;
+    return x * vec4(sigmoid(u.x), sigmoid(u.y), sigmoid(u.z), sigmoid(u.w));
   }
-  if (finish.kind == kFinishGelu) return vec4(gelu(x.x), gelu(x.y), gelu(x.z), gelu(x.w));
-  ROLLED for (int lane = 0; lane < 4; ++lane) x = vec4(x.y, x.z, x.w, activate(finish, x.x));
+  if (f.function == kDoGelu) return vec4(gelu(x.x), gelu(x.y), gelu(x.z), gelu(x.w));
+  ROLLED for (int lane = 0; lane < 4; ++lane) x = vec4(x.y, x.z, x.w, activate(f, x.x));
   return x;
 }

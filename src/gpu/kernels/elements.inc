@@ -53,6 +53,7 @@ FUNCTION uint to_float16(float x) {
 FUNCTION float to_float(int type, Bits bits) {
   if (type == kTypeFloat32) return uintBitsToFloat(bits.low);
   if (type == kTypeFloat16) return from_float16(bits.low);
+  if (type == kTypeBool) return float(bits.low != 0u);
   if (bits.high == uint(int(bits.low) >> 31)) return float(int(bits.low));
   return float(int(bits.high)) * 4294967296.0f + float(bits.low);
 }

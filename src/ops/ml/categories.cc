@@ -4,12 +4,12 @@
 
 #include "base/spans.h"
 #include "graph/evaluate.h"
-#include "ops/concat.h"
-#include "ops/lookup.h"
+#include "ops/elementwise/cast.h"
 #include "ops/loops.h"
+#include "ops/ml/lookup.h"
 #include "ops/ml/predictor.h"
+#include "ops/movement/concat.h"
 #include "ops/rules.h"
-#include "ops/unary.h"
 
 namespace ferrule::ops {
 namespace {
@@ -79,7 +79,7 @@ class Translate final : public Op {
     outputs[0].shape = inputs[0]->dims();
   }
 
-  void compute(Inputs inputs, Outputs outputs) const override {
+  void compute(Inputs inputs, Outputs outputs, const Workers& /*workers*/) const override {
     translation_for(inputs[0].type()).apply(inputs[0], outputs[0]);
   }
 
@@ -116,7 +116,7 @@ class OneHotEncoder final : public Op {
     outputs[0].shape.emplace(inputs[0]->dims()).emplace_back(categories_.size());
   }
 
-  void compute(Inputs inputs, Outputs outputs) const override {
+  void compute(Inputs inputs, Outputs outputs, const Workers& /*workers*/) const override {
     const std::span<float> y = outputs[0].data<float>();
     std::ranges::fill(y, 0.0F);
     const Shape positions = categories_.find(inputs[0]);
@@ -169,7 +169,8 @@ class DictVectorizer final : public EagerOp {
     outputs[0].shape = Dims{1, vocabulary_.size()};
   }
 
-  std::vector<Tensor> run(Inputs inputs, std::size_t /*outputs*/) const override {
+  std::vector<Tensor> run(Inputs inputs, std::size_t /*outputs*/,
+                          const Workers& /*workers*/) const override {
     const Inputs map = inputs[0].items();
     return {spread_over_row(map[1], vocabulary_.find(map[0]), vocabulary_.size())};
   }
@@ -201,7 +202,8 @@ class CastMap final : public EagerOp {
     outputs[0].shape = Dims{1, sparse_width_ ? *sparse_width_ : Dim::unknown()};
   }
 
-  std::vector<Tensor> run(Inputs inputs, std::size_t /*outputs*/) const override {
+  std::vector<Tensor> run(Inputs inputs, std::size_t /*outputs*/,
+                          const Workers& /*workers*/) const override {
     const Inputs map = inputs[0].items();
     Shape keys = to_integers(map[0]);
     if (sparse_width_) {
@@ -240,7 +242,8 @@ class ZipMap final : public EagerOp {
                  "input");
   }
 
-  std::vector<Tensor> run(Inputs inputs, std::size_t /*outputs*/) const override {
+  std::vector<Tensor> run(Inputs inputs, std::size_t /*outputs*/,
+                          const Workers& /*workers*/) const override {
     const auto owner = std::make_shared<const Tensor>(inputs[0]);
     const std::span<const float> x = owner->data<float>();
     std::vector<Tensor> maps;

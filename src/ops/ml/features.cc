@@ -1,7 +1,7 @@
 #include "ops/ml/features.h"
 
-#include "ops/lookup.h"
 #include "ops/loops.h"
+#include "ops/ml/lookup.h"
 #include "ops/ml/predictor.h"
 #include "ops/rules.h"
 
@@ -53,7 +53,7 @@ class Scaler final : public Op {
     outputs[0].shape = inputs[0]->dims();
   }
 
-  void compute(Inputs inputs, Outputs outputs) const override {
+  void compute(Inputs inputs, Outputs outputs, const Workers& /*workers*/) const override {
     Repeating offsets(offsets_);
     Repeating scales(scales_);
     map<double>(inputs[0], outputs[0],
@@ -85,7 +85,7 @@ class Imputer final : public Op {
     outputs[0].shape = inputs[0]->dims();
   }
 
-  void compute(Inputs inputs, Outputs outputs) const override {
+  void compute(Inputs inputs, Outputs outputs, const Workers& /*workers*/) const override {
     if (is_float(imputed_.type())) {
       impute(inputs[0], replaced_float_, outputs[0]);
     } else {
@@ -124,7 +124,7 @@ class Binarizer final : public Op {
     outputs[0].shape = inputs[0]->dims();
   }
 
-  void compute(Inputs inputs, Outputs outputs) const override {
+  void compute(Inputs inputs, Outputs outputs, const Workers& /*workers*/) const override {
     map<double>(inputs[0], outputs[0], [&](double x) { return x > threshold_; });
   }
 
@@ -150,7 +150,7 @@ class Normalizer final : public Op {
     outputs[0].shape = inputs[0]->dims();
   }
 
-  void compute(Inputs inputs, Outputs outputs) const override {
+  void compute(Inputs inputs, Outputs outputs, const Workers& /*workers*/) const override {
     const Shape& shape = inputs[0].shape();
     Lanes(shape, shape.size() - 1)
         .transform<double>(inputs[0], outputs[0], [&](std::span<double> row) {
@@ -192,7 +192,7 @@ class ArrayFeatureExtractor final : public Op {
     shape.back() = product(inputs[1]->dims());
   }
 
-  void compute(Inputs inputs, Outputs outputs) const override {
+  void compute(Inputs inputs, Outputs outputs, const Workers& /*workers*/) const override {
     const Shape indices = to_integers(inputs[1]);
     const int64_t features = inputs[0].shape().back();
     for (const int64_t index : indices) {
@@ -235,7 +235,7 @@ class FeatureVectorizer final : public Op {
     outputs[0].shape = Dims{rows, width};
   }
 
-  void compute(Inputs inputs, Outputs outputs) const override {
+  void compute(Inputs inputs, Outputs outputs, const Workers& /*workers*/) const override {
     const Shape& shape = outputs[0].shape();
     int64_t start = 0;
     for (std::size_t i = 0; i < inputs.size(); ++i) {

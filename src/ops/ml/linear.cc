@@ -4,7 +4,7 @@
 #include <array>
 #include <cmath>
 
-#include "ops/lookup.h"
+#include "ops/ml/lookup.h"
 #include "ops/ml/predictor.h"
 #include "ops/rules.h"
 

@@ -3,8 +3,8 @@
 #include <limits>
 #include <numbers>
 
-#include "ops/lookup.h"
 #include "ops/loops.h"
+#include "ops/ml/lookup.h"
 #include "ops/rules.h"
 
 namespace ferrule::ops {
@@ -102,7 +102,7 @@ void Predictor::infer(InputFacts inputs, OutputFacts outputs) const {
   if (labels_) outputs[0].shape = Dims{rows};
 }
 
-void Predictor::compute(Inputs inputs, Outputs outputs) const {
+void Predictor::compute(Inputs inputs, Outputs outputs, const Workers& /*workers*/) const {
   const int64_t rows = outputs[0].shape()[0];
   const int64_t features = inputs[0].shape().back();
   const int64_t width = scores_per_row();

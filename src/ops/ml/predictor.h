@@ -30,7 +30,7 @@ class Predictor : public Op {
   Arity arity() const final { return {1, 1, labels_ ? 2U : 1U}; }
   DataType output_type(InputTypes inputs, std::size_t index) const override;
   void infer(InputFacts inputs, OutputFacts outputs) const final;
-  void compute(Inputs inputs, Outputs outputs) const final;
+  void compute(Inputs inputs, Outputs outputs, const Workers& workers) const final;
 
  protected:
   /// Some rows of the input, and where their results go.

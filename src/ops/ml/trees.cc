@@ -6,8 +6,8 @@
 #include <map>
 
 #include "ops/elements.h"
-#include "ops/lookup.h"
 #include "ops/ml/forest.h"
+#include "ops/ml/lookup.h"
 #include "ops/ml/predictor.h"
 #include "ops/rules.h"
 

@@ -1,0 +1,125 @@
+// The loops that carry out a program's instructions. Highway includes it once per instruction set.
+#if defined(FERRULE_SIMD_INSTRUCTIONS_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef FERRULE_SIMD_INSTRUCTIONS_INL
+#undef FERRULE_SIMD_INSTRUCTIONS_INL
+#else
+#define FERRULE_SIMD_INSTRUCTIONS_INL
+#endif
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "cpu/simd/elementwise.h"
+#include "cpu/simd/vector-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace ferrule::cpu::simd::HWY_NAMESPACE {
+
+/// One instruction's work on at least kLeastElements. `out` overlaps no operand.
+struct Task {
+  int64_t count;
+  const std::byte* a;
+  const std::byte* b;
+  const std::byte* c;
+  std::byte* out;
+  Operation operation;
+};
+
+/// False if an integer is divided by zero.
+using Loop = bool (*)(const Task& task);
+
+/// Calls `visit(start)` for vectors of a task. The last may overlap the one before it.
+template <class D, class Visit>
+HWY_INLINE void for_whole_vectors(D tag, int64_t count, const Visit& visit) {
+  constexpr auto kStep = static_cast<int64_t>(hn::MaxLanes(tag));
+  const int64_t last = count - kStep;
+  for (int64_t start = 0; start < last + kStep; start += kStep) visit(std::min(start, last));
+}
+
+template <class D>
+HWY_INLINE hn::Vec<D> load_at(D tag, const std::byte* elements, int64_t start) {
+  return hn::LoadU(tag, reinterpret_cast<const hn::TFromD<D>*>(elements) + start);
+}
+
+template <class D>
+HWY_INLINE void store_at(hn::Vec<D> vector, D tag, std::byte* elements, int64_t start) {
+  hn::StoreU(vector, tag, reinterpret_cast<hn::TFromD<D>*>(elements) + start);
+}
+
+/// Integers as others of any size, which keep the low bits.
+template <class To, class V>
+HWY_INLINE hn::Vec<To> resized(To to, V x) {
+  using From = hn::TFromV<V>;
+  constexpr std::size_t kSize = sizeof(hn::TFromD<To>);
+  if constexpr (kSize == sizeof(From)) {
+    return hn::BitCast(to, x);
+  } else if constexpr (kSize < sizeof(From)) {
+    const hn::RebindToUnsigned<hn::DFromV<V>> wide;
+    return hn::BitCast(to, hn::TruncateTo(hn::RebindToUnsigned<To>(), hn::BitCast(wide, x)));
+  } else if constexpr (hwy::IsSigned<From>()) {
+    return hn::BitCast(to, hn::PromoteTo(hn::RebindToSigned<To>(), x));
+  } else {
+    return hn::BitCast(to, hn::PromoteTo(hn::RebindToUnsigned<To>(), x));
+  }
+}
+
+/// Any byte but zero is true.
+template <class D>
+HWY_INLINE hn::Mask<D> load_bools(D tag, const std::byte* bools, int64_t start) {
+  const hn::RebindToUnsigned<D> wide;
+  const auto flags = resized(wide, load_at(hn::Rebind<std::uint8_t, D>(), bools, start));
+  return hn::RebindMask(tag, hn::Ne(flags, hn::Zero(wide)));
+}
+
+template <class D>
+HWY_INLINE void store_bools(hn::Mask<D> mask, D /*tag*/, std::byte* bools, int64_t start) {
+  const hn::RebindToUnsigned<D> wide;
+  const hn::Rebind<std::uint8_t, D> bytes;
+  store_at(resized(bytes, hn::IfThenElseZero(hn::RebindMask(wide, mask), hn::Set(wide, 1))), bytes,
+           bools, start);
+}
+
+/// Calls `action` with a zero of the type that holds such elements. Bools are bytes, and both kinds
+/// of halves are 16-bit integers.
+template <class Action>
+HWY_INLINE Loop with_lane_type(DataType type, const Action& action) {
+  // clang-format off
+  switch (type) {
+    case DataType::Float32: return action(float{});
+    case DataType::Float64: return action(double{});
+    case DataType::Int8: return action(std::int8_t{});
+    case DataType::Int16: return action(std::int16_t{});
+    case DataType::Int32: return action(std::int32_t{});
+    case DataType::Int64: return action(std::int64_t{});
+    case DataType::UInt8: case DataType::Bool: return action(std::uint8_t{});
+    case DataType::UInt32: return action(std::uint32_t{});
+    case DataType::UInt64: return action(std::uint64_t{});
+    default: return action(std::uint16_t{});
+  }
+  // clang-format on
+}
+
+/// `Loops::of<function>()` for each function.
+template <class Loops, std::size_t... kFunction>
+constexpr std::array<Loop, kFunctionCount> table_of(std::index_sequence<kFunction...> /*all*/) {
+  return {Loops::template of<static_cast<Function>(kFunction)>()...};
+}
+
+template <class Loops>
+HWY_INLINE Loop look_up(Function function) {
+  static constexpr auto kTable = table_of<Loops>(std::make_index_sequence<kFunctionCount>());
+  return kTable[static_cast<std::size_t>(function)];
+}
+
+Loop arithmetic_loop(Function function, DataType type);  ///< Null for those of `function_loop`.
+Loop function_loop(Function function, DataType type);    ///< For float32 and float64.
+Loop cast_loop(DataType from, DataType to);
+
+void fill_constants(const Program& program, int64_t count, const Slots& slots);
+bool run_program(const Program& program, int64_t count, const Slots& slots);
+
+}  // namespace ferrule::cpu::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,219 @@
+// Picks the way to compute a convolution.
+#include "cpu/windows/conv.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "cpu/products/product.h"
+#include "cpu/simd/windows.h"
+#include "cpu/simd/winograd.h"
+#include "runtime/plain.h"
+
+namespace ferrule::cpu {
+namespace {
+
+/// A 3×3 convolution's sizes, for the cost model.
+struct Layer {
+  double inputs;
+  double outputs;
+  double height;
+  double width;
+};
+
+/// The model counts in multiplications of floats. These many take as long as one value takes
+/// through a transform, and on its way to a short.
+constexpr double kCostPerTransformed = 12;
+constexpr double kCostPerShort = 4;
+
+/// Weights are fetched during the arithmetic, though not quite for free. The widest vectors do
+/// twice as many multiplications while one word comes from memory.
+double overlapped(double arithmetic, double words, int64_t lanes) {
+  const double fetching = words * (lanes > 8 ? 24 : 12);
+  return std::max(arithmetic, fetching) + (std::min(arithmetic, fetching) / 4);
+}
+
+double encoding_cost(const Layer& layer, Format format) {
+  return format == Format::Shorts ? layer.inputs * kCostPerShort : 0;
+}
+
+double words_per_tap(const Layer& layer, Format format) {
+  return layer.inputs * layer.outputs / static_cast<double>(values_per_word(format));
+}
+
+double direct_cost(const Layer& layer, Format format, int64_t lanes) {
+  const double words = 9 * words_per_tap(layer, format);
+  const double gathered =
+      9 * ((layer.inputs * kCostPerTransformed / 2) + encoding_cost(layer, format));
+  return overlapped(layer.height * layer.width * (words + gathered), words, lanes);
+}
+
+double winograd_cost(const Layer& layer, Format format, const simd::Winograd& winograd,
+                     int64_t lanes) {
+  const double tiles =
+      std::ceil(layer.height / winograd.outputs) * std::ceil(layer.width / winograd.outputs);
+  const double products = words_per_tap(layer, format);
+  const double transformed = std::max(layer.inputs, static_cast<double>(lanes)) + layer.outputs;
+  const double per_plane =
+      products + (transformed * kCostPerTransformed) + encoding_cost(layer, format);
+  const double planes = winograd.inputs * winograd.inputs;
+  const double crowding = planes > 36 ? 1.2 : 1;  // So many planes overflow the cache.
+  return crowding * overlapped(tiles * planes * per_plane,
+                               winograd.weights * winograd.weights * products, lanes);
+}
+
+/// The size of an output's axis. Where it is open, a network's maps are taken to halve as its
+/// channels double.
+double likely_size(const Value& output, std::size_t axis, int64_t channels) {
+  const bool is_known = output.shape && output.dims()[axis].is_constant();
+  return static_cast<double>(is_known ? output.dims()[axis].value()
+                                      : std::max<int64_t>(4096 / channels, 8));
+}
+
+/// The form of Winograd's algorithm that is faster than the direct way, if there is one.
+const simd::Winograd* best_winograd(const Node& node, const ConvWeights& weights, Format format,
+                                    const simd::Routines& simd) {
+  const ops::Window& window = weights.op.conv.window;
+  const Shape& shape = weights.shape;
+  if (shape.size() != 4 || shape[2] != 3 || shape[3] != 3 || window.dilation(0) != 1 ||
+      window.dilation(1) != 1 || window.stride(0) != window.stride(1)) {
+    return nullptr;
+  }
+  const Layer layer{static_cast<double>(shape[1]),
+                    static_cast<double>(round_up(shape[0] / weights.op.conv.groups, simd.lanes)),
+                    likely_size(*node.outputs[0], 2, shape[0]),
+                    likely_size(*node.outputs[0], 3, shape[0])};
+  const simd::Winograd* best = nullptr;
+  double least = direct_cost(layer, weights.format(), simd.lanes);
+  for (const simd::Winograd& winograd : simd.winograd.forms) {
+    const double cost = winograd_cost(layer, format, winograd, simd.lanes);
+    if (winograd.stride == window.stride(0) && cost < least) {
+      best = &winograd;
+      least = cost;
+    }
+  }
+  return best;
+}
+
+/// Whether each group keeps to its own lanes of a vector, as `simd::Depthwise` needs.
+bool works_in_lanes(const ConvWeights& weights, int64_t lanes) {
+  const Shape& shape = weights.shape;
+  const ops::Conv& conv = weights.op.conv;
+  if (shape[0] != conv.groups * shape[1]) return false;
+  const std::size_t across = shape.size() - 3;
+  return shape[1] == 1 || (lanes % (2 * shape[1]) == 0 && shape[0] >= lanes && shape.back() == 3 &&
+                           conv.window.stride(across) <= 2 && conv.window.dilation(across) == 1);
+}
+
+bool is_narrow(const ConvWeights& weights, int64_t lanes) {
+  constexpr int64_t kLeastInputs = 8;
+  const int64_t taps = element_count(std::span(weights.shape).subspan(2));
+  return weights.shape[0] / weights.op.conv.groups <= 2 * lanes &&
+         weights.shape[1] >= kLeastInputs && taps <= simd::NarrowConv::kMaxTaps &&
+         (taps > 1 || weights.op.conv.groups > 1);
+}
+
+/// A Conv whose weights or bias are computed, and so are packed in each run.
+class ComputedConv final : public PictureKernel {
+ public:
+  explicit ComputedConv(const ops::Conv& conv) : op_(conv, {}) {}
+
+  std::string_view name() const override { return "conv, packed in the run"; }
+
+ private:
+  void compute(const Call& call, Stream& stream) const override {
+    const Operand& weights = call.inputs[1];
+    const Operand& bias = call.inputs[2];
+    if (element_count(weights.shape) == 0) {
+      runtime::run_plain(op_.conv, call, stream);
+      return;
+    }
+    runtime::PackedWeights packed;
+    make_exact_conv({op_, weights.shape, weights.first<float>(),
+                     bias ? bias.first<float>() : nullptr, nullptr, packed},
+                    stream)
+        ->run({{call.inputs[0], {}, {}}, call.outputs}, stream);
+  }
+
+  ops::FusedConv op_;
+};
+
+}  // namespace
+
+ConvWeights conv_weights(const Node& node, const ops::FusedConv& op, std::size_t input,
+                         const Lowering& lowering) {
+  const Value* const source = node.inputs[input];
+  ConvWeights weights{op,
+                      source->data.shape(),
+                      constant_floats(source),
+                      constant_floats(node.inputs[input + 1]),
+                      source,
+                      lowering.packed};
+  const int64_t depth = weights.depth();
+  weights.allows_shorts =
+      format_for(lowering.allows_shorts, depth, weights.outputs()) == Format::Shorts &&
+      suit_shorts(lowering, source, {weights.values, 1, depth}, depth, weights.shape[0]);
+  return weights;
+}
+
+KernelPtr make_exact_conv(const ConvWeights& weights, Stream& stream) {
+  if (works_in_lanes(weights, stream.simd.lanes)) return make_depthwise_conv(weights, stream);
+  return !weights.allows_shorts && is_narrow(weights, stream.simd.lanes)
+             ? make_narrow_conv(weights, stream)
+             : make_direct_conv(weights, stream);
+}
+
+ConvKernel::ConvKernel(const ConvWeights& weights)
+    : conv_(weights.op.conv),
+      epilogue_(weights.op.epilogue),
+      weight_shape_(weights.shape),
+      outputs_(weights.shape[0] / conv_.groups),
+      inputs_(weights.shape[1]),
+      taps_(element_count(std::span(weights.shape).subspan(2))) {}
+
+std::optional<AxisOrder> ConvKernel::needs_copy(std::size_t input, const Strided& view) const {
+  if (input == 0) return PictureKernel::needs_copy(input, view);
+  return has_pixel_rows(view) ? std::nullopt : std::optional(channels_last(view.rank()));
+}
+
+double ConvKernel::flop(const Call& call) const {
+  return 2.0 * static_cast<double>(element_count(call.outputs[0].shape)) *
+         static_cast<double>(inputs_ * taps_);
+}
+
+simd::Windows ConvKernel::windows(const Call& call) const {
+  return windows_of(call.inputs[0], conv_.axes(call.inputs[0].shape, weight_shape_));
+}
+
+simd::Windows windows_of(const Operand& input, const std::vector<ops::WindowAxis>& axes) {
+  const auto [y, x] = two_axes(axes);
+  return {picture<const float>(input, 0),
+          {y.kernel, y.stride, y.dilation, y.pad_begin},
+          {x.kernel, x.stride, x.dilation, x.pad_begin},
+          x.output};
+}
+
+KernelPtr lower_conv(const Node& node, const Lowering& lowering) {
+  const auto* plain = node.as<ops::Conv>();
+  const auto* fused = node.as<ops::FusedConv>();
+  if ((plain == nullptr && fused == nullptr) || !is_picture(*node.inputs[1])) return nullptr;
+  if (!has_constant_weights(node)) {
+    return plain != nullptr ? std::make_unique<ComputedConv>(*plain) : nullptr;
+  }
+  const ops::FusedConv op = fused != nullptr ? *fused : ops::FusedConv(*plain, {});
+  const ConvWeights weights = conv_weights(node, op, 1, lowering);
+  Stream& stream = lowering.stream;
+  const int64_t lanes = stream.simd.lanes;
+  if (works_in_lanes(weights, lanes)) return make_depthwise_conv(weights, stream);
+  const int64_t bundle = groups_per_vector(op.conv.groups, weights.outputs(), lanes);
+  if (bundle > 1) return make_bundled_conv(weights, bundle, stream);
+  const int64_t inputs = weights.shape[1];
+  const Format format =
+      format_for(weights.allows_shorts && inputs >= 32 && inputs <= simd::kMostShorts, inputs,
+                 weights.outputs());
+  const simd::Winograd* winograd =
+      lowering.winograd ? best_winograd(node, weights, format, stream.simd) : nullptr;
+  return winograd != nullptr ? make_winograd_conv(weights, *winograd, format, stream)
+                             : make_exact_conv(weights, stream);
+}
+
+}  // namespace ferrule::cpu
