@@ -3,7 +3,8 @@
     pip install -r bench/requirements-export.txt
     python -m bench.export_models [MODEL ...]
 
-The ResNets and the transformers have trained weights from Hugging Face. The others are seeded.
+The ResNets, the transformers but for DeBERTa, Kokoro and basic-pitch have trained weights. The
+others are seeded.
 """
 
 import argparse
@@ -17,7 +18,8 @@ import numpy as np
 import torch
 from torch import nn
 
-from bench import engines, models
+from bench import engines, export_trained, models, networks
+from bench.models import Array
 
 TORCHVISION_NAMES = {
     "mobilenetv2": "mobilenet_v2",
@@ -31,13 +33,13 @@ TORCHVISION_NAMES = {
 }
 
 
-def seed_weights(network: nn.Module, side: int, batch: int) -> None:
+def seed_weights(network: nn.Module, inputs: Array) -> None:
     """Makes an untrained network carry a signal from its input to its output.
 
     As initialised, activations fade to nothing and any engine would pass any comparison.
     """
     for layer in network.modules():
-        if isinstance(layer, nn.BatchNorm2d):
+        if isinstance(layer, nn.BatchNorm2d | nn.BatchNorm3d):
             layer.reset_running_stats()
             layer.momentum = None  # Take the batch's statistics as they are.
             # Centred activations make a deep random network chaotic: it amplifies rounding as no
@@ -49,7 +51,7 @@ def seed_weights(network: nn.Module, side: int, batch: int) -> None:
             nn.init.normal_(layer.weight, std=0.5 * layer.in_features**-0.5)
     network.train()
     with torch.no_grad():
-        network(torch.from_numpy(models.pictures(batch, side, models.CALIBRATION_SEED)))
+        network(torch.from_numpy(inputs))
     network.eval()
 
 
@@ -90,7 +92,7 @@ def export_detector(name: str, folder: Path) -> Path:
     detector = (ultralytics.YOLO if is_yolo else ultralytics.RTDETR)(f"{architecture}.yaml")
     if is_yolo:
         seed_class_scores(detector.model.model[-1].cv3)
-    seed_weights(detector.model, side, batch=4)
+    seed_weights(detector.model, models.pictures(4, side, models.CALIBRATION_SEED))
     if not is_yolo:
         separate_copies(detector.model)
     detector.model.pt_path = str(folder / f"{name}.pt")  # The export is written beside this.
@@ -101,7 +103,7 @@ def export_detector(name: str, folder: Path) -> Path:
 def export_network(network: nn.Module, name: str, folder: Path) -> Path:
     """Exports by TorchScript, or by torch.export if the name says so. Text has dynamic shapes."""
     file = folder / f"{name}.onnx"
-    is_text = models.split_batch(name)[0] not in models.PICTURE_INPUTS
+    is_text = "input_ids" in models.feeds(name)
     # An axis traced at size 1, or a mask without padding, would be taken as always so.
     feeds = models.sentences(name, [128, 100]) if is_text else models.feeds(name)
     output = "last_hidden_state" if is_text else "logits"
@@ -136,7 +138,7 @@ def export_seeded_classifier(name: str, folder: Path) -> Path:
     # ConvNeXt's blocks start all but switched off.
     settings = {"layer_scale": 0.5} if name == "convnext-t" else {}
     network = get_model(TORCHVISION_NAMES[name], **settings)
-    seed_weights(network, side=224, batch=16)
+    seed_weights(network, models.pictures(16, 224, models.CALIBRATION_SEED))
     return export_network(network, name, folder)
 
 
@@ -161,6 +163,60 @@ def download_minilm(name: str, folder: Path) -> Path:
     return Path(shutil.copyfile(published, folder / f"{name}.onnx"))
 
 
+def export_unet(name: str, folder: Path) -> Path:
+    return export_network(networks.unet3d(), name, folder)
+
+
+def export_video_classifier(name: str, folder: Path) -> Path:
+    from torchvision.models.video import r2plus1d_18
+
+    network = r2plus1d_18()
+    seed_weights(network, models.volumes(2, 3, 8, 112, models.CALIBRATION_SEED))
+    return export_network(network, name, folder)
+
+
+def export_mask_rcnn(name: str, folder: Path) -> Path:
+    from torchvision.models.detection import maskrcnn_resnet50_fpn
+
+    (image,) = map(torch.from_numpy, models.feeds(name, models.CALIBRATION_SEED).values())
+    side = image.shape[-1]
+    network = maskrcnn_resnet50_fpn(weights_backbone=None, min_size=side)
+    pictures = torch.from_numpy(models.pictures(2, side, models.CALIBRATION_SEED))
+    seed_weights(network.backbone, network.transform.normalize(pictures).numpy())
+    networks.seed_mask_rcnn_heads(network.eval(), image)
+
+    outputs = ["boxes", "labels", "scores", "masks"]
+    file = folder / f"{name}.onnx"
+    torch.onnx.export(
+        network,
+        ([image],),
+        file,
+        input_names=["image"],
+        output_names=outputs,
+        dynamic_axes={output: {0: "detections"} for output in outputs},
+        dynamo=False,
+        opset_version=17,
+    )
+    return file
+
+
+def export_deberta(name: str, folder: Path) -> Path:
+    return export_network(networks.deberta_v3_small(), name, folder)
+
+
+def download_kokoro(name: str, folder: Path) -> Path:
+    file = folder / f"{name}.onnx"
+    export_trained.from_hub("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx", file)
+    return file
+
+
+def download_basic_pitch(name: str, folder: Path) -> Path:
+    file = folder / f"{name}.onnx"
+    member = "basic_pitch/saved_models/icassp_2022/nmp.onnx"
+    export_trained.from_package("basic-pitch==0.4.0", member, file)
+    return file
+
+
 EXPORTERS: dict[str, Callable[[str, Path], Path]] = {
     "yolov8n": export_detector,
     "yolov8s": export_detector,
@@ -174,6 +230,12 @@ EXPORTERS: dict[str, Callable[[str, Path], Path]] = {
     "vit-b16-dynamo": export_vit,
     "distilbert": export_distilbert,
     "distilbert-dynamo": export_distilbert,
+    "unet3d": export_unet,
+    "mask-rcnn": export_mask_rcnn,
+    "r2plus1d": export_video_classifier,
+    "kokoro": download_kokoro,
+    "basic-pitch": download_basic_pitch,
+    "deberta": export_deberta,
     **dict.fromkeys(TORCHVISION_NAMES, export_seeded_classifier),
 }
 
@@ -182,14 +244,18 @@ def check_responds(name: str, file: Path) -> None:
     """Raises unless the output is finite and another input changes nearly all of it."""
     run = engines.load("onnxruntime", file)
     first, second = (run(models.feeds(name, seed))[0] for seed in (0, 1))
-    moved = np.mean(~np.isclose(first, second, rtol=1e-4, atol=0))
+    if not first.size:
+        raise RuntimeError(f"{name} is degenerate: its output is empty")
+    moved = np.mean(~np.isclose(first, np.resize(second, first.shape), rtol=1e-4, atol=0))
     if not np.isfinite(first).all() or moved < 0.8:
         raise RuntimeError(f"{name} is degenerate: another input moves {moved:.0%} of its output")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Export the benchmark models.")
-    parser.add_argument("models", nargs="*", default=["all"], help="names, main, extra or all")
+    parser.add_argument(
+        "models", nargs="*", default=["all"], help="names, main, extra, all or varied"
+    )
     names = models.select(parser.parse_args().models)
 
     models.CACHE.mkdir(parents=True, exist_ok=True)

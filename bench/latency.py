@@ -54,7 +54,9 @@ def speed_up(times: dict[str, list[float]], rivals: Sequence[str]) -> float | No
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--compare", choices=COMPARISONS, default="float32")
-    parser.add_argument("--models", nargs="+", default=["main"], help="names, main, extra or all")
+    parser.add_argument(
+        "--models", nargs="+", default=["main"], help="names, main, extra, all or varied"
+    )
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
     parser.add_argument("--engines", nargs="+", choices=engines.NAMES, default=engines.NAMES)
     parser.add_argument("--seconds", type=float, default=3, help="at least, for each cell")

@@ -40,6 +40,8 @@ EXTRA = (
     "swin-t",
 )
 NAMES = MAIN + EXTRA
+# Volumes, video, sound and masks, whose time goes to other operators than the above spend it in.
+VARIED = ("unet3d", "mask-rcnn", "r2plus1d", "kokoro", "basic-pitch", "deberta")
 # At batch 8, for GPUs.
 BATCHED = ("yolov8n-b8", "yolov8s-b8", "rtdetr-l-b8", "resnet50-b8", "minilm-b8")
 
@@ -80,7 +82,7 @@ TRAINED = (
     "forest",
 )
 
-# The input's name and the side of its square picture. The models not listed here read text.
+# The input's name and the side of its square picture. The others of NAMES read text.
 PICTURE_INPUTS = {
     "yolov8n": ("images", 640),
     "yolov8s": ("images", 640),
@@ -103,9 +105,14 @@ PICTURE_INPUTS = {
 
 
 def select(words: Iterable[str]) -> list[str]:
-    """The models that a command line names, singly or as `main`, `extra` or `all`."""
-    groups: dict[str, tuple[str, ...]] = {"main": MAIN, "extra": EXTRA, "all": NAMES}
-    groups |= {name: (name,) for name in NAMES + BATCHED}
+    """The models that a command line names, singly or by group. `all` is `main` and `extra`."""
+    groups: dict[str, tuple[str, ...]] = {
+        "main": MAIN,
+        "extra": EXTRA,
+        "all": NAMES,
+        "varied": VARIED,
+    }
+    groups |= {name: (name,) for name in NAMES + VARIED + BATCHED}
     try:
         return [name for word in words for name in groups[word]]
     except KeyError as unknown:
@@ -135,6 +142,17 @@ def split_batch(name: str) -> tuple[str, int]:
 def feeds(name: str, seed: int = 0) -> Feeds:
     """Inputs at the benchmark's size: for each of the batch, a picture or 128 tokens."""
     name, batch = split_batch(INT8.get(name, name))
+    match name:
+        case "unet3d":
+            return {"input": volumes(1, 1, 48, 48, seed)}
+        case "r2plus1d":
+            return {"input": volumes(1, 3, 8, 112, seed)}
+        case "mask-rcnn":
+            return {"image": pictures(1, 384, seed)[0]}
+        case "kokoro":
+            return utterance(seed)
+        case "basic-pitch":
+            return {"serving_default_input_2:0": chord(seed)}
     if name in PICTURE_INPUTS:
         input_name, side = PICTURE_INPUTS[name]
         return {input_name: pictures(batch, side, seed)}
@@ -152,6 +170,32 @@ def pictures(batch: int, side: int, seed: int = 0) -> Array:
         noise = rng.standard_normal((batch, 3, side // block, side // block), np.float32)
         total += noise.repeat(block, axis=2).repeat(block, axis=3)
     return np.clip(0.5 + 0.08 * total, 0, 1)
+
+
+def volumes(batch: int, channels: int, depth: int, side: int, seed: int = 0) -> Array:
+    """[batch, channels, depth, side, side]: scans or clips, each of a picture that drifts by."""
+    wide = pictures(batch, -(-(side + depth) // 32) * 32, seed)[:, :channels]
+    return np.stack([wide[..., at : at + side, :side] for at in range(depth)], axis=2)
+
+
+def utterance(seed: int = 0) -> Feeds:
+    """Kokoro's inputs: the phonemes of "Please open the window.", in a seeded voice."""
+    words = [58, 54, 156, 51, 68, 16, 156, 31, 58, 42, 56, 16, 81, 83, 16, 65, 156, 102, 56, 46, 31]
+    return {
+        "input_ids": np.array([[0, *words, 4, 0]], np.int64),
+        "style": 0.1 * np.random.default_rng(seed).standard_normal((1, 256), np.float32),
+        "speed": np.ones(1, np.float32),
+    }
+
+
+def chord(seed: int = 0) -> Array:
+    """basic-pitch's window, two seconds at 22,050 Hz: four notes with overtones, and some hiss."""
+    rng = np.random.default_rng(seed)
+    seconds = np.arange(43844) / 22050
+    pitches = 440 * 2 ** (rng.integers(-24, 12, 4) / 12)
+    tones = (np.sin(2 * np.pi * pitch * n * seconds) / n for pitch in pitches for n in (1, 2, 3))
+    sound: Array = 0.1 * sum(tones) + rng.normal(0, 0.01, seconds.shape)
+    return sound.astype(np.float32)[None, :, None]
 
 
 def sentences(name: str, lengths: list[int], padded_to: int | None = None, seed: int = 0) -> Feeds:
