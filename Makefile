@@ -71,7 +71,7 @@ THREADED_TESTS := runtime_test session_test vision_test ort_test vulkan_test cud
 TSAN := -DFERRULE_SANITIZE=thread -DFERRULE_CLI=ON $(WITH_PYTHON) $(BATCHED)
 ASAN := -DFERRULE_SANITIZE=address,undefined -DFERRULE_CLI=OFF $(BATCHED)
 
-test-models: override MODELS := all
+test-models: override MODELS := all varied
 test-models: python models trained $(BENCH_VENV)/installed ## Compare full-size models with ONNX Runtime.
 	$(WITH_FERRULE) -m pytest -q tests/models
 
@@ -86,11 +86,13 @@ FUZZ := -DCMAKE_CXX_COMPILER=clang++-19 -DFERRULE_SANITIZE=address,undefined,fuz
 	-DFERRULE_CLI=OFF $(BATCHED)
 
 bench: python models trained $(BENCH_VENV)/installed ## Run every benchmark, beside the peers.
-	$(EXPORT_VENV)/bin/python -m bench.export_models yolov8n yolov8n-dynamic resnet50 rtdetr-l minilm vit-b16
+	$(EXPORT_VENV)/bin/python -m bench.export_models yolov8n yolov8n-dynamic resnet50 rtdetr-l minilm vit-b16 varied
 	$(EXPORT_VENV)/bin/python -m bench.export_int8 $(MODELS)
 	$(WITH_FERRULE) -m bench.latency --models $(MODELS) --chart build/latency.svg
 	$(WITH_FERRULE) -m bench.latency --models $(MODELS) --compare fast
 	$(WITH_FERRULE) -m bench.latency --models $(MODELS) --compare int8
+	$(WITH_FERRULE) -m bench.latency --models varied
+	$(WITH_FERRULE) -m bench.operators
 	$(WITH_FERRULE) -m bench.rounding
 	$(WITH_FERRULE) -m bench.trained
 	$(WITH_FERRULE) -m bench.throughput
@@ -106,7 +108,7 @@ bench: python models trained $(BENCH_VENV)/installed ## Run every benchmark, bes
 bench-behaviour: python $(BENCH_VENV)/installed ## Idle CPU, Ctrl-C, memory.
 	$(WITH_FERRULE) -m bench.behaviour
 
-models: $(EXPORT_VENV)/installed ## Export MODELS (names, main, extra or all) to .cache/models.
+models: $(EXPORT_VENV)/installed ## Export MODELS (names, main, extra, all or varied) to .cache/models.
 	$(EXPORT_VENV)/bin/python -m bench.export_models $(MODELS)
 
 trained: $(EXPORT_VENV)/installed

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from bench import processor
 from bench.models import Array, Feeds
@@ -33,8 +33,14 @@ def load(engine: str, model: Path, threads: int = 0, precision: Precision = "flo
 def share(engine: str, model: Path, threads: int = 0, precision: Precision = "float32") -> Shared:
     if engine == "openvino":
         return share_openvino(model, threads, precision=precision)
-    api = import_module(engine)
-    options = api.SessionOptions()
+    options = session_options(engine, threads, precision)
+    session = import_module(engine).InferenceSession(str(model), options)
+    return lambda: lambda feeds: session.run(None, feeds)
+
+
+def session_options(engine: str, threads: int = 0, precision: Precision = "float32") -> Any:
+    """For ferrule or ONNX Runtime."""
+    options = import_module(engine).SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 3  # ONNX Runtime's warnings would break up the tables.
     if engine == "ferrule" and precision == "fast":
@@ -42,8 +48,7 @@ def share(engine: str, model: Path, threads: int = 0, precision: Precision = "fl
     if engine == "onnxruntime" and not processor.has_vnni():
         # Without VNNI its 8-bit products saturate, unless it is asked for exact sums.
         options.add_session_config_entry("session.x64quantprecision", "1")
-    session = api.InferenceSession(str(model), options)
-    return lambda: lambda feeds: session.run(None, feeds)
+    return options
 
 
 def share_openvino(

@@ -10,6 +10,7 @@ Key = TypeVar("Key")
 Action = Callable[[], object]
 
 TURN_SECONDS = 0.04
+BRIEF_TURN_SECONDS = 0.003
 LONG_SECONDS = 0.2  # Cold caches and sleeping threads add next to nothing to an action this long.
 
 
@@ -37,11 +38,15 @@ def rotations(keys: Iterable[Key]) -> Iterator[list[Key]]:
 
 
 def time_turn(action: Action, warm_up: bool) -> list[float]:
-    """The seconds taken by each of one or more consecutive calls."""
     settle()
     if warm_up:
         action()
-    deadline = time.perf_counter() + TURN_SECONDS
+    return time_calls(action, TURN_SECONDS)
+
+
+def time_calls(action: Action, seconds: float) -> list[float]:
+    """The seconds taken by each of one or more consecutive calls."""
+    deadline = time.perf_counter() + seconds
     times = [seconds_for(action)]
     while time.perf_counter() < deadline:
         times.append(seconds_for(action))
@@ -63,6 +68,20 @@ def turns(actions: Mapping[Key, Action], rounds: int, seconds: float = 0) -> dic
             times[key].append(statistics.median(time_turn(actions[key], warm_up)))
         if done >= rounds and time.perf_counter() >= deadline:
             break
+    return times
+
+
+def brief_turns(actions: Mapping[Key, Action], rounds: int, pause: float) -> dict[Key, list[float]]:
+    """As `turns`, for hundreds of small actions. Their idle threads must sleep within `pause`."""
+    times: dict[Key, list[float]] = {key: [] for key in actions}
+    for order in itertools.islice(rotations(actions), rounds):
+        for key in order:
+            time.sleep(pause)
+            # The first call wakes threads and fills caches, so it counts only if it is very long.
+            first = seconds_for(actions[key])
+            is_long = first > 10 * BRIEF_TURN_SECONDS
+            calls = [first] if is_long else time_calls(actions[key], BRIEF_TURN_SECONDS)
+            times[key].append(statistics.median(calls))
     return times
 
 
