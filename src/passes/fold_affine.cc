@@ -164,25 +164,25 @@ bool fold(Patch patch, const Node& product, const Affine& affine, const Channels
   return patch.apply(patch.add(product.op, {product.inputs[0], weights, patch.constant(bias)}));
 }
 
-/// A BatchNormalization with nothing to fold into becomes a 1×1 depthwise convolution, which keeps
-/// the layout of the convolutions around it and takes an epilogue.
-bool convolve_batch_norm(Patch patch, const Node& node) {
+/// A BatchNormalization with nothing to fold into becomes a product and a sum, which then fuse with
+/// the element-wise operators around them.
+bool spell_batch_norm(Patch patch, const Node& node) {
   Value* x = node.inputs[0];
-  if (x->type != DataType::Float32 || !x->shape || x->rank() < 3 || x->rank() > 4) return false;
+  if (x->type != DataType::Float32 || !x->shape || x->rank() < 2) return false;
   const Dim count = x->dims()[1];
   if (!count.is_constant() || count.value() == 0) return false;
   const std::optional<Affine> affine =
       from_batch_norm(node, {static_cast<std::size_t>(count.value()), 0, x->rank() - 2, x->rank()});
   const auto is_tame = [](double number) { return std::abs(number) < 1e30; };
-  if (!affine || affine->guards() || !std::ranges::all_of(affine->scale, is_tame)) return false;
-  const auto constant = [&](const std::vector<double>& numbers, std::size_t rank) {
-    Shape shape(rank, 1);
+  if (!affine || !std::ranges::all_of(affine->scale, is_tame)) return false;
+  const auto per_channel = [&](const std::vector<double>& numbers) {
+    Shape shape(x->rank() - 1, 1);
     shape[0] = count.value();
     return patch.constant(Tensor::from(shape, std::vector<float>(numbers.begin(), numbers.end())));
   };
+  Value* scaled = patch.add(ops::Elementwise(Function::Mul), {x, per_channel(affine->scale)});
   return patch.apply(
-      patch.add(ops::FusedConv({{}, count.value()}, {}),
-                {x, constant(affine->scale, x->rank()), constant(affine->shift, 1)}));
+      patch.add(ops::Elementwise(Function::Add), {scaled, per_channel(affine->shift)}));
 }
 
 }  // namespace
@@ -200,7 +200,7 @@ bool fold_affine(Graph& graph, Node& node, Budget& budget) {
     if (is_binary && !can_take(product->inputs[1]->data.data<float>(), affine->scale)) return false;
     if (fold(Patch(graph, node, product), *product, *affine, *channels, budget)) return true;
   }
-  return !is_binary && convolve_batch_norm(Patch(graph, node), node);
+  return !is_binary && spell_batch_norm(Patch(graph, node), node);
 }
 
 }  // namespace ferrule::passes

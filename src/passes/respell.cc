@@ -81,9 +81,9 @@ Value* in_pairs(Patch& patch, Function function, const std::vector<Value*>& inpu
 bool mean_as_sum(Patch patch, const Node& node) {
   std::vector<Value*> wide;
   for (Value* input : node.inputs) wide.push_back(patch.add(ops::Cast(DataType::Float64), {input}));
-  Value* count = patch.constant(Tensor::from<double>({}, {static_cast<double>(wide.size())}));
+  Value* share = patch.constant(Tensor::from<double>({}, {1 / static_cast<double>(wide.size())}));
   Value* mean =
-      patch.add(ops::Elementwise(Function::Div), {in_pairs(patch, Function::Add, wide), count});
+      patch.add(ops::Elementwise(Function::Mul), {in_pairs(patch, Function::Add, wide), share});
   return patch.apply(patch.add(ops::Cast(DataType::Float32), {mean}));
 }
 

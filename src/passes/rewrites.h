@@ -61,7 +61,7 @@ bool hoist_reshape(Graph& graph, Node& node);
 bool hoist_selection(Graph& graph, Node& node);
 
 /// Folds a scale and a shift per channel into a FusedConv, a ConvTranspose or a Linear. A
-/// BatchNormalization that follows none becomes a depthwise FusedConv.
+/// BatchNormalization that follows none becomes a Mul and an Add.
 bool fold_affine(Graph& graph, Node& node, Budget& budget);
 
 /// Makes an activation or an Add part of the epilogue of a FusedConv or Linear.

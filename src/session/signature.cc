@@ -1,6 +1,8 @@
 #include "session/signature.h"
 
 #include <algorithm>
+#include <array>
+#include <cstring>
 #include <utility>
 
 #include "base/errors.h"
@@ -11,11 +13,25 @@ namespace {
 
 alignas(16) constexpr std::byte kNeverRead{};
 
+/// Whether each byte is 0 or 1. It takes words in blocks, which compilers vectorise.
+bool are_plain_bools(std::span<const std::byte> bytes) {
+  std::array<std::uint64_t, 8> bits{};
+  for (; bytes.size() >= sizeof(bits); bytes = bytes.subspan(sizeof(bits))) {
+    for (std::size_t i = 0; i < bits.size(); ++i) {
+      std::uint64_t word = 0;
+      std::memcpy(&word, &bytes[i * sizeof(word)], sizeof(word));
+      bits[i] |= word;
+    }
+  }
+  const auto is_plain = [](std::byte truth) { return truth <= std::byte{1}; };
+  return std::ranges::all_of(std::as_bytes(std::span(bits)), is_plain) &&
+         std::ranges::all_of(bytes, is_plain);
+}
+
 /// Kernels take a bool to be 0 or 1. Pillow's arrays, for one, have 255 for true.
 Tensor with_plain_bools(Tensor tensor) {
-  const auto is_plain = [](std::byte truth) { return truth <= std::byte{1}; };
   if (tensor.type() != DataType::Bool || tensor.bytes().data() == &kNeverRead ||
-      std::ranges::all_of(tensor.bytes(), is_plain)) {
+      are_plain_bools(tensor.bytes())) {
     return tensor;
   }
   Tensor plain = tensor.clone();

@@ -1,3 +1,5 @@
+#include "ops/elementwise/elementwise.h"
+
 #include "passes/sketch.h"
 
 namespace ferrule::testing {
@@ -11,6 +13,19 @@ std::string optimized_formula(const Formula& formula) {
   return optimized([&](Sketch& s) { return formula(s, s.input({-5, 40}, 8)); });
 }
 
+/// Whether the formula's result ends up being made by an activation.
+bool ends_in_activation(const Formula& formula, std::string* operators = nullptr) {
+  Sketch s;
+  const std::string left = s.optimized(formula(s, s.input({-5, 40}, 8)));
+  if (operators != nullptr) *operators = left;
+  return ops::activation_of(s.graph.outputs().back()->producer).has_value();
+}
+
+bool is_one_activation(const Formula& formula) {
+  std::string operators;
+  return ends_in_activation(formula, &operators) && operators.find(' ') == std::string::npos;
+}
+
 Value* relu6(Sketch& s, Value* x) { return s("Clip", {x, s.number(0), s.number(6)}); }
 Value* erf_gate(Sketch& s, Value* x) { return s.add(s("Erf", {s.div(x, 1.4142135F)}), 1); }
 Value* tanh_gate(Sketch& s, Value* x, Value* cube, float factor = 0.044715F) {
@@ -20,10 +35,9 @@ Value* tanh_gate(Sketch& s, Value* x, Value* cube, float factor = 0.044715F) {
 TEST(Activations, Operators) {
   for (const char* type :
        {"Relu", "LeakyRelu", "Sigmoid", "HardSigmoid", "Tanh", "HardSwish", "Gelu", "Clip"}) {
-    EXPECT_EQ(optimized_formula([&](Sketch& s, Value* x) { return s(type, {x}); }), "Activate");
-    EXPECT_EQ(optimized_formula(
-                  [&](Sketch& s, Value* x) { return s(type, {s.cast(x, DataType::Float64)}); }),
-              std::string("Cast ") + type);
+    EXPECT_TRUE(is_one_activation([&](Sketch& s, Value* x) { return s(type, {x}); })) << type;
+    EXPECT_FALSE(is_one_activation(
+        [&](Sketch& s, Value* x) { return s(type, {s.cast(x, DataType::Float64)}); }));
   }
 }
 
@@ -34,6 +48,7 @@ TEST(Activations, Formulas) {
       [](Sketch& s, Value* x) { return s("Gelu", {x}, {{"approximate", "tanh"}}); },
       [](Sketch& s, Value* x) { return s.mul(x, s("Sigmoid", {x})); },
       [](Sketch& s, Value* x) { return s.mul(s("Sigmoid", {x}), x); },
+      [](Sketch& s, Value* x) { return s.mul(x, s("Sigmoid", {s.mul(x, 1.702F)})); },
       [](Sketch& s, Value* x) { return s.mul(x, s("HardSigmoid", {x}, {{"alpha", 0.3F}})); },
       [](Sketch& s, Value* x) { return s.div(relu6(s, s.add(x, 3)), 6); },
       [](Sketch& s, Value* x) { return s.mul(x, s.div(relu6(s, s.add(x, 3)), 6)); },
@@ -53,7 +68,7 @@ TEST(Activations, Formulas) {
       },
   };
   for (std::size_t i = 0; i < formulas.size(); ++i) {
-    EXPECT_EQ(optimized_formula(formulas[i]), "Activate") << i;
+    EXPECT_TRUE(is_one_activation(formulas[i])) << i;
   }
 }
 
@@ -75,7 +90,7 @@ TEST(Activations, NearMissesStay) {
       },
   };
   for (std::size_t i = 0; i < formulas.size(); ++i) {
-    EXPECT_THAT(optimized_formula(formulas[i]), ::testing::EndsWith("Mul")) << i;
+    EXPECT_FALSE(ends_in_activation(formulas[i])) << i;
   }
   EXPECT_EQ(optimized_formula([](Sketch& s, Value* x) { return s("Clip", {x, s.input({})}); }),
             "Clip");
@@ -87,7 +102,7 @@ TEST(Activations, SpecialValues) {
   Value* x = s.input(special, std::nullopt);
   s.keep(s("Relu", {x}));
   s.keep(s.mul(x, s("Sigmoid", {x})));
-  EXPECT_EQ(s.optimized(s("HardSwish", {x})), "Activate Activate Activate");
+  EXPECT_EQ(s.optimized(s("HardSwish", {x})), "Relu Swish HardSwish");
 }
 
 Value* normalize(Sketch& s, Value* x, const Shape& mean_axes, const Shape& variance_axes) {

@@ -92,7 +92,7 @@ HWY_FLATTEN bool compute(const Task& shared) {
   const Task task = shared;  // A copy, which no store can change.
   const hn::ScalableTag<T> tag;
   auto divides_by_zero = hn::MaskFalse(tag);
-  for_whole_vectors(tag, task.count, [&](int64_t at) HWY_ATTR {
+  for_whole_vectors(tag, task, [&](Cell at) HWY_ATTR {
     const auto b = load_at(tag, task.b, at);
     const auto c = load_at(tag, task.c, at);
     if constexpr (kFunction == Where) {
@@ -133,7 +133,7 @@ template <Function kFunction>
 HWY_FLATTEN bool compute_logic(const Task& shared) {
   const Task task = shared;
   const Uint8s tag;
-  for_whole_vectors(tag, task.count, [&](int64_t at) HWY_ATTR {
+  for_whole_vectors(tag, task, [&](Cell at) HWY_ATTR {
     const auto a = load_bools(tag, task.a, at);
     const auto b = load_bools(tag, task.b, at);
     auto result = hn::Xor(a, b);

@@ -57,7 +57,7 @@ HWY_FLATTEN bool cast_numbers(const Task& shared) {
   using Wider = hn::ScalableTag<hwy::If<(sizeof(From) > sizeof(To)), From, To>>;
   const hn::Rebind<From, Wider> from;
   const hn::Rebind<To, Wider> to;
-  for_whole_vectors(from, task.count, [&](int64_t at) HWY_ATTR {
+  for_whole_vectors(from, task, [&](Cell at) HWY_ATTR {
     store_at(converted(to, load_at(from, task.a, at)), to, task.out, at);
   });
   return true;
@@ -67,7 +67,7 @@ template <class T>
 HWY_FLATTEN bool cast_from_bools(const Task& shared) {
   const Task task = shared;
   const hn::ScalableTag<T> tag;
-  for_whole_vectors(tag, task.count, [&](int64_t at) HWY_ATTR {
+  for_whole_vectors(tag, task, [&](Cell at) HWY_ATTR {
     store_at(hn::IfThenElseZero(load_bools(tag, task.a, at), hn::Set(tag, 1)), tag, task.out, at);
   });
   return true;
@@ -77,7 +77,7 @@ template <class T>
 HWY_FLATTEN bool cast_to_bools(const Task& shared) {
   const Task task = shared;
   const hn::ScalableTag<T> tag;
-  for_whole_vectors(tag, task.count, [&](int64_t at) HWY_ATTR {
+  for_whole_vectors(tag, task, [&](Cell at) HWY_ATTR {
     store_bools(hn::Not(hn::Eq(load_at(tag, task.a, at), hn::Zero(tag))), tag, task.out, at);
   });
   return true;
@@ -85,14 +85,14 @@ HWY_FLATTEN bool cast_to_bools(const Task& shared) {
 
 /// Compilers vectorise these loops, whose length they know.
 template <class From, class To, To (*kConvert)(From)>
-HWY_FLATTEN bool cast_halves(const Task& task) {
-  for (int64_t start = 0; start < task.count; start += kLeastElements) {
-    const int64_t at = std::min(start, task.count - kLeastElements);
-    const From* const from = reinterpret_cast<const From*>(task.a) + at;
-    To results[kLeastElements];
-    for (int64_t i = 0; i < kLeastElements; ++i) results[i] = kConvert(from[i]);
-    std::memcpy(task.out + (at * sizeof(To)), results, sizeof(results));
-  }
+HWY_FLATTEN bool cast_halves(const Task& shared) {
+  const Task task = shared;
+  for_whole_vectors(Floats(), task, [&](Cell at) HWY_ATTR {
+    const From* const from = at.in<const From>(task.a);
+    To results[kLanes];
+    for (int64_t i = 0; i < kLanes; ++i) results[i] = kConvert(from[i]);
+    std::memcpy(at.in<To>(task.out), results, sizeof(results));
+  });
   return true;
 }
 

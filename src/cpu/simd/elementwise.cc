@@ -40,19 +40,24 @@ HWY_FLATTEN void apply(Function function, int64_t length, const float* a, const 
 
 }  // namespace
 
-void fill_constants(const Program& program, int64_t count, const Slots& slots) {
-  std::size_t slot = program.first_constant();
+void fill_constants(const Program& program, Slots& slots) {
+  Slot* slot = &slots[program.first_constant()];
   for (const Program::Constant& constant : program.constants) {
-    move_routines().copy(static_cast<int64_t>(element_size(constant.type)), 1, count,
-                         {constant.bytes.data(), 0, 0}, {slots[slot++], 0, 1});
+    const auto size = static_cast<int64_t>(element_size(constant.type));
+    move_routines().copy(size, 1, kVectorBytes / size, {constant.bytes.data(), 0, 0},
+                         {slot->data, 0, 1});
+    *slot = {slot->data, 0, 0};
+    ++slot;
   }
 }
 
-bool run_program(const Program& program, int64_t count, const Slots& slots) {
+bool run_program(const Program& program, int64_t rows, int64_t columns, const Slots& slots) {
   return std::ranges::all_of(program.instructions, [&](const Program::Instruction& instruction) {
     const auto [a, b, c] = instruction.operands;
-    return loop_of(instruction.operation.function, instruction.type, instruction.result_type)(
-        {count, slots[a], slots[b], slots[c], slots[instruction.result], instruction.operation});
+    const Loop loop =
+        loop_of(instruction.operation.function, instruction.type, instruction.result_type);
+    return loop({rows, columns, slots[a], slots[b], slots[c], slots[instruction.result],
+                 instruction.operation});
   });
 }
 

@@ -82,32 +82,46 @@ void apply_activations(int64_t rows, int64_t columns, Source in, const Epilogue&
   activate(rows, columns, {out.data, out.stride}, epilogue.after, {}, out);
 }
 
-/// Gathers a few rows at a time, so that each instruction has a long run.
+Slot slot_of(Source rows) {
+  // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): a program only reads its inputs.
+  return {reinterpret_cast<std::byte*>(const_cast<float*>(rows.data)),
+          rows.stride * int64_t{sizeof(float)}, -1};
+}
+
+/// A few rows at a time. Those that are too narrow for the program are widened in its registers.
 HWY_NOINLINE void apply_with_program(int64_t rows, int64_t columns, Source in,
                                      const Epilogue& epilogue, Sink out) {
-  constexpr int64_t kCapacity = 512;
+  constexpr int64_t kCapacity = 768;
+  constexpr int64_t kWidest = 256;
   const Program& program = *epilogue.program;
+  const int64_t least = least_columns(program);
+  const int64_t pitch = (std::clamp(columns, least, kWidest) + kLanes - 1) / kLanes * kLanes;
+  const int64_t band = kCapacity / pitch;
   HWY_ALIGN float memory[Program::kMaxEpilogueSlots][kCapacity];
   Slots slots;
-  for (std::size_t i = 0; i < program.slots; ++i)
-    slots[i] = reinterpret_cast<std::byte*>(memory[i]);
-  const int64_t width = std::min(columns, kCapacity);
-  const int64_t band = std::min(rows, kCapacity / width);
-  fill_constants(program, std::max(band * width, kLeastElements), slots);
-  for (const int64_t input : {1, 2}) {
-    if (input <= std::ssize(program.inputs)) std::fill_n(memory[input], kLeastElements, 1.0F);
-  }
+  for (std::size_t i = 0; i < program.slots; ++i) slots[i] = slot_of({memory[i], pitch});
+  fill_constants(program, slots);
   for (int64_t row = 0; row < rows; row += band) {
-    for (int64_t column = 0; column < columns; column += width) {
+    for (int64_t column = 0; column < columns; column += kWidest) {
       const int64_t height = std::min(band, rows - row);
-      const int64_t length = std::min(width, columns - column);
+      const int64_t length = std::min(kWidest, columns - column);
+      const bool is_narrow = length < least;
       Epilogue part = epilogue.from(row, column);
+      if (is_narrow) std::fill_n(memory[1], height * pitch, 1.0F);
       if (program.inputs.size() == 2) {
-        activate(height, length, std::exchange(part.residual, {}), {}, {}, {memory[2], length});
+        Source other = std::exchange(part.residual, {});
+        if (is_narrow) {
+          std::fill_n(memory[2], height * pitch, 1.0F);
+          activate(height, length, std::exchange(other, {memory[2], pitch}), {}, {},
+                   {memory[2], pitch});
+        }
+        slots[2] = slot_of(other);
       }
-      apply_activations(height, length, in.from(row, column), part, {memory[1], length});
-      run_program(program, std::max(height * length, kLeastElements), slots);
-      activate(height, length, {memory[0], length}, {}, {}, out.from(row, column));
+      apply_activations(height, length, in.from(row, column), part, {memory[1], pitch});
+      const Sink sink = out.from(row, column);
+      slots[0] = slot_of(is_narrow ? Source{memory[0], pitch} : Source{sink.data, sink.stride});
+      run_program(program, height, std::max(length, least), slots);
+      if (is_narrow) activate(height, length, {memory[0], pitch}, {}, {}, sink);
     }
   }
 }

@@ -35,6 +35,28 @@ HWY_INLINE Partial<D> within(D tag, V x, double low, double high, V value) {
                          hn::Lt(x, hn::Set(tag, static_cast<T>(high))))};
 }
 
+/// For any x. Whole powers of two come off first, by a logarithm in two exact parts, and a minimax
+/// fit serves for the rest.
+HWY_INLINE Vector precise_exp(Vector x) {
+  const Vector rounder = splat(0x1.8p23F);
+  x = at_most(at_least(x, splat(-105)), splat(100));
+  const Vector biased = fused(kLog2E, x, rounder);
+  const Vector twos = biased - rounder;
+  const Vector rest = fused(2.12194440e-4F, twos, fused(-0.693359375F, twos, x));
+  const Vector power = polynomial(rest, 1.0F, 1.0F, 0.49999994F, 0.16666521F, 0.041668389F,
+                                  0.0083687156F, 0.0013814602F);
+#if HWY_TARGET == HWY_AVX3
+  return {_mm512_maskz_scalef_ps(0xFFFF, power.raw, twos.raw)};
+#else
+  // In two steps, since an exponent has too few bits for the denormals and for overflow.
+  const Integers whole = as_integers(biased) - as_integers(rounder);
+  const Integers half = hn::ShiftRight<1>(whole);
+  const Integers bias = hn::Set(Int32s(), 127);
+  return power * as_floats(hn::ShiftLeft<23>(half + bias)) *
+         as_floats(hn::ShiftLeft<23>(whole - half + bias));
+#endif
+}
+
 /// By one fused multiplication, which is exact while the quotient is a small whole number.
 template <Function kFunction, class D, class V>
 HWY_INLINE Partial<D> remainder_of(D tag, V x, V y) {
@@ -219,20 +241,22 @@ HWY_INLINE auto of_vectors(D tag, V x, V y, V alpha, V beta) {
   // clang-format on
 }
 
-/// For the lanes from `start` on that have a bit.
+/// For the lanes from `at` on that have a bit.
 template <class T>
-HWY_NOINLINE void compute_lanes(const Task& task, int64_t start, std::uint64_t lanes) {
-  for (int64_t i = start; lanes != 0; ++i, lanes /= 2) {
+HWY_NOINLINE void compute_lanes(const Task& task, Cell at, std::uint64_t lanes) {
+  for (; lanes != 0; ++at.column, lanes /= 2) {
     if (lanes % 2 == 0) continue;
-    reinterpret_cast<T*>(task.out)[i] =
-        static_cast<T>(value_of(task.operation, reinterpret_cast<const T*>(task.a)[i],
-                                reinterpret_cast<const T*>(task.b)[i]));
+    *at.in<T>(task.out) =
+        static_cast<T>(value_of(task.operation, *at.in<T>(task.a), *at.in<T>(task.b)));
   }
 }
 
 template <class T>
 bool compute_each(const Task& task) {
-  for (int64_t i = 0; i < task.count; ++i) compute_lanes<T>(task, i, 1);
+  for (int64_t row = 0; row < task.rows; ++row) {
+    for (int64_t column = 0; column < task.columns; ++column)
+      compute_lanes<T>(task, {row, column}, 1);
+  }
   return true;
 }
 
@@ -243,7 +267,7 @@ bool compute(const Task& shared) {
   const D tag;
   const auto alpha = hn::Set(tag, task.operation.alpha);
   const auto beta = hn::Set(tag, task.operation.beta);
-  for_whole_vectors(tag, task.count, [&](int64_t at) HWY_ATTR {
+  for_whole_vectors(tag, task, [&](Cell at) HWY_ATTR {
     const auto result =
         of_vectors<kFunction>(tag, load_at(tag, task.a, at), load_at(tag, task.b, at), alpha, beta);
     if constexpr (is_predicate(kFunction)) {

@@ -16,35 +16,55 @@
 HWY_BEFORE_NAMESPACE();
 namespace ferrule::cpu::simd::HWY_NAMESPACE {
 
-/// One instruction's work on at least kLeastElements. `out` overlaps no operand.
+/// One instruction's work.
 struct Task {
-  int64_t count;
-  const std::byte* a;
-  const std::byte* b;
-  const std::byte* c;
-  std::byte* out;
+  int64_t rows;
+  int64_t columns;
+  Slot a;
+  Slot b;
+  Slot c;
+  Slot out;
   Operation operation;
 };
 
 /// False if an integer is divided by zero.
 using Loop = bool (*)(const Task& task);
 
-/// Calls `visit(start)` for vectors of a task. The last may overlap the one before it.
+/// A position in one row of each of a task's slots.
+struct Cell {
+  template <class T>
+  T* in(const Slot& slot) const {
+    return reinterpret_cast<T*>(slot.data + (row * slot.row_bytes)) + (column & slot.column_mask);
+  }
+
+  int64_t row;
+  int64_t column;
+};
+
+/// Calls `visit(cell)` for the vectors of a task. A row's last may overlap the one before it.
 template <class D, class Visit>
-HWY_INLINE void for_whole_vectors(D tag, int64_t count, const Visit& visit) {
+HWY_INLINE void for_whole_vectors(D tag, const Task& task, const Visit& visit) {
   constexpr auto kStep = static_cast<int64_t>(hn::MaxLanes(tag));
-  const int64_t last = count - kStep;
-  for (int64_t start = 0; start < last + kStep; start += kStep) visit(std::min(start, last));
+  const int64_t last = task.columns - kStep;
+  for (int64_t row = 0; row < task.rows; ++row) {
+    for (int64_t column = 0;;) {
+      visit(Cell{row, column});
+      column += kStep;
+      if (HWY_LIKELY(column <= last)) continue;
+      if (column == task.columns) break;
+      column = last;
+    }
+  }
 }
 
 template <class D>
-HWY_INLINE hn::Vec<D> load_at(D tag, const std::byte* elements, int64_t start) {
-  return hn::LoadU(tag, reinterpret_cast<const hn::TFromD<D>*>(elements) + start);
+HWY_INLINE hn::Vec<D> load_at(D tag, const Slot& slot, Cell at) {
+  return hn::LoadU(tag, at.in<const hn::TFromD<D>>(slot));
 }
 
 template <class D>
-HWY_INLINE void store_at(hn::Vec<D> vector, D tag, std::byte* elements, int64_t start) {
-  hn::StoreU(vector, tag, reinterpret_cast<hn::TFromD<D>*>(elements) + start);
+HWY_INLINE void store_at(hn::Vec<D> vector, D tag, const Slot& slot, Cell at) {
+  hn::StoreU(vector, tag, at.in<hn::TFromD<D>>({slot.data, slot.row_bytes, -1}));
 }
 
 /// Integers as others of any size, which keep the low bits.
@@ -66,18 +86,18 @@ HWY_INLINE hn::Vec<To> resized(To to, V x) {
 
 /// Any byte but zero is true.
 template <class D>
-HWY_INLINE hn::Mask<D> load_bools(D tag, const std::byte* bools, int64_t start) {
+HWY_INLINE hn::Mask<D> load_bools(D tag, const Slot& bools, Cell at) {
   const hn::RebindToUnsigned<D> wide;
-  const auto flags = resized(wide, load_at(hn::Rebind<std::uint8_t, D>(), bools, start));
+  const auto flags = resized(wide, load_at(hn::Rebind<std::uint8_t, D>(), bools, at));
   return hn::RebindMask(tag, hn::Ne(flags, hn::Zero(wide)));
 }
 
 template <class D>
-HWY_INLINE void store_bools(hn::Mask<D> mask, D /*tag*/, std::byte* bools, int64_t start) {
+HWY_INLINE void store_bools(hn::Mask<D> mask, D /*tag*/, const Slot& bools, Cell at) {
   const hn::RebindToUnsigned<D> wide;
   const hn::Rebind<std::uint8_t, D> bytes;
   store_at(resized(bytes, hn::IfThenElseZero(hn::RebindMask(wide, mask), hn::Set(wide, 1))), bytes,
-           bools, start);
+           bools, at);
 }
 
 /// Calls `action` with a zero of the type that holds such elements. Bools are bytes, and both kinds
@@ -116,8 +136,8 @@ Loop arithmetic_loop(Function function, DataType type);  ///< Null for those of 
 Loop function_loop(Function function, DataType type);    ///< For float32 and float64.
 Loop cast_loop(DataType from, DataType to);
 
-void fill_constants(const Program& program, int64_t count, const Slots& slots);
-bool run_program(const Program& program, int64_t count, const Slots& slots);
+void fill_constants(const Program& program, Slots& slots);
+bool run_program(const Program& program, int64_t rows, int64_t columns, const Slots& slots);
 
 }  // namespace ferrule::cpu::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

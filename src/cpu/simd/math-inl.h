@@ -66,15 +66,6 @@ HWY_INLINE Vector exp(Vector x) { return exp2(x * splat(kLog2E)); }
 inline constexpr int kLift = 26;
 HWY_INLINE Vector lifted_exp(Vector x) { return exp2<kLift>(x * splat(kLog2E)); }
 
-/// For any x. Whole powers of two come off first, by a logarithm in two exact parts.
-HWY_INLINE Vector precise_exp(Vector x) {
-  const Vector rounder = splat(0x1.8p23F);
-  x = at_most(at_least(x, splat(-105)), splat(100));
-  const Vector half_twos = fused(kLog2E / 2, x, rounder) - rounder;
-  const Vector rest = fused(2 * 2.12194440e-4F, half_twos, fused(-2 * 0.693359375F, half_twos, x));
-  return exp(rest) * exp2(half_twos) * exp2(half_twos);
-}
-
 /// Unlike `times_sigmoid`, it reaches the denormals, whose logarithms a model may take.
 HWY_INLINE Vector sigmoid(Vector x) {
   const Vector one = splat(1 << kLift);
