@@ -3,17 +3,14 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 #include <optional>
 #include <utility>
 
-#include "base/spans.h"
 #include "gpu/axes.h"
 #include "gpu/kernels.h"
 #include "ops/elements.h"
 #include "ops/elementwise/cast.h"
 #include "ops/elementwise/fused.h"
-#include "ops/reductions/normalization.h"
 
 namespace ferrule::gpu {
 
@@ -118,49 +115,6 @@ class MapKernel final : public StridedKernel {
   Mapping mapping_;
 };
 
-/// BatchNormalization with constant parameters: a factor and an addend for each channel.
-class AffineKernel final : public StridedKernel {
- public:
-  AffineKernel(const Node& node, float epsilon, Lowering& lowering) {
-    const auto input = [&](std::size_t index) { return node.inputs[index]->data.data<float>(); };
-    const std::size_t channels = input(1).size();
-    std::vector<float> factors(channels);
-    std::vector<float> addends(channels);
-    for (std::size_t c = 0; c < channels; ++c) {
-      const double factor = input(1)[c] / std::sqrt(static_cast<double>(input(4)[c]) + epsilon);
-      factors[c] = static_cast<float>(factor);
-      addends[c] = static_cast<float>(input(2)[c] - (input(3)[c] * factor));
-    }
-    const auto pack = [&](std::span<const float> values) {
-      return lowering.pack(nullptr, "", values.size_bytes(), [&](std::span<std::byte> to) {
-        copy_range(std::as_bytes(values), to.begin());
-      });
-    };
-    factors_ = pack(factors);
-    addends_ = pack(addends);
-  }
-
-  std::string_view name() const override { return "affine"; }
-
-  void encode(const Call& call, Encoder& encoder) const override {
-    const Operand& y = call.outputs[0];
-    const Strides channel = y.rank() > 1 ? position_along(1, y.rank()) : Strides(y.rank());
-    Mapping mapping;
-    mapping.add({Function::Mul}, {1, 2, 1}, 4);
-    mapping.add({Function::Add}, {4, 3, 4}, 0);
-    launch_map(mapping, y.shape,
-               {term_of(encoder.output(0), y, y.shape),
-                term_of(encoder.input(0), call.inputs[0], y.shape),
-                {factors_, y.type, channel},
-                {addends_, y.type, channel}},
-               encoder);
-  }
-
- private:
-  Argument factors_;
-  Argument addends_;
-};
-
 Mapping float_mapping(const Node& node, const ops::Translation& translation) {
   const ferrule::Program& program = translation.program;
   Mapping mapping;
@@ -221,22 +175,9 @@ std::optional<Mapping> integer_mapping(const Node& node) {
   return mapping;
 }
 
-KernelPtr lower_affine(const Node& node, float epsilon, Lowering& lowering) {
-  for (std::size_t i = 0; i < node.inputs.size(); ++i) {
-    const Value& input = *node.inputs[i];
-    if (input.type != DataType::Float32) return nullptr;
-    if (i > 0 && (!input.is_constant() || input.data.size() != node.inputs[1]->data.size()))
-      return nullptr;
-  }
-  return std::make_unique<AffineKernel>(node, epsilon, lowering);
-}
-
 }  // namespace
 
 KernelPtr lower_elementwise(const Node& node, Lowering& lowering) {
-  if (const auto* op = node.as<ops::BatchNormalization>()) {
-    return lower_affine(node, op->epsilon, lowering);
-  }
   if (const auto found = ops::translate(node); found && ops::suits_gpus(found->program)) {
     return std::make_unique<MapKernel>(float_mapping(node, *found));
   }

@@ -10,7 +10,7 @@
 #include "ops/guards.h"
 #include "ops/products/fused.h"
 #include "passes/match.h"
-#include "passes/rewrites.h"
+#include "passes/optimize.h"
 
 namespace ferrule::passes {
 namespace {
@@ -128,11 +128,14 @@ void fuse(Graph& graph, Node& last, const Group& group, Target target) {
 
 }  // namespace
 
-void fuse_elementwise(Graph& graph, Target target) {
+// NOLINTNEXTLINE(misc-no-recursion): the importer limits how deep bodies nest.
+void fuse_elementwise(Graph& graph, Target target, const Cancellation& cancelled) {
   const std::vector<Node*> nodes = graph.nodes();
   Group::Positions positions;
   for (const Node* node : nodes) positions.emplace(node, positions.size());
   for (Node* last : nodes | std::views::reverse) {
+    stop_if(cancelled);
+    for (Graph& body : last->bodies) fuse_elementwise(body, target, cancelled);
     if (last->is_removed() || !may_join(*last, target)) continue;
     try {
       fuse(graph, *last, Group(*last, positions, target), target);

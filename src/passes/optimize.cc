@@ -42,21 +42,11 @@ class Optimizer {
     graph.prune();
   }
 
-  /// Comes last, since until then a body may yet be inlined and rewritten.
-  // NOLINTNEXTLINE(misc-no-recursion): the importer limits how deep bodies nest.
-  void conclude(Graph& graph) const {
-    stop_if(cancelled_);
-    for (Node* node : graph.nodes()) {
-      for (Graph& body : node->bodies) conclude(body);
-    }
-    fuse_elementwise(graph, target_);
-  }
-
  private:
   enum class Depth : std::uint8_t { ThisGraph, BodiesToo };
 
-  Rewrite paid(bool (*rewrite)(Graph&, Node&, Budget&)) {
-    return [this, rewrite](Graph& graph, Node& node) { return rewrite(graph, node, budget_); };
+  Rewrite paid(bool (*costly)(Graph&, Node&, Budget&)) {
+    return [this, costly](Graph& graph, Node& node) { return costly(graph, node, budget_); };
   }
 
   /// Offers a node to the rewrites, until one takes it. A node that has turned out to be wrong, as
@@ -113,10 +103,13 @@ class Optimizer {
 
 }  // namespace
 
+void rewrite(Graph& graph, Target target, const Cancellation& cancelled) {
+  Optimizer(graph, target, cancelled).optimize(graph);
+}
+
 void optimize(Graph& graph, Target target, const Cancellation& cancelled) {
-  Optimizer optimizer(graph, target, cancelled);
-  optimizer.optimize(graph);
-  optimizer.conclude(graph);
+  rewrite(graph, target, cancelled);
+  fuse_elementwise(graph, target, cancelled);
 }
 
 }  // namespace ferrule::passes

@@ -129,8 +129,4 @@ bool fuse_quantized_binary(Graph& graph, Node& node, Target target);
 /// It takes the whole graph.
 void merge_siblings(Graph& graph, Budget& budget);
 
-/// Turns neighbouring element-wise operators into FusedElementwise or, on the CPU, into the program
-/// of the epilogue ahead of them. It takes the whole graph, and no rewrite may follow it.
-void fuse_elementwise(Graph& graph, Target target);
-
 }  // namespace ferrule::passes

@@ -305,6 +305,21 @@ TEST(Elementwise, DivisionByZeroIsAnError) {
   }
 }
 
+TEST(Elementwise, TakesALoneBatchNormalization) {
+  std::set<std::string> kernels;
+  for (const Shape& shape : {Shape{2, 35, 9, 11}, {1, 3, 20}, {70, 5}, {1, 18, 3, 4, 5}}) {
+    Trial trial(0);
+    const Shape list{shape[1]};
+    const std::string normal =
+        trial.node("BatchNormalization",
+                   {trial.scattered(shape), trial.weights(list), trial.weights(list),
+                    trial.weights(list), trial.constant(trial.random.floats(list, 1, 2))});
+    trial.output(trial.node("Relu", {normal}));
+    trial.check(kernels);
+  }
+  EXPECT_THAT(kernels, ::testing::IsSubsetOf({"element-wise", "copy"}));
+}
+
 TEST(Elementwise, ChainsBecomeEpilogues) {
   for (unsigned seed = 0; seed < 90; ++seed) {
     Trial trial(seed);

@@ -105,22 +105,6 @@ TEST(Conv, SmallGroups) {
   EXPECT_THAT(kernels, Contains("conv small groups"));
 }
 
-TEST(Conv, StandsInForALoneBatchNormalization) {
-  std::set<std::string> kernels;
-  for (const Shape& shape : {Shape{2, 35, 9, 11}, Shape{1, 3, 20}}) {
-    Trial trial(0);
-    const Shape list{shape[1]};
-    const std::string normal =
-        trial.node("BatchNormalization",
-                   {trial.scattered(shape), trial.weights(list), trial.weights(list),
-                    trial.weights(list), trial.constant(trial.random.floats(list, 1, 2))});
-    trial.output(trial.node("Relu", {normal}));
-    trial.check(kernels);
-  }
-  EXPECT_THAT(kernels, Contains("conv depthwise"));
-  EXPECT_THAT(kernels, Not(Contains("activation")));
-}
-
 TEST(Conv, Winograd) {
   std::set<std::string> kernels;
   for (unsigned seed = 0; seed < 70; ++seed) {

@@ -95,9 +95,9 @@ TEST(Upsampling, LeavesTheOldResidualToAnAdd) {
     return relu(s, s.add(y, s.input({1, 7, 4, 6})));
   };
   EXPECT_EQ(optimized([&](Sketch& s) { return block(s, doubled(s), 32); }),
-            "FusedConv Resize Add Activate");
+            "FusedConv Resize Add Clip");
   EXPECT_EQ(optimized([&](Sketch& s) { return block(s, pyramid(s), 40); }),
-            "FusedConv Resize FusedConv Add Activate");
+            "FusedConv Resize FusedConv Add Clip");
 }
 
 TEST(Upsampling, OnlyWhereTheConcatGoesAway) {

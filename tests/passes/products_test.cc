@@ -42,11 +42,11 @@ TEST(Conv, LeavesWhatDoesNotFit) {
   EXPECT_EQ(then([](Sketch& s, Value* y) { return s.add(y, y); }), "FusedConv Add");
   EXPECT_EQ(then([](Sketch& s, Value* y) { return s("Sub", {s.number(1), y}); }), "FusedConv Sub");
   EXPECT_EQ(then([](Sketch& s, Value* y) { return s.mul(y, INFINITY); }), "FusedConv Mul");
-  EXPECT_EQ(then([](Sketch& s, Value* y) { return s("Relu", {s.keep(y)}); }), "FusedConv Activate");
+  EXPECT_EQ(then([](Sketch& s, Value* y) { return s("Relu", {s.keep(y)}); }), "FusedConv Relu");
   EXPECT_EQ(then([](Sketch& s, Value* y) { return s("Tanh", {s("Relu", {y})}); }),
-            "FusedConv Activate");
+            "FusedConv Tanh");
   EXPECT_EQ(then([](Sketch& s, Value* y) { return batch_norm(s, s("Relu", {y})); }),
-            "FusedConv FusedConv");
+            "FusedConv Mul Add");
   EXPECT_EQ(then([](Sketch& s, Value* y) { return s.mul(s.add(y, s.input({1, 4, 4, 4})), 2); }),
             "FusedConv Mul");
 }
@@ -164,7 +164,7 @@ TEST(Linear, SeesThroughReshapes) {
     });
   };
   EXPECT_EQ(reshaped({2, 3, 4}), "Reshape Linear");
-  EXPECT_EQ(reshaped({4, 6}), "Linear Reshape Activate");
+  EXPECT_EQ(reshaped({4, 6}), "Linear Reshape Relu");
 }
 
 TEST(Linear, SmallOnesOfOneInputMerge) {

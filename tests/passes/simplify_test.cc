@@ -110,7 +110,7 @@ TEST(Respell, SquaresAndSums) {
   s.keep(s("Pow", {x, s.number(2, {1, 1})}));
   s.keep(s("Pow", {x, s.number(3)}));
   s.keep(s("Sum", {x, x, x}));
-  EXPECT_EQ(s.optimized(s("Sum", {x, x})), "Mul Pow Pow Sum Add");
+  EXPECT_EQ(s.optimized(s("Sum", {x, x})), "Mul Pow Pow Add Add Sum");
 }
 
 TEST(Duplicates, MergeOnlyIfEqual) {

@@ -70,13 +70,28 @@ class Sketch {
     return value;
   }
 
-  /// Optimises the graph that ends in `result`, expects the same outputs as before, and returns
-  /// the operators that are left.
+  /// Rewrites the graph that ends in `result`, expects the same outputs as before, and returns the
+  /// operators that are left.
   std::string optimized(Value* result) {
     keep(result);
     graph.prune();
+    return after([&] { passes::rewrite(graph); });
+  }
+
+  /// The same, with element-wise operators fused too.
+  std::string fused(Value* result, passes::Target target = passes::Target::Cpu) {
+    keep(result);
+    graph.prune();
+    return after([&] { passes::optimize(graph, target); });
+  }
+
+  Graph graph;
+  std::vector<Tensor> feeds;
+
+ private:
+  std::string after(const std::function<void()>& change) {
     const std::vector<Tensor> expected = run_graph(graph, feeds);
-    passes::optimize(graph);
+    change();
     const std::vector<Tensor> actual = run_graph(graph, feeds);
     for (std::size_t i = 0; i < expected.size(); ++i) {
       EXPECT_TRUE(is_close(actual[i], expected[i])) << "output " << i << "\n" << to_string(graph);
@@ -84,10 +99,6 @@ class Sketch {
     return operator_names(graph);
   }
 
-  Graph graph;
-  std::vector<Tensor> feeds;
-
- private:
   Random random_{1};
 };
 

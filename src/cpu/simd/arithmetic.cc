@@ -21,6 +21,12 @@ constexpr bool is_among(Function function, Rest... rest) {
 
 constexpr bool divides(Function function) { return is_among(function, Div, Mod, FMod); }
 
+template <class D, class V>
+HWY_INLINE hn::Mask<D> is_nan(D tag, V x) {
+  if constexpr (hwy::IsFloat<hn::TFromD<D>>()) return hn::IsNaN(x);
+  return hn::MaskFalse(tag);
+}
+
 /// For divisors other than zero.
 template <Function kFunction, class D, class V>
 HWY_INLINE V divide_integers(D tag, V a, V b) {
@@ -64,8 +70,8 @@ HWY_INLINE auto of_vectors(D tag, V a, V b, V c) {
   else if constexpr (kFunction == Mul) return hn::Mul(a, b);
   else if constexpr (kFunction == Div && kIsFloat) return hn::Div(a, b);
   else if constexpr (divides(kFunction)) return divide_integers<kFunction>(tag, a, b);
-  else if constexpr (kFunction == Min) return hn::IfThenElse(hn::Or(hn::Lt(b, a), hn::Ne(b, b)), b, a);
-  else if constexpr (kFunction == Max) return hn::IfThenElse(hn::Or(hn::Lt(a, b), hn::Ne(b, b)), b, a);
+  else if constexpr (kFunction == Min) return hn::IfThenElse(hn::Or(hn::Lt(b, a), is_nan(tag, b)), b, a);
+  else if constexpr (kFunction == Max) return hn::IfThenElse(hn::Or(hn::Lt(a, b), is_nan(tag, b)), b, a);
   else if constexpr (kFunction == PRelu) return hn::IfThenElse(hn::Lt(a, zero), hn::Mul(a, b), a);
   else if constexpr (kFunction == And) return hn::And(a, b);
   else if constexpr (kFunction == Or) return hn::Or(a, b);
