@@ -13,6 +13,7 @@ Lower lower_byte_pool;
 Lower lower_conv;
 Lower lower_conv_block;
 Lower lower_elementwise;
+Lower lower_mean;
 Lower lower_normalization;
 Lower lower_pad;
 Lower lower_pool;
@@ -34,9 +35,9 @@ constexpr std::array kForAnyType = {
 
 /// For nodes whose first input is float32.
 constexpr std::array kForFloats = {
-    lower_attention, lower_conv,     lower_conv_block,      lower_normalization,
-    lower_pad,       lower_pool,     lower_product,         lower_recurrent,
-    lower_reduce,    lower_sampling, lower_transposed_conv,
+    lower_attention,     lower_conv,   lower_conv_block, lower_mean,
+    lower_normalization, lower_pad,    lower_pool,       lower_product,
+    lower_recurrent,     lower_reduce, lower_sampling,   lower_transposed_conv,
 };
 
 }  // namespace

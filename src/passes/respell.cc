@@ -77,16 +77,6 @@ Value* in_pairs(Patch& patch, Function function, const std::vector<Value*>& inpu
   return result;
 }
 
-/// In float64, where the sum cannot overflow, and the mean of equal values is that value.
-bool mean_as_sum(Patch patch, const Node& node) {
-  std::vector<Value*> wide;
-  for (Value* input : node.inputs) wide.push_back(patch.add(ops::Cast(DataType::Float64), {input}));
-  Value* share = patch.constant(Tensor::from<double>({}, {1 / static_cast<double>(wide.size())}));
-  Value* mean =
-      patch.add(ops::Elementwise(Function::Mul), {in_pairs(patch, Function::Add, wide), share});
-  return patch.apply(patch.add(ops::Cast(DataType::Float32), {mean}));
-}
-
 }  // namespace
 
 bool respell(Graph& graph, Node& node) {
@@ -99,7 +89,6 @@ bool respell(Graph& graph, Node& node) {
   if (ops::is_variadic(node) && in.size() > 2) {
     return patch.apply(in_pairs(patch, node.as<ops::Elementwise>()->operation.function, in));
   }
-  if (node.as<ops::Mean>() && type == DataType::Float32) return mean_as_sum(patch, node);
   if (node.as<ops::Gather>()) return gather_as_slice(patch, node);
   if (node.as<ops::Gemm>()) return gemm_as_matmul(patch, node);
   if (node.as<ops::CastLike>()) return patch.apply(patch.add(ops::Cast(type), {in[0]}));

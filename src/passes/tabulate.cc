@@ -1,5 +1,6 @@
 // A byte has 256 values, so any function of one is a table, which the plain kernels fill.
 #include <algorithm>
+#include <array>
 #include <unordered_map>
 
 #include "base/spans.h"
@@ -78,6 +79,14 @@ class Tabulation {
   std::unordered_map<const Value*, Tensor> known_;
 };
 
+/// One instruction on bytes is quicker than a table.
+bool is_one_instruction(const Node& node, const Value* source) {
+  const auto is_it = [&](Function function) { return is(&node, function); };
+  using enum Function;
+  return std::ranges::any_of(std::array{Not, And, Or, Xor, Add, Sub}, is_it) &&
+         std::ranges::count(node.inputs, source) > 0;
+}
+
 bool enlarges(const Node& resize) {
   const Value* scales = resize.inputs[2];
   return is_float_constant(scales) && scales->data.size() > 0 &&
@@ -101,7 +110,8 @@ bool tabulate(Graph& graph, Node& node) {
     if (!found.table || found.source == nullptr || !same_shape(found.source, node.outputs[0])) {
       continue;
     }
-    return apply_table(Patch(graph, node), found.source, found.table);
+    return !is_one_instruction(node, found.source) &&
+           apply_table(Patch(graph, node), found.source, found.table);
   }
   return false;
 }

@@ -10,6 +10,7 @@
 #include "base/spans.h"
 #include "graph/evaluate.h"
 #include "ops/movement/concat.h"
+#include "ops/products/fused.h"
 #include "runtime/arena.h"
 
 namespace ferrule::runtime {
@@ -42,6 +43,13 @@ std::size_t byte_count(DataType type, const Shape& shape) {
 }
 
 bool is_empty(const Strided& view) { return std::ranges::count(view.shape, 0) > 0; }
+
+bool ends_in_program(const Op& op) {
+  if (const auto* conv = dynamic_cast<const ops::FusedConv*>(&op))
+    return conv->epilogue.program != nullptr;
+  const auto* linear = dynamic_cast<const ops::Linear*>(&op);
+  return linear != nullptr && linear->epilogue.program != nullptr;
+}
 
 /// For two places of one shape.
 bool is_same(const Place& a, const Place& b) {
@@ -364,6 +372,7 @@ std::string Command::describe() const { return step != nullptr ? step->describe(
 StepProfile Command::profile() const {
   std::string name(kernel->name());
   if (name == "plain") name = format("plain {}", step->op->name());
+  if (step != nullptr && name != "copy" && ends_in_program(*step->op)) name += " + chain";
   return {.node = step != nullptr ? step->name : "(output)",
           .kernel = std::move(name),
           .shapes = format("{} -> {}", call.inputs.empty() ? "" : to_string(call.inputs[0].shape),

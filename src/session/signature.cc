@@ -13,19 +13,16 @@ namespace {
 
 alignas(16) constexpr std::byte kNeverRead{};
 
-/// Whether each byte is 0 or 1. It takes words in blocks, which compilers vectorise.
+/// Whether each byte is 0 or 1. It takes several words at once, to keep up with memory.
 bool are_plain_bools(std::span<const std::byte> bytes) {
-  std::array<std::uint64_t, 8> bits{};
-  for (; bytes.size() >= sizeof(bits); bytes = bytes.subspan(sizeof(bits))) {
-    for (std::size_t i = 0; i < bits.size(); ++i) {
-      std::uint64_t word = 0;
-      std::memcpy(&word, &bytes[i * sizeof(word)], sizeof(word));
-      bits[i] |= word;
-    }
+  using Words = std::array<std::uint64_t, 8>;
+  std::uint64_t bits = 0;
+  for (Words w; bytes.size() >= sizeof(w); bytes = bytes.subspan(sizeof(w))) {
+    std::memcpy(w.data(), bytes.data(), sizeof(w));
+    bits |= ((w[0] | w[1]) | (w[2] | w[3])) | ((w[4] | w[5]) | (w[6] | w[7]));
   }
-  const auto is_plain = [](std::byte truth) { return truth <= std::byte{1}; };
-  return std::ranges::all_of(std::as_bytes(std::span(bits)), is_plain) &&
-         std::ranges::all_of(bytes, is_plain);
+  for (const std::byte truth : bytes) bits |= std::to_integer<std::uint64_t>(truth);
+  return (bits & 0xFEFE'FEFE'FEFE'FEFE) == 0;
 }
 
 /// Kernels take a bool to be 0 or 1. Pillow's arrays, for one, have 255 for true.

@@ -51,7 +51,7 @@ TEST(ConvBlock, AddsItsResidualUnlessAPartIsReadElsewhere) {
     trial.check(kernels);
     EXPECT_TRUE(kernels.contains("conv block"));
     EXPECT_EQ(kernels.contains("conv 1x1"), is_read);
-    EXPECT_FALSE(kernels.contains("arithmetic"));
+    EXPECT_FALSE(kernels.contains("element-wise Add"));
   }
 }
 

@@ -305,6 +305,23 @@ TEST(Elementwise, DivisionByZeroIsAnError) {
   }
 }
 
+TEST(Elementwise, MeansOfEqualValuesAreThoseValues) {
+  std::set<std::string> kernels;
+  for (unsigned seed = 0; seed < 30; ++seed) {
+    Trial trial(seed);
+    const Shape shape = whole_shape(trial.random);
+    Names inputs{trial.scattered(shape), trial.scattered(shape),
+                 trial.scattered({trial.random.flip() ? shape.back() : 1})};
+    trial.result(trial.node("Mean", inputs), 0);
+    trial.check(kernels, 1e-6F);
+    Trial equal(seed);
+    equal.output(equal.node(
+        "Mean", Names(equal.random.integer(2, 9), equal.scattered(shape, -3e37F, 3e37F))));
+    equal.check(kernels, 0);
+  }
+  EXPECT_THAT(kernels, Contains("mean"));
+}
+
 TEST(Elementwise, TakesALoneBatchNormalization) {
   std::set<std::string> kernels;
   for (const Shape& shape : {Shape{2, 35, 9, 11}, {1, 3, 20}, {70, 5}, {1, 18, 3, 4, 5}}) {
@@ -317,7 +334,7 @@ TEST(Elementwise, TakesALoneBatchNormalization) {
     trial.output(trial.node("Relu", {normal}));
     trial.check(kernels);
   }
-  EXPECT_THAT(kernels, ::testing::IsSubsetOf({"element-wise", "copy"}));
+  EXPECT_THAT(kernels, ::testing::IsSubsetOf({"chain of 3", "copy"}));
 }
 
 TEST(Elementwise, ChainsBecomeEpilogues) {
@@ -353,7 +370,7 @@ TEST(Elementwise, ChainsBecomeEpilogues) {
     trial.output(y);
     std::set<std::string> kernels;
     trial.check(kernels);
-    EXPECT_THAT(kernels, Not(Contains("element-wise"))) << "seed " << seed;
+    EXPECT_THAT(kernels, Contains(::testing::EndsWith(" + chain"))) << "seed " << seed;
   }
 }
 

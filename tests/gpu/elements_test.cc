@@ -177,6 +177,27 @@ TEST(GpuKernels, ArithmeticBroadcasts) {
   });
 }
 
+TEST(GpuKernels, FusedChains) {
+  try_kernel("map", 24, [](GpuTrial& t) {
+    const Shape shape = t.some_shape(1, 4);
+    Names values{t.scattered(shape), t.scattered(shrunk(t.random, shape)), t.scalar(0.5F)};
+    const auto operand = [&] { return values[t.random.integer(0, std::ssize(values) - 1)]; };
+    std::string last = values[0];
+    for (int64_t step = t.random.integer(2, 12); step > 0; --step) {
+      const int64_t choice = t.random.integer(0, 3);
+      if (choice == 0) {
+        last = t.node(t.random.pick({"Tanh", "Neg", "Softsign", "Cos"}), {last});
+      } else if (choice == 1) {
+        last = t.node("Where", {t.node("Greater", {values[0], values[1]}), operand(), last});
+      } else {
+        last = t.node(t.random.pick({"Add", "Sub", "Mul", "Max"}), {operand(), last});
+      }
+      values.push_back(last);
+    }
+    t.result(last, 0);
+  });
+}
+
 TEST(GpuKernels, WholeQuotientsAreExact) {
   try_kernel("map", 1, [](GpuTrial& t) {
     const auto whole = [&](const Shape& shape) {
@@ -254,8 +275,7 @@ TEST(GpuKernels, CastsRoundAndSaturateAsThePlainOneDoes) {
 }
 
 TEST(GpuKernels, BatchNormalization) {
-  try_kernel("affine", 10, [](GpuTrial& t) {
-    t.optimizes = false;  // A pass makes a convolution of it where it can.
+  try_kernel("map", 10, [](GpuTrial& t) {
     const Shape shape = t.some_shape(2, 4);
     const Shape channels = {shape[1]};
     t.result(t.node("BatchNormalization",

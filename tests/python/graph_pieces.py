@@ -38,7 +38,7 @@ def computed_weights(g, x):
     return g.Conv(x, g.Transpose(g.Mul(source, 0.2), perm=[1, 0, 2, 3]))
 
 
-@piece("merge_duplicates", "arithmetic, arithmetic")
+@piece("merge_duplicates", "chain of 2")
 def twins(g, x):
     second = g.unless("constant", 0.5, 0.75)
     return g.Mul(g.Sub(x, 0.5), g.Sub(*g.unless("order", (x, second), (second, x))))
@@ -60,7 +60,7 @@ def sum_of_two(g, x):
     return g.Relu(g.Sum(g.CastLike(g.conv(x), x), *g.unless("three", [x], [x, x])))
 
 
-@piece("respell", "arithmetic")
+@piece("respell", "element-wise")
 def gathered_channel(g, x):
     index = g.unless("fed", g.value, g.fed)(np.array(g.pick([0, 3, -1])))
     return g.Add(x, g.Unsqueeze(g.Gather(x, index, axis=1), [1]))
@@ -95,12 +95,12 @@ def dense_block(g, x):
     return g.conv(g.Concat(*g.unless("order", (a, b), (b, a)), c, axis=1), inputs=3 * g.c)
 
 
-@piece("fuse_activation", "activation")
+@piece("fuse_activation", "element-wise Swish")
 def silu(g, x):
     return g.times(x, g.Sigmoid(g.unless("argument", x, g.Neg(x))))
 
 
-@piece("fuse_activation", "activation")
+@piece("fuse_activation", "element-wise Gelu")
 def gelu(g, x):
     root = g.unless("root", 2**0.5, 1.5)
     argument = g.Div(x, root) if g.pick([True, False]) else g.times(x, 1 / root)
@@ -110,7 +110,7 @@ def gelu(g, x):
     return g.times(g.times(a, b), c)
 
 
-@piece("fuse_activation", "activation")
+@piece("fuse_activation", "element-wise Gelu")
 def gelu_by_tanh(g, x):
     power = g.unless("power", 3.0, 2.0)
     cubic = g.plus(x, g.times(g.Pow(x, power), g.unless("coefficient", 0.044715, 0.1)))
@@ -118,16 +118,30 @@ def gelu_by_tanh(g, x):
     return g.times(g.times(x, 0.5), gate)
 
 
-@piece("fuse_activation", "activation")
+@piece("fuse_activation", "element-wise HardSwish")
 def hard_swish(g, x):
     gate = g.Clip(g.plus(x, g.unless("shift", 3.0, 2.0)), 0.0, g.unless("top", 6.0, 5.0))
     return g.Div(g.times(x, gate), g.unless("divisor", 6.0, 5.0))
 
 
-@piece("fuse_activation", "activation")
+@piece("fuse_activation", "element-wise HardSwish")
 def hard_sigmoid_gate(g, x):
     gate = g.HardSigmoid(x, alpha=g.pick([0.2, 1 / 6]))
     return g.times(g.unless("gated", x, g.Abs(x)), gate)
+
+
+@piece("fuse_elementwise", "chain of 4")
+def snake(g, x):
+    sine = g.Sin(g.times(x, g.normal(g.c, 1, 1)))
+    return g.plus(
+        x, g.times(sine, g.unless("read by a view", sine, g.Transpose(g.Neg(g.Transpose(sine)))))
+    )
+
+
+@piece("fuse_elementwise", "linear, epilogue chain")
+def gated_linear(g, x):
+    gate = g.unless("broadcast", g.fed(g.normal(g.w)), g.fed(g.normal(g.h, 1)))
+    return g.times(g.Softsign(g.linear(x)), gate)
 
 
 @piece("fuse_layer_norm respell", "layer norm")
@@ -218,9 +232,10 @@ def transposed_conv_and_affine(g, x):
     return affine_chain(g, g.ConvTranspose(x, weights, *bias, pads=[1] * 4))
 
 
-@piece("fold_affine", "conv")
-def lone_affine(g, x):
-    return g.Relu(affine_chain(g, x))
+@piece("fold_affine", "chain of 3")
+def lone_batch_norm(g, x):
+    mean = g.unless("fed", g.value, g.fed)(g.normal(g.c))
+    return g.Relu(g.BatchNormalization(x, g.positive(g.c), g.normal(g.c), mean, g.positive(g.c)))
 
 
 @piece("extend_epilogue", "conv")
@@ -244,7 +259,7 @@ def enlarged(g, x):
     return g.Resize(small, "", g.Constant(value_floats=[1.0, 1.0, 2.0, 2.0]), mode=mode)
 
 
-@piece("hoist_selection", "linear, arithmetic")
+@piece("hoist_selection", "linear, element-wise")
 def row_of_linear(g, x):
     rows, start = g.linear(g.Flatten(x, axis=3)), g.pick([0, 2, -2])
     row = g.Relu(g.Slice(rows, [start], [start + 1], [g.pick([0, -2])]))
@@ -262,12 +277,12 @@ def conv_of_enlarged_and_more(g, x):
     return g.Relu(g.conv(g.Concat(*parts, axis=1), g.unless("window", 1, 3), inputs=2 * g.c))
 
 
-@piece("merge_siblings", "linear, arithmetic")
+@piece("merge_siblings", "linear, element-wise")
 def sibling_linears(g, x):
     return g.Mul(g.Tanh(g.linear(x)), g.unless("activation", g.Tanh, g.Sigmoid)(g.linear(x)))
 
 
-@piece("merge_siblings", "conv, arithmetic, conv")
+@piece("merge_siblings", "conv, element-wise, conv")
 def sibling_convs(g, x):
     a, b = g.conv(x, 3, outputs=16), g.conv(x, g.unless("window", 3, 1), outputs=16)
     return g.conv(g.Sub(a, b), inputs=16)
@@ -402,7 +417,7 @@ def pool_of_bytes(g, x):
     return g.MaxPool(x, kernel_shape=[3, 3], pads=[1] * 4)
 
 
-@piece("average_bytes", "quantize, copy, average int8, arithmetic", rounds=True)
+@piece("average_bytes", "quantize, copy, average int8, element-wise", rounds=True)
 def average_of_bytes(g, x):
     axes = g.unless("axes", [2, 3], [1, 3])
     return g.plus(x, g.ReduceMean(from_bytes(g, to_bytes(g, x)), axes))

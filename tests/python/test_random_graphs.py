@@ -42,12 +42,17 @@ def run(model, feeds, level):
     return ferrule.InferenceSession(model.SerializeToString(), options).run(None, feeds)
 
 
+class UninformativeError(AssertionError):
+    """The reference's first output is flat or overflows, so agreeing with it would prove little."""
+
+
 def check(g, *outputs):
-    """Optimised, unoptimised and ONNX's evaluator agree. The first output must not be flat."""
+    """Optimised, unoptimised and ONNX's evaluator agree."""
     model = g.model(*outputs)
     with np.errstate(all="ignore"):
         expected = ReferenceEvaluator(model).run(None, g.feeds)
-    assert np.isfinite(expected[0]).all() and np.ptp(expected[0]) > 0
+    if not (np.isfinite(expected[0]).all() and np.ptp(expected[0]) > 0):
+        raise UninformativeError
     levels = ferrule.GraphOptimizationLevel
     plain = run(model, g.feeds, levels.ORT_DISABLE_ALL)
     optimised = run(model, g.feeds, levels.ORT_ENABLE_ALL)
@@ -68,7 +73,8 @@ def kernels(tmp_path):
             np.save(tmp_path / name, array)
             words.append(f"--input={name}={name}.npy")
         printed = subprocess.check_output([*words, *flags], cwd=tmp_path, timeout=60)
-        return [step["kernel"] for step in json.loads(printed)["profile"]["steps"]]
+        names = [step["kernel"] for step in json.loads(printed)["profile"]["steps"]]
+        return [part for name in names for part in name.replace(" + ", "+epilogue ").split("+")]
 
     return profile
 
@@ -84,7 +90,9 @@ def has_fused(name, steps):
 def test_every_rewrite_has_a_piece():
     header = (ROOT / "src" / "passes" / "rewrites.h").read_text()
     declared = re.findall(r"^(?:bool|void|Rewrite) (\w+)\(", header, re.MULTILINE)
-    assert set(declared) == {name for piece in PIECES.values() for name in piece.rewrites}
+    assert {*declared, "fuse_elementwise"} == {
+        name for piece in PIECES.values() for name in piece.rewrites
+    }
 
 
 @pytest.mark.parametrize("place", PLACES)
@@ -109,7 +117,7 @@ def test_pattern_fuses_with_dynamic_axes(kernels, name):
 def test_gelu_fuses_with_constants_in_half_precision(kernels, name):
     g = Builder(0, np.float16)
     y = PIECES[name].build(g, g.x)
-    assert [kernel for kernel in kernels(g, y) if "cast" not in kernel.lower()] == ["activation"]
+    assert kernels(g, y) == ["chain of 3"]  # Between two casts.
     exact = Builder(0, np.float64)
     exact_model = exact.model(PIECES[name].build(exact, exact.x))
     (expected,) = ReferenceEvaluator(exact_model).run(None, {exact.x: g.feeds[g.x].astype(float)})
@@ -144,8 +152,7 @@ def test_a_node_may_omit_its_first_input():
     assert np.array_equal(y, g.feeds[g.x])
 
 
-@pytest.mark.parametrize("seed", range(GRAPHS))
-def test_random_graph(seed):
+def check_random_graph(seed):
     is_double = seed % 5 == 0
     g = Builder(seed, np.float64 if is_double else np.float32, dynamic=seed % 2 == 1)
     values = [g.x]
@@ -161,3 +168,11 @@ def test_random_graph(seed):
     others = [name for name in values[1:-1] if name not in read]
     others += [g.pick(g.computed()) for _ in range(g.pick([0, 0, 1, 2]))]
     check(g, *dict.fromkeys([values[-1], *others]))
+
+
+@pytest.mark.parametrize("seed", range(GRAPHS))
+def test_random_graph(seed):
+    try:
+        check_random_graph(seed)
+    except UninformativeError:  # About one in a thousand. Another of the same kind takes its place.
+        check_random_graph(seed + 1_000_000)

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <string>
 #include <utility>
 
 #include "base/errors.h"
@@ -17,6 +18,9 @@ namespace {
 
 /// The scratch memory of one slot. Those of a long program still fit the first cache.
 constexpr int64_t kSlotBytes = 4096;
+
+/// A load waits for an earlier store whose address is a multiple of 4,096 bytes away.
+constexpr int64_t kSlotSpacing = kSlotBytes + (5 * simd::kVectorBytes);
 
 int64_t size_of(DataType type) { return static_cast<int64_t>(element_size(type)); }
 
@@ -54,7 +58,7 @@ class BlockRunner {
               std::byte* scratch)
       : simd_(simd), sized_(sized), pitch_(pitch), scratch_(scratch) {
     for (std::size_t i = 0; i < sized.program.slots; ++i)
-      slots_[i] = {memory(i), pitch * sized.widest, -1};
+      slots_[i] = {memory(i), pitch * sized.widest, 1};
     simd.elementwise.fill_constants(sized.program, slots_);
   }
 
@@ -68,9 +72,9 @@ class BlockRunner {
       const Block& block = operands[i];
       const bool is_even = !is_joined || rows == 1 || block.row_stride == columns;
       if (block.column_stride == 1 && is_even && length >= sized_.least_columns) {
-        slots_[i] = {block.data, block.row_stride * sized_.sizes[i], -1};
+        slots_[i] = {block.data, block.row_stride * sized_.sizes[i], 1};
       } else if (i == 0) {
-        slots_[0] = {memory(0), pitch * sized_.sizes[0], -1};
+        slots_[0] = {memory(0), pitch * sized_.sizes[0], 1};
       } else if (block.column_stride == 0 && (!is_joined || block.row_stride == 0)) {
         stage(i, block, block.row_stride == 0 ? 1 : rows, sized_.least_columns,
               sized_.least_columns);
@@ -78,7 +82,7 @@ class BlockRunner {
                      0};
       } else {
         stage(i, block, rows, columns, pitch);
-        slots_[i] = {memory(i), pitch * sized_.sizes[i], -1};
+        slots_[i] = {memory(i), pitch * sized_.sizes[i], 1};
       }
     }
     const bool is_sound = simd_.elementwise.run(sized_.program, is_joined ? 1 : rows,
@@ -96,7 +100,7 @@ class BlockRunner {
     int64_t columns;
   };
 
-  std::byte* memory(std::size_t slot) const { return scratch_ + (slot * kSlotBytes); }
+  std::byte* memory(std::size_t slot) const { return scratch_ + (slot * kSlotSpacing); }
 
   void stage(std::size_t slot, const Block& from, int64_t rows, int64_t columns, int64_t pitch) {
     Held& held = held_[slot];
@@ -123,13 +127,16 @@ class BlockRunner {
 class ProgramKernel final : public FollowingKernel {
  public:
   ProgramKernel(const Node& node, ops::Translation translation)
-      : sized_(std::move(translation.program)) {
+      : sized_(std::move(translation.program)),
+        name_(node.as<ops::FusedElementwise>() != nullptr
+                  ? format("chain of {}", sized_.program.instructions.size())
+                  : format("element-wise {}", node.op->name())) {
     for (const Value* input : translation.inputs) {
       places_.push_back(std::ranges::find(node.inputs, input) - node.inputs.begin());
     }
   }
 
-  std::string_view name() const override { return "element-wise"; }
+  std::string_view name() const override { return name_; }
 
  private:
   RowWalk walk_of(const Call& call) const {
@@ -158,7 +165,7 @@ class ProgramKernel final : public FollowingKernel {
     const int64_t tasks =
         std::min(blocks.count(), stream.tasks_for(walk.rows() * walk.length() * sized_.work));
     const auto scratch_floats =
-        static_cast<int64_t>(sized_.program.slots * kSlotBytes / sizeof(float));
+        static_cast<int64_t>(sized_.program.slots * kSlotSpacing / sizeof(float));
     std::atomic<bool> is_sound = true;
     stream.for_each(tasks, scratch_floats, [&](int64_t task, float* scratch) {
       BlockRunner runner(stream.simd, sized_, blocks.pitch(),
@@ -178,6 +185,7 @@ class ProgramKernel final : public FollowingKernel {
   }
 
   SizedProgram sized_;
+  std::string name_;
   std::vector<std::size_t> places_;  ///< Of the program's inputs among the node's.
 };
 

@@ -94,19 +94,20 @@ HWY_INLINE auto of_vectors(D tag, V a, V b, V c) {
 }
 
 template <class T, Function kFunction>
-HWY_FLATTEN bool compute(const Task& shared) {
-  const Task task = shared;  // A copy, which no store can change.
+HWY_FLATTEN bool compute(const Task& task) {
   const hn::ScalableTag<T> tag;
+  using First = hwy::If<kFunction == Where, std::uint8_t, T>;
+  using Result = hwy::If<is_predicate(kFunction), std::uint8_t, T>;
   auto divides_by_zero = hn::MaskFalse(tag);
-  for_whole_vectors(tag, task, [&](Cell at) HWY_ATTR {
-    const auto b = load_at(tag, task.b, at);
-    const auto c = load_at(tag, task.c, at);
+  for_whole_vectors<First, T, Result>(tag, task, [&](const auto& at) HWY_ATTR {
+    const auto b = hn::LoadU(tag, at.b);
+    const auto c = hn::LoadU(tag, at.c);
     if constexpr (kFunction == Where) {
-      store_at(hn::IfThenElse(load_bools(tag, task.a, at), b, c), tag, task.out, at);
+      hn::StoreU(hn::IfThenElse(load_bools(tag, at.a), b, c), tag, at.out);
     } else if constexpr (is_predicate(kFunction)) {
-      store_bools(of_vectors<kFunction>(tag, load_at(tag, task.a, at), b, c), tag, task.out, at);
+      store_bools(of_vectors<kFunction>(tag, hn::LoadU(tag, at.a), b, c), tag, at.out);
     } else {
-      store_at(of_vectors<kFunction>(tag, load_at(tag, task.a, at), b, c), tag, task.out, at);
+      hn::StoreU(of_vectors<kFunction>(tag, hn::LoadU(tag, at.a), b, c), tag, at.out);
     }
     if constexpr (divides(kFunction) && !hwy::IsFloat<T>()) {
       divides_by_zero = hn::Or(divides_by_zero, hn::Eq(b, hn::Zero(tag)));
@@ -136,19 +137,19 @@ struct NumberLoops {
 };
 
 template <Function kFunction>
-HWY_FLATTEN bool compute_logic(const Task& shared) {
-  const Task task = shared;
+HWY_FLATTEN bool compute_logic(const Task& task) {
   const Uint8s tag;
-  for_whole_vectors(tag, task, [&](Cell at) HWY_ATTR {
-    const auto a = load_bools(tag, task.a, at);
-    const auto b = load_bools(tag, task.b, at);
-    auto result = hn::Xor(a, b);
-    if constexpr (kFunction == Equal) result = hn::Not(result);
-    if constexpr (kFunction == Not) result = hn::Not(a);
-    if constexpr (kFunction == And) result = hn::And(a, b);
-    if constexpr (kFunction == Or) result = hn::Or(a, b);
-    store_bools(result, tag, task.out, at);
-  });
+  for_whole_vectors<std::uint8_t, std::uint8_t, std::uint8_t>(
+      tag, task, [&](const auto& at) HWY_ATTR {
+        const auto a = load_bools(tag, at.a);
+        const auto b = load_bools(tag, at.b);
+        auto result = hn::Xor(a, b);
+        if constexpr (kFunction == Equal) result = hn::Not(result);
+        if constexpr (kFunction == Not) result = hn::Not(a);
+        if constexpr (kFunction == And) result = hn::And(a, b);
+        if constexpr (kFunction == Or) result = hn::Or(a, b);
+        store_bools(result, tag, at.out);
+      });
   return true;
 }
 

@@ -52,46 +52,41 @@ HWY_INLINE hn::Vec<To> converted(To to, V x) {
 }
 
 template <class From, class To>
-HWY_FLATTEN bool cast_numbers(const Task& shared) {
-  const Task task = shared;  // A copy, which no store can change.
+HWY_FLATTEN bool cast_numbers(const Task& task) {
   using Wider = hn::ScalableTag<hwy::If<(sizeof(From) > sizeof(To)), From, To>>;
   const hn::Rebind<From, Wider> from;
   const hn::Rebind<To, Wider> to;
-  for_whole_vectors(from, task, [&](Cell at) HWY_ATTR {
-    store_at(converted(to, load_at(from, task.a, at)), to, task.out, at);
+  for_whole_vectors<From, From, To>(from, task, [&](const auto& at) HWY_ATTR {
+    hn::StoreU(converted(to, hn::LoadU(from, at.a)), to, at.out);
   });
   return true;
 }
 
 template <class T>
-HWY_FLATTEN bool cast_from_bools(const Task& shared) {
-  const Task task = shared;
+HWY_FLATTEN bool cast_from_bools(const Task& task) {
   const hn::ScalableTag<T> tag;
-  for_whole_vectors(tag, task, [&](Cell at) HWY_ATTR {
-    store_at(hn::IfThenElseZero(load_bools(tag, task.a, at), hn::Set(tag, 1)), tag, task.out, at);
+  for_whole_vectors<std::uint8_t, std::uint8_t, T>(tag, task, [&](const auto& at) HWY_ATTR {
+    hn::StoreU(hn::IfThenElseZero(load_bools(tag, at.a), hn::Set(tag, 1)), tag, at.out);
   });
   return true;
 }
 
 template <class T>
-HWY_FLATTEN bool cast_to_bools(const Task& shared) {
-  const Task task = shared;
+HWY_FLATTEN bool cast_to_bools(const Task& task) {
   const hn::ScalableTag<T> tag;
-  for_whole_vectors(tag, task, [&](Cell at) HWY_ATTR {
-    store_bools(hn::Not(hn::Eq(load_at(tag, task.a, at), hn::Zero(tag))), tag, task.out, at);
+  for_whole_vectors<T, T, std::uint8_t>(tag, task, [&](const auto& at) HWY_ATTR {
+    store_bools(hn::Not(hn::Eq(hn::LoadU(tag, at.a), hn::Zero(tag))), tag, at.out);
   });
   return true;
 }
 
 /// Compilers vectorise these loops, whose length they know.
 template <class From, class To, To (*kConvert)(From)>
-HWY_FLATTEN bool cast_halves(const Task& shared) {
-  const Task task = shared;
-  for_whole_vectors(Floats(), task, [&](Cell at) HWY_ATTR {
-    const From* const from = at.in<const From>(task.a);
+HWY_FLATTEN bool cast_halves(const Task& task) {
+  for_whole_vectors<From, From, To>(Floats(), task, [&](const auto& at) HWY_ATTR {
     To results[kLanes];
-    for (int64_t i = 0; i < kLanes; ++i) results[i] = kConvert(from[i]);
-    std::memcpy(at.in<To>(task.out), results, sizeof(results));
+    for (int64_t i = 0; i < kLanes; ++i) results[i] = kConvert(at.a[i]);
+    std::memcpy(at.out, results, sizeof(results));
   });
   return true;
 }

@@ -18,9 +18,8 @@ struct Slot {
   std::byte* data;
   int64_t row_bytes;
 
-  /// Applies to each column's index. It is 0 for a row that is one value, of which it then holds
-  /// `least_columns` copies.
-  int64_t column_mask;
+  /// 1, or 0 for a row that is one value, of which it then holds `least_columns` copies.
+  int64_t step;
 };
 using Slots = std::array<Slot, Program::kMaxSlots>;
 

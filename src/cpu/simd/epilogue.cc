@@ -85,7 +85,7 @@ void apply_activations(int64_t rows, int64_t columns, Source in, const Epilogue&
 Slot slot_of(Source rows) {
   // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): a program only reads its inputs.
   return {reinterpret_cast<std::byte*>(const_cast<float*>(rows.data)),
-          rows.stride * int64_t{sizeof(float)}, -1};
+          rows.stride * int64_t{sizeof(float)}, 1};
 }
 
 /// A few rows at a time. Those that are too narrow for the program are widened in its registers.

@@ -241,43 +241,42 @@ HWY_INLINE auto of_vectors(D tag, V x, V y, V alpha, V beta) {
   // clang-format on
 }
 
-/// For the lanes from `at` on that have a bit.
+/// For the lanes that have a bit.
 template <class T>
-HWY_NOINLINE void compute_lanes(const Task& task, Cell at, std::uint64_t lanes) {
-  for (; lanes != 0; ++at.column, lanes /= 2) {
-    if (lanes % 2 == 0) continue;
-    *at.in<T>(task.out) =
-        static_cast<T>(value_of(task.operation, *at.in<T>(task.a), *at.in<T>(task.b)));
+HWY_NOINLINE void compute_lanes(const Operation& operation, const T* a, const T* b, T* out,
+                                std::uint64_t lanes) {
+  for (int64_t i = 0; lanes != 0; ++i, lanes /= 2) {
+    if (lanes % 2 == 1) out[i] = static_cast<T>(value_of(operation, a[i], b[i]));
   }
 }
 
 template <class T>
 bool compute_each(const Task& task) {
-  for (int64_t row = 0; row < task.rows; ++row) {
-    for (int64_t column = 0; column < task.columns; ++column)
-      compute_lanes<T>(task, {row, column}, 1);
-  }
+  for_whole_vectors<T, T, T>(hn::CappedTag<T, 1>(), task, [&](const auto& at) HWY_ATTR {
+    compute_lanes(task.operation, at.a, at.b, at.out, 1);
+  });
   return true;
 }
 
 template <class T, Function kFunction>
-bool compute(const Task& shared) {
-  const Task task = shared;  // A copy, which no store can change.
+bool compute(const Task& task) {
   using D = hn::ScalableTag<T>;
+  using Result = hwy::If<is_predicate(kFunction), std::uint8_t, T>;
   const D tag;
   const auto alpha = hn::Set(tag, task.operation.alpha);
   const auto beta = hn::Set(tag, task.operation.beta);
-  for_whole_vectors(tag, task, [&](Cell at) HWY_ATTR {
+  for_whole_vectors<T, T, Result>(tag, task, [&](const auto& at) HWY_ATTR {
     const auto result =
-        of_vectors<kFunction>(tag, load_at(tag, task.a, at), load_at(tag, task.b, at), alpha, beta);
+        of_vectors<kFunction>(tag, hn::LoadU(tag, at.a), hn::LoadU(tag, at.b), alpha, beta);
     if constexpr (is_predicate(kFunction)) {
-      store_bools(result, tag, task.out, at);
+      store_bools(result, tag, at.out);
     } else if constexpr (std::is_same_v<decltype(result), const Partial<D>>) {
-      store_at(result.value, tag, task.out, at);
+      hn::StoreU(result.value, tag, at.out);
       if (HWY_LIKELY(hn::AllTrue(tag, result.holds))) return;
-      compute_lanes<T>(shared, at, hn::BitsFromMask(tag, hn::Not(result.holds)));
+      compute_lanes(task.operation, at.a, at.b, at.out,
+                    hn::BitsFromMask(tag, hn::Not(result.holds)));
     } else {
-      store_at(result, tag, task.out, at);
+      hn::StoreU(result, tag, at.out);
     }
   });
   return true;

@@ -30,41 +30,49 @@ struct Task {
 /// False if an integer is divided by zero.
 using Loop = bool (*)(const Task& task);
 
-/// A position in one row of each of a task's slots.
+/// The elements of a task at one position. Its first operand may have a type of its own.
+template <class A, class In, class Out>
 struct Cell {
+  Cell(const Task& task, int64_t row)
+      : a(start<A>(task.a, row)),
+        b(start<In>(task.b, row)),
+        c(start<In>(task.c, row)),
+        out(start<Out>(task.out, row)) {}
+
   template <class T>
-  T* in(const Slot& slot) const {
-    return reinterpret_cast<T*>(slot.data + (row * slot.row_bytes)) + (column & slot.column_mask);
+  static T* start(const Slot& slot, int64_t row) {
+    return reinterpret_cast<T*>(slot.data + (row * slot.row_bytes));
   }
 
-  int64_t row;
-  int64_t column;
+  void move_on(const Task& task, int64_t columns) {
+    a += task.a.step * columns;
+    b += task.b.step * columns;
+    c += task.c.step * columns;
+    out += columns;
+  }
+
+  const A* a;
+  const In* b;
+  const In* c;
+  Out* out;
 };
 
 /// Calls `visit(cell)` for the vectors of a task. A row's last may overlap the one before it.
-template <class D, class Visit>
-HWY_INLINE void for_whole_vectors(D tag, const Task& task, const Visit& visit) {
+template <class A, class In, class Out, class D, class Visit>
+HWY_INLINE void for_whole_vectors(D tag, const Task& shared, const Visit& visit) {
   constexpr auto kStep = static_cast<int64_t>(hn::MaxLanes(tag));
-  const int64_t last = task.columns - kStep;
+  const Task task = shared;  // A copy, which no store can change.
   for (int64_t row = 0; row < task.rows; ++row) {
-    for (int64_t column = 0;;) {
-      visit(Cell{row, column});
-      column += kStep;
-      if (HWY_LIKELY(column <= last)) continue;
-      if (column == task.columns) break;
-      column = last;
+    Cell<A, In, Out> at(task, row);
+    const Out* const last = at.out + (task.columns - kStep);
+    for (;;) {
+      visit(at);
+      at.move_on(task, kStep);
+      if (HWY_LIKELY(at.out <= last)) continue;
+      if (at.out == last + kStep) break;
+      at.move_on(task, last - at.out);
     }
   }
-}
-
-template <class D>
-HWY_INLINE hn::Vec<D> load_at(D tag, const Slot& slot, Cell at) {
-  return hn::LoadU(tag, at.in<const hn::TFromD<D>>(slot));
-}
-
-template <class D>
-HWY_INLINE void store_at(hn::Vec<D> vector, D tag, const Slot& slot, Cell at) {
-  hn::StoreU(vector, tag, at.in<hn::TFromD<D>>({slot.data, slot.row_bytes, -1}));
 }
 
 /// Integers as others of any size, which keep the low bits.
@@ -86,18 +94,18 @@ HWY_INLINE hn::Vec<To> resized(To to, V x) {
 
 /// Any byte but zero is true.
 template <class D>
-HWY_INLINE hn::Mask<D> load_bools(D tag, const Slot& bools, Cell at) {
+HWY_INLINE hn::Mask<D> load_bools(D tag, const std::uint8_t* bools) {
   const hn::RebindToUnsigned<D> wide;
-  const auto flags = resized(wide, load_at(hn::Rebind<std::uint8_t, D>(), bools, at));
+  const auto flags = resized(wide, hn::LoadU(hn::Rebind<std::uint8_t, D>(), bools));
   return hn::RebindMask(tag, hn::Ne(flags, hn::Zero(wide)));
 }
 
 template <class D>
-HWY_INLINE void store_bools(hn::Mask<D> mask, D /*tag*/, const Slot& bools, Cell at) {
+HWY_INLINE void store_bools(hn::Mask<D> mask, D /*tag*/, std::uint8_t* bools) {
   const hn::RebindToUnsigned<D> wide;
   const hn::Rebind<std::uint8_t, D> bytes;
-  store_at(resized(bytes, hn::IfThenElseZero(hn::RebindMask(wide, mask), hn::Set(wide, 1))), bytes,
-           bools, at);
+  hn::StoreU(resized(bytes, hn::IfThenElseZero(hn::RebindMask(wide, mask), hn::Set(wide, 1))),
+             bytes, bools);
 }
 
 /// Calls `action` with a zero of the type that holds such elements. Bools are bytes, and both kinds
