@@ -55,6 +55,8 @@ class Type:
 
 class Container:
     def __init__(self, type: Type, items: list[Any], /) -> None: ...
+    @staticmethod
+    def of_dict(type: Type, value: object, /) -> Container | None: ...
 
 class DeviceTensor:
     @staticmethod

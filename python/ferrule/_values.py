@@ -65,6 +65,8 @@ def _value(what: str, value: object, declared: _core.Type) -> Array | _core.Cont
     elif declared.name == "map":
         if not isinstance(value, Mapping):
             raise InvalidArgument(f"{what}: expected a dict, got {type(value).__name__}")
+        if (simple := _core.Container.of_dict(declared, value)) is not None:
+            return simple
         items = [
             _value(f"{what}, keys", list(value.keys()), declared.key),
             _value(f"{what}, values", list(value.values()), declared.item),

@@ -86,21 +86,32 @@ nb::object checked(PyObject* result) {
 constexpr const char* kKeepBytes = "surrogateescape";
 
 /// No tensor unless every object is bytes, or a str that can be encoded.
-Tensor copy_strings(PyArrayObject* array, Shape shape) {
-  const auto* objects = static_cast<PyObject* const*>(PyArray_DATA(array));
-  std::vector<std::string> strings;
-  for (PyObject* object : std::span(objects, PyArray_SIZE(array))) {
-    if (object == nullptr) return {};
-    const nb::object bytes = PyUnicode_Check(object)
-                                 ? nb::steal(PyUnicode_AsEncodedString(object, "utf-8", kKeepBytes))
-                                 : nb::borrow(object);
-    if (!bytes.is_valid() || !PyBytes_Check(bytes.ptr())) {
+Tensor copy_strings(std::span<PyObject* const> objects, Shape shape) {
+  std::vector<std::string_view> strings;
+  std::vector<nb::object> encoded;
+  strings.reserve(objects.size());
+  for (PyObject* object : objects) {
+    if (object != nullptr && PyUnicode_Check(object)) {
+      if (PyUnicode_IS_COMPACT_ASCII(object)) {
+        strings.emplace_back(static_cast<const char*>(PyUnicode_DATA(object)),
+                             PyUnicode_GET_LENGTH(object));
+        continue;
+      }
+      object =
+          encoded.emplace_back(nb::steal(PyUnicode_AsEncodedString(object, "utf-8", kKeepBytes)))
+              .ptr();
+    }
+    if (object == nullptr || !PyBytes_Check(object)) {
       PyErr_Clear();
       return {};
     }
-    strings.emplace_back(PyBytes_AS_STRING(bytes.ptr()), PyBytes_GET_SIZE(bytes.ptr()));
+    strings.emplace_back(PyBytes_AS_STRING(object), PyBytes_GET_SIZE(object));
   }
-  return Tensor::from(std::move(shape), strings);
+  return Tensor::view(DataType::String, std::move(shape), strings.data()).clone();
+}
+
+nb::object str_of(std::string_view text) {
+  return checked(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), kKeepBytes));
 }
 
 /// With null for `data`, the array has memory of its own.
@@ -115,8 +126,7 @@ nb::object array_of_strings(const Tensor& tensor) {
   nb::object array = new_array(tensor, nullptr);
   auto* slot = static_cast<PyObject**>(PyArray_DATA(reinterpret_cast<PyArrayObject*>(array.ptr())));
   for (const std::string_view string : tensor.data<std::string_view>()) {
-    nb::object text = checked(PyUnicode_DecodeUTF8(string.data(), std::ssize(string), kKeepBytes));
-    Py_XDECREF(std::exchange(*slot++, text.release().ptr()));
+    Py_XDECREF(std::exchange(*slot++, str_of(string).release().ptr()));
   }
   return array;
 }
@@ -134,7 +144,10 @@ Tensor view_of(nb::handle value) {
   if (type == DataType::Undefined || !PyArray_ISCARRAY_RO(array)) return {};
   const npy_intp* sizes = PyArray_DIMS(array);
   Shape shape(sizes, sizes + PyArray_NDIM(array));
-  if (type == DataType::String) return copy_strings(array, std::move(shape));
+  if (type == DataType::String) {
+    const auto* objects = static_cast<PyObject* const*>(PyArray_DATA(array));
+    return copy_strings({objects, static_cast<std::size_t>(PyArray_SIZE(array))}, std::move(shape));
+  }
   return Tensor::view(type, std::move(shape), PyArray_DATA(array));
 }
 
@@ -149,10 +162,39 @@ nb::object array_of(Tensor tensor) {
   return array;
 }
 
-nb::list list_of(Tensor tensor) {
-  const nb::object array = array_of(std::move(tensor));
-  return nb::borrow<nb::list>(
-      checked(PyArray_ToList(reinterpret_cast<PyArrayObject*>(array.ptr()))));
+Tensor list_from(std::span<PyObject* const> objects, DataType type) {
+  Shape shape{std::ssize(objects)};
+  if (type == DataType::String) return copy_strings(objects, std::move(shape));
+  Tensor list = Tensor::uninitialized(type, std::move(shape));
+  if (type == DataType::Int64) {
+    std::int64_t* next = list.data<std::int64_t>().data();
+    for (PyObject* object : objects) {
+      int overflow = 1;
+      if (PyLong_CheckExact(object)) *next++ = PyLong_AsLongLongAndOverflow(object, &overflow);
+      if (overflow != 0) return {};
+    }
+    return list;
+  }
+  if (type != DataType::Float32 && type != DataType::Float64) return {};
+  for (std::size_t i = 0; i < objects.size(); ++i) {
+    if (!PyFloat_Check(objects[i])) return {};
+    const double value = PyFloat_AS_DOUBLE(objects[i]);
+    if (type == DataType::Float32) {
+      list.data<float>()[i] = static_cast<float>(value);
+    } else {
+      list.data<double>()[i] = value;
+    }
+  }
+  return list;
+}
+
+nb::object element_of(const Tensor& list, std::size_t index) {
+  if (list.type() == DataType::String) return str_of(list.data<std::string_view>()[index]);
+  if (list.type() == DataType::Int64)
+    return checked(PyLong_FromLongLong(list.data<std::int64_t>()[index]));
+  if (list.type() == DataType::Float32)
+    return checked(PyFloat_FromDouble(list.data<float>()[index]));
+  return array_of(list).attr("item")(index);
 }
 
 }  // namespace ferrule::python

@@ -2,6 +2,9 @@
 
 #include <nanobind/nanobind.h>
 
+#include <cstddef>
+#include <span>
+
 #include "ferrule/tensor.h"
 
 /// NumPy arrays as tensors and back, without a copy except of strings. Everything here needs the
@@ -19,7 +22,11 @@ Tensor view_of(nanobind::handle value);
 /// A writable array that owns `tensor`.
 nanobind::object array_of(Tensor tensor);
 
-/// The elements of a tensor of rank 1, as Python's own numbers or strings.
-nanobind::list list_of(Tensor tensor);
+/// A tensor of rank 1, or none unless `type` is int64, float32, float64 or string and all objects
+/// are ints, floats, or str and bytes to match.
+Tensor list_from(std::span<PyObject* const> objects, DataType type);
+
+/// An element of a tensor of rank 1, as one of Python's own numbers or strings.
+nanobind::object element_of(const Tensor& list, std::size_t index);
 
 }  // namespace ferrule::python

@@ -302,9 +302,10 @@ void define(nb::module_& module) {
       .def_prop_ro("key", [](Type of) { return Type{key_type(of.type)}; });
 
   nb::class_<Container>(module, "Container")
-      .def("__init__", [](Container* self, Type of, const nb::list& items) {
-        new (self) Container(of.type, items);
-      });
+      .def("__init__", [](Container* self, Type of,
+                          const nb::list& items) { new (self) Container(of.type, items); })
+      .def_static("of_dict",
+                  [](Type of, nb::handle dict) { return Container::of_dict(of.type, dict); });
 
   define_device_tensors(module);
 

@@ -2,6 +2,8 @@
 
 #include <nanobind/nanobind.h>
 
+#include <optional>
+#include <utility>
 #include <vector>
 
 #include "ferrule/tensor.h"
@@ -14,6 +16,10 @@ namespace ferrule::python {
 struct Container {
   /// The items of a map are its keys and its values. Each must be what `tensor_of` takes.
   Container(DataType type, const nanobind::list& items);
+  explicit Container(Tensor tensor) : tensor(std::move(tensor)) {}
+
+  /// A map, if it is a dict of Python's own ints, floats or strings that need no conversion.
+  static std::optional<Container> of_dict(DataType type, nanobind::handle dict);
 
   std::vector<nanobind::object> owners;
   Tensor tensor;

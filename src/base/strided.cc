@@ -4,12 +4,28 @@
 #include <cstdlib>
 #include <cstring>
 #include <numeric>
+#include <span>
 
 #include "base/errors.h"
 #include "base/row_walk.h"
 
 namespace ferrule {
 namespace {
+
+/// Fills a run with copies of one element, at the C library's speed.
+void fill_run(std::span<const std::byte> element, std::span<std::byte> run) {
+  if (std::ranges::count(element, element[0]) == std::ssize(element)) {
+    std::memset(run.data(), static_cast<int>(element[0]), run.size());
+    return;
+  }
+  constexpr std::size_t kCachedBytes = 8192;
+  std::memcpy(run.data(), element.data(), element.size());
+  for (std::size_t done = element.size(); done < run.size();) {
+    const std::size_t bytes = std::min({done, kCachedBytes, run.size() - done});
+    std::memcpy(&run[done], run.data(), bytes);
+    done += bytes;
+  }
+}
 
 template <std::size_t kSize>
 void copy_elements(const std::byte* from, int64_t from_step, std::byte* to, int64_t to_step,
@@ -18,6 +34,10 @@ void copy_elements(const std::byte* from, int64_t from_step, std::byte* to, int6
   if (from_step == 1 && to_step == 1) {
     std::memcpy(to, from, count * kSize);
     return;
+  }
+  constexpr int64_t kLongRun = 64;
+  if (from_step == 0 && to_step == 1 && count >= kLongRun) {
+    return fill_run({from, kSize}, {to, count * kSize});
   }
   for (int64_t i = 0; i < count; ++i) {
     std::memcpy(to + (i * to_step * kBytes), from + (i * from_step * kBytes), kSize);

@@ -12,7 +12,14 @@ Lower lower_byte_depthwise;
 Lower lower_byte_pool;
 Lower lower_conv;
 Lower lower_conv_block;
+Lower lower_cumulative;
+Lower lower_deform_conv;
 Lower lower_elementwise;
+Lower lower_grid_sample;
+Lower lower_grouped_matmul;
+Lower lower_indexing;
+Lower lower_linear_attention;
+Lower lower_linear_model;
 Lower lower_mean;
 Lower lower_normalization;
 Lower lower_pad;
@@ -21,23 +28,55 @@ Lower lower_product;
 Lower lower_quantized_elementwise;
 Lower lower_quantized_matmul;
 Lower lower_quantized_product;
+Lower lower_ranking;
+Lower lower_rearrangement;
 Lower lower_recurrent;
 Lower lower_reduce;
-Lower lower_sampling;
+Lower lower_rescale;
+Lower lower_resize;
+Lower lower_roi;
+Lower lower_scaling;
 Lower lower_transposed_conv;
+Lower lower_typed_matmul;
 
 namespace {
 
 constexpr std::array kForAnyType = {
-    lower_byte_depthwise,   lower_byte_pool,         lower_quantized_elementwise,
-    lower_quantized_matmul, lower_quantized_product, lower_elementwise,
+    lower_byte_depthwise,
+    lower_byte_pool,
+    lower_quantized_elementwise,
+    lower_quantized_matmul,
+    lower_quantized_product,
+    lower_elementwise,
+    lower_cumulative,
+    lower_indexing,
+    lower_pad,
+    lower_pool,
+    lower_ranking,
+    lower_rearrangement,
+    lower_reduce,
+    lower_rescale,
+    lower_resize,
+    lower_scaling,
+    lower_typed_matmul,
 };
 
 /// For nodes whose first input is float32.
 constexpr std::array kForFloats = {
-    lower_attention,     lower_conv,   lower_conv_block, lower_mean,
-    lower_normalization, lower_pad,    lower_pool,       lower_product,
-    lower_recurrent,     lower_reduce, lower_sampling,   lower_transposed_conv,
+    lower_attention,
+    lower_conv,
+    lower_conv_block,
+    lower_deform_conv,
+    lower_grid_sample,
+    lower_grouped_matmul,
+    lower_linear_attention,
+    lower_linear_model,
+    lower_mean,
+    lower_normalization,
+    lower_product,
+    lower_recurrent,
+    lower_roi,
+    lower_transposed_conv,
 };
 
 }  // namespace

@@ -185,6 +185,18 @@ Values lower_embed_layer_normalization(Composer& c) {
           c("ReduceSum", {mask, c.integers({1})}, {{"keepdims", 0}}), sum};
 }
 
+/// (scores, labels, weights?) to (loss, log probabilities).
+Values lower_softmax_cross_entropy_loss(Composer& c) {
+  Value* scores = c.input(0);
+  ops::expect_min_rank(ranked(scores), 2, "input");
+  if (c.optional(2) != nullptr)
+    ops::common_type(std::array{scores->type, c.input(2)->type}, Types::Float);
+  Value* logs = c("LogSoftmax", {c.widened(scores)}, {{"axis", 1}});
+  Value* loss = c.add("NegativeLogLikelihoodLoss", {logs, c.input(1), c.widened(c.optional(2))},
+                      c.attributes())[0];
+  return {c.cast(loss, scores->type), c.cast(logs, scores->type)};
+}
+
 /// ONNX Runtime leaves these in a model that it has optimised for a GPU.
 Values lower_memcpy(Composer& c) { return {c.input(0)}; }
 
@@ -205,6 +217,7 @@ constexpr auto kLowerings = std::to_array<Lowering>({
     {"Scale", 1, lower_scale},
     {"ScaledTanh", 1, lower_scaled_tanh},
     {"SimplifiedLayerNormalization", 2, lower_simplified_layer_normalization},
+    {"SoftmaxCrossEntropyLoss", 3, lower_softmax_cross_entropy_loss},
     {"SwiGLU", 2, lower_swi_glu},
     {"ai.onnx.preview.FlexAttention", 3, lower_flex_attention},
     {"com.microsoft.Attention", 7, lower_microsoft_attention},

@@ -92,18 +92,31 @@ void with_stored_type(DataType type, const Action& action) {
   }
 }
 
+/// Converts consecutive elements.
+template <class From, class To>
+void cast_run(const From* source, std::size_t count, To* target) {
+  if constexpr (std::is_same_v<From, To>) {
+    std::copy_n(source, count, target);
+  } else {
+    constexpr std::size_t kBlock = 16;  // At -O2, only a loop of known length is vectorised.
+    std::size_t done = 0;
+    for (; done + kBlock <= count; done += kBlock) {
+      for (std::size_t i = 0; i < kBlock; ++i) target[done + i] = cast<To>(source[done + i]);
+    }
+    for (; done < count; ++done) target[done] = cast<To>(source[done]);
+  }
+}
+
+/// The pairs of a stored and a wide type that are common enough to have a `cast_run`.
+template <class Stored, class Wide>
+constexpr bool kCastsInRuns =
+    std::is_same_v<Stored, Wide> || (std::is_same_v<Stored, float> && std::is_same_v<Wide, double>);
+
 /// Converts if the tensors have these types, and says whether it did.
 template <class From, class To>
 bool convert_directly(const Tensor& from, Tensor& to) {
   if (from.type() != data_type_of<From>() || to.type() != data_type_of<To>()) return false;
-  constexpr std::size_t kBlock = 16;  // At -O2, only a loop of known length is vectorised.
-  const std::span<const From> source = from.data<From>();
-  To* const target = to.data<To>().data();
-  std::size_t done = 0;
-  for (; done + kBlock <= source.size(); done += kBlock) {
-    for (std::size_t i = 0; i < kBlock; ++i) target[done + i] = cast<To>(source[done + i]);
-  }
-  for (; done < source.size(); ++done) target[done] = cast<To>(source[done]);
+  cast_run(from.data<From>().data(), from.size(), to.data<To>().data());
   return true;
 }
 
@@ -120,6 +133,9 @@ void load(const Tensor& tensor, std::span<T> values, int64_t offset, int64_t ste
   if (is_small_integer(tensor.type())) return decode_all(SmallInteger(tensor.type()));
   with_stored_type(tensor.type(), [&]<class Stored>(Stored) {
     const auto* elements = reinterpret_cast<const Stored*>(tensor.bytes().data());
+    if constexpr (kCastsInRuns<Stored, T>) {
+      if (step == 1) return cast_run(elements + offset, values.size(), values.data());
+    }
     int64_t at = offset;
     const int64_t distance = step;  // A local, which the stores cannot alias.
     for (T& value : values) {
@@ -146,6 +162,9 @@ void store(std::span<const T> values, Tensor& tensor, int64_t offset, int64_t st
   if (is_small_integer(tensor.type())) return encode_all(SmallInteger(tensor.type()));
   with_stored_type(tensor.type(), [&]<class Stored>(Stored) {
     auto* elements = reinterpret_cast<Stored*>(tensor.bytes().data());
+    if constexpr (kCastsInRuns<Stored, T>) {
+      if (step == 1) return cast_run(values.data(), values.size(), elements + offset);
+    }
     int64_t at = offset;
     const int64_t distance = step;
     for (const T value : values) {
@@ -179,12 +198,6 @@ void convert(const Tensor& from, Tensor& to, Narrowing narrowing) {
       store<T>(values, to, static_cast<int64_t>(done), 1, narrowing);
     }
   });
-}
-
-void fill(Tensor& tensor, const Tensor& value) {
-  const Shape flat{static_cast<int64_t>(tensor.size())};
-  copy_strided(element_size(tensor.type()), value.bytes().data(), {flat, {0}},
-               tensor.bytes().data(), Strided::dense(flat));
 }
 
 Tensor arrange(const Tensor& tensor, const Strided& place) {

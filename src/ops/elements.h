@@ -90,9 +90,6 @@ T scalar(const Tensor& tensor, T fallback = {}) {
 /// Copies between tensors of one size, and of one type or any two that `load` takes.
 void convert(const Tensor& from, Tensor& to, Narrowing narrowing = {});
 
-/// Sets every element to the one element of `value`, which has the same type.
-void fill(Tensor& tensor, const Tensor& value);
-
 /// A dense tensor of the elements that lie at `place` in `tensor`. It may share them.
 Tensor arrange(const Tensor& tensor, const Strided& place);
 

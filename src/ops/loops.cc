@@ -1,7 +1,5 @@
 #include "ops/loops.h"
 
-#include <cstring>
-
 #include "base/row_walk.h"
 
 namespace ferrule::ops {
@@ -28,32 +26,5 @@ void zip_chunks(const Tensor& a, const Tensor& b, Tensor& y, const Combine<T>& c
 template void zip_chunks(const Tensor&, const Tensor&, Tensor&, const Combine<double>&);
 template void zip_chunks(const Tensor&, const Tensor&, Tensor&, const Combine<int64_t>&);
 template void zip_chunks(const Tensor&, const Tensor&, Tensor&, const Combine<std::uint64_t>&);
-
-void take(const Tensor& x, std::size_t axis, std::span<const int64_t> indices, Tensor& y) {
-  const Lanes lanes(x.shape(), axis);
-  const auto copy_slices = [&](auto bytes) {
-    std::byte* to = y.bytes().data();
-    for (int64_t o = 0; o < lanes.outer; ++o) {
-      const std::byte* from = x.bytes().data() + (o * lanes.length * bytes);
-      for (const int64_t index : indices) {
-        std::memcpy(to, from + (index * bytes), bytes);
-        to += bytes;
-      }
-    }
-  };
-  if (lanes.inner == 1) {
-    with_element_size(x.type(), copy_slices);
-  } else {
-    copy_slices(lanes.inner * static_cast<int64_t>(element_size(x.type())));
-  }
-}
-
-Tensor take(const Tensor& x, std::size_t axis, std::span<const int64_t> indices) {
-  Shape shape = x.shape();
-  shape[axis] = std::ssize(indices);
-  Tensor y = Tensor::uninitialized(x.type(), std::move(shape));
-  take(x, axis, indices, y);
-  return y;
-}
 
 }  // namespace ferrule::ops

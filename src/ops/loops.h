@@ -74,26 +74,9 @@ struct Lanes {
     }
   }
 
-  /// Fills each lane of y with what `change` makes of that lane of x.
-  template <class T, class Change>
-  void transform(const Tensor& x, Tensor& y, const Change& change) const {
-    std::vector<T> lane(length);
-    for_each(length, [&](int64_t start, int64_t /*result_start*/) {
-      load<T>(x, lane, start, inner);
-      change(std::span(lane));
-      store<T>(lane, y, start, inner);
-    });
-  }
-
   int64_t outer;
   int64_t length;
   int64_t inner;
 };
-
-/// Fills y with the slices of x along `axis` at these indices, which must be in range.
-void take(const Tensor& x, std::size_t axis, std::span<const int64_t> indices, Tensor& y);
-
-/// The same, into a new tensor.
-Tensor take(const Tensor& x, std::size_t axis, std::span<const int64_t> indices);
 
 }  // namespace ferrule::ops

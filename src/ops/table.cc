@@ -15,29 +15,37 @@
 #include "ops/movement/concat.h"
 #include "ops/movement/gather.h"
 #include "ops/movement/pad.h"
+#include "ops/movement/patterns.h"
 #include "ops/movement/placement.h"
 #include "ops/movement/rearrange.h"
 #include "ops/movement/sizes.h"
 #include "ops/movement/views.h"
+#include "ops/products/det.h"
 #include "ops/products/matmul.h"
 #include "ops/products/recurrent.h"
 #include "ops/products/transformer.h"
 #include "ops/quantized/quantized.h"
 #include "ops/random/random.h"
+#include "ops/reductions/cumulative.h"
 #include "ops/reductions/normalization.h"
 #include "ops/reductions/reduce.h"
 #include "ops/reductions/softmax.h"
-#include "ops/reductions/statistics.h"
+#include "ops/reductions/weightless_normalization.h"
 #include "ops/selection/boxes.h"
+#include "ops/selection/masks.h"
 #include "ops/selection/ranking.h"
+#include "ops/selection/unique.h"
 #include "ops/signal/signal.h"
 #include "ops/text/ngrams.h"
 #include "ops/text/text.h"
+#include "ops/training/loss.h"
 #include "ops/training/optimizers.h"
 #include "ops/windows/conv.h"
+#include "ops/windows/deform_conv.h"
 #include "ops/windows/grid_sample.h"
 #include "ops/windows/pool.h"
 #include "ops/windows/resize.h"
+#include "ops/windows/roi.h"
 #include "ops/windows/spatial.h"
 
 namespace ferrule::ops {
@@ -167,7 +175,6 @@ constexpr auto kTable = std::to_array<TableEntry>({
     {"Size", make_size},
     {"Slice", plain<Slice>},
     {"Softmax", make_softmax},
-    {"SoftmaxCrossEntropyLoss", make_softmax_cross_entropy_loss},
     {"SpaceToDepth", make_space_to_depth},
     {"Split", make_split},
     {"SplitToSequence", make_split_to_sequence},

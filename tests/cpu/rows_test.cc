@@ -119,41 +119,6 @@ TEST(Maxima, KeepANaNAtAnyPosition) {
   EXPECT_THAT(kernels, IsSupersetOf({"reduce", "max pool", "softmax"}));
 }
 
-TEST(Pool, AnyWindow) {
-  std::set<std::string> kernels;
-  for (unsigned seed = 0; seed < 120; ++seed) {
-    Trial trial(seed);
-    Random& random = trial.random;
-    Shape shape{random.integer(1, 2), random.pick({1, 5, 16, 41})};
-    Shape kernel;
-    Shape strides;
-    Shape dilations;
-    Shape pads(random.pick({2, 4, 4}));
-    for (std::size_t axis = 0; axis < pads.size() / 2; ++axis) {
-      kernel.push_back(random.integer(1, 5));
-      strides.push_back(random.integer(1, 3));
-      dilations.push_back(random.pick({1, 1, 2}));
-      // The least is the smallest side on which the window, larger than it, still has a place.
-      const int64_t extent = ((kernel.back() - 1) * dilations.back()) + 1;
-      const int64_t least = std::max<int64_t>(extent - strides.back() + 1, dilations.back());
-      shape.push_back(random.pick({least, random.integer(9, 20)}));
-      pads[axis] = random.integer(0, kernel.back() - 1);
-      pads[axis + (pads.size() / 2)] = random.integer(0, kernel.back() - 1);
-    }
-    std::vector<Attribute> attributes{{"kernel_shape", kernel},
-                                      {"strides", strides},
-                                      {"dilations", dilations},
-                                      {"pads", pads},
-                                      {"ceil_mode", random.integer(0, 1)}};
-    const std::string x = trial.scattered(shape, -2, 1);
-    trial.result(trial.node("MaxPool", {x}, attributes), 1);
-    attributes.emplace_back("count_include_pad", random.integer(0, 1));
-    trial.result(trial.node("AveragePool", {x}, attributes), 2);
-    trial.check(kernels);
-  }
-  EXPECT_THAT(kernels, IsSupersetOf({"max pool", "average pool"}));
-}
-
 TEST(Pad, AnyModeAndLayout) {
   std::set<std::string> kernels;
   for (unsigned seed = 0; seed < 80; ++seed) {
@@ -170,45 +135,6 @@ TEST(Pad, AnyModeAndLayout) {
     trial.check(kernels);
   }
   EXPECT_THAT(kernels, Contains("pad"));
-}
-
-TEST(Resize, AnyMode) {
-  std::set<std::string> kernels;
-  for (unsigned seed = 0; seed < 80; ++seed) {
-    Trial trial(seed);
-    Random& random = trial.random;
-    Shape shape{2, random.pick({1, 3, 20}), random.integer(1, 9), random.integer(1, 9)};
-    Shape sizes{2, random.pick({shape[1], shape[1], int64_t{4}}), random.integer(1, 19),
-                random.integer(1, 19)};
-    if (seed % 3 == 0) {
-      std::swap(shape[1], shape[3]);
-      std::swap(sizes[1], sizes[3]);
-    }
-    const std::string mode = random.pick({"nearest", "linear", "cubic"});
-    const std::string coordinates = random.pick({"half_pixel", "align_corners", "asymmetric"});
-    trial.result(trial.node("Resize", {trial.scattered(shape), "", "", trial.integers(sizes)},
-                            {{"mode", mode}, {"coordinate_transformation_mode", coordinates}}),
-                 1);
-    trial.check(kernels);
-  }
-  EXPECT_THAT(kernels, Contains("resize"));
-}
-
-TEST(GridSample, InsideAndOutside) {
-  std::set<std::string> kernels;
-  for (unsigned seed = 0; seed < 40; ++seed) {
-    Trial trial(seed);
-    Random& random = trial.random;
-    const std::string x =
-        trial.scattered({2, random.pick({1, 7, 32}), random.integer(1, 9), random.integer(1, 9)});
-    const std::string grid = trial.scattered({2, random.integer(1, 40), 4, 2}, -1.6F, 1.6F);
-    const Tensor odd = Tensor::from<float>({2, 1, 2, 2}, {kNaN, 0, 1e30F, 0, 0, -1e30F, 1, -1});
-    const Attribute corners{"align_corners", random.integer(0, 1)};
-    trial.result(trial.node("GridSample", {x, grid}, {corners}), 3);
-    trial.output(trial.node("GridSample", {x, trial.feed(odd)}, {corners}));
-    trial.check(kernels);
-  }
-  EXPECT_THAT(kernels, Contains("grid sample"));
 }
 
 }  // namespace

@@ -1,65 +1,82 @@
-// Copies between layouts.
+// Copies between layouts: two axes make a block for the vector loops, and the others are walked.
 #include <algorithm>
+#include <array>
+#include <bit>
+#include <cstdlib>
 
+#include "base/limits.h"
 #include "cpu/kernels.h"
-#include "cpu/quantized/quantized.h"
-#include "cpu/rows.h"
 #include "cpu/simd/moves.h"
+#include "cpu/simd/prefetch.h"
 
 namespace ferrule::cpu {
 namespace {
 
-/// The longest axis along which elements are consecutive, if there is one of at least four.
-std::optional<std::size_t> consecutive_axis(const Strided& view) {
-  std::optional<std::size_t> best;
-  for (std::size_t axis = 0; axis < view.rank(); ++axis) {
-    if (view.strides[axis] == 1 && view.shape[axis] >= (best ? view.shape[*best] : 4)) best = axis;
+/// Of two elements or more. A view may have more axes than a tensor, as that of Tile has.
+constexpr auto kMostAxes = std::bit_width(static_cast<std::uint64_t>(kMaxElements));
+
+/// An axis of a copy, with its strides on both sides.
+struct CopyAxis {
+  int64_t size = 1;
+  int64_t from = 0;
+  int64_t to = 0;
+};
+
+/// The destination's innermost first, merged wherever both sides allow it.
+std::vector<CopyAxis> merged_axes(const Strided& from, const Strided& to) {
+  std::vector<CopyAxis> axes;
+  axes.reserve(to.rank());
+  for (std::size_t i = 0; i < to.rank(); ++i) {
+    if (to.shape[i] > 1) axes.push_back({to.shape[i], from.strides[i], to.strides[i]});
   }
-  return best;
+  std::ranges::sort(axes, {}, [](const CopyAxis& axis) { return std::abs(axis.to); });
+  for (std::size_t i = axes.size(); i-- > 1;) {
+    CopyAxis& inner = axes[i - 1];
+    if (axes[i].from != inner.from * inner.size || axes[i].to != inner.to * inner.size) continue;
+    inner.size *= axes[i].size;
+    axes.erase(axes.begin() + static_cast<std::ptrdiff_t>(i));
+  }
+  return axes;
 }
 
-/// Where the source is consecutive along `axis` and the destination along the walk's rows.
-template <class T>
-bool transpose(const Operand& from, const Operand& to, Stream& stream,
-               void (*routine)(int64_t, int64_t, simd::Rows<const T>, simd::Rows<T>)) {
-  const std::optional<std::size_t> axis = consecutive_axis(from);
-  if (!axis || to.strides[*axis] == 1) return false;
-  const RowWalk walk({line_starts(to, *axis), line_starts(from, *axis)});
-  if (walk.step(0) != 1) return false;
-  if (sizeof(T) == 1 && std::min(walk.length(), from.shape[*axis]) < 16) return false;
-  const int64_t columns = from.shape[*axis];
-  if (walk.rows() * walk.length() >= columns) {
-    for_each_run(stream, walk, columns, [&](RowWalk::Offsets at, int64_t rows) {
-      routine(rows, columns, {from.elements<T>() + at[1], walk.step(1)},
-              {to.elements<T>() + at[0], to.strides[*axis]});
-    });
-    return true;
+/// Makes a short run one element, where all strides allow it. Returns how many it now stands for.
+int64_t widen_elements(std::vector<CopyAxis>& axes, int64_t element_bytes) {
+  constexpr int64_t kWidest = 16;
+  if (axes.size() < 3 || axes[0].from != 1 || axes[0].to != 1) return 1;
+  const int64_t run = axes[0].size;
+  const auto is_whole = [&](const CopyAxis& axis) {
+    return axis.from % run == 0 && axis.to % run == 0;
+  };
+  if (run * element_bytes > kWidest || !std::has_single_bit(static_cast<std::uint64_t>(run)) ||
+      !std::all_of(axes.begin() + 1, axes.end(), is_whole)) {
+    return 1;
   }
-  stream.for_stretches(columns, walk.rows() * walk.length(), [&](int64_t begin, int64_t end) {
-    walk.for_each([&](RowWalk::Offsets at) {
-      const simd::Rows<T> sink{to.elements<T>() + at[0], to.strides[*axis]};
-      routine(walk.length(), end - begin, {from.elements<T>() + at[1] + begin, walk.step(1)},
-              sink.from(begin));
-    });
-  });
-  return true;
+  axes.erase(axes.begin());
+  for (CopyAxis& axis : axes) axis = {axis.size, axis.from / run, axis.to / run};
+  return run;
 }
 
-/// Where both are consecutive along the last axis, and for no more than that short stretch.
-bool copy_in_short_rows(const Operand& from, const Operand& to, Stream& stream) {
-  if (from.rank() < 2) return false;
-  const std::size_t last = from.rank() - 1;
-  const int64_t length = from.shape[last];
-  if (length < 16 || length > kShortRow || from.strides[last] != 1 || to.strides[last] != 1) {
-    return false;
+CopyAxis take_axis(std::vector<CopyAxis>& axes, std::vector<CopyAxis>::iterator which) {
+  if (which == axes.end()) return {};
+  const CopyAxis axis = *which;
+  axes.erase(which);
+  return axis;
+}
+
+/// The axis that makes the best block with `columns`: the source's innermost if that is another,
+/// and else the destination's next. Failing that, one that is long enough to repay a call.
+CopyAxis take_rows(std::vector<CopyAxis>& axes, const CopyAxis& columns) {
+  constexpr int64_t kSmallBlock = 32;
+  if (axes.empty()) return {};
+  const auto distance = [](const CopyAxis& axis) {
+    return axis.from == 0 ? INT64_MAX : std::abs(axis.from);
+  };
+  auto rows = std::ranges::min_element(axes, {}, distance);
+  if (distance(*rows) >= std::abs(columns.from)) rows = axes.begin();
+  if (rows->size * columns.size < kSmallBlock) {
+    rows = std::ranges::max_element(axes, {}, &CopyAxis::size);
   }
-  const RowWalk walk({line_starts(to, last), line_starts(from, last)});
-  if (walk.step(0) == length && walk.step(1) == length) return false;
-  for_each_run(stream, walk, length, [&](RowWalk::Offsets at, int64_t rows) {
-    copy_short_rows(rows, length, {from.elements<float>() + at[1], walk.step(1)},
-                    {to.elements<float>() + at[0], walk.step(0)});
-  });
-  return true;
+  return take_axis(axes, rows);
 }
 
 class CopyKernel final : public Kernel {
@@ -75,27 +92,57 @@ class CopyKernel final : public Kernel {
 }  // namespace
 
 void copy(Stream& stream, const Operand& from, const Operand& to) {
-  if (element_size(from.type) == 1) {
-    if (!transpose(from, to, stream, stream.simd.transpose_bytes)) copy_bytes(stream, from, to);
-    return;
-  }
-  if (from.type != DataType::Float32) {
-    copy_strided(element_size(from.type), from.buffer, from, to.buffer, to);
-    return;
-  }
-  if (transpose(from, to, stream, stream.simd.moves.transpose) ||
-      copy_in_short_rows(from, to, stream))
-    return;
-  const RowWalk walk = long_rows({to, from});
-  const int64_t to_step = walk.step(0);
-  const int64_t from_step = walk.step(1);
-  for_each_run(stream, walk, 1, [&](RowWalk::Offsets at, int64_t length) {
-    const float* source = from.elements<float>() + at[1];
-    float* sink = to.elements<float>() + at[0];
-    if (to_step == 1 && from_step == 1) {
-      std::copy_n(source, length, sink);
-    } else {
-      for (int64_t i = 0; i < length; ++i) sink[i * to_step] = source[i * from_step];
+  if (std::ranges::find(to.shape, 0) != to.shape.end()) return;
+  auto size = static_cast<int64_t>(element_size(from.type));
+  const std::byte* const source = from.buffer + (from.offset * size);
+  std::byte* const sink = to.buffer + (to.offset * size);
+  std::vector<CopyAxis> axes = merged_axes(from, to);
+  size *= widen_elements(axes, size);
+  const CopyAxis columns = take_axis(axes, axes.begin());
+  const CopyAxis rows = take_rows(axes, columns);
+  int64_t blocks = 1;
+  for (const CopyAxis& axis : axes) blocks *= axis.size;
+
+  // With too few blocks for the threads, each is cut into pieces, and at whole cache lines if it
+  // can.
+  const bool is_runs = columns.from == 1 && columns.to == 1;
+  const int64_t weight = is_runs ? size : std::max<int64_t>(size, 2);
+  const int64_t tasks = stream.tasks_for(blocks * rows.size * columns.size * weight / 4);
+  const int64_t wanted = ceil_divide(tasks, blocks);
+  const bool transposes = rows.from != 0 && std::abs(rows.from) < std::abs(columns.from);
+  const bool cuts_rows = transposes ? rows.size >= columns.size : rows.size >= wanted;
+  const CopyAxis& cut = cuts_rows ? rows : columns;
+  const int64_t grain = cuts_rows && !transposes ? 1 : simd::kLineBytes / size;
+  const int64_t piece = round_up(ceil_divide(cut.size, wanted), grain);
+  const int64_t pieces = ceil_divide(cut.size, piece);
+  axes.insert(axes.begin(), {pieces, piece * cut.from, piece * cut.to});
+
+  const int64_t count = blocks * pieces;
+  const int64_t parts = pieces > 1 ? count : std::min(tasks, count);
+  stream.for_each(parts, 0, [&](int64_t part, float* /*scratch*/) {
+    const Stretch stretch(count, parts, part);
+    std::array<int64_t, kMostAxes> index{};
+    int64_t from_at = 0;
+    int64_t to_at = 0;
+    int64_t rest = stretch.begin;
+    for (std::size_t i = 0; rest > 0; rest /= axes[i++].size) {
+      index[i] = rest % axes[i].size;
+      from_at += index[i] * axes[i].from;
+      to_at += index[i] * axes[i].to;
+    }
+    for (int64_t done = 0; done < stretch.size; ++done) {
+      const int64_t length = std::min(piece, cut.size - (index[0] * piece));
+      stream.simd.moves.copy(size, cuts_rows ? length : rows.size,
+                             cuts_rows ? columns.size : length,
+                             {source + (from_at * size), rows.from, columns.from},
+                             {sink + (to_at * size), rows.to, columns.to});
+      for (std::size_t i = 0; i < axes.size(); ++i) {
+        const int64_t step = index[i] + 1 < axes[i].size ? 1 : -index[i];
+        index[i] += step;
+        from_at += step * axes[i].from;
+        to_at += step * axes[i].to;
+        if (step == 1) break;
+      }
     }
   });
 }

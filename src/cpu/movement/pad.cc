@@ -2,9 +2,11 @@
 #include "ops/movement/pad.h"
 
 #include <algorithm>
+#include <array>
+#include <ranges>
 #include <utility>
 
-#include "cpu/kernels.h"
+#include "cpu/movement/moving_kernel.h"
 #include "runtime/plain.h"
 
 namespace ferrule::cpu {
@@ -12,26 +14,11 @@ namespace {
 
 using Mode = ops::Pad::Mode;
 
-Operand with_view(const Operand& operand, Strided view) {
-  return {std::move(view), operand.type, operand.buffer};
-}
-
-class PadKernel final : public Kernel {
+class PadKernel final : public MovingKernel {
  public:
-  PadKernel(const ops::Pad& op, Shape amounts) : op_(op), amounts_(std::move(amounts)) {}
+  explicit PadKernel(const ops::Pad& op) : op_(op) {}
 
   std::string_view name() const override { return "pad"; }
-
-  std::optional<AxisOrder> needs_copy(std::size_t /*input*/,
-                                      const Strided& /*view*/) const override {
-    return std::nullopt;
-  }
-
-  AxisOrder output_order(InputViews inputs, const Shape& /*output*/) const override {
-    return inputs[0]->order();
-  }
-
-  bool can_write(const Strided& /*view*/) const override { return true; }
 
  private:
   /// Fills `count` positions from `start` along an axis whose `size` from `first` on are done.
@@ -52,51 +39,62 @@ class PadKernel final : public Kernel {
     }
   }
 
+  static Shape amounts_of(const Call& call) {
+    const Operand& x = call.inputs[0];
+    const Fact input{x.type, Dims(x.shape.begin(), x.shape.end())};
+    const Fact pads = Fact::of(runtime::to_tensor(call.inputs[1]));
+    const Fact axes = call.inputs[3] ? Fact::of(runtime::to_tensor(call.inputs[3])) : Fact();
+    const std::array<const Fact*, 4> facts{&input, &pads, nullptr,
+                                           call.inputs[3] ? &axes : nullptr};
+    return ops::Pad::amounts(facts).value_or(Shape(2 * x.rank()));
+  }
+
   void compute(const Call& call, Stream& stream) const override {
     const Operand& x = call.inputs[0];
     const Operand& out = call.outputs[0];
+    const Shape amounts = amounts_of(call);
+    Strided kept = x;
     Strided done = out;
     for (std::size_t axis = 0; axis < x.rank(); ++axis) {
-      const int64_t widest = std::max(amounts_[axis], amounts_[x.rank() + axis]);
-      if (x.shape[axis] <= (op_.mode == Mode::Constant ? 0 : widest)) {
+      const int64_t before = amounts[axis];
+      const int64_t after = amounts[x.rank() + axis];
+      const int64_t size =
+          x.shape[axis] + std::min<int64_t>(before, 0) + std::min<int64_t>(after, 0);
+      if (size <= 0 || (op_.mode != Mode::Constant && size <= std::max(before, after))) {
         runtime::run_plain(op_, call, stream);
         return;
       }
-      done = done.sliced(axis, amounts_[axis], x.shape[axis]);
+      kept = kept.sliced(axis, std::max<int64_t>(-before, 0), size);
+      done = done.sliced(axis, std::max<int64_t>(before, 0), size);
     }
-    copy(stream, x, with_view(out, done));
+    copy(stream, with_view(x, kept), with_view(out, done));
 
-    float number = call.inputs[2] ? *call.inputs[2].first<float>() : 0;
-    const Operand value{{}, DataType::Float32, reinterpret_cast<std::byte*>(&number)};
-    for (std::size_t axis = 0; axis < x.rank(); ++axis) {
-      const int64_t before = amounts_[axis];
-      const int64_t size = x.shape[axis];
+    std::array<std::byte, 16> zero{};
+    const Operand value = call.inputs[2]
+                              ? with_view(call.inputs[2], {.offset = call.inputs[2].offset})
+                              : Operand{{}, x.type, zero.data()};
+    // From the innermost axis outwards, so that the later margins are long runs.
+    const AxisOrder order = out.order();
+    for (const std::size_t axis : order | std::views::reverse) {
+      const int64_t before = std::max<int64_t>(amounts[axis], 0);
+      const int64_t size = kept.shape[axis];
       done.offset -= before * out.strides[axis];
       done.shape[axis] = out.shape[axis];
       const Operand part = with_view(out, done);
       fill_margin(stream, part, value, axis, 0, before, before, size);
-      fill_margin(stream, part, value, axis, before + size, amounts_[x.rank() + axis], before,
+      fill_margin(stream, part, value, axis, before + size, out.shape[axis] - before - size, before,
                   size);
     }
   }
 
   ops::Pad op_;
-  Shape amounts_;
 };
 
 }  // namespace
 
 KernelPtr lower_pad(const Node& node, const Lowering& /*lowering*/) {
   const auto* op = node.as<ops::Pad>();
-  if (op == nullptr || !node.inputs[0]->shape) return nullptr;
-  const Value* value = node.inputs[2];
-  if (value != nullptr && (!value->shape || product(value->dims()) != 1)) return nullptr;
-  const std::vector<const Fact*> inputs(node.inputs.begin(), node.inputs.end());
-  const std::optional<Shape> amounts = ops::Pad::amounts(inputs);
-  if (!amounts || std::ranges::any_of(*amounts, [](int64_t amount) { return amount < 0; })) {
-    return nullptr;
-  }
-  return std::make_unique<PadKernel>(*op, *amounts);
+  return op != nullptr ? std::make_unique<PadKernel>(*op) : nullptr;
 }
 
 }  // namespace ferrule::cpu

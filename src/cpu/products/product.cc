@@ -97,6 +97,17 @@ class LinearKernel final : public Kernel {
   Floats bias_;
 };
 
+/// Gives a vector, or the product of one, the axis that it has as a row or as a column.
+Operand with_unit_axes(Operand operand, bool is_row, bool is_column) {
+  const auto insert = [&](std::ptrdiff_t from_end) {
+    operand.shape.insert(operand.shape.end() - from_end, 1);
+    operand.strides.insert(operand.strides.end() - from_end, 1);
+  };
+  if (is_column) insert(0);
+  if (is_row) insert(1);
+  return operand;
+}
+
 /// For each of `matrices`, whose operands are those of out, a and b.
 void multiply_unpacked(Stream& stream, const RowWalk& matrices, const Operand& a, const Operand& b,
                        const Operand& out) {
@@ -142,13 +153,13 @@ class MatMulKernel final : public Kernel {
  private:
   void compute(const Call& call, Stream& stream) const override {
     const DenormalsFlushed flushed;
-    const Operand& out = call.outputs[0];
     const int64_t depth = call.inputs[0].shape.back();
-    if (call.inputs[0].rank() < 2 || call.inputs[1].rank() < 2 || depth == 0) {
+    if (depth == 0) {
       runtime::run_plain(ops::MatMul(), call, stream);
       return;
     }
     const MatMulOperands operands(call);
+    const Operand& out = operands.out;
     const Operand& a = operands.a;
     const Operand& b = operands.b;
     const RowWalk& matrices = operands.matrices;
@@ -158,12 +169,19 @@ class MatMulKernel final : public Kernel {
       multiply_unpacked(stream, matrices, a, b, out);
       return;
     }
+    if (out.shape[across] == 1 && b.strides[down] == 1 && depth >= stream.simd.lanes) {
+      // A matrix by a column is that column, as a row, by the matrix transposed.
+      const RowWalk swapped({matrix_corners(out), matrix_corners(b), matrix_corners(a)});
+      multiply_unpacked(stream, swapped, transposed(b), transposed(a), transposed(out));
+      return;
+    }
     const simd::Routines& simd = stream.simd;
     const Format format =
         format_for_computed(allows_shorts_, out.shape[down], depth, out.shape[across]);
     const PackedMatrix whole = PackedMatrix::of(simd, format, depth, out.shape[across]);
-    const Blocking blocking(stream, operands.count(), out.shape[down], rows_in_cache(whole.words()),
-                            whole);
+    // Each block packs its panels anew, so a small depth takes many rows.
+    const int64_t most_rows = std::max(rows_in_cache(whole.words()), 4'000 / whole.words());
+    const Blocking blocking(stream, operands.count(), out.shape[down], most_rows, whole);
     const PackedMatrix widest = PackedMatrix::of(simd, format, depth, whole.panels.padded_width(0));
     const int64_t packed = scratch_to_pack(widest);
     const int64_t working = scratch_to_encode(widest, blocking.block_rows());
@@ -259,10 +277,18 @@ Operand broadcast_leading(const Operand& operand, Shape shape, std::size_t kept)
   return {operand.broadcast(shape), operand.type, operand.buffer};
 }
 
+Operand transposed(Operand matrices) {
+  std::swap(matrices.shape.end()[-2], matrices.shape.back());
+  std::swap(matrices.strides.end()[-2], matrices.strides.back());
+  return matrices;
+}
+
 MatMulOperands::MatMulOperands(const Call& call)
-    : out(call.outputs[0]),
-      a(broadcast_leading(call.inputs[0], out.shape, 2)),
-      b(broadcast_leading(call.inputs[1], out.shape, 2)),
+    : out(with_unit_axes(call.outputs[0], call.inputs[0].rank() == 1, call.inputs[1].rank() == 1)),
+      a(broadcast_leading(with_unit_axes(call.inputs[0], call.inputs[0].rank() == 1, false),
+                          out.shape, 2)),
+      b(broadcast_leading(with_unit_axes(call.inputs[1], false, call.inputs[1].rank() == 1),
+                          out.shape, 2)),
       down(out.rank() - 2),
       matrices({matrix_corners(out), matrix_corners(a), matrix_corners(b)}) {}
 

@@ -29,18 +29,21 @@ void apply_weights(Stream& stream, const Operand& x, const PackedMatrix& weights
 /// The operand repeated to `shape`, but for its last `kept` axes. An omitted one stays so.
 Operand broadcast_leading(const Operand& operand, Shape shape, std::size_t kept);
 
+/// With the last two axes swapped.
+Operand transposed(Operand matrices);
+
 /// Where each matrix starts: the view with its last two axes cut to their first position.
 inline Strided matrix_corners(const Strided& view) {
   return line_starts(line_starts(view, view.rank() - 2), view.rank() - 1);
 }
 
-/// The operands of a MatMul of rank 2 or more, repeated over the output's leading axes.
+/// The operands of a MatMul as matrices, repeated over the output's leading axes.
 struct MatMulOperands {
   explicit MatMulOperands(const Call& call);
 
   int64_t count() const { return matrices.rows() * matrices.length(); }
 
-  const Operand& out;
+  Operand out;
   Operand a;
   Operand b;
   std::size_t down;  ///< The last axis but one.

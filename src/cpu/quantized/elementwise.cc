@@ -7,6 +7,7 @@
 #include "cpu/quantized/quantized.h"
 #include "cpu/rows.h"
 #include "cpu/simd/elementwise.h"
+#include "cpu/simd/moves.h"
 #include "ops/quantized/fused.h"
 #include "ops/quantized/quantized.h"
 
@@ -80,7 +81,9 @@ void map_bytes(Stream& stream, const std::array<const Operand*, kCount>& operand
         std::uint8_t* const data = operands[i]->template elements<std::uint8_t>() + at[i];
         const int64_t step = walk.step(i);
         rows[i] = {step == 1 ? data : aside[i].data()};
-        for (int64_t k = 0; i > 0 && step != 1 && k < count; ++k) aside[i][k] = data[k * step];
+        if (i == 0 || step == 1) continue;
+        stream.simd.moves.copy(1, 1, count, {reinterpret_cast<const std::byte*>(data), 0, step},
+                               {reinterpret_cast<std::byte*>(aside[i].data()), 0, 1});
       }
       map(1, count, rows);
       std::uint8_t* const out = y.elements<std::uint8_t>() + at[0];
@@ -301,14 +304,6 @@ class QuantizedArithmeticKernel final : public ByteKernel {
 };
 
 }  // namespace
-
-void copy_bytes(Stream& stream, const Operand& from, const Operand& to) {
-  map_bytes(stream, std::array{&to, &from},
-            [&](int64_t rows, int64_t columns, const std::array<ByteRows, 2>& at) {
-              // The largest of one is a copy, and that routine is quick on short rows.
-              stream.simd.largest_bytes(rows, columns, read_only(at[1]), 1, 0, 0, at[0]);
-            });
-}
 
 KernelPtr lower_quantized_elementwise(const Node& node, const Lowering& /*lowering*/) {
   if (node.as<ops::LookUp>() != nullptr) return std::make_unique<LookUpKernel>();

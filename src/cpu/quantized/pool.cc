@@ -1,19 +1,17 @@
-// Pools of bytes, with their channels last.
+// Pools that stay in bytes.
 #include <algorithm>
 #include <cstring>
 
 #include "cpu/quantized/quantized.h"
+#include "cpu/simd/sampling.h"
+#include "cpu/simd/windows.h"
 #include "cpu/windows/pictures.h"
 #include "ops/quantized/fused.h"
 #include "ops/quantized/quantized.h"
 #include "ops/windows/pool.h"
-#include "ops/windows/resize.h"
 #include "runtime/plain.h"
 
 namespace ferrule::cpu {
-
-KernelPtr lower_sampling(const Node& node, const Lowering& lowering);
-
 namespace {
 
 /// Takes the maximum downwards into a padded row, and then across that.
@@ -74,7 +72,7 @@ class ByteAverage final : public PictureKernel {
   std::string_view name() const override { return "average int8"; }
 
   std::optional<AxisOrder> needs_copy(std::size_t input, const Strided& view) const override {
-    if (input > 0 || has_pixel_rows(view)) return std::nullopt;
+    if (input > 0 || has_pixel_rows(view) || view.is_dense()) return std::nullopt;
     return channels_last(view.rank());
   }
 
@@ -85,12 +83,17 @@ class ByteAverage final : public PictureKernel {
     const simd::Encoding encoding = encoding_of(x.type, call.inputs[1], call.inputs[2]);
     const int64_t pixels = x.shape[2] * x.shape[3];
     const int64_t parts = ceil_divide(x.shape[1], kAtOnce);
+    const bool is_planar = x.is_dense() && pixels > 1;
     const auto average = [&](int64_t item, int64_t first) {
       const int64_t count = std::min(kAtOnce, x.shape[1] - first);
       const auto in = pixel_rows<const std::uint8_t>(x, item);
       std::array<double, kAtOnce> sums;
       sums.fill(static_cast<double>(-encoding.zero * pixels));
-      for (int64_t p = 0; p < pixels; p += kAtOnce) {
+      if (is_planar) {
+        stream.simd.windows.sampling.sum_byte_rows(
+            count, pixels, {in.data + (first * pixels), pixels}, encoding.flip, sums.data());
+      }
+      for (int64_t p = 0; !is_planar && p < pixels; p += kAtOnce) {
         stream.simd.sum_bytes(std::min(kAtOnce, pixels - p), count, in.from(p, first),
                               encoding.flip, sums.data());
       }
@@ -108,12 +111,9 @@ class ByteAverage final : public PictureKernel {
 
 }  // namespace
 
-KernelPtr lower_byte_pool(const Node& node, const Lowering& lowering) {
+KernelPtr lower_byte_pool(const Node& node, const Lowering& /*lowering*/) {
   if (node.as<ops::QuantizedAverage>() != nullptr) return std::make_unique<ByteAverage>();
   if (!ops::is_byte(node.outputs[0]->type) || node.outputs.size() > 1) return nullptr;
-  if (const auto* resize = node.as<ops::Resize>()) {
-    return resize->only_selects() ? lower_sampling(node, lowering) : nullptr;
-  }
   const auto* pool = node.as<ops::MaxPool>();
   const std::size_t axes = pool != nullptr ? pool->window.kernel_shape.size() : 0;
   return axes == 1 || axes == 2 ? std::make_unique<ByteMaxPool>(*pool) : nullptr;

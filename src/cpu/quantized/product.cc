@@ -159,7 +159,8 @@ class ByteProductKernel final : public Kernel {
 
 KernelPtr lower_quantized_product(const Node& node, const Lowering& lowering) {
   const auto* op = node.as<QuantizedProduct>();
-  if (op == nullptr || (op->conv && !is_picture(*node.inputs[Input::kWeights]))) return nullptr;
+  if (op == nullptr || (op->conv && !is_picture_or_volume(*node.inputs[Input::kWeights])))
+    return nullptr;
   return std::make_unique<ByteProductKernel>(node, lowering);
 }
 

@@ -17,9 +17,6 @@ inline simd::Encoding encoding_of(DataType type, const Operand& scale, const Ope
 std::optional<simd::Levels> levels_of(const simd::Routines& simd, const Activation& activation,
                                       const simd::Encoding& encoding, float most_steps);
 
-/// `copy` for elements of one byte.
-void copy_bytes(Stream& stream, const Operand& from, const Operand& to);
-
 /// How large the results of a QuantizedProduct can be.
 class ResultBound {
  public:

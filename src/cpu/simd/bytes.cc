@@ -203,31 +203,6 @@ HWY_FLATTEN void sum_bytes(int64_t rows, int64_t columns, ByteSource in, std::ui
   }
 }
 
-HWY_FLATTEN void transpose_bytes(int64_t rows, int64_t columns, ByteSource in, ByteSink out) {
-  constexpr int64_t kSide = 16;
-  const hn::Full128<std::uint8_t> tag;
-  for (int64_t top = 0; top < rows; top += kSide) {
-    int64_t left = 0;
-    for (; top + kSide <= rows && left + kSide <= columns; left += kSide) {
-      // Four perfect shuffles of a square's rows transpose it.
-      hn::Vec<decltype(tag)> lines[5][kSide];
-      FERRULE_UNROLL
-      for (int64_t i = 0; i < kSide; ++i) lines[0][i] = hn::LoadU(tag, in[top + i] + left);
-      FERRULE_UNROLL
-      for (int64_t step = 0; step < 2 * kSide; ++step) {
-        const auto* const from = lines[step / 8] + (step % 8);
-        lines[1 + (step / 8)][2 * (step % 8)] = hn::InterleaveLower(tag, from[0], from[8]);
-        lines[1 + (step / 8)][(2 * (step % 8)) + 1] = hn::InterleaveUpper(tag, from[0], from[8]);
-      }
-      FERRULE_UNROLL
-      for (int64_t i = 0; i < kSide; ++i) hn::StoreU(lines[4][i], tag, out[left + i] + top);
-    }
-    for (int64_t r = top; r < std::min(top + kSide, rows); ++r) {
-      for (int64_t c = left; c < columns; ++c) out[c][r] = in[r][c];
-    }
-  }
-}
-
 }  // namespace
 
 void requantize_rows(int64_t rows, int64_t columns, Source in, const Encoding& encoding,
@@ -243,7 +218,6 @@ void deliver_bytes(int64_t rows, int64_t columns, ByteSource in, const std::uint
 
 void add_bytes(Routines& routines) {
   routines.quantize = quantize<true>;
-  routines.transpose_bytes = transpose_bytes;
   routines.dequantize = dequantize;
   routines.range = range_with_zero;
   routines.look_up = look_up;

@@ -13,24 +13,48 @@ HWY_BEFORE_NAMESPACE();
 namespace ferrule::cpu::simd::HWY_NAMESPACE {
 namespace {
 
-/// One output row, with the taps that are inside the picture.
+/// The taps of one output position along an axis that are inside the input.
+struct InnerTaps {
+  InnerTaps(const Slide& slide, int64_t output, int64_t size) {
+    const int64_t start = (output * slide.stride) - slide.pad;
+    int64_t end = slide.kernel;
+    while (first < end && start + (first * slide.dilation) < 0) ++first;
+    while (end > first && start + ((end - 1) * slide.dilation) >= size) --end;
+    count = end - first;
+    input = count > 0 ? start + (first * slide.dilation) : 0;
+    step = count > 1 ? slide.dilation : 0;
+  }
+
+  int64_t first = 0;
+  int64_t count;
+  int64_t input;  // What the first reads.
+  int64_t step;
+};
+
+/// One output row. It reads so many lines in each of so many slices, which are all inside the
+/// input.
 struct Row {
   Row(const Depthwise& job, int64_t index, const SplitEpilogue& epilogue)
       : in(job.windows.input),
         weights{job.weights, (in.channels + kLanes - 1) / kLanes * kLanes},
         bias(job.bias),
-        top(((job.first_row + index) * job.windows.y.stride) - job.windows.y.pad),
-        dilation(job.windows.y.dilation),
         group(job.group),
-        member_stride(job.windows.y.kernel * job.windows.x.kernel * weights.stride),
-        end_tap(job.windows.y.kernel),
+        slice_weights(job.windows.y.kernel * job.windows.x.kernel * weights.stride),
+        member_weights(job.windows.slices.z.kernel * slice_weights),
         out(job.out.from(index * job.windows.output_width)),
         residual(epilogue.residual.from(index * job.windows.output_width)) {
-    while (first_tap < end_tap && y(first_tap) < 0) ++first_tap;
-    while (end_tap > first_tap && y(end_tap - 1) >= in.height) --end_tap;
+    const Slices& volume = job.windows.slices;
+    const int64_t row = job.first_row + index;
+    const InnerTaps deep(volume.z, row / volume.output_height, volume.count);
+    const InnerTaps down(job.windows.y, row % volume.output_height, in.height);
+    slices = deep.count;
+    slice_stride = deep.step * volume.stride;
+    lines = down.count;
+    line_stride = down.step * in.row_stride;
+    in.data += (deep.input * volume.stride) + (down.input * in.row_stride);
+    if (slices == 0 || lines == 0) return;
+    weights.data = weights[down.first * job.windows.x.kernel] + (deep.first * slice_weights);
   }
-
-  int64_t y(int64_t tap) const { return top + (tap * dilation); }
 
   HWY_INLINE void write(Vector sum, const SplitEpilogue& epilogue, int64_t x, int64_t c,
                         int64_t lanes) const {
@@ -38,40 +62,67 @@ struct Row {
     store(epilogue.clips ? epilogue.clip(sum) : sum, out[x] + c, lanes);
   }
 
-  Picture<const float> in;
+  Picture<const float> in;  // From the first line on, like the weights.
   Source weights;
   const float* bias;
-  int64_t top;
-  int64_t dilation;
   int64_t group;
-  int64_t member_stride;  // Between the weights of a group's inputs.
-  int64_t first_tap = 0;
-  int64_t end_tap;
+  int64_t slice_weights;
+  int64_t member_weights;  // Those of each of a group's inputs.
+  int64_t slices;
+  int64_t slice_stride;
+  int64_t lines;
+  int64_t line_stride;
   Sink out;
   Source residual;
 };
 
-/// Any window.
-void convolve_any(const Windows& windows, const Row& row, const SplitEpilogue& epilogue) {
-  const Slide across = windows.x;
-  for (int64_t out_x = 0; out_x < windows.output_width; ++out_x) {
-    for (int64_t c = 0; c < row.in.channels; c += kLanes) {
-      const int64_t lanes = row.in.channels - c;
-      Vector sum = load(row.bias + c);
-      for (int64_t ky = row.first_tap; ky < row.end_tap; ++ky) {
-        for (int64_t kx = 0; kx < across.kernel; ++kx) {
-          const int64_t x = (out_x * across.stride) - across.pad + (kx * across.dilation);
-          if (x < 0 || x >= row.in.width) continue;
-          sum = fused(load(row.in.at(row.y(ky), x) + c, lanes),
-                      load(row.weights[(ky * across.kernel) + kx] + c), sum);
+constexpr int64_t kPixels = 8;
+
+/// So many neighbours, which all have the same taps inside the picture.
+template <int kCount>
+HWY_INLINE void convolve_alike(const Slide& across, const InnerTaps& taps, const Row& row,
+                               const SplitEpilogue& epilogue, int64_t out_x) {
+  const int64_t apart = across.stride * row.in.pixel_stride;
+  for (int64_t c = 0; c < row.in.channels; c += kLanes) {
+    const int64_t lanes = row.in.channels - c;
+    Vector sums[kCount];
+    FERRULE_UNROLL
+    for (Vector& sum : sums) sum = load(row.bias + c);
+    for (int64_t slice = 0; slice < row.slices; ++slice) {
+      for (int64_t line = 0; line < row.lines; ++line) {
+        const float* const inputs =
+            row.in.data + (slice * row.slice_stride) + (line * row.line_stride) + c;
+        const Source weights =
+            row.weights.from((line * across.kernel) + taps.first, (slice * row.slice_weights) + c);
+        for (int64_t k = 0; k < taps.count; ++k) {
+          const float* const input =
+              inputs + ((taps.input + (k * taps.step)) * row.in.pixel_stride);
+          const Vector weight = load(weights[k]);
+          FERRULE_UNROLL
+          for (int64_t p = 0; p < kCount; ++p)
+            sums[p] = fused(load(input + (p * apart), lanes), weight, sums[p]);
         }
       }
-      row.write(sum, epilogue, out_x, c, lanes);
     }
+    FERRULE_UNROLL
+    for (int64_t p = 0; p < kCount; ++p) row.write(sums[p], epilogue, out_x + p, c, lanes);
   }
 }
 
-constexpr int64_t kPixels = 8;
+/// Any window.
+void convolve_any(const Windows& windows, const Row& row, const SplitEpilogue& epilogue) {
+  for (int64_t x = 0; x < windows.output_width;) {
+    const InnerTaps taps(windows.x, x, row.in.width);
+    const InnerTaps last(windows.x, x + kPixels - 1, row.in.width);
+    if (x + kPixels <= windows.output_width && last.first == taps.first &&
+        last.count == taps.count) {
+      convolve_alike<kPixels>(windows.x, taps, row, epilogue, x);
+      x += kPixels;
+    } else {
+      convolve_alike<1>(windows.x, taps, row, epilogue, x++);
+    }
+  }
+}
 
 /// Up to kPixels neighbours at once, so that each input is loaded once for all that read it. Unless
 /// `kInside`, bit `i` of `columns` says whether input `left + i` is inside the picture.
@@ -81,9 +132,9 @@ HWY_NOINLINE void convolve_neighbours(const Row& row, const SplitEpilogue& epilo
   constexpr int64_t kInputs = ((kPixels - 1) * kStride) + kWidth;
   const int64_t pixel_stride = row.in.pixel_stride;
   const int64_t weight_stride = row.weights.stride;
-  const int64_t lines = row.end_tap - row.first_tap;
-  const int64_t line_stride = lines > 1 ? row.dilation * row.in.row_stride : 0;
-  const float* const corner = row.in.at(lines > 0 ? row.y(row.first_tap) : 0, left);
+  const int64_t lines = row.lines;
+  const int64_t line_stride = row.line_stride;
+  const float* const corner = row.in.at(0, left);
   const Vector low = splat(epilogue.low);
   const Vector high = splat(epilogue.high);
   const hn::RebindToSigned<Floats> integers;
@@ -97,21 +148,26 @@ HWY_NOINLINE void convolve_neighbours(const Row& row, const SplitEpilogue& epilo
     for (int member = 0; member < (kGrouped ? row.group : 1); ++member) {
       // Each lane takes this input of its own group.
       const auto sources = hn::IndicesFromVec(Floats(), group_starts + hn::Set(integers, member));
-      const float* weight = row.weights[row.first_tap * kWidth] + (member * row.member_stride) + c;
-      for (int64_t line = 0; line < lines; ++line) {
-        Vector weights[kWidth];
-        FERRULE_UNROLL
-        for (int k = 0; k < kWidth; ++k, advance(weight, weight_stride)) weights[k] = load(weight);
-        const float* input = corner + (line * line_stride) + c;
-        FERRULE_UNROLL
-        for (int64_t i = 0; i < kInputs; ++i, advance(input, pixel_stride)) {
-          if (!kInside && (columns & (1U << i)) == 0) continue;
-          const Vector value = kGrouped ? hn::TableLookupLanes(load(input), sources) : load(input);
+      for (int64_t slice = 0; slice < row.slices; ++slice) {
+        const float* weight =
+            row.weights.data + (member * row.member_weights) + (slice * row.slice_weights) + c;
+        for (int64_t line = 0; line < lines; ++line) {
+          Vector weights[kWidth];
           FERRULE_UNROLL
-          for (int64_t k = 0; k < kWidth; ++k) {
-            const int64_t pixel = (i - k) / kStride;
-            if (i >= k && (i - k) % kStride == 0 && pixel < kPixels) {
-              sums[pixel] = fused(value, weights[k], sums[pixel]);
+          for (int k = 0; k < kWidth; ++k, advance(weight, weight_stride))
+            weights[k] = load(weight);
+          const float* input = corner + (slice * row.slice_stride) + (line * line_stride) + c;
+          FERRULE_UNROLL
+          for (int64_t i = 0; i < kInputs; ++i, advance(input, pixel_stride)) {
+            if (!kInside && (columns & (1U << i)) == 0) continue;
+            const Vector value =
+                kGrouped ? hn::TableLookupLanes(load(input), sources) : load(input);
+            FERRULE_UNROLL
+            for (int64_t k = 0; k < kWidth; ++k) {
+              const int64_t pixel = (i - k) / kStride;
+              if (i >= k && (i - k) % kStride == 0 && pixel < kPixels) {
+                sums[pixel] = fused(value, weights[k], sums[pixel]);
+              }
             }
           }
         }

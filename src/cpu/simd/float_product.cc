@@ -71,6 +71,54 @@ void multiply_panels(const Product& product) {
                                          : multiply_panels_of<kWidestTile - 1>(product);
 }
 
+/// For so little work in a row, the tiles' way round by a buffer would be most of the time.
+bool is_thin(const Product& product) {
+  constexpr int64_t kMostDepth = 16;
+  return product.columns < kLanes && product.depth <= kMostDepth && !product.accumulate &&
+         product.out.stride == product.columns;
+}
+
+/// Each row is stored as a whole vector, whose spare lanes the next rows overwrite.
+template <class Tag>
+HWY_FLATTEN void multiply_thin(Tag tag, const Product& product) {
+  constexpr int64_t kRows = 8;
+  const Left left = product.left;
+  const Sink out = product.out;
+  const Source panel{product.panel, kLanes};
+  const int64_t depth = product.depth;
+  const auto bias = product.bias != nullptr ? hn::LoadU(tag, product.bias) : hn::Zero(tag);
+  const auto add = [&](int64_t row, int64_t k, hn::Vec<Tag> sum) HWY_ATTR {
+    return hn::MulAdd(hn::Set(tag, *left.from(row, k).data), hn::LoadU(tag, panel[k]), sum);
+  };
+  const int64_t spare_rows = (static_cast<int64_t>(hn::Lanes(tag)) - 1) / product.columns;
+  int64_t row = 0;
+  for (; row + kRows + spare_rows <= product.rows; row += kRows) {
+    hn::Vec<Tag> sums[kRows];
+    FERRULE_UNROLL
+    for (auto& sum : sums) sum = bias;
+    for (int64_t k = 0; k < depth; ++k) {
+      FERRULE_UNROLL
+      for (int64_t r = 0; r < kRows; ++r) sums[r] = add(row + r, k, sums[r]);
+    }
+    FERRULE_UNROLL
+    for (int64_t r = 0; r < kRows; ++r) hn::StoreU(sums[r], tag, out[row + r]);
+  }
+  for (; row < product.rows; ++row) {
+    auto sum = bias;
+    for (int64_t k = 0; k < depth; ++k) sum = add(row, k, sum);
+    hn::StoreN(sum, tag, out[row], product.columns);
+  }
+  const SplitEpilogue epilogue(product.epilogue);
+  if (epilogue.is_quick && !epilogue.clips && epilogue.residual.data == nullptr) return;
+  apply_epilogue(product.rows, product.columns, {out.data, out.stride}, product.epilogue, out);
+}
+
+void multiply_floats(const Product& product) {
+  if (!is_thin(product)) return multiply_tiles(product, Tiling::of<FloatMath>(product));
+  product.columns <= 4 ? multiply_thin(hn::Full128<float>(), product)
+                       : multiply_thin(Floats(), product);
+}
+
 /// Each sum is a vector's lane, and so many vectors are summed side by side.
 template <int kVectors>
 HWY_INLINE void blend_rows(int64_t depth, int64_t last_lanes, const float* row, Source right,
@@ -107,6 +155,7 @@ HWY_INLINE void dot_columns(int64_t depth, const float* row, Source columns, flo
 
 Scheme float_scheme() {
   Scheme scheme = scheme_of<FloatMath>();
+  scheme.multiply = multiply_floats;
   scheme.multiply_panels = multiply_panels;
   return scheme;
 }

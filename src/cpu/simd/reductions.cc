@@ -8,6 +8,7 @@
 // clang-format off
 #define HWY_TARGET_INCLUDE "cpu/simd/reductions.cc"
 #include <hwy/foreach_target.h>
+#include "cpu/simd/lines-inl.h"
 #include "cpu/simd/math-inl.h"
 // clang-format on
 
@@ -54,10 +55,6 @@ struct WideSums {
   using Doubles = hn::ScalableTag<double>;
   using Halves = hn::Half<Floats>;
 
-  HWY_INLINE static WideSums from(const double* sums) {
-    return {hn::LoadU(Doubles(), sums), hn::LoadU(Doubles(), sums + (kLanes / 2))};
-  }
-
   HWY_INLINE void save(double* sums) const {
     hn::StoreU(low, Doubles(), sums);
     hn::StoreU(high, Doubles(), sums + (kLanes / 2));
@@ -68,42 +65,12 @@ struct WideSums {
     high += hn::PromoteTo(Doubles(), hn::UpperHalf(Halves(), x));
   }
 
-  HWY_INLINE Vector times(double share) const {
-    const auto factor = hn::Set(Doubles(), share);
-    return hn::Combine(Floats(), hn::DemoteTo(Halves(), high * factor),
-                       hn::DemoteTo(Halves(), low * factor));
-  }
-
   hn::Vec<Doubles> low;
   hn::Vec<Doubles> high;
 };
 
 HWY_INLINE WideSums no_sums() {
   return {hn::Zero(WideSums::Doubles()), hn::Zero(WideSums::Doubles())};
-}
-
-HWY_INLINE float mean_of_row(const float* row, int64_t length) {
-  WideSums sums = no_sums();
-  for_vectors(length, [&](int64_t i, int64_t n) HWY_ATTR { sums.add(load(row + i, n)); });
-  const double total = hn::GetLane(hn::SumOfLanes(WideSums::Doubles(), sums.low + sums.high));
-  return static_cast<float>(total / static_cast<double>(length));
-}
-
-HWY_FLATTEN void mean_of_columns(int64_t rows, int64_t columns, Source in, float* out) {
-  constexpr int64_t kStrip = 512;
-  constexpr int64_t kRows = 16;
-  const double share = 1 / static_cast<double>(rows);
-  HWY_ALIGN double kept[kStrip];
-  for (int64_t left = 0; left < columns; left += kStrip) {
-    for (int64_t top = 0; top < rows; top += kRows) {
-      const int64_t bottom = std::min(top + kRows, rows);
-      for_vectors(std::min(kStrip, columns - left), [&](int64_t c, int64_t n) HWY_ATTR {
-        WideSums sums = top > 0 ? WideSums::from(kept + c) : no_sums();
-        for (int64_t r = top; r < bottom; ++r) sums.add(load(in[r] + left + c, n));
-        bottom < rows ? sums.save(kept + c) : store(sums.times(share), out + left + c, n);
-      });
-    }
-  }
 }
 
 HWY_FLATTEN void average(std::span<const float* const> rows, int64_t count, int64_t length,
@@ -134,13 +101,9 @@ HWY_FLATTEN void sum_widely(std::span<const float* const> rows, int64_t length, 
 }
 
 HWY_INLINE float fold_row(Fold fold, const float* row, int64_t length) {
-  if (fold == Fold::Mean) return mean_of_row(row, length);
   if (fold == Fold::Max) return largest(row, length);
   if (fold == Fold::Min) return -largest(row, length, -1);
-  return sum_over(length, [&](int64_t i, int64_t n) HWY_ATTR {
-    const Vector x = load(row + i, n);
-    return fold == Fold::Squares ? x * x : x;
-  });
+  return sum_over(length, [&](int64_t i, int64_t n) HWY_ATTR { return load(row + i, n); });
 }
 
 void fold_rows(Fold fold, int64_t rows, int64_t columns, Source in, Sink out) {
@@ -149,48 +112,21 @@ void fold_rows(Fold fold, int64_t rows, int64_t columns, Source in, Sink out) {
 
 template <Fold kFold>
 void fold_columns_by(int64_t rows, int64_t columns, Source in, float* out) {
-  const auto join = [](Vector a, Vector b) HWY_ATTR {
-    if constexpr (kFold == Fold::Max) return larger(a, b);
-    if constexpr (kFold == Fold::Min) return hn::Neg(larger(hn::Neg(a), hn::Neg(b)));
-    return a + b;
-  };
   for (int64_t top = 0; top < rows; top += kBlock) {
     const int64_t bottom = std::min(top + kBlock, rows);
     for_vectors(columns, [&](int64_t c, int64_t n) HWY_ATTR {
-      const auto term = [&](int64_t r) HWY_ATTR {
-        const Vector x = load(in[r] + c, n);
-        return kFold == Fold::Squares ? x * x : x;
-      };
-      Vector result = term(top);
-      for (int64_t r = top + 1; r < bottom; ++r) result = join(result, term(r));
-      if (top > 0) result = join(result, load(out + c, n));
+      Vector result = load(in[top] + c, n);
+      for (int64_t r = top + 1; r < bottom; ++r) result = join<kFold>(result, load(in[r] + c, n));
+      if (top > 0) result = join<kFold>(result, load(out + c, n));
       store(result, out + c, n);
     });
   }
 }
 
 void fold_columns(Fold fold, int64_t rows, int64_t columns, Source in, float* out) {
-  constexpr std::array kByFold{&fold_columns_by<Fold::Sum>, &fold_columns_by<Fold::Squares>,
-                               &fold_columns_by<Fold::Min>, &fold_columns_by<Fold::Max>,
-                               &mean_of_columns};
-  kByFold[static_cast<std::size_t>(fold)](rows, columns, in, out);
-}
-
-HWY_FLATTEN void log_softmax(int64_t rows, int64_t length, Source in, Sink out) {
-  for (int64_t r = 0; r < rows; ++r) {
-    const Vector most = splat(largest(in[r], length));
-    const auto shifted = [&](int64_t i, int64_t n) HWY_ATTR { return load(in[r] + i, n) - most; };
-    // The maximum's own 1 stays out of the sum, where it would swallow a tiny rest.
-    const float ties = sum_over(length, [&](int64_t i, int64_t n) HWY_ATTR {
-      return hn::IfThenElseZero(shifted(i, n) == zeros(), splat(1));
-    });
-    const float rest = sum_over(length, [&](int64_t i, int64_t n) HWY_ATTR {
-      return hn::IfThenZeroElse(shifted(i, n) == zeros(), exp(shifted(i, n)));
-    });
-    const Vector total = splat(std::log1p(rest + (ties - 1)));
-    for_vectors(length, [&](int64_t i, int64_t n)
-                            HWY_ATTR { store(shifted(i, n) - total, out[r] + i, n); });
-  }
+  if (fold == Fold::Min) return fold_columns_by<Fold::Min>(rows, columns, in, out);
+  if (fold == Fold::Max) return fold_columns_by<Fold::Max>(rows, columns, in, out);
+  fold_columns_by<Fold::Sum>(rows, columns, in, out);
 }
 
 /// A few rows go through each stage together, so that one's work fills another's latency.
@@ -240,31 +176,16 @@ constexpr int64_t kShortRow = 24;
 /// Short rows are turned on their side, so that each has a lane to itself.
 void softmax_short_rows(const Softmax& job) {
   constexpr int64_t kTogether = 64;
-  HWY_ALIGN float turned[kShortRow][kTogether] = {};
+  HWY_ALIGN float turned[kShortRow][kTogether];
   for (int64_t top = 0; top < job.rows; top += kTogether) {
     const int64_t count = std::min(kTogether, job.rows - top);
     transpose(count, job.length, job.in.from(top), {turned[0], kTogether});
-    for (int64_t c = 0; c < count; c += kLanes) {
-      Vector most = splat(-kInfinity);
-      Vector sum = zeros();
-      for (int64_t i = 0; i < job.length; ++i) most = hn::Max(most, load(turned[i] + c));
-      for (int64_t i = 0; i < job.length; ++i) {
-        const Vector power = lifted_exp(load(turned[i] + c) - most);
-        store(power, turned[i] + c);
-        sum += power;
-      }
-      const Vector share = splat(1) / sum;
-      for (int64_t i = 0; i < job.length; ++i) store(load(turned[i] + c) * share, turned[i] + c);
-    }
+    const Lines columns{
+        DataType::Float32, count, job.length, true, reinterpret_cast<std::byte*>(turned),
+        kTogether};
+    rescale(Rescale::Softmax, columns, columns);
     transpose(job.length, count, {turned[0], kTogether}, job.out.from(top));
   }
-}
-
-void softmax(const Softmax& job) {
-  if (job.length <= kShortRow && job.scale == 1 && job.mask.data == nullptr && !job.zero_nans) {
-    return softmax_short_rows(job);
-  }
-  job.mask.data != nullptr ? softmax_rows<true>(job) : softmax_rows<false>(job);
 }
 
 HWY_FLATTEN void layer_norm(const LayerNorm& norm) {
@@ -296,14 +217,28 @@ HWY_FLATTEN void layer_norm(const LayerNorm& norm) {
 
 }  // namespace
 
+void softmax(const Softmax& job) {
+  if (job.length <= kShortRow && job.scale == 1 && job.mask.data == nullptr && !job.zero_nans) {
+    return softmax_short_rows(job);
+  }
+  job.mask.data != nullptr ? softmax_rows<true>(job) : softmax_rows<false>(job);
+}
+
 const ReductionRoutines& reduction_routines() {
   static constexpr ReductionRoutines kTable{.average = average,
                                             .sum_widely = sum_widely,
                                             .fold_rows = fold_rows,
                                             .fold_columns = fold_columns,
                                             .softmax = softmax,
-                                            .log_softmax = log_softmax,
-                                            .layer_norm = layer_norm};
+                                            .layer_norm = layer_norm,
+                                            .fold = fold,
+                                            .narrow = narrow,
+                                            .accumulate = accumulate,
+                                            .rescale = rescale,
+                                            .moments = moments,
+                                            .scale_lines = scale_lines,
+                                            .local_response = local_response,
+                                            .weigh_rows = weigh_rows};
   return kTable;
 }
 

@@ -55,48 +55,72 @@ HWY_INLINE void fill(float value, int64_t length, float* to) {
              [&](auto tag, int64_t i) HWY_ATTR { hn::StoreU(hn::Set(tag, value), tag, to + i); });
 }
 
-/// Calls `visit(y, x, count, done)` for the part of each output row that the pixels cover.
+/// Where an output pixel lies.
+struct Place {
+  Place(const Windows& windows, int64_t pixel)
+      : z(pixel / windows.output_width / windows.slices.output_height),
+        y(pixel / windows.output_width % windows.slices.output_height),
+        x(pixel % windows.output_width) {}
+
+  void start_next_row(const Windows& windows) {
+    x = 0;
+    if (++y < windows.slices.output_height) return;
+    y = 0;
+    ++z;
+  }
+
+  int64_t z;
+  int64_t y;
+  int64_t x;
+};
+
+/// Calls `visit(slice, kz, y, x, count, done)` for the part of each output row that the pixels
+/// cover, with each slice that it reads.
 template <class Visit>
-HWY_INLINE void for_row_parts(int64_t width, int64_t first, int64_t count, const Visit& visit) {
-  int64_t y = first / width;
-  int64_t x = first % width;
-  for (int64_t done = 0; done < count; ++y, x = 0) {
-    const int64_t part = std::min(width - x, count - done);
-    visit(y, x, part, done);
+HWY_INLINE void for_row_parts(const Windows& windows, int64_t first, int64_t count,
+                              const Visit& visit) {
+  Place at(windows, first);
+  for (int64_t done = 0; done < count; at.start_next_row(windows)) {
+    const int64_t part = std::min(windows.output_width - at.x, count - done);
+    for (int64_t kz = 0; kz < windows.slices.z.kernel; ++kz) {
+      visit(windows.slice(at.z, kz), kz, at.y, at.x, part, done);
+    }
     done += part;
   }
 }
 
 HWY_FLATTEN void windows_to_rows(const Windows& windows, int64_t first, int64_t count, Sink out) {
-  const Picture<const float> in = windows.input;
+  const int64_t channels = windows.input.channels;
   const float padding = windows.padding;
   const Slide across = windows.x;
-  const int64_t width = windows.output_width;
-  const int64_t length = across.kernel * in.channels;
+  const int64_t length = across.kernel * channels;
   const int64_t reach = (across.kernel - 1) * across.dilation;
   // Taps that lie side by side are copied as one.
-  const int64_t joined = across.dilation == 1 && in.pixel_stride == in.channels ? across.kernel : 1;
-  const auto copy_taps = [&](int64_t y, int64_t left, float* to) HWY_ATTR {
+  const int64_t joined =
+      across.dilation == 1 && windows.input.pixel_stride == channels ? across.kernel : 1;
+  const auto copy_taps = [&](const Picture<const float>& in, int64_t y, int64_t left,
+                             float* to) HWY_ATTR {
     for (int64_t k = 0; k < across.kernel; ++k, to += in.channels) {
       const int64_t x = left + (k * across.dilation);
       const bool is_inside = y >= 0 && y < in.height && x >= 0 && x < in.width;
       is_inside ? copy(in.at(y, x), in.channels, to) : fill(padding, in.channels, to);
     }
   };
-  const auto copy_part = [&](int64_t y, int64_t x, int64_t part, int64_t done) HWY_ATTR {
+  const auto copy_part = [&](const Picture<const float>& in, int64_t kz, int64_t y, int64_t x,
+                             int64_t part, int64_t done) HWY_ATTR {
     const Slide down = windows.y;
     for (int64_t k = 0; k < down.kernel; ++k) {
       const int64_t row = (y * down.stride) - down.pad + (k * down.dilation);
-      const Sink to = out.from(done, k * length);
+      const Sink to = out.from(done, ((kz * down.kernel) + k) * length);
       const auto left = [&](int64_t i) { return ((x + i) * across.stride) - across.pad; };
       // The pixels from `begin` to `end` have all these taps inside the picture.
       int64_t begin = 0;
       int64_t end = part;
       for (; begin < end && (left(begin) < 0 || row < 0 || row >= in.height); ++begin) {
-        copy_taps(row, left(begin), to[begin]);
+        copy_taps(in, row, left(begin), to[begin]);
       }
       for (; end > begin && left(end - 1) + reach >= in.width; --end) {
-        copy_taps(row, left(end - 1), to[end - 1]);
+        copy_taps(in, row, left(end - 1), to[end - 1]);
       }
       for (int64_t tap = 0; tap < across.kernel && begin < end; tap += joined) {
         copy_rows(end - begin, joined * in.channels,
@@ -106,7 +130,7 @@ HWY_FLATTEN void windows_to_rows(const Windows& windows, int64_t first, int64_t 
       }
     }
   };
-  for_row_parts(width, first, count, copy_part);
+  for_row_parts(windows, first, count, copy_part);
 }
 
 /// `to[i] = from[i * step]`.
@@ -128,11 +152,11 @@ HWY_INLINE void copy_stepping(const float* from, int64_t step, int64_t count, fl
 
 HWY_FLATTEN void windows_to_columns(const Windows& windows, int64_t first, int64_t count,
                                     Sink out) {
-  const Picture<const float> in = windows.input;
   const float padding = windows.padding;
   const Slide down = windows.y;
   const Slide across = windows.x;
-  const auto copy_part = [&](int64_t out_y, int64_t out_x, int64_t part, int64_t done) HWY_ATTR {
+  const auto copy_part = [&](const Picture<const float>& in, int64_t kz, int64_t out_y,
+                             int64_t out_x, int64_t part, int64_t done) HWY_ATTR {
     for (int64_t kx = 0; kx < across.kernel; ++kx) {
       // The pixels from `begin` to `end` have this tap inside the picture.
       const int64_t left = (out_x * across.stride) - across.pad + (kx * across.dilation);
@@ -142,8 +166,9 @@ HWY_FLATTEN void windows_to_columns(const Windows& windows, int64_t first, int64
       while (end > begin && left + ((end - 1) * across.stride) >= in.width) --end;
       for (int64_t ky = 0; ky < down.kernel; ++ky) {
         const int64_t y = (out_y * down.stride) - down.pad + (ky * down.dilation);
+        const int64_t tap = (((kz * down.kernel) + ky) * across.kernel) + kx;
         for (int64_t c = 0; c < in.channels; ++c) {
-          float* to = out[(((ky * across.kernel) + kx) * in.channels) + c] + done;
+          float* to = out[(tap * in.channels) + c] + done;
           if (y < 0 || y >= in.height || begin == end) {
             fill(padding, part, to);
             continue;
@@ -156,33 +181,33 @@ HWY_FLATTEN void windows_to_columns(const Windows& windows, int64_t first, int64
       }
     }
   };
-  for_row_parts(windows.output_width, first, count, copy_part);
+  for_row_parts(windows, first, count, copy_part);
 }
 
 /// Where each tap of a few pixels reads: in the picture, or among the zeros.
 template <int kPixels>
 struct TapTable {
   /// Past the last of `count` pixels, that one is repeated.
-  HWY_INLINE TapTable(const NarrowConv& job, int64_t out_y, int64_t out_x, int64_t count) {
-    const Picture<const float>& in = job.windows.input;
+  HWY_INLINE TapTable(const NarrowConv& job, Place at, int64_t count) {
     const Slide down = job.windows.y;
     const Slide across = job.windows.x;
     for (int p = 0; p < kPixels; ++p) {
-      const int64_t top = (out_y * down.stride) - down.pad;
-      const int64_t left = (out_x * across.stride) - across.pad;
-      const bool fits = left >= 0 && left + ((across.kernel - 1) * across.dilation) < in.width;
-      for (int64_t ky = 0, tap = 0; ky < down.kernel; ++ky) {
-        const int64_t y = top + (ky * down.dilation);
-        const bool has_row = y >= 0 && y < in.height;
-        for (int64_t kx = 0, x = left; kx < across.kernel; ++kx, x += across.dilation) {
-          sources[tap++][p] =
-              has_row && (fits || (x >= 0 && x < in.width)) ? in.at(y, x) : job.zeros;
+      const int64_t top = (at.y * down.stride) - down.pad;
+      const int64_t left = (at.x * across.stride) - across.pad;
+      const bool fits =
+          left >= 0 && left + ((across.kernel - 1) * across.dilation) < job.windows.input.width;
+      for (int64_t kz = 0, tap = 0; kz < job.windows.slices.z.kernel; ++kz) {
+        const Picture<const float> in = job.windows.slice(at.z, kz);
+        for (int64_t ky = 0; ky < down.kernel; ++ky) {
+          const int64_t y = top + (ky * down.dilation);
+          const bool has_row = y >= 0 && y < in.height;
+          for (int64_t kx = 0, x = left; kx < across.kernel; ++kx, x += across.dilation) {
+            sources[tap++][p] =
+                has_row && (fits || (x >= 0 && x < in.width)) ? in.at(y, x) : job.zeros;
+          }
         }
       }
-      if (p + 1 < count && ++out_x == job.windows.output_width) {
-        out_x = 0;
-        ++out_y;
-      }
+      if (p + 1 < count && ++at.x == job.windows.output_width) at.start_next_row(job.windows);
     }
   }
 
@@ -240,18 +265,19 @@ void convolve_narrow(const NarrowConv& job) {
   constexpr int kPixels = kVectors == 1 || kRegisters == 32 ? 8 : 6;
   constexpr int64_t kWidth = kVectors * kLanes;
   const Windows& windows = job.windows;
-  const int64_t taps = windows.y.kernel * windows.x.kernel;
+  const int64_t taps = windows.slices.z.kernel * windows.y.kernel * windows.x.kernel;
   const int64_t depth = windows.input.channels / job.groups;
   const int64_t reach = ((windows.x.kernel - 1) * windows.x.dilation) - windows.x.pad;
   for (int64_t done = 0; done < job.count;) {
-    const int64_t y = (job.first + done) / windows.output_width;
-    int64_t x = (job.first + done) % windows.output_width;
-    const TapTable<kPixels> table(job, y, x, job.count - done);
+    const Place start(windows, job.first + done);
+    int64_t x = start.x;
+    const TapTable<kPixels> table(job, start, job.count - done);
     // Along a row, the table holds for the next pixels too, while no tap falls among the zeros.
-    const int64_t top = (y * windows.y.stride) - windows.y.pad;
-    const bool slides =
-        top >= 0 && top + ((windows.y.kernel - 1) * windows.y.dilation) < windows.input.height &&
-        x * windows.x.stride >= windows.x.pad;
+    const int64_t top = (start.y * windows.y.stride) - windows.y.pad;
+    const int64_t height = std::min(windows.slice(start.z, 0).height,
+                                    windows.slice(start.z, windows.slices.z.kernel - 1).height);
+    const bool slides = top >= 0 && top + ((windows.y.kernel - 1) * windows.y.dilation) < height &&
+                        x * windows.x.stride >= windows.x.pad;
     for (int64_t shift = 0;; shift += kPixels * windows.x.stride * windows.input.pixel_stride) {
       const int64_t count = std::min<int64_t>(kPixels, job.count - done);
       for (int64_t group = 0; group < job.groups; ++group) {
@@ -302,34 +328,27 @@ HWY_FLATTEN void interleave(int64_t pixels, int64_t planes, Rows<const std::uint
   }
 }
 
-void blend(std::span<const float* const> rows, const float* weights, int64_t length, float* out) {
-  for_vectors(length, [&](int64_t i, int64_t n) HWY_ATTR {
-    Vector sum = zeros();
-    for (std::size_t r = 0; r < rows.size(); ++r)
-      sum = fused(weights[r], load(rows[r] + i, n), sum);
-    store(sum, out + i, n);
-  });
-}
-
-void maximum(std::span<const float* const> rows, int64_t length, float* out) {
-  for_vectors(length, [&](int64_t i, int64_t n) HWY_ATTR {
-    Vector most = load(rows[0] + i, n);
-    for (const float* row : rows.subspan(1)) most = larger(most, load(row + i, n));
-    store(most, out + i, n);
-  });
-}
-
 }  // namespace
 
+void deformed_to_rows(const Windows& windows, const Deformation& deformation, int64_t first,
+                      int64_t count, Sink out);
 void depthwise(const Depthwise& job);
+extern const SamplingRoutines kSamplingRoutines;
+void planar_conv(const PlanarConv& job);
+void sum_terms(int64_t pixels, int64_t channels, Source start, std::span<const Term> terms,
+               Sink out);
+extern const ProductRoutines kProductRoutines;
 
 const WindowRoutines& window_routines() {
   static constexpr WindowRoutines kTable{.windows_to_rows = windows_to_rows,
                                          .windows_to_columns = windows_to_columns,
+                                         .deformed_to_rows = deformed_to_rows,
                                          .depthwise = depthwise,
                                          .narrow_conv = narrow_conv,
-                                         .blend = blend,
-                                         .maximum = maximum,
+                                         .planar_conv = planar_conv,
+                                         .sum_terms = sum_terms,
+                                         .products = kProductRoutines,
+                                         .sampling = kSamplingRoutines,
                                          .flip = flip_bytes,
                                          .interleave = interleave};
   return kTable;

@@ -12,12 +12,15 @@
 namespace ferrule::cpu {
 namespace {
 
-/// A 3×3 convolution's sizes, for the cost model.
+/// The sizes of a convolution that is 3×3 in each slice, for the cost model.
 struct Layer {
   double inputs;
   double outputs;
   double height;
   double width;
+  double slices = 1;
+  double slice_taps = 1;
+  double transforms = 1;  ///< Of the input's slices, for each of the output's.
 };
 
 /// The model counts in multiplications of floats. These many take as long as one value takes
@@ -41,20 +44,22 @@ double words_per_tap(const Layer& layer, Format format) {
 }
 
 double direct_cost(const Layer& layer, Format format, int64_t lanes) {
-  const double words = 9 * words_per_tap(layer, format);
+  const double taps = 9 * layer.slice_taps;
+  const double words = taps * words_per_tap(layer, format);
   const double gathered =
-      9 * ((layer.inputs * kCostPerTransformed / 2) + encoding_cost(layer, format));
-  return overlapped(layer.height * layer.width * (words + gathered), words, lanes);
+      taps * ((layer.inputs * kCostPerTransformed / 2) + encoding_cost(layer, format));
+  return overlapped(layer.slices * layer.height * layer.width * (words + gathered), words, lanes);
 }
 
 double winograd_cost(const Layer& layer, Format format, const simd::Winograd& winograd,
                      int64_t lanes) {
-  const double tiles =
-      std::ceil(layer.height / winograd.outputs) * std::ceil(layer.width / winograd.outputs);
-  const double products = words_per_tap(layer, format);
-  const double transformed = std::max(layer.inputs, static_cast<double>(lanes)) + layer.outputs;
-  const double per_plane =
-      products + (transformed * kCostPerTransformed) + encoding_cost(layer, format);
+  const double tiles = layer.slices * std::ceil(layer.height / winograd.outputs) *
+                       std::ceil(layer.width / winograd.outputs);
+  const double products = layer.slice_taps * words_per_tap(layer, format);
+  const double transformed =
+      (layer.transforms * std::max(layer.inputs, static_cast<double>(lanes))) + layer.outputs;
+  const double per_plane = products + (transformed * kCostPerTransformed) +
+                           (layer.transforms * encoding_cost(layer, format));
   const double planes = winograd.inputs * winograd.inputs;
   const double crowding = planes > 36 ? 1.2 : 1;  // So many planes overflow the cache.
   return crowding * overlapped(tiles * planes * per_plane,
@@ -72,21 +77,27 @@ double likely_size(const Value& output, std::size_t axis, int64_t channels) {
 /// The form of Winograd's algorithm that is faster than the direct way, if there is one.
 const simd::Winograd* best_winograd(const Node& node, const ConvWeights& weights, Format format,
                                     const simd::Routines& simd) {
-  const ops::Window& window = weights.op.conv.window;
   const Shape& shape = weights.shape;
-  if (shape.size() != 4 || shape[2] != 3 || shape[3] != 3 || window.dilation(0) != 1 ||
-      window.dilation(1) != 1 || window.stride(0) != window.stride(1)) {
+  const auto [z, y, x] = weights.slides();
+  if (y.kernel != 3 || x.kernel != 3 || y.dilation != 1 || x.dilation != 1 ||
+      y.stride != x.stride) {
     return nullptr;
   }
-  const Layer layer{static_cast<double>(shape[1]),
-                    static_cast<double>(round_up(shape[0] / weights.op.conv.groups, simd.lanes)),
-                    likely_size(*node.outputs[0], 2, shape[0]),
-                    likely_size(*node.outputs[0], 3, shape[0])};
+  Layer layer{static_cast<double>(shape[1]),
+              static_cast<double>(round_up(weights.outputs(), simd.lanes)),
+              likely_size(*node.outputs[0], shape.size() - 2, shape[0]),
+              likely_size(*node.outputs[0], shape.size() - 1, shape[0])};
+  if (shape.size() == 5) {
+    layer.slices = std::max(likely_size(*node.outputs[0], 2, shape[0]), 1.0);
+    layer.slice_taps = static_cast<double>(z.kernel);
+    const double sharing = shares_slices(z) ? std::min<double>(layer.slices, kWinogradSlices) : 1;
+    layer.transforms = 1 + ((layer.slice_taps - 1) / sharing);
+  }
   const simd::Winograd* best = nullptr;
   double least = direct_cost(layer, weights.format(), simd.lanes);
   for (const simd::Winograd& winograd : simd.winograd.forms) {
     const double cost = winograd_cost(layer, format, winograd, simd.lanes);
-    if (winograd.stride == window.stride(0) && cost < least) {
+    if (winograd.stride == x.stride && cost < least) {
       best = &winograd;
       least = cost;
     }
@@ -110,6 +121,12 @@ bool is_narrow(const ConvWeights& weights, int64_t lanes) {
   return weights.shape[0] / weights.op.conv.groups <= 2 * lanes &&
          weights.shape[1] >= kLeastInputs && taps <= simd::NarrowConv::kMaxTaps &&
          (taps > 1 || weights.op.conv.groups > 1);
+}
+
+/// The shape rule has not seen to that yet if the input's rank is open.
+bool has_steps_for(const ops::Window& window, std::size_t axes) {
+  const auto fits = [&](const Shape& list) { return list.empty() || list.size() == axes; };
+  return fits(window.strides) && fits(window.dilations);
 }
 
 /// A Conv whose weights or bias are computed, and so are packed in each run.
@@ -138,6 +155,15 @@ class ComputedConv final : public PictureKernel {
 };
 
 }  // namespace
+
+std::array<simd::Slide, 3> ConvWeights::slides() const {
+  std::array<simd::Slide, 3> all;
+  for (std::size_t axis = 0; axis + 2 < shape.size(); ++axis) {
+    all[axis + 5 - shape.size()] = {shape[axis + 2], op.conv.window.stride(axis),
+                                    op.conv.window.dilation(axis)};
+  }
+  return all;
+}
 
 ConvWeights conv_weights(const Node& node, const ops::FusedConv& op, std::size_t input,
                          const Lowering& lowering) {
@@ -185,24 +211,31 @@ simd::Windows ConvKernel::windows(const Call& call) const {
 }
 
 simd::Windows windows_of(const Operand& input, const std::vector<ops::WindowAxis>& axes) {
-  const auto [y, x] = two_axes(axes);
+  const auto [z, y, x] = three_axes(axes);
   return {picture<const float>(input, 0),
           {y.kernel, y.stride, y.dilation, y.pad_begin},
           {x.kernel, x.stride, x.dilation, x.pad_begin},
-          x.output};
+          x.output,
+          0,
+          {{z.kernel, z.stride, z.dilation, z.pad_begin}, z.input, slice_stride(input), y.output}};
 }
 
 KernelPtr lower_conv(const Node& node, const Lowering& lowering) {
   const auto* plain = node.as<ops::Conv>();
   const auto* fused = node.as<ops::FusedConv>();
-  if ((plain == nullptr && fused == nullptr) || !is_picture(*node.inputs[1])) return nullptr;
+  if ((plain == nullptr && fused == nullptr) || !is_picture_or_volume(*node.inputs[1]))
+    return nullptr;
   if (!has_constant_weights(node)) {
     return plain != nullptr ? std::make_unique<ComputedConv>(*plain) : nullptr;
   }
   const ops::FusedConv op = fused != nullptr ? *fused : ops::FusedConv(*plain, {});
+  if (!has_steps_for(op.conv.window, node.inputs[1]->rank() - 2)) return nullptr;
   const ConvWeights weights = conv_weights(node, op, 1, lowering);
   Stream& stream = lowering.stream;
   const int64_t lanes = stream.simd.lanes;
+  if (weights.shape[0] < lanes) {
+    if (KernelPtr planar = make_planar_conv(node, weights, stream)) return planar;
+  }
   if (works_in_lanes(weights, lanes)) return make_depthwise_conv(weights, stream);
   const int64_t bundle = groups_per_vector(op.conv.groups, weights.outputs(), lanes);
   if (bundle > 1) return make_bundled_conv(weights, bundle, stream);
@@ -212,8 +245,11 @@ KernelPtr lower_conv(const Node& node, const Lowering& lowering) {
                  weights.outputs());
   const simd::Winograd* winograd =
       lowering.winograd ? best_winograd(node, weights, format, stream.simd) : nullptr;
-  return winograd != nullptr ? make_winograd_conv(weights, *winograd, format, stream)
-                             : make_exact_conv(weights, stream);
+  if (winograd != nullptr) return make_winograd_conv(weights, *winograd, format, stream);
+  if (is_final(*node.outputs[0]) && !weights.allows_shorts) {
+    if (KernelPtr planar = make_planar_conv(node, weights, stream)) return planar;
+  }
+  return make_exact_conv(weights, stream);
 }
 
 }  // namespace ferrule::cpu

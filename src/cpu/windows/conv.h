@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <vector>
 
 #include "cpu/products/product.h"
@@ -10,7 +11,7 @@
 
 namespace ferrule::cpu {
 
-/// A convolution with one or two spatial axes, and its weights.
+/// A convolution with up to three spatial axes, and its weights.
 struct ConvWeights {
   const ops::FusedConv& op;
   const Shape& shape;
@@ -24,6 +25,9 @@ struct ConvWeights {
   Format format() const { return allows_shorts ? Format::Shorts : Format::Floats; }
   int64_t depth() const { return element_count(std::span(shape).subspan(1)); }
   int64_t outputs() const { return shape[0] / op.conv.groups; }  ///< Per group.
+
+  /// The axes z, y and x, without their pads.
+  std::array<simd::Slide, 3> slides() const;
 };
 
 /// Those of a node, which has them as this input and its bias as the next.
@@ -83,7 +87,7 @@ class GroupMatrices {
   std::span<const PackedMatrix> all() const { return taps_; }
   const PackedMatrix& operator[](int64_t group) const { return taps_[group]; }
 
-  /// Each panel holds its planes one after the other.
+  /// Each panel holds its planes one after the other, for each tap along z.
   PackedMatrix transformed(int64_t group) const;
 
   /// As `simd::TileCheck` takes them.
@@ -141,6 +145,18 @@ KernelPtr make_exact_conv(const ConvWeights& weights, Stream& stream);
 
 /// Takes `count` groups as one, so that their outputs fill a vector.
 KernelPtr make_bundled_conv(const ConvWeights& weights, int64_t count, Stream& stream);
+
+/// Whether only the caller reads a value, which it takes in planes.
+inline bool is_final(const Value& value) { return value.is_output() && value.uses.empty(); }
+
+/// Has vectors of pixels rather than of channels. Null where that would be slower.
+KernelPtr make_planar_conv(const Node& node, const ConvWeights& weights, Stream& stream);
+
+/// In a volume, Winograd's algorithm works on each slice, and sums the taps along z in its
+/// products. Up to so many neighbouring output slices share the transforms of their inputs, if they
+/// can.
+inline constexpr int64_t kWinogradSlices = 16;
+inline bool shares_slices(const simd::Slide& z) { return z.stride == 1 && z.dilation == 1; }
 
 KernelPtr make_winograd_conv(const ConvWeights& weights, const simd::Winograd& winograd,
                              Format format, Stream& stream);

@@ -28,9 +28,10 @@ Tensor bundle_groups(const ConvWeights& weights, int64_t count) {
 bool is_all_finite(const Operand& x, Stream& stream) {
   if (element_count(x.shape) == 0) return true;
   const int64_t height = picture<const float>(x, 0).height;
+  const int64_t slices = slice_count(x);
   std::atomic<bool> is_finite = true;
-  stream.for_each(x.shape[0] * height, x.shape[1] + 1, [&](int64_t line, float* sums) {
-    const auto in = picture<const float>(x, line / height);
+  stream.for_each(x.shape[0] * slices * height, x.shape[1] + 1, [&](int64_t line, float* sums) {
+    const auto in = picture<const float>(x, line / height / slices, line / height % slices);
     float* const total = sums + in.channels;
     stream.simd.reductions.fold_columns(simd::Fold::Sum, in.width, in.channels,
                                         {in.at(line % height, 0), in.pixel_stride}, sums);

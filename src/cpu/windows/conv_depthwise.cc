@@ -40,7 +40,7 @@ class DepthwiseConv final : public ConvKernel {
     const DenormalsFlushed flushed;
     const simd::Windows all = windows(call);
     const Operand& out = call.outputs[0];
-    const int64_t height = picture<float>(out, 0).height;
+    const int64_t height = slice_count(out) * picture<float>(out, 0).height;
     if (height == 1) {
       compute_lines(call, all, stream);
       return;

@@ -20,13 +20,15 @@ Operand channels_at_end(const Operand& operand) {
 /// picture to be read from top to bottom at an even pace. There is a stretch for each plane.
 struct Lookahead {
   Lookahead(const simd::Windows& windows, int64_t first, int64_t pixels) {
-    const simd::Picture<const float>& in = windows.input;
+    const int64_t line = first / windows.output_width;
+    const simd::Picture<const float> in =
+        windows.slice(line / windows.slices.output_height, windows.slices.z.kernel - 1);
     const int64_t planes = in.channel_stride == 1 ? 1 : in.channels;
     if (std::cmp_greater(planes, kMaxUpcoming) || windows.y.stride > windows.y.kernel ||
         windows.y.dilation > 1 || in.row_stride < 0 || in.row_stride > 2 * in.width * in.channels) {
       return;
     }
-    const int64_t row = ((first / windows.output_width) * windows.y.stride) - windows.y.pad;
+    const int64_t row = (line % windows.slices.output_height * windows.y.stride) - windows.y.pad;
     const int64_t per_pixel = ceil_divide(windows.y.stride * in.row_stride, windows.output_width);
     const int64_t lead =
         (first % windows.output_width) + std::max<int64_t>(pixels - windows.output_width, 0);
@@ -48,9 +50,15 @@ bool can_read_in_place(const Operand& x, const simd::Windows& all, const Shape& 
   const auto keeps_places = [](const simd::Slide& slide) {
     return slide.kernel == 1 && slide.pad == 0 && slide.stride == 1;
   };
-  return keeps_places(all.y) && keeps_places(all.x) &&
+  return keeps_places(all.slices.z) && keeps_places(all.y) && keeps_places(all.x) &&
          std::equal(out.begin() + 2, out.end(), x.shape.begin() + 2) &&
          (has_pixel_rows(x) || out.back() >= 48);
+}
+
+/// Whether one channel's windows are long runs that lie far apart, as the frames of a sound do.
+bool has_frames(const simd::Windows& all) {
+  return all.x.stride > 2 && all.x.kernel >= 8 && all.x.dilation == 1 &&
+         all.input.pixel_stride == 1;
 }
 
 /// Columns must be long enough to gather in whole vectors. Rows that only one panel reads should
@@ -104,7 +112,7 @@ void convolve(Stream& stream, const Operand& x, const simd::Windows& windows,
     return;
   }
   // Few channels are gathered along the picture's rows, where there are whole vectors to copy.
-  const bool by_columns = !is_consecutive(x, 1) || x.shape[1] == 1;
+  const bool by_columns = !is_consecutive(x, 1) || (x.shape[1] == 1 && !has_frames(windows));
   const int64_t pixels = element_count(std::span(out.shape).subspan(2));
   const Blocking blocking(stream, out.shape[0] * group_count, pixels,
                           windows_at_once(any, by_columns), any);

@@ -31,16 +31,16 @@ void pack_taps(const simd::Routines& simd, const float* weights, int64_t inputs,
 
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
-/// What the filters of one panel of nine taps say of each input: `most` gets its largest weight,
+/// What the filters of one panel say of each input: `most` gets its largest weight,
 /// and `least` its share in the filter that reads it least, on the scale of the largest filter.
-void measure_inputs(const simd::Routines& simd, const float* taps, int64_t inputs, int64_t width,
-                    float* scratch, float* most, float* least) {
+void measure_inputs(const simd::Routines& simd, const float* taps, int64_t tap_count,
+                    int64_t inputs, int64_t width, float* scratch, float* most, float* least) {
   const int64_t size = inputs * width;
   float* const sizes = scratch + size;  // Of each input in each filter.
   float* const factors = sizes + size;
   float* const floors = factors + width;
   simd.elementwise.apply(Function::Abs, size, taps, taps, sizes);
-  for (int64_t tap = 1; tap < 9; ++tap) {
+  for (int64_t tap = 1; tap < tap_count; ++tap) {
     simd.elementwise.apply(Function::Abs, size, taps + (tap * size), taps, scratch);
     simd.elementwise.apply(Function::Max, size, sizes, scratch, sizes);
   }
@@ -96,7 +96,7 @@ Layout layout_of(const ConvWeights& weights, Format format, const simd::Winograd
   if (winograd == nullptr) return {taps, {.panels = taps.panels, .depth = 0, .pass_depth = 1}, 0};
   return {taps,
           {.panels = taps.panels,
-           .depth = inputs * winograd->weights * winograd->weights,
+           .depth = weights.depth() / 9 * winograd->weights * winograd->weights,
            .format = format,
            .pass_depth = inputs,
            .gain_count = format == Format::Shorts ? inputs : 0},
@@ -107,6 +107,7 @@ void pack_floats(const ConvWeights& weights, const Layout& layout, const simd::W
                  Stream& stream, float* out) {
   const Panels& panels = layout.taps.panels;
   const int64_t inputs = weights.shape[1];
+  const int64_t tap_count = weights.depth() / inputs;
   const int64_t groups = weights.op.conv.groups;
   const int64_t group_size = panels.columns() * weights.depth();
   const int64_t measured = winograd != nullptr ? 2 * inputs : 0;
@@ -115,14 +116,18 @@ void pack_floats(const ConvWeights& weights, const Layout& layout, const simd::W
     const int64_t group = index / panels.count();
     const int64_t panel = index % panels.count();
     float* const taps = layout.taps_of(out, group).panel(panel);
-    pack_taps(stream.simd, weights.values + (group * group_size), inputs, weights.depth() / inputs,
-              panels, panel, taps);
+    pack_taps(stream.simd, weights.values + (group * group_size), inputs, tap_count, panels, panel,
+              taps);
     if (winograd == nullptr) return;
     const int64_t width = panels.padded_width(panel);
-    winograd->transform_weights(taps, inputs * width,
-                                layout.transformed_of(out, group).panel(panel));
+    const int64_t size = inputs * width;
+    float* const planes = layout.transformed_of(out, group).panel(panel);
+    for (int64_t kz = 0; kz < tap_count / 9; ++kz) {
+      winograd->transform_weights(taps + (kz * 9 * size), size,
+                                  planes + (kz * winograd->weights * winograd->weights * size));
+    }
     float* const most = measures.data() + (index * measured);
-    measure_inputs(stream.simd, taps, inputs, width, scratch, most, most + inputs);
+    measure_inputs(stream.simd, taps, tap_count, inputs, width, scratch, most, most + inputs);
   };
   stream.for_each(groups * panels.count(),
                   winograd != nullptr ? 2 * (inputs + 1) * panels.padded_width(0) : 0, pack_one);

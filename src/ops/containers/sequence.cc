@@ -185,13 +185,17 @@ class SplitToSequence final : public EagerOp {
     const Shape all = lengths(inputs[1], x.shape()[axis]);
     const bool drops_axis = !keep_dims_ && (!inputs[1] || inputs[1].shape().empty()) &&
                             std::ranges::count(all, 1) == std::ssize(all);
+    const bool are_runs = element_count(std::span(x.shape()).first(axis)) == 1;
+    const auto owner = std::make_shared<const Tensor>(x);
+    const int64_t slice_bytes = whole.strides[axis] * static_cast<int64_t>(element_size(x.type()));
     for (const int64_t length : all) {
-      Tensor part = arrange(x, whole.sliced(axis, start, length));
-      if (drops_axis) {
-        Shape shape = part.shape();
-        shape.erase(shape.begin() + static_cast<std::ptrdiff_t>(axis));
-        part = part.reshaped(std::move(shape));
-      }
+      Shape shape = x.shape();
+      shape[axis] = length;
+      if (drops_axis) shape.erase(shape.begin() + static_cast<std::ptrdiff_t>(axis));
+      Tensor part = are_runs
+                        ? Tensor::view(x.type(), std::move(shape),
+                                       x.bytes().data() + (start * slice_bytes), owner)
+                        : arrange(x, whole.sliced(axis, start, length)).reshaped(std::move(shape));
       parts.push_back(x.type() == DataType::String ? part.clone() : std::move(part));
       start += length;
     }

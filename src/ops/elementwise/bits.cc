@@ -3,8 +3,8 @@
 #include <bit>
 
 #include "base/spans.h"
-#include "ops/loops.h"
 #include "ops/rules.h"
+#include "ops/shared_loops.h"
 
 namespace ferrule::ops {
 namespace {
@@ -68,6 +68,19 @@ class Packing : public Op {
                         word_bits(type));
   }
 
+  /// Calls `visit(word, shift, done, mask)` for each word that has some of the `width` bits of a
+  /// number from `bit` on: those of `mask << done` in the number are `mask << shift` in the word.
+  template <class Visit>
+  void for_each_part(int64_t bit, int64_t word_size, const Visit& visit) const {
+    const int log = std::countr_zero(static_cast<std::uint64_t>(word_size));
+    for (int64_t done = 0; done < width;) {
+      const int64_t shift = (bit + done) & (word_size - 1);
+      const int64_t count = std::min(width - done, word_size - shift);
+      visit((bit + done) >> log, shift, done, (int64_t{1} << count) - 1);
+      done += count;
+    }
+  }
+
   int64_t axis;
   int64_t radix = 0;
   int64_t group = 1;
@@ -94,26 +107,25 @@ class Pack final : public Packing {
     size = words(size, type_);
   }
 
-  void compute(Inputs inputs, Outputs outputs, const Workers& /*workers*/) const override {
+  void compute(Inputs inputs, Outputs outputs, const Workers& workers) const override {
     const std::size_t index = resolve_axis(axis, inputs[0].shape().size());
     const Lanes lanes(inputs[0].shape(), index);
     const int64_t bits = word_bits(type_);
-    std::vector<int64_t> codes(lanes.length);
-    std::vector<int64_t> packed(outputs[0].shape()[index]);
-    lanes.for_each(std::ssize(packed), [&](int64_t start, int64_t result_start) {
-      load<int64_t>(inputs[0], codes, start, lanes.inner);
-      std::ranges::fill(packed, 0);
-      for (int64_t first = 0, bit = 0; first < lanes.length; first += group) {
-        int64_t number = 0;
-        for (int64_t i = std::min(first + group, lanes.length); i-- > first;) {
-          if (codes[i] >= radix) invalid("expected codes below {}, got {}", radix, codes[i]);
-          number = (number * radix) + codes[i];
-        }
-        for (int64_t k = 0; k < width; ++k, ++bit)
-          packed[bit / bits] |= ((number >> k) & 1) << (bit % bits);
-      }
-      store<int64_t>(packed, outputs[0], result_start, lanes.inner);
-    });
+    map_lanes<int64_t>(
+        workers, lanes, inputs[0], outputs[0].shape()[index], outputs[0], 16,
+        [&](std::span<const int64_t> codes, std::span<int64_t> packed) {
+          std::ranges::fill(packed, 0);
+          for (int64_t first = 0, bit = 0; first < lanes.length; first += group, bit += width) {
+            int64_t number = 0;
+            for (int64_t i = std::min(first + group, lanes.length); i-- > first;) {
+              if (codes[i] >= radix) invalid("expected codes below {}, got {}", radix, codes[i]);
+              number = (number * radix) + codes[i];
+            }
+            for_each_part(bit, bits, [&](int64_t word, int64_t shift, int64_t done, int64_t mask) {
+              packed[word] |= ((number >> done) & mask) << shift;
+            });
+          }
+        });
   }
 
  private:
@@ -144,21 +156,25 @@ class Unpack final : public Packing {
     size = count;
   }
 
-  void compute(Inputs inputs, Outputs outputs, const Workers& /*workers*/) const override {
+  void compute(Inputs inputs, Outputs outputs, const Workers& workers) const override {
     const Lanes lanes(inputs[0].shape(), resolve_axis(axis, inputs[0].shape().size()));
     const int64_t bits = word_bits(inputs[0].type());
-    std::vector<int64_t> packed(lanes.length);
-    std::vector<int64_t> codes(scalar<int64_t>(inputs[1]));
-    lanes.for_each(std::ssize(codes), [&](int64_t start, int64_t result_start) {
-      load<int64_t>(inputs[0], packed, start, lanes.inner);
-      for (int64_t i = 0, bit = 0, number = 0; i < std::ssize(codes); ++i, number /= radix) {
-        for (int64_t k = 0; k < width && i % group == 0; ++k, ++bit)
-          number |= ((packed[bit / bits] >> (bit % bits)) & 1) << k;
-        if (number >= limit) invalid("expected groups below {}, got {}", limit, number);
-        codes[i] = number % radix;
-      }
-      store<int64_t>(codes, outputs[0], result_start, lanes.inner);
-    });
+    const auto count = scalar<int64_t>(inputs[1]);
+    map_lanes<int64_t>(
+        workers, lanes, inputs[0], count, outputs[0], 32,
+        [&](std::span<const int64_t> packed, std::span<int64_t> codes) {
+          for (int64_t first = 0, bit = 0; first < count; first += group, bit += width) {
+            int64_t number = 0;
+            for_each_part(bit, bits, [&](int64_t word, int64_t shift, int64_t done, int64_t mask) {
+              number |= ((packed[word] >> shift) & mask) << done;
+            });
+            if (number >= limit) invalid("expected groups below {}, got {}", limit, number);
+            for (int64_t i = first; i < std::min(first + group, count); ++i) {
+              codes[i] = group == 1 ? number : number % radix;
+              number = group == 1 ? 0 : number / radix;
+            }
+          }
+        });
   }
 };
 

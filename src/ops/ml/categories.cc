@@ -1,15 +1,16 @@
 #include "ops/ml/categories.h"
 
+#include <cstring>
 #include <numeric>
 
 #include "base/spans.h"
 #include "graph/evaluate.h"
 #include "ops/elementwise/cast.h"
-#include "ops/loops.h"
 #include "ops/ml/lookup.h"
 #include "ops/ml/predictor.h"
 #include "ops/movement/concat.h"
 #include "ops/rules.h"
+#include "ops/shared_loops.h"
 
 namespace ferrule::ops {
 namespace {
@@ -33,9 +34,21 @@ class Translation {
   const Lookup& keys() const { return keys_; }
   DataType value_type() const { return values_.type(); }
 
-  void apply(const Tensor& x, Tensor& y) const {
-    Tensor flat = y.reshaped({std::ssize(y)});
-    take(values_, 0, keys_.find(x), flat);
+  void apply(const Tensor& x, Tensor& y, const Workers& workers) const {
+    const std::byte* const values = values_.bytes().data();
+    std::byte* const results = y.bytes().data();
+    const int64_t work = x.type() == DataType::String ? 64 : 8;
+    share_chunks(workers, std::ssize(x), work, [&](int64_t start, int64_t count) {
+      std::array<int64_t, kChunk> positions;
+      keys_.find(x, start, std::span(positions).first(count));
+      with_element_size(y.type(), [&](auto size) {
+        std::byte* to = results + (start * size);
+        for (const int64_t position : std::span(positions).first(count)) {
+          std::memcpy(to, values + (position * size), size);
+          to += size;
+        }
+      });
+    });
   }
 
  private:
@@ -79,8 +92,8 @@ class Translate final : public Op {
     outputs[0].shape = inputs[0]->dims();
   }
 
-  void compute(Inputs inputs, Outputs outputs, const Workers& /*workers*/) const override {
-    translation_for(inputs[0].type()).apply(inputs[0], outputs[0]);
+  void compute(Inputs inputs, Outputs outputs, const Workers& workers) const override {
+    translation_for(inputs[0].type()).apply(inputs[0], outputs[0], workers);
   }
 
  private:
@@ -116,19 +129,24 @@ class OneHotEncoder final : public Op {
     outputs[0].shape.emplace(inputs[0]->dims()).emplace_back(categories_.size());
   }
 
-  void compute(Inputs inputs, Outputs outputs, const Workers& /*workers*/) const override {
-    const std::span<float> y = outputs[0].data<float>();
-    std::ranges::fill(y, 0.0F);
-    const Shape positions = categories_.find(inputs[0]);
-    const std::vector<double> reals =
-        widen<double>(is_float(inputs[0].type()) ? inputs[0] : Tensor());
-    for (int64_t i = 0; i < std::ssize(positions); ++i) {
-      if (positions[i] < categories_.size() && (reals.empty() || !std::isnan(reals[i]))) {
-        y[(i * categories_.size()) + positions[i]] = 1;
-      } else if (!allows_unknown_) {
-        invalid("element {} is none of the {} categories", i, categories_.size());
+  void compute(Inputs inputs, Outputs outputs, const Workers& workers) const override {
+    const Tensor& x = inputs[0];
+    const int64_t width = categories_.size();
+    share_chunks(workers, std::ssize(x), 8 + (width / 2), [&](int64_t start, int64_t count) {
+      float* const y = &outputs[0].data<float>()[start * width];
+      std::memset(y, 0, count * width * sizeof(float));
+      std::array<int64_t, kChunk> positions;
+      std::array<double, kChunk> reals{};
+      categories_.find(x, start, std::span(positions).first(count));
+      if (is_float(x.type())) load<double>(x, std::span(reals).first(count), start);
+      for (int64_t i = 0; i < count; ++i) {
+        if (positions[i] < width && !std::isnan(reals[i])) {
+          y[(i * width) + positions[i]] = 1;
+        } else if (!allows_unknown_) {
+          invalid("element {} is none of the {} categories", start + i, width);
+        }
       }
-    }
+    });
   }
 
  private:

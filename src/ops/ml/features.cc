@@ -1,9 +1,10 @@
 #include "ops/ml/features.h"
 
-#include "ops/loops.h"
 #include "ops/ml/lookup.h"
 #include "ops/ml/predictor.h"
+#include "ops/movement/copies.h"
 #include "ops/rules.h"
+#include "ops/shared_loops.h"
 
 namespace ferrule::ops {
 namespace {
@@ -16,20 +17,22 @@ void expect_one_per_feature(const Fact& x, std::string_view name, int64_t size) 
   }
 }
 
-/// Gives the elements of a list, over and over.
+/// A list with an element for each feature or one for all, repeated so that any chunk of the input
+/// finds its elements in a row.
 template <class T>
-class Repeating {
+class PerFeature {
  public:
-  explicit Repeating(const std::vector<T>& values) : values_(values) {}
-
-  T next() {
-    if (at_ == values_.size()) at_ = 0;
-    return values_[at_++];
+  explicit PerFeature(std::vector<T> values)
+      : period_(std::ssize(values)), values_(std::move(values)) {
+    values_.resize(period_ + kChunk);
+    for (int64_t i = 0; i < kChunk; ++i) values_[period_ + i] = values_[i];
   }
 
+  const T* from(int64_t start) const { return &values_[start % period_]; }
+
  private:
-  std::span<const T> values_;
-  std::size_t at_ = 0;
+  int64_t period_;
+  std::vector<T> values_;
 };
 
 class Scaler final : public Op {
@@ -53,11 +56,15 @@ class Scaler final : public Op {
     outputs[0].shape = inputs[0]->dims();
   }
 
-  void compute(Inputs inputs, Outputs outputs, const Workers& /*workers*/) const override {
-    Repeating offsets(offsets_);
-    Repeating scales(scales_);
-    map<double>(inputs[0], outputs[0],
-                [&](double x) { return (x - offsets.next()) * scales.next(); });
+  void compute(Inputs inputs, Outputs outputs, const Workers& workers) const override {
+    const PerFeature all_offsets(offsets_);
+    const PerFeature all_scales(scales_);
+    transform_chunks<double>(workers, inputs[0], outputs[0], 3,
+                             [&](std::span<double> x, int64_t start) {
+                               const double* offset = all_offsets.from(start);
+                               const double* scale = all_scales.from(start);
+                               for (double& value : x) value = (value - *offset++) * *scale++;
+                             });
   }
 
  private:
@@ -85,22 +92,32 @@ class Imputer final : public Op {
     outputs[0].shape = inputs[0]->dims();
   }
 
-  void compute(Inputs inputs, Outputs outputs, const Workers& /*workers*/) const override {
+  void compute(Inputs inputs, Outputs outputs, const Workers& workers) const override {
     if (is_float(imputed_.type())) {
-      impute(inputs[0], replaced_float_, outputs[0]);
+      impute(inputs[0], replaced_float_, outputs[0], workers);
     } else {
-      impute(inputs[0], replaced_integer_, outputs[0]);
+      impute(inputs[0], replaced_integer_, outputs[0], workers);
     }
   }
 
  private:
   template <class T>
-  void impute(const Tensor& x, T replaced, Tensor& y) const {
-    const std::vector<T> values = widen<T>(imputed_);
-    Repeating imputed(values);
-    map<T>(x, y, [&](T value) {
-      const T other = imputed.next();
-      return value == replaced || (is_nan(value) && is_nan(replaced)) ? other : value;
+  void impute(const Tensor& x, T replaced, Tensor& y, const Workers& workers) const {
+    const PerFeature imputed(widen<T>(imputed_));
+    transform_chunks<T>(workers, x, y, 3, [&](std::span<T> values, int64_t start) {
+      // Which values are missing cannot be foreseen, so they are listed without a branch.
+      std::array<std::uint16_t, kChunk> missing;
+      std::size_t count = 0;
+      const auto list = [&](const auto& is_missing) {
+        for (std::size_t i = 0; i < values.size(); ++i) {
+          missing[count] = static_cast<std::uint16_t>(i);
+          count += is_missing(values[i]) ? 1 : 0;
+        }
+      };
+      is_nan(replaced) ? list([](T value) { return is_nan(value); })
+                       : list([=](T value) { return value == replaced; });
+      const T* const others = imputed.from(start);
+      for (const std::uint16_t i : std::span(missing).first(count)) values[i] = others[i];
     });
   }
 
@@ -124,8 +141,11 @@ class Binarizer final : public Op {
     outputs[0].shape = inputs[0]->dims();
   }
 
-  void compute(Inputs inputs, Outputs outputs, const Workers& /*workers*/) const override {
-    map<double>(inputs[0], outputs[0], [&](double x) { return x > threshold_; });
+  void compute(Inputs inputs, Outputs outputs, const Workers& workers) const override {
+    transform_chunks<double>(workers, inputs[0], outputs[0], 3,
+                             [&](std::span<double> x, int64_t /*start*/) {
+                               for (double& value : x) value = static_cast<int>(value > threshold_);
+                             });
   }
 
  private:
@@ -150,14 +170,14 @@ class Normalizer final : public Op {
     outputs[0].shape = inputs[0]->dims();
   }
 
-  void compute(Inputs inputs, Outputs outputs, const Workers& /*workers*/) const override {
+  void compute(Inputs inputs, Outputs outputs, const Workers& workers) const override {
     const Shape& shape = inputs[0].shape();
-    Lanes(shape, shape.size() - 1)
-        .transform<double>(inputs[0], outputs[0], [&](std::span<double> row) {
-          const double divisor = norm_of(row);
-          if (divisor == 0) return;
-          for (double& value : row) value /= divisor;
-        });
+    transform_lanes<double>(workers, {shape, shape.size() - 1}, inputs[0], outputs[0], 8,
+                            [&](std::span<double> row) {
+                              const double divisor = norm_of(row);
+                              if (divisor == 0) return;
+                              for (double& value : row) value /= divisor;
+                            });
   }
 
  private:
@@ -235,20 +255,21 @@ class FeatureVectorizer final : public Op {
     outputs[0].shape = Dims{rows, width};
   }
 
-  void compute(Inputs inputs, Outputs outputs, const Workers& /*workers*/) const override {
+  void compute(Inputs inputs, Outputs outputs, const Workers& workers) const override {
     const Shape& shape = outputs[0].shape();
-    int64_t start = 0;
-    for (std::size_t i = 0; i < inputs.size(); ++i) {
-      const int64_t given = std::ssize(inputs[i]) / shape[0];
-      std::vector<double> values(widths_.empty() ? given : widths_[i]);
-      for (int64_t row = 0; row < shape[0]; ++row) {
-        load<double>(inputs[i],
-                     std::span(values).first(std::min<int64_t>(given, std::ssize(values))),
-                     row * given);
-        store<double>(values, outputs[0], (row * shape[1]) + start);
+    workers.share(shape[0], 2 * shape[1], [&](int64_t begin, int64_t end) {
+      int64_t start = 0;
+      for (std::size_t i = 0; i < inputs.size(); ++i) {
+        const int64_t given = std::ssize(inputs[i]) / shape[0];
+        std::vector<double> values(widths_.empty() ? given : widths_[i]);
+        const auto taken = std::span(values).first(std::min<int64_t>(given, std::ssize(values)));
+        for (int64_t row = begin; row < end; ++row) {
+          load<double>(inputs[i], taken, row * given);
+          store<double>(values, outputs[0], (row * shape[1]) + start);
+        }
+        start += std::ssize(values);
       }
-      start += std::ssize(values);
-    }
+    });
   }
 
  private:

@@ -43,6 +43,7 @@ class FeatureRows {
   }
 
   int64_t count() const { return count_; }
+  Reals values() const { return values_; }
   const double* operator[](int64_t row) const { return &values_[row * length_]; }
 
   void check_features(int64_t features) const {
@@ -84,6 +85,11 @@ class LinearModel final : public Predictor {
   }
 
   std::string_view name() const override { return name_; }
+
+  std::optional<LinearTerms> terms() const {
+    if (weights_.count() != scores_) return std::nullopt;
+    return LinearTerms{weights_.values(), intercepts_};
+  }
 
  private:
   /// Whether two classes share one row of coefficients, which speaks for the second.
@@ -319,6 +325,11 @@ OpPtr linear_classifier(std::string_view name, const Attributes& attributes,
 }
 
 }  // namespace
+
+std::optional<LinearTerms> linear_terms(const Op& op) {
+  const auto* model = dynamic_cast<const LinearModel*>(&op);
+  return model != nullptr ? model->terms() : std::nullopt;
+}
 
 OpPtr make_linear_classifier(const Attributes& attributes) {
   return linear_classifier("ai.onnx.ml.LinearClassifier", attributes, "intercepts");

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <bit>
+#include <functional>
+#include <numeric>
+#include <utility>
 
 #include "ops/elements.h"
 
@@ -21,6 +24,10 @@ struct AttributeAsList {
     return (*this)(std::vector<T>{value});
   }
 };
+
+int64_t digest_of(std::string_view text) {
+  return static_cast<int64_t>(std::hash<std::string_view>()(text));
+}
 
 }  // namespace
 
@@ -42,12 +49,26 @@ Tensor require_list(const Attributes& attributes, std::initializer_list<std::str
   invalid("attribute {} is missing or empty", quoted);
 }
 
-Lookup::Lookup(Tensor keys) : keys_(std::move(keys)) {
-  sorted_.reserve(keys_.size());
-  for (const Key& key : keys_of(keys_)) sorted_.push_back({key, std::ssize(sorted_)});
-  std::ranges::sort(sorted_, [](const Entry& a, const Entry& b) {
-    return a.key != b.key ? a.key < b.key : a.position > b.position;
+Lookup::Lookup(Tensor keys)
+    : keys_(std::move(keys)), shift_(std::countl_zero(std::uint64_t{keys_.size() | 1}) - 1) {
+  std::vector<int64_t> numbers(keys_.size());
+  if (type() == DataType::String) {
+    std::ranges::transform(keys_.data<std::string_view>(), numbers.begin(), digest_of);
+  } else {
+    load_numbers(keys_, 0, numbers);
+  }
+  starts_.resize((UINT64_MAX >> shift_) + 2);
+  entries_.reserve(numbers.size() + 1);
+  for (const int64_t number : numbers) {
+    entries_.push_back({hash_of(number), std::ssize(entries_)});
+    ++starts_[(hash_of(number) >> shift_) + 1];
+  }
+  std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
+  std::ranges::sort(entries_, [&](const Entry& a, const Entry& b) {
+    if (a.hash != b.hash) return a.hash < b.hash;
+    return std::pair(text_of(a), b.position) < std::pair(text_of(b), a.position);
   });
+  entries_.push_back({UINT64_MAX, size()});
 }
 
 void Lookup::expect_comparable(DataType type) const {
@@ -57,29 +78,46 @@ void Lookup::expect_comparable(DataType type) const {
 }
 
 std::vector<int64_t> Lookup::find(const Tensor& x) const {
-  std::vector<int64_t> positions;
-  positions.reserve(x.size());
-  for (const Key& key : keys_of(x)) {
-    const auto found = std::ranges::lower_bound(sorted_, key, {}, &Entry::key);
-    positions.push_back(found != sorted_.end() && found->key == key ? found->position : size());
-  }
+  std::vector<int64_t> positions(x.size());
+  find(x, 0, positions);
   return positions;
 }
 
-std::vector<Lookup::Key> Lookup::keys_of(const Tensor& x) const {
-  std::vector<Key> keys;
-  keys.reserve(x.size());
+void Lookup::find(const Tensor& x, int64_t start, std::span<int64_t> positions) const {
   if (type() == DataType::String) {
-    for (const std::string_view text : x.data<std::string_view>())
-      keys.emplace_back(std::ssize(text), text);
-  } else if (is_float(type())) {
-    for (const double value : widen<double>(x)) {
-      keys.emplace_back(std::isnan(value) ? -1 : std::bit_cast<int64_t>(value + 0.0), "");
-    }
-  } else {
-    for (const int64_t value : widen<int64_t>(x)) keys.emplace_back(value, "");
+    std::ranges::transform(x.data<std::string_view>().subspan(start, positions.size()),
+                           positions.begin(), [&](std::string_view text) { return find(text); });
+    return;
   }
-  return keys;
+  load_numbers(x, start, positions);
+  for (int64_t& each : positions) each = find(each);
+}
+
+int64_t Lookup::find(std::string_view text) const { return bisect(hash_of(digest_of(text)), text); }
+
+void Lookup::load_numbers(const Tensor& x, int64_t start, std::span<int64_t> numbers) const {
+  if (!is_float(type())) return load<int64_t>(x, numbers, start);
+  std::vector<double> reals(numbers.size());
+  load<double>(x, reals, start);
+  std::ranges::transform(reals, numbers.begin(), [](double value) {
+    return std::isnan(value) ? -1 : std::bit_cast<int64_t>(value + 0.0);
+  });
+}
+
+std::string_view Lookup::text_of(const Entry& entry) const {
+  if (type() != DataType::String) return {};
+  return keys_.data<std::string_view>()[entry.position];
+}
+
+int64_t Lookup::bisect(std::uint64_t hash, std::string_view text) const {
+  const Entry* const first = &entries_[starts_[hash >> shift_]];
+  const Entry* const end = &entries_[starts_[(hash >> shift_) + 1]];
+  if (first == end) return size();
+  // The last entry is left for the final comparison, so a bucket of one has no other.
+  const Entry* const found = std::partition_point(first, end - 1, [&](const Entry& entry) {
+    return entry.hash != hash ? entry.hash < hash : text_of(entry) < text;
+  });
+  return found->hash == hash && text_of(*found) == text ? found->position : size();
 }
 
 }  // namespace ferrule::ops

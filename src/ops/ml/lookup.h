@@ -1,8 +1,9 @@
 #pragma once
 
+#include <cstdint>
 #include <initializer_list>
+#include <span>
 #include <string_view>
-#include <utility>
 #include <vector>
 
 #include "base/shape.h"
@@ -19,6 +20,8 @@ Tensor require_list(const Attributes& attributes, std::initializer_list<std::str
 
 /// Finds strings or numbers in a list of keys. All NaNs are one key, and so are both zeros. Of
 /// keys that are equal, the last counts.
+///
+/// It is a hash table whose buckets are sorted, so that keys that collide cost only a bisection.
 class Lookup {
  public:
   explicit Lookup(Tensor keys);
@@ -33,17 +36,39 @@ class Lookup {
   /// truncated if the keys are integers.
   std::vector<int64_t> find(const Tensor& x) const;
 
+  /// The same for as many elements as there are `positions`, from `start` on.
+  void find(const Tensor& x, int64_t start, std::span<int64_t> positions) const;
+
+  /// The same for one key, of the kind that the keys are.
+  int64_t find(std::string_view text) const;
+  int64_t find(int64_t number) const {
+    const std::uint64_t hash = hash_of(number);
+    const Entry& first = entries_[starts_[hash >> shift_]];
+    if (first.hash == hash) return first.position;
+    return first.hash > hash ? size() : bisect(hash, {});
+  }
+
  private:
-  using Key = std::pair<int64_t, std::string_view>;
   struct Entry {
-    Key key;
+    std::uint64_t hash;
     int64_t position;
   };
 
-  std::vector<Key> keys_of(const Tensor& x) const;
+  /// No two numbers share one.
+  static std::uint64_t hash_of(int64_t number) {
+    return static_cast<std::uint64_t>(number) * 0x9E3779B97F4A7C15;
+  }
+
+  /// Numbers as integers that are equal where they count as equal.
+  void load_numbers(const Tensor& x, int64_t start, std::span<int64_t> numbers) const;
+
+  std::string_view text_of(const Entry& entry) const;
+  int64_t bisect(std::uint64_t hash, std::string_view text) const;
 
   Tensor keys_;
-  std::vector<Entry> sorted_;
+  std::vector<Entry> entries_;       // By hash and text, and then one that stands for no key.
+  std::vector<std::size_t> starts_;  // Of each bucket among the entries, and then their end.
+  int shift_;                        // What it leaves of a hash is the bucket.
 };
 
 }  // namespace ferrule::ops

@@ -5,6 +5,7 @@
 
 #include "ops/loops.h"
 #include "ops/ml/lookup.h"
+#include "ops/movement/copies.h"
 #include "ops/rules.h"
 
 namespace ferrule::ops {
@@ -12,6 +13,9 @@ namespace {
 
 /// How many numbers a batch holds: few enough to stay in the second cache.
 constexpr int64_t kBatchElements = 32768;
+
+/// Of a small model. Past a few dozen rows the true figure no longer changes how they are shared.
+constexpr int64_t kLeastWorkPerRow = 512;
 
 /// The normal distribution's quantile, by Newton's method on the logarithm of its lower tail.
 double probit(double p) {
@@ -102,25 +106,29 @@ void Predictor::infer(InputFacts inputs, OutputFacts outputs) const {
   if (labels_) outputs[0].shape = Dims{rows};
 }
 
-void Predictor::compute(Inputs inputs, Outputs outputs, const Workers& /*workers*/) const {
+void Predictor::compute(Inputs inputs, Outputs outputs, const Workers& workers) const {
+  constexpr int64_t kGroup = 16;  // Trees take their steps for so many rows side by side.
   const int64_t rows = outputs[0].shape()[0];
   const int64_t features = inputs[0].shape().back();
   const int64_t width = scores_per_row();
-  const int64_t batch_rows =
-      std::min(rows, round_up(ceil_divide(kBatchElements, features + width), 16));
-  std::vector<double> x(batch_rows * features);
-  std::vector<double> scores(batch_rows * width);
+  const int64_t batch_rows = round_up(ceil_divide(kBatchElements, features + width), kGroup);
   std::vector<int64_t> classes(rows);
-  for (int64_t row = 0; row < rows; row += batch_rows) {
-    const int64_t count = std::min(batch_rows, rows - row);
-    x.resize(count * features);
-    scores.assign(count * width, 0);
-    load<double>(inputs[0], x, row * features);
-    predict({count, features, x, scores, std::span(classes).subspan(row, count)});
-    if (labels_ && outputs.size() == 1) continue;
-    transform_scores(transform_, scores, width);
-    store<double>(scores, outputs.back(), row * width);
-  }
+  const auto predict_groups = [&](int64_t begin, int64_t end) {
+    const int64_t last = std::min(end * kGroup, rows);
+    std::vector<double> x;
+    std::vector<double> scores;
+    for (int64_t row = begin * kGroup; row < last; row += batch_rows) {
+      const int64_t count = std::min(batch_rows, last - row);
+      x.resize(count * features);
+      scores.assign(count * width, 0);
+      load<double>(inputs[0], x, row * features);
+      predict({count, features, x, scores, std::span(classes).subspan(row, count)});
+      if (labels_ && outputs.size() == 1) continue;
+      transform_scores(transform_, scores, width);
+      store<double>(scores, outputs.back(), row * width);
+    }
+  };
+  workers.share(ceil_divide(rows, kGroup), kGroup * kLeastWorkPerRow, predict_groups);
   if (labels_) take(labels_, 0, classes, outputs[0]);
 }
 

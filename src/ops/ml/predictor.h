@@ -32,6 +32,9 @@ class Predictor : public Op {
   void infer(InputFacts inputs, OutputFacts outputs) const final;
   void compute(Inputs inputs, Outputs outputs, const Workers& workers) const final;
 
+  PostTransform transform() const { return transform_; }
+  const Tensor& labels() const { return labels_; }
+
  protected:
   /// Some rows of the input, and where their results go.
   struct Batch {

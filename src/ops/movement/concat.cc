@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ops/movement/copies.h"
 #include "ops/rules.h"
 
 namespace ferrule::ops {
@@ -56,15 +57,15 @@ void Concat::infer(InputFacts inputs, OutputFacts outputs) const {
   }
 }
 
-void Concat::compute(Inputs inputs, Outputs outputs, const Workers& /*workers*/) const {
+void Concat::compute(Inputs inputs, Outputs outputs, const Workers& workers) const {
   const Strided whole = Strided::dense(outputs[0].shape());
   const std::size_t along = resolve_axis(axis, whole.rank());
   int64_t start = 0;
   for (const Tensor& input : inputs) {
     if (input.size() == 0) continue;
     const int64_t count = input.shape()[along];
-    copy_strided(element_size(input.type()), input.bytes().data(), Strided::dense(input.shape()),
-                 outputs[0].bytes().data(), whole.sliced(along, start, count));
+    copy_part(input, Strided::dense(input.shape()), outputs[0], whole.sliced(along, start, count),
+              workers);
     start += count;
   }
 }

@@ -5,14 +5,18 @@
 #include "base/row_walk.h"
 #include "ops/complex_numbers.h"
 #include "ops/loops.h"
+#include "ops/movement/copies.h"
 #include "ops/rules.h"
 
 namespace ferrule::ops {
 namespace {
 
-int64_t resolve_index(int64_t index, int64_t size) {
-  if (index < -size || index >= size)
-    invalid("index {} is out of range for an axis of size {}", index, size);
+[[noreturn]] void refuse_index(int64_t index, int64_t size) {
+  invalid("index {} is out of range for an axis of size {}", index, size);
+}
+
+inline int64_t resolve_index(int64_t index, int64_t size) {
+  if (index < -size || index >= size) refuse_index(index, size);
   return index < 0 ? index + size : index;
 }
 
@@ -24,8 +28,6 @@ struct Selection {
 
 /// Each index replaces its own position along `axis`.
 struct ByElement {
-  static constexpr std::string_view kScatter = "ScatterElements";
-
   Dims selected_shape(const Fact& data, const Fact& indices) const {
     const std::size_t along = resolve_axis(axis, data.rank());
     expect_rank(&indices, data.rank(), "indices");
@@ -40,19 +42,24 @@ struct ByElement {
     return indices.dims();
   }
 
-  Selection select(const Shape& shape, const Tensor& indices) const {
+  Selection select(const Shape& shape, const Tensor& indices, const Workers& workers) const {
     const std::size_t along = resolve_axis(axis, shape.size());
-    Strided lane_starts{indices.shape(), Strided::dense(shape).strides};
+    const auto slice = shape.begin() + std::ssize(indices.shape());
+    Strided lane_starts{indices.shape(), Strided::dense({shape.begin(), slice}).strides};
     const int64_t stride = std::exchange(lane_starts.strides[along], 0);
     std::vector<int64_t> rows = to_integers(indices);
     const RowWalk walk({Strided::dense(indices.shape()), lane_starts});
-    walk.for_each([&](RowWalk::Offsets offsets) {
-      for (int64_t i = 0; i < walk.length(); ++i) {
-        int64_t& row = rows[offsets[0] + i];
-        row = offsets[1] + (i * walk.step(1)) + (resolve_index(row, shape[along]) * stride);
-      }
+    workers.share(walk.rows(), 4 * walk.length(), [&](int64_t begin, int64_t end) {
+      walk.for_each(begin, end, [&, stride, size = shape[along]](RowWalk::Offsets offsets) {
+        const int64_t step = walk.step(1);
+        int64_t lane = offsets[1];
+        for (int64_t& row : std::span(rows).subspan(offsets[0], walk.length())) {
+          row = lane + (resolve_index(row, size) * stride);
+          lane += step;
+        }
+      });
     });
-    return {std::move(rows), 1};
+    return {std::move(rows), element_count({slice, shape.end()})};
   }
 
   int64_t axis;
@@ -60,8 +67,6 @@ struct ByElement {
 
 /// The last axis of the indices holds positions along the axes that follow the batch.
 struct ByTuple {
-  static constexpr std::string_view kScatter = "ScatterND";
-
   std::optional<Dims> selected_shape(const Fact& data, const Fact& indices) const {
     expect_min_rank(&data, batch_rank + 1, "data");
     expect_min_rank(&indices, batch_rank + 1, "indices");
@@ -80,20 +85,24 @@ struct ByTuple {
     return shape;
   }
 
-  Selection select(std::span<const int64_t> shape, const Tensor& indices) const {
+  Selection select(std::span<const int64_t> shape, const Tensor& indices,
+                   const Workers& workers) const {
     const Lanes tuples(indices.shape(), batch_rank, indices.shape().size() - 1);
     const std::vector<int64_t> positions = to_integers(indices);
     Selection selection{{}, element_count(shape.subspan(batch_rank + tuples.inner))};
     if (selection.length == 0) return selection;
-    auto position = positions.begin();
-    for (int64_t batch = 0; batch < tuples.outer; ++batch) {
-      for (int64_t tuple = 0; tuple < tuples.length; ++tuple) {
-        int64_t row = batch;
-        for (const int64_t size : shape.subspan(batch_rank, tuples.inner))
-          row = (row * size) + resolve_index(*position++, size);
-        selection.rows.push_back(row);
+    selection.rows.resize(tuples.outer * tuples.length);
+    const std::span<const int64_t> sizes = shape.subspan(batch_rank, tuples.inner);
+    workers.share(std::ssize(selection.rows), 4 * tuples.inner, [&](int64_t begin, int64_t end) {
+      const int64_t* position = positions.data() + (begin * tuples.inner);
+      for (int64_t at = begin, batch = begin / tuples.length; at < end; ++batch) {
+        for (const int64_t stop = std::min(end, (batch + 1) * tuples.length); at < stop; ++at) {
+          int64_t row = batch;
+          for (const int64_t size : sizes) row = (row * size) + resolve_index(*position++, size);
+          selection.rows[at] = row;
+        }
       }
-    }
+    });
     return selection;
   }
 
@@ -105,24 +114,44 @@ DataType gathered_type(InputTypes inputs) {
   return inputs[0];
 }
 
-void gather(const Tensor& data, const Selection& selection, Tensor& y) {
-  take(data.reshaped({std::ssize(data) / selection.length, selection.length}), 0, selection.rows,
-       y);
+void gather(const Tensor& data, const Selection& selection, Tensor& y, const Workers& workers) {
+  take(data.reshaped({std::ssize(data) / selection.length, selection.length}), 0, selection.rows, y,
+       workers);
 }
 
-enum class Reduction : std::uint8_t { None, Add, Mul, Max, Min, Mean };
+using Reduction = ScatterReduction;
+
+/// `target = combine(target, update)` for the selected rows, in their order.
+template <class T, class Combine>
+void combine_rows(const Selection& selection, const T* update, T* y, const Combine& combine) {
+  constexpr int64_t kBlock = 16 / sizeof(T);  // A loop of known length on copies is vectorised.
+  const int64_t length = selection.length;
+  for (const int64_t row : selection.rows) {
+    T* const target = y + (row * length);
+    int64_t done = 0;
+    for (; done + kBlock <= length; done += kBlock) {
+      std::array<T, kBlock> block;
+      for (int64_t i = 0; i < kBlock; ++i) block[i] = combine(target[done + i], update[done + i]);
+      std::copy_n(block.begin(), kBlock, target + done);
+    }
+    for (; done < length; ++done) target[done] = combine(target[done], update[done]);
+    update += length;
+  }
+}
 
 template <class T>
-T reduce(Reduction reduction, T a, T b) {
+void reduce_rows(Reduction reduction, const Selection& selection, const T* updates, T* y) {
   switch (reduction) {
     case Reduction::Mul:
-      return multiply(a, b);
-    case Reduction::Max:
-      return larger(a, b);
+      return combine_rows(selection, updates, y, [](T a, T b) { return multiply(a, b); });
+    case Reduction::Max:  // Which is larger is hard to foresee, so that takes no branch.
+      return combine_rows(selection, updates, y,
+                          [](T a, T b) { return is_nan(b) ? b : std::max(a, b); });
     case Reduction::Min:
-      return smaller(a, b);
+      return combine_rows(selection, updates, y,
+                          [](T a, T b) { return is_nan(b) ? b : std::min(a, b); });
     default:
-      return add(a, b);
+      return combine_rows(selection, updates, y, [](T a, T b) { return add(a, b); });
   }
 }
 
@@ -143,71 +172,101 @@ void divide_by_counts(const Selection& selection, std::vector<T>& sums) {
   }
 }
 
-void scatter(const Tensor& data, const Selection& selection, const Tensor& updates,
-             Reduction reduction, Tensor& y) {
-  if (reduction == Reduction::None) {
-    convert(data, y);
-    const std::size_t bytes = selection.length * element_size(data.type());
-    for (std::size_t i = 0; i < selection.rows.size(); ++i) {
-      std::memcpy(&y.bytes()[selection.rows[i] * bytes], &updates.bytes()[i * bytes], bytes);
-    }
-    return;
-  }
-  if (is_complex(data.type())) {
-    Tensor parts = complex_parts(y);
-    return scatter(complex_parts(data), {selection.rows, 2 * selection.length},
-                   complex_parts(updates), reduction, parts);
-  }
-  with_wide_type(data.type(), [&]<class T>(T) {
-    std::vector<T> result = widen<T>(data);
-    const std::vector<T> values = widen<T>(updates);
-    auto value = values.begin();
-    for (const int64_t row : selection.rows) {
-      for (T& target : std::span(result).subspan(row * selection.length, selection.length)) {
-        target = reduce(reduction, target, *value++);
+void replace_rows(const Tensor& x, const Selection& selection, const Tensor& updates, Tensor& y,
+                  const Workers& workers) {
+  const int64_t row_bytes = selection.length * static_cast<int64_t>(element_size(y.type()));
+  const std::byte* const from = updates.bytes().data();
+  std::byte* const to = y.bytes().data();
+  constexpr int64_t kLongRow = 256;
+  if (row_bytes < kLongRow) {
+    copy_whole(x, y, workers);
+    return with_run_size(row_bytes, [&](auto bytes) {
+      const std::byte* update = from;
+      for (const int64_t row : selection.rows) {
+        std::memcpy(to + (row * bytes), update, bytes);
+        update += bytes;
       }
+    });
+  }
+  // Each long row is written once, from wherever it ends up coming.
+  std::vector<const std::byte*> sources(std::ssize(y) / selection.length);
+  const std::byte* const kept = x.bytes().data();
+  for (int64_t row = 0; row < std::ssize(sources); ++row) sources[row] = kept + (row * row_bytes);
+  for (int64_t i = 0; i < std::ssize(selection.rows); ++i)
+    sources[selection.rows[i]] = from + (i * row_bytes);
+  workers.share(std::ssize(sources), row_bytes / 4, [&](int64_t begin, int64_t end) {
+    for (int64_t row = begin; row < end; ++row)
+      std::memcpy(to + (row * row_bytes), sources[row], row_bytes);
+  });
+}
+
+void reduce_into(const Selection& selection, const Tensor& updates, Reduction reduction,
+                 Tensor& y) {
+  if (is_complex(y.type())) {
+    Tensor parts = complex_parts(y);
+    return reduce_into({selection.rows, 2 * selection.length}, complex_parts(updates), reduction,
+                       parts);
+  }
+  if (y.type() == DataType::Float32 && reduction != Reduction::Mean) {
+    return reduce_rows(reduction, selection, updates.data<float>().data(), y.data<float>().data());
+  }
+  with_wide_type(y.type(), [&]<class T>(T) {
+    if (y.type() == data_type_of<T>() && reduction != Reduction::Mean) {
+      return reduce_rows(reduction, selection, updates.data<T>().data(), y.data<T>().data());
     }
+    std::vector<T> result = widen<T>(y);
+    reduce_rows(reduction, selection, widen<T>(updates).data(), result.data());
     if (reduction == Reduction::Mean) divide_by_counts(selection, result);
     store<T>(result, y);
   });
 }
 
-/// (data, indices, updates). Without a reduction, the last update of an element wins.
-template <class Selector>
-class ScatterBy final : public Op {
- public:
-  ScatterBy(Selector selector, Reduction reduction) : selector_(selector), reduction_(reduction) {}
+void scatter(Inputs inputs, const Selection& selection, Reduction reduction, Tensor& y,
+             const Workers& workers) {
+  if (reduction == Reduction::None)
+    return replace_rows(inputs[0], selection, inputs[2], y, workers);
+  copy_whole(inputs[0], y, workers);
+  reduce_into(selection, inputs[2], reduction, y);
+}
 
-  std::string_view name() const override { return Selector::kScatter; }
+DataType scattered_type(InputTypes inputs, Reduction reduction) {
+  expect_type(inputs[1], Types::Index, "indices");
+  const DataType type = common_type(std::array{inputs[0], inputs[2]}, Types::Any);
+  const bool sums = reduction == Reduction::Add || reduction == Reduction::Mean;
+  if (reduction == Reduction::None || (sums && is_complex(type))) return type;
+  return expect_type(type, reduction == Reduction::Mean ? Types::Number : Types::NumberOrBool,
+                     "the input of a reduction");
+}
+
+/// As ScatterElements, with indices as in GatherND.
+class ScatterND final : public Op {
+ public:
+  explicit ScatterND(Reduction reduction) : reduction_(reduction) {}
+
+  std::string_view name() const override { return "ScatterND"; }
   Arity arity() const override { return {3}; }
 
   DataType output_type(InputTypes inputs, std::size_t /*index*/) const override {
-    expect_type(inputs[1], Types::Index, "indices");
-    const DataType type = common_type(std::array{inputs[0], inputs[2]}, Types::Any);
-    const bool sums = reduction_ == Reduction::Add || reduction_ == Reduction::Mean;
-    if (reduction_ == Reduction::None || (sums && is_complex(type))) return type;
-    return expect_type(type, reduction_ == Reduction::Mean ? Types::Number : Types::NumberOrBool,
-                       "the input of a reduction");
+    return scattered_type(inputs, reduction_);
   }
 
   void infer(InputFacts inputs, OutputFacts outputs) const override {
-    if (const std::optional<Dims> shape = selector_.selected_shape(*inputs[0], *inputs[1]))
+    if (const std::optional<Dims> shape = ByTuple{0}.selected_shape(*inputs[0], *inputs[1]))
       expect_shape(inputs[2], *shape, "updates");
     outputs[0].shape = inputs[0]->shape;
   }
 
-  void compute(Inputs inputs, Outputs outputs, const Workers& /*workers*/) const override {
-    scatter(inputs[0], selector_.select(inputs[0].shape(), inputs[1]), inputs[2], reduction_,
-            outputs[0]);
+  void compute(Inputs inputs, Outputs outputs, const Workers& workers) const override {
+    scatter(inputs, ByTuple{0}.select(inputs[0].shape(), inputs[1], workers), reduction_,
+            outputs[0], workers);
   }
 
  private:
-  Selector selector_;
   Reduction reduction_;
 };
 
 Reduction reduction_of(const Attributes& attributes) {
-  using enum Reduction;
+  using enum ScatterReduction;
   return choice<Reduction>(
       attributes, "reduction",
       {{"none", None}, {"add", Add}, {"mul", Mul}, {"max", Max}, {"min", Min}, {"mean", Mean}});
@@ -226,12 +285,12 @@ void Gather::infer(InputFacts inputs, OutputFacts outputs) const {
                inputs[1]->dims().end());
 }
 
-void Gather::compute(Inputs inputs, Outputs outputs, const Workers& /*workers*/) const {
+void Gather::compute(Inputs inputs, Outputs outputs, const Workers& workers) const {
   const Shape& shape = inputs[0].shape();
   const std::size_t along = resolve_axis(axis, shape.size());
   std::vector<int64_t> indices = to_integers(inputs[1]);
   for (int64_t& index : indices) index = resolve_index(index, shape[along]);
-  take(inputs[0], along, indices, outputs[0]);
+  take(inputs[0], along, indices, outputs[0], workers);
 }
 
 DataType GatherElements::output_type(InputTypes inputs, std::size_t /*index*/) const {
@@ -242,8 +301,9 @@ void GatherElements::infer(InputFacts inputs, OutputFacts outputs) const {
   outputs[0].shape = ByElement{axis}.selected_shape(*inputs[0], *inputs[1]);
 }
 
-void GatherElements::compute(Inputs inputs, Outputs outputs, const Workers& /*workers*/) const {
-  gather(inputs[0], ByElement{axis}.select(inputs[0].shape(), inputs[1]), outputs[0]);
+void GatherElements::compute(Inputs inputs, Outputs outputs, const Workers& workers) const {
+  gather(inputs[0], ByElement{axis}.select(inputs[0].shape(), inputs[1], workers), outputs[0],
+         workers);
 }
 
 DataType GatherND::output_type(InputTypes inputs, std::size_t /*index*/) const {
@@ -254,8 +314,23 @@ void GatherND::infer(InputFacts inputs, OutputFacts outputs) const {
   outputs[0].shape = ByTuple{batch_rank}.selected_shape(*inputs[0], *inputs[1]);
 }
 
-void GatherND::compute(Inputs inputs, Outputs outputs, const Workers& /*workers*/) const {
-  gather(inputs[0], ByTuple{batch_rank}.select(inputs[0].shape(), inputs[1]), outputs[0]);
+void GatherND::compute(Inputs inputs, Outputs outputs, const Workers& workers) const {
+  gather(inputs[0], ByTuple{batch_rank}.select(inputs[0].shape(), inputs[1], workers), outputs[0],
+         workers);
+}
+
+DataType ScatterElements::output_type(InputTypes inputs, std::size_t /*index*/) const {
+  return scattered_type(inputs, reduction);
+}
+
+void ScatterElements::infer(InputFacts inputs, OutputFacts outputs) const {
+  expect_shape(inputs[2], ByElement{axis}.selected_shape(*inputs[0], *inputs[1]), "updates");
+  outputs[0].shape = inputs[0]->shape;
+}
+
+void ScatterElements::compute(Inputs inputs, Outputs outputs, const Workers& workers) const {
+  scatter(inputs, ByElement{axis}.select(inputs[0].shape(), inputs[1], workers), reduction,
+          outputs[0], workers);
 }
 
 OpPtr make_gather(const Attributes& attributes) {
@@ -271,12 +346,12 @@ OpPtr make_gather_nd(const Attributes& attributes) {
 }
 
 OpPtr make_scatter_elements(const Attributes& attributes) {
-  return std::make_shared<ScatterBy<ByElement>>(ByElement{attributes.get<int64_t>("axis", 0)},
-                                                reduction_of(attributes));
+  return std::make_shared<ScatterElements>(attributes.get<int64_t>("axis", 0),
+                                           reduction_of(attributes));
 }
 
 OpPtr make_scatter_nd(const Attributes& attributes) {
-  return std::make_shared<ScatterBy<ByTuple>>(ByTuple{0}, reduction_of(attributes));
+  return std::make_shared<ScatterND>(reduction_of(attributes));
 }
 
 }  // namespace ferrule::ops

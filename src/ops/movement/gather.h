@@ -22,7 +22,8 @@ class Gather final : public Op {
   const int64_t axis;
 };
 
-/// (x, indices): each index replaces its own position along an axis.
+/// (x, indices): each index replaces its own position along an axis. `compute` also takes indices
+/// that lack some last axes, and so stand for whole slices.
 class GatherElements final : public Op {
  public:
   explicit GatherElements(int64_t axis) : axis(axis) {}
@@ -48,6 +49,24 @@ class GatherND final : public Op {
   void compute(Inputs inputs, Outputs outputs, const Workers& workers) const override;
 
   const int64_t batch_rank;
+};
+
+enum class ScatterReduction : std::uint8_t { None, Add, Mul, Max, Min, Mean };
+
+/// (x, indices, updates), with indices as in GatherElements. Without a reduction, the last update
+/// of an element wins.
+class ScatterElements final : public Op {
+ public:
+  ScatterElements(int64_t axis, ScatterReduction reduction) : axis(axis), reduction(reduction) {}
+
+  std::string_view name() const override { return "ScatterElements"; }
+  Arity arity() const override { return {3}; }
+  DataType output_type(InputTypes inputs, std::size_t index) const override;
+  void infer(InputFacts inputs, OutputFacts outputs) const override;
+  void compute(Inputs inputs, Outputs outputs, const Workers& workers) const override;
+
+  const int64_t axis;
+  const ScatterReduction reduction;
 };
 
 OpPtr make_gather(const Attributes& attributes);

@@ -2,6 +2,7 @@
 
 #include "graph/evaluate.h"
 #include "ops/loops.h"
+#include "ops/movement/copies.h"
 #include "ops/rules.h"
 
 namespace ferrule::ops {

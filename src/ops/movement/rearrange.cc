@@ -39,46 +39,6 @@ class Tile final : public Op {
   }
 };
 
-/// (x, diagonal?).
-class Trilu final : public Op {
- public:
-  explicit Trilu(bool upper) : upper_(upper) {}
-
-  std::string_view name() const override { return "Trilu"; }
-  Arity arity() const override { return {1, 2}; }
-
-  DataType output_type(InputTypes inputs, std::size_t /*index*/) const override {
-    expect_type(inputs[1], Types::Index, "k");
-    return inputs[0];
-  }
-
-  void infer(InputFacts inputs, OutputFacts outputs) const override {
-    expect_min_rank(inputs[0], 2, "input");
-    expect_scalar(inputs[1], "k");
-    outputs[0].shape = inputs[0]->shape;
-  }
-
-  void compute(Inputs inputs, Outputs outputs, const Workers& /*workers*/) const override {
-    convert(inputs[0], outputs[0]);
-    const Shape& shape = inputs[0].shape();
-    const Lanes matrices(shape, shape.size() - 2);
-    const int64_t columns = matrices.inner;
-    const int64_t diagonal = std::clamp(scalar<int64_t>(inputs[1]), -matrices.length, columns);
-    const auto size = static_cast<int64_t>(element_size(inputs[0].type()));
-    std::byte* row = outputs[0].bytes().data();
-    for (int64_t matrix = 0; matrix < matrices.outer; ++matrix) {
-      for (int64_t i = 0; i < matrices.length; ++i, row += columns * size) {
-        std::byte* edge =
-            row + (std::clamp<int64_t>(i + diagonal + (upper_ ? 0 : 1), 0, columns) * size);
-        std::fill(upper_ ? row : edge, upper_ ? edge : row + (columns * size), std::byte{0});
-      }
-    }
-  }
-
- private:
-  bool upper_;
-};
-
 }  // namespace
 
 Blocks::Blocks(bool to_space, const Attributes& attributes)
@@ -125,9 +85,5 @@ OpPtr make_space_to_depth(const Attributes& attributes) {
 }
 
 OpPtr make_tile(const Attributes& /*attributes*/) { return std::make_shared<Tile>(); }
-
-OpPtr make_trilu(const Attributes& attributes) {
-  return std::make_shared<Trilu>(flag(attributes, "upper", true));
-}
 
 }  // namespace ferrule::ops

@@ -23,6 +23,5 @@ class Blocks final : public Op {
 OpPtr make_depth_to_space(const Attributes& attributes);
 OpPtr make_space_to_depth(const Attributes& attributes);
 OpPtr make_tile(const Attributes& attributes);
-OpPtr make_trilu(const Attributes& attributes);
 
 }  // namespace ferrule::ops

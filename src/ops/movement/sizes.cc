@@ -1,8 +1,8 @@
 #include "ops/movement/sizes.h"
 
 #include "base/limits.h"
-#include "ops/complex_numbers.h"
 #include "ops/loops.h"
+#include "ops/movement/copies.h"
 #include "ops/rules.h"
 
 namespace ferrule::ops {
@@ -77,8 +77,8 @@ class ConstantOfShape final : public Op {
     outputs[0].shape = listed_shape(*inputs[0], "shape");
   }
 
-  void compute(Inputs /*inputs*/, Outputs outputs, const Workers& /*workers*/) const override {
-    fill(outputs[0], value_);
+  void compute(Inputs /*inputs*/, Outputs outputs, const Workers& workers) const override {
+    fill(outputs[0], value_, workers);
   }
 
  private:
@@ -102,18 +102,45 @@ class Range final : public Op {
         Dims{is_float(outputs[0].type) ? count_floats(inputs) : count_integers(inputs)};
   }
 
-  void compute(Inputs inputs, Outputs outputs, const Workers& /*workers*/) const override {
-    with_wide_type(outputs[0].type(), [&]<class T>(T) {
+  void compute(Inputs inputs, Outputs outputs, const Workers& workers) const override {
+    Tensor& y = outputs[0];
+    with_wide_type(y.type(), [&]<class T>(T) {
       const T start = scalar<T>(inputs[0]);
       const T delta = scalar<T>(inputs[2]);
-      std::vector<T> values(outputs[0].size());
-      for (std::size_t i = 0; i < values.size(); ++i)
-        values[i] = add(start, multiply(static_cast<T>(i), delta));
-      store<T>(values, outputs[0]);
+      workers.share(std::ssize(y), 2, [&](int64_t begin, int64_t end) {
+        using Usual = std::conditional_t<std::is_integral_v<T>, T, float>;
+        if (y.type() == data_type_of<Usual>()) {
+          return count_from(start, delta, begin, y.data<Usual>().subspan(begin, end - begin));
+        }
+        std::array<T, kChunk> values;
+        for (int64_t done = begin; done < end; done += kChunk) {
+          const std::span<T> some(values.data(), std::min(kChunk, end - done));
+          count_from(start, delta, done, some);
+          store<T>(some, y, done);
+        }
+      });
     });
   }
 
  private:
+  /// The elements from number `first` on.
+  template <class T, class Stored>
+  static void count_from(T start, T delta, int64_t first, std::span<Stored> y) {
+    constexpr int kBlock = 64;  // A loop of known length is vectorised.
+    const auto fill_block = [&](int64_t done, auto count) {
+      const auto number = static_cast<T>(first + done);
+      T running = add(start, multiply(number, delta));  // Only integers may be summed up so.
+      for (int i = 0; i < count; ++i, running = add(running, delta)) {
+        y[done + i] = static_cast<Stored>(
+            std::is_integral_v<T> ? running : add(start, multiply(number + i, delta)));
+      }
+    };
+    int64_t done = 0;
+    for (; done + kBlock <= std::ssize(y); done += kBlock)
+      fill_block(done, std::integral_constant<int, kBlock>());
+    fill_block(done, std::ssize(y) - done);
+  }
+
   static Dim count_floats(InputFacts inputs) {
     if (!inputs[0]->data || !inputs[1]->data || !inputs[2]->data) return Dim::unknown();
     const auto value = [&](std::size_t input) { return scalar<double>(inputs[input]->data); };
@@ -140,58 +167,11 @@ class Range final : public Op {
   }
 };
 
-/// A scalar counts as a list of one.
-class NonZero final : public Op {
- public:
-  std::string_view name() const override { return "NonZero"; }
-  bool shape_needs_data(std::size_t /*input*/) const override { return true; }
-  DataType output_type(InputTypes /*inputs*/, std::size_t /*index*/) const override {
-    return DataType::Int64;
-  }
-
-  void infer(InputFacts inputs, OutputFacts outputs) const override {
-    const Tensor& data = inputs[0]->data;
-    outputs[0].shape = {std::max<int64_t>(std::ssize(inputs[0]->dims()), 1),
-                        data ? Dim(std::ssize(offsets(data))) : Dim::unknown()};
-  }
-
-  void compute(Inputs inputs, Outputs outputs, const Workers& /*workers*/) const override {
-    const Strided layout = Strided::dense(inputs[0].shape().empty() ? Shape{1} : inputs[0].shape());
-    const std::vector<int64_t> found = offsets(inputs[0]);
-    auto position = outputs[0].data<int64_t>().begin();
-    for (std::size_t axis = 0; axis < layout.rank(); ++axis) {
-      for (const int64_t offset : found)
-        *position++ = offset / layout.strides[axis] % layout.shape[axis];
-    }
-  }
-
- private:
-  static std::vector<int64_t> offsets(const Tensor& x) {
-    const bool has_parts = is_complex(x.type());
-    const Tensor source = has_parts ? complex_parts(x) : x;
-    Tensor mask = Tensor::uninitialized(DataType::Bool, source.shape());
-    const std::span<bool> flags = mask.data<bool>();
-    if (x.type() == DataType::String) {
-      std::ranges::transform(x.data<std::string_view>(), flags.begin(),
-                             [](std::string_view string) { return !string.empty(); });
-    } else {
-      convert(source, mask);
-    }
-    std::vector<int64_t> found;
-    for (int64_t i = 0; i < std::ssize(x); ++i) {
-      if (has_parts ? flags[2 * i] || flags[(2 * i) + 1] : flags[i]) found.push_back(i);
-    }
-    return found;
-  }
-};
-
 }  // namespace
 
 OpPtr make_constant_of_shape(const Attributes& attributes) {
   return std::make_shared<ConstantOfShape>(attributes.get("value", Tensor(DataType::Float32, {})));
 }
-
-OpPtr make_non_zero(const Attributes& /*attributes*/) { return std::make_shared<NonZero>(); }
 
 OpPtr make_range(const Attributes& /*attributes*/) { return std::make_shared<Range>(); }
 

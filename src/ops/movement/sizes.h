@@ -7,7 +7,6 @@
 namespace ferrule::ops {
 
 OpPtr make_constant_of_shape(const Attributes& attributes);
-OpPtr make_non_zero(const Attributes& attributes);
 OpPtr make_range(const Attributes& attributes);
 OpPtr make_shape(const Attributes& attributes);
 OpPtr make_size(const Attributes& attributes);

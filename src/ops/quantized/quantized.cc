@@ -3,6 +3,7 @@
 #include "graph/evaluate.h"
 #include "graph/graph.h"
 #include "ops/loops.h"
+#include "ops/movement/copies.h"
 #include "ops/products/matmul.h"
 #include "ops/rules.h"
 

@@ -180,13 +180,15 @@ class DequantizePacked final : public Unpacking {
     outputs[0].shape = Dims(shape_.begin(), shape_.end());
   }
 
-  void compute(Inputs inputs, Outputs outputs, const Workers& /*workers*/) const override {
-    std::vector<double> values(format_.elements);
-    for (int64_t index = 0; index < blocks_; ++index) {
-      const GgufBlock block{&inputs[0].data<std::uint8_t>()[index * format_.bytes]};
-      for (int i = 0; i < format_.elements; ++i) values[i] = format_.decode(block, i);
-      store<double>(values, outputs[0], index * format_.elements);
-    }
+  void compute(Inputs inputs, Outputs outputs, const Workers& workers) const override {
+    workers.share(blocks_, int64_t{16} * format_.elements, [&](int64_t begin, int64_t end) {
+      std::vector<double> values(format_.elements);
+      for (int64_t index = begin; index < end; ++index) {
+        const GgufBlock block{&inputs[0].data<std::uint8_t>()[index * format_.bytes]};
+        for (int i = 0; i < format_.elements; ++i) values[i] = format_.decode(block, i);
+        store<double>(values, outputs[0], index * format_.elements);
+      }
+    });
   }
 
  private:
@@ -238,25 +240,28 @@ class UnpackNBits final : public Unpacking {
     outputs[0].shape = Dims{rows_, depth_};
   }
 
-  void compute(Inputs inputs, Outputs outputs, const Workers& /*workers*/) const override {
+  void compute(Inputs inputs, Outputs outputs, const Workers& workers) const override {
     const std::vector<int64_t> block_of = blocks_of_columns(inputs[3]);
-    std::vector<double> scales(blocks_);
-    std::vector<double> zeros(blocks_, 1 << (bits_ - 1));
-    float* out = outputs[0].data<float>().data();
-    for (int64_t row = 0; row < rows_; ++row) {
-      load<double>(inputs[1], scales, row * blocks_);
-      if (inputs[2].type() == DataType::UInt8) {
-        const std::uint8_t* packed = &inputs[2].data<std::uint8_t>()[row * bytes_for(blocks_)];
-        for (int64_t i = 0; i < blocks_; ++i) zeros[i] = field(packed, i);
-      } else if (inputs[2]) {
-        load<double>(inputs[2], zeros, row * blocks_);
+    workers.share(rows_, 8 * depth_, [&](int64_t begin, int64_t end) {
+      std::vector<double> scales(blocks_);
+      std::vector<double> zeros(blocks_, 1 << (bits_ - 1));
+      float* out = outputs[0].data<float>().data() + (begin * depth_);
+      for (int64_t row = begin; row < end; ++row) {
+        load<double>(inputs[1], scales, row * blocks_);
+        if (inputs[2].type() == DataType::UInt8) {
+          const std::uint8_t* packed = &inputs[2].data<std::uint8_t>()[row * bytes_for(blocks_)];
+          for (int64_t i = 0; i < blocks_; ++i) zeros[i] = field(packed, i);
+        } else if (inputs[2]) {
+          load<double>(inputs[2], zeros, row * blocks_);
+        }
+        const std::uint8_t* packed =
+            &inputs[0].data<std::uint8_t>()[row * bytes_for(blocks_ * block_)];
+        for (int64_t k = 0; k < depth_; ++k) {
+          *out++ =
+              static_cast<float>((field(packed, k) - zeros[block_of[k]]) * scales[block_of[k]]);
+        }
       }
-      const std::uint8_t* packed =
-          &inputs[0].data<std::uint8_t>()[row * bytes_for(blocks_ * block_)];
-      for (int64_t k = 0; k < depth_; ++k) {
-        *out++ = static_cast<float>((field(packed, k) - zeros[block_of[k]]) * scales[block_of[k]]);
-      }
-    }
+    });
   }
 
  private:

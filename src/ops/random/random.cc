@@ -4,8 +4,8 @@
 #include <array>
 #include <bit>
 
-#include "ops/loops.h"
 #include "ops/rules.h"
+#include "ops/shared_loops.h"
 
 namespace ferrule::ops {
 namespace {
@@ -60,21 +60,24 @@ class RandomFill final : public Distribution {
   }
 
   std::vector<Tensor> draw(Inputs inputs, std::size_t /*outputs*/, Generator& random,
-                           const Workers& /*workers*/) const override {
+                           const Workers& workers) const override {
     Tensor y = shape_ ? Tensor::uninitialized(type_or(DataType::Float32), *shape_)
                       : Tensor::uninitialized(type_or(inputs[0].type()), inputs[0].shape());
     const int digits = digits_of(y.type());
-    std::array<double, kChunk> buffer;
-    for (int64_t done = 0; done < std::ssize(y); done += kChunk) {
-      const std::span<double> values(buffer.data(), std::min(kChunk, std::ssize(y) - done));
-      if (is_normal_) {
-        random.fill_normal(values);
-      } else {
-        for (double& value : values) value = random.uniform(digits);
-      }
-      for (double& value : values) value = offset_ + (scale_ * value);
-      store<double>(values, y, done);
-    }
+    // A normal number takes more or fewer draws, so where a later chunk starts cannot be told.
+    share_chunks(is_normal_ ? Workers() : workers, std::ssize(y), 8,
+                 [&](int64_t start, int64_t count) {
+                   std::array<double, kChunk> buffer;
+                   const std::span<double> values(buffer.data(), count);
+                   if (is_normal_) {
+                     random.fill_normal(values);
+                   } else {
+                     Generator own = random.after(start);
+                     for (double& value : values) value = own.uniform(digits);
+                   }
+                   for (double& value : values) value = offset_ + (scale_ * value);
+                   store<double>(values, y, start);
+                 });
     return {y};
   }
 
@@ -108,14 +111,17 @@ class Bernoulli final : public Distribution {
   }
 
   std::vector<Tensor> draw(Inputs inputs, std::size_t /*outputs*/, Generator& random,
-                           const Workers& /*workers*/) const override {
+                           const Workers& workers) const override {
     Tensor y = Tensor::uninitialized(type_or(inputs[0].type()), inputs[0].shape());
-    map<double>(inputs[0], y, [&](double probability) {
-      if (!(probability >= 0 && probability <= 1)) {
-        invalid("expected probabilities from 0 to 1, got {}", probability);
-      }
-      return random.uniform() < probability;
-    });
+    transform_chunks<double>(workers, inputs[0], y, 8,
+                             [&](std::span<double> values, int64_t start) {
+                               Generator own = random.after(start);
+                               for (double& value : values) {
+                                 if (!(value >= 0 && value <= 1))
+                                   invalid("expected probabilities from 0 to 1, got {}", value);
+                                 value = static_cast<int>(own.uniform() < value);
+                               }
+                             });
     return {y};
   }
 };
@@ -139,17 +145,20 @@ class Multinomial final : public Distribution {
   }
 
   std::vector<Tensor> draw(Inputs inputs, std::size_t /*outputs*/, Generator& random,
-                           const Workers& /*workers*/) const override {
+                           const Workers& workers) const override {
     const Shape& shape = inputs[0].shape();
     Tensor y = Tensor::uninitialized(type_or(DataType::Int32), {shape[0], samples_});
     if (y.size() == 0) return {y};
-    std::vector<double> logits(shape[1]);
-    std::vector<int64_t> indices(samples_);
-    for (int64_t row = 0; row < shape[0]; ++row) {
-      load<double>(inputs[0], logits, row * shape[1]);
-      random.fill_categorical(logits, indices);
-      store<int64_t>(indices, y, row * samples_);
-    }
+    workers.share(shape[0], 32 * (shape[1] + samples_), [&](int64_t begin, int64_t end) {
+      Generator own = random.after(begin * samples_);
+      std::vector<double> logits(shape[1]);
+      std::vector<int64_t> indices(samples_);
+      for (int64_t row = begin; row < end; ++row) {
+        load<double>(inputs[0], logits, row * shape[1]);
+        own.fill_categorical(logits, indices);
+        store<int64_t>(indices, y, row * samples_);
+      }
+    });
     return {y};
   }
 
@@ -185,17 +194,25 @@ void Dropout::infer(InputFacts inputs, OutputFacts outputs) const {
 }
 
 std::vector<Tensor> Dropout::draw(Inputs inputs, std::size_t outputs, Generator& random,
-                                  const Workers& /*workers*/) const {
+                                  const Workers& workers) const {
   const double ratio = scalar<int64_t>(inputs[2]) != 0 ? scalar<double>(inputs[1], 0.5) : 0;
   if (!(ratio >= 0 && ratio < 1)) invalid("ratio: expected 0 or more and below 1, got {}", ratio);
   std::vector<Tensor> results{inputs[0], Tensor::uninitialized(DataType::Bool, inputs[0].shape())};
   const std::span<bool> mask = results[1].data<bool>();
-  std::ranges::generate(mask, [&] { return ratio == 0 || random.uniform() >= ratio; });
-  if (ratio != 0) {
-    std::vector<double> values = widen<double>(inputs[0]);
-    for (std::size_t i = 0; i < values.size(); ++i) values[i] *= mask[i] ? 1 / (1 - ratio) : 0;
+  if (ratio == 0) {
+    std::ranges::fill(mask, true);
+  } else {
+    const std::array factors{0.0, 1 / (1 - ratio)};
     results[0] = Tensor::uninitialized(inputs[0].type(), inputs[0].shape());
-    store<double>(values, results[0]);
+    transform_chunks<double>(workers, inputs[0], results[0], 8,
+                             [&](std::span<double> values, int64_t start) {
+                               Generator own = random.after(start);
+                               bool* keeps = &mask[start];
+                               for (double& value : values) {
+                                 *keeps = own.uniform() >= ratio;
+                                 value *= factors[static_cast<std::size_t>(*keeps++)];
+                               }
+                             });
   }
   results.resize(outputs);
   return results;

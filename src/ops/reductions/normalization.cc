@@ -27,18 +27,23 @@ struct Moments {
 
 /// A tensor with zero mean and unit variance in each of its equal rows.
 struct Standardized {
-  Standardized(const Tensor& x, int64_t rows, float epsilon, bool centered = true)
-      : values(Tensor::uninitialized(DataType::Float64, x.shape())) {
-    convert(x, values);
+  Standardized(const Workers& workers, const Tensor& x, int64_t rows, float epsilon,
+               bool centered = true)
+      : values(Tensor::uninitialized(DataType::Float64, x.shape())),
+        means(rows),
+        inverse_deviations(rows) {
     const int64_t length = std::ssize(x) / rows;
-    for (int64_t i = 0; i < rows; ++i) {
-      const std::span<double> row = values.data<double>().subspan(i * length, length);
-      const Moments moments = Moments::of(row, centered);
-      const double factor = moments.inverse_deviation(epsilon);
-      for (double& value : row) value = (value - moments.mean) * factor;
-      means.push_back(moments.mean);
-      inverse_deviations.push_back(factor);
-    }
+    workers.share(rows, 8 * length, [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) {
+        const std::span<double> row = values.data<double>().subspan(i * length, length);
+        load<double>(x, row, i * length);
+        const Moments moments = Moments::of(row, centered);
+        const double factor = moments.inverse_deviation(epsilon);
+        for (double& value : row) value = (value - moments.mean) * factor;
+        means[i] = moments.mean;
+        inverse_deviations[i] = factor;
+      }
+    });
   }
 
   /// `y = values * scale + bias`, where those broadcast and the bias may be omitted.
@@ -59,13 +64,14 @@ DataType float_inputs(InputTypes inputs) {
 
 /// Standardizes each of `groups` runs of channels in each item of the batch. The scale and the bias
 /// divide the channels evenly among their elements.
-void normalize_groups(Inputs inputs, int64_t groups, float epsilon, Tensor& y) {
+void normalize_groups(Inputs inputs, int64_t groups, float epsilon, Tensor& y,
+                      const Workers& workers) {
   const Tensor& x = inputs[0];
   const int64_t batch = x.shape()[0];
   const int64_t parameters = std::ssize(inputs[1]);
   const Shape shape{batch, parameters, std::ssize(x) / (batch * parameters)};
   Tensor result = y.reshaped(shape);
-  Standardized(x.reshaped(shape), batch * groups, epsilon)
+  Standardized(workers, x.reshaped(shape), batch * groups, epsilon)
       .finish(inputs[1].reshaped({parameters, 1}), inputs[2].reshaped({parameters, 1}), result);
 }
 
@@ -186,8 +192,8 @@ void LayerNormalization::infer(InputFacts inputs, OutputFacts outputs) const {
   }
 }
 
-void LayerNormalization::compute(Inputs inputs, Outputs outputs, const Workers& /*workers*/) const {
-  Standardized rows(inputs[0], rows_before(inputs[0], axis), epsilon);
+void LayerNormalization::compute(Inputs inputs, Outputs outputs, const Workers& workers) const {
+  Standardized rows(workers, inputs[0], rows_before(inputs[0], axis), epsilon);
   rows.finish(inputs[1], inputs[2], outputs[0]);
   if (outputs.size() > 1) store<double>(rows.means, outputs[1]);
   if (outputs.size() > 2) store<double>(rows.inverse_deviations, outputs[2]);
@@ -204,8 +210,8 @@ void RMSNormalization::infer(InputFacts inputs, OutputFacts outputs) const {
   outputs[0].shape = inputs[0]->shape;
 }
 
-void RMSNormalization::compute(Inputs inputs, Outputs outputs, const Workers& /*workers*/) const {
-  Standardized(inputs[0], rows_before(inputs[0], axis), epsilon, false)
+void RMSNormalization::compute(Inputs inputs, Outputs outputs, const Workers& workers) const {
+  Standardized(workers, inputs[0], rows_before(inputs[0], axis), epsilon, false)
       .finish(inputs[1], {}, outputs[0]);
 }
 
@@ -220,9 +226,8 @@ void InstanceNormalization::infer(InputFacts inputs, OutputFacts outputs) const 
   outputs[0].shape = inputs[0]->shape;
 }
 
-void InstanceNormalization::compute(Inputs inputs, Outputs outputs,
-                                    const Workers& /*workers*/) const {
-  normalize_groups(inputs, inputs[0].shape()[1], epsilon, outputs[0]);
+void InstanceNormalization::compute(Inputs inputs, Outputs outputs, const Workers& workers) const {
+  normalize_groups(inputs, inputs[0].shape()[1], epsilon, outputs[0], workers);
 }
 
 DataType GroupNormalization::output_type(InputTypes inputs, std::size_t /*index*/) const {
@@ -239,8 +244,8 @@ void GroupNormalization::infer(InputFacts inputs, OutputFacts outputs) const {
   outputs[0].shape = inputs[0]->shape;
 }
 
-void GroupNormalization::compute(Inputs inputs, Outputs outputs, const Workers& /*workers*/) const {
-  normalize_groups(inputs, groups, epsilon, outputs[0]);
+void GroupNormalization::compute(Inputs inputs, Outputs outputs, const Workers& workers) const {
+  normalize_groups(inputs, groups, epsilon, outputs[0], workers);
 }
 
 OpPtr make_batch_normalization(const Attributes& attributes) {

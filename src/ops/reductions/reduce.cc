@@ -4,8 +4,8 @@
 
 #include "graph/evaluate.h"
 #include "ops/axis_set.h"
-#include "ops/loops.h"
 #include "ops/rules.h"
+#include "ops/shared_loops.h"
 
 namespace ferrule::ops {
 namespace {
@@ -74,52 +74,10 @@ double of_nothing(ReduceKind kind, DataType type) {
   }
 }
 
-/// (x, axis): CumSum and CumProd.
-class Cumulative final : public Op {
- public:
-  Cumulative(bool multiplies, const Attributes& attributes)
-      : multiplies_(multiplies),
-        exclusive_(flag(attributes, "exclusive")),
-        reverse_(flag(attributes, "reverse")) {}
-
-  std::string_view name() const override { return multiplies_ ? "CumProd" : "CumSum"; }
-  Arity arity() const override { return {2}; }
-
-  DataType output_type(InputTypes inputs, std::size_t /*index*/) const override {
-    expect_type(inputs[1], Types::Index, "axis");
-    return expect_type(inputs[0], Types::Number, "input");
-  }
-
-  void infer(InputFacts inputs, OutputFacts outputs) const override {
-    expect_scalar(inputs[1], "axis");
-    outputs[0].shape = inputs[0]->shape;
-  }
-
-  void compute(Inputs inputs, Outputs outputs, const Workers& /*workers*/) const override {
-    const Tensor& x = inputs[0];
-    const Lanes lanes(x.shape(), resolve_axis(scalar<int64_t>(inputs[1]), x.shape().size()));
-    with_wide_type(x.type(), [&]<class T>(T) {
-      lanes.transform<T>(x, outputs[0], [&](std::span<T> lane) {
-        T total = multiplies_ ? 1 : 0;
-        for (std::size_t i = 0; i < lane.size(); ++i) {
-          T& value = lane[reverse_ ? lane.size() - 1 - i : i];
-          const T before = total;
-          total = multiplies_ ? multiply(total, value) : add(total, value);
-          value = exclusive_ ? before : total;
-        }
-      });
-    });
-  }
-
- private:
-  bool multiplies_;
-  bool exclusive_;
-  bool reverse_;
-};
-
 }  // namespace
 
-void reduce(ReduceKind kind, const Tensor& x, std::span<const std::size_t> axes, Tensor& y) {
+void reduce(ReduceKind kind, const Tensor& x, std::span<const std::size_t> axes, Tensor& y,
+            const Workers& workers) {
   if (x.size() == 0) {
     store<double>(std::vector(y.size(), of_nothing(kind, y.type())), y);
     return;
@@ -129,17 +87,14 @@ void reduce(ReduceKind kind, const Tensor& x, std::span<const std::size_t> axes,
   order.insert(order.end(), axes.begin(), axes.end());
   const Tensor rows = arrange(x, Strided::dense(x.shape()).permuted(order));
   with_wide_type(is_exact(kind) ? x.type() : DataType::Float64, [&]<class T>(T) {
-    std::vector<T> row(x.size() / y.size());
-    std::vector<T> result(y.size());
-    for (int64_t i = 0; i < std::ssize(result); ++i) {
-      load<T>(rows, row, i * std::ssize(row));
+    const Lanes lanes(Shape{std::ssize(y), std::ssize(x) / std::ssize(y)}, 1);
+    map_lanes<T>(workers, lanes, rows, 1, y, 8, [&](std::span<const T> row, std::span<T> result) {
       if constexpr (std::is_integral_v<T>) {
-        result[i] = reduce_exactly<T>(kind, row);
+        result[0] = reduce_exactly<T>(kind, row);
       } else {
-        result[i] = reduce_floats(kind, row);
+        result[0] = reduce_floats(kind, row);
       }
-    }
-    store<T>(result, y);
+    });
   });
 }
 
@@ -180,16 +135,33 @@ void Reduce::infer(InputFacts inputs, OutputFacts outputs) const {
   }
 }
 
-void Reduce::compute(Inputs inputs, Outputs outputs, const Workers& /*workers*/) const {
-  reduce(kind, inputs[0], axes(TensorFacts(inputs)).value_or(AxisOrder{}), outputs[0]);
+void Reduce::compute(Inputs inputs, Outputs outputs, const Workers& workers) const {
+  reduce(kind, inputs[0], axes(TensorFacts(inputs)).value_or(AxisOrder{}), outputs[0], workers);
 }
 
-OpPtr make_cum_prod(const Attributes& attributes) {
-  return std::make_shared<Cumulative>(true, attributes);
+DataType GlobalLpPool::output_type(InputTypes inputs, std::size_t /*index*/) const {
+  return common_type(inputs, Types::Float);
 }
 
-OpPtr make_cum_sum(const Attributes& attributes) {
-  return std::make_shared<Cumulative>(false, attributes);
+void GlobalLpPool::infer(InputFacts inputs, OutputFacts outputs) const {
+  expect_min_rank(inputs[0], 2, "input");
+  Dims& shape = outputs[0].shape.emplace(inputs[0]->dims());
+  std::fill(shape.begin() + 2, shape.end(), 1);
+}
+
+void GlobalLpPool::compute(Inputs inputs, Outputs outputs, const Workers& workers) const {
+  const Shape& shape = inputs[0].shape();
+  const auto power = static_cast<double>(p);
+  map_lanes<double>(workers, {shape, 2, shape.size()}, inputs[0], 1, outputs[0], 64,
+                    [&](std::span<const double> plane, std::span<double> norm) {
+                      double sum = 0;
+                      for (const double x : plane) sum += std::pow(std::abs(x), power);
+                      norm[0] = std::pow(sum, 1 / power);
+                    });
+}
+
+OpPtr make_global_lp_pool(const Attributes& attributes) {
+  return std::make_shared<GlobalLpPool>(bounded(attributes, "p", 1, 2));
 }
 
 OpPtr make_reduce(ReduceKind kind, const Attributes& attributes) {

@@ -39,11 +39,24 @@ class Reduce final : public Op {
   const bool noop_with_empty_axes;  ///< Whether no axes means none, or all.
 };
 
-/// Fills y, whose shape does not matter, with x reduced over `axes`, which are in ascending order.
-void reduce(Reduce::Kind kind, const Tensor& x, std::span<const std::size_t> axes, Tensor& y);
+/// The norm of each channel.
+class GlobalLpPool final : public Op {
+ public:
+  explicit GlobalLpPool(int64_t p) : p(p) {}
 
-OpPtr make_cum_prod(const Attributes& attributes);
-OpPtr make_cum_sum(const Attributes& attributes);
+  std::string_view name() const override { return "GlobalLpPool"; }
+  DataType output_type(InputTypes inputs, std::size_t index) const override;
+  void infer(InputFacts inputs, OutputFacts outputs) const override;
+  void compute(Inputs inputs, Outputs outputs, const Workers& workers) const override;
+
+  const int64_t p;
+};
+
+/// Fills y, whose shape does not matter, with x reduced over `axes`, which are in ascending order.
+void reduce(Reduce::Kind kind, const Tensor& x, std::span<const std::size_t> axes, Tensor& y,
+            const Workers& workers);
+
+OpPtr make_global_lp_pool(const Attributes& attributes);
 OpPtr make_reduce(Reduce::Kind kind, const Attributes& attributes);
 
 }  // namespace ferrule::ops

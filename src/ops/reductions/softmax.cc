@@ -1,7 +1,7 @@
 #include "ops/reductions/softmax.h"
 
-#include "ops/loops.h"
 #include "ops/rules.h"
+#include "ops/shared_loops.h"
 
 namespace ferrule::ops {
 namespace {
@@ -21,30 +21,11 @@ class Hardmax final : public LaneOp {
 
  private:
   void rescale(std::span<double> lane) const override {
-    const auto top = std::ranges::max_element(lane);
+    const auto top = std::ranges::max_element(  // NaN wins, as it does in ArgMax.
+        lane, [](double a, double b) { return !(a >= b) && !std::isnan(a); });
     std::ranges::fill(lane, 0);
     *top = 1;
   }
-};
-
-class LpNormalization final : public LaneOp {
- public:
-  LpNormalization(int64_t axis, int64_t p) : LaneOp(axis), p_(p) {
-    if (p != 1 && p != 2) invalid("attribute \"p\": expected 1 or 2, got {}", p);
-  }
-
-  std::string_view name() const override { return "LpNormalization"; }
-
- private:
-  void rescale(std::span<double> lane) const override {
-    double sum = 0;
-    for (const double value : lane) sum += p_ == 1 ? std::abs(value) : value * value;
-    if (sum == 0) return;
-    const double norm = p_ == 1 ? sum : std::sqrt(sum);
-    for (double& value : lane) value /= norm;
-  }
-
-  int64_t p_;
 };
 
 template <class T>
@@ -64,11 +45,11 @@ void LaneOp::infer(InputFacts inputs, OutputFacts outputs) const {
   outputs[0].shape = inputs[0]->shape;
 }
 
-void LaneOp::compute(Inputs inputs, Outputs outputs, const Workers& /*workers*/) const {
+void LaneOp::compute(Inputs inputs, Outputs outputs, const Workers& workers) const {
   const Shape& shape = inputs[0].shape();
   const std::size_t first = resolve_axis(axis, shape.size());
-  Lanes(shape, first, flatten ? shape.size() : first + 1)
-      .transform<double>(inputs[0], outputs[0], [&](std::span<double> lane) { rescale(lane); });
+  transform_lanes<double>(workers, {shape, first, flatten ? shape.size() : first + 1}, inputs[0],
+                          outputs[0], 32, [&](std::span<double> lane) { rescale(lane); });
 }
 
 void Softmax::rescale(std::span<double> lane) const {
@@ -95,11 +76,6 @@ OpPtr make_hardmax(const Attributes& attributes) { return make_by_opset<Hardmax>
 
 OpPtr make_log_softmax(const Attributes& attributes) {
   return make_by_opset<LogSoftmax>(attributes);
-}
-
-OpPtr make_lp_normalization(const Attributes& attributes) {
-  return std::make_shared<LpNormalization>(attributes.get<int64_t>("axis", -1),
-                                           attributes.get<int64_t>("p", 2));
 }
 
 OpPtr make_softmax(const Attributes& attributes) { return make_by_opset<Softmax>(attributes); }

@@ -44,7 +44,6 @@ class LogSoftmax final : public LaneOp {
 
 OpPtr make_hardmax(const Attributes& attributes);
 OpPtr make_log_softmax(const Attributes& attributes);
-OpPtr make_lp_normalization(const Attributes& attributes);
 OpPtr make_softmax(const Attributes& attributes);
 
 }  // namespace ferrule::ops

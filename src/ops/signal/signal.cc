@@ -1,99 +1,48 @@
 #include "ops/signal/signal.h"
 
-#include <bit>
-#include <complex>
-#include <numbers>
-
 #include "base/limits.h"
-#include "base/spans.h"
 #include "ops/loops.h"
+#include "ops/movement/copies.h"
 #include "ops/rules.h"
+#include "ops/signal/fourier.h"
 
 namespace ferrule::ops {
 namespace {
 
-using Complex = std::complex<double>;
-
-/// The angle of `part / whole` of a turn.
-double angle(int64_t part, int64_t whole) {
-  return 2 * std::numbers::pi * static_cast<double>(part) / static_cast<double>(whole);
-}
-
-/// The forward transform of one length, in O(n log n). A length that is no power of two becomes a
-/// convolution of one that is, after Bluestein.
-class Fourier {
+/// One lane of a tensor whose last axis holds a real part, and perhaps an imaginary one.
+class ComplexLane {
  public:
-  explicit Fourier(int64_t length) {
-    const auto n = static_cast<std::size_t>(length);
-    const std::size_t size = std::has_single_bit(n) ? n : std::bit_ceil((2 * n) - 1);
-    roots_.resize(size / 2);
-    for (int64_t i = 0; i < std::ssize(roots_); ++i)
-      roots_[i] = std::polar(1.0, -angle(i, 2 * std::ssize(roots_)));
-    if (size == n) return;
-    chirp_.resize(n);
-    filter_.resize(size);
-    for (int64_t i = 0, square = 0; i < length;
-         square = (square + (2 * i) + 1) % (2 * length), ++i) {
-      chirp_[i] = std::polar(1.0, -angle(square, 2 * length));
-      filter_[i] = filter_[(size - i) % size] = std::conj(chirp_[i]) / static_cast<double>(size);
+  /// Reads `count` numbers that lie `step` apart, and pads them with zeros to `length`.
+  void read(const Tensor& x, int64_t offset, int64_t step, int64_t count, int64_t length) {
+    values.assign(length, 0);
+    parts_.resize(count);
+    for (int64_t part = 0; part < x.shape().back(); ++part) {
+      load<double>(x, parts_, offset + part, step);
+      for (int64_t i = 0; i < count; ++i) numbers()[(2 * i) + part] = parts_[i];
     }
-    butterflies(filter_);
   }
 
-  void transform(std::vector<Complex>& x) const {
-    if (chirp_.empty()) return butterflies(x);
-    for (std::size_t i = 0; i < x.size(); ++i) x[i] *= chirp_[i];
-    x.resize(filter_.size());
-    butterflies(x);
-    for (std::size_t i = 0; i < x.size(); ++i) x[i] = std::conj(x[i] * filter_[i]);
-    butterflies(x);
-    x.resize(chirp_.size());
-    for (std::size_t i = 0; i < x.size(); ++i) x[i] = std::conj(x[i]) * chirp_[i];
+  void transform(const Fourier& fourier) { fourier.transform(values, spare_); }
+
+  void write(Tensor& y, int64_t offset, int64_t step, int64_t count) {
+    if (y.shape().back() == 2 && step == 2) {
+      return store<double>({numbers(), static_cast<std::size_t>(2 * count)}, y, offset);
+    }
+    parts_.resize(count);
+    for (int64_t part = 0; part < y.shape().back(); ++part) {
+      for (int64_t i = 0; i < count; ++i) parts_[i] = numbers()[(2 * i) + part];
+      store<double>(parts_, y, offset + part, step);
+    }
   }
+
+  Fourier::Values values;
 
  private:
-  void butterflies(std::span<Complex> x) const {
-    for (std::size_t i = 1, reversed = 0; i < x.size(); ++i) {
-      std::size_t bit = x.size() / 2;
-      for (; (reversed & bit) != 0; bit /= 2) reversed ^= bit;
-      reversed |= bit;
-      if (i < reversed) std::swap(x[i], x[reversed]);
-    }
-    for (std::size_t half = 1; half < x.size(); half *= 2) {
-      const std::size_t step = roots_.size() / half;
-      for (std::size_t start = 0; start < x.size(); start += 2 * half) {
-        for (std::size_t i = 0; i < half; ++i) {
-          const Complex odd = x[start + half + i] * roots_[i * step];
-          x[start + half + i] = x[start + i] - odd;
-          x[start + i] += odd;
-        }
-      }
-    }
-  }
+  double* numbers() { return reinterpret_cast<double*>(values.data()); }
 
-  std::vector<Complex> roots_;
-  std::vector<Complex> chirp_;
-  std::vector<Complex> filter_;
+  Fourier::Values spare_;
+  std::vector<double> parts_;
 };
-
-/// Both take a tensor whose last axis holds a real part, and perhaps an imaginary one.
-void load_complex(const Tensor& x, std::span<Complex> values, int64_t offset, int64_t step) {
-  std::vector<double> parts(values.size());
-  load<double>(x, parts, offset, step);
-  copy_range(parts, values.begin());
-  if (x.shape().back() == 1) return;
-  load<double>(x, parts, offset + 1, step);
-  for (std::size_t i = 0; i < parts.size(); ++i) values[i].imag(parts[i]);
-}
-
-void store_complex(std::span<const Complex> values, Tensor& y, int64_t offset, int64_t step) {
-  std::vector<double> parts(values.size());
-  for (int64_t part = 0; part < y.shape().back(); ++part) {
-    for (std::size_t i = 0; i < parts.size(); ++i)
-      parts[i] = part == 0 ? values[i].real() : values[i].imag();
-    store<double>(parts, y, offset + part, step);
-  }
-}
 
 void expect_signal(const Fact& x) {
   if (differs(x.dims().back(), 1) && differs(x.dims().back(), 2)) {
@@ -146,7 +95,7 @@ class Dft final : public Op {
     size = one_sided_ && !inverse_ ? one_side(length) : length;
   }
 
-  void compute(Inputs inputs, Outputs outputs, const Workers& /*workers*/) const override {
+  void compute(Inputs inputs, Outputs outputs, const Workers& workers) const override {
     const Tensor& x = inputs[0];
     const std::size_t axis = axis_of(inputs[2], x.shape().size());
     const Lanes from(x.shape(), axis);
@@ -154,23 +103,25 @@ class Dft final : public Op {
     const int64_t length = scalar(inputs[1], usual_length(from.length).value());
     if (length == 0) return fill(outputs[0], Tensor(x.type(), {}));
     const Fourier fourier(length);
-    std::vector<Complex> lane;
-    for (int64_t outer = 0; outer < from.outer; ++outer) {
-      for (int64_t i = 0; i < from.inner / x.shape().back(); ++i) {
-        lane.assign(length, 0);
-        load_complex(x, std::span(lane).first(std::min(length, from.length)),
-                     (outer * from.length * from.inner) + (i * x.shape().back()), from.inner);
+    const int64_t inner = from.inner / x.shape().back();
+    workers.share(from.outer * inner, fourier.work(), [&](int64_t begin, int64_t end) {
+      ComplexLane lane;
+      Fourier::Values& values = lane.values;
+      for (int64_t at = begin; at < end; ++at) {
+        lane.read(x, (at / inner * from.length * from.inner) + (at % inner * x.shape().back()),
+                  from.inner, std::min(length, from.length), length);
         for (int64_t k = 1; gives_reals() && k < length - k; ++k)
-          lane[length - k] = std::conj(lane[k]);
-        fourier.transform(lane);
+          values[length - k] = std::conj(values[k]);
+        lane.transform(fourier);
         if (inverse_) {
-          std::reverse(lane.begin() + 1, lane.end());
-          for (Complex& value : lane) value /= static_cast<double>(length);
+          std::reverse(values.begin() + 1, values.end());
+          for (std::complex<double>& value : values) value /= static_cast<double>(length);
         }
-        store_complex(std::span(lane).first(to.length), outputs[0],
-                      (outer * to.length * to.inner) + (i * outputs[0].shape().back()), to.inner);
+        lane.write(outputs[0],
+                   (at / inner * to.length * to.inner) + (at % inner * outputs[0].shape().back()),
+                   to.inner, to.length);
       }
-    }
+    });
   }
 
  private:
@@ -227,7 +178,7 @@ class Stft final : public Op {
                         one_sided_ ? one_side(length) : length, 2};
   }
 
-  void compute(Inputs inputs, Outputs outputs, const Workers& /*workers*/) const override {
+  void compute(Inputs inputs, Outputs outputs, const Workers& workers) const override {
     const Lanes signals(inputs[0].shape(), 1);
     const Tensor x = inputs[0].reshaped({signals.outer, signals.length, signals.inner});
     const auto step = scalar<int64_t>(inputs[1]);
@@ -237,15 +188,16 @@ class Stft final : public Op {
     const int64_t frames = outputs[0].shape()[1];
     const int64_t bins = outputs[0].shape()[2];
     const Fourier fourier(length);
-    std::vector<Complex> frame(length);
-    for (int64_t at = 0; at < signals.outer * frames; ++at) {
-      load_complex(x, frame,
-                   ((at / frames * signals.length) + (at % frames * step)) * signals.inner,
-                   signals.inner);
-      for (std::size_t i = 0; i < window.size(); ++i) frame[i] *= window[i];
-      fourier.transform(frame);
-      store_complex(std::span(frame).first(bins), outputs[0], at * bins * 2, 2);
-    }
+    workers.share(signals.outer * frames, fourier.work(), [&](int64_t begin, int64_t end) {
+      ComplexLane frame;
+      for (int64_t at = begin; at < end; ++at) {
+        frame.read(x, ((at / frames * signals.length) + (at % frames * step)) * signals.inner,
+                   signals.inner, length, length);
+        for (std::size_t i = 0; i < window.size(); ++i) frame.values[i] *= window[i];
+        frame.transform(fourier);
+        frame.write(outputs[0], at * bins * 2, 2, bins);
+      }
+    });
   }
 
  private:
@@ -283,8 +235,10 @@ class CosineWindow final : public Op {
   void compute(Inputs /*inputs*/, Outputs outputs, const Workers& /*workers*/) const override {
     std::vector<double> y(outputs[0].size(), 1);
     const int64_t period = std::ssize(y) - (periodic_ ? 0 : 1);
-    for (int64_t i = 0; i < std::ssize(y) && period > 0; ++i) {
-      y[i] = a_ - (b_ * std::cos(angle(i, period))) + (c_ * std::cos(angle(2 * i, period)));
+    for (int64_t i = 0; i <= period / 2 && period > 0; ++i) {
+      const double cosine = std::cos(turn_angle(i, period));
+      y[i] = a_ - (b_ * cosine) + (c_ * ((2 * cosine * cosine) - 1));
+      if (period - i < std::ssize(y)) y[period - i] = y[i];
     }
     store<double>(y, outputs[0]);
   }
@@ -336,18 +290,20 @@ class MelWeightMatrix final : public Op {
       const double hertz = kKnee * std::expm1(start + (step * static_cast<double>(i)));
       return std::floor((scalar<double>(inputs[1]) + 1) * hertz / rate);
     };
-    std::vector<double> column(outputs[0].shape()[0]);
+    std::ranges::fill(outputs[0].bytes(), std::byte{0});
+    const auto bins = static_cast<double>(outputs[0].shape()[0]);
+    std::vector<double> triangle;
+    double peak = edge(0);
+    double right = edge(1);
     for (int64_t band = 0; band < bands; ++band) {
-      const double left = edge(band);
-      const double peak = edge(band + 1);
-      const double right = edge(band + 2);
-      for (std::size_t i = 0; i < column.size(); ++i) {
-        const auto bin = static_cast<double>(i);
+      const double left = std::exchange(peak, std::exchange(right, edge(band + 2)));
+      if (!(left < bins)) continue;
+      triangle.clear();
+      for (double bin = left; bin <= right && bin < bins; ++bin) {
         const double foot = bin < peak ? left : right;
-        column[i] = bin == peak ? 1 : 0;
-        if (bin > left && bin < right) column[i] = bin == peak ? 1 : (bin - foot) / (peak - foot);
+        triangle.push_back(bin == peak ? 1 : std::abs((bin - foot) / (peak - foot)));
       }
-      store<double>(column, outputs[0], band, bands);
+      store<double>(triangle, outputs[0], (static_cast<int64_t>(left) * bands) + band, bands);
     }
   }
 

@@ -1,7 +1,9 @@
 #include "ops/text/ngrams.h"
 
 #include <algorithm>
+#include <cstring>
 #include <map>
+#include <utility>
 
 #include "ops/ml/lookup.h"
 #include "ops/rules.h"
@@ -27,29 +29,31 @@ class TfIdfVectorizer final : public Op {
     outputs[0].shape.emplace(inputs[0]->dims()).back() = width_;
   }
 
-  void compute(Inputs inputs, Outputs outputs, const Workers& /*workers*/) const override {
-    const std::span<float> y = outputs[0].data<float>();
-    std::ranges::fill(y, 0.0F);
-    const Shape tokens = tokens_.find(inputs[0]);
+  void compute(Inputs inputs, Outputs outputs, const Workers& workers) const override {
     const int64_t length = inputs[0].shape().back();
-    for (int64_t row = 0; row < std::ssize(y) / width_; ++row) {
-      for (const auto& [gram, count] :
-           count_grams(std::span(tokens).subspan(row * length, length))) {
-        const float weight = mode_ == Mode::Counts || weights_.empty() ? 1 : weights_[gram];
-        y[(row * width_) + columns_[gram]] +=
-            mode_ == Mode::Weights ? weight : weight * static_cast<float>(count);
+    const int64_t rows = std::ssize(outputs[0]) / width_;
+    workers.share(rows, (32 * length) + (width_ / 2), [&](int64_t begin, int64_t end) {
+      Shape tokens(length);
+      Shape counts(columns_.size());
+      Shape grams;
+      for (int64_t row = begin; row < end; ++row) {
+        float* const y = &outputs[0].data<float>()[row * width_];
+        std::memset(y, 0, width_ * sizeof(float));
+        tokens_.find(inputs[0], row * length, tokens);
+        count_grams(tokens, counts, grams);
+        for (const int64_t gram : grams) {
+          const auto count = static_cast<float>(std::exchange(counts[gram], 0));
+          const float weight = mode_ == Mode::Counts || weights_.empty() ? 1 : weights_[gram];
+          y[columns_[gram]] += mode_ == Mode::Weights ? weight : weight * count;
+        }
       }
-    }
+    });
   }
 
  private:
   enum class Mode : std::uint8_t { Counts, Weights, WeightedCounts };
 
-  /// The n-grams of the pool form a tree, with a node for each prefix. The empty one is node 0.
-  struct Prefix {
-    int64_t node;
-    std::optional<int64_t> gram = {};
-  };
+  static constexpr int64_t kNoGram = -1;
 
   TfIdfVectorizer(const Attributes& attributes, const Tensor& pool)
       : mode_(choice<Mode>(
@@ -78,42 +82,53 @@ class TfIdfVectorizer final : public Op {
       invalid("attribute \"ngram_counts\": expected rising positions in a pool of {}", pool.size());
     }
     int64_t grams = 0;
+    std::map<int64_t, int64_t> nodes;
+    Shape edges;
+    grams_.assign(tokens_.size() + 1, kNoGram);
     for (int64_t n = 1; n < std::ssize(starts); ++n) {
       if ((starts[n] - starts[n - 1]) % n != 0) {
         invalid("the pool's {}-grams have {} elements", n, starts[n] - starts[n - 1]);
       }
       for (int64_t start = starts[n - 1]; start < starts[n]; start += n) {
-        Prefix root{0};
-        Prefix* prefix = &root;
-        for (const int64_t token : std::span(pool).subspan(start, n)) {
-          prefix = &prefixes_.try_emplace({prefix->node, token}, Prefix{std::ssize(prefixes_) + 1})
-                        .first->second;
+        int64_t node = pool[start];
+        for (const int64_t token : std::span(pool).subspan(start + 1, n - 1)) {
+          const auto [place, is_new] = nodes.try_emplace(edge(node, token), std::ssize(grams_));
+          node = place->second;
+          if (!is_new) continue;
+          edges.push_back(place->first);
+          grams_.push_back(kNoGram);
         }
-        if (prefix->gram) invalid("n-grams {} and {} of the pool are equal", *prefix->gram, grams);
-        prefix->gram = grams++;
+        if (grams_[node] != kNoGram)
+          invalid("n-grams {} and {} of the pool are equal", grams_[node], grams);
+        grams_[node] = grams++;
       }
     }
+    edges_ = Lookup(Tensor::from({std::ssize(edges)}, edges));
     return grams;
   }
 
-  std::map<int64_t, int64_t> count_grams(std::span<const int64_t> row) const {
-    std::map<int64_t, int64_t> counts;
+  int64_t edge(int64_t node, int64_t token) const { return (node * (tokens_.size() + 1)) + token; }
+
+  /// Adds to the count of each n-gram, and lists those whose count was zero.
+  void count_grams(const Shape& row, Shape& counts, Shape& grams) const {
+    grams.clear();
+    const auto count = [&](int64_t node) {
+      if (grams_[node] != kNoGram && counts[grams_[node]]++ == 0) grams.push_back(grams_[node]);
+    };
+    // A single token counts once, whatever is skipped.
+    if (shortest_ == 1) std::ranges::for_each(row, count);
     const int64_t length = std::ssize(row);
-    const int64_t max_step = longest_ > 1 ? std::min(max_skip_ + 1, length) : 1;
-    for (int64_t step = 1; step <= max_step; ++step) {
-      // A single token counts once, whatever is skipped.
-      const int64_t shortest = std::max<int64_t>(shortest_, step > 1 ? 2 : 1);
-      for (int64_t start = 0; start < length; ++start) {
-        int64_t node = 0;
-        for (int64_t n = 1, at = start; n <= longest_ && at < length; ++n, at += step) {
-          const auto found = prefixes_.find({node, row[at]});
-          if (found == prefixes_.end()) break;
-          node = found->second.node;
-          if (n >= shortest && found->second.gram) ++counts[*found->second.gram];
+    for (int64_t step = 1; longest_ > 1 && step <= std::min(max_skip_ + 1, length); ++step) {
+      for (int64_t start = 0; start + step < length; ++start) {
+        int64_t node = row[start];
+        for (int64_t n = 2, at = start + step; n <= longest_ && at < length; ++n, at += step) {
+          const int64_t found = edges_.find(edge(node, row[at]));
+          if (found == edges_.size()) break;
+          node = tokens_.size() + 1 + found;
+          if (n >= shortest_) count(node);
         }
       }
     }
-    return counts;
   }
 
   Mode mode_;
@@ -123,8 +138,11 @@ class TfIdfVectorizer final : public Op {
   Shape columns_;
   std::vector<float> weights_;
   Lookup tokens_;
-  std::map<std::pair<int64_t, int64_t>, Prefix>
-      prefixes_;  // By the node before and the last token.
+
+  // The n-grams of the pool form trees, with a node for each prefix. First come the roots, one for
+  // each position that `tokens_` gives, and then the node that each of the edges leads to.
+  Lookup edges_{Tensor(DataType::Int64, {0})};
+  Shape grams_;  // For each node.
   int64_t width_ = 0;
 };
 

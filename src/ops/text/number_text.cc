@@ -1,12 +1,14 @@
 #include "ops/text/number_text.h"
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <limits>
 #include <optional>
 #include <string>
 
 #include "base/errors.h"
+#include "ops/text/text_builder.h"
 
 #ifdef __APPLE__
 #include <fast_float/fast_float.h>
@@ -69,18 +71,20 @@ double read_float(std::string_view text) {
 }  // namespace
 
 Tensor numbers_to_text(const Tensor& numbers) {
-  std::vector<std::string> texts;
-  texts.reserve(numbers.size());
+  TextBuilder texts;
   with_wide_type(numbers.type(), [&]<class T>(T) {
     for (const T value : widen<T>(numbers)) {
       if constexpr (std::is_integral_v<T>) {
-        texts.push_back(std::to_string(value));
+        std::array<char, 20> digits;
+        const char* end = std::to_chars(digits.data(), digits.data() + digits.size(), value).ptr;
+        texts.text().append(digits.data(), end - digits.data());
       } else {
-        texts.push_back(spell_float(value));
+        texts.text() += spell_float(value);
       }
+      texts.end_string();
     }
   });
-  return Tensor::from(numbers.shape(), texts);
+  return std::move(texts).finish(numbers.shape());
 }
 
 void text_to_numbers(const Tensor& text, Tensor& numbers, Narrowing narrowing) {

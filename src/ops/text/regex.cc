@@ -1,8 +1,17 @@
 #include "ops/text/regex.h"
 
+#include <algorithm>
+
 #include "ops/text/unicode.h"
 
 namespace ferrule::ops {
+namespace {
+
+bool is_in_word(char32_t c) {
+  return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '_';
+}
+
+}  // namespace
 
 bool Regex::CharacterSet::contains(char32_t character) const {
   const auto lists = [&](char32_t c) {
@@ -18,51 +27,91 @@ bool Regex::CharacterSet::contains(char32_t character) const {
   return is_negated != (lists(character) || (ignores_case && lists_other_case()));
 }
 
-bool Regex::holds(Code assertion, std::u32string_view text, std::size_t at) {
-  const auto in_word = [&](std::size_t i) {
-    const char32_t c = i < text.size() ? text[i] : U' ';
-    return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '_';
-  };
+bool Regex::holds(Code assertion, char32_t before, char32_t after) {
   switch (assertion) {
     case Code::TextStart:
-      return at == 0;
+      return before == kNoCharacter;
     case Code::TextEnd:
-      return at == text.size();
+      return after == kNoCharacter;
     case Code::LineStart:
-      return at == 0 || text[at - 1] == '\n';
+      return before == kNoCharacter || before == '\n';
     case Code::LineEnd:
-      return at == text.size() || text[at] == '\n';
+      return after == kNoCharacter || after == '\n';
     default:
-      return ((at > 0 && in_word(at - 1)) != in_word(at)) == (assertion == Code::WordEdge);
+      return (is_in_word(before) != is_in_word(after)) == (assertion == Code::WordEdge);
   }
 }
 
-bool Regex::matches(std::string_view text) const {
-  const std::u32string characters = decode_utf8(text);
-  const auto end = static_cast<std::int32_t>(program_.size());
-  std::vector<std::size_t> last_visit(end + 1, SIZE_MAX);
-  std::vector<std::int32_t> here{0};
+Regex::Matcher::Matcher(const Regex& regex)
+    : regex_(regex), last_visit_(regex.program_.size() + 1) {
+  forget();
+}
+
+bool Regex::Matcher::matches(std::string_view text) {
+  State* state = start_;
+  const auto read = [&](const auto& characters) {
+    for (const auto each : characters) {
+      const auto character = static_cast<char32_t>(each);
+      State* const known = character < state->next.size() ? state->next[character] : nullptr;
+      state = known != nullptr ? known : step(state, character);
+    }
+  };
+  is_ascii(text) ? read(text) : read(decode_utf8(text));
+  if (!state->accepts) state->accepts = !follow(*state->paths, kNoCharacter).empty();
+  return *state->accepts;
+}
+
+void Regex::Matcher::forget() {
+  states_.clear();
+  bytes_ = 0;
+  start_ = state_of({{0}, kNoCharacter});
+}
+
+Regex::Matcher::State* Regex::Matcher::state_of(Paths paths) {
+  const auto [place, is_new] = states_.try_emplace(std::move(paths));
+  place->second.paths = &place->first;
+  if (is_new) bytes_ += sizeof(State) + (place->first.first.size() * sizeof(std::int32_t));
+  return &place->second;
+}
+
+Regex::Matcher::State* Regex::Matcher::step(State* from, char32_t character) {
+  constexpr std::size_t kMostBytes = std::size_t{1} << 20;
+  Paths paths{follow(*from->paths, character), U' '};
+  if (!paths.first.empty() && character == '\n') paths.second = U'\n';
+  if (!paths.first.empty() && is_in_word(character)) paths.second = U'_';
+  const bool is_full = bytes_ > kMostBytes;
+  if (is_full) forget();
+  State* const to = state_of(std::move(paths));
+  if (!is_full && character < from->next.size()) from->next[character] = to;
+  return to;
+}
+
+std::vector<std::int32_t> Regex::Matcher::follow(const Paths& paths, char32_t character) {
+  const auto end = static_cast<std::int32_t>(regex_.program_.size());
+  std::vector<std::int32_t> here = paths.first;
   std::vector<std::int32_t> next;
-  for (std::size_t at = 0; !here.empty(); ++at, here.swap(next)) {
-    while (!here.empty()) {
-      const std::int32_t state = here.back();
-      here.pop_back();
-      if (last_visit[state] == at) continue;
-      last_visit[state] = at;
-      if (state == end) continue;
-      const auto [code, argument] = program_[state];
-      if (code == Code::Read) {
-        if (at < characters.size() && sets_[argument].contains(characters[at]))
-          next.push_back(state + 1);
-      } else if (code == Code::Fork || code == Code::Jump) {
-        here.push_back(state + argument);
-        if (code == Code::Fork) here.push_back(state + 1);
-      } else if (holds(code, characters, at)) {
-        here.push_back(state + 1);
-      }
+  ++visits_;
+  while (!here.empty()) {
+    const std::int32_t place = here.back();
+    here.pop_back();
+    if (std::exchange(last_visit_[place], visits_) == visits_) continue;
+    if (place == end) {
+      if (character == kNoCharacter) next.push_back(end);
+      continue;
+    }
+    const auto [code, argument] = regex_.program_[place];
+    if (code == Code::Read) {
+      if (character != kNoCharacter && regex_.sets_[argument].contains(character))
+        next.push_back(place + 1);
+    } else if (code == Code::Fork || code == Code::Jump) {
+      here.push_back(place + argument);
+      if (code == Code::Fork) here.push_back(place + 1);
+    } else if (holds(code, paths.second, character)) {
+      here.push_back(place + 1);
     }
   }
-  return last_visit[end] == characters.size();
+  std::sort(next.begin(), next.end());
+  return next;
 }
 
 }  // namespace ferrule::ops

@@ -1,8 +1,12 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <map>
+#include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace ferrule::ops {
@@ -14,8 +18,7 @@ class Regex {
   /// Throws InvalidArgument for bad syntax, and Unsupported for \p, \P and \C, and past the limits.
   explicit Regex(std::string_view pattern);
 
-  /// Whether the whole text matches. Throws unless it is valid UTF-8.
-  bool matches(std::string_view text) const;
+  class Matcher;
 
  private:
   class Compiler;
@@ -45,10 +48,47 @@ class Regex {
     bool contains(char32_t character) const;
   };
 
-  static bool holds(Code assertion, std::u32string_view text, std::size_t at);
+  /// Stands for what lies before and after the text.
+  static constexpr char32_t kNoCharacter = 0x110000;
+
+  static bool holds(Code assertion, char32_t before, char32_t after);
 
   std::vector<Instruction> program_;  // A path that reaches its end has matched.
   std::vector<CharacterSet> sets_;
+};
+
+/// Matches texts, on one thread. It remembers each set of paths that it has followed, and where an
+/// ASCII character led from there: a deterministic automaton, built as it is needed.
+class Regex::Matcher {
+ public:
+  explicit Matcher(const Regex& regex);
+
+  /// Whether the whole text matches. Throws unless it is valid UTF-8.
+  bool matches(std::string_view text);
+
+ private:
+  /// Where the paths are, and a character that assertions cannot tell from the last one read.
+  using Paths = std::pair<std::vector<std::int32_t>, char32_t>;
+
+  struct State {
+    const Paths* paths = nullptr;
+    std::array<State*, 128> next{};
+    std::optional<bool> accepts;
+  };
+
+  void forget();
+  State* state_of(Paths paths);
+  State* step(State* from, char32_t character);
+
+  /// Gives the paths that get past `character`. Past kNoCharacter get those that have matched.
+  std::vector<std::int32_t> follow(const Paths& paths, char32_t character);
+
+  const Regex& regex_;
+  std::map<Paths, State> states_;
+  std::size_t bytes_ = 0;  // Of the states, roughly.
+  State* start_ = nullptr;
+  std::vector<std::size_t> last_visit_;  // For each instruction, a number of `visits_`.
+  std::size_t visits_ = 0;
 };
 
 }  // namespace ferrule::ops

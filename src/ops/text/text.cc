@@ -1,10 +1,13 @@
 #include "ops/text/text.h"
 
 #include <algorithm>
+#include <array>
 
 #include "ops/elements.h"
+#include "ops/ml/lookup.h"
 #include "ops/rules.h"
 #include "ops/text/regex.h"
+#include "ops/text/text_builder.h"
 #include "ops/text/unicode.h"
 
 namespace ferrule::ops {
@@ -34,13 +37,18 @@ class StringConcat final : public Op {
 
   void compute(Inputs inputs, Outputs outputs, const Workers& /*workers*/) const override {
     const Shape shape = outputs[0].shape();
-    std::vector<std::string> joined(outputs[0].size());
-    for (const Tensor& input : inputs) {
-      const Tensor spread = arrange(input, Strided::dense(input.shape()).broadcast(shape));
-      const Texts parts = spread.data<std::string_view>();
-      for (std::size_t i = 0; i < joined.size(); ++i) joined[i] += parts[i];
+    const auto spread = [&](const Tensor& input) {
+      return arrange(input, Strided::dense(input.shape()).broadcast(shape));
+    };
+    const Tensor heads = spread(inputs[0]);
+    const Tensor tails = spread(inputs[1]);
+    auto tail = tails.data<std::string_view>().begin();
+    TextBuilder joined;
+    for (const std::string_view head : heads.data<std::string_view>()) {
+      joined.text().append(head).append(*tail++);
+      joined.end_string();
     }
-    outputs[0] = Tensor::from(shape, joined);
+    outputs[0] = std::move(joined).finish(shape);
   }
 };
 
@@ -115,26 +123,41 @@ using CaseMapping = char32_t (*)(char32_t);
 
 char32_t fold_case(char32_t letter) { return to_lower(to_upper(letter)); }
 
-/// A null mapping leaves the text as it is.
-std::string change_case(std::string_view text, CaseMapping mapping) {
-  if (mapping == nullptr) return std::string(text);
-  std::u32string letters = decode_utf8(text);
-  std::ranges::transform(letters, letters.begin(), mapping);
-  return encode_utf8(letters);
-}
+/// Maps each letter, with a table for ASCII. A null mapping leaves the text as it is.
+class CaseChange {
+ public:
+  explicit CaseChange(CaseMapping mapping) : mapping_(mapping) {
+    for (char32_t letter = 0; mapping != nullptr && letter < ascii_.size(); ++letter)
+      ascii_[letter] = static_cast<char>(mapping(letter));
+  }
+
+  explicit operator bool() const { return mapping_ != nullptr; }
+
+  void append(std::string_view text, std::string& result) const {
+    if (mapping_ == nullptr) {
+      result += text;
+    } else if (is_ascii(text)) {
+      result += text;
+      for (char& letter : std::span(result).last(text.size()))
+        letter = ascii_[static_cast<std::uint8_t>(letter)];
+    } else {
+      std::u32string letters = decode_utf8(text);
+      std::ranges::transform(letters, letters.begin(), mapping_);
+      result += encode_utf8(letters);
+    }
+  }
+
+ private:
+  CaseMapping mapping_;
+  std::array<char, 128> ascii_{};
+};
 
 class StringNormalizer final : public EagerOp {
  public:
   explicit StringNormalizer(const Attributes& attributes)
-      : change_(choice<CaseMapping>(attributes, "case_change_action",
-                                    {{"NONE", nullptr}, {"LOWER", to_lower}, {"UPPER", to_upper}})),
-        stop_words_(attributes.get<std::vector<std::string>>("stopwords", {})) {
-    if (!stop_words_.empty() && !flag(attributes, "is_case_sensitive")) fold_ = fold_case;
-    for (std::string& word : stop_words_) word = change_case(word, fold_);
-    std::ranges::sort(stop_words_);
+      : StringNormalizer(attributes, attributes.get<std::vector<std::string>>("stopwords", {})) {
     const auto locale = attributes.get<std::string>("locale", "");
-    if ((change_ != nullptr || fold_ != nullptr) &&
-        (locale.starts_with("tr") || locale.starts_with("az"))) {
+    if ((change_ || fold_) && (locale.starts_with("tr") || locale.starts_with("az"))) {
       unsupported("the case rules of the locale \"{}\" are not supported", locale);
     }
   }
@@ -154,21 +177,40 @@ class StringNormalizer final : public EagerOp {
 
   std::vector<Tensor> run(Inputs inputs, std::size_t /*outputs*/,
                           const Workers& /*workers*/) const override {
-    std::vector<std::string> kept;
+    TextBuilder kept;
+    std::string word;
     for (const std::string_view text : inputs[0].data<std::string_view>()) {
-      if (std::ranges::binary_search(stop_words_, change_case(text, fold_))) continue;
-      kept.push_back(change_case(text, change_));
+      word.clear();
+      fold_.append(text, word);
+      if (stop_words_.find(word) < stop_words_.size()) continue;
+      change_.append(text, kept.text());
+      kept.end_string();
     }
-    if (kept.empty()) kept.emplace_back();
+    if (kept.count() == 0) kept.end_string();
     Shape shape = inputs[0].shape();
-    shape.back() = std::ssize(kept);
-    return {Tensor::from(shape, kept)};
+    shape.back() = kept.count();
+    return {std::move(kept).finish(shape)};
   }
 
  private:
-  CaseMapping change_;
-  CaseMapping fold_ = nullptr;
-  std::vector<std::string> stop_words_;  // Folded and sorted.
+  StringNormalizer(const Attributes& attributes, const std::vector<std::string>& stop_words)
+      : change_(choice<CaseMapping>(attributes, "case_change_action",
+                                    {{"NONE", nullptr}, {"LOWER", to_lower}, {"UPPER", to_upper}})),
+        fold_(stop_words.empty() || flag(attributes, "is_case_sensitive") ? nullptr : fold_case),
+        stop_words_(folded(stop_words)) {}
+
+  Tensor folded(const std::vector<std::string>& words) const {
+    TextBuilder result;
+    for (const std::string& word : words) {
+      fold_.append(word, result.text());
+      result.end_string();
+    }
+    return std::move(result).finish({std::ssize(words)});
+  }
+
+  CaseChange change_;
+  CaseChange fold_;
+  Lookup stop_words_;  // Folded.
 };
 
 class RegexFullMatch final : public Op {
@@ -188,9 +230,14 @@ class RegexFullMatch final : public Op {
     outputs[0].shape = inputs[0]->dims();
   }
 
-  void compute(Inputs inputs, Outputs outputs, const Workers& /*workers*/) const override {
-    std::ranges::transform(inputs[0].data<std::string_view>(), outputs[0].data<bool>().begin(),
-                           [&](std::string_view text) { return regex_.matches(text); });
+  void compute(Inputs inputs, Outputs outputs, const Workers& workers) const override {
+    const Texts texts = inputs[0].data<std::string_view>();
+    const std::span<bool> matches = outputs[0].data<bool>();
+    // Each stretch builds its own automaton, so they had better be few.
+    workers.share(std::ssize(texts), 8, [&](int64_t begin, int64_t end) {
+      Regex::Matcher matcher(regex_);
+      for (int64_t i = begin; i < end; ++i) matches[i] = matcher.matches(texts[i]);
+    });
   }
 
  private:

@@ -103,6 +103,12 @@ constexpr auto kLowestOfLength = std::to_array<char32_t>({0, 0, 0x80, 0x800, 0x1
 
 }  // namespace
 
+bool is_ascii(std::string_view text) {
+  unsigned bits = 0;
+  for (const char byte : text) bits |= static_cast<std::uint8_t>(byte);
+  return bits < 0x80;
+}
+
 std::u32string decode_utf8(std::string_view text) {
   std::u32string points;
   points.reserve(text.size());

@@ -5,6 +5,8 @@
 
 namespace ferrule::ops {
 
+bool is_ascii(std::string_view text);
+
 /// Throws unless the text is valid UTF-8.
 std::u32string decode_utf8(std::string_view text);
 

@@ -1,7 +1,7 @@
 #include "ops/training/optimizers.h"
 
-#include "ops/elements.h"
 #include "ops/rules.h"
+#include "ops/shared_loops.h"
 
 namespace ferrule::ops {
 namespace {
@@ -36,33 +36,43 @@ class Optimizer : public Op {
     }
   }
 
-  void compute(Inputs inputs, Outputs outputs, const Workers& /*workers*/) const final {
+  void compute(Inputs inputs, Outputs outputs, const Workers& workers) const final {
     const std::size_t count = tensor_count(inputs.size());
     for (std::size_t i = 0; i < std::min(count, outputs.size()); ++i) {
-      std::vector<Values> operands;
+      std::vector<Tensor> tensors;
       for (std::size_t k = 2 + i; k < inputs.size(); k += count) {
         const Strided place = Strided::dense(inputs[k].shape()).broadcast(outputs[i].shape());
-        operands.push_back(widen<double>(arrange(inputs[k], place)));
+        tensors.push_back(arrange(inputs[k], place));
       }
-      Values& x = operands[0];
-      Values& gradient = operands[1];
-      for (std::size_t e = 0; e < x.size(); ++e) gradient[e] += norm_coefficient_ * x[e];
-      update(scalar<double>(inputs[0]), scalar<double>(inputs[1]), x, gradient,
-             std::span(operands).subspan(2));
-      for (std::size_t k = i; k < outputs.size(); k += count) {
-        store<double>(operands[(source(k, count) - 2) / count], outputs[k]);
-      }
+      share_chunks(workers, std::ssize(outputs[i]), 16, [&](int64_t start, int64_t size) {
+        std::array<std::array<double, kChunk>, kMostOperands> buffers;
+        std::array<Values, kMostOperands> operands;
+        for (std::size_t k = 0; k < tensors.size(); ++k) {
+          operands[k] = std::span(buffers[k]).first(size);
+          load<double>(tensors[k], operands[k], start);
+        }
+        const Values x = operands[0];
+        const Values gradient = operands[1];
+        for (std::size_t e = 0; e < x.size(); ++e) gradient[e] += norm_coefficient_ * x[e];
+        update(scalar<double>(inputs[0]), scalar<double>(inputs[1]), x, gradient,
+               std::span(operands).subspan(2));
+        for (std::size_t k = i; k < outputs.size(); k += count) {
+          store<double>(operands[(source(k, count) - 2) / count], outputs[k], start);
+        }
+      });
     }
   }
 
  protected:
-  using Values = std::vector<double>;
+  using Values = std::span<double>;
 
   /// The gradient includes the regularisation.
-  virtual void update(double rate, double step, Values& x, const Values& gradient,
+  virtual void update(double rate, double step, Values x, Values gradient,
                       std::span<Values> states) const = 0;
 
  private:
+  static constexpr std::size_t kMostOperands = 4;  // A tensor, its gradient and two states.
+
   std::size_t tensor_count(std::size_t inputs) const {
     if ((inputs - 2) % (2 + states_) != 0) {
       invalid("expected R, T and {} inputs for each tensor, got {} inputs", 2 + states_, inputs);
@@ -89,7 +99,7 @@ class Adagrad final : public Optimizer {
   std::string_view name() const override { return "ai.onnx.preview.training.Adagrad"; }
 
  private:
-  void update(double rate, double step, Values& x, const Values& gradient,
+  void update(double rate, double step, Values x, Values gradient,
               std::span<Values> states) const override {
     rate /= 1 + (step * decay_);
     for (std::size_t i = 0; i < x.size(); ++i) {
@@ -114,7 +124,7 @@ class Adam final : public Optimizer {
   std::string_view name() const override { return "ai.onnx.preview.training.Adam"; }
 
  private:
-  void update(double rate, double step, Values& x, const Values& gradient,
+  void update(double rate, double step, Values x, Values gradient,
               std::span<Values> states) const override {
     if (step > 0) rate *= std::sqrt(1 - std::pow(beta_, step)) / (1 - std::pow(alpha_, step));
     for (std::size_t i = 0; i < x.size(); ++i) {
@@ -143,7 +153,7 @@ class Momentum final : public Optimizer {
   std::string_view name() const override { return "ai.onnx.preview.training.Momentum"; }
 
  private:
-  void update(double rate, double step, Values& x, const Values& gradient,
+  void update(double rate, double step, Values x, Values gradient,
               std::span<Values> states) const override {
     for (std::size_t i = 0; i < x.size(); ++i) {
       double& velocity = states[0][i];

@@ -1,19 +1,14 @@
 #include "ops/windows/grid_sample.h"
 
 #include <numeric>
-#include "ops/windows/filters.h"
 
 #include "ops/complex_numbers.h"
 #include "ops/loops.h"
 #include "ops/rules.h"
+#include "ops/windows/filters.h"
 
 namespace ferrule::ops {
 namespace {
-
-struct Sample {
-  int64_t offset;
-  double weight;
-};
 
 /// One spatial axis of the input, which is not empty.
 struct Axis {
@@ -29,35 +24,12 @@ struct Axis {
     return phase < size ? phase : period() - phase - (op.align_corners ? 0 : 1);
   }
 
-  /// The position of a coordinate, brought near enough to fit an integer. It may be NaN.
-  double position_of(double coordinate) const {
-    const auto length = static_cast<double>(size);
-    const double position = op.align_corners ? (coordinate + 1) / 2 * (length - 1)
-                                             : (((coordinate + 1) * length) - 1) / 2;
-    if (op.padding == GridSample::Padding::Reflection) return std::fmod(position, period());
-    return std::clamp(position, -3.0, length + 2);
-  }
-
-  /// Sets `samples` to the elements that count at a coordinate. None comes twice, so the product
-  /// over all axes is no larger than the input.
-  void sample(double coordinate, std::vector<Sample>& samples) const {
-    samples.clear();
-    const auto include = [&](int64_t index, double weight) {
-      const int64_t element = element_at(index);
-      if (element < 0) return;
-      const auto same = std::ranges::find(samples, element, &Sample::offset);
-      (same != samples.end() ? *same : samples.emplace_back(Sample{element, 0})).weight += weight;
-    };
-    const double position = position_of(coordinate);
-    if (std::isnan(position)) return include(0, position);
-    if (op.mode == GridSample::Mode::Nearest)
-      return include(static_cast<int64_t>(std::rint(position)), 1.0);
-    const int64_t reach = op.mode == GridSample::Mode::Linear ? 1 : 2;
-    const auto below = static_cast<int64_t>(std::floor(position));
-    for (int64_t index = below - reach + 1; index <= below + reach; ++index) {
-      const double distance = static_cast<double>(index) - position;
-      include(index, reach == 1 ? linear_filter(distance) : cubic_filter(distance, -0.75));
-    }
+  /// A position that means the same, and is near enough to fit an integer. It may be NaN.
+  double brought_near(double position) const {
+    if (op.padding != GridSample::Padding::Reflection)
+      return std::clamp(position, -3.0, static_cast<double>(size) + 2);
+    const auto length = static_cast<double>(period());
+    return std::abs(position) < length ? position : std::fmod(position, length);
   }
 
   const GridSample& op;
@@ -98,9 +70,30 @@ void GridSample::infer(InputFacts inputs, OutputFacts outputs) const {
   shape.insert(shape.end(), grid.begin() + 1, grid.end() - 1);
 }
 
-void GridSample::compute(Inputs inputs, Outputs outputs, const Workers& /*workers*/) const {
+void GridSample::any_taps(double position, int64_t size, GridTaps& result) const {
+  const Axis axis{*this, size};
+  result.count = 0;
+  const auto include = [&](int64_t index, double weight) {
+    const int64_t element = axis.element_at(index);
+    if (element < 0) return;
+    int at = 0;
+    while (at < result.count && result.taps[at].index != element) ++at;
+    if (at == result.count) result.taps[result.count++] = {element, 0};
+    result.taps[at].weight += weight;
+  };
+  position = axis.brought_near(position);
+  if (std::isnan(position)) return include(0, position);
+  if (mode == Mode::Nearest) return include(static_cast<int64_t>(std::rint(position)), 1.0);
+  const auto below = static_cast<int64_t>(std::floor(position));
+  for (int64_t index = below - reach() + 1; index <= below + reach(); ++index) {
+    const double distance = static_cast<double>(index) - position;
+    include(index, mode == Mode::Linear ? linear_filter(distance) : cubic_filter(distance, -0.75));
+  }
+}
+
+void GridSample::compute(Inputs inputs, Outputs outputs, const Workers& workers) const {
   const auto sample = [&](const Tensor& x, Tensor& y) {
-    compute(std::array{x, inputs[1]}, {&y, 1}, {});
+    compute(std::array{x, inputs[1]}, {&y, 1}, workers);
   };
   if (is_complex(inputs[0].type())) return for_each_part(inputs[0], outputs[0], sample);
   if (inputs[0].type() == DataType::String) return pick_strings(inputs[0], outputs[0], sample);
@@ -110,30 +103,32 @@ void GridSample::compute(Inputs inputs, Outputs outputs, const Workers& /*worker
   const int64_t plane = element_count(sizes);
   const Lanes lanes(outputs[0].shape(), 1);
   std::vector<double> y(outputs[0].size());
-  std::vector<Sample> samples;
-  std::vector<Sample> outer_samples;
-  std::vector<Sample> axis_samples;
-  for (int64_t point = 0; plane > 0 && point < lanes.outer * lanes.inner; ++point) {
-    const double* coordinate = grid.data() + ((point + 1) * std::ssize(sizes));
-    samples.assign(1, {0, 1});
-    for (const int64_t size : sizes) {
-      Axis{*this, size}.sample(*--coordinate, axis_samples);
-      outer_samples.swap(samples);
-      samples.clear();
-      for (const Sample& outer : outer_samples) {
-        for (const Sample& inner : axis_samples)
-          samples.push_back({(outer.offset * size) + inner.offset, outer.weight * inner.weight});
+  const auto sample_points = [&](int64_t begin, int64_t end) {
+    std::vector<GridTap> taps;
+    std::vector<GridTap> outer_taps;
+    GridTaps axis_taps;
+    for (int64_t point = begin; point < end; ++point) {
+      const double* coordinate = grid.data() + ((point + 1) * std::ssize(sizes));
+      taps.assign(1, {0, 1});
+      for (const int64_t size : sizes) {
+        taps_at(*--coordinate, size, axis_taps);
+        outer_taps.swap(taps);
+        taps.clear();
+        for (const GridTap& outer : outer_taps) {
+          for (const GridTap& inner : axis_taps)
+            taps.push_back({(outer.index * size) + inner.index, outer.weight * inner.weight});
+        }
+      }
+      const int64_t first_channel = point / lanes.inner * lanes.length;
+      const int64_t place = point % lanes.inner;
+      for (int64_t channel = first_channel; channel < first_channel + lanes.length; ++channel) {
+        double sum = 0;
+        for (const GridTap& tap : taps) sum += tap.weight * x[(channel * plane) + tap.index];
+        y[(channel * lanes.inner) + place] = sum;
       }
     }
-    const int64_t first_channel = point / lanes.inner * lanes.length;
-    const int64_t place = point % lanes.inner;
-    for (int64_t channel = first_channel; channel < first_channel + lanes.length; ++channel) {
-      double sum = 0;
-      for (const Sample& sample : samples)
-        sum += sample.weight * x[(channel * plane) + sample.offset];
-      y[(channel * lanes.inner) + place] = sum;
-    }
-  }
+  };
+  if (plane > 0) workers.share(lanes.outer * lanes.inner, 16 * (8 + lanes.length), sample_points);
   store<double>(y, outputs[0]);
 }
 

@@ -11,21 +11,61 @@
 namespace ferrule::ops {
 namespace {
 
-/// Sets each element of y to `summarize(channel, footprint, offset)`, where `channel` points at the
-/// channel of x and `offset` is that of the element in y.
+/// One place of a window on one channel: the same columns of some rows.
+struct PooledPatch {
+  int64_t size() const { return std::ssize(rows.taps) * columns.inside; }
+  int64_t padded_size() const { return rows.padded_taps * columns.padded; }
+
+  /// The offset of the first element, if there is one.
+  int64_t first() const { return (rows.taps[0].input * across.input) + columns.first; }
+
+  /// Calls `visit(offset)` for each element, in row-major order.
+  template <class Visit>
+  void for_each(const Visit& visit) const {
+    for (const Footprint::Tap& row : rows.taps) {
+      const int64_t start = (row.input * across.input) + columns.first;
+      for (int64_t k = 0; k < columns.inside; ++k) visit(start + (k * across.dilation));
+    }
+  }
+
+  const double* values;  ///< Of the channel.
+  int64_t channel;       ///< Counted through the batch.
+  const Footprint& rows;
+  const WindowAxis& across;
+  Reach columns;
+};
+
+/// Sets each element of y to `summarize(patch, offset)`, where `offset` is that of the element.
 template <class Summarize>
-void pool(const Pool& op, const Tensor& x, Tensor& y, const Summarize& summarize) {
-  const std::vector<double> values = widen<double>(x);
+void pool(const Pool& op, const Tensor& x, Tensor& y, const Workers& workers,
+          const Summarize& summarize) {
+  constexpr int64_t kBlockElements = 4096;  // Small channels share the work of placing a window.
+  const std::vector<WindowAxis> axes = op.axes(x.shape());
+  const WindowAxis& across = axes.back();
   const Lanes from(x.shape(), 0, 2);
   const Lanes to(y.shape(), 0, 2);
-  std::vector<double> result(y.size());
-  for_each_footprint(op.axes(x.shape()), [&](const Footprint& at) {
-    for (int64_t channel = 0; channel < from.length; ++channel) {
-      const int64_t offset = (channel * to.inner) + at.output;
-      result[offset] = summarize(values.data() + (channel * from.inner), at, offset);
+  const int64_t block = ceil_divide(kBlockElements, from.inner + to.inner);
+  workers.share(from.length, 8 * (from.inner + to.inner), [&](int64_t begin, int64_t end) {
+    std::vector<double> values;
+    std::vector<double> results;
+    for (int64_t first = begin; first < end; first += block) {
+      const int64_t count = std::min(block, end - first);
+      values.resize(count * from.inner);
+      results.resize(count * to.inner);
+      load<double>(x, values, first * from.inner);
+      for_each_footprint(std::span(axes).first(axes.size() - 1), [&](const Footprint& rows) {
+        for (int64_t c = 0; c < count; ++c) {
+          const int64_t start = (c * to.inner) + (rows.output * across.output);
+          for (int64_t i = 0; i < across.output; ++i) {
+            const PooledPatch patch{
+                values.data() + (c * from.inner), first + c, rows, across, {across, i}};
+            results[start + i] = summarize(patch, (first * to.inner) + start + i);
+          }
+        }
+      });
+      store<double>(results, y, first * to.inner);
     }
   });
-  store<double>(result, y);
 }
 
 /// The offset of an element in column-major order, from its offset in row-major order.
@@ -38,29 +78,9 @@ int64_t transposed_offset(int64_t offset, std::span<const int64_t> shape) {
   return result;
 }
 
-class LpPool final : public Pool {
- public:
-  LpPool(Window window, int64_t p) : Pool(std::move(window)), p_(static_cast<double>(p)) {}
-
-  std::string_view name() const override { return "LpPool"; }
-
-  void compute(Inputs inputs, Outputs outputs, const Workers& /*workers*/) const override {
-    pool(*this, inputs[0], outputs[0],
-         [&](const double* channel, const Footprint& at, int64_t /*offset*/) {
-           double sum = 0;
-           for (const Footprint::Tap& tap : at.taps)
-             sum += std::pow(std::abs(channel[tap.input]), p_);
-           return std::pow(sum, 1 / p_);
-         });
-  }
-
- private:
-  double p_;
-};
-
-void reduce_channels(Reduce::Kind kind, const Tensor& x, Tensor& y) {
+void reduce_channels(Reduce::Kind kind, const Tensor& x, Tensor& y, const Workers& workers) {
   const AxisOrder axes = row_major(x.shape().size());
-  reduce(kind, x, std::span(axes).subspan(2), y);
+  reduce(kind, x, std::span(axes).subspan(2), y, workers);
 }
 
 /// By how much a window is larger than an input of this size with its padding.
@@ -129,42 +149,60 @@ DataType MaxPool::output_type(InputTypes inputs, std::size_t index) const {
   return index == 0 ? inputs[0] : DataType::Int64;
 }
 
-void MaxPool::compute(Inputs inputs, Outputs outputs, const Workers& /*workers*/) const {
+void MaxPool::compute(Inputs inputs, Outputs outputs, const Workers& workers) const {
   const auto sizes = std::span(inputs[0].shape()).subspan(2);
   const int64_t input_size = element_count(sizes);
-  const int64_t output_size = Lanes(outputs[0].shape(), 0, 2).inner;
   const std::span<int64_t> indices =
       outputs.size() > 1 ? outputs[1].data<int64_t>() : std::span<int64_t>();
-  std::ranges::fill(indices, -1);
-  pool(*this, inputs[0], outputs[0],
-       [&](const double* channel, const Footprint& at, int64_t offset) {
-         if (at.taps.empty()) return -std::numeric_limits<double>::infinity();
-         int64_t best = at.taps[0].input;
-         for (const Footprint::Tap& tap : at.taps) {
-           if (channel[tap.input] > channel[best] || std::isnan(channel[tap.input]))
-             best = tap.input;
-         }
-         if (!indices.empty()) {
-           indices[offset] = (offset / output_size * input_size) +
-                             (column_major ? transposed_offset(best, sizes) : best);
-         }
-         return channel[best];
-       });
+  pool(*this, inputs[0], outputs[0], workers, [&](const PooledPatch& patch, int64_t offset) {
+    if (patch.size() == 0) {
+      if (!indices.empty()) indices[offset] = -1;
+      return -std::numeric_limits<double>::infinity();
+    }
+    int64_t best = patch.first();
+    double most = patch.values[best];
+    patch.for_each([&](int64_t at) {
+      const double x = patch.values[at];
+      // Without a branch, which could not be foreseen.
+      best += (at - best) & -static_cast<int64_t>(x > most);
+      most = std::max(most, x);
+      if (std::isnan(x)) [[unlikely]] {
+        best = at;
+        most = x;
+      }
+    });
+    if (!indices.empty()) {
+      indices[offset] =
+          (patch.channel * input_size) + (column_major ? transposed_offset(best, sizes) : best);
+    }
+    return most;
+  });
 }
 
-void AveragePool::compute(Inputs inputs, Outputs outputs, const Workers& /*workers*/) const {
-  pool(*this, inputs[0], outputs[0],
-       [&](const double* channel, const Footprint& at, int64_t /*offset*/) {
-         const int64_t count = count_include_pad ? at.padded_taps : std::ssize(at.taps);
-         // The mean of equal values is that value, however their sum rounds.
-         bool are_equal = count > 0 && count == std::ssize(at.taps);
-         double sum = 0;
-         for (const Footprint::Tap& tap : at.taps) {
-           sum += channel[tap.input];
-           are_equal = are_equal && channel[tap.input] == channel[at.taps[0].input];
-         }
-         return are_equal ? channel[at.taps[0].input] : sum / static_cast<double>(count);
-       });
+void AveragePool::compute(Inputs inputs, Outputs outputs, const Workers& workers) const {
+  pool(*this, inputs[0], outputs[0], workers, [&](const PooledPatch& patch, int64_t /*offset*/) {
+    const int64_t count = count_include_pad ? patch.padded_size() : patch.size();
+    // The mean of equal values is that value, however their sum rounds.
+    bool are_equal = count > 0 && count == patch.size();
+    double sum = 0;
+    patch.for_each([&](int64_t at) {
+      sum += patch.values[at];
+      are_equal = are_equal && patch.values[at] == patch.values[patch.first()];
+    });
+    return are_equal ? patch.values[patch.first()] : sum / static_cast<double>(count);
+  });
+}
+
+void LpPool::compute(Inputs inputs, Outputs outputs, const Workers& workers) const {
+  const auto power = static_cast<double>(p);
+  pool(*this, inputs[0], outputs[0], workers, [&](const PooledPatch& patch, int64_t /*offset*/) {
+    double sum = 0;
+    patch.for_each([&](int64_t at) {
+      const double x = std::abs(patch.values[at]);
+      sum += p == 1 ? x : x * (p == 2 ? x : std::pow(x, power - 1));
+    });
+    return p == 1 ? sum : std::pow(sum, 1 / power);
+  });
 }
 
 DataType GlobalPool::output_type(InputTypes inputs, std::size_t /*index*/) const {
@@ -177,12 +215,12 @@ void GlobalPool::infer(InputFacts inputs, OutputFacts outputs) const {
   std::fill(shape.begin() + 2, shape.end(), 1);
 }
 
-void GlobalAveragePool::compute(Inputs inputs, Outputs outputs, const Workers& /*workers*/) const {
-  reduce_channels(Reduce::Kind::Mean, inputs[0], outputs[0]);
+void GlobalAveragePool::compute(Inputs inputs, Outputs outputs, const Workers& workers) const {
+  reduce_channels(Reduce::Kind::Mean, inputs[0], outputs[0], workers);
 }
 
-void GlobalMaxPool::compute(Inputs inputs, Outputs outputs, const Workers& /*workers*/) const {
-  reduce_channels(Reduce::Kind::Max, inputs[0], outputs[0]);
+void GlobalMaxPool::compute(Inputs inputs, Outputs outputs, const Workers& workers) const {
+  reduce_channels(Reduce::Kind::Max, inputs[0], outputs[0], workers);
 }
 
 OpPtr make_average_pool(const Attributes& attributes) {

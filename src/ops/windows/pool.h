@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <utility>
 
 #include "graph/op.h"
@@ -7,6 +8,29 @@
 #include "ops/windows/window.h"
 
 namespace ferrule::ops {
+
+/// The positions that one output's window covers along an axis.
+struct Reach {
+  Reach(const WindowAxis& axis, int64_t output)
+      : first((output * axis.stride) - axis.pad_begin), inside(axis.kernel), padded(axis.kernel) {
+    if (first < 0 || first + ((axis.kernel - 1) * axis.dilation) >= axis.input) clip(axis);
+  }
+
+  int64_t first;   ///< Of those inside.
+  int64_t inside;  ///< How many lie on the input.
+  int64_t padded;  ///< How many lie on the input or its padding.
+
+ private:
+  void clip(const WindowAxis& axis) {
+    const auto taps_before = [&](int64_t position) {
+      return std::clamp<int64_t>(ceil_divide(position - first, axis.dilation), 0, axis.kernel);
+    };
+    const int64_t skipped = taps_before(0);
+    inside = taps_before(axis.input) - skipped;
+    padded = taps_before(axis.input + axis.pad_end);
+    first += skipped * axis.dilation;
+  }
+};
 
 /// An operator that sums up each window of each channel of x [N, C, ...]. A window may be
 /// larger than x.
@@ -49,6 +73,16 @@ class AveragePool final : public Pool {
 
   /// Whether taps on the padding count in the divisor. Those beyond it never do.
   const bool count_include_pad;
+};
+
+class LpPool final : public Pool {
+ public:
+  LpPool(Window window, int64_t p) : Pool(std::move(window)), p(p) {}
+
+  std::string_view name() const override { return "LpPool"; }
+  void compute(Inputs inputs, Outputs outputs, const Workers& workers) const override;
+
+  const int64_t p;
 };
 
 /// A pool whose window is a whole channel.

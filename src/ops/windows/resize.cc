@@ -6,6 +6,7 @@
 #include "graph/evaluate.h"
 #include "ops/complex_numbers.h"
 #include "ops/loops.h"
+#include "ops/movement/copies.h"
 #include "ops/rules.h"
 #include "ops/windows/filters.h"
 
@@ -179,7 +180,7 @@ void append_filter(const Options& options, double position, double shrink, int64
     const int64_t clamped = taps.indices.emplace_back(std::clamp<int64_t>(index, 0, size - 1));
     sum += taps.weights.emplace_back(options.exclude_outside && clamped != index ? 0 : weight);
   }
-  if (sum == 0) return;
+  if (sum == 0 || sum == 1) return;
   for (double& weight : std::span(taps.weights).last(taps.width)) weight /= sum;
 }
 
@@ -197,7 +198,10 @@ Taps axis_taps(const Options& options, const Stretch& axis) {
   const double shrink = options.antialias ? std::min(axis.numerator / axis.denominator, 1.0) : 1;
   if (options.mode != Resize::Mode::Nearest)
     taps.width = 2 * to_size(std::ceil((options.mode == Resize::Mode::Linear ? 1 : 2) / shrink));
-  for (int64_t x = 0; x < axis.output.value(); ++x) {
+  const int64_t outputs = axis.output.value();
+  taps.indices.reserve(checked_multiply(outputs, taps.width));
+  taps.weights.reserve(taps.indices.capacity());
+  for (int64_t x = 0; x < outputs; ++x) {
     double position = source_position(options, axis, static_cast<double>(x));
     const bool inside = position >= 0 && position <= static_cast<double>(size - 1);
     if (options.coordinates == Resize::Coordinates::TfCropAndResize && !inside) {
@@ -216,25 +220,28 @@ Taps axis_taps(const Options& options, const Stretch& axis) {
 }
 
 /// x, of any type, with one axis resampled, as float64.
-Tensor interpolate(const Tensor& x, std::size_t axis, const Taps& taps) {
+Tensor interpolate(const Tensor& x, std::size_t axis, const Taps& taps, const Workers& workers) {
   const Lanes lanes(x.shape(), axis);
   Shape shape = x.shape();
   shape[axis] = std::ssize(taps.indices) / taps.width;
   Tensor y(DataType::Float64, shape);
-  double* sums = y.data<double>().data();
-  std::vector<double> block(lanes.length * lanes.inner);
-  for (int64_t o = 0; o < lanes.outer; ++o) {
-    load<double>(x, block, o * std::ssize(block));
-    for (int64_t first = 0; first < std::ssize(taps.indices);
-         first += taps.width, sums += lanes.inner) {
-      for (int64_t tap = first; tap < first + taps.width; ++tap) {
-        const double weight = taps.weights[tap];
-        if (weight == 0) continue;
-        const double* source = &block[taps.indices[tap] * lanes.inner];
-        for (int64_t i = 0; i < lanes.inner; ++i) sums[i] += weight * source[i];
+  const int64_t work = 4 * (lanes.length + shape[axis]) * lanes.inner;
+  workers.share(lanes.outer, work, [&](int64_t begin, int64_t end) {
+    double* sums = y.data<double>().data() + (begin * shape[axis] * lanes.inner);
+    std::vector<double> block(lanes.length * lanes.inner);
+    for (int64_t o = begin; o < end; ++o) {
+      load<double>(x, block, o * std::ssize(block));
+      for (int64_t first = 0; first < std::ssize(taps.indices);
+           first += taps.width, sums += lanes.inner) {
+        for (int64_t tap = first; tap < first + taps.width; ++tap) {
+          const double weight = taps.weights[tap];
+          if (weight == 0) continue;
+          const double* source = &block[taps.indices[tap] * lanes.inner];
+          for (int64_t i = 0; i < lanes.inner; ++i) sums[i] += weight * source[i];
+        }
       }
     }
-  }
+  });
   return y;
 }
 
@@ -281,7 +288,7 @@ std::vector<Taps> Resize::taps(InputFacts inputs) const {
   return result;
 }
 
-void Resize::compute(Inputs inputs, Outputs outputs, const Workers& /*workers*/) const {
+void Resize::compute(Inputs inputs, Outputs outputs, const Workers& workers) const {
   const bool has_parts = is_complex(inputs[0].type());
   Tensor y = has_parts ? complex_parts(outputs[0]) : outputs[0];
   const std::vector<Taps> axes = taps(TensorFacts(inputs));
@@ -291,7 +298,7 @@ void Resize::compute(Inputs inputs, Outputs outputs, const Workers& /*workers*/)
     for (std::size_t axis = axes.size(); axis-- > 0;) {
       if (axes[axis].is_identity || grows != (y.shape()[axis] > inputs[0].shape()[axis])) continue;
       result = options.mode == Mode::Nearest ? take(result, axis, axes[axis].indices)
-                                             : interpolate(result, axis, axes[axis]);
+                                             : interpolate(result, axis, axes[axis], workers);
     }
   }
   if (is_float(result.type()) && !is_float(y.type())) {

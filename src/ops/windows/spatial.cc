@@ -1,5 +1,7 @@
 #include "ops/windows/spatial.h"
 
+#include <cstring>
+
 #include "ops/complex_numbers.h"
 #include "ops/loops.h"
 #include "ops/rules.h"
@@ -57,18 +59,27 @@ class MaxUnpool final : public Op {
   }
 
   void compute(Inputs inputs, Outputs outputs, const Workers& /*workers*/) const override {
-    const std::vector<double> x = widen<double>(inputs[0]);
-    std::vector<double> y(outputs[0].size());
-    auto value = x.begin();
-    for (const int64_t index : to_integers(inputs[1])) {
-      if (index < 0 || index >= std::ssize(y))
-        invalid("index {} is out of range for an output of {} elements", index, y.size());
-      y[index] = *value++;
-    }
-    store<double>(y, outputs[0]);
+    const int64_t size = std::ssize(outputs[0]);
+    const Tensor indices = as_int64(inputs[1]);
+    std::memset(outputs[0].bytes().data(), 0, outputs[0].bytes().size());
+    with_element_size(inputs[0].type(), [&](auto bytes) {
+      std::byte* const to = outputs[0].bytes().data();
+      const std::byte* value = inputs[0].bytes().data();
+      for (const int64_t index : indices.data<int64_t>()) {
+        if (index < 0 || index >= size)
+          invalid("index {} is out of range for an output of {} elements", index, size);
+        std::memcpy(to + (index * bytes), value, bytes);
+        value += bytes;
+      }
+    });
   }
 
  private:
+  static Tensor as_int64(const Tensor& indices) {
+    if (indices.type() == DataType::Int64) return indices;
+    return Tensor::from(indices.shape(), to_integers(indices));
+  }
+
   Window window_;
 };
 
@@ -103,33 +114,95 @@ class Col2Im final : public Op {
                  {x[0], taps.is_constant() ? floor_divide(x[1], taps.value()) : Dim::unknown()});
   }
 
-  void compute(Inputs inputs, Outputs outputs, const Workers& /*workers*/) const override {
+  void compute(Inputs inputs, Outputs outputs, const Workers& workers) const override {
     if (is_complex(inputs[0].type())) {
       return for_each_part(inputs[0], outputs[0], [&](const Tensor& x, Tensor& y) {
-        compute(std::array{x, inputs[1], inputs[2]}, {&y, 1}, {});
+        compute(std::array{x, inputs[1], inputs[2]}, {&y, 1}, workers);
       });
     }
     const std::vector<WindowAxis> axes =
         window_.resolve(to_integers(inputs[1]), to_integers(inputs[2]));
-    const Lanes planes(outputs[0].shape(), 0, 2);
-    const int64_t places = inputs[0].shape()[2];
-    const int64_t per_plane = std::ssize(inputs[0]) / planes.length;
+    const int64_t planes = Lanes(outputs[0].shape(), 0, 2).length;
+    if (inputs[0].type() == DataType::Float32) {
+      return add_blocks<float>(axes, planes, inputs[0].data<float>(), outputs[0].data<float>(),
+                               workers);
+    }
     with_wide_type(inputs[0].type(), [&]<class T>(T) {
-      const std::vector<T> x = widen<T>(inputs[0]);
       std::vector<T> y(outputs[0].size());
-      for_each_footprint(axes, [&](const Footprint& at) {
-        for (int64_t plane = 0; plane < planes.length; ++plane) {
-          for (const Footprint::Tap& tap : at.taps) {
-            T& sum = y[(plane * planes.inner) + tap.input];
-            sum = add(sum, x[(plane * per_plane) + (tap.kernel * places) + at.output]);
-          }
-        }
-      });
+      add_blocks<T>(axes, planes, widen<T>(inputs[0]), y, workers);
       store<T>(y, outputs[0]);
     });
   }
 
  private:
+  /// Consecutive elements of a plane of x, which are added to those of y that lie a stride apart.
+  struct Run {
+    int64_t from;
+    int64_t to;
+    int64_t count;
+  };
+
+  /// One for each tap at each row of places, if it meets the image.
+  static std::vector<Run> runs_of(std::span<const WindowAxis> axes) {
+    if (axes.empty()) return {{0, 0, 1}};
+    std::vector<Run> runs;
+    const WindowAxis& across = axes.back();
+    int64_t places = 1;
+    for (const WindowAxis& axis : axes) places *= axis.output;
+    for_each_footprint(axes.first(axes.size() - 1), [&](const Footprint& rows) {
+      for (int64_t k = 0; k < across.kernel; ++k) {
+        const int64_t start = (k * across.dilation) - across.pad_begin;
+        const int64_t first = std::max<int64_t>(ceil_divide(-start, across.stride), 0);
+        const int64_t end =
+            std::min(ceil_divide(across.input - start, across.stride), across.output);
+        if (first >= end) continue;
+        for (const Footprint::Tap& row : rows.taps) {
+          runs.push_back({(((row.kernel * across.kernel) + k) * places) +
+                              (rows.output * across.output) + first,
+                          (row.input * across.input) + start + (first * across.stride),
+                          end - first});
+        }
+      }
+    });
+    return runs;
+  }
+
+  template <class T, class Stride>
+  static void add_run(const T* from, int64_t count, T* to, Stride stride) {
+    // Four at a time, which a compiler can make one vector where they are consecutive.
+    int64_t i = 0;
+    for (; i + 4 <= count; i += 4) {
+      T* const at = to + (i * stride);
+      const std::array sums{add(at[0], from[i]), add(at[stride], from[i + 1]),
+                            add(at[2 * stride], from[i + 2]), add(at[3 * stride], from[i + 3])};
+      at[0] = sums[0];
+      at[stride] = sums[1];
+      at[2 * stride] = sums[2];
+      at[3 * stride] = sums[3];
+    }
+    for (; i < count; ++i) to[i * stride] = add(to[i * stride], from[i]);
+  }
+
+  template <class T>
+  static void add_blocks(std::span<const WindowAxis> axes, int64_t planes, std::span<const T> x,
+                         std::span<T> y, const Workers& workers) {
+    const int64_t from_plane = std::ssize(x) / planes;
+    const int64_t to_plane = std::ssize(y) / planes;
+    const int64_t stride = axes.empty() ? 1 : axes.back().stride;
+    const std::vector<Run> runs = runs_of(axes);
+    workers.share(planes, 2 * (from_plane + to_plane), [&](int64_t begin, int64_t end) {
+      for (int64_t plane = begin; plane < end; ++plane) {
+        const T* const blocks = x.data() + (plane * from_plane);
+        T* const image = y.data() + (plane * to_plane);
+        std::memset(image, 0, to_plane * sizeof(T));
+        const auto add_runs = [&](auto step) {
+          for (const Run& run : runs) add_run(blocks + run.from, run.count, image + run.to, step);
+        };
+        stride == 1 ? add_runs(std::integral_constant<int64_t, 1>()) : add_runs(stride);
+      }
+    });
+  }
+
   Window window_;
 };
 
@@ -200,23 +273,43 @@ class AffineGrid final : public Op {
     outputs[0].shape = std::move(shape);
   }
 
-  void compute(Inputs inputs, Outputs outputs, const Workers& /*workers*/) const override {
-    const int64_t axes = outputs[0].shape().back();
+  void compute(Inputs inputs, Outputs outputs, const Workers& workers) const override {
     const std::vector<double> theta = widen<double>(inputs[0]);
     const Shape& shape = outputs[0].shape();
-    Shape position(shape.size());
+    if (outputs[0].type() == DataType::Float32)
+      return fill_grid<float>(theta, shape, outputs[0].data<float>(), workers);
     std::vector<double> y(outputs[0].size());
-    for (int64_t at = 0; at < std::ssize(y); ++at) {
-      unravel(at, shape, position);
-      const double* row = &theta[((position.front() * axes) + position.back()) * (axes + 1)];
-      y[at] = row[axes];
-      for (int64_t k = 0; k < axes; ++k)
-        y[at] += row[k] * coordinate(position[axes - k], shape[axes - k]);
-    }
+    fill_grid<double>(theta, shape, y, workers);
     store<double>(y, outputs[0]);
   }
 
  private:
+  template <class T>
+  void fill_grid(std::span<const double> theta, const Shape& shape, std::span<T> y,
+                 const Workers& workers) const {
+    const int64_t axes = shape.back();
+    const int64_t width = shape[axes];
+    std::vector<double> columns(width);
+    for (int64_t i = 0; i < width; ++i) columns[i] = coordinate(i, width);
+    workers.share(std::ssize(y) / (width * axes), 2 * width * axes,
+                  [&](int64_t begin, int64_t end) {
+                    Shape position(axes);  // The item, and the line's place in it.
+                    for (int64_t line = begin; line < end; ++line) {
+                      unravel(line, std::span(shape).first(axes), position);
+                      for (int64_t axis = 0; axis < axes; ++axis) {
+                        const double* row = &theta[((position[0] * axes) + axis) * (axes + 1)];
+                        double start = row[axes];
+                        for (int64_t k = 1; k < axes; ++k)
+                          start += row[k] * coordinate(position[axes - k], shape[axes - k]);
+                        const double slope = row[0];
+                        T* const out = &y[(line * width * axes) + axis];
+                        for (int64_t i = 0; i < width; ++i)
+                          out[i * axes] = static_cast<T>(start + (slope * columns[i]));
+                      }
+                    }
+                  });
+  }
+
   double coordinate(int64_t index, int64_t size) const {
     if (align_corners_ && size == 1) return 1;
     return static_cast<double>((2 * index) + 1 - size) /
@@ -224,107 +317,6 @@ class AffineGrid final : public Op {
   }
 
   bool align_corners_;
-};
-
-/// (x, weights, offsets, bias?, mask?): a Conv whose taps are moved, and read between pixels.
-class DeformConv final : public Op {
- public:
-  explicit DeformConv(const Attributes& attributes)
-      : conv_(explicit_window(attributes), bounded(attributes, "group", 1, 1)),
-        offset_groups_(bounded(attributes, "offset_group", 1, 1)) {}
-
-  std::string_view name() const override { return "DeformConv"; }
-  Arity arity() const override { return {3, 5}; }
-  DataType output_type(InputTypes inputs, std::size_t /*index*/) const override {
-    return common_type(inputs, Types::Float);
-  }
-
-  void infer(InputFacts inputs, OutputFacts outputs) const override {
-    conv_.infer(std::array{inputs[0], inputs[1], inputs[3]}, outputs);
-    const Dim channels = inputs[0]->dims()[1];
-    if (channels.is_constant() && channels.value() % offset_groups_ != 0) {
-      invalid("input: {} channels do not divide into {} offset groups", channels.value(),
-              offset_groups_);
-    }
-    Dims shape = outputs[0].dims();
-    shape[1] = product(std::span(inputs[1]->dims()).subspan(2)) * offset_groups_;
-    expect_shape(inputs[4], shape, "mask");
-    shape[1] = shape[1] * (std::ssize(shape) - 2);
-    expect_shape(inputs[2], shape, "offset");
-  }
-
-  void compute(Inputs inputs, Outputs outputs, const Workers& /*workers*/) const override {
-    const Lanes from(inputs[0].shape(), 1);
-    const Lanes to(outputs[0].shape(), 1);
-    const std::vector<WindowAxis> axes = conv_.axes(inputs[0].shape(), inputs[1].shape());
-    const auto kernel = std::span(inputs[1].shape()).subspan(2);
-    const int64_t taps = element_count(kernel);
-    const int64_t per_group = from.length / offset_groups_;
-    const std::vector<double> x = widen<double>(inputs[0]);
-    const std::vector<double> weights = widen<double>(inputs[1]);
-    const int64_t depth = std::ssize(weights) / to.length;
-    Shape place(axes.size());
-    Shape tap(axes.size());
-    std::vector<double> point(axes.size());
-    std::vector<double> patch(from.length * taps);
-    std::vector<double> sums(to.length);
-    for (int64_t at = 0; at < to.outer * to.inner; ++at) {
-      const int64_t n = at / to.inner;
-      const int64_t pixel = at % to.inner;
-      unravel(pixel, std::span(outputs[0].shape()).subspan(2), place);
-      for (int64_t k = 0; k < offset_groups_ * taps; ++k) {
-        const int64_t plane = (n * offset_groups_ * taps) + k;
-        double mask = 1;
-        if (inputs[4]) load<double>(inputs[4], {&mask, 1}, (plane * to.inner) + pixel);
-        load<double>(inputs[2], point, (plane * std::ssize(point) * to.inner) + pixel, to.inner);
-        unravel(k % taps, kernel, tap);
-        for (std::size_t i = 0; i < axes.size(); ++i) {
-          point[i] += static_cast<double>((place[i] * axes[i].stride) - axes[i].pad_begin +
-                                          (tap[i] * axes[i].dilation));
-        }
-        const std::vector<Corner> corners = corners_of(point, axes);
-        for (int64_t c = k / taps * per_group; c < ((k / taps) + 1) * per_group; ++c) {
-          double value = 0;
-          for (const Corner& corner : corners)
-            value += corner.weight * x[(((n * from.length) + c) * from.inner) + corner.offset];
-          patch[(c * taps) + (k % taps)] = value * mask;
-        }
-      }
-      std::ranges::fill(sums, 0);
-      if (inputs[3]) load<double>(inputs[3], sums);
-      for (int64_t m = 0; m < to.length; ++m) {
-        const double* terms = patch.data() + (m / (to.length / conv_.groups) * depth);
-        for (int64_t i = 0; i < depth; ++i) sums[m] += weights[(m * depth) + i] * terms[i];
-      }
-      store<double>(sums, outputs[0], (n * to.length * to.inner) + pixel, to.inner);
-    }
-  }
-
- private:
-  struct Corner {
-    int64_t offset;
-    double weight;
-  };
-
-  /// The pixels around a point that lie on the picture, with their linear weights.
-  static std::vector<Corner> corners_of(std::span<const double> point,
-                                        std::span<const WindowAxis> axes) {
-    std::vector<Corner> corners{{0, 1}};
-    for (std::size_t i = 0; i < axes.size(); ++i) {
-      const auto side = static_cast<double>(axes[i].input);
-      for (const Corner& outer : std::exchange(corners, {})) {
-        for (const double at : {std::floor(point[i]), std::floor(point[i]) + 1}) {
-          if (!(at >= 0 && at < side)) continue;
-          corners.push_back({(outer.offset * axes[i].input) + static_cast<int64_t>(at),
-                             outer.weight * (1 - std::abs(point[i] - at))});
-        }
-      }
-    }
-    return corners;
-  }
-
-  Conv conv_;
-  int64_t offset_groups_;
 };
 
 }  // namespace
@@ -339,10 +331,6 @@ OpPtr make_center_crop_pad(const Attributes& attributes) {
 
 OpPtr make_col2im(const Attributes& attributes) {
   return std::make_shared<Col2Im>(explicit_window(attributes));
-}
-
-OpPtr make_deform_conv(const Attributes& attributes) {
-  return std::make_shared<DeformConv>(attributes);
 }
 
 OpPtr make_max_unpool(const Attributes& attributes) {

@@ -9,7 +9,6 @@ namespace ferrule::ops {
 OpPtr make_affine_grid(const Attributes& attributes);
 OpPtr make_center_crop_pad(const Attributes& attributes);
 OpPtr make_col2im(const Attributes& attributes);
-OpPtr make_deform_conv(const Attributes& attributes);
 OpPtr make_max_unpool(const Attributes& attributes);
 
 }  // namespace ferrule::ops

@@ -1,0 +1,204 @@
+// Totals, running totals and moments of lines, in each usual type.
+#include <algorithm>
+#include <type_traits>
+
+#include "cpu/simd/reductions.h"
+#include "cpu/simd/targets.h"
+// clang-format off
+#define HWY_TARGET_INCLUDE "cpu/simd/folds.cc"
+#include <hwy/foreach_target.h>
+#include "cpu/simd/lines-inl.h"
+// clang-format on
+
+HWY_BEFORE_NAMESPACE();
+namespace ferrule::cpu::simd::HWY_NAMESPACE {
+namespace {
+
+using Doubles = hn::ScalableTag<double>;
+
+template <class T>
+using Wide = std::conditional_t<std::is_floating_point_v<T>, double, int64_t>;
+
+/// Calls `visit(column, lanes, top, bottom)` for each vector of columns, a few rows at a time. So
+/// memory is read in long runs, and yet a total seldom leaves its register.
+template <class D, class Visit>
+HWY_INLINE void for_bands(D tag, const Lines& columns, const Visit& visit) {
+  constexpr int64_t kBand = 8;
+  const int64_t count = columns.count;
+  const int64_t length = columns.length;
+  for (int64_t top = 0; top < length; top += kBand) {
+    const int64_t bottom = std::min(top + kBand, length);
+    for_vectors_of(tag, count, [&](int64_t c, int64_t n) HWY_ATTR { visit(c, n, top, bottom); });
+  }
+}
+
+template <class T, Fold kFold>
+HWY_FLATTEN void fold_as(const Lines& lines, void* results) {
+  using Total = std::conditional_t<widens(kFold), Wide<T>, T>;
+  const hn::ScalableTag<Total> tag;
+  const auto in = lines.matrix<const T>();
+  auto* const totals = static_cast<Total*>(results);
+  const auto term = [&](const T* from, int64_t n) HWY_ATTR {
+    auto x = load_as(tag, from, n);
+    if constexpr (kFold == Fold::Squares) x = hn::Mul(x, x);
+    if constexpr (kFold == Fold::Sizes) x = hn::Abs(x);
+    return x;
+  };
+  if (lines.are_columns) {
+    for_bands(tag, lines, [&](int64_t c, int64_t n, int64_t top, int64_t bottom) HWY_ATTR {
+      auto total = top > 0 ? hn::LoadU(tag, totals + c) : neutral<kFold>(tag);
+      for (int64_t r = top; r < bottom; ++r) total = join<kFold>(total, term(in[r] + c, n));
+      hn::StoreU(total, tag, totals + c);
+    });
+    return;
+  }
+  for (int64_t r = 0; r < lines.count; ++r) {
+    totals[r] = fold_terms<kFold>(
+        tag, lines.length, [&](int64_t i, int64_t n) HWY_ATTR { return term(in[r] + i, n); });
+  }
+}
+
+template <class T>
+void fold_by(Fold fold, const Lines& in, void* totals) {
+  if constexpr (sizeof(T) > 1) {
+    if (fold == Fold::Sum) return fold_as<T, Fold::Sum>(in, totals);
+    if (fold == Fold::Squares) return fold_as<T, Fold::Squares>(in, totals);
+    if (fold == Fold::Sizes) return fold_as<T, Fold::Sizes>(in, totals);
+    if (fold == Fold::Product) return fold_as<T, Fold::Product>(in, totals);
+  }
+  fold == Fold::Min ? fold_as<T, Fold::Min>(in, totals) : fold_as<T, Fold::Max>(in, totals);
+}
+
+template <class T, Fold kFold>
+HWY_FLATTEN void accumulate_as(bool is_exclusive, const Lines& from, const Lines& to) {
+  const auto in = from.matrix<const T>();
+  const auto out = to.matrix<T>();
+  if (from.are_columns) {
+    const hn::ScalableTag<Wide<T>> tag;
+    HWY_ALIGN Wide<T> totals[Lines::kMostLines];
+    for_bands(tag, from, [&](int64_t c, int64_t n, int64_t top, int64_t bottom) HWY_ATTR {
+      auto total = top > 0 ? hn::Load(tag, totals + c) : neutral<kFold>(tag);
+      for (int64_t r = top; r < bottom; ++r) {
+        const auto before = total;
+        total = join<kFold>(total, load_as(tag, in[r] + c, n));
+        store_as(is_exclusive ? before : total, tag, out[r] + c, n);
+      }
+      hn::Store(total, tag, totals + c);
+    });
+    return;
+  }
+  using Total = std::conditional_t<std::is_floating_point_v<T>, double, std::uint64_t>;
+  const int64_t skipped = is_exclusive ? 1 : 0;
+  const int64_t length = from.length - skipped;
+  for (int64_t r = 0; r < from.count; ++r) {
+    Total total = kFold == Fold::Product ? 1 : 0;
+    out[r][0] = static_cast<T>(total);
+    for (int64_t i = 0; i < length; ++i) {
+      const auto x = static_cast<Total>(in[r][i]);
+      total = kFold == Fold::Product ? total * x : total + x;
+      out[r][i + skipped] = static_cast<T>(total);
+    }
+  }
+}
+
+template <class T>
+void accumulate_by(Fold fold, bool is_exclusive, const Lines& in, const Lines& out) {
+  fold == Fold::Sum ? accumulate_as<T, Fold::Sum>(is_exclusive, in, out)
+                    : accumulate_as<T, Fold::Product>(is_exclusive, in, out);
+}
+
+/// Sums of the distances from a line's first element, which unlike zero is not far from the rest.
+struct Distances {
+  HWY_INLINE void add(hn::Vec<Doubles> distance) {
+    sum += distance;
+    squares = hn::MulAdd(distance, distance, squares);
+  }
+
+  hn::Vec<Doubles> sum;
+  hn::Vec<Doubles> squares;
+};
+
+}  // namespace
+
+void fold(Fold fold, const Lines& in, void* totals) {
+  if (fold == Fold::LogSumExp) return log_sum_exp(in, totals);
+  if (in.type == DataType::Float32) return fold_by<float>(fold, in, totals);
+  if (in.type == DataType::Float64) return fold_by<double>(fold, in, totals);
+  if (in.type == DataType::Int32) return fold_by<std::int32_t>(fold, in, totals);
+  if (in.type == DataType::Int64) return fold_by<int64_t>(fold, in, totals);
+  if (in.type == DataType::Int8) return fold_by<std::int8_t>(fold, in, totals);
+  fold_by<std::uint8_t>(fold, in, totals);
+}
+
+HWY_FLATTEN void narrow(int64_t length, const double* in, double factor, bool takes_root,
+                        float* out) {
+  const Doubles tag;
+  for_vectors_of(tag, length, [&](int64_t i, int64_t n) HWY_ATTR {
+    const auto x = load_as(tag, in + i, n) * hn::Set(tag, factor);
+    store_as(takes_root ? hn::Sqrt(x) : x, tag, out + i, n);
+  });
+}
+
+void accumulate(Fold fold, bool is_exclusive, const Lines& in, const Lines& out) {
+  if (in.type == DataType::Float32) return accumulate_by<float>(fold, is_exclusive, in, out);
+  if (in.type == DataType::Float64) return accumulate_by<double>(fold, is_exclusive, in, out);
+  if (in.type == DataType::Int32) return accumulate_by<std::int32_t>(fold, is_exclusive, in, out);
+  accumulate_by<int64_t>(fold, is_exclusive, in, out);
+}
+
+HWY_FLATTEN void moments(const Lines& lines, Moments* out) {
+  const Doubles tag;
+  const Source in = lines.matrix<const float>();
+  const Distances none{hn::Zero(tag), hn::Zero(tag)};
+  HWY_ALIGN double sums[Lines::kMostLines];
+  HWY_ALIGN double squares[Lines::kMostLines];
+  if (lines.are_columns) {
+    for_bands(tag, lines, [&](int64_t c, int64_t n, int64_t top, int64_t bottom) HWY_ATTR {
+      const auto first = load_as(tag, in[0] + c, n);
+      Distances all =
+          top > 0 ? Distances{hn::Load(tag, sums + c), hn::Load(tag, squares + c)} : none;
+      for (int64_t r = top; r < bottom; ++r) all.add(load_as(tag, in[r] + c, n) - first);
+      hn::Store(all.sum, tag, sums + c);
+      hn::Store(all.squares, tag, squares + c);
+    });
+  } else {
+    constexpr int64_t kStep = kLanesOf<Doubles>;
+    for (int64_t r = 0; r < lines.count; ++r) {
+      const auto first = hn::Set(tag, in[r][0]);
+      Distances chains[4] = {none, none, none, none};
+      int64_t i = 0;
+      for (; i + (4 * kStep) <= lines.length; i += 4 * kStep) {
+        FERRULE_UNROLL
+        for (int64_t k = 0; k < 4; ++k)
+          chains[k].add(load_as(tag, in[r] + i + (k * kStep), kStep) - first);
+      }
+      for_vectors_of(tag, lines.length - i, [&](int64_t k, int64_t n) HWY_ATTR {
+        chains[0].add(
+            hn::IfThenElseZero(hn::FirstN(tag, n), load_as(tag, in[r] + i + k, n) - first));
+      });
+      const auto& [a, b, c, d] = chains;
+      sums[r] = join_lanes<Fold::Sum>(tag, (a.sum + b.sum) + (c.sum + d.sum));
+      squares[r] = join_lanes<Fold::Sum>(tag, (a.squares + b.squares) + (c.squares + d.squares));
+    }
+  }
+  const auto count = static_cast<double>(lines.length);
+  const double share = 1 / count;
+  for (int64_t i = 0; i < lines.count; ++i) {
+    const double shift = sums[i] * share;
+    out[i] = {count, (lines.are_columns ? in[0][i] : in[i][0]) + shift,
+              std::max(squares[i] - (sums[i] * shift), 0.0)};
+  }
+}
+
+HWY_FLATTEN void weigh_rows(int64_t rows, int64_t length, Source in, const double* weights,
+                            double bias, double* out) {
+  const Doubles tag;
+  for (int64_t r = 0; r < rows; ++r) {
+    out[r] = bias + fold_terms<Fold::Sum>(tag, length, [&](int64_t i, int64_t n) HWY_ATTR {
+               return load_as(tag, in[r] + i, n) * load_as(tag, weights + i, n);
+             });
+  }
+}
+
+}  // namespace ferrule::cpu::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
