@@ -25,6 +25,9 @@ from bench.operator_cases.case import Case, difference
 NOTICEABLE_SECONDS = 20e-6
 SLOW_RATIO = 0.9
 
+# Under this, noise could decide whether a case is slow, so it gets nine times the rounds.
+CLOSE_RATIO = 1.2
+
 # By default, ONNX Runtime's idle threads spin for some 50 ms, and waiting for that would be most
 # of the sweep. This is long enough to keep them awake from one call to the next.
 SPIN_MICROSECONDS = 1000
@@ -66,9 +69,11 @@ def measure(
     judge = actions[REFERENCE] if peer_judges else partial(evaluate, model, feeds)
     mismatch = difference(actions["ferrule"](), judge(), case.check)
 
-    times = timing.brief_turns(
-        actions, rounds, pause=0 if threads == 1 else 1.5e-6 * SPIN_MICROSECONDS
-    )
+    pause = 0 if threads == 1 else 1.5e-6 * SPIN_MICROSECONDS
+    times = timing.brief_turns(actions, rounds, pause)
+    if REFERENCE in times and timing.ratio(times[REFERENCE], times["ferrule"]) < CLOSE_RATIO:
+        for engine, more in timing.brief_turns(actions, 8 * rounds, pause).items():
+            times[engine] += more
     ours = statistics.median(times["ferrule"])
     if REFERENCE not in times:
         return Result(ours), mismatch

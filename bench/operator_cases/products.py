@@ -36,6 +36,7 @@ PRODUCTS = [
     Case(real(64, 3, 49, 49) @ real(64, 3, 49, 32)),
     Case(real(20000, 3) @ real(3, 3)),
     Case(real(10000, 384) @ real(384)),
+    Case(real(1, 4096) @ real(4096, 1000)),
     Case(data("float16", 1, 128, 384) @ weight(384, 384, dtype="float16"), "by weights"),
     Case(data("float64", 256, 512) @ data("float64", 512, 512)),
     Case(data("float64", 1000, 64) @ weight(64, 10, dtype="float64"), "by weights"),
@@ -96,6 +97,16 @@ ATTENTION = [
 RECURRENT = [
     recurrent("LSTM", 4, 100, 1, "bidirectional"),
     recurrent("LSTM", 4, 50, 16),
+    Case(
+        op.LSTM(
+            real(200, 1, 64),
+            *(weight(1, 256, 64) for _ in range(2)),
+            *[None] * 4,
+            weight(1, 192),
+            hidden_size=64,
+        ),
+        "with peepholes",
+    ),
     recurrent("GRU", 3, 100, 1),
     recurrent("GRU", 3, 50, 8, "bidirectional"),
     recurrent("RNN", 1, 100, 1),

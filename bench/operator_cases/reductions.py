@@ -85,6 +85,7 @@ NORMALISATIONS = [
     ),
     Case(op.GroupNormalization(real(1, 320, 32, 32), *weights(2, 320), num_groups=32)),
     Case(op.LayerNormalization(TOKENS, *weights(2, 768))),
+    Case(op.LayerNormalization(TOKENS, *weights(2, 768), outputs=3), "with statistics"),
     Case(op.LayerNormalization(real(1, 3136, 96), *weights(2, 96))),
     Case(op.RMSNormalization(TOKENS, *weights(1, 768)), opset=23),
     Case(op.SimplifiedLayerNormalization(TOKENS, *weights(1, 768))),

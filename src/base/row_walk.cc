@@ -33,6 +33,14 @@ RowWalk::RowWalk(const std::vector<Strided>& operands, const AxisOrder& order) {
   if (length() == 0) rows_ = 0;
 }
 
+RowWalk RowWalk::of_one(Offsets offsets) {
+  RowWalk walk;
+  walk.axes_.push_back({1, {}});
+  walk.axes_.back().strides.fill(1);
+  walk.origins_ = offsets;
+  return walk;
+}
+
 RowWalk RowWalk::row_starts() const {
   RowWalk starts = *this;
   starts.axes_.erase(starts.axes_.begin());

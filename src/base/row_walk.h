@@ -25,6 +25,9 @@ class RowWalk {
   /// In another order.
   RowWalk(const std::vector<Strided>& operands, const AxisOrder& order);
 
+  /// Over a single position.
+  static RowWalk of_one(Offsets offsets);
+
   int64_t rows() const { return rows_; }
   int64_t length() const { return axes_.front().size; }
 
@@ -59,6 +62,8 @@ class RowWalk {
     std::array<int64_t, kMaxOperands> offsets;
     std::array<int64_t, kMaxRank> index;
   };
+
+  RowWalk() = default;
 
   Position seek(int64_t row) const;
   void advance(Position& position) const;

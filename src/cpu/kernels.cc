@@ -41,7 +41,7 @@ Lower lower_typed_matmul;
 
 namespace {
 
-constexpr std::array kForAnyType = {
+constexpr auto kForAnyType = std::to_array<Lower*>({
     lower_byte_depthwise,
     lower_byte_pool,
     lower_quantized_elementwise,
@@ -59,10 +59,10 @@ constexpr std::array kForAnyType = {
     lower_resize,
     lower_scaling,
     lower_typed_matmul,
-};
+});
 
 /// For nodes whose first input is float32.
-constexpr std::array kForFloats = {
+constexpr auto kForFloats = std::to_array<Lower*>({
     lower_attention,
     lower_conv,
     lower_conv_block,
@@ -77,7 +77,7 @@ constexpr std::array kForFloats = {
     lower_recurrent,
     lower_roi,
     lower_transposed_conv,
-};
+});
 
 }  // namespace
 

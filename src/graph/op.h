@@ -78,13 +78,15 @@ using OpPtr = std::shared_ptr<const Op>;
 /// other may, or only computing its outputs shows their sizes.
 class EagerOp : public Op {
  public:
-  /// The outputs have the types that `output_type` gave, and may share memory with the inputs.
-  /// `infer` has passed the inputs.
+  /// The outputs have the types that `output_type` gave. `infer` has passed the inputs.
   virtual std::vector<Tensor> run(Inputs inputs, std::size_t outputs,
                                   const Workers& workers) const = 0;
 
   /// It may leave any size or rank open, and need not set a container's shape.
   void infer(InputFacts /*inputs*/, OutputFacts /*outputs*/) const override {}
+
+  /// Whether its outputs may share memory with its inputs or with itself.
+  virtual bool shares_memory() const { return true; }
 
   /// Whether equal inputs may give different outputs. Such a node is never folded.
   virtual bool is_random() const { return false; }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/spans.h"
 #include "ops/elements.h"
 #include "ops/rules.h"
 
@@ -60,19 +61,46 @@ Fact stack_fact(const Fact& item, int64_t axis, Dim length) {
   return stack;
 }
 
-/// Where position `index` of an axis lies in a dense tensor, without that axis.
-Strided layer(const Shape& shape, std::size_t axis, int64_t index) {
-  Strided view = Strided::dense(shape).sliced(axis, index, 1);
-  view.shape.erase(view.shape.begin() + static_cast<std::ptrdiff_t>(axis));
-  view.strides.erase(view.strides.begin() + static_cast<std::ptrdiff_t>(axis));
-  return view;
-}
+/// The parts of a tensor at each position of an axis, without that axis.
+class Layers {
+ public:
+  Layers(const Tensor& whole, std::size_t axis)
+      : whole_(std::make_shared<Tensor>(whole)),
+        first_(Strided::dense(whole.shape())),
+        stride_(first_.strides[axis]) {
+    first_.shape.erase(first_.shape.begin() + static_cast<std::ptrdiff_t>(axis));
+    first_.strides.erase(first_.strides.begin() + static_cast<std::ptrdiff_t>(axis));
+    are_dense_ = first_.is_dense() && whole.size() > 0;
+  }
 
-/// `arrange`, for strings too.
-Tensor part_of(const Tensor& whole, const Strided& place) {
-  const Tensor part = arrange(whole, place);
-  return part.type() == DataType::String ? part.clone() : part;
-}
+  /// It may share the whole's memory.
+  Tensor operator[](int64_t index) const {
+    if (are_dense_) return Tensor::view(whole_->type(), first_.shape, start(index), whole_);
+    const Tensor part = arrange(*whole_, place(index));
+    return part.type() == DataType::String ? part.clone() : part;
+  }
+
+  /// Writes to the whole's memory.
+  void set(int64_t index, const Tensor& item) const {
+    if (are_dense_) {
+      copy_range(item.bytes(), start(index));
+      return;
+    }
+    copy_strided(element_size(item.type()), item.bytes().data(), Strided::dense(item.shape()),
+                 whole_->bytes().data(), place(index));
+  }
+
+ private:
+  Strided place(int64_t index) const { return {first_.shape, first_.strides, index * stride_}; }
+  std::byte* start(int64_t index) const {
+    return &whole_->bytes()[index * stride_ * element_size(whole_->type())];
+  }
+
+  std::shared_ptr<Tensor> whole_;
+  Strided first_;
+  int64_t stride_;
+  bool are_dense_;
+};
 
 /// Joins items along a new axis, padded with zeros to `length`. Without any items, the sizes that
 /// `expected` leaves open are zero.
@@ -87,15 +115,15 @@ Tensor stack(std::span<const Tensor> items, const Fact& expected, ScanAxis way, 
   }
   const std::size_t axis = resolve_axis(way.axis, shape.size() + 1);
   shape.insert(shape.begin() + static_cast<std::ptrdiff_t>(axis), length);
-  Tensor result(expected.type, shape);
+  const Tensor result(expected.type, shape);
+  const Layers layers(result, axis);
   for (int64_t i = 0; i < std::ssize(items); ++i) {
     const Tensor& item = items[way.backwards ? std::ssize(items) - 1 - i : i];
     if (item.shape() != items[0].shape()) {
       invalid("the body gives {} and then {}, which cannot be stacked", describe(items[0]),
               describe(item));
     }
-    copy_strided(element_size(item.type()), item.bytes().data(), Strided::dense(item.shape()),
-                 result.bytes().data(), layer(shape, axis, i));
+    layers.set(i, item);
   }
   return result.type() == DataType::String ? result.clone() : result;
 }
@@ -234,12 +262,14 @@ class Scan final : public ControlOp {
     const int64_t steps = limit.value_or(length);
     if (steps < 0 || steps > length) invalid("expected a length up to {}, got {}", length, steps);
 
+    std::vector<Layers> layers;
+    for (std::size_t i = 0; i < lists.size(); ++i) layers.emplace_back(lists[i], axes[i]);
     std::vector<Tensor> arguments(inputs.begin(), inputs.end());
     Stacks stacks(bodies, states);
     for (int64_t step = 0; step < steps; ++step) {
       for (std::size_t i = 0; i < lists.size(); ++i) {
         const int64_t index = lists_[i].backwards ? steps - 1 - step : step;
-        arguments[states + i] = part_of(lists[i], layer(lists[i].shape(), axes[i], index));
+        arguments[states + i] = layers[i][index];
       }
       std::vector<Tensor> outputs = bodies.run(0, arguments);
       std::ranges::move(std::span(outputs).first(states), arguments.begin());
@@ -295,7 +325,7 @@ class BatchedScan final : public ControlOp {
     for (int64_t item = 0; item < batched[0].shape()[0]; ++item) {
       bodies.stop_if_asked();
       for (std::size_t i = 0; i < batched.size(); ++i) {
-        arguments[i] = part_of(batched[i], layer(batched[i].shape(), 0, item));
+        arguments[i] = Layers(batched[i], 0)[item];
       }
       std::vector<Tensor> outputs = scan_.run_up_to(
           arguments, bodies, lengths.empty() ? std::nullopt : std::optional(lengths[item]));

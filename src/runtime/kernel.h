@@ -63,6 +63,9 @@ class Kernel {
   /// Whether it has its own copy of this constant input. It then counts as omitted.
   virtual bool has_packed(std::size_t /*input*/) const { return false; }
 
+  /// Whether it reads any byte but zero as a true bool. Other kernels need 0 or 1.
+  virtual bool takes_any_truth() const { return false; }
+
   /// None if it can read the input as it lies; otherwise the order of the dense copy that it needs.
   virtual std::optional<AxisOrder> needs_copy(std::size_t /*input*/, const Strided& view) const {
     return view.is_dense() ? std::nullopt : std::optional(row_major(view.rank()));

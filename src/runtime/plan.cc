@@ -156,6 +156,11 @@ class PlanBuilder {
       const bool is_shared = has_slot && !(origin.is_fresh && output->output_slots.size() == 1);
       plan_.outputs.push_back({slot, is_shared, without_symbols(*output)});
     }
+    for (const Value* input : graph_.inputs()) {
+      const bool is_lenient = origins_[input].lenient_uses == input->uses.size();
+      if (input->type == DataType::Bool && (!is_lenient || input->is_output()))
+        plan_.strict_bools.push_back(origins_[input].slot);
+    }
     mark_last_uses();
     if (load_.loader == nullptr) return;
     for (Segment& segment : plan_.segments) upload_constants(segment, *load_.loader);
@@ -170,8 +175,9 @@ class PlanBuilder {
     std::size_t known_from = 0;  ///< The first segment that has its elements when it binds.
     std::size_t slot = kNone;    ///< Set once it passes between segments.
     std::size_t packed_uses = 0;
-    bool is_eager = false;  ///< Whether an eager step just ahead of `segment` makes it.
-    bool is_fresh = false;  ///< Whether that step gives it memory of its own.
+    bool is_eager = false;         ///< Whether an eager step just ahead of `segment` makes it.
+    bool is_fresh = false;         ///< Whether that step gives it memory of its own.
+    std::size_t lenient_uses = 0;  ///< By kernels that take any byte but zero as true.
   };
 
   /// A value as one segment knows it.
@@ -232,6 +238,7 @@ class PlanBuilder {
       const bool decides_shapes =
           node.op->shape_needs_data(i) || (is_host && !node.op->reads_only_shapes());
       step.inputs.push_back(read(input, index, packed, decides_shapes));
+      if (step.kernel && step.kernel->takes_any_truth()) ++origins_[input].lenient_uses;
       if (packed && ++origins_[input].packed_uses == input->uses.size() && !input->is_output()) {
         input->data = {};
       }
@@ -250,8 +257,10 @@ class PlanBuilder {
       step.inputs.push_back(input != nullptr ? slot_of(input) : kOmitted);
       index = std::max(index, origins_[input].segment - (origins_[input].is_eager ? 1 : 0));
     }
+    const auto* eager = node.as<EagerOp>();
+    const bool is_fresh = node.bodies.empty() && (eager == nullptr || !eager->shares_memory());
     for (const Value* output : node.outputs) {
-      origins_[output] = {index + 1, index + 1, plan_.slot_count, 0, true};
+      origins_[output] = {index + 1, index + 1, plan_.slot_count, 0, true, is_fresh};
       step.outputs.push_back(plan_.slot_count++);
     }
     step.first_body = plan_.body_count;

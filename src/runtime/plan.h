@@ -104,6 +104,9 @@ struct Plan {
   /// The graph's inputs fill the first slots.
   std::size_t slot_count = 0;
 
+  /// The inputs of bools whose bytes must be 0 or 1.
+  std::vector<std::size_t> strict_bools;
+
   std::size_t body_count = 0;
 
   /// The constants that eager steps read or that are outputs, and their slots.

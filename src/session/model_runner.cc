@@ -11,6 +11,15 @@ namespace {
 /// Each has packed weights of its own.
 constexpr std::size_t kMostVariants = 4;
 
+std::vector<Tensor> run_with(runtime::Runner& runner, const std::vector<Tensor>& inputs,
+                             const RunOptions& options, const runtime::Places& places) {
+  const std::vector<std::size_t>& strict = runner.plan().strict_bools;
+  if (strict.empty()) return runner.run(inputs, options, places);
+  std::vector<Tensor> plain = inputs;
+  for (const std::size_t input : strict) plain[input] = with_plain_bools(inputs[input]);
+  return runner.run(plain, options, places);
+}
+
 }  // namespace
 
 struct ModelRunner::Variant {
@@ -26,7 +35,7 @@ ModelRunner::ModelRunner(PlanPtr plan, const SessionOptions& options, Compile co
 
 std::vector<Tensor> ModelRunner::run(const Arguments& arguments, const RunOptions& options,
                                      const runtime::Places& places) {
-  if (!compile_) return runner_.run(arguments.tensors, options, places);
+  if (!compile_) return run_with(runner_, arguments.tensors, options, places);
   RunOptions rest = options;
   VariantPtr variant;
   if (!arguments.weights.empty()) {
@@ -38,7 +47,7 @@ std::vector<Tensor> ModelRunner::run(const Arguments& arguments, const RunOption
   runtime::Runner& chosen = variant ? variant->runner : runner_;
   // A runner frees idle memory only as it runs, and what the others keep counts against the limit.
   if (chosen.is_limited() || ++runs_ % runtime::kIdleRuns == 0) trim_all_but(&chosen);
-  return chosen.run(arguments.tensors, rest, places);
+  return run_with(chosen, arguments.tensors, rest, places);
 }
 
 ModelRunner::VariantPtr ModelRunner::find_variant(const std::vector<std::size_t>& weights) {

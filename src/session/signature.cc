@@ -25,17 +25,6 @@ bool are_plain_bools(std::span<const std::byte> bytes) {
   return (bits & 0xFEFE'FEFE'FEFE'FEFE) == 0;
 }
 
-/// Kernels take a bool to be 0 or 1. Pillow's arrays, for one, have 255 for true.
-Tensor with_plain_bools(Tensor tensor) {
-  if (tensor.type() != DataType::Bool || tensor.bytes().data() == &kNeverRead ||
-      are_plain_bools(tensor.bytes())) {
-    return tensor;
-  }
-  Tensor plain = tensor.clone();
-  for (std::byte& truth : plain.bytes()) truth = std::min(truth, std::byte{1});
-  return plain;
-}
-
 std::string list_names(const std::vector<TensorInfo>& tensors) {
   constexpr std::size_t kMaxListed = 20;
   std::string text;
@@ -90,6 +79,13 @@ Tensor without_elements(DataType type, const Shape& shape) {
   return Tensor::view(type, shape, &kNeverRead);
 }
 
+Tensor with_plain_bools(const Tensor& bools) {
+  if (bools.bytes().data() == &kNeverRead || are_plain_bools(bools.bytes())) return bools;
+  Tensor plain = bools.clone();
+  for (std::byte& truth : plain.bytes()) truth = std::min(truth, std::byte{1});
+  return plain;
+}
+
 Arguments arrange_inputs(const ModelInfo& info, const Feeds& feeds) {
   std::size_t known = 0;
   Arguments arguments;
@@ -105,7 +101,7 @@ Arguments arrange_inputs(const ModelInfo& info, const Feeds& feeds) {
       invalid("input \"{}\": expected {}, got {}", declared.name, describe(declared),
               describe(fed));
     }
-    arguments.tensors.push_back(with_plain_bools(std::move(fed)));
+    arguments.tensors.push_back(std::move(fed));
   };
   std::ranges::for_each(info.inputs, add);
   for (std::size_t i = 0; i < info.overridable_initializers.size() && feeds.size() > known; ++i) {

@@ -18,6 +18,9 @@ struct Arguments {
 /// Stands for an input whose elements are on a card. It has only a type and a shape.
 Tensor without_elements(DataType type, const Shape& shape);
 
+/// With 1 for each byte that is true. Pillow's arrays, for one, have 255.
+Tensor with_plain_bools(const Tensor& bools);
+
 /// Throws unless the feeds are just what the model declares.
 Arguments arrange_inputs(const ModelInfo& info, const Feeds& feeds);
 

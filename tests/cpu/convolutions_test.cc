@@ -138,6 +138,35 @@ TEST(VolumeConv, OfBytes) {
   EXPECT_THAT(kernels, Contains("conv int8"));
 }
 
+TEST(DilatedConv, AsAMosaicOrTapByTap) {
+  std::set<std::string> kernels;
+  for (unsigned seed = 0; seed < 80; ++seed) {
+    Trial trial(seed);
+    Random& random = trial.random;
+    const int64_t most = random.pick({3, 3, 7, 20});
+    const Shape dilations{random.integer(1, most), random.integer(2, most)};
+    Shape pads{dilations[0], dilations[1], dilations[0], dilations[1]};
+    Shape picture = random_list(random, 2, 3, 24);
+    if (seed % 3 == 0) {  // Any pads, on a picture that still has room for the window.
+      for (std::size_t i = 0; i < 4; ++i) {
+        pads[i] = random.integer(0, dilations[i % 2] + 2);
+        picture[i % 2] += std::max<int64_t>(dilations[i % 2] - pads[i], 0);
+      }
+    }
+    const int64_t groups = random.pick({1, 1, 1, 2});
+    add_conv(trial, {.batch = random.pick({1, 1, 2}),
+                     .groups = groups,
+                     .inputs = seed % 20 == 0 ? 530 : random.pick({33, 64}),
+                     .outputs = seed % 20 == 0 ? 17 : random.pick({32, 47, 80}),
+                     .picture = picture,
+                     .kernel = {3, 3},
+                     .dilations = dilations,
+                     .pads = pads});
+    trial.check(kernels, 2e-5F);
+  }
+  EXPECT_THAT(kernels, ::testing::IsSupersetOf({"conv winograd 4x4 dilated", "conv by taps"}));
+}
+
 TEST(PlanarConv, FewOutputs) {
   std::set<std::string> kernels;
   for (unsigned seed = 0; seed < 80; ++seed) {

@@ -287,6 +287,28 @@ TEST(Elementwise, ChainsOfAnyTypesLayoutsAndBroadcasts) {
   }
 }
 
+TEST(Elementwise, SumsOfProductsOverShortAndLongRows) {
+  for (unsigned seed = 0; seed < 120; ++seed) {
+    Trial trial(seed);
+    Random& random = trial.random;
+    const Shape whole{random.pick({1, 3, 11}), random.pick({5, 32, 1024, 1030, 8200})};
+    Names values{trial.scattered(whole)};
+    const auto operand = [&] {
+      return random.flip() ? broadcast_operand(trial, whole, Float32)
+                           : values[random.integer(0, std::ssize(values) - 1)];
+    };
+    for (int64_t step = random.pick({1, 1, 2}); step > 0; --step) {
+      Names terms{trial.node("Mul", {values.back(), operand()})};
+      if (random.integer(0, 3) == 0) values.push_back(terms[0]);
+      terms.push_back(random.flip() ? trial.node("Mul", {operand(), values.back()}) : operand());
+      if (random.flip()) std::swap(terms[0], terms[1]);
+      values.push_back(trial.node(random.pick({"Add", "Sub"}), terms));
+    }
+    trial.result(values.back(), 0);
+    expect_each_close(trial, {"the result"});
+  }
+}
+
 TEST(Elementwise, DivisionByZeroIsAnError) {
   for (const DataType type : kIntegerTypes) {
     for (const int64_t length : {3, 1000}) {

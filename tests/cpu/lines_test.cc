@@ -194,6 +194,28 @@ TEST(Lines, LayerNormOverSeveralAxes) {
   expect_only_tuned(kernels, "layer norm");
 }
 
+TEST(Lines, LayerNormWithScalesForEachItemAndItsStatistics) {
+  std::set<std::string> kernels;
+  for (unsigned seed = 0; seed < 60; ++seed) {
+    Trial trial(seed);
+    Random& random = trial.random;
+    const Shape shape = shape_of_lines(random, random.integer(2, 4));
+    const auto weights = [&] {
+      Shape sizes = shape;
+      for (int64_t& size : std::span(sizes).first(sizes.size() - 1))
+        size = random.flip() ? size : 1;
+      return trial.scattered(sizes);
+    };
+    const Names inputs{trial.scattered(shape, 3, 9), weights(), weights()};
+    Names outputs{"y", "mean", "inverse"};
+    outputs.resize(random.integer(1, 3));
+    trial.named_node("LayerNormalization", inputs, outputs, {{"epsilon", 0.1F}});
+    for (const std::string& output : outputs) trial.output(output);
+    trial.check(kernels);
+  }
+  expect_only_tuned(kernels, "layer norm");
+}
+
 TEST(Lines, LayerNormWithOneScaleForAll) {
   std::set<std::string> kernels;
   for (unsigned seed = 0; seed < 60; ++seed) {

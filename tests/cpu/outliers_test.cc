@@ -54,6 +54,24 @@ TEST(Outliers, StayInTheirWindowsUnderWinograd) {
                                                 "conv winograd 4x4 stride 2"}));
 }
 
+TEST(Outliers, StayInTheirWindowsInAMosaic) {
+  std::set<std::string> kernels;
+  for (unsigned seed = 0; seed < 12; ++seed) {
+    Trial trial(seed);
+    Random& random = trial.random;
+    const std::string x =
+        trial.scattered_from({1, 64, random.integer(14, 24), random.integer(14, 24)},
+                             [&](const Shape& stored) { return with_outliers(random, stored); });
+    const int64_t dilation = random.integer(2, 3);
+    const std::string y =
+        trial.node("Conv", {x, trial.weights({64, 64, 3, 3}, 0.05F)},
+                   {{"dilations", Shape(2, dilation)}, {"pads", Shape(4, dilation)}});
+    trial.result(trial.node("Tanh", {y}), 1);
+    trial.check(kernels, 2e-5F);
+  }
+  EXPECT_THAT(kernels, ::testing::Contains("conv winograd 4x4 dilated"));
+}
+
 TEST(Outliers, LeaveTheResidualInPlace) {
   std::set<std::string> kernels;
   for (unsigned seed = 0; seed < 6; ++seed) {

@@ -27,7 +27,8 @@ TEST(Recurrent, AnySizeDirectionAndLength) {
     const auto maybe = [&](const std::string& name) { return random.flip() ? name : ""; };
     Names inputs{
         trial.scattered(batch_first ? Shape{batch, steps, width} : Shape{steps, batch, width}),
-        trial.weights({directions, gates * hidden, width}, 0.5F),
+        seed % 4 == 0 ? trial.scattered({directions, gates * hidden, width}, -0.5F, 0.5F)
+                      : trial.weights({directions, gates * hidden, width}, 0.5F),
         trial.weights({directions, gates * hidden, hidden}, 0.1F),
         maybe(trial.weights({directions, 2 * gates * hidden})),
         maybe(add_lengths(trial, batch, steps)),
@@ -35,17 +36,20 @@ TEST(Recurrent, AnySizeDirectionAndLength) {
     Names outputs{"y", "h"};
     if (gates == 4) {
       inputs.push_back(maybe(trial.scattered(state)));
+      inputs.push_back(maybe(trial.scattered({directions, 3 * hidden})));
       outputs.emplace_back("c");
     }
     trial.named_node(gates == 1 ? "RNN" : (gates == 3 ? "GRU" : "LSTM"), inputs, outputs,
                      {{"direction", direction},
                       {"layout", batch_first ? 1 : 0},
                       {"clip", random.pick({0.7F, 1e9F})},
+                      {"input_forget", gates == 4 ? random.integer(0, 1) : 0},
                       {"linear_before_reset", random.integer(0, 1)}});
     for (const std::string& output : outputs) trial.output(output);
     std::set<std::string> kernels;
     trial.check(kernels);
-    EXPECT_TRUE(kernels.contains("recurrent")) << "seed " << seed;
+    EXPECT_TRUE(kernels.contains(seed % 4 == 0 ? "recurrent, packed in the run" : "recurrent"))
+        << "seed " << seed;
   }
 }
 

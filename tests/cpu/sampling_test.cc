@@ -69,6 +69,28 @@ TEST(Pool, AnyWindow) {
   EXPECT_THAT(kernels, IsSupersetOf({"max pool", "average pool", "norm pool"}));
 }
 
+// A quarter of the means of four quantised values lie halfway between two steps, where the order
+// of the sum decides how they round.
+TEST(Pool, SmallWindowsSumInTheTextbookOrder) {
+  std::set<std::string> kernels;
+  for (unsigned seed = 0; seed < 30; ++seed) {
+    Trial trial(seed);
+    const Shape shape{2, trial.random.pick({1, 3, 24}), 6, trial.random.pick({2, 10, 70})};
+    const std::string x = trial.scattered(shape);
+    trial.output(
+        trial.node("AveragePool", {x}, {{"kernel_shape", Shape{2, 2}}, {"strides", Shape{2, 2}}}));
+    Names corners;
+    for (const int64_t corner : {0, 1, 2, 3}) {
+      corners.push_back(trial.node(
+          "Slice", {x, trial.integers({corner / 2, corner % 2}), trial.integers({99, 99}),
+                    trial.integers({2, 3}), trial.integers({2, 2})}));
+    }
+    trial.output(trial.node("Mul", {trial.node("Sum", corners), trial.scalar(0.25F)}));
+    for (const std::vector<Tensor>& outputs : trial.tuned_outputs(kernels))
+      EXPECT_TRUE(same_bits(outputs[0], outputs[1])) << "seed " << seed;
+  }
+}
+
 TEST(Pool, TheLargestOfBytes) {
   std::set<std::string> kernels;
   for (unsigned seed = 0; seed < 60; ++seed) {

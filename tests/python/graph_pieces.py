@@ -266,12 +266,12 @@ def row_of_linear(g, x):
     return g.Sub(row, g.unless("other rows read", x, g.Reshape(rows, g.Shape(x))))
 
 
-@piece("delay_upsampling", "max pool, conv, resize")
+@piece("delay_upsampling", "max pool, copy, conv, resize")
 def conv_of_enlarged(g, x):
     return g.Relu(g.conv(enlarged(g, x), g.unless("window", 1, 3)))
 
 
-@piece("delay_upsampling", "max pool, conv, resize, conv")
+@piece("delay_upsampling", "max pool, copy, conv, resize, copy, conv")
 def conv_of_enlarged_and_more(g, x):
     parts = [enlarged(g, x), x][:: g.pick([1, -1])]
     return g.Relu(g.conv(g.Concat(*parts, axis=1), g.unless("window", 1, 3), inputs=2 * g.c))
@@ -417,7 +417,7 @@ def pool_of_bytes(g, x):
     return g.MaxPool(x, kernel_shape=[3, 3], pads=[1] * 4)
 
 
-@piece("average_bytes", "quantize, copy, average int8, element-wise", rounds=True)
+@piece("average_bytes", "quantize, average int8, element-wise", rounds=True)
 def average_of_bytes(g, x):
     axes = g.unless("axes", [2, 3], [1, 3])
     return g.plus(x, g.ReduceMean(from_bytes(g, to_bytes(g, x)), axes))

@@ -84,6 +84,23 @@ def test_a_bool_is_true_whatever_its_bits(dtype):
     np.testing.assert_array_equal(y, np.array([0, 1, 1, 1], dtype), strict=True)
 
 
+@pytest.mark.parametrize("size", [4, 400])
+def test_bools_come_out_as_0_or_1(size):
+    mask = np.resize(np.uint8([0, 1, 2, 255]), size).view(bool)
+    other = np.resize(np.uint8([4, 0, 1, 128]), size).view(bool)
+    for node, expected in [
+        (Node("And", mask, other), [0, 0, 1, 1]),
+        (Node("Xor", mask, other), [1, 1, 0, 0]),
+        (Node("Equal", mask, other), [0, 0, 1, 1]),
+        (Node("Not", mask), [1, 0, 0, 0]),
+        (Node("Where", mask, other, mask), [0, 0, 1, 1]),
+        (Node("Cast", mask, to=np_dtype_to_tensor_dtype(np.dtype(bool))), [0, 1, 1, 1]),
+        (Node("Identity", mask), [0, 1, 1, 1]),
+        (Node("Concat", mask, axis=0), [0, 1, 1, 1]),
+    ]:
+        np.testing.assert_array_equal(node.run()[0].view(np.uint8), np.resize(expected, size))
+
+
 def test_any_mapping_feeds():
     feeds = types.MappingProxyType({"x": np.float32([2])})
     assert ferrule.InferenceSession(one_node("Neg")).run(None, feeds) == [-2]

@@ -151,8 +151,8 @@ def test_the_whole_load_has_a_budget():
     nodes = ones("t0", 1 << 20)
     nodes += [node("Neg", [f"t{i}"], [f"t{i + 1}"], f"n{i}") for i in range(200)]
     steps, y = steps_of(plus_input([*nodes, node("Identity", ["t200"], ["c"])]))
-    assert "n10" not in steps
-    assert "n190" in steps
+    # What is left runs in chains, each under the name of its last node.
+    assert 30 < min(int(step[1:]) for step in steps if step.startswith("n")) <= 190
     assert y == 1 << 20
 
 

@@ -238,7 +238,7 @@ TEST_P(Binding, AChainReusesItsMemory) {
   const Tensor x = Random(1).floats({1000});
   ModelBuilder model;
   std::string y = model.input("x", x);
-  for (int i = 0; i < 100; ++i) y = model.node("Sin", {y});
+  for (int i = 0; i < 100; ++i) y = model.node("Softmax", {y});
   model.output(y);
   // Two tensors in the arena, with their padding, and the output.
   const std::size_t limit = (3 * x.bytes().size()) + (2 * kAlignment);

@@ -30,7 +30,7 @@ std::string operators_for_rows(const ModelBuilder::Axis& rows) {
   const std::string x = model.input("x", DataType::Float32, {rows, 3});
   model.output(add_if_two_rows(model, add_if_two_rows(model, x, "Transpose"), "Neg"));
   Graph graph = onnx::import_model(model.bytes(), {}).graph;
-  passes::optimize(graph);
+  passes::rewrite(graph);
   return operator_names(graph);
 }
 

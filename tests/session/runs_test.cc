@@ -81,7 +81,7 @@ TEST_P(Stopping, CancelReachesTheStepsThatComputeShapes) {
   ModelBuilder model;
   const std::string x = model.input("x", DataType::Float32, {"n"});
   std::string shape = model.node("Shape", {x});
-  for (int i = 0; i < 10; ++i) shape = model.node("Abs", {shape});
+  for (int i = 0; i < 10; ++i) shape = model.node("ReduceMax", {shape});
   model.output(model.node("Reshape", {x, shape}));
   const Session session = load(model.bytes());
   int asked = 0;

@@ -138,7 +138,27 @@ class ProgramKernel final : public FollowingKernel {
 
   std::string_view name() const override { return name_; }
 
+  bool takes_any_truth() const override {
+    return std::ranges::none_of(sized_.program.instructions, [](const Program::Instruction& each) {
+      const Function function = each.operation.function;
+      return each.type == DataType::Bool && each.result_type == DataType::Bool &&
+             (function == Function::Where || function == Function::Cast);
+    });
+  }
+
  private:
+  /// A lone loop over long, consecutive rows leaves nothing in scratch memory but the values that
+  /// it repeats, so its blocks can be larger.
+  int64_t block_capacity(const RowWalk& walk) const {
+    constexpr int64_t kMostRows = 8;  // A slot holds so many rows of repeated values.
+    const int64_t capacity = kSlotBytes / sized_.widest;
+    const simd::Instructions all = sized_.program.instructions;
+    bool is_direct = simd::steps_in_one_loop(all) == all.size() && walk.length() >= capacity;
+    for (std::size_t i = 0; i < sized_.sizes.size(); ++i)
+      is_direct = is_direct && (walk.step(i) == 1 || (walk.step(i) == 0 && i > 0));
+    return is_direct ? kMostRows * capacity : capacity;
+  }
+
   RowWalk walk_of(const Call& call) const {
     const Operand& out = call.outputs[0];
     std::vector<Strided> views;
@@ -160,8 +180,7 @@ class ProgramKernel final : public FollowingKernel {
 
   void compute(const Call& call, Stream& stream) const override {
     const RowWalk walk = walk_of(call);
-    const WalkBlocks blocks(walk, sized_.sizes.size(), kSlotBytes / sized_.widest,
-                            sized_.least_columns);
+    const WalkBlocks blocks(walk, sized_.sizes.size(), block_capacity(walk), sized_.least_columns);
     const int64_t tasks =
         std::min(blocks.count(), stream.tasks_for(walk.rows() * walk.length() * sized_.work));
     const auto scratch_floats =

@@ -54,10 +54,8 @@ class LinearModelKernel final : public Kernel {
         for (int64_t i = 0; i < width * kRows; i += kRows)
           simd.reductions.narrow(count, wide + i, 1, false, scores + i);
       };
-      for (int64_t i = 0; i < width; ++i) {
-        simd.reductions.weigh_rows(count, features, x, &terms_.weights[i * features],
-                                   terms_.intercepts[i], wide + (i * kRows));
-      }
+      simd.reductions.weigh_rows(count, features, x, terms_.intercepts, terms_.weights.data(),
+                                 {wide, kRows});
       narrow();
       if (classifies) choose(scores, width, count, &classes[top]);
       if (classifies && call.outputs.size() == 1) return;

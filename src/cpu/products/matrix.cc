@@ -46,7 +46,7 @@ Stretch multiply_one_row(const simd::Routines& simd, simd::Left left, const Pack
 void multiply_in_passes(const simd::Routines& simd, int64_t rows, simd::Left left,
                         const PackedMatrix& right, Stretch panels, const Results& results,
                         std::span<const simd::Upcoming> upcoming) {
-  if (rows == 1 && right.format == Format::Floats) {
+  if (rows == 1 && right.format == Format::Floats && !results.accumulates) {
     panels = multiply_one_row(simd, left, right, panels, results.epilogue, results.out);
   }
   if (panels.size == 0) return;
@@ -67,7 +67,9 @@ void multiply_in_passes(const simd::Routines& simd, int64_t rows, simd::Left lef
   for (std::size_t i = 0; i < upcoming.size(); ++i) {
     inputs[i] = {upcoming[i].data, ceil_divide(upcoming[i].size, passes * panels.size)};
   }
-  const bool has_other_panels = passes * right.panels.count() > 1 && upcoming.empty();
+  // One row through cached weights would spend more on the fetches than on its own loads.
+  const bool fetches_panels = passes * right.panels.count() > 1 && upcoming.empty() &&
+                              (rows > 1 || right.size() > kCachedWeights);
   for (int64_t k = 0; k < words; k += pass_words) {
     const bool is_last_pass = k + pass_words >= words;
     for (int64_t panel = panels.begin; panel < panels.end(); ++panel) {
@@ -87,11 +89,10 @@ void multiply_in_passes(const simd::Routines& simd, int64_t rows, simd::Left lef
            .left = left.from(0, k),
            .panel = part(panel, k),
            .out = to.out,
-           .accumulate = k > 0,
+           .accumulate = k > 0 || results.accumulates,
            .bias = right.bias != nullptr ? right.bias + column : nullptr,
            .epilogue = is_last_pass ? to.epilogue : simd::Epilogue{},
-           .upcoming =
-               std::span(fetched).first(1 + inputs.size()).subspan(has_other_panels ? 0 : 1),
+           .upcoming = std::span(fetched).first(1 + inputs.size()).subspan(fetches_panels ? 0 : 1),
            .quantization = to.quantization ? &*to.quantization : nullptr});
       for (simd::Upcoming& input : inputs) input.data += input.size;
     }

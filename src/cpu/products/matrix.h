@@ -32,9 +32,10 @@ struct Results {
   simd::Epilogue epilogue;
   simd::Sink out;
   std::optional<simd::Quantization> quantization = {};  ///< For a product of quantised operands.
+  bool accumulates = false;  ///< Whether a product of floats starts from what `out` holds.
 
   Results from(int64_t row, int64_t column = 0) const {
-    Results moved{epilogue.from(row, column), out.from(row, column), quantization};
+    Results moved{epilogue.from(row, column), out.from(row, column), quantization, accumulates};
     if (quantization) moved.quantization->out = quantization->out.from(row, column);
     return moved;
   }

@@ -225,9 +225,13 @@ void apply_weights(Stream& stream, const Operand& x, const PackedMatrix& weights
   const Operand& out = output.out;
   const Operand& residual = output.residual;
   const std::size_t last = out.rank() - 1;
-  const RowWalk walk = long_rows(
-      {line_starts(out, last), line_starts(x, last), line_starts(residual ? residual : out, last)},
-      kWholeTiles);
+  const Operand& added = residual ? residual : out;
+  // One row, as in a recurrence, takes less time to compute than a walk takes to plan.
+  const RowWalk walk =
+      element_count(out.shape) == out.shape[last]
+          ? RowWalk::of_one({out.offset, x.offset, added.offset})
+          : long_rows({line_starts(out, last), line_starts(x, last), line_starts(added, last)},
+                      kWholeTiles);
   const int64_t depth = x.shape[last];
   const int64_t width = out.shape[last];
   const int64_t cached_rows = rows_in_cache(weights.words());

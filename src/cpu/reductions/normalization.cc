@@ -7,6 +7,7 @@
 #include "cpu/reductions/lines.h"
 #include "cpu/rows.h"
 #include "ops/reductions/weightless_normalization.h"
+#include "runtime/plain.h"
 
 namespace ferrule::cpu {
 namespace {
@@ -15,8 +16,8 @@ namespace {
 class LayerNormKernel final : public Kernel {
  public:
   /// It is an RMSNormalization unless it `centres`.
-  LayerNormKernel(std::size_t axis, float epsilon, bool centres)
-      : axis_(axis), epsilon_(epsilon), centres_(centres) {}
+  LayerNormKernel(OpPtr op, std::size_t axis, float epsilon, bool centres)
+      : op_(std::move(op)), axis_(axis), epsilon_(epsilon), centres_(centres) {}
 
   std::string_view name() const override { return centres_ ? "layer norm" : "rms norm"; }
 
@@ -49,25 +50,41 @@ class LayerNormKernel final : public Kernel {
     const Operand& in = call.inputs[0];
     const Operand& out = call.outputs[0];
     const int64_t length = element_count(std::span(out.shape).subspan(axis_));
-    std::vector<Strided> starts{out, in};
+    if (length == 0) return runtime::run_plain(*op_, call, stream);
+    const bool has_bias = centres_ && call.inputs[2];
+    std::vector<Strided> starts{out, in, call.inputs[1].broadcast(out.shape),
+                                call.inputs[has_bias ? 2 : 1].broadcast(out.shape)};
+    starts.insert(starts.end(), call.outputs.begin() + 1, call.outputs.end());
     for (Strided& view : starts)
       std::fill(view.shape.begin() + static_cast<std::ptrdiff_t>(axis_), view.shape.end(), 1);
     const RowWalk walk(starts);
-    const bool has_bias = centres_ && call.inputs[2];
     const float zero = 0;
     for_each_run(stream, walk, 2 * length, [&](RowWalk::Offsets at, int64_t rows) {
-      stream.simd.reductions.layer_norm(
-          {rows,
-           length,
-           {in.elements<float>() + at[1], walk.step(1)},
-           {out.elements<float>() + at[0], walk.step(0)},
-           {call.inputs[1].first<float>(), false},
-           {has_bias ? call.inputs[2].first<float>() : &zero, !has_bias},
-           epsilon_,
-           centres_});
+      const int64_t together = walk.step(2) == 0 && walk.step(3) == 0 ? rows : 1;
+      for (int64_t row = 0; row < rows; row += together) {
+        const auto rows_of = [&](const Operand& operand, std::size_t view) {
+          return simd::Sink{operand.elements<float>() + at[view], walk.step(view)}.from(row);
+        };
+        const auto statistic = [&](std::size_t output) {
+          return output < call.outputs.size() ? rows_of(call.outputs[output], 3 + output)
+                                              : simd::Sink{};
+        };
+        stream.simd.reductions.layer_norm(
+            {together,
+             length,
+             {rows_of(in, 1).data, walk.step(1)},
+             rows_of(out, 0),
+             {rows_of(call.inputs[1], 2).data, false},
+             {has_bias ? rows_of(call.inputs[2], 3).data : &zero, !has_bias},
+             epsilon_,
+             centres_,
+             statistic(1),
+             statistic(2)});
+      }
     });
   }
 
+  OpPtr op_;
   std::size_t axis_;
   float epsilon_;
   bool centres_;
@@ -242,8 +259,7 @@ bool spans_rows(const Value* input, const Value& x, std::size_t axis) {
   if (input->type != DataType::Float32 || !input->shape || input->rank() < count) return false;
   const auto sizes = std::span(input->dims()).last(count);
   // It must broadcast to x, so any size but 1 is that of x.
-  return product(input->dims()) == product(sizes) &&
-         std::ranges::equal(sizes, std::span(x.dims()).last(count),
+  return std::ranges::equal(sizes, std::span(x.dims()).last(count),
                             [](const Dim& a, const Dim& b) { return a == b || differs(a, 1); });
 }
 
@@ -258,14 +274,15 @@ KernelPtr lower_normalization(const Node& node, const Lowering& /*lowering*/) {
   if (const auto* op = node.as<ops::RMSNormalization>()) {
     const std::size_t axis = resolve_axis(op->axis, x.rank());
     if (!spans_rows(node.inputs[1], x, axis)) return nullptr;
-    return std::make_unique<LayerNormKernel>(axis, op->epsilon, false);
+    return std::make_unique<LayerNormKernel>(node.op, axis, op->epsilon, false);
   }
   if (const auto* op = node.as<ops::LayerNormalization>()) {
     const std::size_t axis = resolve_axis(op->axis, x.rank());
-    if (node.outputs.size() > 1) return nullptr;
+    if (node.outputs.back()->type != DataType::Float32) return nullptr;
     if (spans_rows(node.inputs[1], x, axis) && spans_rows(node.inputs[2], x, axis))
-      return std::make_unique<LayerNormKernel>(axis, op->epsilon, true);
-    if (!is_omitted_or_one_float(node.inputs[1]) || !is_omitted_or_one_float(node.inputs[2]))
+      return std::make_unique<LayerNormKernel>(node.op, axis, op->epsilon, true);
+    if (node.outputs.size() > 1 || !is_omitted_or_one_float(node.inputs[1]) ||
+        !is_omitted_or_one_float(node.inputs[2]))
       return nullptr;
     return std::make_unique<MeanVarianceKernel>(axes_from(axis, x.rank()), op->epsilon, 0);
   }

@@ -25,41 +25,24 @@ Loop loop_of(Function function, DataType type, DataType result_type) {
   return loop != nullptr ? loop : function_loop(function, type);
 }
 
-/// `a * b + c`, or a difference in that or in the other order. It rounds twice, as two loops would.
-template <Function kFunction, bool kProductFirst>
+/// `a * b + c`, or a difference in that or in the other order. With `kHasTwo`, `c * d` stands for
+/// `c`. It rounds after each step, as separate loops would.
+template <Function kFunction, bool kProductFirst, bool kHasTwo>
 HWY_FLATTEN bool multiply_and_combine(const Task& task) {
   for_whole_vectors<float, float, float>(Floats(), task, [](const auto& at) HWY_ATTR {
     const Vector product = load(at.a) * load(at.b);
-    const Vector c = load(at.c);
+    const Vector c = kHasTwo ? load(at.c) * load(at.d) : load(at.c);
     store(kFunction == Function::Add ? product + c : (kProductFirst ? product - c : c - product),
           at.out);
   });
   return true;
 }
 
-using Instructions = std::span<const Program::Instruction>;
-
-/// Whether these instructions read what the slot now holds.
-bool reads(Instructions instructions, std::uint8_t slot) {
-  for (const Program::Instruction& instruction : instructions) {
-    if (std::ranges::count(instruction.operands, slot) > 0) return true;
-    if (instruction.result == slot) break;
-  }
-  return false;
-}
-
-/// Whether they start with a product of floats that only a sum or a difference takes. That is the
-/// commonest pair, and each loop of it alone would leave memory idle half of the time.
-bool start_with_pair(Instructions left) {
-  if (left.size() < 2 || left[0].operation.function != Function::Mul ||
-      left[0].type != DataType::Float32)
-    return false;
-  const Function second = left[1].operation.function;
-  const std::uint8_t product = left[0].result;
-  return (second == Function::Add || second == Function::Sub) &&
-         (left[1].operands[0] == product) != (left[1].operands[1] == product) &&
-         std::ranges::count(left[0].operands, left[1].result) == 0 &&
-         !reads(left.subspan(2), product);
+template <bool kHasTwo>
+Loop sum_of_products(Function function, bool is_product_first) {
+  if (function == Function::Add) return multiply_and_combine<Function::Add, true, kHasTwo>;
+  return is_product_first ? multiply_and_combine<Function::Sub, true, kHasTwo>
+                          : multiply_and_combine<Function::Sub, false, kHasTwo>;
 }
 
 HWY_FLATTEN void apply(Function function, int64_t length, const float* a, const float* b,
@@ -90,22 +73,25 @@ void fill_constants(const Program& program, Slots& slots) {
 }
 
 bool run_program(const Program& program, int64_t rows, int64_t columns, const Slots& slots) {
-  for (Instructions left = program.instructions; !left.empty(); left = left.subspan(1)) {
-    const auto [a, b, c] = left[0].operands;
-    Task task{
-        rows, columns, slots[a], slots[b], slots[c], slots[left[0].result], left[0].operation};
+  for (Instructions left = program.instructions; !left.empty();) {
+    const Instructions run = left.first(steps_in_one_loop(left));
+    left = left.subspan(run.size());
+    const Program::Instruction& first = run.front();
+    const Program::Instruction& last = run.back();
+    const auto [a, b, c] = first.operands;
+    Task task{rows,     columns,  slots[a],           slots[b],
+              slots[c], slots[c], slots[last.result], first.operation};
+    const bool is_first = last.operands[0] == first.result;
     Loop loop = nullptr;
-    if (start_with_pair(left)) {
-      const bool is_first = left[1].operands[0] == left[0].result;
-      left = left.subspan(1);
-      task.c = slots[left[0].operands[is_first ? 1 : 0]];
-      task.out = slots[left[0].result];
-      loop = is_first ? multiply_and_combine<Function::Sub, true>
-                      : multiply_and_combine<Function::Sub, false>;
-      if (left[0].operation.function == Function::Add)
-        loop = multiply_and_combine<Function::Add, true>;
+    if (run.size() == 1) {
+      loop = loop_of(first.operation.function, first.type, first.result_type);
+    } else if (run.size() == 2) {
+      task.c = slots[last.operands[is_first ? 1 : 0]];
+      loop = sum_of_products<false>(last.operation.function, is_first);
     } else {
-      loop = loop_of(left[0].operation.function, left[0].type, left[0].result_type);
+      task.c = slots[run[1].operands[0]];
+      task.d = slots[run[1].operands[1]];
+      loop = sum_of_products<true>(last.operation.function, is_first);
     }
     if (!loop(task)) return false;
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstddef>
+#include <span>
 
 #include "base/program.h"
 #include "cpu/simd/operands.h"
@@ -31,6 +32,41 @@ inline int64_t least_columns(const Program& program) {
         narrowest, std::max(element_size(instruction.type), element_size(instruction.result_type)));
   }
   return kVectorBytes / static_cast<int64_t>(narrowest);
+}
+
+using Instructions = std::span<const Program::Instruction>;
+
+/// Whether these instructions read what the slot now holds.
+inline bool reads(Instructions instructions, std::uint8_t slot) {
+  for (const Program::Instruction& instruction : instructions) {
+    if (std::ranges::count(instruction.operands, slot) > 0) return true;
+    if (instruction.result == slot) break;
+  }
+  return false;
+}
+
+/// How many of the first instructions one loop carries out. It takes a sum or a difference together
+/// with the one or two products of floats that only it reads. Those are the commonest neighbours,
+/// and each loop alone would leave memory idle half of the time.
+inline std::size_t steps_in_one_loop(Instructions left) {
+  std::size_t count = 0;
+  while (count < 2 && count < left.size() && left[count].operation.function == Function::Mul &&
+         left[count].type == DataType::Float32) {
+    ++count;
+  }
+  if (count == 0 || count == left.size()) return 1;
+  const Program::Instruction& sum = left[count];
+  if (sum.operation.function != Function::Add && sum.operation.function != Function::Sub) return 1;
+  if (count == 2 && (left[0].result == left[1].result || reads(left.subspan(1, 1), left[0].result)))
+    return 1;
+  for (const Program::Instruction& product : left.first(count)) {
+    if ((sum.operands[0] == product.result) == (sum.operands[1] == product.result) ||
+        std::ranges::count(product.operands, sum.result) > 0 ||
+        reads(left.subspan(count + 1), product.result)) {
+      return 1;
+    }
+  }
+  return count + 1;
 }
 
 struct ElementwiseRoutines {

@@ -119,14 +119,14 @@ void multiply_floats(const Product& product) {
                        : multiply_thin(Floats(), product);
 }
 
-/// Each sum is a vector's lane, and so many vectors are summed side by side.
+/// Each sum is a vector's lane, and so many vectors are summed side by side. They go on from `out`.
 template <int kVectors>
 HWY_INLINE void blend_rows(int64_t depth, int64_t last_lanes, const float* row, Source right,
                            float* out) {
   Vector sums[kVectors];
-  FERRULE_UNROLL
-  for (int v = 0; v < kVectors; ++v) sums[v] = zeros();
   const auto lanes = [&](int v) { return v + 1 < kVectors ? kLanes : last_lanes; };
+  FERRULE_UNROLL
+  for (int v = 0; v < kVectors; ++v) sums[v] = load(out + (v * kLanes), lanes(v));
   for (int64_t k = 0; k < depth; ++k) {
     FERRULE_UNROLL
     for (int v = 0; v < kVectors; ++v) {
@@ -171,11 +171,17 @@ HWY_FLATTEN void multiply_row(int64_t depth, int64_t columns, const float* row, 
     for (; c < columns; ++c) dot_columns<1>(depth, row, in.from(c), out + c);
     return;
   }
-  const Source in{right.data, right.row_stride};
-  for (; c + (kTogether * kLanes) <= columns; c += kTogether * kLanes) {
-    blend_rows<kTogether>(depth, kLanes, row, in.from(0, c), out + c);
+  // Long rows are read a few at a time, as streams that the processor can foresee.
+  const int64_t band = columns > 4 * kTogether * kLanes ? 8 : depth;
+  std::fill_n(out, columns, 0.0F);
+  for (int64_t k = 0; k < depth; k += band) {
+    const Source in{right.data + (k * right.row_stride), right.row_stride};
+    const int64_t rows = std::min(band, depth - k);
+    for (c = 0; c + (kTogether * kLanes) <= columns; c += kTogether * kLanes)
+      blend_rows<kTogether>(rows, kLanes, row + k, in.from(0, c), out + c);
+    for (; c < columns; c += kLanes)
+      blend_rows<1>(rows, columns - c, row + k, in.from(0, c), out + c);
   }
-  for (; c < columns; c += kLanes) blend_rows<1>(depth, columns - c, row, in.from(0, c), out + c);
 }
 
 }  // namespace ferrule::cpu::simd::HWY_NAMESPACE

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <type_traits>
 
+#include "base/arithmetic.h"
 #include "cpu/simd/reductions.h"
 #include "cpu/simd/targets.h"
 // clang-format off
@@ -19,11 +20,12 @@ using Doubles = hn::ScalableTag<double>;
 template <class T>
 using Wide = std::conditional_t<std::is_floating_point_v<T>, double, int64_t>;
 
+constexpr int64_t kBand = 8;
+
 /// Calls `visit(column, lanes, top, bottom)` for each vector of columns, a few rows at a time. So
 /// memory is read in long runs, and yet a total seldom leaves its register.
 template <class D, class Visit>
 HWY_INLINE void for_bands(D tag, const Lines& columns, const Visit& visit) {
-  constexpr int64_t kBand = 8;
   const int64_t count = columns.count;
   const int64_t length = columns.length;
   for (int64_t top = 0; top < length; top += kBand) {
@@ -69,30 +71,49 @@ void fold_by(Fold fold, const Lines& in, void* totals) {
   fold == Fold::Min ? fold_as<T, Fold::Min>(in, totals) : fold_as<T, Fold::Max>(in, totals);
 }
 
+/// The running totals of up to a vector of floats' worth of columns, which go on from `totals`.
+template <class T, Fold kFold>
+HWY_INLINE void accumulate_band(Rows<const T> in, Rows<T> out, int64_t rows, int64_t lanes,
+                                Wide<T>* totals) {
+  const hn::ScalableTag<Wide<T>> tag;
+  constexpr int64_t kStep = kLanesOf<decltype(tag)>;
+  auto low = hn::Load(tag, totals);
+  auto high = hn::Load(tag, totals + kStep);
+  for (int64_t r = 0; r < rows; ++r) {
+    low = join<kFold>(low, load_as(tag, in[r], lanes));
+    store_as(low, tag, out[r], lanes);
+    if (lanes <= kStep) continue;
+    high = join<kFold>(high, load_as(tag, in[r] + kStep, lanes - kStep));
+    store_as(high, tag, out[r] + kStep, lanes - kStep);
+  }
+  hn::Store(low, tag, totals);
+  hn::Store(high, tag, totals + kStep);
+}
+
 template <class T, Fold kFold>
 HWY_FLATTEN void accumulate_as(bool is_exclusive, const Lines& from, const Lines& to) {
+  constexpr T kNeutral = kFold == Fold::Product ? 1 : 0;
   const auto in = from.matrix<const T>();
   const auto out = to.matrix<T>();
+  const int64_t skipped = is_exclusive ? 1 : 0;
+  const int64_t length = from.length - skipped;
   if (from.are_columns) {
-    const hn::ScalableTag<Wide<T>> tag;
     HWY_ALIGN Wide<T> totals[Lines::kMostLines];
-    for_bands(tag, from, [&](int64_t c, int64_t n, int64_t top, int64_t bottom) HWY_ATTR {
-      auto total = top > 0 ? hn::Load(tag, totals + c) : neutral<kFold>(tag);
-      for (int64_t r = top; r < bottom; ++r) {
-        const auto before = total;
-        total = join<kFold>(total, load_as(tag, in[r] + c, n));
-        store_as(is_exclusive ? before : total, tag, out[r] + c, n);
-      }
-      hn::Store(total, tag, totals + c);
-    });
+    std::fill_n(totals, round_up(from.count, kLanes), kNeutral);
+    std::fill_n(out.data, skipped * from.count, kNeutral);
+    const int64_t band = from.count <= kLanes ? length : kBand;
+    for (int64_t top = 0; top < length; top += band) {
+      for_vectors(from.count, [&](int64_t c, int64_t n) HWY_ATTR {
+        accumulate_band<T, kFold>(in.from(top, c), out.from(top + skipped, c),
+                                  std::min(band, length - top), n, totals + c);
+      });
+    }
     return;
   }
   using Total = std::conditional_t<std::is_floating_point_v<T>, double, std::uint64_t>;
-  const int64_t skipped = is_exclusive ? 1 : 0;
-  const int64_t length = from.length - skipped;
   for (int64_t r = 0; r < from.count; ++r) {
-    Total total = kFold == Fold::Product ? 1 : 0;
-    out[r][0] = static_cast<T>(total);
+    Total total = kNeutral;
+    out[r][0] = kNeutral;
     for (int64_t i = 0; i < length; ++i) {
       const auto x = static_cast<Total>(in[r][i]);
       total = kFold == Fold::Product ? total * x : total + x;
@@ -117,6 +138,25 @@ struct Distances {
   hn::Vec<Doubles> sum;
   hn::Vec<Doubles> squares;
 };
+
+template <int kCount>
+HWY_FLATTEN void weigh_by(int64_t rows, int64_t length, Source in, const double* biases,
+                          const double* weights, Rows<double> out) {
+  const Doubles tag;
+  for (int64_t r = 0; r < rows; ++r) {
+    hn::Vec<Doubles> sums[kCount];
+    FERRULE_UNROLL
+    for (auto& sum : sums) sum = hn::Zero(tag);
+    for_vectors_of(tag, length, [&](int64_t i, int64_t n) HWY_ATTR {
+      const auto x = load_as(tag, in[r] + i, n);
+      FERRULE_UNROLL
+      for (int k = 0; k < kCount; ++k)
+        sums[k] = hn::MulAdd(x, load_as(tag, weights + (k * length) + i, n), sums[k]);
+    });
+    FERRULE_UNROLL
+    for (int k = 0; k < kCount; ++k) out[k][r] = biases[k] + join_lanes<Fold::Sum>(tag, sums[k]);
+  }
+}
 
 }  // namespace
 
@@ -190,14 +230,14 @@ HWY_FLATTEN void moments(const Lines& lines, Moments* out) {
   }
 }
 
-HWY_FLATTEN void weigh_rows(int64_t rows, int64_t length, Source in, const double* weights,
-                            double bias, double* out) {
-  const Doubles tag;
-  for (int64_t r = 0; r < rows; ++r) {
-    out[r] = bias + fold_terms<Fold::Sum>(tag, length, [&](int64_t i, int64_t n) HWY_ATTR {
-               return load_as(tag, in[r] + i, n) * load_as(tag, weights + i, n);
-             });
-  }
+void weigh_rows(int64_t rows, int64_t length, Source in, std::span<const double> biases,
+                const double* weights, Rows<double> out) {
+  const int64_t count = std::ssize(biases);
+  int64_t i = 0;
+  for (; i + 4 <= count; i += 4)
+    weigh_by<4>(rows, length, in, &biases[i], weights + (i * length), out.from(i));
+  for (; i < count; ++i)
+    weigh_by<1>(rows, length, in, &biases[i], weights + (i * length), out.from(i));
 }
 
 }  // namespace ferrule::cpu::simd::HWY_NAMESPACE

@@ -23,6 +23,7 @@ struct Task {
   Slot a;
   Slot b;
   Slot c;
+  Slot d;
   Slot out;
   Operation operation;
 };
@@ -37,6 +38,7 @@ struct Cell {
       : a(start<A>(task.a, row)),
         b(start<In>(task.b, row)),
         c(start<In>(task.c, row)),
+        d(start<In>(task.d, row)),
         out(start<Out>(task.out, row)) {}
 
   template <class T>
@@ -48,12 +50,14 @@ struct Cell {
     a += task.a.step * columns;
     b += task.b.step * columns;
     c += task.c.step * columns;
+    d += task.d.step * columns;
     out += columns;
   }
 
   const A* a;
   const In* b;
   const In* c;
+  const In* d;
   Out* out;
 };
 

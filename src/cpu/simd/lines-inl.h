@@ -123,8 +123,8 @@ void fold(Fold fold, const Lines& in, void* totals);
 void narrow(int64_t length, const double* in, double factor, bool takes_root, float* out);
 void accumulate(Fold fold, bool is_exclusive, const Lines& in, const Lines& out);
 void moments(const Lines& in, Moments* out);
-void weigh_rows(int64_t rows, int64_t length, Source in, const double* weights, double bias,
-                double* out);
+void weigh_rows(int64_t rows, int64_t length, Source in, std::span<const double> biases,
+                const double* weights, Rows<double> out);
 
 // From rescaling.cc.
 void log_sum_exp(const Lines& in, void* totals);

@@ -50,29 +50,6 @@ HWY_INLINE float largest(const float* row, int64_t length, float sign = 1) {
                                                    : std::numeric_limits<float>::quiet_NaN();
 }
 
-/// A vector of sums in float64. There a sum of equal floats is exact, and none overflows.
-struct WideSums {
-  using Doubles = hn::ScalableTag<double>;
-  using Halves = hn::Half<Floats>;
-
-  HWY_INLINE void save(double* sums) const {
-    hn::StoreU(low, Doubles(), sums);
-    hn::StoreU(high, Doubles(), sums + (kLanes / 2));
-  }
-
-  HWY_INLINE void add(Vector x) {
-    low += hn::PromoteTo(Doubles(), hn::LowerHalf(Halves(), x));
-    high += hn::PromoteTo(Doubles(), hn::UpperHalf(Halves(), x));
-  }
-
-  hn::Vec<Doubles> low;
-  hn::Vec<Doubles> high;
-};
-
-HWY_INLINE WideSums no_sums() {
-  return {hn::Zero(WideSums::Doubles()), hn::Zero(WideSums::Doubles())};
-}
-
 HWY_FLATTEN void average(std::span<const float* const> rows, int64_t count, int64_t length,
                          float* out) {
   // A power of two keeps the sum from overflowing, and does not change how it rounds.
@@ -89,14 +66,6 @@ HWY_FLATTEN void average(std::span<const float* const> rows, int64_t count, int6
       sum = fused(scale, x, sum);
     }
     store(hn::IfThenElse(are_equal, first, sum / divisor), out + i, n);
-  });
-}
-
-HWY_FLATTEN void sum_widely(std::span<const float* const> rows, int64_t length, double* out) {
-  for_vectors(length, [&](int64_t i, int64_t n) HWY_ATTR {
-    WideSums sums = no_sums();
-    for (const float* row : rows) sums.add(load(row + i, n));
-    sums.save(out + i);
   });
 }
 
@@ -207,6 +176,8 @@ HWY_FLATTEN void layer_norm(const LayerNorm& norm) {
     const float bias = job.centres ? share * sum_of_lanes(rest) : 0;
     const float variance = std::max((share * squares) - (bias * bias), 0.0F);
     const float inverse = 1 / std::sqrt(variance + job.epsilon);
+    if (job.means.data != nullptr) *job.means[r] = hn::GetLane(rough) + bias;
+    if (job.inverse_deviations.data != nullptr) *job.inverse_deviations[r] = inverse;
     const Vector shift = splat(-bias * inverse);
     for_vectors(length, [&](int64_t i, int64_t n) HWY_ATTR {
       const Vector normal = fused(inverse, load(in + i, n) - rough, shift);
@@ -226,7 +197,6 @@ void softmax(const Softmax& job) {
 
 const ReductionRoutines& reduction_routines() {
   static constexpr ReductionRoutines kTable{.average = average,
-                                            .sum_widely = sum_widely,
                                             .fold_rows = fold_rows,
                                             .fold_columns = fold_columns,
                                             .softmax = softmax,

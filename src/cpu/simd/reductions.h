@@ -77,15 +77,16 @@ struct LayerNorm {
   Run bias;
   float epsilon;
   bool centres = true;  ///< Whether the mean comes off first.
+
+  /// Unless null, each gets a number for each row.
+  Sink means = {};
+  Sink inverse_deviations = {};
 };
 
 struct ReductionRoutines {
   /// The mean of `count` rows: one or more of these, and zeros. The mean of equal values is that
   /// value.
   void (*average)(std::span<const float* const> rows, int64_t count, int64_t length, float* out);
-
-  /// The sum of some rows in float64, followed by zeros up to whole vectors.
-  void (*sum_widely)(std::span<const float* const> rows, int64_t length, double* out);
 
   /// The Sum, Min or Max of each row or column, in float32, for use within other kernels.
   void (*fold_rows)(Fold fold, int64_t rows, int64_t columns, Source in, Sink out);
@@ -114,9 +115,9 @@ struct ReductionRoutines {
   /// For columns. The power must lie well within the range of float64.
   void (*local_response)(const LocalResponse& response, const Lines& in, const Lines& out);
 
-  /// `out = in weights + bias`, for one column of weights.
-  void (*weigh_rows)(int64_t rows, int64_t length, Source in, const double* weights, double bias,
-                     double* out);
+  /// `out = weights in' + biases`. `weights` and `out` have a row for each bias.
+  void (*weigh_rows)(int64_t rows, int64_t length, Source in, std::span<const double> biases,
+                     const double* weights, Rows<double> out);
 };
 
 }  // namespace ferrule::cpu::simd

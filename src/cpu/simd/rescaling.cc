@@ -42,6 +42,7 @@ struct Line {
   using T = Element;
   using D = hn::ScalableTag<T>;
   using V = hn::Vec<D>;
+  static constexpr bool kHasColumns = kIsColumns;
 
   HWY_INLINE static V number(T x) { return hn::Set(D(), x); }
 
@@ -124,13 +125,15 @@ HWY_INLINE void softmax_of(const L line) {
 template <class L>
 HWY_INLINE typename L::V log_of_powers(const L& line, typename L::V most) {
   const auto one = L::number(1);
-  const auto ties = line.template fold<Fold::Sum>([&](int64_t i, int64_t n) HWY_ATTR {
-    return hn::IfThenElseZero(line.at(i, n) == most, one);
-  });
+  const typename L::D tag;
+  auto ties = L::number(0);
   const auto rest = line.template fold<Fold::Sum>([&](int64_t i, int64_t n) HWY_ATTR {
     const auto lowered = line.at(i, n) - most;
-    return hn::IfThenZeroElse(lowered == L::number(0), power_of(lowered));
+    const auto is_tie = hn::And(lowered == L::number(0), hn::FirstN(tag, n));
+    ties = hn::MaskedAddOr(ties, is_tie, ties, one);
+    return hn::IfThenZeroElse(is_tie, power_of(lowered));
   });
+  if constexpr (!L::kHasColumns) ties = hn::SumOfLanes(tag, ties);
   return log_one_plus((rest * L::number(kPowerUnit<typename L::T>)) + (ties - one));
 }
 

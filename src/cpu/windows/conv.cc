@@ -66,12 +66,38 @@ double winograd_cost(const Layer& layer, Format format, const simd::Winograd& wi
                                winograd.weights * winograd.weights * products, lanes);
 }
 
+bool is_dilated(const ConvWeights& weights) {
+  const auto [z, y, x] = weights.slides();
+  return y.dilation > 1 || x.dilation > 1;
+}
+
 /// The size of an output's axis. Where it is open, a network's maps are taken to halve as its
-/// channels double.
-double likely_size(const Value& output, std::size_t axis, int64_t channels) {
+/// channels double, until its windows dilate instead.
+double likely_size(const Value& output, std::size_t axis, const ConvWeights& weights) {
+  const int64_t guess = is_dilated(weights) ? 64 : std::max<int64_t>(4096 / weights.shape[0], 8);
   const bool is_known = output.shape && output.dims()[axis].is_constant();
-  return static_cast<double>(is_known ? output.dims()[axis].value()
-                                      : std::max<int64_t>(4096 / channels, 8));
+  return static_cast<double>(is_known ? output.dims()[axis].value() : guess);
+}
+
+/// Whether so many of the taps read padding that skipping those beats the other ways.
+bool reads_mostly_padding(const Node& node, const ConvWeights& weights) {
+  const auto [z, y, x] = weights.slides();
+  if (weights.shape.size() != 4 || weights.op.conv.groups > 1 || y.stride > 1 || x.stride > 1 ||
+      weights.shape[1] < 32 || !is_dilated(weights)) {
+    return false;
+  }
+  // For a window that is padded to keep the size.
+  const auto share_inside = [&](const simd::Slide& slide, std::size_t axis) {
+    const double size = std::max(likely_size(*node.outputs[0], axis, weights), 1.0);
+    const double centre = static_cast<double>(slide.kernel - 1) / 2;
+    double inside = 0;
+    for (int64_t k = 0; k < slide.kernel; ++k) {
+      const double distance = std::abs(static_cast<double>(k) - centre);
+      inside += std::max(1 - (distance * static_cast<double>(slide.dilation) / size), 0.0);
+    }
+    return inside / static_cast<double>(slide.kernel);
+  };
+  return share_inside(y, 2) * share_inside(x, 3) < (weights.allows_shorts ? 0.35 : 0.6);
 }
 
 /// The form of Winograd's algorithm that is faster than the direct way, if there is one.
@@ -79,22 +105,27 @@ const simd::Winograd* best_winograd(const Node& node, const ConvWeights& weights
                                     const simd::Routines& simd) {
   const Shape& shape = weights.shape;
   const auto [z, y, x] = weights.slides();
-  if (y.kernel != 3 || x.kernel != 3 || y.dilation != 1 || x.dilation != 1 ||
-      y.stride != x.stride) {
+  if (y.kernel != 3 || x.kernel != 3 || y.stride != x.stride ||
+      (is_dilated(weights) && (x.stride > 1 || shape.size() > 4))) {
     return nullptr;
   }
   Layer layer{static_cast<double>(shape[1]),
               static_cast<double>(round_up(weights.outputs(), simd.lanes)),
-              likely_size(*node.outputs[0], shape.size() - 2, shape[0]),
-              likely_size(*node.outputs[0], shape.size() - 1, shape[0])};
+              likely_size(*node.outputs[0], shape.size() - 2, weights),
+              likely_size(*node.outputs[0], shape.size() - 1, weights)};
   if (shape.size() == 5) {
-    layer.slices = std::max(likely_size(*node.outputs[0], 2, shape[0]), 1.0);
+    layer.slices = std::max(likely_size(*node.outputs[0], 2, weights), 1.0);
     layer.slice_taps = static_cast<double>(z.kernel);
     const double sharing = shares_slices(z) ? std::min<double>(layer.slices, kWinogradSlices) : 1;
     layer.transforms = 1 + ((layer.slice_taps - 1) / sharing);
   }
   const simd::Winograd* best = nullptr;
   double least = direct_cost(layer, weights.format(), simd.lanes);
+  if (is_dilated(weights)) {  // Then it works on a mosaic, which has gaps and is copied.
+    layer.height += std::min(static_cast<double>(y.dilation), layer.height) - 1;
+    layer.width += std::min(static_cast<double>(x.dilation), layer.width) - 1;
+    least -= layer.height * layer.width * (layer.inputs + layer.outputs) * kCostPerTransformed;
+  }
   for (const simd::Winograd& winograd : simd.winograd.forms) {
     const double cost = winograd_cost(layer, format, winograd, simd.lanes);
     if (winograd.stride == x.stride && cost < least) {
@@ -239,13 +270,17 @@ KernelPtr lower_conv(const Node& node, const Lowering& lowering) {
   if (works_in_lanes(weights, lanes)) return make_depthwise_conv(weights, stream);
   const int64_t bundle = groups_per_vector(op.conv.groups, weights.outputs(), lanes);
   if (bundle > 1) return make_bundled_conv(weights, bundle, stream);
+  if (reads_mostly_padding(node, weights)) return make_conv_by_taps(weights, stream);
   const int64_t inputs = weights.shape[1];
   const Format format =
       format_for(weights.allows_shorts && inputs >= 32 && inputs <= simd::kMostShorts, inputs,
                  weights.outputs());
   const simd::Winograd* winograd =
       lowering.winograd ? best_winograd(node, weights, format, stream.simd) : nullptr;
-  if (winograd != nullptr) return make_winograd_conv(weights, *winograd, format, stream);
+  if (winograd != nullptr) {
+    const auto make = is_dilated(weights) ? make_dilated_conv : make_winograd_conv;
+    return make(weights, *winograd, format, stream);
+  }
   if (is_final(*node.outputs[0]) && !weights.allows_shorts) {
     if (KernelPtr planar = make_planar_conv(node, weights, stream)) return planar;
   }

@@ -140,7 +140,10 @@ KernelPtr make_direct_conv(const ConvWeights& weights, Stream& stream);
 KernelPtr make_depthwise_conv(const ConvWeights& weights, Stream& stream);
 KernelPtr make_narrow_conv(const ConvWeights& weights, Stream& stream);
 
-/// The best of those three.
+/// For one group on a picture, at stride 1. It spends nothing on the padding.
+KernelPtr make_conv_by_taps(const ConvWeights& weights, Stream& stream);
+
+/// The best of the first three.
 KernelPtr make_exact_conv(const ConvWeights& weights, Stream& stream);
 
 /// Takes `count` groups as one, so that their outputs fill a vector.
@@ -160,5 +163,9 @@ inline bool shares_slices(const simd::Slide& z) { return z.stride == 1 && z.dila
 
 KernelPtr make_winograd_conv(const ConvWeights& weights, const simd::Winograd& winograd,
                              Format format, Stream& stream);
+
+/// The same for a dilated window on a picture, at stride 1.
+KernelPtr make_dilated_conv(const ConvWeights& weights, const simd::Winograd& winograd,
+                            Format format, Stream& stream);
 
 }  // namespace ferrule::cpu

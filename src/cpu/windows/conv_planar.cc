@@ -244,7 +244,9 @@ bool is_planar_faster(const Node& node, const ConvWeights& weights, int64_t lane
 
   // A model's inputs and outputs lie in planes, and most other values with their channels last.
   if (channels <= kFewChannels) {
-    other += real(weights.depth()) * kCostPerMoved;  // To gather the windows.
+    // To gather the windows. The frames of a sound are gathered in vectors.
+    const bool has_frames = channels == 1 && x.stride > 2 && x.kernel >= lanes && x.dilation == 1;
+    other += real(weights.depth()) * kCostPerMoved / real(has_frames ? lanes : 1);
   } else if (node.inputs[0]->producer == nullptr) {
     other += real(channels) * kCostPerMoved;
   }

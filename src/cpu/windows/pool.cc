@@ -47,9 +47,35 @@ class PoolKernel final : public SeparableKernel {
     return parts;
   }
 
+  /// Where the rows of a window start, in steps along the last axis. That is for small windows
+  /// whose rows no other window shares: one pass then does it all, and sums in the textbook's
+  /// order.
+  static std::optional<Shape> window_rows(const Operand& x,
+                                          const std::vector<ops::WindowAxis>& windows) {
+    constexpr int64_t kMostRows = 4;
+    const int64_t step = x.strides.back();
+    if (x.type != DataType::Float32 || step <= 0) return std::nullopt;
+    Shape rows{0};
+    for (std::size_t i = 0; i + 1 < windows.size(); ++i) {
+      const ops::WindowAxis& axis = windows[i];
+      const int64_t stride = x.strides[i + 2];
+      if (axis.kernel > std::min(axis.stride, kMostRows / std::ssize(rows)) || axis.pad_begin > 0 ||
+          ops::Reach(axis, axis.output - 1).inside < axis.kernel || stride < step ||
+          stride % step != 0) {
+        return std::nullopt;
+      }
+      for (const int64_t outer : std::exchange(rows, {})) {
+        for (int64_t k = 0; k < axis.kernel; ++k)
+          rows.push_back(outer + (k * axis.dilation * (stride / step)));
+      }
+    }
+    return rows;
+  }
+
   /// None if it is too large, or if a window misses the input.
-  std::optional<SampleTable> table_of(const ops::WindowAxis& axis, const Part& part) const {
-    const int64_t most = std::min(axis.kernel, axis.input);
+  std::optional<SampleTable> table_of(const ops::WindowAxis& axis, const Part& part,
+                                      const Shape& rows) const {
+    const int64_t most = std::min(axis.kernel, axis.input) * std::ssize(rows);
     if (most > kMostTapsOfOutput || part.count * most > kMostTapsOfTable) return std::nullopt;
     const auto* average = dynamic_cast<const ops::AveragePool*>(op_.get());
     // A power of two keeps a sum from overflowing, and does not change how it rounds.
@@ -60,12 +86,14 @@ class PoolKernel final : public SeparableKernel {
     for (int64_t output = part.first; output < part.first + part.count; ++output) {
       const ops::Reach reach(axis, output);
       if (reach.inside == 0) return std::nullopt;
-      for (int64_t k = 0; k < reach.inside; ++k)
-        table.add(reach.first + (k * axis.dilation), weight);
+      for (const int64_t row : rows) {
+        for (int64_t k = 0; k < reach.inside; ++k)
+          table.add(row + reach.first + (k * axis.dilation), weight);
+      }
       table.end_output();
       if (average == nullptr) continue;
       const int64_t counted = average->count_include_pad ? reach.padded : reach.inside;
-      table.divisors.push_back(weight * static_cast<float>(counted));
+      table.divisors.push_back(weight * static_cast<float>(counted * std::ssize(rows)));
     }
     return table;
   }
@@ -73,6 +101,7 @@ class PoolKernel final : public SeparableKernel {
   /// Returns false if the plain kernel must do it.
   bool pool(Stream& stream, const Operand& x, const Operand& y,
             const std::vector<ops::WindowAxis>& windows, const Part& part) const {
+    const std::optional<Shape> rows = window_rows(x, windows);
     std::vector<std::optional<SampleTable>> tables(x.rank());
     std::vector<SampledAxis> axes;
     axes.reserve(x.rank() + 1);
@@ -84,8 +113,11 @@ class PoolKernel final : public SeparableKernel {
                         part.count * sampled.to_stride});
       }
       if (is_last) sampled.outputs = part.count;
-      if (axis >= 2) {
-        tables[axis] = table_of(windows[axis - 2], is_last ? part : Part{0, sampled.outputs});
+      if (axis >= 2 && rows && !is_last) {
+        sampled.from_stride *= std::min(windows[axis - 2].stride, x.shape[axis]);
+      } else if (axis >= 2) {
+        tables[axis] = table_of(windows[axis - 2], is_last ? part : Part{0, sampled.outputs},
+                                rows.value_or(Shape{0}));
         if (!tables[axis]) return false;
         sampled.table = &*tables[axis];
       }

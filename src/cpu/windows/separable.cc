@@ -282,7 +282,7 @@ class Resampler {
       }
       const bool is_final = is_last && !has_bytes_;
       float* const out = is_final ? reinterpret_cast<float*>(to) : scratch;
-      PerAxis strides;
+      PerAxis strides{};
       int64_t dense = 1;
       for (std::size_t i = axes_.size(); i-- > 0; dense *= sizes[i])
         strides[i] = is_final ? to_strides[i] : dense;

@@ -248,6 +248,7 @@ class ZipMap final : public EagerOp {
       : keys_(require_list(attributes, {"classlabels_strings", "classlabels_int64s"})) {}
 
   std::string_view name() const override { return "ai.onnx.ml.ZipMap"; }
+  bool shares_memory() const override { return false; }
 
   DataType output_type(InputTypes inputs, std::size_t /*index*/) const override {
     if (inputs[0] != DataType::Float32) invalid("expected float32, got {}", describe(inputs[0]));
@@ -262,13 +263,14 @@ class ZipMap final : public EagerOp {
 
   std::vector<Tensor> run(Inputs inputs, std::size_t /*outputs*/,
                           const Workers& /*workers*/) const override {
-    const auto owner = std::make_shared<const Tensor>(inputs[0]);
+    const auto owner = std::make_shared<const Tensor>(inputs[0].clone());
+    const Tensor keys = keys_.clone();
     const std::span<const float> x = owner->data<float>();
     std::vector<Tensor> maps;
     maps.reserve(x.size() / keys_.size());
     for (std::size_t start = 0; start < x.size(); start += keys_.size()) {
       maps.push_back(
-          Tensor::map(keys_, Tensor::view(DataType::Float32, keys_.shape(), &x[start], owner)));
+          Tensor::map(keys, Tensor::view(DataType::Float32, keys_.shape(), &x[start], owner)));
     }
     return {Tensor::sequence(map_of(keys_.type(), DataType::Float32), std::move(maps))};
   }

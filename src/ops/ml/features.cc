@@ -93,7 +93,9 @@ class Imputer final : public Op {
   }
 
   void compute(Inputs inputs, Outputs outputs, const Workers& workers) const override {
-    if (is_float(imputed_.type())) {
+    if (inputs[0].type() == DataType::Float32 && is_float(imputed_.type())) {
+      impute_floats(inputs[0].data<float>(), outputs[0].data<float>(), workers);
+    } else if (is_float(imputed_.type())) {
       impute(inputs[0], replaced_float_, outputs[0], workers);
     } else {
       impute(inputs[0], replaced_integer_, outputs[0], workers);
@@ -102,22 +104,32 @@ class Imputer final : public Op {
 
  private:
   template <class T>
+  static T either(T value, T replaced, T other) {
+    const int is_missing = static_cast<int>(value == replaced) |
+                           (static_cast<int>(is_nan(value)) & static_cast<int>(is_nan(replaced)));
+    return is_missing != 0 ? other : value;
+  }
+
+  /// Which values are missing cannot be foreseen, so it takes whole chunks, which are vectorised.
+  void impute_floats(std::span<const float> x, std::span<float> y, const Workers& workers) const {
+    const std::vector<double> wide = widen<double>(imputed_);
+    const PerFeature imputed(std::vector<float>(wide.begin(), wide.end()));
+    const auto replaced = static_cast<float>(replaced_float_);
+    share_chunks(workers, std::ssize(x), 1, [&](int64_t start, int64_t count) {
+      std::array<float, kChunk> values{};
+      std::copy_n(&x[start], count, values.begin());
+      const float* const others = imputed.from(start);
+      for (int64_t i = 0; i < kChunk; ++i) values[i] = either(values[i], replaced, others[i]);
+      std::copy_n(values.begin(), count, &y[start]);
+    });
+  }
+
+  template <class T>
   void impute(const Tensor& x, T replaced, Tensor& y, const Workers& workers) const {
     const PerFeature imputed(widen<T>(imputed_));
     transform_chunks<T>(workers, x, y, 3, [&](std::span<T> values, int64_t start) {
-      // Which values are missing cannot be foreseen, so they are listed without a branch.
-      std::array<std::uint16_t, kChunk> missing;
-      std::size_t count = 0;
-      const auto list = [&](const auto& is_missing) {
-        for (std::size_t i = 0; i < values.size(); ++i) {
-          missing[count] = static_cast<std::uint16_t>(i);
-          count += is_missing(values[i]) ? 1 : 0;
-        }
-      };
-      is_nan(replaced) ? list([](T value) { return is_nan(value); })
-                       : list([=](T value) { return value == replaced; });
-      const T* const others = imputed.from(start);
-      for (const std::uint16_t i : std::span(missing).first(count)) values[i] = others[i];
+      const T* other = imputed.from(start);
+      for (T& value : values) value = either(value, replaced, *other++);
     });
   }
 
@@ -212,7 +224,7 @@ class ArrayFeatureExtractor final : public Op {
     shape.back() = product(inputs[1]->dims());
   }
 
-  void compute(Inputs inputs, Outputs outputs, const Workers& /*workers*/) const override {
+  void compute(Inputs inputs, Outputs outputs, const Workers& workers) const override {
     const Shape indices = to_integers(inputs[1]);
     const int64_t features = inputs[0].shape().back();
     for (const int64_t index : indices) {
@@ -220,7 +232,7 @@ class ArrayFeatureExtractor final : public Op {
         invalid("index {} is out of range for {} features", index, features);
     }
     const Tensor x = inputs[0].shape().size() > 1 ? inputs[0] : inputs[0].reshaped({1, features});
-    take(x, x.shape().size() - 1, indices, outputs[0]);
+    take(x, x.shape().size() - 1, indices, outputs[0], workers);
   }
 };
 

@@ -45,10 +45,13 @@ void take(const Tensor& x, std::size_t axis, std::span<const int64_t> indices, T
       std::byte* to = y.bytes().data() + (begin * bytes);
       for (int64_t at = begin, first = begin % count; at < end; first = 0) {
         const auto some = indices.subspan(first, std::min(count - first, end - at));
-        for (const int64_t index : some) {
-          std::memcpy(to, from + (index * bytes), bytes);
-          to += bytes;
-        }
+        const auto move = [&](std::size_t i) {
+          std::memcpy(to + (i * bytes), from + (some[i] * bytes), bytes);
+        };
+        std::size_t i = 0;
+        for (; i + 4 <= some.size(); i += 4) move(i), move(i + 1), move(i + 2), move(i + 3);
+        for (; i < some.size(); ++i) move(i);
+        to += some.size() * bytes;
         at += std::ssize(some);
         from += lanes.length * bytes;
       }

@@ -130,9 +130,11 @@ class Range final : public Op {
     const auto fill_block = [&](int64_t done, auto count) {
       const auto number = static_cast<T>(first + done);
       T running = add(start, multiply(number, delta));  // Only integers may be summed up so.
-      for (int i = 0; i < count; ++i, running = add(running, delta)) {
-        y[done + i] = static_cast<Stored>(
-            std::is_integral_v<T> ? running : add(start, multiply(number + i, delta)));
+      const T step = delta;                             // A local, which the stores cannot alias.
+      Stored* const block = y.data() + done;
+      for (int i = 0; i < count; ++i, running = add(running, step)) {
+        block[i] = static_cast<Stored>(
+            std::is_integral_v<T> ? running : add(start, multiply(number + i, step)));
       }
     };
     int64_t done = 0;

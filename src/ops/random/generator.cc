@@ -14,31 +14,31 @@
 namespace ferrule::ops {
 namespace {
 
-/// For `x <= 0`, by Taylor's series around the nearest power of two. It takes several numbers
-/// through each step together, so that the compiler makes vectors of them.
-template <std::size_t kCount>
-constexpr void portable_exp(std::array<double, kCount>& values) {
-  std::array<double, kCount> scales{};
-  // The rest of each number, over n. Halving is exact, and much quicker than a division.
-  std::array<std::array<double, kCount>, 14> shares;
-  for (std::size_t i = 0; i < kCount; ++i) {
-    const double x = std::max(values[i], -700.0);
-    const auto exponent = static_cast<int64_t>((x * std::numbers::log2e) - 0.5);
-    shares[1][i] = x - (static_cast<double>(exponent) * std::numbers::ln2);
-    scales[i] = values[i] < -700 ? 0 : std::bit_cast<double>((exponent + 1023) << 52);
-  }
-  for (int n = 2; n <= 13; n += 2) {
-    const std::array<double, kCount> half = shares[n / 2];
-    const std::array<double, kCount> rest = shares[1];
-    for (std::size_t i = 0; i < kCount; ++i) shares[n][i] = half[i] * 0.5;
-    for (std::size_t i = 0; i < kCount; ++i) shares[n + 1][i] = rest[i] / (n + 1);
-  }
-  std::array<double, kCount> sums{};
-  sums.fill(1);
-  for (int n = 13; n > 0; --n) {
-    for (std::size_t i = 0; i < kCount; ++i) sums[i] = 1 + (sums[i] * shares[n][i]);
-  }
-  for (std::size_t i = 0; i < kCount; ++i) values[i] = sums[i] * scales[i];
+/// For `x <= 0`, by Taylor's series around the nearest power of two.
+constexpr double portable_exp(double x) {
+  if (x < -700) return 0;
+  const auto exponent = static_cast<int64_t>((x * std::numbers::log2e) - 0.5);
+  const double rest = x - (static_cast<double>(exponent) * std::numbers::ln2);
+  double sum = 1;
+  for (int n = 13; n > 0; --n) sum = 1 + (sum * (rest / n));
+  return sum * std::bit_cast<double>((exponent + 1023) << 52);
+}
+
+/// The same for many numbers: a table leaves so small a rest that a short series is enough.
+double quick_exp(double x) {
+  constexpr int kSteps = 128;  // In each halving.
+  constexpr double kStep = std::numbers::ln2 / kSteps;
+  static constexpr std::array<double, kSteps> kPowers = [] {
+    std::array<double, kSteps> powers{};
+    for (int i = 0; i < kSteps; ++i) powers[i] = portable_exp(-i * kStep);
+    return powers;
+  }();
+  if (x < -700) return 0;
+  const auto steps = static_cast<int64_t>(0.5 - (x * (1 / kStep)));
+  const double rest = x + (static_cast<double>(steps) * kStep);
+  const double series =
+      (1 + rest) + (rest * rest * (0.5 + (rest * (1.0 / 6 + (rest * (1.0 / 24))))));
+  return series * kPowers[steps % kSteps] * std::bit_cast<double>((1023 - (steps / kSteps)) << 52);
 }
 
 /// For a positive normal number, by the series of the inverse hyperbolic tangent.
@@ -52,11 +52,7 @@ constexpr double portable_log(double x) {
   return (2 * ratio * sum) + (static_cast<double>(exponent) * std::numbers::ln2);
 }
 
-constexpr double bell(double x) {
-  std::array power{-x * x / 2};
-  portable_exp(power);
-  return power[0];
-}
+constexpr double bell(double x) { return portable_exp(-x * x / 2); }
 
 /// Marsaglia and Tsang's ziggurat: layers of one area that cover the bell curve. Layer `i` has
 /// `widths[i]`, and lies between `heights[i]` and the next. The lowest stands for the tail too.
@@ -128,15 +124,7 @@ void Generator::fill_categorical(std::span<double> logits, std::span<int64_t> in
   for (const double logit : logits) largest = larger(largest, logit);
   if (!std::isfinite(largest)) invalid("expected a finite largest logit, got {}", largest);
   double total = 0;
-  std::array<double, 32> powers{};
-  for (std::span rest = logits; !rest.empty();) {
-    const std::size_t count = std::min(powers.size(), rest.size());
-    for (std::size_t i = 0; i < count; ++i) powers[i] = rest[i] - largest;
-    std::fill(powers.begin() + count, powers.end(), 0);
-    portable_exp(powers);
-    for (std::size_t i = 0; i < count; ++i) rest[i] = total += powers[i];
-    rest = rest.subspan(count);
-  }
+  for (double& logit : logits) logit = total += quick_exp(logit - largest);
   for (int64_t& index : indices) {
     index = std::ranges::lower_bound(logits, (1 - uniform()) * total) - logits.begin();
   }
