@@ -4,7 +4,7 @@ if(SKBUILD)  # A wheel has the library inside its binaries, and the licence in i
   return()
 endif()
 
-# The rooms are inside the static library. Its users need only what those link from the system.
+# The modules are inside the static library. Its users need only what those link from the system.
 get_target_property(system_libraries ferrule_static LINK_LIBRARIES)
 foreach(library IN LISTS system_libraries)
   if(library MATCHES "^ferrule_")

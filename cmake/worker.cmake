@@ -3,7 +3,7 @@
 
 add_executable(ferrule_worker
   ${PROJECT_SOURCE_DIR}/src/worker/main.cc ${PROJECT_SOURCE_DIR}/src/worker/server.cc)
-ferrule_link_rooms(ferrule_worker session)
+ferrule_link_modules(ferrule_worker session)
 set_target_properties(ferrule_worker PROPERTIES OUTPUT_NAME ferrule-worker EXPORT_NAME worker)
 add_executable(ferrule::worker ALIAS ferrule_worker)
 add_dependencies(ferrule_shared ferrule_worker)

@@ -25,38 +25,38 @@ function(ferrule_test_sources variable folder)
   set(${variable} ${sources} PARENT_SCOPE)
 endfunction()
 
-# Makes a program of tests that only hand values to a room and compare what comes back. Their own code
+# Makes a program of tests that only hand values to a module and compare what comes back. Their own code
 # gets no sanitizer, and so compiles once for all build trees. It is linked last, so that where both
-# have an inline function, the room's checked copy is taken.
-function(ferrule_value_tests name room)
+# have an inline function, the module's checked copy is taken.
+function(ferrule_value_tests name module)
   add_library(${name}_cases OBJECT ${ARGN})
   target_include_directories(${name}_cases PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   target_link_libraries(${name}_cases PRIVATE GTest::gmock)
-  ferrule_link_rooms(${name}_cases ${room})
+  ferrule_link_modules(${name}_cases ${module})
   if(FERRULE_SANITIZE)
     get_target_property(options ${name}_cases COMPILE_OPTIONS)
     list(FILTER options EXCLUDE REGEX "sanitize|^-g1$")
     set_target_properties(${name}_cases PROPERTIES COMPILE_OPTIONS "${options}")
   endif()
   add_executable(${name})
-  ferrule_link_rooms(${name} ${room})
+  ferrule_link_modules(${name} ${module})
   target_link_libraries(${name} PRIVATE ${name}_cases GTest::gmock_main)
 endfunction()
 
-# Each room has one test program, made of the folder of the same name here.
-foreach(room base graph ops onnx passes runtime cpu session)
-  ferrule_test_sources(sources ${room})
+# Each module has one test program, made of the folder of the same name here.
+foreach(module base graph ops onnx passes runtime cpu session)
+  ferrule_test_sources(sources ${module})
   # These two run graphs, which takes a device and the passes.
-  string(REGEX REPLACE "runtime|cpu" session code ${room})
-  if(room MATCHES "base|runtime|session")  # Their tests are about lifetimes and threads.
-    add_executable(${room}_test ${sources})
-    target_include_directories(${room}_test PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-    target_link_libraries(${room}_test PRIVATE GTest::gmock_main)
-    ferrule_link_rooms(${room}_test ${code})
+  string(REGEX REPLACE "runtime|cpu" session code ${module})
+  if(module MATCHES "base|runtime|session")  # Their tests are about lifetimes and threads.
+    add_executable(${module}_test ${sources})
+    target_include_directories(${module}_test PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+    target_link_libraries(${module}_test PRIVATE GTest::gmock_main)
+    ferrule_link_modules(${module}_test ${code})
   else()
-    ferrule_value_tests(${room}_test ${code} ${sources})
+    ferrule_value_tests(${module}_test ${code} ${sources})
   endif()
-  add_test(NAME ${room} COMMAND ${room}_test --gtest_brief=1)
+  add_test(NAME ${module} COMMAND ${module}_test --gtest_brief=1)
 endforeach()
 
 if(TARGET ferrule_cli)

@@ -28,11 +28,10 @@ interface takes no `ml_dtypes` arrays.
 
 ## Speed
 
-The tuned kernels are for `float32` and for bytes. A `float16` or `bfloat16` model
-[computes in `float32`](python.md#half-precision) on those kernels. Everything else runs on plain
-single-threaded kernels, which a profile marks as "plain": other types, strings and containers,
-`ai.onnx.ml`, and operators such as the signal ones, `NonMaxSuppression`, `RoiAlign`, `DeformConv`,
-convolutions and pools in three dimensions, and an `LSTM` with peepholes or coupled gates.
+Every operator is [timed beside ONNX Runtime](performance.md#every-operator), in the types that models
+use. A `float16` or `bfloat16` model [computes in `float32`](python.md#half-precision). Chains of
+element-wise operators and casts run as one step. A profile marks the steps that have no vector
+kernel as "plain"; large ones still use the session's threads.
 
 `Attention`, `CausalConvWithState`, `Einsum`, `GeGLU`, `RotaryEmbedding`, `SwiGLU` and most of
 `com.microsoft` become simpler operators at load, so they run on the tuned kernels. `Einsum`
@@ -135,6 +134,7 @@ wrong, inexact or arbitrary.
 | `Resize` at a position that `float32` cannot hold | Computes the position exactly. | Rounds it. It may take the pixel beside it, and on a long axis its weights are off in the fifth digit. |
 | `Resize` of 8-bit integers with `cubic` or `antialias` | Clamps once, to the type's range. | Clamps after each axis, and makes negative values 0. |
 | Other readers of the statistics that `BatchNormalization` trains | See the model's own mean and variance. | May see the new ones, which it writes over them. |
+| `DFT` and `STFT` of a length that is no power of two | Computes in `float64`. | May be off in the fourth digit. |
 | The inverse one-sided `DFT`, with a length that does not suit its bins | Cuts or pads the bins, as NumPy does. | Gives another signal. |
 | `Gather` of rows of strings | Copies the rows. | Copies the first string of each. |
 | `Cast` of "1e2" to an integer, or of "-0.5" to `bool` | 100, and true. | Reads only the first digits: 1, and false. |

@@ -7,7 +7,7 @@
 
 #include "base/system.h"
 
-// What the GPU drivers ask of the operating system, beside what all rooms do.
+// What the GPU drivers ask of the operating system, beside what all modules do.
 namespace ferrule::gpu {
 
 /// How long one piece of work may take: `FERRULE_GPU_TIMEOUT` seconds, or else two minutes.

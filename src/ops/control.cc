@@ -65,38 +65,35 @@ Fact stack_fact(const Fact& item, int64_t axis, Dim length) {
 class Layers {
  public:
   Layers(const Tensor& whole, std::size_t axis)
-      : whole_(std::make_shared<Tensor>(whole)),
-        first_(Strided::dense(whole.shape())),
-        stride_(first_.strides[axis]) {
+      : whole_(whole), first_(Strided::dense(whole.shape())), stride_(first_.strides[axis]) {
     first_.shape.erase(first_.shape.begin() + static_cast<std::ptrdiff_t>(axis));
     first_.strides.erase(first_.strides.begin() + static_cast<std::ptrdiff_t>(axis));
     are_dense_ = first_.is_dense() && whole.size() > 0;
   }
 
-  /// It may share the whole's memory.
+  /// A copy: a view would keep the whole alive, out of the sight of the memory limit.
   Tensor operator[](int64_t index) const {
-    if (are_dense_) return Tensor::view(whole_->type(), first_.shape, start(index), whole_);
-    const Tensor part = arrange(*whole_, place(index));
+    if (are_dense_)
+      return Tensor::view(whole_.type(), first_.shape, &whole_.bytes()[start(index)]).clone();
+    const Tensor part = arrange(whole_, place(index));
     return part.type() == DataType::String ? part.clone() : part;
   }
 
   /// Writes to the whole's memory.
-  void set(int64_t index, const Tensor& item) const {
+  void set(int64_t index, const Tensor& item) {
     if (are_dense_) {
-      copy_range(item.bytes(), start(index));
+      copy_range(item.bytes(), &whole_.bytes()[start(index)]);
       return;
     }
     copy_strided(element_size(item.type()), item.bytes().data(), Strided::dense(item.shape()),
-                 whole_->bytes().data(), place(index));
+                 whole_.bytes().data(), place(index));
   }
 
  private:
   Strided place(int64_t index) const { return {first_.shape, first_.strides, index * stride_}; }
-  std::byte* start(int64_t index) const {
-    return &whole_->bytes()[index * stride_ * element_size(whole_->type())];
-  }
+  std::size_t start(int64_t index) const { return index * stride_ * element_size(whole_.type()); }
 
-  std::shared_ptr<Tensor> whole_;
+  Tensor whole_;
   Strided first_;
   int64_t stride_;
   bool are_dense_;
@@ -116,7 +113,7 @@ Tensor stack(std::span<const Tensor> items, const Fact& expected, ScanAxis way, 
   const std::size_t axis = resolve_axis(way.axis, shape.size() + 1);
   shape.insert(shape.begin() + static_cast<std::ptrdiff_t>(axis), length);
   const Tensor result(expected.type, shape);
-  const Layers layers(result, axis);
+  Layers layers(result, axis);
   for (int64_t i = 0; i < std::ssize(items); ++i) {
     const Tensor& item = items[way.backwards ? std::ssize(items) - 1 - i : i];
     if (item.shape() != items[0].shape()) {

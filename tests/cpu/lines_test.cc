@@ -101,6 +101,34 @@ TEST(Lines, MeansOfEqualValuesOutlastTheirSums) {
   expect_only_tuned(kernels, "reduce");
 }
 
+TEST(Lines, ProductsOutlastTheirLanes) {
+  std::set<std::string> kernels;
+  Trial trial(0);
+  Tensor x(DataType::Float32, {2, 40'000});
+  for (std::size_t i = 0; i < 40'000; ++i) {
+    x.data<float>()[i] = i == 0 ? 0 : 100;
+    x.data<float>()[40'000 + i] = i % 2 == 0 ? 2 : 0.5F;
+  }
+  trial.output(trial.node("ReduceProd", {trial.feed(x), trial.integers({1})}));
+  for (const std::vector<Tensor>& outputs : trial.tuned_outputs(kernels))
+    EXPECT_THAT(outputs[0].data<float>(), ::testing::ElementsAre(0, 1));
+}
+
+TEST(Lines, NormsKeepTheSmallestAndTheLargest) {
+  std::set<std::string> kernels;
+  Trial trial(0);
+  const Tensor floats = Tensor::from<float>({2, 2}, {0x1p33F, 0x1.8p-80F, 0x1p127F, 0});
+  const Tensor doubles = Tensor::from<double>({2, 2}, {0x3p-700, 0x4p-700, 0x3p700, 0x4p700});
+  trial.output(trial.node("LpNormalization", {trial.feed(floats)}));
+  trial.output(trial.node("LpNormalization", {trial.feed(doubles)}));
+  std::vector<std::vector<Tensor>> all = trial.tuned_outputs(kernels);
+  all.push_back(trial.plain_outputs());
+  for (const std::vector<Tensor>& outputs : all) {
+    EXPECT_THAT(outputs[0].data<float>(), ::testing::ElementsAre(1, 0x1.8p-113F, 1, 0));
+    EXPECT_THAT(outputs[1].data<double>(), ::testing::ElementsAre(0.6, 0.8, 0.6, 0.8));
+  }
+}
+
 TEST(Lines, RunningTotals) {
   std::set<std::string> kernels;
   for (unsigned seed = 0; seed < 100; ++seed) {

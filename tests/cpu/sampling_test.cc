@@ -69,6 +69,21 @@ TEST(Pool, AnyWindow) {
   EXPECT_THAT(kernels, IsSupersetOf({"max pool", "average pool", "norm pool"}));
 }
 
+TEST(Pool, LongRowsOfAPicture) {
+  std::set<std::string> kernels;
+  for (unsigned seed = 0; seed < 40; ++seed) {
+    Trial trial(seed);
+    Random& random = trial.random;
+    Shape shape{1, random.pick({1, 2, 9})};
+    const std::vector<Attribute> window = random_pool_window(random, 2, shape);
+    shape[2] = std::min<int64_t>(shape[2], 9);
+    shape[3] = random.pick({500, 1300, 6500});
+    const std::string x = scattered_with_outliers(trial, shape);
+    trial.result(trial.node(random.pick({"MaxPool", "AveragePool"}), {x}, window), 1);
+    trial.check(kernels);
+  }
+}
+
 // A quarter of the means of four quantised values lie halfway between two steps, where the order
 // of the sum decides how they round.
 TEST(Pool, SmallWindowsSumInTheTextbookOrder) {
@@ -76,7 +91,12 @@ TEST(Pool, SmallWindowsSumInTheTextbookOrder) {
   for (unsigned seed = 0; seed < 30; ++seed) {
     Trial trial(seed);
     const Shape shape{2, trial.random.pick({1, 3, 24}), 6, trial.random.pick({2, 10, 70})};
-    const std::string x = trial.scattered(shape);
+    // In planes, or with the channels last. A picture that lies on its side sums by columns.
+    const std::string x =
+        seed % 2 == 0
+            ? trial.feed(trial.random.floats(shape))
+            : trial.node("Transpose", {trial.feed(trial.random.floats({2, 6, shape[3], shape[1]}))},
+                         {{"perm", Shape{0, 3, 1, 2}}});
     trial.output(
         trial.node("AveragePool", {x}, {{"kernel_shape", Shape{2, 2}}, {"strides", Shape{2, 2}}}));
     Names corners;
@@ -264,6 +284,16 @@ TEST(Boxes, ArePooledInsideAndOutside) {
     trial.check(kernels);
   }
   EXPECT_THAT(kernels, IsSupersetOf({"roi align", "max roi pool"}));
+}
+
+TEST(Boxes, AHugeBinDoesNotDrift) {
+  std::set<std::string> kernels;
+  Trial trial(0);
+  trial.output(
+      trial.node("RoiAlign",
+                 {trial.feed(trial.random.floats({1, 1, 500, 500}, 0.7F, 0.70001F)),
+                  trial.feed(Tensor::from<float>({1, 4}, {0, 0, 500, 500})), trial.integers({0})}));
+  trial.check(kernels);
 }
 
 }  // namespace

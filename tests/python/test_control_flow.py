@@ -378,6 +378,14 @@ def test_the_copies_of_an_input_that_is_many_outputs_count_against_the_limit(loa
         session.run(None, {"x": np.ones(100_000, np.float32)})
 
 
+@pytest.mark.parametrize("step", ["y, i = TopK<axis = 0>(x, k)", "y = Softmax<axis = 0>(x)"])
+def test_long_columns_need_no_more_scratch_than_their_own_size(load, step):
+    text = f"g (float[?, ?] x) => (float[?, ?] y) <int64[1] k = {{5}}> {{ {step} }}"
+    x = np.random.default_rng(0).random((250_000, 16), np.float32)
+    (y,) = load(text, memory_limit=2 * x.nbytes).run(None, {"x": x})
+    assert y.shape[1] == 16
+
+
 def test_text_that_doubles_is_left_to_the_run_and_its_limit(load):
     steps = " ".join(f"s{i + 1} = StringConcat(s{i}, s{i})" for i in range(60))
     session = load(f'g () => (string s60) <string s0 = {{"a"}}> {{ {steps} }}', memory_limit=10**6)

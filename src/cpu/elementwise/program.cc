@@ -7,7 +7,7 @@
 
 #include "base/errors.h"
 #include "cpu/elementwise/blocks.h"
-#include "cpu/elementwise/following_kernel.h"
+#include "cpu/kernels.h"
 #include "cpu/rows.h"
 #include "cpu/simd/elementwise.h"
 #include "cpu/simd/moves.h"
@@ -124,7 +124,7 @@ class BlockRunner {
   std::array<Held, RowWalk::kMaxOperands> held_{};
 };
 
-class ProgramKernel final : public FollowingKernel {
+class ProgramKernel final : public Kernel {
  public:
   ProgramKernel(const Node& node, ops::Translation translation)
       : sized_(std::move(translation.program)),
@@ -137,6 +137,21 @@ class ProgramKernel final : public FollowingKernel {
   }
 
   std::string_view name() const override { return name_; }
+
+  std::optional<AxisOrder> needs_copy(std::size_t /*input*/,
+                                      const Strided& /*view*/) const override {
+    return std::nullopt;
+  }
+
+  /// That of the largest input.
+  AxisOrder output_order(InputViews inputs, const Shape& output) const override {
+    const auto size = [&](const Strided* view) {
+      return view != nullptr && view->rank() <= output.size() ? element_count(view->shape) : -1;
+    };
+    return std::ranges::max(inputs, {}, size)->broadcast(output).order();
+  }
+
+  bool can_write(const Strided& /*view*/) const override { return true; }
 
   bool takes_any_truth() const override {
     return std::ranges::none_of(sized_.program.instructions, [](const Program::Instruction& each) {

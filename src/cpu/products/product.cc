@@ -111,22 +111,23 @@ Operand with_unit_axes(Operand operand, bool is_row, bool is_column) {
 /// For each of `matrices`, whose operands are those of out, a and b.
 void multiply_unpacked(Stream& stream, const RowWalk& matrices, const Operand& a, const Operand& b,
                        const Operand& out) {
-  constexpr int64_t kColumns = 256;
+  // Wide parts read longer runs of each row.
+  const int64_t widest =
+      std::clamp<int64_t>(round_up(out.shape.back() / stream.threads(), 64), 256, 2048);
   const std::size_t down = out.rank() - 2;
   const int64_t depth = a.shape.back();
-  const int64_t parts = ceil_divide(out.shape.back(), kColumns);
-  const int64_t work =
-      std::min(out.shape.back(), kColumns) * std::min<int64_t>(depth, INT32_MAX) / 2;
+  const int64_t parts = ceil_divide(out.shape.back(), widest);
+  const int64_t work = std::min(out.shape.back(), widest) * std::min<int64_t>(depth, INT32_MAX) / 2;
   stream.for_stretches(
       matrices.rows() * matrices.length() * parts, work, [&](int64_t begin, int64_t end) {
         for (int64_t index = begin; index < end; ++index) {
           const auto at = position_offsets(matrices, index / parts);
-          const int64_t column = index % parts * kColumns;
+          const int64_t column = index % parts * widest;
           const simd::Left right{b.elements<float>() + at[2] + (column * b.strides.back()),
                                  b.strides[down], b.strides.back()};
           for (int64_t row = 0; row < out.shape[down]; ++row) {
             stream.simd.multiply_row(
-                depth, std::min(kColumns, out.shape.back() - column),
+                depth, std::min(widest, out.shape.back() - column),
                 a.elements<float>() + at[1] + (row * a.strides[down]), right,
                 out.elements<float>() + at[0] + (row * out.strides[down]) + column);
           }

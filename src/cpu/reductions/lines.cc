@@ -10,6 +10,9 @@
 namespace ferrule::cpu {
 namespace {
 
+/// A copy of longer columns would not stay in the cache either.
+constexpr int64_t kLongestCopy = 8192;
+
 RowWalk walk_over_lines(std::vector<Strided> views, std::size_t axis) {
   constexpr int64_t kLeastBlock = 256;  // Fewer elements do not repay the setting up.
   const int64_t length = views[0].shape[axis];
@@ -45,7 +48,7 @@ LineBlocks::LineBlocks(const std::vector<Strided>& views, std::size_t axis, Data
       size_(static_cast<int64_t>(element_size(type))),
       length_(views[0].shape[axis]),
       has_output_(views.size() > 1 && views[1].shape[axis] == length_),
-      rereads_(options.rereads) {
+      rereads_(options.rereads && length_ <= kLongestCopy) {
   constexpr int64_t kMost = simd::Lines::kMostLines;
   constexpr int64_t kVector = 16;
   constexpr int64_t kLeastColumns = 8;

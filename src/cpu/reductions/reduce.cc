@@ -159,6 +159,17 @@ void mend_means(Stream& stream, const Operand& in, const AxisOrder& axes, const 
   });
 }
 
+template <class T>
+bool are_all_finite(const Operand& x) {
+  const RowWalk walk({x});
+  bool are_finite = true;
+  walk.for_each([&](RowWalk::Offsets at) {
+    for (int64_t i = 0; i < walk.length(); ++i)
+      are_finite = are_finite && std::isfinite(x.elements<T>()[at[0] + (i * walk.step(0))]);
+  });
+  return are_finite;
+}
+
 class ReduceKernel final : public Kernel {
  public:
   /// Without `axes`, it is a Reduce whose axes only a run shows.
@@ -206,6 +217,12 @@ class ReduceKernel final : public Kernel {
       out.strides.insert(out.strides.begin() + static_cast<std::ptrdiff_t>(axes[i]), 0);
     }
     reduce_in_passes(stream, kind_, in, axes, out);
+    // One lane's part of a product may overflow where the whole, taken in order, does not.
+    if (kind_ == ReduceKind::Prod &&
+        ((in.type == DataType::Float32 && !are_all_finite<float>(out)) ||
+         (in.type == DataType::Float64 && !are_all_finite<double>(out)))) {
+      runtime::run_plain(*op_, call, stream);
+    }
     if (kind_ != ReduceKind::Mean) return;
     if (in.type == DataType::Float64) mend_means<double>(stream, in, axes, out);
     if (in.type == DataType::Int64) mend_means<int64_t>(stream, in, axes, out);
@@ -230,9 +247,7 @@ KernelPtr lower_reduce(const Node& node, const Lowering& /*lowering*/) {
   const Value& x = *node.inputs[0];
   if (const auto kind = kind_of_global_pool(node)) {
     if (!x.shape || x.rank() <= 2 || !has_fold(*kind, x.type)) return nullptr;
-    AxisOrder axes = row_major(x.rank());
-    axes.erase(axes.begin(), axes.begin() + 2);
-    return std::make_unique<ReduceKernel>(node.op, *kind, std::move(axes));
+    return std::make_unique<ReduceKernel>(node.op, *kind, axes_from(2, x.rank()));
   }
   const auto* op = node.as<ops::Reduce>();
   if (op == nullptr || !has_fold(op->kind, x.type)) return nullptr;

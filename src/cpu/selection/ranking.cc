@@ -253,8 +253,10 @@ class TopKKernel final : public Kernel {
     const KeyReader reader{stream.simd, x, {x.type, op_.largest, op_.largest}};
     const RowWalk starts = long_rows({line_starts(dense, axis), line_starts(x, axis)});
     // Neighbouring lanes that share their cache lines are read together.
-    const int64_t most =
-        std::min(starts.length(), std::max(kBlockKeys / length, stride == 1 ? 1 : kKeySlack));
+    constexpr int64_t kMostKeys = 1 << 18;
+    const int64_t together =
+        stride == 1 ? 1 : std::clamp<int64_t>(kMostKeys / length, 1, kKeySlack);
+    const int64_t most = std::min(starts.length(), std::max(kBlockKeys / length, together));
     const int64_t room = (most * length) + kKeySlack;
     const int64_t read_room = stride == 1 ? room : 2 * room;
     for_lane_blocks(

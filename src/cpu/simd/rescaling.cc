@@ -1,5 +1,6 @@
 // Softmax and the normalisations, for lines that lie as rows or as columns.
 #include <algorithm>
+#include <limits>
 
 #include "cpu/simd/reductions.h"
 #include "cpu/simd/targets.h"
@@ -150,9 +151,9 @@ HWY_INLINE void normalize(const L line, bool is_euclidean) {
   const auto one = L::number(1);
   const auto most = line.template fold<Fold::Max>([&](int64_t i, int64_t n)
                                                       HWY_ATTR { return hn::Abs(line.at(i, n)); });
-  const auto factor =
-      hn::IfThenElse(most > L::number(0x1p30F), L::number(0x1p-80F),
-                     hn::IfThenElse(most < L::number(0x1p-40F), L::number(0x1p88F), one));
+  using Limits = std::numeric_limits<typename L::T>;
+  const auto normal = hn::Clamp(most, L::number(Limits::min()), L::number(Limits::max()));
+  const auto factor = one / hn::And(normal, L::number(Limits::infinity()));  // A power of two.
   const auto sum = line.template fold<Fold::Sum>([&](int64_t i, int64_t n) HWY_ATTR {
     const auto x = line.at(i, n) * factor;
     return is_euclidean ? x * x : hn::Abs(x);

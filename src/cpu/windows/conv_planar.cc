@@ -204,16 +204,18 @@ class PlanarConvKernel final : public ConvKernel {
   Floats bias_;
 };
 
+double as_real(int64_t number) { return static_cast<double>(number); }
+
 /// Whether the narrowest patch is of a size that a cache holds.
 bool has_small_patches(const ConvWeights& weights) {
   const auto [z, y, x] = weights.slides();
   constexpr double kMostFloats = 500'000;
-  const auto real = [](int64_t number) { return static_cast<double>(number); };
   if (reach_of(y) > INT32_MAX) return false;
-  const double rows =
-      weights.shape.size() > 3 ? real(patch_rows(y)) * real(y.stride) + real(reach_of(y)) : 1;
-  return real(weights.op.conv.groups * weights.shape[1] * z.kernel) * rows * real(phases_of(x)) *
-             real((reach_of(x) / x.stride) + 32) <=
+  const double rows = weights.shape.size() > 3
+                          ? as_real(patch_rows(y)) * as_real(y.stride) + as_real(reach_of(y))
+                          : 1;
+  return as_real(weights.op.conv.groups * weights.shape[1] * z.kernel) * rows *
+             as_real(phases_of(x)) * as_real((reach_of(x) / x.stride) + 32) <=
          kMostFloats;
 }
 
@@ -221,7 +223,6 @@ bool has_small_patches(const ConvWeights& weights) {
 bool is_planar_faster(const Node& node, const ConvWeights& weights, int64_t lanes) {
   constexpr double kCostPerMoved = 0.6;
   constexpr double kSlowerThanTiles = 1.1;
-  const auto real = [](int64_t number) { return static_cast<double>(number); };
   const auto [z, y, x] = weights.slides();
   const Value& output = *node.outputs[0];
   const int64_t groups = weights.op.conv.groups;
@@ -234,23 +235,25 @@ bool is_planar_faster(const Node& node, const ConvWeights& weights, int64_t lane
     width = is_one_row ? product(std::span(output.dims()).subspan(2)) : output.dims().back();
   }
   const double vectors = width.is_constant() && width != 0
-                             ? real(ceil_divide(width.value(), lanes)) / real(width.value())
-                             : 1 / real(lanes);
+                             ? as_real(ceil_divide(width.value(), lanes)) / as_real(width.value())
+                             : 1 / as_real(lanes);
   // A lone output waits for its unaligned loads.
-  const double products = real(groups * std::max<int64_t>(weights.outputs(), 2) * weights.depth());
-  double planar = (products * vectors * kSlowerThanTiles) +
-                  (real(channels * z.kernel) * real(y.stride) * real(phases_of(x)) * kCostPerMoved);
-  double other = real(ceil_divide(outputs, lanes) * weights.depth());
+  const double products =
+      as_real(groups * std::max<int64_t>(weights.outputs(), 2) * weights.depth());
+  double planar =
+      (products * vectors * kSlowerThanTiles) +
+      (as_real(channels * z.kernel) * as_real(y.stride) * as_real(phases_of(x)) * kCostPerMoved);
+  double other = as_real(ceil_divide(outputs, lanes) * weights.depth());
 
   // A model's inputs and outputs lie in planes, and most other values with their channels last.
   if (channels <= kFewChannels) {
     // To gather the windows. The frames of a sound are gathered in vectors.
     const bool has_frames = channels == 1 && x.stride > 2 && x.kernel >= lanes && x.dilation == 1;
-    other += real(weights.depth()) * kCostPerMoved / real(has_frames ? lanes : 1);
+    other += as_real(weights.depth()) * kCostPerMoved / as_real(has_frames ? lanes : 1);
   } else if (node.inputs[0]->producer == nullptr) {
-    other += real(channels) * kCostPerMoved;
+    other += as_real(channels) * kCostPerMoved;
   }
-  if (outputs > 1) (is_final(output) ? other : planar) += real(outputs) * kCostPerMoved;
+  if (outputs > 1) (is_final(output) ? other : planar) += as_real(outputs) * kCostPerMoved;
   return planar < other;
 }
 

@@ -31,16 +31,15 @@ class PoolKernel final : public SeparableKernel {
   };
 
   /// A table for the whole of a long signal would take longer to make than to use.
-  static std::vector<Part> parts_of(const std::vector<ops::WindowAxis>& axes) {
+  static std::vector<Part> parts_of(const ops::WindowAxis& axis, int64_t rows) {
     constexpr int64_t kBlock = 128;
-    const ops::WindowAxis& axis = axes.back();
     // Between these, the windows lie wholly on the input.
     const int64_t begin = ceil_divide(axis.pad_begin, axis.stride);
     const int64_t last_start =
         axis.pad_begin + axis.input - 1 - ((axis.kernel - 1) * axis.dilation);
     const int64_t end = std::min(floor_divide(last_start, axis.stride) + 1, axis.output);
     const int64_t repeats = (end - begin) / kBlock;
-    if (axes.size() > 1 || repeats < 16) return {{0, axis.output}};
+    if (repeats < (rows < 32 ? 3 : 16)) return {{0, axis.output}};
     const int64_t rest = begin + (repeats * kBlock);
     std::vector<Part> parts{{0, begin}, {begin, kBlock, repeats}, {rest, axis.output - rest}};
     std::erase_if(parts, [](const Part& part) { return part.count == 0; });
@@ -131,7 +130,8 @@ class PoolKernel final : public SeparableKernel {
 
   void compute(const Call& call, Stream& stream) const override {
     const auto windows = static_cast<const ops::Pool&>(*op_).axes(call.inputs[0].shape);
-    for (const Part& part : parts_of(windows)) {
+    const int64_t rows = element_count(call.outputs[0].shape) / windows.back().output;
+    for (const Part& part : parts_of(windows.back(), rows)) {
       if (!pool(stream, call.inputs[0], call.outputs[0], windows, part))
         return runtime::run_plain(*op_, call, stream);
     }

@@ -48,7 +48,7 @@ class ResizeKernel final : public SeparableKernel {
   }
 
   /// The passes go in `order`. That is far too much work if an axis grows before another shrinks,
-  /// and both by much.
+  /// and both by much. A long table that serves only a few rows does not repay its making.
   static bool is_tractable(const std::vector<ops::Taps>& taps, const AxisOrder& order,
                            const Shape& from, const Shape& to) {
     auto size = static_cast<double>(element_count(from));
@@ -56,7 +56,8 @@ class ResizeKernel final : public SeparableKernel {
     for (const std::size_t axis : order) {
       size *= static_cast<double>(to[axis]) / static_cast<double>(from[axis]);
       if (taps[axis].is_identity) continue;
-      if (size > most || taps[axis].width > kMostTapsOfOutput ||
+      const bool is_wasted = to[axis] > 4096 && element_count(to) < 4 * to[axis];
+      if (is_wasted || size > most || taps[axis].width > kMostTapsOfOutput ||
           std::ssize(taps[axis].indices) > kMostTapsOfTable) {
         return false;
       }

@@ -2,6 +2,7 @@
 #include "ops/windows/roi.h"
 
 #include <algorithm>
+#include <atomic>
 #include <cmath>
 
 #include "cpu/windows/point_sampler.h"
@@ -27,8 +28,9 @@ class RoiKernel : public Kernel {
   }
 
  private:
-  /// Writes the bins of a box to `out`. The sampler has not been started.
-  virtual void pool_box(const Call& call, const Operand& x, int64_t box, PointSampler& sampler,
+  /// Writes the bins of a box to `out`. The sampler has not been started. False if a bin has too
+  /// many taps for a table.
+  virtual bool pool_box(const Call& call, const Operand& x, int64_t box, PointSampler& sampler,
                         float* out) const = 0;
 
   void compute(const Call& call, Stream& stream) const final {
@@ -38,12 +40,16 @@ class RoiKernel : public Kernel {
     const int64_t bins = y.shape[2] * y.shape[3];
     const Operand x =
         for_sampling(stream, call.inputs[0], static_cast<double>(y.shape[0] * bins) * kUsualTaps);
+    std::atomic<bool> fits = true;
     stream.workers().share(
         y.shape[0], bins * 4 * (8 + y.shape[1]), [&](int64_t begin, int64_t end) {
           PointSampler sampler(stream.simd, combiner_, x, 1, bins);
-          for (int64_t box = begin; box < end; ++box)
-            pool_box(call, x, box, sampler, y.first<float>() + (box * y.shape[1] * bins));
+          for (int64_t box = begin; box < end && fits; ++box) {
+            if (!pool_box(call, x, box, sampler, y.first<float>() + (box * y.shape[1] * bins)))
+              fits = false;
+          }
         });
+    if (!fits) runtime::run_plain(*op_, call, stream);
   }
 
   OpPtr op_;
@@ -92,7 +98,7 @@ class RoiAlignKernel final : public RoiKernel {
     }
   }
 
-  void pool_box(const Call& call, const Operand& x, int64_t box, PointSampler& sampler,
+  bool pool_box(const Call& call, const Operand& x, int64_t box, PointSampler& sampler,
                 float* out) const override {
     const auto& align = op<ops::RoiAlign>();
     const Operand& pictures = call.inputs[2];
@@ -110,6 +116,7 @@ class RoiAlignKernel final : public RoiKernel {
     const int64_t pixel_stride = x.strides[3];
     for (const Bin& row : rows) {
       for (const Bin& column : columns) {
+        if (std::ssize(row.taps) * std::ssize(column.taps) > kMostTapsOfOutput) return false;
         const double samples = row.samples * column.samples;
         if (std::isnan(samples)) sampler.add(0, static_cast<float>(samples));
         const double share = align.takes_max ? 1 : 1 / std::max(samples, 1.0);
@@ -124,6 +131,7 @@ class RoiAlignKernel final : public RoiKernel {
     }
     sampler.flush();
     if (align.takes_max) count_outside(rows, columns, x.shape[1], out);
+    return true;
   }
 };
 
@@ -134,7 +142,7 @@ class MaxRoiPoolKernel final : public RoiKernel {
   std::string_view name() const override { return "max roi pool"; }
 
  private:
-  void pool_box(const Call& call, const Operand& x, int64_t box, PointSampler& sampler,
+  bool pool_box(const Call& call, const Operand& x, int64_t box, PointSampler& sampler,
                 float* out) const override {
     const auto& pool = op<ops::MaxRoiPool>();
     const float* const roi = call.inputs[1].first<float>() + (5 * box);
@@ -143,6 +151,7 @@ class MaxRoiPoolKernel final : public RoiKernel {
     const auto columns = pool.bins(roi[1], roi[3], pool.pooled[1], x.shape[3]);
     for (const auto& [top, bottom] : rows) {
       for (const auto& [left, right] : columns) {
+        if ((bottom - top) * (right - left) > kMostTapsOfOutput) return false;
         for (int64_t i = top; i < bottom; ++i) {
           for (int64_t j = left; j < right; ++j)
             sampler.add((i * x.strides[2]) + (j * x.strides[3]), 1);
@@ -151,6 +160,7 @@ class MaxRoiPoolKernel final : public RoiKernel {
       }
     }
     sampler.flush();
+    return true;
   }
 };
 
@@ -161,11 +171,8 @@ KernelPtr lower_roi(const Node& node, const Lowering& /*lowering*/) {
     return std::make_unique<MaxRoiPoolKernel>(node.op, simd::Combiner::Max);
   const auto* align = node.as<ops::RoiAlign>();
   if (align == nullptr) return nullptr;
-  if (!align->takes_max) return std::make_unique<RoiAlignKernel>(node.op, simd::Combiner::Sum);
-  // The taps of a maximum cannot be merged, so many samples would make a huge table.
-  constexpr int64_t kMostRatio = 32;
-  if (align->ratio > kMostRatio) return nullptr;
-  return std::make_unique<RoiAlignKernel>(node.op, simd::Combiner::WeightedMax);
+  return std::make_unique<RoiAlignKernel>(
+      node.op, align->takes_max ? simd::Combiner::WeightedMax : simd::Combiner::Sum);
 }
 
 }  // namespace ferrule::cpu

@@ -9,6 +9,11 @@ namespace ferrule::cpu {
 
 using std::int64_t;
 
+/// Tables with more taps are left to the plain kernels: for one output, since a long sum of floats
+/// drifts, and in all.
+inline constexpr int64_t kMostTapsOfOutput = 1024;
+inline constexpr int64_t kMostTapsOfTable = int64_t{1} << 22;
+
 /// The inputs that each of a series of outputs combines.
 struct SampleTable {
   explicit SampleTable(simd::Combiner combiner) : combiner(combiner) {}

@@ -6,11 +6,6 @@
 // Pools and Resize treat each axis alone, so they run as one pass for each axis that changes.
 namespace ferrule::cpu {
 
-/// Tables with more taps are left to the plain kernels: for one output, since a long sum of floats
-/// drifts, and in all.
-inline constexpr int64_t kMostTapsOfOutput = 1024;
-inline constexpr int64_t kMostTapsOfTable = int64_t{1} << 22;
-
 struct SampledAxis {
   int64_t outputs;
   int64_t from_stride;

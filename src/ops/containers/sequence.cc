@@ -3,6 +3,7 @@
 #include "graph/evaluate.h"
 #include "ops/elements.h"
 #include "ops/movement/concat.h"
+#include "ops/movement/copies.h"
 #include "ops/rules.h"
 
 namespace ferrule::ops {
@@ -163,6 +164,7 @@ class SplitToSequence final : public EagerOp {
       : axis_(attributes.get<int64_t>("axis", 0)), keep_dims_(flag(attributes, "keepdims", true)) {}
 
   std::string_view name() const override { return "SplitToSequence"; }
+  bool shares_memory() const override { return false; }
   Arity arity() const override { return {1, 2}; }
 
   DataType output_type(InputTypes inputs, std::size_t /*index*/) const override {
@@ -176,7 +178,7 @@ class SplitToSequence final : public EagerOp {
   }
 
   std::vector<Tensor> run(Inputs inputs, std::size_t /*outputs*/,
-                          const Workers& /*workers*/) const override {
+                          const Workers& workers) const override {
     const Tensor& x = inputs[0];
     const Strided whole = Strided::dense(x.shape());
     const std::size_t axis = resolve_axis(axis_, whole.rank());
@@ -185,17 +187,13 @@ class SplitToSequence final : public EagerOp {
     const Shape all = lengths(inputs[1], x.shape()[axis]);
     const bool drops_axis = !keep_dims_ && (!inputs[1] || inputs[1].shape().empty()) &&
                             std::ranges::count(all, 1) == std::ssize(all);
-    const bool are_runs = element_count(std::span(x.shape()).first(axis)) == 1;
-    const auto owner = std::make_shared<const Tensor>(x);
-    const int64_t slice_bytes = whole.strides[axis] * static_cast<int64_t>(element_size(x.type()));
     for (const int64_t length : all) {
       Shape shape = x.shape();
       shape[axis] = length;
       if (drops_axis) shape.erase(shape.begin() + static_cast<std::ptrdiff_t>(axis));
-      Tensor part = are_runs
-                        ? Tensor::view(x.type(), std::move(shape),
-                                       x.bytes().data() + (start * slice_bytes), owner)
-                        : arrange(x, whole.sliced(axis, start, length)).reshaped(std::move(shape));
+      Tensor part = Tensor::uninitialized(x.type(), shape);
+      const Strided place = whole.sliced(axis, start, length);
+      copy_part(x, place, part, Strided::dense(place.shape), workers);
       parts.push_back(x.type() == DataType::String ? part.clone() : std::move(part));
       start += length;
     }

@@ -128,14 +128,15 @@ class Range final : public Op {
   static void count_from(T start, T delta, int64_t first, std::span<Stored> y) {
     constexpr int kBlock = 64;  // A loop of known length is vectorised.
     const auto fill_block = [&](int64_t done, auto count) {
-      const auto number = static_cast<T>(first + done);
-      T running = add(start, multiply(number, delta));  // Only integers may be summed up so.
-      const T step = delta;                             // A local, which the stores cannot alias.
       Stored* const block = y.data() + done;
-      for (int i = 0; i < count; ++i, running = add(running, step)) {
-        block[i] = static_cast<Stored>(
-            std::is_integral_v<T> ? running : add(start, multiply(number + i, step)));
+      if (std::is_integral_v<T> && done > 0) {  // Only integers may be summed up so.
+        const auto leap = static_cast<Stored>(multiply(static_cast<T>(kBlock), delta));
+        for (int i = 0; i < count; ++i) block[i] = add(block[i - kBlock], leap);
+        return;
       }
+      const auto number = static_cast<T>(first + done);
+      for (int i = 0; i < count; ++i)
+        block[i] = static_cast<Stored>(add(start, multiply(number + i, delta)));
     };
     int64_t done = 0;
     for (; done + kBlock <= std::ssize(y); done += kBlock)

@@ -11,6 +11,12 @@ LpNormalization::LpNormalization(int64_t axis, int64_t p) : LaneOp(axis), p(p) {
 }
 
 void LpNormalization::rescale(std::span<double> lane) const {
+  // The elements are brought near 1 first, so that no square overflows or vanishes.
+  double most = 0;
+  for (const double value : lane) most = std::max(most, std::abs(value));
+  if (most > 0 && std::isfinite(most)) {
+    for (double& value : lane) value = std::scalbn(value, -std::ilogb(most));
+  }
   double sum = 0;
   for (const double value : lane) sum += p == 1 ? std::abs(value) : value * value;
   if (sum == 0) return;

@@ -57,7 +57,7 @@ endforeach()
 add_executable(cuda_test declarations_test.cc dependencies_test.cc double_test.cc driver_test.cc)
 set_source_files_properties(declarations_test.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(cuda_test PRIVATE cuda_double GTest::gmock_main)
-ferrule_link_rooms(cuda_test gpu)
+ferrule_link_modules(cuda_test gpu)
 add_test(NAME cuda_driver COMMAND cuda_test --gtest_brief=1)
 
 # A program of its own, because a process keeps open the devices that its sessions have used.

@@ -48,7 +48,7 @@ target_link_libraries(vulkan_imposter PUBLIC ferrule::vulkan_headers ${CMAKE_DL_
 
 add_executable(vulkan_test faults_test.cc parts_test.cc)
 target_link_libraries(vulkan_test PRIVATE vulkan_imposter session_support GTest::gmock_main)
-ferrule_link_rooms(vulkan_test session)
+ferrule_link_modules(vulkan_test session)
 
 # The parts' tests open devices behind the exit hook's back. With each, the validation layer puts its
 # own exit handler first, which would pull the sessions' device from under the hook.

@@ -1,19 +1,19 @@
-# A room is a folder of src/. It may include the public headers, itself, the rooms that it USES and
+# A module is a folder of src/. It may include the public headers, itself, the modules that it USES and
 # those that they use; the build fails on any other include. Its OPTIONAL subfolders are checked in
 # the same way, but it is left to others to add their sources.
-function(ferrule_room name)
+function(ferrule_module name)
   cmake_parse_arguments(ARG "" "" "USES;LINKS;OPTIONAL" ${ARGN})
   set(folder ${PROJECT_SOURCE_DIR}/src/${name})
   file(GLOB_RECURSE files CONFIGURE_DEPENDS ${folder}/*.cc ${folder}/*.h)
 
-  set(rooms ${name})
+  set(modules ${name})
   foreach(used IN LISTS ARG_USES)
-    get_target_property(further ferrule_${used} FERRULE_ROOMS)
-    list(APPEND rooms ${further})
+    get_target_property(further ferrule_${used} FERRULE_MODULES)
+    list(APPEND modules ${further})
   endforeach()
-  list(REMOVE_DUPLICATES rooms)
+  list(REMOVE_DUPLICATES modules)
 
-  string(JOIN "|" allowed ferrule ${rooms})
+  string(JOIN "|" allowed ferrule ${modules})
   set(stamp ${PROJECT_BINARY_DIR}/${name}.includes-checked)
   add_custom_command(OUTPUT ${stamp} DEPENDS ${files} VERBATIM
     COMMAND ${CMAKE_COMMAND} -DFOLDER=${folder} -DALLOWED=${allowed} -DSTAMP=${stamp}
@@ -30,7 +30,7 @@ function(ferrule_room name)
   endforeach()
 
   add_library(ferrule_${name} OBJECT ${files} ${stamp})
-  set_target_properties(ferrule_${name} PROPERTIES FERRULE_ROOMS "${rooms}" LINKER_LANGUAGE CXX)
+  set_target_properties(ferrule_${name} PROPERTIES FERRULE_MODULES "${modules}" LINKER_LANGUAGE CXX)
   target_include_directories(ferrule_${name} PUBLIC
     ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(ferrule_${name} PUBLIC ferrule::fmt Threads::Threads ${ARG_LINKS})
@@ -39,11 +39,11 @@ function(ferrule_room name)
   endif()
 endfunction()
 
-# Gives `target` the code of a room and of all that it uses.
-function(ferrule_link_rooms target room)
-  get_target_property(rooms ferrule_${room} FERRULE_ROOMS)
-  list(TRANSFORM rooms PREPEND ferrule_)
-  target_link_libraries(${target} PRIVATE ${rooms})
+# Gives `target` the code of a module and of all that it uses.
+function(ferrule_link_modules target module)
+  get_target_property(modules ferrule_${module} FERRULE_MODULES)
+  list(TRANSFORM modules PREPEND ferrule_)
+  target_link_libraries(${target} PRIVATE ${modules})
 endfunction()
 
 # The library, shared as ferrule::ferrule and static as ferrule::static.
@@ -56,7 +56,7 @@ function(ferrule_library)
   add_library(ferrule_shared SHARED)
   add_library(ferrule_static STATIC)
   foreach(target ferrule_shared ferrule_static)
-    ferrule_link_rooms(${target} session)
+    ferrule_link_modules(${target} session)
     target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
     target_compile_features(${target} PUBLIC cxx_std_20)
     set_target_properties(${target} PROPERTIES LINKER_LANGUAGE CXX)
