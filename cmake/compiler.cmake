@@ -35,6 +35,6 @@ endif()
 if(FERRULE_SANITIZE)
   # Instrumented code takes three times as long to compile at -O1, and longer still if unrolled.
   add_compile_options(-fsanitize=${FERRULE_SANITIZE} -fno-sanitize-recover=all -g1 -Og)
-  add_compile_definitions(FERRULE_UNROLL=)
+  add_compile_definitions(FERRULE_UNROLL= FERRULE_SANITIZED)
   add_link_options(-fsanitize=${FERRULE_SANITIZE})
 endif()

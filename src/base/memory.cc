@@ -33,6 +33,15 @@ void ask_for_huge_pages([[maybe_unused]] void* memory, [[maybe_unused]] std::siz
 }  // namespace
 
 std::shared_ptr<std::byte> allocate(std::size_t bytes) {
+#ifndef FERRULE_SANITIZED  // A sanitizer could not see a stray access to the slack.
+  // The heap hands out small blocks several times faster if it need not align them.
+  constexpr std::size_t kSmallBytes = 896;
+  if (bytes <= kSmallBytes) {
+    const auto block = std::make_shared<std::byte[]>(bytes + kAlignment);
+    const auto address = reinterpret_cast<std::uintptr_t>(block.get());
+    return {block, block.get() + ((kAlignment - address) % kAlignment)};
+  }
+#endif
   // With a larger alignment, the heap would not use a freed block again, and each of a run's
   // outputs would start with page faults.
   constexpr std::align_val_t kAligned{kAlignment};

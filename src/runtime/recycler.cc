@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cstdint>
 
 #include "base/memory.h"
 #include "base/shape.h"
@@ -15,10 +16,19 @@ constexpr std::size_t kLeastRecycledBytes = std::size_t{256} << 10;
 /// Callers hold one run's outputs during the next, or a little longer.
 constexpr int kRunsRemembered = 4;
 
+/// A large input starts just after a page does. If an output did too, each load would wait for the
+/// last store, whose address ends in the same bits.
+std::shared_ptr<std::byte> allocate_mid_page(std::size_t bytes) {
+  constexpr std::size_t kPage = 4096;
+  const std::shared_ptr<std::byte> block = allocate(bytes + kPage);
+  const auto address = reinterpret_cast<std::uintptr_t>(block.get());
+  return {block, block.get() + (((kPage / 2) - address) % kPage)};
+}
+
 }  // namespace
 
 struct Recycler::Block {
-  explicit Block(std::size_t bytes) : memory(allocate(bytes)), bytes(bytes) {}
+  explicit Block(std::size_t bytes) : memory(allocate_mid_page(bytes)), bytes(bytes) {}
 
   const std::shared_ptr<std::byte> memory;
   const std::size_t bytes;

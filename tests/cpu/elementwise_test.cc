@@ -303,6 +303,7 @@ TEST(Elementwise, SumsOfProductsOverShortAndLongRows) {
       terms.push_back(random.flip() ? trial.node("Mul", {operand(), values.back()}) : operand());
       if (random.flip()) std::swap(terms[0], terms[1]);
       values.push_back(trial.node(random.pick({"Add", "Sub"}), terms));
+      if (random.flip()) values.push_back(trial.node("Relu", {values.back()}));
     }
     trial.result(values.back(), 0);
     expect_each_close(trial, {"the result"});

@@ -162,15 +162,18 @@ class ProgramKernel final : public Kernel {
   }
 
  private:
-  /// A lone loop over long, consecutive rows leaves nothing in scratch memory but the values that
+  /// A lone loop over consecutive rows leaves nothing in scratch memory but the values that
   /// it repeats, so its blocks can be larger.
   int64_t block_capacity(const RowWalk& walk) const {
     constexpr int64_t kMostRows = 8;  // A slot holds so many rows of repeated values.
     const int64_t capacity = kSlotBytes / sized_.widest;
     const simd::Instructions all = sized_.program.instructions;
-    bool is_direct = simd::steps_in_one_loop(all) == all.size() && walk.length() >= capacity;
-    for (std::size_t i = 0; i < sized_.sizes.size(); ++i)
-      is_direct = is_direct && (walk.step(i) == 1 || (walk.step(i) == 0 && i > 0));
+    bool is_direct =
+        simd::steps_in_one_loop(all) == all.size() && walk.length() >= sized_.least_columns;
+    for (std::size_t i = 0; i < sized_.sizes.size(); ++i) {
+      const bool repeats = i > 0 && walk.step(i) == 0 && walk.length() >= capacity;
+      is_direct = is_direct && (walk.step(i) == 1 || repeats);
+    }
     return is_direct ? kMostRows * capacity : capacity;
   }
 

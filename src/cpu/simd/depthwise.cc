@@ -133,6 +133,7 @@ HWY_NOINLINE void convolve_neighbours(const Row& row, const SplitEpilogue& epilo
   const int64_t pixel_stride = row.in.pixel_stride;
   const int64_t weight_stride = row.weights.stride;
   const int64_t lines = row.lines;
+  const int64_t all_lines = row.slices * lines;
   const int64_t line_stride = row.line_stride;
   const float* const corner = row.in.at(0, left);
   const Vector low = splat(epilogue.low);
@@ -148,26 +149,28 @@ HWY_NOINLINE void convolve_neighbours(const Row& row, const SplitEpilogue& epilo
     for (int member = 0; member < (kGrouped ? row.group : 1); ++member) {
       // Each lane takes this input of its own group.
       const auto sources = hn::IndicesFromVec(Floats(), group_starts + hn::Set(integers, member));
-      for (int64_t slice = 0; slice < row.slices; ++slice) {
-        const float* weight =
-            row.weights.data + (member * row.member_weights) + (slice * row.slice_weights) + c;
-        for (int64_t line = 0; line < lines; ++line) {
-          Vector weights[kWidth];
+      const float* weight = row.weights.data + (member * row.member_weights) + c;
+      const float* line_start = corner + c;
+      for (int64_t line = 0, slice_end = lines; line < all_lines; ++line) {
+        if (HWY_UNLIKELY(line == slice_end)) {
+          slice_end += lines;
+          weight += row.slice_weights - (lines * kWidth * weight_stride);
+          line_start += row.slice_stride - (lines * line_stride);
+        }
+        Vector weights[kWidth];
+        FERRULE_UNROLL
+        for (int k = 0; k < kWidth; ++k, advance(weight, weight_stride)) weights[k] = load(weight);
+        const float* input = line_start;
+        advance(line_start, line_stride);
+        FERRULE_UNROLL
+        for (int64_t i = 0; i < kInputs; ++i, advance(input, pixel_stride)) {
+          if (!kInside && (columns & (1U << i)) == 0) continue;
+          const Vector value = kGrouped ? hn::TableLookupLanes(load(input), sources) : load(input);
           FERRULE_UNROLL
-          for (int k = 0; k < kWidth; ++k, advance(weight, weight_stride))
-            weights[k] = load(weight);
-          const float* input = corner + (slice * row.slice_stride) + (line * line_stride) + c;
-          FERRULE_UNROLL
-          for (int64_t i = 0; i < kInputs; ++i, advance(input, pixel_stride)) {
-            if (!kInside && (columns & (1U << i)) == 0) continue;
-            const Vector value =
-                kGrouped ? hn::TableLookupLanes(load(input), sources) : load(input);
-            FERRULE_UNROLL
-            for (int64_t k = 0; k < kWidth; ++k) {
-              const int64_t pixel = (i - k) / kStride;
-              if (i >= k && (i - k) % kStride == 0 && pixel < kPixels) {
-                sums[pixel] = fused(value, weights[k], sums[pixel]);
-              }
+          for (int64_t k = 0; k < kWidth; ++k) {
+            const int64_t pixel = (i - k) / kStride;
+            if (i >= k && (i - k) % kStride == 0 && pixel < kPixels) {
+              sums[pixel] = fused(value, weights[k], sums[pixel]);
             }
           }
         }

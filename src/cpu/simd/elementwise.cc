@@ -38,6 +38,17 @@ HWY_FLATTEN bool multiply_and_combine(const Task& task) {
   return true;
 }
 
+/// `a * b + c`, between the operation's bounds.
+HWY_FLATTEN bool scale_and_clamp(const Task& task) {
+  const Vector low = splat(task.operation.alpha);
+  const Vector high = splat(task.operation.beta);
+  for_whole_vectors<float, float, float>(Floats(), task, [&](const auto& at) HWY_ATTR {
+    store(activation_of<Function::Clamp>((load(at.a) * load(at.b)) + load(at.c), low, high),
+          at.out);
+  });
+  return true;
+}
+
 template <bool kHasTwo>
 Loop sum_of_products(Function function, bool is_product_first) {
   if (function == Function::Add) return multiply_and_combine<Function::Add, true, kHasTwo>;
@@ -85,6 +96,10 @@ bool run_program(const Program& program, int64_t rows, int64_t columns, const Sl
     Loop loop = nullptr;
     if (run.size() == 1) {
       loop = loop_of(first.operation.function, first.type, first.result_type);
+    } else if (last.operation.function == Function::Clamp) {
+      task.c = slots[run[1].operands[run[1].operands[0] == first.result ? 1 : 0]];
+      task.operation = last.operation;
+      loop = scale_and_clamp;
     } else if (run.size() == 2) {
       task.c = slots[last.operands[is_first ? 1 : 0]];
       loop = sum_of_products<false>(last.operation.function, is_first);

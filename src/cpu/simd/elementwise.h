@@ -46,8 +46,8 @@ inline bool reads(Instructions instructions, std::uint8_t slot) {
 }
 
 /// How many of the first instructions one loop carries out. It takes a sum or a difference together
-/// with the one or two products of floats that only it reads. Those are the commonest neighbours,
-/// and each loop alone would leave memory idle half of the time.
+/// with the one or two products of floats that only it reads, and `a * b + c` with a Clamp too.
+/// Those are the commonest neighbours, and each loop alone would leave memory idle half the time.
 inline std::size_t steps_in_one_loop(Instructions left) {
   std::size_t count = 0;
   while (count < 2 && count < left.size() && left[count].operation.function == Function::Mul &&
@@ -66,7 +66,12 @@ inline std::size_t steps_in_one_loop(Instructions left) {
       return 1;
     }
   }
-  return count + 1;
+  const bool clamps =
+      count == 1 && sum.operation.function == Function::Add && left.size() > 2 &&
+      left[2].operation.function == Function::Clamp && left[2].operands[0] == sum.result &&
+      !reads(left.subspan(3), sum.result) && !reads(left.first(1), left[2].result) &&
+      (left[2].result == left[0].result || !reads(left.subspan(1, 1), left[2].result));
+  return count + (clamps ? 2 : 1);
 }
 
 struct ElementwiseRoutines {

@@ -1,5 +1,6 @@
 #include "ops/containers/sequence.h"
 
+#include "base/spans.h"
 #include "graph/evaluate.h"
 #include "ops/elements.h"
 #include "ops/movement/concat.h"
@@ -187,13 +188,20 @@ class SplitToSequence final : public EagerOp {
     const Shape all = lengths(inputs[1], x.shape()[axis]);
     const bool drops_axis = !keep_dims_ && (!inputs[1] || inputs[1].shape().empty()) &&
                             std::ranges::count(all, 1) == std::ssize(all);
+    const bool are_runs = element_count(std::span(x.shape()).first(axis)) == 1;
+    const std::size_t slice_bytes = whole.strides[axis] * element_size(x.type());
     for (const int64_t length : all) {
       Shape shape = x.shape();
       shape[axis] = length;
       if (drops_axis) shape.erase(shape.begin() + static_cast<std::ptrdiff_t>(axis));
-      Tensor part = Tensor::uninitialized(x.type(), shape);
-      const Strided place = whole.sliced(axis, start, length);
-      copy_part(x, place, part, Strided::dense(place.shape), workers);
+      Tensor part = Tensor::uninitialized(x.type(), std::move(shape));
+      if (are_runs) {
+        copy_range(x.bytes().subspan(start * slice_bytes, part.bytes().size()),
+                   part.bytes().begin());
+      } else {
+        const Strided place = whole.sliced(axis, start, length);
+        copy_part(x, place, part, Strided::dense(place.shape), workers);
+      }
       parts.push_back(x.type() == DataType::String ? part.clone() : std::move(part));
       start += length;
     }

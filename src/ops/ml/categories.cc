@@ -21,9 +21,9 @@ Tensor cast_list(const Tensor& list, DataType type) {
 }
 
 /// Replaces keys with their values, and anything else with a default.
-class Translation {
+class Dictionary {
  public:
-  Translation(const Attributes& attributes, const Tensor& keys, const Tensor& values)
+  Dictionary(const Attributes& attributes, const Tensor& keys, const Tensor& values)
       : keys_(keys),
         values_(evaluate(Concat(0), {values, default_of(attributes, values.type())})[0]) {
     if (keys.size() != values.size()) {
@@ -71,16 +71,16 @@ class Translation {
   Tensor values_;  // The default is the last.
 };
 
-/// LabelEncoder and CategoryMapper. Where there are two translations, the input's type chooses.
+/// LabelEncoder and CategoryMapper. Where there are two dictionaries, the input's type chooses.
 class Translate final : public Op {
  public:
-  Translate(std::string_view name, std::vector<Translation> translations)
-      : name_(name), translations_(std::move(translations)) {}
+  Translate(std::string_view name, std::vector<Dictionary> dictionaries)
+      : name_(name), dictionaries_(std::move(dictionaries)) {}
 
   std::string_view name() const override { return name_; }
 
   DataType output_type(InputTypes inputs, std::size_t /*index*/) const override {
-    const Translation& chosen = translation_for(inputs[0]);
+    const Dictionary& chosen = dictionary_for(inputs[0]);
     chosen.keys().expect_comparable(inputs[0]);
     if (!is_float(chosen.keys().type()) && is_float(inputs[0])) {
       invalid("expected integers like the keys, got {}", type_name(inputs[0]));
@@ -93,23 +93,23 @@ class Translate final : public Op {
   }
 
   void compute(Inputs inputs, Outputs outputs, const Workers& workers) const override {
-    translation_for(inputs[0].type()).apply(inputs[0], outputs[0], workers);
+    dictionary_for(inputs[0].type()).apply(inputs[0], outputs[0], workers);
   }
 
  private:
-  const Translation& translation_for(DataType type) const {
-    return type == DataType::String ? translations_.front() : translations_.back();
+  const Dictionary& dictionary_for(DataType type) const {
+    return type == DataType::String ? dictionaries_.front() : dictionaries_.back();
   }
 
   std::string_view name_;
-  std::vector<Translation> translations_;
+  std::vector<Dictionary> dictionaries_;
 };
 
 OpPtr translate_both_ways(std::string_view name, const Attributes& attributes,
                           const Tensor& strings, const Tensor& integers) {
   return std::make_shared<Translate>(
       name,
-      std::vector<Translation>{{attributes, strings, integers}, {attributes, integers, strings}});
+      std::vector<Dictionary>{{attributes, strings, integers}, {attributes, integers, strings}});
 }
 
 class OneHotEncoder final : public Op {
@@ -299,7 +299,7 @@ OpPtr make_label_encoder(const Attributes& attributes) {
       require_list(attributes, {"keys_strings", "keys_int64s", "keys_floats", "keys_tensor"});
   const Tensor values = require_list(
       attributes, {"values_strings", "values_int64s", "values_floats", "values_tensor"});
-  return std::make_shared<Translate>(kName, std::vector<Translation>{{attributes, keys, values}});
+  return std::make_shared<Translate>(kName, std::vector<Dictionary>{{attributes, keys, values}});
 }
 
 OpPtr make_cast_map(const Attributes& attributes) { return std::make_shared<CastMap>(attributes); }
