@@ -314,8 +314,8 @@ TEST_F(GpuRuns, SayWhereEachStepRuns) {
   for (const StepPlacement& step : t.plan_on(driver)->placements()) {
     places.push_back(step.op + " " + step.kernel + " " + step.device);
   }
-  EXPECT_THAT(places,
-              ElementsAre("Exp map " + driver->name(), "Atan plain cpu", "Shape shape cpu"));
+  EXPECT_THAT(places, ElementsAre("Exp map " + driver->name(), "Atan element-wise Atan cpu",
+                                  "Shape shape cpu"));
 }
 
 TEST_F(GpuRuns, ReadAndWriteTensorsThatAreOnTheDevice) {
