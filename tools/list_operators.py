@@ -134,7 +134,6 @@ wrong, inexact or arbitrary.
 | `Resize` at a position that `float32` cannot hold | Computes the position exactly. | Rounds it. It may take the pixel beside it, and on a long axis its weights are off in the fifth digit. |
 | `Resize` of 8-bit integers with `cubic` or `antialias` | Clamps once, to the type's range. | Clamps after each axis, and makes negative values 0. |
 | Other readers of the statistics that `BatchNormalization` trains | See the model's own mean and variance. | May see the new ones, which it writes over them. |
-| `DFT` and `STFT` of a length that is no power of two | Computes in `float64`. | May be off in the fourth digit. |
 | The inverse one-sided `DFT`, with a length that does not suit its bins | Cuts or pads the bins, as NumPy does. | Gives another signal. |
 | `Gather` of rows of strings | Copies the rows. | Copies the first string of each. |
 | `Cast` of "1e2" to an integer, or of "-0.5" to `bool` | 100, and true. | Reads only the first digits: 1, and false. |
