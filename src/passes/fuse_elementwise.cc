@@ -1,4 +1,4 @@
-// Groups grow backwards from the node that gives their result.
+// Chains grow backwards from the node that gives their result.
 #include <algorithm>
 #include <map>
 #include <ranges>
@@ -15,7 +15,7 @@
 namespace ferrule::passes {
 namespace {
 
-constexpr std::size_t kMaxGroupSize = 16;
+constexpr std::size_t kLongestChain = 16;
 
 bool may_divide_by_zero(const Node& node) {
   const bool divides =
@@ -35,14 +35,14 @@ bool may_join(const Node& node, Target target) {
 }
 
 /// Nodes of one shape, whose values nothing else reads but the last one's.
-class Group {
+class Chain {
  public:
   using Positions = std::unordered_map<const Node*, std::size_t>;
 
-  Group(Node& last, const Positions& positions, Target target) : nodes{&last} {
+  Chain(Node& last, const Positions& positions, Target target) : nodes{&last} {
     // By the time that a node is taken from here, all its readers have been decided.
     std::map<std::size_t, const Node*, std::greater<>> candidates;
-    for (const Node* newest = &last; nodes.size() < kMaxGroupSize;) {
+    for (const Node* newest = &last; nodes.size() < kLongestChain;) {
       for (const Value* input : newest != nullptr ? newest->inputs : std::vector<Value*>()) {
         const auto found = positions.find(input != nullptr ? input->producer : nullptr);
         if (found != positions.end()) candidates.emplace(found->second, found->first);
@@ -75,19 +75,19 @@ class Group {
   }
 };
 
-/// Makes the group the last part of the epilogue of the product that gives `result`.
-bool become_epilogue(Graph& graph, Node& last, const Group& group, Value* result) {
+/// Makes the chain the last part of the epilogue of the product that gives `result`.
+bool become_epilogue(Graph& graph, Node& last, const Chain& chain, Value* result) {
   constexpr std::size_t kResidual = 3;
   const Node* product = result->producer;
   const auto* conv = product != nullptr ? product->as<ops::FusedConv>() : nullptr;
   const auto* linear = product != nullptr ? product->as<ops::Linear>() : nullptr;
-  if ((conv == nullptr && linear == nullptr) || !group.holds_all_readers_of(*result) ||
+  if ((conv == nullptr && linear == nullptr) || !chain.holds_all_readers_of(*result) ||
       !same_shape(result, last.outputs[0]) ||
-      std::ranges::any_of(group.nodes,
+      std::ranges::any_of(chain.nodes,
                           [](const Node* node) { return ops::needs_denormals(*node); })) {
     return false;
   }
-  std::optional<ops::Translation> found = ops::translate(group.nodes, result);
+  std::optional<ops::Translation> found = ops::translate(chain.nodes, result);
   const auto is_narrow = [](const Program::Instruction& instruction) {
     return element_size(instruction.result_type) <= sizeof(float);
   };
@@ -114,12 +114,12 @@ bool become_epilogue(Graph& graph, Node& last, const Group& group, Value* result
                          : patch.add(ops::Linear(linear->transposed, epilogue), inputs));
 }
 
-void fuse(Graph& graph, Node& last, const Group& group, Target target) {
-  std::optional<ops::Translation> found = ops::translate(group.nodes);
+void fuse(Graph& graph, Node& last, const Chain& chain, Target target) {
+  std::optional<ops::Translation> found = ops::translate(chain.nodes);
   if (!found || found->inputs.empty()) return;
-  const auto joins = [&](Value* input) { return become_epilogue(graph, last, group, input); };
+  const auto joins = [&](Value* input) { return become_epilogue(graph, last, chain, input); };
   if ((target == Target::Cpu && std::ranges::any_of(found->inputs, joins)) ||
-      group.nodes.size() == 1)
+      chain.nodes.size() == 1)
     return;
   Patch patch(graph, last);
   const std::size_t rank = last.outputs[0]->rank();
@@ -131,14 +131,14 @@ void fuse(Graph& graph, Node& last, const Group& group, Target target) {
 // NOLINTNEXTLINE(misc-no-recursion): the importer limits how deep bodies nest.
 void fuse_elementwise(Graph& graph, Target target, const Cancellation& cancelled) {
   const std::vector<Node*> nodes = graph.nodes();
-  Group::Positions positions;
+  Chain::Positions positions;
   for (const Node* node : nodes) positions.emplace(node, positions.size());
   for (Node* last : nodes | std::views::reverse) {
     stop_if(cancelled);
     for (Graph& body : last->bodies) fuse_elementwise(body, target, cancelled);
     if (last->is_removed() || !may_join(*last, target)) continue;
     try {
-      fuse(graph, *last, Group(*last, positions, target), target);
+      fuse(graph, *last, Chain(*last, positions, target), target);
     } catch (const Error& error) {
       // A node that is wrong stays, and fails the runs that need it.
       if (error.code() != ErrorCode::InvalidArgument) throw;

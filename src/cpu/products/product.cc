@@ -206,6 +206,15 @@ class MatMulKernel final : public Kernel {
   bool allows_shorts_;
 };
 
+RowWalk walk_over_rows(const Operand& out, const Operand& x, const Operand& residual) {
+  const std::size_t last = out.rank() - 1;
+  // One row, as in a recurrence, takes less time to compute than a walk takes to plan.
+  if (element_count(out.shape) == out.shape[last])
+    return RowWalk::of_one({out.offset, x.offset, residual.offset});
+  return long_rows({line_starts(out, last), line_starts(x, last), line_starts(residual, last)},
+                   kWholeTiles);
+}
+
 }  // namespace
 
 Results LayerOutput::rows(int64_t offset, int64_t stride, int64_t residual_offset,
@@ -226,13 +235,7 @@ void apply_weights(Stream& stream, const Operand& x, const PackedMatrix& weights
   const Operand& out = output.out;
   const Operand& residual = output.residual;
   const std::size_t last = out.rank() - 1;
-  const Operand& added = residual ? residual : out;
-  // One row, as in a recurrence, takes less time to compute than a walk takes to plan.
-  const RowWalk walk =
-      element_count(out.shape) == out.shape[last]
-          ? RowWalk::of_one({out.offset, x.offset, added.offset})
-          : long_rows({line_starts(out, last), line_starts(x, last), line_starts(added, last)},
-                      kWholeTiles);
+  const RowWalk walk = walk_over_rows(out, x, residual ? residual : out);
   const int64_t depth = x.shape[last];
   const int64_t width = out.shape[last];
   const int64_t cached_rows = rows_in_cache(weights.words());

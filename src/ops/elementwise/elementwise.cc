@@ -8,19 +8,16 @@
 #include "ops/rules.h"
 
 namespace ferrule::ops {
-namespace {
-
-/// The attribute that gives alpha or beta, if there is one, and the default.
-struct Parameter {
-  std::string_view attribute;
-  float fallback = 0;
-};
-
-enum class Operands : std::uint8_t { Usual, Swapped, Any };
-
-}  // namespace
 
 struct Elementwise::Definition {
+  /// The attribute that gives alpha or beta, if there is one, and the default.
+  struct Parameter {
+    std::string_view attribute;
+    float fallback;
+  };
+
+  enum class Operands : std::uint8_t { Usual, Swapped, Any };
+
   std::string_view name;
   Function function;
   Types types;
@@ -32,6 +29,8 @@ struct Elementwise::Definition {
 namespace {
 
 using Definition = Elementwise::Definition;
+using Operands = Definition::Operands;
+using Parameter = Definition::Parameter;
 
 constexpr auto kDefinitions = std::to_array<Definition>({
     {"Abs", Function::Abs, Types::Number},
