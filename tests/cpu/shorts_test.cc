@@ -32,10 +32,12 @@ class ShortTrial : public Trial {
 };
 
 void expect_ran_in_shorts(const std::set<std::string>& kernels, const Names& names) {
-  const bool has_shorts = cpu::simd::supported_routines().back().has_fast_shorts;
-  for (const std::string& name : names) {
-    EXPECT_THAT(kernels, ::testing::Contains(has_shorts ? name + " int16" : name));
+  if (!cpu::simd::supported_routines().back().has_fast_shorts) {
+    // Floats run in their place, by whichever kernel suits floats best.
+    EXPECT_THAT(kernels, ::testing::Each(::testing::Not(::testing::HasSubstr("int16"))));
+    return;
   }
+  for (const std::string& name : names) EXPECT_THAT(kernels, ::testing::Contains(name + " int16"));
 }
 
 /// Holds each output of a matrix to the largest one with the same `key(row, column)`.
