@@ -31,7 +31,7 @@ interface takes no `ml_dtypes` arrays.
 Every operator is [timed beside ONNX Runtime](performance.md#every-operator), in the types that models
 use. A `float16` or `bfloat16` model [computes in `float32`](python.md#half-precision). Chains of
 element-wise operators and casts run as one step. A profile marks the steps that have no vector
-kernel as "plain"; large ones still use the session's threads.
+kernel as "plain"; many of those still use the session's threads.
 
 `Attention`, `CausalConvWithState`, `Einsum`, `GeGLU`, `RotaryEmbedding`, `SwiGLU` and most of
 `com.microsoft` become simpler operators at load, so they run on the tuned kernels. `Einsum`
