@@ -16,7 +16,7 @@ WITH_FERRULE := PYTHONPATH=$(BUILD)/python $(BENCH_VENV)/bin/python
 
 PACKAGES := g++ cmake ninja-build ccache ca-certificates libprotozero-dev libcli11-dev libfmt-dev \
 	nlohmann-json3-dev libstb-dev libxxhash-dev libgtest-dev libgmock-dev
-CXX_FILES = $(shell find cli examples fuzz include ort python src tests tools -name '*.cc' -o -name '*.h')
+CXX_FILES = $(shell find cli examples fuzz include ort python src tests tools trt -name '*.cc' -o -name '*.h')
 
 # These take a build folder first. Where there is flock, two builds of one folder take turns.
 in_turn = $(if $(shell command -v flock),flock $(1))

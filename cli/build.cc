@@ -33,13 +33,26 @@ std::vector<std::string> without_quotes(std::vector<std::string> shapes) {
   return shapes;
 }
 
-std::vector<std::vector<std::string>> shapes_to_check(const BuildArguments& arguments) {
-  std::vector<std::vector<std::string>> lists;
-  for (const auto* words :
-       {&arguments.shapes, &arguments.min_shapes, &arguments.opt_shapes, &arguments.max_shapes}) {
-    if (!words->empty()) lists.push_back(without_quotes(*words));
+bool has_shapes(const BuildArguments& arguments) {
+  return !(arguments.shapes.empty() && arguments.min_shapes.empty() &&
+           arguments.opt_shapes.empty() && arguments.max_shapes.empty());
+}
+
+/// As in trtexec, a bound that is left out is that of --optShapes, or else another that is given.
+void add_shapes(BuildOptions& options, const BuildArguments& arguments, const ModelInfo& info) {
+  const auto parsed = [&](const std::vector<std::string>& words) {
+    return parse_shapes(info, without_quotes(words));
+  };
+  options.shapes = {parsed(arguments.shapes)};
+  ShapeProfile profile{parsed(arguments.min_shapes), parsed(arguments.opt_shapes),
+                       parsed(arguments.max_shapes)};
+  const InputShapes timed = arguments.onnx.empty() ? InputShapes() : options.shapes[0];
+  for (const InputShapes& other : {timed, profile.max, profile.min}) {
+    profile.opt.insert(other.begin(), other.end());
   }
-  return lists;
+  profile.min.insert(profile.opt.begin(), profile.opt.end());
+  profile.max.insert(profile.opt.begin(), profile.opt.end());
+  if (!profile.opt.empty()) options.profiles = {profile};
 }
 
 /// Whether it is named as an ONNX file, and is there, and is no plan.
@@ -110,9 +123,7 @@ Plan build_plan(const BuildArguments& arguments, const std::string& model, const
                        .optimize = given.optimize,
                        .winograd = given.winograd,
                        .precision = given.precision};
-  for (const std::vector<std::string>& words : shapes_to_check(arguments)) {
-    options.shapes.push_back(parse_shapes(ModelInfo::read(model), words));
-  }
+  if (has_shapes(arguments)) add_shapes(options, arguments, ModelInfo::read(model));
   return Plan::build(model, options);
 }
 
@@ -178,7 +189,7 @@ int act_as_trtexec(const BuildArguments& arguments) {
     const std::vector<BuildJob> jobs = jobs_for({model.path}, arguments);
     if (!run_jobs(arguments, jobs)) return 1;
     model.path = jobs[0].plan.string();
-  } else if (!loads || !shapes_to_check(arguments).empty()) {
+  } else if (!loads || has_shapes(arguments)) {
     if (!run_jobs(arguments, {{model.path}})) return 1;
   } else if (arguments.skip_inference) {
     print(formatted("{}: loads on {}", model.path, load(model).device().description()));

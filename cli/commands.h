@@ -96,4 +96,7 @@ struct ExecArguments {
 /// Returns only if the command cannot be started.
 int execute(const ExecArguments& arguments);
 
+struct DropInArguments {};
+int execute(const DropInArguments& arguments);
+
 }  // namespace ferrule::cli

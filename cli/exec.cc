@@ -29,7 +29,7 @@ constexpr int kNoSuchCommand = 127;
 fs::path drop_in_folder() {
   const fs::path here = own_file().parent_path();
   const fs::path built = here / "drop_in";
-  const fs::path installed = here.parent_path() / "lib" / "ferrule";
+  const fs::path installed = (here / FERRULE_DROP_IN_FOLDER).lexically_normal();
   if (fs::is_directory(built)) return built;
   if (fs::is_directory(installed)) return installed;
   fail("cannot find the stand-ins for ONNX Runtime: expected the folder {} or {}",
@@ -52,6 +52,18 @@ void put_first(const char* variable, const std::string& entry) {
   if (std::string_view(old).substr(0, old.find(kListSeparator)) == entry) return;
   // An empty entry would mean the current folder.
   set_variable(variable, old.empty() ? entry : entry + kListSeparator + old);
+}
+
+/// Rust's `ort` crate downloads ONNX Runtime and links it, unless these name another to link.
+void link_cargo_builds_to(const fs::path& folder) {
+  set_variable("ORT_LIB_LOCATION", folder.string());
+  set_variable("ORT_PREFER_DYNAMIC_LINK", "1");  // For ort 2.
+  set_variable("ORT_STRATEGY", "system");        // For ort 1.
+  // ort 2 takes this folder first. To other programs the same variable names a file.
+  std::error_code unreadable;
+  if (fs::is_directory(get_variable("ORT_LIB_PATH"), unreadable)) {
+    set_variable("ORT_LIB_PATH", folder.string());
+  }
 }
 
 #if defined(_WIN32)
@@ -125,11 +137,18 @@ std::string preload_entry(const fs::path& folder) {
 
 }  // namespace
 
+int execute(const DropInArguments& /*arguments*/) {
+  print(drop_in_folder().string());
+  return 0;
+}
+
 int execute(const ExecArguments& arguments) {
   const fs::path folder = drop_in_folder();
   set_variable("ORT_DYLIB_PATH", required_part(folder / kDropInLibrary));
   put_first(kLibraryPathVariable, folder.string());
-  for (const char* module : {"onnxruntime.py", "sitecustomize.py", "_onnxruntime_finder.py"}) {
+  link_cargo_builds_to(required_part(folder / "link"));
+  for (const char* module :
+       {"onnxruntime.py", "tensorrt.py", "sitecustomize.py", "_stand_in_finder.py"}) {
     required_part(folder / "python" / module);
   }
   put_first("PYTHONPATH", (folder / "python").string());

@@ -123,7 +123,7 @@ std::string miss_in_binary(const std::string& name, const fs::path& file, std::s
   if (file_contains(file, source.string())) {
     return formatted(
         "{} has ONNX Runtime linked in statically, which ferrule cannot replace: link it to the "
-        "shared library (for Rust's ort, turn on load-dynamic)",
+        "shared library (for Rust's ort, build it under `ferrule exec` too)",
         name);
   }
   const std::string_view obstacle = loader_obstacle(file, start);

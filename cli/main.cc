@@ -91,10 +91,11 @@ void add_flags(CLI::App& command, BuildArguments& arguments) {
       ->excludes(models, onnx)
       ->group(group);
   command.add_flag("--skipInference", arguments.skip_inference, "Do not time it")->group(group);
-  add_shapes("--minShapes", arguments.min_shapes, "More shapes that it must take")->group(group);
-  add_shapes("--optShapes", arguments.opt_shapes, "The same; timed if there is no --shapes")
+  add_shapes("--minShapes", arguments.min_shapes, "The least shapes, kept for TensorRT programs")
       ->group(group);
-  add_shapes("--maxShapes", arguments.max_shapes, "The same as --minShapes")->group(group);
+  add_shapes("--optShapes", arguments.opt_shapes, "The usual ones; timed if there is no --shapes")
+      ->group(group);
+  add_shapes("--maxShapes", arguments.max_shapes, "The greatest ones")->group(group);
 }
 
 void add_flags(CLI::App& command, StressArguments& arguments) {
@@ -112,6 +113,10 @@ void add_flags(CLI::App& command, ExecArguments& arguments) {
   command.footer("Example:\n  ferrule exec -- python app.py");
   command.add_option("command", arguments.command, "A program and its arguments, after --")
       ->required();
+}
+
+void add_flags(CLI::App& command, DropInArguments& /*arguments*/) {
+  command.footer("Example:\n  ferrule drop-in");
 }
 
 /// What follows `exec` or `exec --`, if that is a command. CLI11 must not see it: it would split a
@@ -156,6 +161,9 @@ int run_program(int argc, char** argv) {
                                status);
   add_command<ExecArguments>(program, "exec", "Run a program on ferrule in place of ONNX Runtime",
                              status);
+  add_command<DropInArguments>(program, "drop-in",
+                               "Print the folder of the stand-ins for ONNX Runtime and TensorRT",
+                               status);
   add_command<DoctorArguments>(program, "doctor", "List the devices, and why one cannot be used",
                                status);
   try {

@@ -1,27 +1,29 @@
-# libonnxruntime: ONNX Runtime's C interface over the public API. It lies in a folder of its own,
-# where only `ferrule exec` sends the loader.
+# libonnxruntime: ONNX Runtime's C interface over the public API, and what a build links it by.
 
 file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/ort/*.cc)
-add_library(ferrule_ort SHARED ${sources})
-set_target_properties(ferrule_ort PROPERTIES
-  OUTPUT_NAME onnxruntime SOVERSION 1
-  LIBRARY_OUTPUT_DIRECTORY $<1:${PROJECT_BINARY_DIR}/drop_in>
-  RUNTIME_OUTPUT_DIRECTORY $<1:${PROJECT_BINARY_DIR}/drop_in>)
+add_library(ferrule_ort_code OBJECT ${sources})
 # Its files are many and short, so one by one they would take three times as long to compile.
-set_target_properties(ferrule_ort PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
-target_include_directories(ferrule_ort PUBLIC ${PROJECT_SOURCE_DIR})
-target_compile_definitions(ferrule_ort PRIVATE FERRULE_VERSION="${PROJECT_VERSION}")
-target_link_libraries(ferrule_ort PRIVATE ferrule::static ferrule::protozero)
+set_target_properties(ferrule_ort_code PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+target_include_directories(ferrule_ort_code PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
+target_compile_definitions(ferrule_ort_code PRIVATE FERRULE_VERSION="${PROJECT_VERSION}")
+target_link_libraries(ferrule_ort_code PRIVATE ferrule::protozero)
+
+add_library(ferrule_ort SHARED $<TARGET_OBJECTS:ferrule_ort_code>)
+set_target_properties(ferrule_ort PROPERTIES OUTPUT_NAME onnxruntime SOVERSION 1)
+target_include_directories(ferrule_ort INTERFACE ${PROJECT_SOURCE_DIR})
+ferrule_link_engine(ferrule_ort ${FERRULE_ENGINE_OF_DROP_IN} .. ../..)  # The second is from `link`.
+ferrule_place_in_drop_in(ferrule_ort "")
+
+set(abi ${PROJECT_SOURCE_DIR}/ort/abi.h)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${abi})
+file(STRINGS ${abi} newest REGEX "kApiVersion = ")
+string(REGEX REPLACE ".*= ([0-9]+).*" "\\1" newest "${newest}")
 
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
   # A linked program asks for the symbol version of its release. The loader wants that version to
   # exist, and then takes a symbol that has none. The first node also hides all that is C++.
-  set(abi ${PROJECT_SOURCE_DIR}/ort/abi.h)
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${abi})
-  file(STRINGS ${abi} newest REGEX "kApiVersion = ")
-  string(REGEX MATCH "= ([0-9]+)" newest "${newest}")
   set(nodes "VERS_1.0 { local: _Z*; };\n")
-  foreach(minor RANGE ${CMAKE_MATCH_1})
+  foreach(minor RANGE ${newest})
     foreach(patch RANGE 9)
       string(APPEND nodes "VERS_1.${minor}.${patch} {};\n")
     endforeach()
@@ -33,12 +35,25 @@ if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
     LINKER:--version-script=${script} LINKER:--exclude-libs,ALL)
 endif()
 
-if(SKBUILD)  # A wheel would hold the link as a second copy.
-  install(TARGETS ferrule_ort LIBRARY DESTINATION ${SKBUILD_DATA_DIR}/lib/ferrule NAMELINK_SKIP
-          RUNTIME DESTINATION ${SKBUILD_DATA_DIR}/lib/ferrule)
-else()
-  install(TARGETS ferrule_ort DESTINATION lib/ferrule)
+# `link` has only what a linker needs, since Rust's `ort` copies every library that it finds there.
+set(link ${FERRULE_DROP_IN_BUILT}/link)
+set(version 1.${newest}.0)
+set(run_path "")
+if(NOT WIN32)  # cmake/windows.cmake adds the import library.
+  set(run_path "-Wl,-rpath,\${pcfiledir}/..")
+  set(name libonnxruntime${CMAKE_SHARED_LIBRARY_SUFFIX})
+  add_custom_command(TARGET ferrule_ort POST_BUILD VERBATIM
+    COMMAND ${CMAKE_COMMAND} -E create_symlink ../$<TARGET_FILE_NAME:ferrule_ort> ${link}/${name})
+  install(FILES ${link}/${name} DESTINATION ${FERRULE_DROP_IN}/link)
 endif()
-if(TARGET ferrule_cli)
-  add_dependencies(ferrule_cli ferrule_ort)
+configure_file(cmake/libonnxruntime.pc.in ${link}/libonnxruntime.pc @ONLY)
+install(FILES ${link}/libonnxruntime.pc DESTINATION ${FERRULE_DROP_IN}/link)
+
+if(NOT SKBUILD)  # In a wheel, the link name would be a copy, and the archive another engine.
+  install(FILES $<TARGET_LINKER_FILE:ferrule_ort> DESTINATION ${FERRULE_DROP_IN})
+  add_library(ferrule_ort_static STATIC $<TARGET_OBJECTS:ferrule_ort_code>)
+  ferrule_link_modules(ferrule_ort_static session)
+  set_target_properties(ferrule_ort_static PROPERTIES
+    OUTPUT_NAME onnxruntime ARCHIVE_OUTPUT_DIRECTORY $<1:${PROJECT_BINARY_DIR}/static>)
+  install(TARGETS ferrule_ort_static DESTINATION ${FERRULE_DROP_IN}/static)
 endif()

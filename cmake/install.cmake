@@ -1,6 +1,11 @@
 # Installs the library, and what CMake and pkg-config find it by. No installed file names the
 # prefix, so it can be moved. `lib` is always called that, since the parts find each other there.
-if(SKBUILD)  # A wheel has the library inside its binaries, and the licence in its metadata.
+if(SKBUILD)  # A wheel has nothing for a C++ compiler, and the licence in its metadata.
+  install(TARGETS ferrule_shared RUNTIME DESTINATION ${FERRULE_BIN}
+          LIBRARY DESTINATION lib NAMELINK_SKIP ARCHIVE EXCLUDE_FROM_ALL)
+  if(MINGW)
+    install(FILES NOTICE-mingw DESTINATION ${SKBUILD_METADATA_DIR}/licenses)
+  endif()
   return()
 endif()
 

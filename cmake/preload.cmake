@@ -11,14 +11,8 @@ if(NOT FERRULE_CLI OR NOT FERRULE_HAS_GLIBC)
   return()
 endif()
 
-set(built ${PROJECT_BINARY_DIR}/drop_in)
-set(installed lib/ferrule)
-if(SKBUILD)
-  set(installed ${SKBUILD_DATA_DIR}/${installed})
-endif()
+set(built ${FERRULE_DROP_IN_BUILT})
 set(versions LINKER:--version-script=${PROJECT_BINARY_DIR}/onnxruntime.map)
-set(nothing ${PROJECT_BINARY_DIR}/nothing.cc)
-file(CONFIGURE OUTPUT ${nothing} CONTENT "")
 
 # A library that other people's programs load, whichever way ferrule itself is built.
 function(drop_in_module target source)
@@ -28,20 +22,20 @@ function(drop_in_module target source)
     LINK_DEPENDS ${PROJECT_BINARY_DIR}/onnxruntime.map)
   target_compile_options(${target} PRIVATE -fno-sanitize=all)
   target_link_options(${target} PRIVATE -fno-sanitize=all)
-  install(TARGETS ${target} DESTINATION ${installed})
+  install(TARGETS ${target} DESTINATION ${FERRULE_DROP_IN})
   add_dependencies(ferrule_cli ${target})
 endfunction()
 
 # Gives `file` one more name. A wheel holds the link as a copy.
 function(drop_in_link file name)
   file(CREATE_LINK ${file} ${built}/${name} SYMBOLIC)
-  install(FILES ${built}/${name} DESTINATION ${installed})
+  install(FILES ${built}/${name} DESTINATION ${FERRULE_DROP_IN})
 endfunction()
 
 file(CONFIGURE OUTPUT ${built}/before-libasan.so/README CONTENT
   "`ferrule exec` names its preloaded library by way of this folder, so that programs built with
 AddressSanitizer start.\n")
-install(DIRECTORY ${built}/before-libasan.so DESTINATION ${installed})
+install(DIRECTORY ${built}/before-libasan.so DESTINATION ${FERRULE_DROP_IN})
 
 drop_in_module(ferrule_preload ${PROJECT_SOURCE_DIR}/cli/exec/preload.cc)
 # Its dlopen relies on a tail call.
@@ -61,7 +55,7 @@ elseif(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64" AND CMAKE_SIZEOF_VOID_P EQUAL 8)
   check_cxx_source_compiles("" FERRULE_BUILDS_I686)
   cmake_pop_check_state()
   if(FERRULE_BUILDS_I686)
-    drop_in_module(ferrule_preload_i686 ${nothing})
+    drop_in_module(ferrule_preload_i686 ${FERRULE_NOTHING})
     set_target_properties(ferrule_preload_i686 PROPERTIES
       OUTPUT_NAME ferrule_preload SUFFIX .so.i686)
     target_compile_options(ferrule_preload_i686 PRIVATE -m32)
@@ -75,7 +69,7 @@ endforeach()
 
 # Early releases had their whole version in the soname. A program that is linked to one starts
 # without it, on a library that is empty but for its link to ours.
-drop_in_module(ferrule_alias ${nothing})
+drop_in_module(ferrule_alias ${FERRULE_NOTHING})
 set_target_properties(ferrule_alias PROPERTIES INSTALL_RPATH $ORIGIN BUILD_WITH_INSTALL_RPATH ON)
 target_link_options(ferrule_alias PRIVATE ${versions} LINKER:--no-as-needed -nostdlib)
 target_link_libraries(ferrule_alias PRIVATE ferrule_ort)
@@ -87,5 +81,5 @@ foreach(last_patch 0 2 0 1 0 3 0 2 2 1 0 1 1 1 1 1 3 3 2 2)  # Of 1.0, 1.1 and s
   math(EXPR minor "${minor} + 1")
 endforeach()
 if(SKBUILD)  # Elsewhere this name is a link to the engine.
-  install(FILES $<TARGET_FILE:ferrule_alias> DESTINATION ${installed} RENAME libonnxruntime.so)
+  install(FILES $<TARGET_FILE:ferrule_alias> DESTINATION ${FERRULE_DROP_IN} RENAME libonnxruntime.so)
 endif()

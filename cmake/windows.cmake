@@ -5,7 +5,7 @@ endif()
 
 # A file that includes windows.h compiles alone. That header defines thousands of macros, and no
 # other build checks such a file's includes.
-file(GLOB_RECURSE sources cli/*.cc ort/*.cc src/*.cc)
+file(GLOB_RECURSE sources cli/*.cc ort/*.cc src/*.cc trt/*.cc)
 foreach(source IN LISTS sources)
   file(STRINGS ${source} includes_windows REGEX "^#include <windows.h>")
   if(includes_windows)
@@ -13,29 +13,79 @@ foreach(source IN LISTS sources)
   endif()
 endforeach()
 
-target_sources(ferrule_ort PRIVATE ${PROJECT_SOURCE_DIR}/ort/onnxruntime.def)
+set(ort_exports ${PROJECT_SOURCE_DIR}/ort/onnxruntime.def)
+target_sources(ferrule_ort PRIVATE ${ort_exports})
+
+# ferrule.dll has both C interfaces too, and a build that links either imports it from there. So no
+# DLL of the real engine, beside the program or in System32, can take its place.
+set(exports ${PROJECT_BINARY_DIR}/c_interfaces.def)
+set(names "")
+foreach(file ${ort_exports} ${PROJECT_SOURCE_DIR}/trt/nvinfer.def)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
+  file(STRINGS ${file} lines REGEX "^  ")
+  list(APPEND names ${lines})
+endforeach()
+list(JOIN names "\n" names)
+file(CONFIGURE OUTPUT ${exports} CONTENT "EXPORTS\n${names}\n")
+target_sources(ferrule_shared PRIVATE ${exports})
+target_link_libraries(ferrule_shared PRIVATE ferrule_ort_code ferrule_trt ferrule_trt_c)
+
+if(MINGW)  # The import libraries of GNU's tools fail with Microsoft's linker, when it optimises.
+  find_program(FERRULE_DLLTOOL NAMES llvm-dlltool-19 llvm-dlltool REQUIRED)
+  set(imports ${PROJECT_BINARY_DIR}/c_interfaces.lib)
+  add_custom_command(TARGET ferrule_shared POST_BUILD VERBATIM
+    COMMAND ${FERRULE_DLLTOOL} -m i386:x86-64 -d ${exports} -D ferrule.dll -l ${imports})
+else()
+  set(imports $<TARGET_LINKER_FILE:ferrule_shared>)
+endif()
+
+function(install_imports folder)
+  foreach(name IN LISTS ARGN)
+    install(FILES ${imports} DESTINATION ${FERRULE_DROP_IN}/${folder} RENAME ${name}.lib)
+  endforeach()
+endfunction()
+install_imports(link onnxruntime)
+foreach(name nvinfer ${FERRULE_TRT_COMPANIONS})
+  install_imports(tensorrt/lib ${name} ${name}_10)
+endforeach()
 
 if(MINGW)
+  enable_language(RC)
   # The objects are the DLL's too. Without this, whatever links them would export the C++ API.
-  add_custom_command(TARGET ferrule_static POST_BUILD VERBATIM
-    COMMAND ${CMAKE_OBJCOPY} --remove-section=.drectve $<TARGET_FILE:ferrule_static>)
+  foreach(archive ferrule_static ferrule_ort_static)
+    if(TARGET ${archive})
+      add_custom_command(TARGET ${archive} POST_BUILD VERBATIM
+        COMMAND ${CMAKE_OBJCOPY} --remove-section=.drectve $<TARGET_FILE:${archive}>)
+    endif()
+  endforeach()
+endif()
+
+# `number` is 1 for a program, and 2 for a DLL.
+function(add_manifest target number manifest)
+  if(MINGW)
+    set(script ${PROJECT_BINARY_DIR}/${target}.rc)
+    file(CONFIGURE OUTPUT ${script} CONTENT "${number} 24 \"${manifest}\"\n")  # 24 is RT_MANIFEST.
+    set_source_files_properties(${script} PROPERTIES OBJECT_DEPENDS ${manifest})
+    target_sources(${target} PRIVATE ${script})
+  else()
+    target_sources(${target} PRIVATE ${manifest})
+  endif()
+endfunction()
+
+if(SKBUILD)
+  add_manifest(ferrule_ort 2 ${PROJECT_SOURCE_DIR}/ort/onnxruntime.manifest)
 endif()
 
 # The program has a manifest, and expands wildcards, which Windows's shells leave to it.
 if(TARGET ferrule_cli)
-  set(manifest ${PROJECT_SOURCE_DIR}/cli/ferrule.manifest)
+  add_manifest(ferrule_cli 1 ${PROJECT_SOURCE_DIR}/cli/ferrule.manifest)
   if(MINGW)
-    enable_language(RC)
-    set(script ${PROJECT_BINARY_DIR}/manifest.rc)
-    file(CONFIGURE OUTPUT ${script} CONTENT "1 24 \"${manifest}\"\n")  # 24 is RT_MANIFEST.
-    set_source_files_properties(${script} PROPERTIES OBJECT_DEPENDS ${manifest})
     set(narrow_text ${PROJECT_SOURCE_DIR}/cli/windows/narrow_text.cc)
     set_source_files_properties(${narrow_text} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-    target_sources(ferrule_cli PRIVATE ${script} ${narrow_text})
+    target_sources(ferrule_cli PRIVATE ${narrow_text})
     target_link_options(ferrule_cli PRIVATE LINKER:--wrap=mbrtowc)
     target_link_libraries(ferrule_cli PRIVATE -l:CRT_glob.o)
   else()
-    target_sources(ferrule_cli PRIVATE ${manifest})
     target_link_options(ferrule_cli PRIVATE setargv.obj)
   endif()
 endif()

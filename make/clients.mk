@@ -57,8 +57,5 @@ $(CLIENTS)/cpp: tests/clients/cpp/client.cc $(REAL_ORT)/installed | packages
 		-Wl,--enable-new-dtags,-rpath,$(CURDIR)/$(REAL_ORT)/lib
 
 $(REAL_ORT)/installed:
-	$(if $(CONDA),,$(error The C++ client needs conda-forge's onnxruntime-cpp: install micromamba))
-	rm -rf $(REAL_ORT)
-	$(CONDA) create --quiet --yes --prefix $(CURDIR)/$(REAL_ORT) --override-channels \
-		--channel conda-forge 'onnxruntime-cpp=1.24.2=*cpu*'
+	$(CONDA_CREATE) 'onnxruntime-cpp=1.24.2=*cpu*'
 	touch $@

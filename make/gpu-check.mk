@@ -49,11 +49,3 @@ $(TINY_NETWORKS) &: tests/clients/client_models.py $(PREPARE_SOURCES) | $(VENV)/
 $(GPU_NETWORKS)/%.npz: $(PREPARE_SOURCES) | $(EXPORT_VENV)/installed
 	$(EXPORT_VENV)/bin/python -m bench.export_models $*
 	$(call GPU_CHECK,$(EXPORT_VENV)).prepare .cache/models/$*.onnx $(GPU_NETWORKS)
-
-# The kernels are compiled by .venv's NVRTC, so these need only what the module is built with.
-.cache/python-%/installed: tools/requirements-build.txt
-	rm -rf $(@D)
-	$(CONDA) create --quiet --yes --prefix $(CURDIR)/$(@D) --override-channels --channel conda-forge \
-		python=$* pip
-	$(@D)/bin/python -m pip install --quiet --constraint $< nanobind numpy
-	touch $@

@@ -10,7 +10,7 @@ dist: packages vulkan-compiler $(PACKAGE_VENV)/installed ## Build the sdist and 
 
 test-install: configured $(VENV)/test.installed ## Link outside projects to the installed library.
 	@tools/install-packages pkg-config
-	$(call compile,$(BUILD),ferrule_cli ferrule_shared)
+	$(call compile,$(BUILD),ferrule_cli ferrule_shared ferrule_static ferrule_ort_static)
 	$(BIN)/pytest -q tests/package/test_install.py
 
 test-package: test-install $(PACKAGE_VENV)/installed ## That, the wheel, pip and add_subdirectory.
@@ -27,8 +27,5 @@ $(PACKAGE_VENV)/installed: tools/requirements-package.txt | $(PACKAGE_VENV)/pyve
 	$(PIP_INSTALL)
 
 $(ACTIONLINT)/installed:
-	$(if $(CONDA),,$(error actionlint comes from conda-forge: install micromamba))
-	rm -rf $(@D)
-	$(CONDA) create --quiet --yes --prefix $(CURDIR)/$(@D) --override-channels \
-		--channel conda-forge actionlint
+	$(CONDA_CREATE) actionlint
 	touch $@

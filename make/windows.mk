@@ -3,8 +3,9 @@
 WINDOWS := build/windows
 WINDOWS_NAME := ferrule-windows-x64
 # Each folder is one batch: nearly half of this compiler's time goes on headers.
+WINDOWS_BATCHES := -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=0
 CROSS_WINDOWS := --toolchain cmake/toolchains/windows.cmake --no-warn-unused-cli -DFERRULE_CUDA=ON \
-	-DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=0
+	$(WINDOWS_BATCHES)
 
 # Takes the CUDA architectures, and the targets.
 define zip_for_windows
@@ -18,7 +19,7 @@ endef
 .PHONY: windows test-windows bench-windows windows-compiler windows-tools windows-build
 
 windows: windows-compiler ## Cross-build dist/ferrule-windows-x64.zip.
-	$(call zip_for_windows,$(CUDA_ARCHITECTURES),ferrule_cli ferrule_shared ferrule_static)
+	$(call zip_for_windows,$(CUDA_ARCHITECTURES),ferrule_cli ferrule_shared ferrule_static ferrule_ort_static)
 	mkdir -p dist && cp $(WINDOWS)/$(WINDOWS_NAME).zip dist
 
 # The validation layer would see the same calls as it does in `make test`.
@@ -33,7 +34,7 @@ windows-build: windows-tools
 	$(call zip_for_windows,80)
 
 windows-compiler: packages vulkan-compiler $(VENV)/build.installed
-	@tools/install-packages g++-mingw-w64-x86-64-posix googletest
+	@tools/install-packages g++-mingw-w64-x86-64-posix googletest llvm-19
 
 # Without the preloader, one start in some thousands fails: Linux puts the heap at random, and may
 # put it on a page that Windows has at a fixed address.

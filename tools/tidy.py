@@ -17,7 +17,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-FOLDERS = ("cli", "examples", "fuzz", "ort", "python", "src", "tests", "tools")
+FOLDERS = ("cli", "examples", "fuzz", "ort", "python", "src", "tests", "tools", "trt")
 CLANG_TIDY = Path(sys.executable).with_name("clang-tidy")
 # Outside the checkout, like ccache's, so that a fresh clone gains from it too.
 PASSES = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ferrule" / "tidy"

@@ -39,6 +39,10 @@ class FERRULE_API Device {
   /// DeviceUnavailable, with the cause, for one that is not there.
   static Device open(std::string_view name);
 
+  /// The CUDA card that is current on this thread, as after `cudaSetDevice`, or else
+  /// `open("cuda")`.
+  static Device current_cuda();
+
   /// The devices that can be used on this machine, by name. This and `survey` load the GPUs'
   /// drivers, as opening a GPU does. A child that is forked after that can use only the CPU.
   static std::vector<std::string> available();

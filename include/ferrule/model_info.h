@@ -11,8 +11,12 @@
 
 #include "ferrule/data_type.h"
 #include "ferrule/export.h"
+#include "ferrule/tensor.h"
 
 namespace ferrule {
+
+/// Shapes for some of a model's inputs, by name.
+using InputShapes = std::map<std::string, Shape>;
 
 /// One axis of an input or output, as the model declares it.
 struct Dimension {

@@ -3,7 +3,6 @@
 #include <cstddef>
 #include <filesystem>
 #include <functional>
-#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -14,13 +13,17 @@
 #include "ferrule/device.h"
 #include "ferrule/error.h"
 #include "ferrule/export.h"
+#include "ferrule/model_info.h"
 #include "ferrule/options.h"
-#include "ferrule/tensor.h"
 
 namespace ferrule {
 
-/// Shapes for some of a model's inputs, by name.
-using InputShapes = std::map<std::string, Shape>;
+/// The least, the usual and the greatest shapes that a program will feed, as in TensorRT.
+struct ShapeProfile {
+  InputShapes min, opt, max;
+
+  bool operator==(const ShapeProfile&) const = default;
+};
 
 /// How to build a plan. The fields that SessionOptions has too mean the same here.
 struct BuildOptions {
@@ -37,6 +40,9 @@ struct BuildOptions {
   std::vector<InputShapes> shapes = {};
 
   std::function<bool()> cancelled = {};
+
+  /// Checked as `shapes` are, and kept for `PlanInfo`. They do not limit a session.
+  std::vector<ShapeProfile> profiles = {};
 };
 
 /// One reason why a model cannot be built.
@@ -113,6 +119,7 @@ struct FERRULE_API PlanInfo {
   bool optimize = true;
   bool winograd = true;
   Precision precision = Precision::Float32;
+  std::vector<ShapeProfile> profiles = {};
 };
 
 }  // namespace ferrule

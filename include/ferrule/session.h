@@ -56,6 +56,11 @@ class FERRULE_API Session {
   const ModelInfo& info() const;
   Device device() const;
 
+  /// The outputs for inputs of these shapes, without a run. A size stays open if it depends on an
+  /// input's elements, on a Loop or a Scan, or on a dynamic axis of an input that is left out.
+  /// Throws InvalidArgument for shapes that the model cannot take, and Unsupported if isolated.
+  std::vector<TensorInfo> infer_outputs(const InputShapes& shapes) const;
+
   /// Where each step runs, in order. The steps of an If, a Loop or a Scan follow it, and steps that
   /// only view a tensor another way are left out. A tensor past a GPU's limits can still send a
   /// step to the CPU, which a run's profile shows. Throws Closed if the session is.

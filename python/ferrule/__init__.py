@@ -1,6 +1,13 @@
 """A thread-safe ONNX inference engine, with ONNX Runtime's Python interface."""
 
 import atexit as _atexit
+import os as _os
+import sys
+
+if sys.platform == "win32":
+    # Only for this import, since the engine's folder also has the stand-in for ONNX Runtime.
+    with _os.add_dll_directory(_os.path.join(_os.path.dirname(__file__), "lib", "ferrule")):
+        from ferrule import _core
 
 from ferrule import _core
 from ferrule._detector import Detection, Detector

@@ -5,7 +5,7 @@ import os
 import sys
 
 from ferrule._errors import Error
-from ferrule._onnxruntime_finder import Finder
+from ferrule._stand_in_finder import Finder
 
 _FOLDER = os.path.join(os.path.dirname(__file__), "_drop_in")
 

@@ -46,7 +46,8 @@ DataType type_of(PyArrayObject* array) {
   const PyArray_Descr* dtype = PyArray_DESCR(array);
   const auto size = static_cast<std::size_t>(PyArray_ITEMSIZE(array));
   if (PyArray_ISUSERDEF(array)) {
-    const std::string_view name = dtype->typeobj->tp_name;
+    const nb::str qualified = nb::type_name(reinterpret_cast<PyObject*>(dtype->typeobj));
+    const std::string_view name = qualified.c_str();
     for (DataType type = DataType::BFloat16; element_size(type) != 0;
          type = DataType{static_cast<int>(type) + 1}) {
       if (name.substr(name.rfind('.') + 1) == type_name(type) && element_size(type) == size)
@@ -92,11 +93,13 @@ Tensor copy_strings(std::span<PyObject* const> objects, Shape shape) {
   strings.reserve(objects.size());
   for (PyObject* object : objects) {
     if (object != nullptr && PyUnicode_Check(object)) {
-      if (PyUnicode_IS_COMPACT_ASCII(object)) {
-        strings.emplace_back(static_cast<const char*>(PyUnicode_DATA(object)),
-                             PyUnicode_GET_LENGTH(object));
+      Py_ssize_t size = 0;
+      const char* const utf8 = PyUnicode_AsUTF8AndSize(object, &size);
+      if (utf8 != nullptr) {
+        strings.emplace_back(utf8, size);
         continue;
       }
+      PyErr_Clear();
       object =
           encoded.emplace_back(nb::steal(PyUnicode_AsEncodedString(object, "utf-8", kKeepBytes)))
               .ptr();
@@ -105,7 +108,7 @@ Tensor copy_strings(std::span<PyObject* const> objects, Shape shape) {
       PyErr_Clear();
       return {};
     }
-    strings.emplace_back(PyBytes_AS_STRING(object), PyBytes_GET_SIZE(object));
+    strings.emplace_back(PyBytes_AsString(object), PyBytes_Size(object));
   }
   return Tensor::view(DataType::String, std::move(shape), strings.data()).clone();
 }
@@ -178,7 +181,7 @@ Tensor list_from(std::span<PyObject* const> objects, DataType type) {
   if (type != DataType::Float32 && type != DataType::Float64) return {};
   for (std::size_t i = 0; i < objects.size(); ++i) {
     if (!PyFloat_Check(objects[i])) return {};
-    const double value = PyFloat_AS_DOUBLE(objects[i]);
+    const double value = PyFloat_AsDouble(objects[i]);
     if (type == DataType::Float32) {
       list.data<float>()[i] = static_cast<float>(value);
     } else {

@@ -20,6 +20,7 @@
 #include "gil.h"
 #include "plans.h"
 #include "source.h"
+#include "tensorrt.h"
 #include "values.h"
 
 namespace nb = nanobind;
@@ -333,6 +334,7 @@ void define(nb::module_& module) {
       .def("close", &UnlockedSession::close);
 
   define_plans(module);
+  define_tensorrt(module);
   define_detection(module, [](nb::handle of) -> const Session& {
     return nb::cast<const UnlockedSession&>(of).session();
   });

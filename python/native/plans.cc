@@ -36,10 +36,7 @@ nanobind::tuple build_plan(const Source& source, const Device& device, int threa
       plan = Plan::build(model, options);
     });
   } catch (const BuildError& error) {
-    for (const BuildProblem& each : error.problems()) {
-      problems.append(nanobind::make_tuple(each.node_index, text(each.node), text(each.op),
-                                           text(each.reason), each.code == ErrorCode::Unsupported));
-    }
+    list_problems(error, problems);
     throw;
   }
   nanobind::list warnings;
@@ -80,6 +77,13 @@ Paths files_of_model(const std::filesystem::path& model, const std::filesystem::
 }
 
 }  // namespace
+
+void list_problems(const BuildError& error, nanobind::list problems) {
+  for (const BuildProblem& each : error.problems()) {
+    problems.append(nanobind::make_tuple(each.node_index, text(each.node), text(each.op),
+                                         text(each.reason), each.code == ErrorCode::Unsupported));
+  }
+}
 
 void define_plans(nanobind::module_& module) {
   using namespace nanobind::literals;

@@ -18,7 +18,7 @@ Container::Container(DataType type, const nb::list& items) {
 
 std::optional<Container> Container::of_dict(DataType type, nb::handle dict) {
   if (!PyDict_CheckExact(dict.ptr())) return std::nullopt;
-  std::vector<PyObject*> keys(PyDict_GET_SIZE(dict.ptr()));
+  std::vector<PyObject*> keys(PyDict_Size(dict.ptr()));
   std::vector<PyObject*> values(keys.size());
   Py_ssize_t position = 0;
   for (std::size_t i = 0; i < keys.size(); ++i)

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 #include <cstring>
 #else
 #include <unistd.h>
@@ -33,11 +34,18 @@ bool pin_this_module() {
 
 [[maybe_unused]] const bool kPinned = pin_this_module();
 
+/// Null unless the library is loaded.
+template <class Function>
+Function* function_in(const wchar_t* library, const char* name) {
+  const HMODULE module = GetModuleHandleW(library);
+  const auto found = module != nullptr ? GetProcAddress(module, name) : nullptr;
+  return reinterpret_cast<Function*>(reinterpret_cast<void (*)()>(found));
+}
+
 /// No header declares these.
 template <class Result>
 auto ntdll_function(const char* name) {
-  const auto found = GetProcAddress(GetModuleHandleW(L"ntdll.dll"), name);
-  return reinterpret_cast<Result(NTAPI*)()>(reinterpret_cast<void (*)()>(found));
+  return function_in<Result NTAPI()>(L"ntdll.dll", name);
 }
 
 }  // namespace
@@ -60,6 +68,15 @@ std::int64_t process_id() { return GetCurrentProcessId(); }
 bool is_detaching() {
   static const auto ask = ntdll_function<BOOLEAN>("RtlDllShutdownInProgress");
   return ask != nullptr && ask() != 0;
+}
+
+bool at_program_exit(void (*handler)()) {
+  using Register = int(void (*)());
+  for (Register* add : {function_in<Register>(L"ucrtbase.dll", "_crt_atexit"),
+                        function_in<Register>(L"msvcrt.dll", "atexit")}) {
+    if (add != nullptr) add(handler);
+  }
+  return std::atexit(handler) == 0;
 }
 
 bool holds_loader_lock() {

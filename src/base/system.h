@@ -17,6 +17,13 @@ std::int64_t process_id();
 /// threads by then, so whoever waits for one, or for a lock that one held, hangs.
 bool is_detaching();
 
+#if defined(_WIN32)
+/// As `atexit`, and true if that worked. In a DLL, `atexit` alone would wait for the DLL's turn to
+/// be detached. This also tells the C runtimes that the program may exit through, so `handler` runs
+/// while the other threads live. It may run more than once.
+bool at_program_exit(void (*handler)());
+#endif
+
 /// Whether this thread holds the lock of Windows's loader, as it does in the destructor of a
 /// `thread_local`. No other thread can start or end meanwhile.
 bool holds_loader_lock();

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -32,6 +33,9 @@ class Platform {
 
   /// By the number in their names, as in "vulkan:1". It opens none of them.
   virtual std::vector<Card> cards() const = 0;
+
+  /// The card that the calling thread has made current, where the platform has such a thing.
+  virtual std::optional<std::size_t> current() const { return std::nullopt; }
 
   /// A new driver for a card that has no problem.
   virtual std::shared_ptr<Driver> open(std::size_t index) = 0;

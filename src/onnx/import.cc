@@ -84,20 +84,6 @@ std::optional<std::vector<Dimension>> inferred_shape(const Fact& fact) {
   return shape;
 }
 
-/// Exporters leave sizes open that follow from the inputs', or state stale ones, and callers size
-/// their buffers by them.
-void complete_shape(TensorInfo& output, const Fact& fact) {
-  std::optional<std::vector<Dimension>> inferred = inferred_shape(fact);
-  if (!inferred) return;
-  if (!output.shape || inferred->size() != output.shape->size()) {
-    output.shape = std::move(inferred);
-    return;
-  }
-  for (std::size_t axis = 0; axis < inferred->size(); ++axis) {
-    if ((*inferred)[axis].size) (*output.shape)[axis] = (*inferred)[axis];
-  }
-}
-
 /// The graph with all the weights fed that may be. None if it cannot run so.
 std::optional<Graph> with_all_fed(GraphProto graph, TensorReader& reader) {
   make_inputs(graph, std::exchange(graph.weight_inputs, {}));
@@ -185,25 +171,6 @@ std::vector<std::filesystem::path> data_files_in(Source& source,
     }
   }
   return files;
-}
-
-void narrow_inputs(std::vector<TensorInfo>& inputs, const InputShapes& shapes) {
-  const auto allows = [](const Dimension& axis, int64_t size) {
-    return axis.size.value_or(size) == size;
-  };
-  for (const auto& [name, shape] : shapes) {
-    const auto input = std::ranges::find(inputs, name, &TensorInfo::name);
-    if (input == inputs.end()) {
-      throw BadOption(format("shapes: the model has no input \"{}\"", name));
-    }
-    if (std::ranges::any_of(shape, [](int64_t size) { return size < 0; }) ||
-        (input->shape && !std::ranges::equal(*input->shape, shape, allows))) {
-      throw BadOption(format("shapes: input \"{}\": expected {}, got {}", name, describe(*input),
-                             to_string(shape)));
-    }
-    input->shape.emplace();
-    for (const int64_t size : shape) input->shape->push_back({size});
-  }
 }
 
 ModelInfo info_from(Source& source) { return parse(source).info; }
@@ -299,6 +266,37 @@ std::vector<BuildProblem> find_problems(const SplitModel& split, const InputShap
   std::vector<BuildProblem> problems = problems_in(proto.graph, reader);
   std::ranges::stable_sort(problems, {}, &BuildProblem::node_index);
   return problems;
+}
+
+void narrow_inputs(std::vector<TensorInfo>& inputs, const InputShapes& shapes) {
+  const auto allows = [](const Dimension& axis, int64_t size) {
+    return axis.size.value_or(size) == size;
+  };
+  for (const auto& [name, shape] : shapes) {
+    const auto input = std::ranges::find(inputs, name, &TensorInfo::name);
+    if (input == inputs.end()) {
+      throw BadOption(format("shapes: the model has no input \"{}\"", name));
+    }
+    if (std::ranges::any_of(shape, [](int64_t size) { return size < 0; }) ||
+        (input->shape && !std::ranges::equal(*input->shape, shape, allows))) {
+      throw BadOption(format("shapes: input \"{}\": expected {}, got {}", name, describe(*input),
+                             to_string(shape)));
+    }
+    input->shape.emplace();
+    for (const int64_t size : shape) input->shape->push_back({size});
+  }
+}
+
+void complete_shape(TensorInfo& output, const Fact& fact) {
+  std::optional<std::vector<Dimension>> inferred = inferred_shape(fact);
+  if (!inferred) return;
+  if (!output.shape || inferred->size() != output.shape->size()) {
+    output.shape = std::move(inferred);
+    return;
+  }
+  for (std::size_t axis = 0; axis < inferred->size(); ++axis) {
+    if ((*inferred)[axis].size) (*output.shape)[axis] = (*inferred)[axis];
+  }
 }
 
 std::vector<std::string> supported_operators() {

@@ -95,6 +95,13 @@ Model import_with_fed_weights(const SplitModel& split, std::span<const std::stri
 std::vector<BuildProblem> find_problems(const SplitModel& split, const InputShapes& shapes,
                                         const Cancellation& cancelled = {});
 
+/// Gives the inputs that `shapes` names those shapes. Throws BadOption unless they allow them.
+void narrow_inputs(std::vector<TensorInfo>& inputs, const InputShapes& shapes);
+
+/// Gives `output` the sizes that `fact` has. Exporters leave sizes open that follow from the
+/// inputs', or state stale ones, and callers size their buffers by them.
+void complete_shape(TensorInfo& output, const Fact& fact);
+
 /// The operators that a model may use, in alphabetical order.
 std::vector<std::string> supported_operators();
 

@@ -27,9 +27,9 @@ std::optional<std::string> why_stale(const BuildNote& note, const runtime::Devic
   }
   if (options.optimize != note.optimize) return "was built with optimize on";
   if (options.winograd != note.winograd) return "was built with winograd on";
-  // The CPU packs other weights for Fast. A GPU's are not in the plan.
+  // The CPU packs other weights for Fast.
   const bool was_fast = note.precision == Precision::Fast;
-  if (was_fast != (options.precision == Precision::Fast) && !device.is_remote()) {
+  if (was_fast != (options.precision == Precision::Fast)) {
     return was_fast ? "was built with precision fast" : "was built without precision fast";
   }
   if (!options.extra_outputs.empty()) return "was built without the extra outputs";
@@ -59,7 +59,8 @@ Compiled compile_plan(const PlanReader& plan, const DevicePtr& device, SessionOp
   const BuildNote note = read_note(plan);
   apply_kept_options(note, options);
   std::optional<std::string> stale;
-  if (!note.target.empty()) {
+  // A GPU's weights are not in a plan, so there any plan is as good as another.
+  if (!note.target.empty() && !device->is_remote()) {
     stale = why_stale(note, *device, options);
     if (!stale) {
       auto compiled = compile_from_form(plan, loop, device, options);

@@ -103,6 +103,11 @@ Device Device::open(std::string_view name) {
   }));
 }
 
+Device Device::current_cuda() {
+  const auto number = session::at_boundary([] { return session::gpus().current("cuda"); });
+  return open(number ? format("cuda:{}", *number) : "cuda");
+}
+
 std::vector<std::string> Device::available() {
   std::vector<std::string> names = {"cpu", "reference"};
   for (const DeviceStatus& gpu : survey_gpus()) {

@@ -100,6 +100,14 @@ std::shared_ptr<const runtime::Device> Gpus::open(std::string_view platform,
   return device;
 }
 
+std::optional<std::size_t> Gpus::current(std::string_view platform) try {
+  const gpu::Gate::Pass pass = enter();
+  const std::scoped_lock lock(mutex_);
+  return load(platform).platform->current();
+} catch (const Error&) {  // Opening a card says why.
+  return std::nullopt;
+}
+
 void Gpus::close() noexcept {
   if (!gate_.close()) return;
   for (const std::weak_ptr<gpu::Driver>& weak : drivers_) {

@@ -36,6 +36,9 @@ class Gpus {
                                               std::optional<std::size_t> number,
                                               std::shared_ptr<const runtime::Device> host);
 
+  /// The number of the card that is current on this thread, if the platform is there and has one.
+  std::optional<std::size_t> current(std::string_view platform);
+
   /// For the exit hook.
   void close() noexcept;
 

@@ -22,7 +22,15 @@ namespace {
 std::vector<BuildProblem> problems_of(const onnx::SplitModel& split, const BuildOptions& options) {
   std::vector<BuildProblem> problems = onnx::find_problems(split, {}, options.cancelled);
   if (!problems.empty()) return problems;
-  for (const InputShapes& shapes : options.shapes) {
+  std::vector<InputShapes> to_check;
+  const auto add = [&](const InputShapes& shapes) {
+    if (!shapes.empty() && std::ranges::count(to_check, shapes) == 0) to_check.push_back(shapes);
+  };
+  std::ranges::for_each(options.shapes, add);
+  for (const ShapeProfile& profile : options.profiles) {
+    for (const InputShapes& bound : {profile.min, profile.opt, profile.max}) add(bound);
+  }
+  for (const InputShapes& shapes : to_check) {
     std::string listed;
     for (const auto& [name, shape] : shapes) {
       listed += format("{}\"{}\" as {}", listed.empty() ? "" : ", ", name, to_string(shape));
@@ -65,7 +73,9 @@ Ingredients gather(const Source& source, const runtime::Device& device, BuildOpt
     return {onnx::name_of(source),
             onnx::split_model(source, options.data_folder, options.cancelled), options};
   return onnx::reading(plan->name(), [&] {
-    apply_kept_options(read_note(*plan), options);
+    const BuildNote note = read_note(*plan);
+    apply_kept_options(note, options);
+    if (options.profiles.empty()) options.profiles = note.profiles;
     return Ingredients{
         plan->name(),
         read_contents(*plan, false, loop_on(device, options.threads, options.cancelled)).split,
@@ -113,7 +123,7 @@ std::vector<Section> compile_sections(Ingredients given, const DevicePtr& device
         format("{} computes in float32; the plan keeps its precision for a GPU", device->name()));
   }
   const BuildNote note{{std::string(version()), device->target(), options.optimize,
-                        options.winograd, options.precision},
+                        options.winograd, options.precision, options.profiles},
                        std::string(fingerprint())};
   return sections_of(note, {std::move(given.split), cache.form()});
 }

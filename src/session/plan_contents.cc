@@ -5,14 +5,16 @@
 #include <utility>
 
 #include "base/errors.h"
+#include "session/plan_profiles.h"
 
 namespace ferrule::session {
 namespace {
 
-// Every release reads these three.
+// Every release reads these.
 constexpr std::string_view kNoteSection = "build";
 constexpr std::string_view kModelSection = "model";
 constexpr std::string_view kWeightSection = "weight";
+constexpr std::string_view kProfilesSection = "profiles";
 
 // These are read only where the fingerprint is the same, and so may change at will.
 constexpr std::string_view kSupersededSection = "unread";
@@ -74,6 +76,9 @@ BuildNote read_note(const PlanReader& plan) {
   for (const auto& [precision, name] : kPrecisionNames) {
     if (name == value("precision")) note.precision = precision;
   }
+  if (!plan.find(kProfilesSection).empty()) {
+    note.profiles = profiles_from_text(plan.read(only_section(plan, kProfilesSection)).text());
+  }
   return note;
 }
 
@@ -116,6 +121,9 @@ PlanContents read_contents(const PlanReader& plan, bool wants_form, const PlanRe
 std::vector<Section> sections_of(const BuildNote& note, PlanContents contents) {
   std::vector<Section> sections = {{kNoteSection, Blob::of(text_of(note))},
                                    {kModelSection, contents.split.model}};
+  if (!note.profiles.empty()) {
+    sections.push_back({kProfilesSection, Blob::of(profiles_to_text(note.profiles))});
+  }
   for (const Blob& weight : contents.split.weights) sections.push_back({kWeightSection, weight});
   const std::vector<bool>& flags = contents.form.superseded;
   sections.push_back({kSupersededSection, Blob::of(std::string(flags.begin(), flags.end()))});

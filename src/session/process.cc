@@ -31,6 +31,11 @@
 #if defined(__GLIBC__)
 /// Under `ferrule exec`, this has any thread that calls `exit` call the hook first. Otherwise null.
 extern "C" [[gnu::weak, gnu::visibility("default")]] void ferrule_before_exit(void (*hook)());
+
+/// What registers the destructor of a `thread_local`, from glibc 2.18 on. A C++ runtime that was
+/// built for an older glibc, as a wheel's is, would use an ordinary exit handler in its place.
+extern "C" [[gnu::weak, gnu::visibility("default")]] int __cxa_thread_atexit_impl(
+    void (*destructor)(void*), void* object, void* in_this_library);
 #endif
 
 namespace ferrule::session {
@@ -69,7 +74,7 @@ void close_gpus() {
 // A driver's handlers run as its DLL is detached, after all of the program's, so one registration
 // is enough. It is made at the start, since `atexit` waits for an `exit` in progress, which may be
 // joining the caller.
-[[maybe_unused]] const bool kExitHookIsArmed = std::atexit(close_gpus) == 0;
+[[maybe_unused]] const bool kExitHookIsArmed = at_program_exit(close_gpus);
 
 void arm_exit_hook() {}
 #else
@@ -102,14 +107,10 @@ bool is_inside_exit() {
   return found;
 }
 
-/// Only `exit` destroys the main thread's. Another thread's also goes when that thread just ends.
-struct ExitWatch {
-  ~ExitWatch() {
-    if (is_main || is_inside_exit()) close_gpus();
-  }
-
-  bool is_main;
-};
+/// Only `exit` calls this on the main thread. On another, it is also called when that just ends.
+void at_thread_end(void* is_main) {
+  if (*static_cast<bool*>(is_main) || is_inside_exit()) close_gpus();
+}
 #endif
 
 void after_vendor_code() {
@@ -160,11 +161,15 @@ void remember_devices(const std::string& question, const std::vector<DeviceStatu
 
 void watch_for_exit() noexcept {
 #if defined(__GLIBC__)
-  thread_local const bool is_main = syscall(SYS_gettid) == getpid();
+  thread_local bool is_main = syscall(SYS_gettid) == getpid();
+  thread_local bool is_watched = false;
   // Registering a destructor waits for any `dlopen`, in which a constructor may be joining this
   // thread. A process that has no use for a GPU is spared that.
-  if (!is_main && process_state().gpus == nullptr) return;
-  thread_local const ExitWatch watch{is_main};
+  if (is_watched || (!is_main && process_state().gpus == nullptr)) return;
+  is_watched = true;
+  if (__cxa_thread_atexit_impl != nullptr) {
+    __cxa_thread_atexit_impl(at_thread_end, &is_main, reinterpret_cast<void*>(&at_thread_end));
+  }
 #endif
 }
 

@@ -178,6 +178,17 @@ const ModelInfo& Session::info() const { return state_->info; }
 
 Device Session::device() const { return state_->device; }
 
+std::vector<TensorInfo> Session::infer_outputs(const InputShapes& shapes) const {
+  const std::shared_ptr<const State> state = state_;
+  const FloatModeScope mode(standard_float_mode());
+  return session::at_boundary([&] {
+    const std::shared_ptr<session::Executor> executor = state->open_executor();
+    const session::ModelRunner* const runner = executor->runner();
+    if (runner == nullptr) unsupported("an isolated session knows its outputs only from a run");
+    return session::outputs_for(state->info, runner->plan(), shapes);
+  });
+}
+
 std::vector<StepPlacement> Session::placements() const {
   return session::at_boundary([&] { return state_->open_executor()->placements(); });
 }

@@ -3,10 +3,13 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <iterator>
 #include <utility>
 
 #include "base/errors.h"
 #include "base/shape.h"
+#include "onnx/import.h"
+#include "runtime/inference.h"
 
 namespace ferrule::session {
 namespace {
@@ -73,6 +76,17 @@ void refuse_unknown_inputs(const ModelInfo& info, const Feeds& feeds) {
   }
 }
 
+Fact declared_fact(const TensorInfo& input) {
+  Fact fact{input.type};
+  if (!input.shape || is_container(input.type)) return fact;
+  fact.shape.emplace();
+  for (const Dimension& axis : *input.shape) {
+    fact.shape->push_back(axis.size ? Dim(*axis.size) : Dim::unknown());
+  }
+  if (const std::optional<Shape> shape = to_shape(*fact.shape)) element_count(*shape);
+  return fact;
+}
+
 }  // namespace
 
 Tensor without_elements(DataType type, const Shape& shape) {
@@ -111,6 +125,18 @@ Arguments arrange_inputs(const ModelInfo& info, const Feeds& feeds) {
   }
   if (feeds.size() > known) refuse_unknown_inputs(info, feeds);
   return arguments;
+}
+
+std::vector<TensorInfo> outputs_for(const ModelInfo& info, const runtime::Plan& plan,
+                                    const InputShapes& shapes) {
+  std::vector<TensorInfo> inputs = info.inputs;
+  onnx::narrow_inputs(inputs, shapes);
+  std::vector<Fact> given;
+  std::ranges::transform(inputs, std::back_inserter(given), declared_fact);
+  const std::vector<Fact> found = runtime::infer_plan(plan, given);
+  std::vector<TensorInfo> outputs = info.outputs;
+  for (std::size_t i = 0; i < outputs.size(); ++i) onnx::complete_shape(outputs[i], found[i]);
+  return outputs;
 }
 
 std::vector<std::size_t> find_outputs(const ModelInfo& info,

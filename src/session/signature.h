@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "ferrule/session.h"
+#include "runtime/plan.h"
 
 namespace ferrule::session {
 
@@ -23,6 +24,10 @@ Tensor with_plain_bools(const Tensor& bools);
 
 /// Throws unless the feeds are just what the model declares.
 Arguments arrange_inputs(const ModelInfo& info, const Feeds& feeds);
+
+/// As `Session::infer_outputs`.
+std::vector<TensorInfo> outputs_for(const ModelInfo& info, const runtime::Plan& plan,
+                                    const InputShapes& shapes);
 
 /// The positions of the named outputs. Throws for a name that the model lacks.
 std::vector<std::size_t> find_outputs(const ModelInfo& info, const std::vector<std::string>& names);

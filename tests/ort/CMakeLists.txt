@@ -16,7 +16,7 @@ if(FERRULE_VULKAN)
 else()
   string(APPEND left_out Dml.*:)
 endif()
-if(TARGET cuda_double)
+if(TARGET cuda_double AND NOT WIN32)
   add_dependencies(ort_test cuda_double)
   list(APPEND stand_ins env CUDA_DOUBLE_FOLDER=$<TARGET_FILE_DIR:cuda_double>
        ${PROJECT_SOURCE_DIR}/tools/with-cuda-double)

@@ -125,7 +125,8 @@ std::vector<std::string> process_wide_state(const std::string& archive) {
     const auto in = [&](const char* prefix) { return section.starts_with(prefix); };
     const bool is_writable =
         (in(".data") && !in(".data.rel.ro")) || in(".bss") || in(".tdata") || in(".tbss");
-    const bool is_hook = name.ends_with("atexit") || name.starts_with("_GLOBAL__sub_");
+    const bool is_hook =
+        name.find("atexit") != std::string::npos || name.starts_with("_GLOBAL__sub_");
     // The loader fills these in, for the unwinder.
     if ((is_writable && !name.starts_with("DW.ref.")) || is_hook) {
       found.push_back(object + ": " + name);
@@ -141,7 +142,7 @@ TEST(Globals, OnlyOneFileHasAnyAndNoneHasADestructor) {
     // The exit hook closes the GPUs. It is run by a handler, or by a thread's watch.
     return symbol.starts_with("process.cc.o: ") &&
            (symbol.ends_with(": atexit") || symbol.ends_with("process_state()::state") ||
-            symbol.ends_with(": __cxa_thread_atexit") ||
+            symbol.ends_with(": __cxa_thread_atexit_impl") ||
             symbol.find("watch_for_exit()::") != std::string::npos);
   });
   EXPECT_THAT(state, IsEmpty()) << "GCC 12 makes a table writable if its type is deduced, as in "

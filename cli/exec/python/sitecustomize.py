@@ -1,6 +1,6 @@
 """Runs at the start of every Python under `ferrule exec`, of any version, Python 2 included.
 
-It takes this folder off `sys.path`, leaves a finder for `onnxruntime` in its place, and then gives
+It takes this folder off `sys.path`, leaves a finder for its stand-ins in its place, and then gives
 way to the `sitecustomize` that it hides.
 """
 
@@ -10,7 +10,7 @@ import sys
 folder = os.path.dirname(os.path.abspath(__file__))
 
 if sys.version_info >= (3, 8):  # noqa: UP036
-    from _onnxruntime_finder import Finder
+    from _stand_in_finder import Finder
 
     del sys.modules[Finder.__module__]
     sys.meta_path.insert(0, Finder(folder))

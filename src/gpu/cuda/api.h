@@ -127,6 +127,7 @@ struct CopyNode {
   X(cuDevicePrimaryCtxRelease, _v2, int)                                                           \
   X(cuCtxPushCurrent, _v2, CUctx_st*)                                                              \
   X(cuCtxPopCurrent, _v2, CUctx_st**)                                                              \
+  X(cuCtxGetDevice, , int*)                                                                        \
   X(cuCtxSynchronize, , )                                                                          \
   X(cuThreadExchangeStreamCaptureMode, , CaptureMode*)                                             \
   X(cuModuleLoadData, , CUmod_st**, const void*)                                                   \

@@ -138,6 +138,12 @@ class CudaPlatform final : public Platform {
     return cards;
   }
 
+  std::optional<std::size_t> current() const override {
+    int device = 0;
+    if (api_.cuCtxGetDevice(&device) != Result::Success) return std::nullopt;
+    return std::ranges::find(facts_, device, &CardFacts::device) - facts_.begin();
+  }
+
   std::shared_ptr<Driver> open(std::size_t index) override {
     const Gate::Pass pass = gate_.enter();  // No card can be opened in the child of a fork.
     const CardFacts& facts = facts_.at(index);

@@ -242,6 +242,13 @@ CUresult cuCtxGetCurrent(CUcontext* context) {
   return CUDA_SUCCESS;
 }
 
+CUresult cuCtxGetDevice(CUdevice* device) {
+  ENTER(kNoContext | kNeverFails);
+  if (stack_depth == 0) return CUDA_ERROR_INVALID_CONTEXT;
+  *device = static_cast<CUdevice>(current() - state().cards.data());
+  return CUDA_SUCCESS;
+}
+
 CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
   ENTER(kNoContext | kNeverFails);
   std::swap(*mode, capture_mode);

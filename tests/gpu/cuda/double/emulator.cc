@@ -1,7 +1,10 @@
 #include "gpu/cuda/emulator.h"
 
-#include <sys/mman.h>
+#if defined(_WIN32)
+#include <windows.h>
+#else
 #include <ucontext.h>
+#endif
 
 #include <algorithm>
 #include <array>
@@ -10,6 +13,8 @@
 #include <cstring>
 #include <span>
 #include <vector>
+
+#include "gpu/cuda/double/pages.h"
 
 namespace emulator {
 
@@ -20,12 +25,59 @@ namespace {
 constexpr unsigned kMostThreads = 1024;
 constexpr Size kStackBytes = 128 << 10;
 
-using JumpBuffer = void* [5];
+void serve();
+
+// A Place is where a thread or a fiber has stopped. `start_fiber` passes control to a new one.
+#if defined(_WIN32)
+
+using Place = void*;
+
+void pass_control(Place& from, Place& to) {
+  from = GetCurrentFiber();
+  SwitchToFiber(to);
+}
+
+void start_fiber(Place& from) {
+  Place fiber = CreateFiberEx(0, kStackBytes, 0, [](void*) { serve(); }, nullptr);
+  if (fiber == nullptr) fault("the emulator has no memory for a stack");
+  pass_control(from, fiber);
+}
+
+/// Only a fiber may start one.
+struct AsFiber {
+  AsFiber() { ConvertThreadToFiber(nullptr); }
+  ~AsFiber() { ConvertFiberToThread(); }
+};
+
+#else
+
+using Place = void* [5];
+
+// The compiler's own jumps make no system call, as swapcontext does, and no sanitizer follows them.
+[[gnu::noinline]] void jump(Place to) { __builtin_longjmp(to, 1); }
+
+[[gnu::noinline]] void pass_control(Place from, Place to) {
+  if (__builtin_setjmp(from) == 0) jump(to);
+}
+
+[[gnu::noinline]] void start_fiber(Place from) {
+  ucontext_t context;
+  getcontext(&context);
+  context.uc_stack.ss_size = kStackBytes;
+  context.uc_stack.ss_sp = cuda_double::map_pages(kStackBytes);
+  if (context.uc_stack.ss_sp == nullptr) fault("the emulator has no memory for a stack");
+  makecontext(&context, serve, 0);
+  if (__builtin_setjmp(from) == 0) setcontext(&context);
+}
+
+struct AsFiber {};
+
+#endif
 
 struct Fiber {
   enum class Status { Ready, AtWarp, AtBlock, Ended };
 
-  JumpBuffer resume;
+  Place resume;
   bool has_stack;
   Status status;
   unsigned exchanges;
@@ -37,7 +89,7 @@ using Status = Fiber::Status;
 struct Machine {
   const Kernel* kernel;
   const void* arguments;
-  JumpBuffer scheduler;
+  Place scheduler;
   Fiber fibers[kMostThreads];
 
   // A lane that has read one exchange may write the next before the others have read. A warp runs
@@ -52,13 +104,6 @@ std::vector<Kernel>& all_kernels() {
 
 Fiber& current_fiber() { return machine.fibers[position.thread.x]; }
 
-// The compiler's own jumps make no system call, as swapcontext does, and no sanitizer follows them.
-[[gnu::noinline]] void jump(JumpBuffer to) { __builtin_longjmp(to, 1); }
-
-[[gnu::noinline]] void pass_control(JumpBuffer from, JumpBuffer to) {
-  if (__builtin_setjmp(from) == 0) jump(to);
-}
-
 void suspend(Status status) {
   current_fiber().status = status;
   pass_control(current_fiber().resume, machine.scheduler);
@@ -69,18 +114,6 @@ void serve() {
     machine.kernel->run_thread(machine.arguments);
     suspend(Status::Ended);
   }
-}
-
-[[gnu::noinline]] void start_fiber() {
-  ucontext_t context;
-  getcontext(&context);
-  context.uc_stack.ss_size = kStackBytes;
-  context.uc_stack.ss_sp =
-      mmap(nullptr, kStackBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (context.uc_stack.ss_sp == MAP_FAILED) fault("the emulator has no memory for a stack");
-  makecontext(&context, serve, 0);
-  current_fiber().has_stack = true;
-  if (__builtin_setjmp(machine.scheduler) == 0) setcontext(&context);
 }
 
 /// The items in turn, forwards in even blocks and backwards in odd ones, so that a missing barrier
@@ -105,7 +138,8 @@ void run_warp(unsigned first, unsigned lanes) {
       if (current_fiber().has_stack) {
         pass_control(machine.scheduler, current_fiber().resume);
       } else {
-        start_fiber();
+        current_fiber().has_stack = true;
+        start_fiber(machine.scheduler);
       }
     }
   } while (release({machine.fibers + first, lanes}, Status::AtWarp,
@@ -147,6 +181,7 @@ const Kernel* find(const char* name, int architecture) {
 }
 
 void run(const Kernel& kernel, Dimensions grid, const void* arguments, const Bounds* bounds) {
+  [[maybe_unused]] const AsFiber scheduler;
   machine.kernel = &kernel;
   machine.arguments = arguments;
   position = {.grid = grid, .bounds = bounds};

@@ -1,9 +1,8 @@
 // Allocations and copies.
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <cstring>
 
+#include "gpu/cuda/double/pages.h"
 #include "gpu/cuda/double/state.h"
 
 namespace cuda_double {
@@ -30,15 +29,13 @@ CUresult allocate(CUdeviceptr& start, std::size_t size, bool is_pinned) {
   require(size > 0, "an allocation of no bytes");
   if (size > (is_pinned ? kCardBytes : free_bytes())) return CUDA_ERROR_OUT_OF_MEMORY;
   // Not from the heap, which would keep it, so that tests can see it go back.
-  void* const mapped =
-      mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (mapped == MAP_FAILED) return CUDA_ERROR_OUT_OF_MEMORY;
-  auto* const bytes = static_cast<char*>(mapped);
+  char* const bytes = map_pages(size);
+  if (bytes == nullptr) return CUDA_ERROR_OUT_OF_MEMORY;
   std::memset(bytes, 0xFF, size);  // NaN, to show a read before the first write.
   start = is_pinned ? reinterpret_cast<CUdeviceptr>(bytes) : next_address;
   next_address += aligned(size) + kAllocationAlignment;
   state().allocations[start] = {
-      current(), size, is_pinned, {bytes, [size](char* each) { munmap(each, size); }}};
+      current(), size, is_pinned, {bytes, [size](char* each) { unmap_pages(each, size); }}};
   return CUDA_SUCCESS;
 }
 

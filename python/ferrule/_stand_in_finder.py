@@ -1,7 +1,7 @@
-"""Finds ferrule's stand-in for ONNX Runtime, for `import` and for `importlib.metadata`.
+"""Finds ferrule's stand-ins for other engines, for `import` and for `importlib.metadata`.
 
 `ferrule exec` loads a copy of this at the start of every Python from 3.8 on. So it imports nothing
-new until it is asked for ONNX Runtime, and its annotations are strings.
+new until it is asked for one of them, and its annotations are strings.
 """
 
 import os
@@ -23,7 +23,7 @@ class Finder:
         self, name: str, path: object = None, target: object = None
     ) -> "ModuleSpec | None":
         # Where ferrule is built and not installed, the folder of `exec` has a link to it.
-        if name not in ("onnxruntime", "ferrule"):
+        if name not in ("onnxruntime", "tensorrt", "ferrule"):
             return None
         from importlib.machinery import PathFinder
 
@@ -36,7 +36,8 @@ class Finder:
         certain folders as pip does, gets the truth."""
         if context is None or "path" in vars(context):
             return ()
-        if not (context.name or "").lower().startswith("onnxruntime"):
+        module = (context.name or "").lower().replace("-", "_").partition("_")[0]
+        if self.find_spec(module) is None:
             return ()
         from importlib.metadata import distributions
 

@@ -1,4 +1,4 @@
-// ferrule-worker, the process that an isolated session runs in. Only the library starts it.
+#include "worker/entry.h"
 
 #include <cstdio>
 #include <cstdlib>
@@ -6,19 +6,22 @@
 
 #include "worker/server.h"
 
-int main(int count, char** words) {
-  namespace isolation = ferrule::isolation;
-  if (count > 2 && words[1] != isolation::release()) return isolation::kOtherReleaseExitCode;
+namespace ferrule::isolation {
+
+int worker_main(int count, char** words) {
+  if (count > 2 && words[1] != release()) return kOtherReleaseExitCode;
   if (count != 3) {
     std::fprintf(stderr, "ferrule %s starts this program for its isolated sessions.\n",
-                 isolation::release().c_str());
+                 release().c_str());
     return 2;
   }
   try {
     // Never destroyed, since its threads run until the process is ended.
-    (new isolation::Server(std::strtoll(words[2], nullptr, 10)))->serve();
+    (new Server(std::strtoll(words[2], nullptr, 10)))->serve();
   } catch (const std::exception& error) {
     std::fprintf(stderr, "ferrule-worker: %s\n", error.what());
     std::_Exit(1);
   }
 }
+
+}  // namespace ferrule::isolation
