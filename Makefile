@@ -6,6 +6,7 @@ MODELS ?= main
 FUZZ_SECONDS ?= 60
 
 BUILD := build/release
+WINDOWS := build/windows
 VENV := .venv
 BIN := $(VENV)/bin
 
@@ -58,7 +59,7 @@ test: configured $(VENV)/test.installed ## Run the C++ and Python tests.
 
 # A worker has no exit status to fail with, so TSan stops at the first race.
 test-sanitizers: sanitizers-build ## Run the C++ tests under TSan, and under ASan with UBSan.
-	TSAN_OPTIONS=halt_on_error=1 $(call run_tests,build/tsan,-R '^(runtime|session|vision|ort|vulkan_(faults|parts|session|stress)|cuda_(driver|tensors))$$')
+	TSAN_OPTIONS=halt_on_error=1 $(call run_tests,build/tsan,-R '^(runtime|session|vision|ort|vulkan_(faults|parts|session|stress)|cuda_(driver|tensors)|trt|trt_client)$$')
 	$(call run_tests,build/asan,-E 'vulkan_kernels_4|cuda_tiles_sm75')
 
 sanitizers-build: packages vulkan-tools $(VENV)/build.installed
@@ -67,7 +68,7 @@ sanitizers-build: packages vulkan-tools $(VENV)/build.installed
 	$(call configure,build/asan,$(ASAN))
 	$(call compile,build/asan)
 THREADED_TESTS := runtime_test session_test vision_test ort_test vulkan_test cuda_test \
-	device_tensor_test ferrule_cli
+	device_tensor_test trt_test trt_client ferrule_cli
 TSAN := -DFERRULE_SANITIZE=thread -DFERRULE_CLI=ON $(WITH_PYTHON) $(BATCHED)
 ASAN := -DFERRULE_SANITIZE=address,undefined -DFERRULE_CLI=OFF $(BATCHED)
 

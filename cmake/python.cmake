@@ -10,7 +10,7 @@ if(FERRULE_PYTHON)
       COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT} NumPy)
   endif()
   execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
-    OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+    OUTPUT_VARIABLE nanobind_DIR OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
   find_package(nanobind CONFIG REQUIRED)
 
   # A wheel for Python 3.12 has the stable ABI, and so serves every later one.

@@ -43,9 +43,10 @@ $(MANYLINUX)/installed:
 	touch $@
 
 # It brings Microsoft's C runtime too. What conda puts in `lib` is for Linux, and would hide `Lib`.
+# `platform` does without _wmi, which ends the process under Wine 8.
 .cache/windows-python-%/installed: | $(VENV)/pyvenv.cfg
 	export CONDA_OVERRIDE_WIN=10 CONDA_SUBDIR=win-64 && $(CONDA_CREATE) python=$*
-	rm -rf $(@D)/lib
+	rm -rf $(@D)/lib $(@D)/DLLs/_wmi.pyd
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --platform win_amd64 \
 		--python-version $* --only-binary :all: --target $(@D)/numpy-headers numpy
 	touch $@

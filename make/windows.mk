@@ -1,6 +1,5 @@
 # Windows: built with MinGW, and tested under Wine.
 
-WINDOWS := build/windows
 WINDOWS_NAME := ferrule-windows-x64
 # Each folder is one batch: nearly half of this compiler's time goes on headers.
 WINDOWS_BATCHES := -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=0

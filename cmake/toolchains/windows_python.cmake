@@ -6,6 +6,8 @@ if(WINDOWS_PYTHON AND NOT TARGET Python::Module)
   string(REGEX MATCH "3\\.([0-9]+)$" Python_VERSION ${WINDOWS_PYTHON})
   set(minor ${CMAKE_MATCH_1})
   set(Python_INTERPRETER_ID Python)
+  unset(SKBUILD_SOABI CACHE)  # These are the suffixes of the build's own Python.
+  unset(SKBUILD_SOSABI CACHE)
   set(NB_SUFFIX .cp3${minor}-win_amd64.pyd)
   set(NB_SUFFIX_S .pyd)
   add_executable(Python::Interpreter IMPORTED)

@@ -45,15 +45,6 @@ DataType type_called(std::string_view name) {
               "dtype: expected a type that tensors have, got " + std::string(name));
 }
 
-void* as_address(std::uintptr_t number) { return reinterpret_cast<void*>(number); }
-
-template <class Action>
-auto without_gil(const Action& action) {
-  decltype(action()) result;
-  ReleasedGil::during([&](ReleasedGil&) { result = action(); });
-  return result;
-}
-
 nb::object make_empty(const Device& device, std::string_view type, const Shape& shape) {
   return object_of(
       without_gil([&] { return DeviceTensor::uninitialized(device, type_called(type), shape); }));

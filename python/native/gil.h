@@ -4,6 +4,8 @@
 
 #include <chrono>
 #include <exception>
+#include <optional>
+#include <utility>
 
 namespace ferrule::python {
 
@@ -38,5 +40,13 @@ class ReleasedGil {
   Clock::time_point checked_ = Clock::now();
   bool interrupted_ = false;
 };
+
+/// What `action` returns, called without the GIL.
+template <class Action>
+auto without_gil(const Action& action) {
+  std::optional<decltype(action())> result;
+  ReleasedGil::during([&](ReleasedGil&) { result.emplace(action()); });
+  return *std::move(result);
+}
 
 }  // namespace ferrule::python

@@ -126,16 +126,10 @@ nb::dict read_info(const Source& source) {
 // These two may wait for a driver or a worker.
 
 Device open_device(Device (*open)(std::string_view), std::string_view name) {
-  std::optional<Device> device;
-  ReleasedGil::during([&](ReleasedGil&) { device = open(name); });
-  return *device;
+  return without_gil([&] { return open(name); });
 }
 
-std::vector<std::string> available_devices() {
-  std::vector<std::string> names;
-  ReleasedGil::during([&](ReleasedGil&) { names = Device::available(); });
-  return names;
-}
+std::vector<std::string> available_devices() { return without_gil(Device::available); }
 
 /// Set by one thread to stop the loads or runs of others.
 struct Flag {

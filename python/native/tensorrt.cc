@@ -9,6 +9,7 @@
 
 #include <utility>
 
+#include "device_tensors.h"
 #include "plans.h"
 #include "source.h"
 #include "trt/context.h"
@@ -17,14 +18,6 @@ namespace nb = nanobind;
 
 namespace ferrule::python {
 namespace {
-
-/// What `action` returns, called without the GIL.
-template <class Action>
-auto unlocked(const Action& action) {
-  std::optional<decltype(action())> result;
-  ReleasedGil::during([&](ReleasedGil&) { result.emplace(action()); });
-  return *std::move(result);
-}
 
 /// The last holder frees memory on the card, which waits for it. So it lets go without the GIL.
 template <class T>
@@ -48,16 +41,16 @@ std::span<const std::byte> span_of(const nb::bytes& bytes) {
 
 TrtEngine parse_network(const std::optional<nb::bytes>& model, const std::filesystem::path& path,
                         const nb::list& problems) try {
-  if (!model) return TrtEngine(unlocked([&] { return trt::Engine::parse(path); }));
+  if (!model) return TrtEngine(without_gil([&] { return trt::Engine::parse(path); }));
   return TrtEngine(
-      unlocked([&, bytes = span_of(*model)] { return trt::Engine::parse(bytes, path); }));
+      without_gil([&, bytes = span_of(*model)] { return trt::Engine::parse(bytes, path); }));
 } catch (const BuildError& error) {
   list_problems(error, problems);
   throw;
 }
 
 TrtEngine load_engine(const nb::bytes& plan) {
-  return TrtEngine(unlocked([bytes = span_of(plan)] { return trt::Engine::load(bytes); }));
+  return TrtEngine(without_gil([bytes = span_of(plan)] { return trt::Engine::load(bytes); }));
 }
 
 nb::bytes build_network(const TrtEngine& network, const std::vector<PortFields>& edited,
@@ -69,7 +62,7 @@ nb::bytes build_network(const TrtEngine& network, const std::vector<PortFields>&
   std::vector<ShapeProfile> profiles;
   for (const auto& [min, opt, max] : bounds) profiles.push_back({min, opt, max});
   const Plan plan =
-      unlocked([&] { return network.held->build(ports, profiles, allows_fp16, allows_tf32); });
+      without_gil([&] { return network.held->build(ports, profiles, allows_fp16, allows_tf32); });
   return nb::bytes(plan.bytes().data(), plan.bytes().size());
 }
 
@@ -80,8 +73,6 @@ nb::list list_ports(const TrtEngine& engine) {
   }
   return ports;
 }
-
-void* as_address(std::uintptr_t number) { return reinterpret_cast<void*>(number); }
 
 void run_context(const TrtContext& context, const std::vector<std::uintptr_t>& addresses,
                  std::uintptr_t stream, bool has_int64) {
@@ -133,7 +124,7 @@ void define_tensorrt(nb::module_& module) {
            })
       .def("shape",
            [](const TrtContext& self, int port, bool after_run) {
-             return unlocked([&] {
+             return without_gil([&] {
                return after_run ? self.held->shape(port) : self.held->planned_shape(port);
              });
            })

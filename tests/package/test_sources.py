@@ -64,12 +64,13 @@ def test_the_sdist_holds_the_sources_and_nothing_else(sdist):
     assert held == sources | {"PKG-INFO"}
 
 
-def test_the_wheel_holds_no_caches_and_nothing_for_a_compiler(wheel):
+def test_the_wheel_holds_no_caches_and_nothing_for_ferrules_own_cxx_interface(wheel):
     with zipfile.ZipFile(wheel) as archive:
         held = [Path(name) for name in archive.namelist()]
-    folders = {"ferrule", f"ferrule-{VERSION}.data", f"ferrule-{VERSION}.dist-info"}
+    folders = {"ferrule", "_ferrule_program.py", f"ferrule-{VERSION}.dist-info"}
     assert {path.parts[0] for path in held} == folders
-    assert [path for path in held if path.suffix in (".pyc", ".a", ".h", ".cmake")] == []
+    assert [path for path in held if path.suffix in (".pyc", ".a", ".cmake")] == []
+    assert {path.parts[-3] for path in held if path.suffix == ".h"} == {"tensorrt"}
     assert {"LICENSE", "NOTICE", "py.typed", "_core.pyi"} <= {path.name for path in held}
 
 

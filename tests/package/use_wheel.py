@@ -1,5 +1,6 @@
 """Uses the ferrule that is installed in this Python, on any system, with nothing else installed."""
 
+import ctypes
 import importlib.metadata
 import json
 import os
@@ -16,6 +17,11 @@ import ferrule
 DEMO = Path(__file__).resolve().parents[2] / "demo"
 MODEL = DEMO / "shapes.onnx"
 PROGRAM = Path(sysconfig.get_path("scripts")) / "ferrule"
+PACKAGE = Path(ferrule.__file__).parent
+DROP_IN = Path(subprocess.check_output([PROGRAM, "drop-in"], encoding="utf-8").strip())
+DROP_IN_LIBRARY = {"win32": "onnxruntime.dll", "darwin": "libonnxruntime.1.dylib"}.get(
+    sys.platform, "libonnxruntime.so.1"
+)
 FEEDS = {"images": np.random.default_rng(0).random((1, 3, 256, 256), np.float32)}
 
 
@@ -60,19 +66,73 @@ def check_drop_in():
     if sys.platform == "linux":
         command[-1] = "import ctypes; ctypes.CDLL('/no/such/libonnxruntime.so').OrtGetApiBase"
         assert subprocess.check_output(command, stderr=subprocess.STDOUT) == b""
+    # By its path alone, as Rust and Go open it.
+    script = "import ctypes, sys; ctypes.CDLL(sys.argv[1], winmode=0).OrtGetApiBase"
+    subprocess.check_call([sys.executable, "-c", script, DROP_IN / DROP_IN_LIBRARY])
 
 
-def check_gpu_kernels():
-    """A build that misses a compiler for them goes on without."""
-    binary = Path(ferrule._core.__file__).read_bytes()
-    assert b".entry ferrule_" in binary, "no CUDA kernels"
-    assert b"GLSL.std.450" in binary, "no Vulkan kernels"
+def check_tensorrt():
+    script = (
+        "import sys, tensorrt as trt;"
+        "builder = trt.Builder(log := trt.Logger());"
+        "assert trt.OnnxParser(network := builder.create_network(), log).parse_from_file(sys.argv[1]);"
+        "print(builder.build_engine(network, builder.create_builder_config()).get_tensor_name(0))"
+    )
+    printed = subprocess.check_output([PROGRAM, "exec", "--", sys.executable, "-c", script, MODEL])
+    assert printed.strip() == b"images"
+    assert (DROP_IN / "tensorrt/include/NvInfer.h").exists()
 
 
+def check_one_pool():
+    """A session of the C interface makes the pool, and Python then finds that one."""
+    get_base = ctypes.CDLL(str(DROP_IN / DROP_IN_LIBRARY)).OrtGetApiBase
+    table = ctypes.POINTER(ctypes.c_void_p)
+    get_base.restype = table
+    api = ctypes.CFUNCTYPE(table, ctypes.c_uint32)(get_base()[0])(1)
+    create_env, create_session = (ctypes.CFUNCTYPE(ctypes.c_void_p)(api[slot]) for slot in (3, 7))
+    env, session = ctypes.c_void_p(), ctypes.c_void_p()
+    path = str(MODEL) if sys.platform == "win32" else bytes(MODEL)
+    os.environ["FERRULE_THREADS"] = "7"
+    assert create_env(2, b"", ctypes.byref(env)) is None
+    assert create_session(env, path, None, ctypes.byref(session)) is None
+    del os.environ["FERRULE_THREADS"]
+    assert " 7 threads" in ferrule.Device("cpu").description
+
+
+def check_one_engine():
+    """With all its kernels: a build that misses a compiler for them goes on without."""
+    files = [path.read_bytes() for path in PACKAGE.rglob("*") if path.is_file()]
+    (engine,) = [content for content in files if b"FERRULE_WORKER: expected" in content]
+    if sys.platform != "darwin":
+        assert b".entry ferrule_" in engine, "no CUDA kernels"
+        assert b"GLSL.std.450" in engine, "no Vulkan kernels"
+
+
+def check_the_command():
+    """It is a script, and a command under it must not notice."""
+    script = "import os, sys; print(sys.argv[1:], os.environ.get('LC_CTYPE')); sys.exit(42)"
+    words = [sys.executable, "-c", script, "a b", "*", "", 'x"y', "--"]
+    bare = {
+        name: value for name, value in os.environ.items() if not name.startswith(("LC_", "LANG"))
+    }
+    ours = subprocess.run([PROGRAM, "exec", "--", *words], capture_output=True, env=bare)
+    assert (ours.returncode, ours.stdout) == (
+        42,
+        subprocess.run(words, capture_output=True, env=bare).stdout,
+    )
+    if sys.platform == "linux":
+        seen = subprocess.check_output(
+            [PROGRAM, "exec", "--", "sh", "-c", "env; grep SigIgn /proc/self/status"], env=bare
+        )
+        assert b"LC_CTYPE" not in seen and b"SigIgn:\t0000000000000000" in seen
+
+
+check_one_pool()
 check_origin()
 check_demo(isolate=False)
 check_demo(isolate=True)
 check_model()
 check_drop_in()
-if sys.platform != "darwin":
-    check_gpu_kernels()
+check_tensorrt()
+check_one_engine()
+check_the_command()

@@ -107,7 +107,8 @@ int main(int argc, char** argv) {
   std::vector<std::thread> threads;
   for (std::string& plan : plans) threads.emplace_back([&] { plan = build_plan(model); });
   for (std::thread& thread : threads) thread.join();
-  check(std::all_of(plans.begin(), plans.end(), [&](const std::string& plan) { return plan == plans[0]; }),
+  check(std::all_of(plans.begin(), plans.end(),
+                    [&](const std::string& plan) { return plan == plans[0]; }),
         "comparing the plans");
   if (argc == 3) return 0;
 

@@ -1,5 +1,5 @@
 # The double of NVIDIA's driver, and the tests of ferrule's CUDA driver against it.
-if(NOT FERRULE_CUDA OR NOT CMAKE_SYSTEM_NAME STREQUAL "Linux")
+if(NOT FERRULE_CUDA OR NOT (CMAKE_SYSTEM_NAME STREQUAL "Linux" OR MINGW))
   return()
 endif()
 if(FERRULE_CUDA_PYTHON)
@@ -33,8 +33,14 @@ set_target_properties(cuda_double PROPERTIES
   OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/double
   CXX_VISIBILITY_PRESET default UNITY_BUILD ON LINK_OPTIONS ""
   COMPILE_OPTIONS "-O1;-Wall;-Wextra;-Wno-missing-field-initializers;-fcf-protection=none")
+if(WIN32)  # It lies beside the programs, since Windows's driver is never taken from PATH.
+  set_target_properties(cuda_double PROPERTIES OUTPUT_NAME nvcuda LINK_OPTIONS -static)
+  set_source_files_properties(double/emulator.cc double/pages.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+endif()
 target_include_directories(cuda_double PUBLIC ${PROJECT_SOURCE_DIR}/tests)
-target_include_directories(cuda_double SYSTEM PUBLIC ${headers})
+# The one header alone: the runtime's, beside it, need others that this package lacks.
+ferrule_link_into(${CMAKE_CURRENT_BINARY_DIR}/include ${headers}/cuda.h)
+target_include_directories(cuda_double SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR}/include)
 
 file(GLOB kernels CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/gpu/kernels/*.kernel)
 foreach(kernel IN LISTS kernels)
@@ -54,37 +60,48 @@ foreach(kernel IN LISTS kernels)
   endforeach()
 endforeach()
 
+# A program of its own, because a process keeps open the devices that its sessions have used.
+add_executable(device_tensor_test device_tensor_test.cc)
+target_link_libraries(device_tensor_test PRIVATE
+  cuda_double ferrule::static ferrule::protozero GTest::gmock_main)
+
+# Takes the test's name, VARIABLES for its environment, and a program with its arguments.
+function(double_test name program)
+  cmake_parse_arguments(ARG "" "" VARIABLES ${ARGN})
+  add_test(NAME ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
+    COMMAND ${PROJECT_SOURCE_DIR}/tools/with-cuda-double env CUDA_DOUBLE_EXPECT_RELEASE=1 ${ARG_VARIABLES}
+            ${CMAKE_CROSSCOMPILING_EMULATOR} $<TARGET_FILE:${program}> ${ARG_UNPARSED_ARGUMENTS})
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT CUDA_DOUBLE_FOLDER=$<TARGET_FILE_DIR:cuda_double>)
+endfunction()
+
+double_test(cuda_kernels gpu_test --gtest_brief=1)
+double_test(cuda_tensors device_tensor_test --gtest_brief=1)
+double_test(cuda_session session_test --gtest_filter=*/cuda --gtest_brief=1)
+if(TARGET ferrule_cli)
+  double_test(cuda_stress ferrule_cli stress demo/shapes.onnx --device cuda:1 --threads 4 --seconds 1)
+endif()
+
+add_subdirectory(${PROJECT_SOURCE_DIR}/tests/trt ${PROJECT_BINARY_DIR}/tests/trt)
+
+# The rest forks, or shows nothing about the system.
+if(WIN32)
+  return()
+endif()
+
 add_executable(cuda_test declarations_test.cc dependencies_test.cc double_test.cc driver_test.cc)
 set_source_files_properties(declarations_test.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(cuda_test PRIVATE cuda_double GTest::gmock_main)
 ferrule_link_modules(cuda_test gpu)
 add_test(NAME cuda_driver COMMAND cuda_test --gtest_brief=1)
 
-# A program of its own, because a process keeps open the devices that its sessions have used.
-add_executable(device_tensor_test device_tensor_test.cc)
-target_link_libraries(device_tensor_test PRIVATE
-  cuda_double ferrule::static ferrule::protozero GTest::gmock_main)
-
 add_executable(io_binding_test io_binding_test.cc)
 target_link_libraries(io_binding_test PRIVATE
   cuda_double ferrule_ort ferrule::static ferrule::protozero GTest::gmock_main)
+double_test(cuda_io_binding io_binding_test --gtest_brief=1)
 
-function(double_test name)
-  add_test(NAME ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
-           COMMAND ${PROJECT_SOURCE_DIR}/tools/with-cuda-double env CUDA_DOUBLE_EXPECT_RELEASE=1 ${ARGN})
-  set_tests_properties(${name} PROPERTIES
-    ENVIRONMENT CUDA_DOUBLE_FOLDER=${CMAKE_CURRENT_BINARY_DIR}/double)
-endfunction()
-
-double_test(cuda_kernels $<TARGET_FILE:gpu_test> --gtest_brief=1)
-double_test(cuda_tensors $<TARGET_FILE:device_tensor_test> --gtest_brief=1)
-double_test(cuda_io_binding $<TARGET_FILE:io_binding_test> --gtest_brief=1)
-double_test(cuda_session $<TARGET_FILE:session_test> --gtest_filter=*/cuda --gtest_brief=1)
-if(TARGET ferrule_cli)
-  double_test(cuda_stress $<TARGET_FILE:ferrule_cli> stress demo/shapes.onnx --device cuda:1
-              --threads 4 --seconds 1)
-endif()
-double_test(cuda_tiles_sm75 CUDA_DOUBLE_SM=75 $<TARGET_FILE:gpu_test> --gtest_brief=1
-            --gtest_filter=GpuAttention.*:GpuConv.AnyWindowOnEachTile:GpuMatMul.*)
-double_test(cuda_wrong_mma CUDA_DOUBLE_WRONG_MMA=1 $<TARGET_FILE:gpu_test> --gtest_brief=1
-            --gtest_filter=GpuTileCheck.ASessionWarnsOfAFaultyTileAndAvoidsIt:HalfModels.AreCheckedLikeOthers)
+double_test(cuda_tiles_sm75 gpu_test --gtest_brief=1
+            --gtest_filter=GpuAttention.*:GpuConv.AnyWindowOnEachTile:GpuMatMul.*
+            VARIABLES CUDA_DOUBLE_SM=75)
+double_test(cuda_wrong_mma gpu_test --gtest_brief=1
+            --gtest_filter=GpuTileCheck.ASessionWarnsOfAFaultyTileAndAvoidsIt:HalfModels.AreCheckedLikeOthers
+            VARIABLES CUDA_DOUBLE_WRONG_MMA=1)

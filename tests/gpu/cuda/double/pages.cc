@@ -19,7 +19,8 @@ void unmap_pages(char* start, std::size_t /*bytes*/) { VirtualFree(start, 0, MEM
 #else
 
 char* map_pages(std::size_t bytes) {
-  void* const start = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  void* const start =
+      mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   return start != MAP_FAILED ? static_cast<char*>(start) : nullptr;
 }
 

@@ -1,0 +1,63 @@
+# The five programs that ferrule was made for, on Linux and under Wine. STARTS says how often each
+# starts and exits.
+
+export STARTS ?= 200
+WINDOWS_PYTHON ?= 3.12
+
+WINDOWS_VENV := build/windows-venv
+WINDOWS_PACKAGES := .cache/windows-python-$(WINDOWS_PYTHON)/packages
+WINDOWS_DROP_IN := $(CURDIR)/$(WINDOWS_VENV)/Lib/site-packages/ferrule/lib/ferrule
+WINDOWS_PIP := wine $(WINDOWS_VENV)/Scripts/python.exe -m pip install --quiet --no-index --no-compile \
+	--disable-pip-version-check
+
+# Takes the workspace's folder in tests/clients, and that of the build.
+cargo_build = $(CARGO) build --quiet --release --locked --jobs $(JOBS) \
+	--manifest-path tests/clients/$(1)/Cargo.toml --target-dir $(CLIENTS)/$(2)
+
+.PHONY: test-founding test-windows-python test-windows-clients windows-venv
+
+test-clients: test-founding
+
+# The two builds differ only in `ort`'s own, so they share a folder.
+test-founding: native-clients ## Run the founding programs, as their authors do.
+	@tools/install-packages libssl-dev pkg-config
+	$(call compile,$(BUILD),ferrule_python ferrule_ort_static trt_client)
+	ORT_LIB_LOCATION=$(CURDIR)/$(BUILD)/static ORT_STRATEGY=system $(call cargo_build,rust/linked,rust-linked)
+	mkdir -p $(CLIENTS)/static && cp $(CLIENTS)/rust-linked/release/ort[12] $(CLIENTS)/static
+	$(BUILD)/ferrule exec -- $(call cargo_build,rust/linked,rust-linked)
+	$(BIN)/pytest -q tests/clients/test_founding.py -k linux
+
+test-windows-python: test-windows-clients ## That, and the Python tests, on the wheel under Wine.
+	VALIDATE=0 tools/with-wine wine $(WINDOWS_VENV)/Scripts/python.exe -m pytest -q -p no:cacheprovider \
+		-o pythonpath=.
+
+# The clients are built as on Windows, but for the compilers: with what the wheel has installed.
+test-windows-clients: windows-venv windows-build rust-clients $(VENV)/test.installed ## Run the founding programs under Wine.
+	@tools/install-packages clang-19 lld-19 libssl-dev pkg-config
+	rustup --quiet target add x86_64-pc-windows-gnu
+	$(call cargo_build,rust,rust) --target x86_64-pc-windows-gnu --package ort1 --package ort2
+	ORT_LIB_LOCATION=$(WINDOWS_DROP_IN)/link ORT_PREFER_DYNAMIC_LINK=1 ORT_STRATEGY=system \
+		$(call cargo_build,rust/linked,rust-linked) --target x86_64-pc-windows-gnu
+	mkdir -p $(CLIENTS)/windows
+	x86_64-w64-mingw32-g++-posix -std=c++11 -static -DNV_TENSORRT_MAJOR=7 tests/clients/tensorrt/client.cc \
+		-I$(WINDOWS_DROP_IN)/tensorrt/include -L$(WINDOWS_DROP_IN)/tensorrt/lib -lnvinfer -lnvonnxparser \
+		-isystem $(WINDOWS)/tests/gpu/cuda/include $(WINDOWS)/nvcuda.dll -o $(CLIENTS)/windows/trt_client.exe
+	clang-19 --target=x86_64-pc-windows-msvc -fuse-ld=lld -ffreestanding -nostdlib \
+		tests/clients/tensorrt/microsoft_abi.c -I$(WINDOWS_DROP_IN)/tensorrt/include \
+		-Wl,/entry:start,/subsystem:console,/opt:ref $(WINDOWS_DROP_IN)/tensorrt/lib/nvinfer.lib \
+		$(WINDOWS_DROP_IN)/link/onnxruntime.lib -o $(CLIENTS)/windows/microsoft_abi.exe
+	for folder in windows rust-linked/x86_64-pc-windows-gnu/release; do cp $(WINDOWS)/nvcuda.dll $(CLIENTS)/$$folder; done
+	tools/with-wine sh -c 'wine $(WINDOWS_VENV)/Scripts/python.exe tests/package/use_wheel.py && \
+		$(BIN)/pytest -q tests/clients/test_founding.py -k wine'
+
+windows-venv: windows-tools $(WINDOWS_PACKAGES)/downloaded
+	rm -rf build/wheels $(WINDOWS_VENV)
+	$(MAKE) windows-wheel WHEEL_PYTHONS=$(WINDOWS_PYTHON) CUDA_ARCHITECTURES=80 WHEELS=build/wheels
+	tools/with-wine sh -c 'wine .cache/windows-python-$(WINDOWS_PYTHON)/python.exe -m venv $(WINDOWS_VENV) && \
+		$(WINDOWS_PIP) --find-links $(WINDOWS_PACKAGES) -r tools/requirements-test.txt build/wheels/*.whl'
+
+# pip reads a package's conditions as this system's, so colorama is named.
+$(WINDOWS_PACKAGES)/downloaded: tools/requirements-test.txt .cache/windows-python-$(WINDOWS_PYTHON)/installed
+	$(BIN)/python -m pip download --quiet --disable-pip-version-check --platform win_amd64 \
+		--python-version $(WINDOWS_PYTHON) --only-binary :all: --dest $(@D) -r $< colorama
+	touch $@
