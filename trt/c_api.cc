@@ -137,8 +137,9 @@ std::vector<ShapeProfile> profiles_in(const FerruleTrtSettings& settings) {
 }
 
 }  // namespace
+}  // namespace ferrule::trt
 
-extern "C" {
+using namespace ferrule::trt;
 
 const FerruleTrtEngine* ferrule_trt_parse(const void* model, size_t size, const char* path,
                                           const FerruleTrtLog* log) {
@@ -152,7 +153,7 @@ const FerruleTrtEngine* ferrule_trt_parse(const void* model, size_t size, const 
 
 int32_t ferrule_trt_supports_operator(const char* name) {
   return guarded(nullptr, [&] {
-    return std::ranges::count(supported_operators(), required(name, "a name")) != 0;
+    return std::ranges::count(ferrule::supported_operators(), required(name, "a name")) != 0;
   });
 }
 
@@ -226,6 +227,3 @@ int32_t ferrule_trt_store(FerruleTrtContext* context, int32_t tensor, void* buff
                           const FerruleTrtLog* log) {
   return attempt(log, [&] { context->store(tensor, buffer, {stream}); });
 }
-}
-
-}  // namespace ferrule::trt

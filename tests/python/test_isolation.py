@@ -20,7 +20,7 @@ import ferrule
 from small_models import convolution, finish, matrices, one_node, passing, products, start_script
 from test_gpu import PROGRAM, on_lavapipe, script
 
-WORKER = Path(ferrule.__file__).with_name("ferrule-worker")
+WORKER = Path(PROGRAM).with_name("ferrule-worker")
 PRELUDE = """
 import contextlib, os, signal, threading, time
 x = {"x": np.float32([1, -2])}
