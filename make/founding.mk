@@ -27,9 +27,14 @@ test-founding: native-clients ## Run the founding programs, as their authors do.
 	$(BUILD)/ferrule exec -- $(call cargo_build,rust/linked,rust-linked)
 	$(BIN)/pytest -q tests/clients/test_founding.py -k linux
 
+# Wine's Python cannot write to a file of Linux's, only to a pipe. The software GPU is there for the
+# tests that ask for it.
+WINDOWS_RUN_PYTHON := VALIDATE=0 PYTHONUTF8=1 FERRULE_PROGRAM=Z:$(WINDOWS_DROP_IN)/ferrule.exe \
+	tools/with-wine tools/with-lavapipe env -u FERRULE_SOFTWARE_GPU -u FERRULE_TEST_DEVICES \
+	bash -o pipefail -c 'wine "$$@" < /dev/null 2>&1 | cat' - $(WINDOWS_VENV)/Scripts/python.exe
+
 test-windows-python: test-windows-clients ## That, and the Python tests, on the wheel under Wine.
-	VALIDATE=0 tools/with-wine wine $(WINDOWS_VENV)/Scripts/python.exe -m pytest -q -p no:cacheprovider \
-		-o pythonpath=.
+	$(WINDOWS_RUN_PYTHON) -m pytest -q -p no:cacheprovider -o pythonpath=.
 
 # The clients are built as on Windows, but for the compilers: with what the wheel has installed.
 test-windows-clients: windows-venv windows-build rust-clients $(VENV)/test.installed ## Run the founding programs under Wine.
@@ -47,14 +52,14 @@ test-windows-clients: windows-venv windows-build rust-clients $(VENV)/test.insta
 		-Wl,/entry:start,/subsystem:console,/opt:ref $(WINDOWS_DROP_IN)/tensorrt/lib/nvinfer.lib \
 		$(WINDOWS_DROP_IN)/link/onnxruntime.lib -o $(CLIENTS)/windows/microsoft_abi.exe
 	for folder in windows rust-linked/x86_64-pc-windows-gnu/release; do cp $(WINDOWS)/nvcuda.dll $(CLIENTS)/$$folder; done
-	tools/with-wine sh -c 'wine $(WINDOWS_VENV)/Scripts/python.exe tests/package/use_wheel.py && \
-		$(BIN)/pytest -q tests/clients/test_founding.py -k wine'
+	$(WINDOWS_RUN_PYTHON) tests/package/use_wheel.py
+	tools/with-wine $(BIN)/pytest -q tests/clients/test_founding.py -k wine
 
 windows-venv: windows-tools $(WINDOWS_PACKAGES)/downloaded
 	rm -rf build/wheels $(WINDOWS_VENV)
 	$(MAKE) windows-wheel WHEEL_PYTHONS=$(WINDOWS_PYTHON) CUDA_ARCHITECTURES=80 WHEELS=build/wheels
-	tools/with-wine sh -c 'wine .cache/windows-python-$(WINDOWS_PYTHON)/python.exe -m venv $(WINDOWS_VENV) && \
-		$(WINDOWS_PIP) --find-links $(WINDOWS_PACKAGES) -r tools/requirements-test.txt build/wheels/*.whl'
+	tools/with-wine bash -o pipefail -c '(wine .cache/windows-python-$(WINDOWS_PYTHON)/python.exe -m venv $(WINDOWS_VENV) && \
+		$(WINDOWS_PIP) --find-links $(WINDOWS_PACKAGES) -r tools/requirements-test.txt build/wheels/*.whl) < /dev/null 2>&1 | cat'
 
 # pip reads a package's conditions as this system's, so colorama is named.
 $(WINDOWS_PACKAGES)/downloaded: tools/requirements-test.txt .cache/windows-python-$(WINDOWS_PYTHON)/installed

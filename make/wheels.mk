@@ -15,7 +15,7 @@ CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) $(WHEEL_ENVIRONMENT) .cache/python-$(1)/bin/p
 
 endef
 
-.PHONY: linux-wheel windows-wheel
+.PHONY: linux-wheel windows-wheel test-linux-wheel
 
 linux-wheel: packages vulkan-tools $(VENV)/build.installed $(MANYLINUX)/installed $(PACKAGE_VENV)/installed \
 		$(WHEEL_PYTHONS:%=.cache/python-%/installed) ## Build wheels for glibc 2.17 and later, in dist.
@@ -24,6 +24,15 @@ linux-wheel: packages vulkan-tools $(VENV)/build.installed $(MANYLINUX)/installe
 		-C cmake.toolchain-file=cmake/toolchains/manylinux.cmake))
 	PATH="$(CURDIR)/$(PACKAGE_VENV)/bin:$$PATH" auditwheel repair --plat manylinux_2_17_x86_64 \
 		--wheel-dir $(WHEELS) build/linux-wheel/unchecked/*.whl
+
+test-linux-wheel: .cache/python-3.14/installed ## Install the one for 3.12 there and in 3.14, and use it.
+	rm -rf build/linux-wheel/checked
+	$(MAKE) linux-wheel WHEEL_PYTHONS=3.12 CUDA_ARCHITECTURES=80 WHEELS=build/linux-wheel/checked
+	folder=$$(mktemp -d) && trap 'rm -rf "$$folder"' EXIT && cd "$$folder" && for version in 3.12 3.14; do \
+		"$(CURDIR)/.cache/python-$$version/bin/python" -m venv $$version && \
+		$$version/bin/pip install --quiet --disable-pip-version-check "$(CURDIR)"/build/linux-wheel/checked/*.whl && \
+		$$version/bin/python "$(CURDIR)/tests/package/use_wheel.py" || exit; \
+	done
 
 windows-wheel: WHEEL_ENVIRONMENT := _PYTHON_HOST_PLATFORM=win-amd64
 windows-wheel: windows-compiler vulkan-tools $(WHEEL_PYTHONS:%=.cache/python-%/installed) \

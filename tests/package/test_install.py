@@ -3,6 +3,7 @@
 import re
 import shlex
 import sys
+from pathlib import Path
 
 import pytest
 from outsider import MODEL, PICTURE, ROOT, VERSION, attempt, check_program, copy_project, run
@@ -83,6 +84,9 @@ def test_every_binary_needs_only_the_c_and_cxx_runtimes(prefix):
     # The alias is only another name for the drop-in library beside it.
     assert f"=> {prefix}/lib/ferrule/libonnxruntime" in run("ldd", *prefix.rglob("*_alias.so"))
     needed.remove("libonnxruntime")
+    for library in prefix.rglob("libnvinfer.so"), prefix.rglob("libonnxruntime.so"):
+        assert "not found" not in run("ldd", *library)
+    needed = [name for name in needed if name != "libferrule"]
     assert "libc" in needed
     runtimes = {"libc", "libdl", "libgcc_s", "libm", "libpthread", "librt", "libstdc++"}
     assert runtimes.issuperset(needed)
@@ -90,7 +94,7 @@ def test_every_binary_needs_only_the_c_and_cxx_runtimes(prefix):
 
 
 def test_nothing_that_a_build_reads_names_the_checkout(prefix):
-    files = [*prefix.glob("lib/cmake/ferrule/*"), *prefix.glob("lib/pkgconfig/*")]
+    files = [*prefix.glob("lib/cmake/ferrule/*"), *prefix.rglob("*.pc")]
     assert files
     assert [path for path in files if str(ROOT) in path.read_text()] == []
 
@@ -108,6 +112,42 @@ def test_the_program_finds_the_drop_in(prefix):
     )
     mapped = run(prefix / "bin/ferrule", "exec", "--", sys.executable, "-c", script)
     assert f"{prefix}/lib/ferrule/libonnxruntime.so.1" in mapped
+
+
+def drop_in(prefix):
+    return Path(run(prefix / "bin/ferrule", "drop-in").strip())
+
+
+@pytest.mark.parametrize("is_static", [False, True])
+def test_a_program_links_the_stand_in_for_onnx_runtime(prefix, tmp_path, is_static):
+    (source := tmp_path / "main.cc").write_text("""
+        #include <cstdio>
+        struct Base { void* api; const char* (*version)(); };
+        extern "C" const Base* OrtGetApiBase();
+        int main() { std::puts(OrtGetApiBase()->version()); }
+    """)
+    path = {"PKG_CONFIG_PATH": drop_in(prefix) / "link"}
+    flags = shlex.split(run("pkg-config", "--libs", "libonnxruntime", **path))
+    flags = [drop_in(prefix) / "static/libonnxruntime.a"] if is_static else flags
+    run("c++", source, "-o", tmp_path / "program", *flags)
+    assert run(tmp_path / "program") == run("pkg-config", "--modversion", "libonnxruntime", **path)
+
+
+def test_a_program_links_the_stand_in_for_tensorrt(prefix, tmp_path):
+    (source := tmp_path / "main.cc").write_text("""
+        #include <NvOnnxParser.h>
+        #include <cstdio>
+        struct : nvinfer1::ILogger { void log(Severity, const char*) noexcept override {} } logger;
+        int main(int, char** argv) {
+          auto* network = nvinfer1::createInferBuilder(logger)->createNetworkV2(0);
+          if (!nvonnxparser::createParser(*network, logger)->parseFromFile(argv[1], 0)) return 1;
+          std::puts(network->getInput(0)->getName());
+        }
+    """)
+    root = drop_in(prefix) / "tensorrt"
+    flags = [f"-I{root}/include", f"-L{root}/lib", f"-Wl,-rpath,{root}/lib"]
+    run("c++", source, "-o", tmp_path / "program", *flags, "-lnvinfer", "-lnvonnxparser")
+    assert run(tmp_path / "program", MODEL) == "images\n"
 
 
 def test_exec_reaches_a_path_and_an_old_soname(prefix):

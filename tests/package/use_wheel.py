@@ -75,7 +75,8 @@ def check_tensorrt():
     script = (
         "import sys, tensorrt as trt;"
         "builder = trt.Builder(log := trt.Logger());"
-        "assert trt.OnnxParser(network := builder.create_network(), log).parse_from_file(sys.argv[1]);"
+        "network = builder.create_network();"
+        "assert trt.OnnxParser(network, log).parse_from_file(sys.argv[1]);"
         "print(builder.build_engine(network, builder.create_builder_config()).get_tensor_name(0))"
     )
     printed = subprocess.check_output([PROGRAM, "exec", "--", sys.executable, "-c", script, MODEL])

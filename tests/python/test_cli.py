@@ -12,6 +12,7 @@ from numpy.testing import assert_array_equal
 from onnx import helper
 
 import ferrule
+from places import PROGRAM
 from small_models import (
     FLOATS,
     MAP,
@@ -23,9 +24,6 @@ from small_models import (
     sum_and_difference,
     tensor,
 )
-
-ROOT = Path(__file__).resolve().parents[2]
-PROGRAM = os.environ.get("FERRULE_PROGRAM", ROOT / "build" / "release" / "ferrule")
 
 
 @pytest.fixture(autouse=True)

@@ -18,8 +18,10 @@ from single_node import f32, i64
 
 HERE = Path(__file__).parent
 CASES = 4000
+forks = pytest.mark.skipif(not hasattr(os, "fork"), reason="each engine runs in a fork")
 
 
+@forks
 def test_no_difference_is_unlisted():
     done = subprocess.run(
         [sys.executable, HERE / "differential.py", "--seed=0", f"--cases={CASES}"],
@@ -67,6 +69,7 @@ def test_a_difference_is_seen(ours, theirs):
     assert not differential.difference(theirs, theirs, rounding=rounding)
 
 
+@forks
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_an_engine_outlives_a_crash():
     engine = Engine(lambda dies: os._exit(1) if dies else [])

@@ -12,10 +12,10 @@ from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).resolve().parents[2]
-PROGRAM = Path(os.environ.get("FERRULE_PROGRAM", ROOT / "build" / "release" / "ferrule"))
-VARIABLES = ("ORT_DYLIB_PATH", "LD_LIBRARY_PATH", "LD_PRELOAD", "PYTHONPATH")
-PLAIN = {name: value for name, value in os.environ.items() if name not in VARIABLES}
+from places import PROGRAM
+
+VARIABLES = ("ORT_", "LD_LIBRARY_PATH", "LD_PRELOAD", "PYTHONPATH")
+PLAIN = {name: value for name, value in os.environ.items() if not name.startswith(VARIABLES)}
 
 needs_glibc = pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc preloads")
 INSTALLED = {"PYTHONPATH": str(PROGRAM.parent / "python")}
@@ -60,7 +60,12 @@ def prefix(tmp_path_factory):
     shutil.copy(PROGRAM, prefix / "bin")
     folder = prefix / "lib" / "ferrule"
     left_out = shutil.ignore_patterns(
-        "ferrule", "ferrule-worker", "ort_test", "libonnxruntime.so", "libonnxruntime.so.1"
+        "ferrule",
+        "ferrule-worker",
+        "ort_test",
+        "libonnxruntime.so",
+        "libonnxruntime.so.1",
+        "tensorrt",
     )
     shutil.copytree(PROGRAM.parent / "drop_in", folder, ignore=left_out)  # No links, as in a wheel.
     library(folder / "libonnxruntime.so.1", OURS)
@@ -136,6 +141,14 @@ def test_lists_keep_what_they_had(prefix):
     assert found["PYTHONPATH"] == f"{folder}/python:/a:/b"
     assert found["LD_LIBRARY_PATH"] == str(folder)
     assert found["ORT_DYLIB_PATH"] == f"{folder}/libonnxruntime.so.1"
+
+
+@pytest.mark.parametrize(("given", "is_replaced"), [("/", True), ("/theirs.so", False)])
+def test_builds_of_rusts_ort_are_sent_to_the_link_folder(prefix, given, is_replaced):
+    link = str(prefix / "lib/ferrule/link")
+    found = variables(prefix, ORT_LIB_LOCATION="/theirs", ORT_LIB_PATH=given)
+    assert found["ORT_LIB_LOCATION"] == link
+    assert found["ORT_LIB_PATH"] == (link if is_replaced else given)
 
 
 def test_exec_under_exec_adds_nothing(prefix):

@@ -11,10 +11,9 @@ from numpy.testing import assert_array_equal
 from onnx import helper
 
 import ferrule
+from places import PROGRAM
 from small_models import build, tensor
 
-ROOT = Path(__file__).resolve().parents[2]
-PROGRAM = os.environ.get("FERRULE_PROGRAM", ROOT / "build" / "release" / "ferrule")
 FAST = ferrule.SessionOptions(precision="fast")
 X, W = np.random.default_rng(0).standard_normal((2, 256, 256), np.float32)
 

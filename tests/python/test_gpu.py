@@ -9,20 +9,24 @@ from pathlib import Path
 
 import pytest
 
-import ferrule
+from places import PACKAGES, PROGRAM, ROOT, on_linux
 from small_models import build, helper, tensor
 
-ROOT = Path(__file__).resolve().parents[2]
-PACKAGES = Path(ferrule.__file__).parent.parent
-PROGRAM = PACKAGES.parent / "ferrule"
+# Under Wine the driver is chosen from outside, for the whole run.
+LAVAPIPE = [] if sys.platform == "win32" else [ROOT / "tools/with-lavapipe"]
+USING_IT = {"FERRULE_SOFTWARE_GPU": "1", "FERRULE_TEST_DEVICES": "vulkan", "FERRULE_CACHE": "0"}
 
 
 def on_lavapipe(*command, status=0, **variables):
     """What the command prints, with no CUDA card in sight."""
-    settings = [f"{name}={value}" for name, value in variables.items()]
+    path = f"{PACKAGES}{os.pathsep}{Path(__file__).parent}"
+    variables = USING_IT | {"CUDA_VISIBLE_DEVICES": "", "PYTHONPATH": path} | variables
+    settings = {name: str(value) for name, value in variables.items()}
+    if LAVAPIPE:  # It sets some of the same.
+        command = [*LAVAPIPE, "env", *map("=".join, settings.items()), *command]
     done = subprocess.run(
-        [ROOT / "tools/with-lavapipe", "env", "CUDA_VISIBLE_DEVICES=", *settings, *command],
-        env=os.environ | {"PYTHONPATH": f"{PACKAGES}{os.pathsep}{Path(__file__).parent}"},
+        command,
+        env=os.environ if LAVAPIPE else os.environ | settings,
         cwd=ROOT,
         capture_output=True,
         text=True,
@@ -57,6 +61,7 @@ def test_a_software_driver_counts_only_if_asked():
     assert "FERRULE_SOFTWARE_GPU=1" in on_lavapipe(*command, status=1, FERRULE_SOFTWARE_GPU="")
 
 
+@on_linux
 def test_no_driver_is_said_to_be_that(tmp_path):
     problems, best = doctor(VK_ICD_FILENAMES=tmp_path / "none.json", VK_INSTANCE_LAYERS="")
     assert "no Vulkan driver is installed" in problems["vulkan"]
@@ -81,6 +86,7 @@ def test_names():
     assert ['expected "cpu"' in line for line in lines[3:]] == [True] * 6
 
 
+@on_linux
 def test_a_cpu_session_loads_no_driver():
     lines = script(
         """

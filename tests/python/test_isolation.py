@@ -17,10 +17,11 @@ from numpy.testing import assert_array_equal
 from onnx import TensorProto, helper
 
 import ferrule
+from places import PROGRAM, on_linux
 from small_models import convolution, finish, matrices, one_node, passing, products, start_script
-from test_gpu import PROGRAM, on_lavapipe, script
+from test_gpu import on_lavapipe, script
 
-WORKER = Path(PROGRAM).with_name("ferrule-worker")
+WORKER = PROGRAM.with_name("ferrule-worker")
 PRELUDE = """
 import contextlib, os, signal, threading, time
 x = {"x": np.float32([1, -2])}
@@ -45,6 +46,14 @@ def eventually(condition):
 
 
 def is_running(process):
+    if sys.platform == "win32":
+        import _winapi
+
+        try:
+            handle = _winapi.OpenProcess(_winapi.SYNCHRONIZE, False, process)
+        except OSError:
+            return False
+        return _winapi.WaitForSingleObject(handle, 0) == _winapi.WAIT_TIMEOUT
     try:
         return ") Z " not in Path(f"/proc/{process}/stat").read_text()
     except OSError:
@@ -52,7 +61,7 @@ def is_running(process):
 
 
 def kill_idle_worker(session):
-    os.kill(session.worker_pid, signal.SIGKILL)
+    os.kill(session.worker_pid, signal.SIGTERM)
     eventually(lambda: session.worker_pid is None)
 
 
@@ -109,6 +118,7 @@ def test_warnings_cross():
         ferrule.InferenceSession(one_node("Neg", opset=99), isolate=True)
 
 
+@on_linux
 def test_a_pool_of_ones_own_has_its_size_in_the_worker():
     model, feeds = convolution()
     session = ferrule.InferenceSession(model, device=ferrule.Device.cpu(5), isolate=True)
@@ -130,7 +140,8 @@ def test_a_plan_that_is_replaced_starts_again_as_it_was(mapped, tmp_path):
     ferrule.Plan.build(one_node("Neg")).save(file)
     kill_idle_worker(session)
     assert_array_equal(session.run(None, feeds), ferrule.InferenceSession(model).run(None, feeds))
-    assert (str(file) in Path(f"/proc/{session.worker_pid}/maps").read_text()) == mapped
+    if sys.platform == "linux":
+        assert (str(file) in Path(f"/proc/{session.worker_pid}/maps").read_text()) == mapped
 
 
 def test_terminate_stops_the_run_and_keeps_the_worker():
@@ -162,6 +173,7 @@ def test_a_timeout_in_a_long_step_fails_no_other_run():
     assert not is_running(worker)
 
 
+@on_linux
 def test_a_starved_worker_is_kept():
     session = ferrule.InferenceSession(products(1), device="reference", isolate=True)
     worker, core = session.worker_pid, {min(os.sched_getaffinity(0))}
@@ -179,6 +191,7 @@ def test_a_starved_worker_is_kept():
     assert_array_equal(session.run(None, matrices(2))[0], matrices(2)["x"])
 
 
+@on_linux
 def test_a_worker_that_sleeps_in_a_step_is_killed(monkeypatch, tmp_path):
     asleep, library = tmp_path / "asleep", tmp_path / "hang.so"
     source = f"""
@@ -206,6 +219,7 @@ def test_a_worker_that_sleeps_in_a_step_is_killed(monkeypatch, tmp_path):
     assert session.run(None, {"x": np.float32([0])}) == [0]
 
 
+@on_linux
 def test_a_stopped_worker_is_killed_even_with_no_timeout():
     session = ferrule.InferenceSession(one_node("Neg"), isolate=True)
     os.kill(worker := session.worker_pid, signal.SIGSTOP)
@@ -221,6 +235,7 @@ def use_as_worker(monkeypatch, folder, command):
     monkeypatch.setenv("FERRULE_WORKER", str(program))
 
 
+@on_linux
 @pytest.mark.parametrize(
     ("command", "error", "words"),
     [
@@ -236,6 +251,7 @@ def test_a_worker_that_does_not_load(command, error, words, monkeypatch, tmp_pat
         ferrule.InferenceSession(one_node("Neg"), isolate=True)
 
 
+@on_linux
 def test_a_slow_restart_outlasts_short_timeouts_and_a_hung_one_is_killed(monkeypatch, tmp_path):
     gate = tmp_path / "open"
     wait = f'while [ ! -e "{gate}" ]; do sleep 0.05; done'
@@ -254,6 +270,7 @@ def test_a_slow_restart_outlasts_short_timeouts_and_a_hung_one_is_killed(monkeyp
     assert session.run(None, {"x": np.float32([1])}) == [-1]
 
 
+@on_linux
 def test_a_program_without_its_worker_says_where_it_looked(tmp_path):
     program = shutil.copy(PROGRAM, tmp_path)
     (model := tmp_path / "model.onnx").write_bytes(one_node("Neg", [1]))
@@ -263,6 +280,7 @@ def test_a_program_without_its_worker_says_where_it_looked(tmp_path):
     assert f'ferrule-worker, which was not found in "{tmp_path}"' in done.stderr
 
 
+@on_linux
 @pytest.mark.parametrize(
     "habit",
     [
@@ -294,6 +312,7 @@ def test_a_host_with_a_habit_survives_a_crash(habit):
     assert lines[1:] == ["(2, 2)"]
 
 
+@on_linux
 def test_ctrl_c_at_the_terminal_stops_the_run_and_not_the_worker():
     assert output_of("""
         os.setsid()
@@ -309,6 +328,7 @@ def test_ctrl_c_at_the_terminal_stops_the_run_and_not_the_worker():
     """) == ["True"]
 
 
+@on_linux
 def test_the_child_of_a_fork_gets_a_worker_of_its_own():
     assert output_of("""
         import warnings
@@ -326,6 +346,7 @@ def test_the_child_of_a_fork_gets_a_worker_of_its_own():
     """) == ["False None True True", "True True True"]
 
 
+@on_linux
 def test_no_descriptor_leaks_either_way():
     assert output_of("""
         os.set_inheritable(os.open(sys.executable, os.O_RDONLY), True)
@@ -338,6 +359,7 @@ def test_no_descriptor_leaks_either_way():
     """) == ["True True False"]
 
 
+@on_linux
 def test_a_host_may_have_closed_its_standard_streams():
     assert output_of("""
         report = os.dup(1)
@@ -347,6 +369,7 @@ def test_a_host_may_have_closed_its_standard_streams():
     """) == ["True"]
 
 
+@on_linux
 @pytest.mark.parametrize("end", ["os.kill(os.getpid(), signal.SIGKILL)", "sys.exit()"])
 def test_a_stopped_worker_ends_with_its_parent_though_a_fork_lives_on(end):
     host = start_script(
@@ -376,6 +399,7 @@ def drivers(process="self"):
 """
 
 
+@on_linux
 def test_only_workers_load_a_driver():
     body = textwrap.dedent("""
         import pickle
@@ -392,6 +416,7 @@ def test_only_workers_load_a_driver():
     assert lines == ["[-1.] vulkan:0 True"] * 4 + ["False"]
 
 
+@on_linux
 def test_an_unmodified_program_lists_and_uses_gpus_with_no_driver(tmp_path):
     (program := tmp_path / "program.py").write_text(
         DRIVERS
@@ -407,6 +432,7 @@ def test_an_unmodified_program_lists_and_uses_gpus_with_no_driver(tmp_path):
     assert output.splitlines() == ["DmlExecutionProvider [-1.] False"]
 
 
+@on_linux
 def test_the_program_isolates_on_request(tmp_path):
     (model := tmp_path / "model.onnx").write_bytes(one_node("Neg", [1]))
     np.save(x := tmp_path / "x.npy", np.float32([1]))
@@ -428,6 +454,7 @@ def test_the_program_isolates_on_request(tmp_path):
     assert loading and program not in loading
 
 
+@on_linux
 def test_a_driver_that_crashes_as_it_loads_is_an_error(tmp_path):
     source = "[[gnu::constructor]] void crash() { __builtin_trap(); }"
     compiler = ["c++", "-shared", "-fPIC", "-xc++", "-", "-o", tmp_path / "libcuda.so.1"]
@@ -450,6 +477,7 @@ def test_a_driver_that_crashes_as_it_loads_is_an_error(tmp_path):
     assert "was killed by signal" in lines[1]
 
 
+@on_linux
 def test_a_lost_gpu_comes_back_with_the_next_worker(monkeypatch, tmp_path):
     """Only the second worker is impatient, so a busy machine loses no other's GPU."""
     (seconds := tmp_path / "seconds").write_text("120")
@@ -471,6 +499,7 @@ def test_a_lost_gpu_comes_back_with_the_next_worker(monkeypatch, tmp_path):
     """) == ["True None", "[[3.]]"]
 
 
+@on_linux
 def test_a_first_load_that_hangs_on_a_gpu_is_given_up(monkeypatch, tmp_path):
     hang = tmp_path / "hang"
     use_as_worker(monkeypatch, tmp_path, f'[ -e "{hang}" ] && exec sleep 100; exec "{WORKER}" "$@"')

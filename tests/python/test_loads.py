@@ -12,6 +12,7 @@ from onnx.helper import make_node as node
 
 import ferrule
 from ferrule._drop_in import onnxruntime as ort
+from places import on_linux
 from small_models import build, finish, products, start_script, tensor
 
 ONE = numpy_helper.from_array(np.float32([1]))
@@ -224,6 +225,7 @@ def slow_to_load():
     return products(100_000)
 
 
+@on_linux
 def test_the_cancellation_flag_stops_a_load_that_has_begun(tmp_path, monkeypatch):
     # This worker never loads, so only the flag can end the wait for it.
     started, worker = tmp_path / "started", tmp_path / "worker"
@@ -401,7 +403,7 @@ def growth_in_megabytes(path):
     return int(output)
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+@on_linux
 @pytest.mark.parametrize("name", SHARING)
 def test_a_shared_weight_is_held_about_once(name, tmp_path):
     model, x = SHARING[name]()
@@ -421,7 +423,7 @@ def test_a_shared_weight_is_held_about_once(name, tmp_path):
     assert_array_equal(ferrule.InferenceSession(plan).run(None, {"x": x})[0], y)
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+@on_linux
 def test_tied_external_weights_are_read_once(tmp_path):
     model, x = many(lambda i, y: scaled(i, y, f"w{i}"), [2, SIDE], {})
     weights = noise(SIDE, SIDE)

@@ -15,8 +15,9 @@ from onnx import helper
 
 import ferrule
 from detectors import PICTURE, detector_of, encoded
+from places import PROGRAM
 from small_models import build, one_node, products, tensor
-from test_cli import PROGRAM, call, error, in_an_empty_folder  # noqa: F401
+from test_cli import call, error, in_an_empty_folder  # noqa: F401
 
 # A command line, a file that it writes, and the files that it reads.
 DETECT = "detect yolo.onnx a.png --names names.txt -o out"

@@ -6,7 +6,6 @@ import pickle
 import re
 import struct
 import subprocess
-import sys
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -19,10 +18,9 @@ from numpy.testing import assert_array_equal
 from onnx import TensorProto, helper, numpy_helper
 
 import ferrule
+from places import PROGRAM, ROOT, on_linux
 from small_models import build, tensor
 
-ROOT = Path(__file__).resolve().parents[2]
-PROGRAM = os.environ.get("FERRULE_PROGRAM", ROOT / "build" / "release" / "ferrule")
 DETECTOR = ROOT / "demo" / "shapes.onnx"
 COMMANDS = ["inspect", "build", "run", "detect", "bench", "stress", "exec", "doctor"]
 
@@ -31,7 +29,6 @@ COMMANDS = ["inspect", "build", "run", "detect", "bench", "stress", "exec", "doc
 VERSION_1 = ROOT / "tests" / "plans" / "version-1.plan"
 
 pytestmark = pytest.mark.filterwarnings("error")
-on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc and resource limits")
 
 
 @pytest.fixture(autouse=True)
@@ -326,7 +323,7 @@ def test_the_c_interface_takes_a_plan():
     def slot(table, number, result=ctypes.c_void_p):
         return ctypes.CFUNCTYPE(result)(ctypes.cast(table, ctypes.POINTER(ctypes.c_void_p))[number])
 
-    library = ctypes.CDLL(Path(PROGRAM).parent / "drop_in" / "libonnxruntime.so")
+    library = ctypes.CDLL(PROGRAM.parent / "drop_in" / "libonnxruntime.so")
     library.OrtGetApiBase.restype = ctypes.c_void_p
     api = slot(library.OrtGetApiBase(), 0)(17)
     create_env, create_session, count_inputs = (slot(api, number) for number in (3, 7, 30))

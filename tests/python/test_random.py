@@ -139,7 +139,7 @@ def test_a_new_worker_goes_on_where_the_last_one_stopped():
     _, expected = draws(TWO_IN_A_LOOP.format(""), 1)
     session, run = draws(TWO_IN_A_LOOP.format(""), 1, isolate=True)
     assert np.array_equal(run(), expected())
-    os.kill(session.worker_pid, signal.SIGKILL)
+    os.kill(session.worker_pid, signal.SIGTERM)
     while session.worker_pid is not None:
         time.sleep(0.01)
     assert np.array_equal(run(), expected())

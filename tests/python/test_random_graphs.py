@@ -8,7 +8,6 @@ import os
 import re
 import subprocess
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -18,9 +17,8 @@ from onnx.reference import ReferenceEvaluator
 import ferrule
 from graph_builder import Builder
 from graph_pieces import PIECES
+from places import PROGRAM, ROOT
 
-ROOT = Path(__file__).resolve().parents[2]
-PROGRAM = os.environ.get("FERRULE_PROGRAM", ROOT / "build" / "release" / "ferrule")
 GRAPHS = int(os.environ.get("FERRULE_RANDOM_GRAPHS", "200"))
 TOLERANCE = 1e-4  # Of an output's largest value.
 

@@ -12,10 +12,10 @@ import pytest
 
 import ferrule
 import ferrule.tensorrt as trt
+from places import PROGRAM, ROOT
 
-ROOT = Path(__file__).resolve().parents[2]
-PROGRAM = os.environ.get("FERRULE_PROGRAM", ROOT / "build" / "release" / "ferrule")
-SCALED = """(float[n, m] x) => (float[n, m] y, float[k] flat) <float[1] w = {3}, int64[1] all = {-1}> {
+SCALED = """(float[n, m] x) => (float[n, m] y, float[k] flat)
+<float[1] w = {3}, int64[1] all = {-1}> {
     y = Mul(x, w)
     flat = Reshape(y, all)
 }"""

@@ -7,7 +7,9 @@ file(GLOB root ${FOLDER}/*)
 
 foreach(part bin/ferrule.exe bin/ferrule.dll lib/libferrule.dll.a lib/libferrule_static.a
         include/ferrule/ferrule.h lib/ferrule/onnxruntime.dll lib/ferrule/ferrule-worker.exe
-        share/doc/ferrule/LICENSE share/doc/ferrule/NOTICE)
+        lib/ferrule/libonnxruntime.dll.a lib/ferrule/link/onnxruntime.lib
+        lib/ferrule/static/libonnxruntime.a lib/ferrule/tensorrt/lib/nvinfer.lib
+        lib/ferrule/tensorrt/include/NvInfer.h share/doc/ferrule/LICENSE share/doc/ferrule/NOTICE)
   if(NOT EXISTS ${root}/${part})
     message(SEND_ERROR "The zip lacks ${part}")
   endif()
@@ -39,6 +41,6 @@ foreach(binary IN LISTS binaries)
       message(SEND_ERROR "${name} exports only ${exports}")
     endif()
   elseif(name STREQUAL "ferrule.dll")
-    expect_only("${name} exports" "\\] _Z(N|NK|T[ISV]N)7ferrule" ${exports})
+    expect_only("${name} exports" "\\] (_Z(N|NK|T[ISV]N)7ferrule|Ort|ferrule_trt_)" ${exports})
   endif()
 endforeach()

@@ -19,9 +19,9 @@ PROGRAMS = (
     "drop_in",
     "python",
 )
-# Links to files that are there under another name, and the worker, which no check starts.
+# Links to files that are there under another name, and what no check uses.
 LEFT_OUT = re.compile(
-    r"drop_in/(libonnxruntime\.so|python/ferrule)|.*/(ferrule-worker|__pycache__)"
+    r"drop_in/(libonnxruntime\.so|link/.*|tensorrt|python/ferrule)|.*/(ferrule-worker|__pycache__)"
 )
 
 # A machine that has only the card's driver lacks Vulkan's loader, and what NVIDIA's Vulkan needs.
@@ -83,6 +83,7 @@ def main() -> None:
         for suffix in (".onnx", ".json", ".npz"):
             shutil.copy(network.with_suffix(suffix), bundle / "models")
     programs = [options.tree / program for program in PROGRAMS] + options.clients
+    programs.append(min(options.tree.glob("libferrule.so.*")))  # By the name that loaders ask for.
     pack_programs(bundle / "programs.tar.xz", programs, options.preset)
 
     size = sum(file.stat().st_size for file in bundle.rglob("*"))

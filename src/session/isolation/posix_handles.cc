@@ -22,6 +22,7 @@
 
 #include "base/errors.h"
 #include "base/files.h"
+#include "session/isolation/linux_numbers.h"
 #include "session/isolation/posix.h"
 
 namespace ferrule::isolation {
@@ -98,7 +99,7 @@ Handle posix::make_memory(std::size_t bytes) {
     fail_with(errno, "make memory to share with a worker");
   }
 #if defined(__linux__)
-  fcntl(descriptor(memory), F_ADD_SEALS, F_SEAL_SHRINK);
+  fcntl(descriptor(memory), kAddSeals, kSealShrink);
 #endif
   return memory;
 }
@@ -127,7 +128,8 @@ Handle hold_file(const std::filesystem::path& path) {
 Handle make_scratch_file() {
   constexpr std::string_view kAction = "make a file to share with a worker";
 #if defined(__linux__)
-  return posix::adopt(memfd_create("ferrule", MFD_CLOEXEC | MFD_ALLOW_SEALING), kAction);
+  constexpr unsigned kFlags = posix::kMemfdCloseOnExec | posix::kMemfdAllowSealing;
+  return posix::adopt(static_cast<int>(syscall(SYS_memfd_create, "ferrule", kFlags)), kAction);
 #else
   std::error_code error;
   const std::filesystem::path folder = std::filesystem::temp_directory_path(error);

@@ -14,7 +14,6 @@
 #if defined(__linux__)
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
-#include <sys/syscall.h>
 #elif defined(__APPLE__)
 #include <crt_externs.h>
 #endif
@@ -28,6 +27,7 @@
 
 #include "base/errors.h"
 #include "base/files.h"
+#include "session/isolation/linux_numbers.h"
 #include "session/isolation/posix.h"
 
 namespace ferrule::isolation {
@@ -57,7 +57,7 @@ Child::Status killed_by(int signal) {
 
 // A pidfd names the process even once a host that reaps every child has freed its id. The numbers
 // are Linux's own, which older headers lack.
-#if defined(__linux__) && defined(SYS_pidfd_open)
+#if defined(__linux__)
 int wait_by_handle(const Handle& process, siginfo_t& info, int flags) {
   constexpr int kByPidfd = 3;
   return static_cast<int>(
@@ -153,7 +153,7 @@ pid_t spawn(const Command& command, const std::vector<std::string>& words, const
 
 /// Those that the host did not mark to be closed.
 void close_descriptors_from(int first) {
-#if defined(SYS_close_range)
+#if defined(__linux__)
   if (syscall(SYS_close_range, first, ~0U, 0) == 0) return;
 #endif
   std::vector<int> open;
