@@ -70,10 +70,10 @@ std::span<const std::byte> bytes_at(const void* data, std::size_t size, const ch
   return {static_cast<const std::byte*>(required(data, what)), size};
 }
 
+/// An unknown rank is one open size, so that no program takes it for a scalar.
 FerruleTrtShape to_c(const std::optional<Shape>& shape) {
-  FerruleTrtShape plain{.rank = -1};
-  if (!shape || shape->size() > kMaxDims) return plain;
-  plain.rank = static_cast<std::int32_t>(shape->size());
+  if (!shape || shape->size() > kMaxDims) return {1, {kOpen}};
+  FerruleTrtShape plain{.rank = static_cast<std::int32_t>(shape->size())};
   std::ranges::copy(*shape, plain.sizes);
   return plain;
 }
@@ -117,8 +117,10 @@ const std::shared_ptr<const Engine>& engine_in(const FerruleTrtEngine* engine) {
 std::vector<Port> edited_ports(const Engine& network, const FerruleTrtSettings& settings) {
   std::vector<Port> ports;
   for (const FerruleTrtTensor& tensor : std::span(settings.tensors, network.ports().size())) {
-    ports.push_back({required(tensor.name, "a name"), tensor.type, tensor.is_input != 0});
-    if (tensor.shape.rank != -1) ports.back().shape = from_c(tensor.shape);
+    const std::optional<Shape>& was = network.port(ports.size()).shape;
+    const Shape shape = from_c(tensor.shape);
+    ports.push_back({required(tensor.name, "a name"), tensor.type, tensor.is_input != 0,
+                     shape == from_c(to_c(was)) ? was : shape});
   }
   return ports;
 }

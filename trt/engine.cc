@@ -117,7 +117,8 @@ Plan Engine::build(const std::vector<Port>& edited, std::vector<ShapeProfile> pr
   if (edited.size() != ports_.size()) {
     invalid("expected ", ports_.size(), " inputs and outputs, got ", edited.size());
   }
-  if (profiles.empty()) profiles.emplace_back();
+  BuildOptions options = for_any_card();
+  bool outputs_are_stale = false;
   for (std::size_t i = 0; i < ports_.size(); ++i) {
     const Port& was = ports_[i];
     const Port& is = edited[i];
@@ -125,15 +126,16 @@ Plan Engine::build(const std::vector<Port>& edited, std::vector<ShapeProfile> pr
       fail(ErrorCode::Unsupported, was.describe(), ": ferrule cannot change a tensor's name or ",
            "type, or an output's shape: change it in the ONNX model");
     }
-    if (!was.is_input) continue;
-    for (ShapeProfile& profile : profiles) {
-      if (is.shape != was.shape && is_fixed(is.shape)) {
-        for (const auto bound : kBounds) (profile.*bound).emplace(is.name, *is.shape);
-      }
-      check_bounds(profile, is);
+    if (was.is_input) {
+      for (const ShapeProfile& profile : profiles) check_bounds(profile, is);
+    }
+    if (is.shape && is.shape != was.shape) {
+      options.declared_shapes[is.name] = *is.shape;
+      outputs_are_stale |= !matches(*is.shape, was.shape);
+    } else if (!was.is_input && was.shape && outputs_are_stale) {
+      options.declared_shapes.emplace(was.name, Shape(was.shape->size(), kOpen));
     }
   }
-  BuildOptions options = for_any_card();
   options.profiles = std::move(profiles);
   options.precision = allows_fp16   ? Precision::Float16
                       : allows_tf32 ? Precision::Tf32

@@ -36,7 +36,7 @@ class Engine {
   /// `no_card` says why the device is not a card, if it is not.
   Engine(std::span<const std::byte> plan, const Device& device, std::string no_card);
 
-  /// `edited` are the ports as the program has left them. It may only have fixed sizes of inputs.
+  /// `edited` are the ports as the program has left them. It may only have changed inputs' shapes.
   Plan build(const std::vector<Port>& edited, std::vector<ShapeProfile> profiles, bool allows_fp16,
              bool allows_tf32) const;
 

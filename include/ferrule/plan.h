@@ -43,6 +43,9 @@ struct BuildOptions {
 
   /// Checked as `shapes` are, and kept for `PlanInfo`. They do not limit a session.
   std::vector<ShapeProfile> profiles = {};
+
+  /// Shapes for inputs and outputs, in place of those that the model declares. -1 is an open size.
+  InputShapes declared_shapes = {};
 };
 
 /// One reason why a model cannot be built.

@@ -3,10 +3,8 @@
 
 #include <algorithm>
 #include <array>
-#include <iterator>
 #include <map>
 #include <optional>
-#include <protozero/varint.hpp>
 
 #include "base/errors.h"
 
@@ -60,17 +58,6 @@ void add_locations(Part part, Message m, std::set<std::string>& locations) {
 
 constexpr std::uint64_t kLeastWeightBytes = 1024;
 
-void append_number(std::string& message, std::uint32_t field, std::uint64_t number,
-                   protozero::pbf_wire_type type = protozero::pbf_wire_type::varint) {
-  protozero::write_varint(std::back_inserter(message), (field << 3) | static_cast<unsigned>(type));
-  protozero::write_varint(std::back_inserter(message), number);
-}
-
-void append_bytes(std::string& message, std::uint32_t field, std::string_view bytes) {
-  append_number(message, field, bytes.size(), protozero::pbf_wire_type::length_delimited);
-  message += bytes;
-}
-
 bool is_weight(const TensorProto& tensor) {
   if (tensor.is_external) return true;
   if (tensor.raw_data) return tensor.raw_data->size >= kLeastWeightBytes;
@@ -89,7 +76,7 @@ class Splitter {
         append_bytes(message, m.field(),
                      inner == Part::Tensor ? copy_tensor(m) : copy(*inner, m.message()));
       } else {
-        append(message, m.whole_field());
+        m.append_field(message);
       }
     }
     return message;
@@ -104,14 +91,14 @@ class Splitter {
     const TensorProto tensor = parse_tensor(parent);
     std::string message;
     if (!is_weight(tensor)) {
-      append(message, tensor.extent);
+      source_.append(tensor.extent, message);
       return message;
     }
     for (Message m = parent.message(); m.next();) {
       const std::uint32_t field = m.field();
       if (field == kFloatData || field == kRaw || field == kExternal || field == kLocation)
         continue;
-      append(message, m.whole_field());
+      m.append_field(message);
     }
     const auto [number, is_new] = numbers_.try_emplace(storage_key(tensor), weights.size());
     std::string entry;
@@ -123,11 +110,6 @@ class Splitter {
     weights.push_back(in_context([&] { return format("weight \"{}\"", tensor.name); },
                                  [&] { return reader_.read_as_stored(tensor); }));
     return message;
-  }
-
-  void append(std::string& message, Extent extent) {
-    message.resize(message.size() + extent.size);
-    source_.copy(extent.offset, std::as_writable_bytes(std::span(message)).last(extent.size));
   }
 
   Source& source_;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
+#include <iterator>
+#include <protozero/pbf_writer.hpp>
 #include <protozero/varint.hpp>
 
 #include "base/errors.h"
@@ -138,6 +140,22 @@ void Message::append_to(std::vector<float>& values) const {
   const std::size_t before = values.size();
   values.resize(before + (payload_.size / sizeof(float)));
   source_->copy(payload_.offset, std::as_writable_bytes(std::span(values).subspan(before)));
+}
+
+void Source::append(Extent extent, std::string& destination) {
+  destination.resize(destination.size() + extent.size);
+  copy(extent.offset, std::as_writable_bytes(std::span(destination)).last(extent.size));
+}
+
+void append_number(std::string& message, std::uint32_t field, std::uint64_t number) {
+  protozero::pbf_writer(message).add_uint64(field, number);
+}
+
+void append_bytes(std::string& message, std::uint32_t field, std::string_view bytes) {
+  constexpr auto kType = static_cast<unsigned>(protozero::pbf_wire_type::length_delimited);
+  protozero::write_varint(std::back_inserter(message), (field << 3) | kType);
+  protozero::write_varint(std::back_inserter(message), bytes.size());
+  message += bytes;
 }
 
 }  // namespace ferrule::onnx

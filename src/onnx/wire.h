@@ -33,6 +33,8 @@ class Source {
   /// Fills `destination` with the bytes from `offset` on, which must be there.
   void copy(std::uint64_t offset, std::span<std::byte> destination);
 
+  void append(Extent extent, std::string& destination);
+
  private:
   bool in_window(std::uint64_t offset, std::size_t count) const;
 
@@ -62,8 +64,8 @@ class Message {
   /// Where a string, bytes or a message lies.
   Extent bytes() const;
 
-  /// Where the field lies, with its key.
-  Extent whole_field() const { return {start_, next_ - start_}; }
+  /// Appends the field as it lies, with its key.
+  void append_field(std::string& copy) const { source_->append({start_, next_ - start_}, copy); }
 
   /// Where the values of a repeated number lie, packed or not.
   Extent payload() const { return payload_; }
@@ -84,5 +86,9 @@ class Message {
   protozero::pbf_wire_type type_ = protozero::pbf_wire_type::unknown;
   Extent payload_;
 };
+
+/// These write one field of a message.
+void append_number(std::string& message, std::uint32_t field, std::uint64_t number);
+void append_bytes(std::string& message, std::uint32_t field, std::string_view bytes);
 
 }  // namespace ferrule::onnx

@@ -10,6 +10,7 @@
 #include "base/shape.h"
 #include "base/spans.h"
 #include "ferrule/ferrule.h"
+#include "onnx/declarations.h"
 #include "session/boundary.h"
 #include "session/compile.h"
 #include "session/devices.h"
@@ -142,8 +143,12 @@ Blob assemble(std::vector<Section> sections, const Cancellation& cancelled) {
 Blob build_file(Ingredients given, const DevicePtr& device, std::vector<std::string>& warnings) {
   const std::string name = given.name;
   const Cancellation cancelled = given.options.cancelled;
-  std::vector<BuildProblem> problems =
-      onnx::reading(name, [&] { return problems_of(given.split, given.options); });
+  std::vector<BuildProblem> problems = onnx::reading(name, [&] {
+    if (const InputShapes& shapes = given.options.declared_shapes; !shapes.empty()) {
+      given.split.model = onnx::with_declared_shapes(given.split.model, shapes);
+    }
+    return problems_of(given.split, given.options);
+  });
   if (!problems.empty()) {
     const std::string message = format("{} has {}", name, list_problems(problems));
     throw BuildError(message, std::move(problems));

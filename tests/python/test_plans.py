@@ -22,7 +22,7 @@ from places import PROGRAM, ROOT, on_linux
 from small_models import build, tensor
 
 DETECTOR = ROOT / "demo" / "shapes.onnx"
-COMMANDS = ["inspect", "build", "run", "detect", "bench", "stress", "exec", "doctor"]
+COMMANDS = ["inspect", "build", "run", "detect", "bench", "stress", "exec", "drop-in", "doctor"]
 
 # Built from lasting_model(), with precision="float16" and winograd=False. Never build it again:
 # every later release must open this very file.
@@ -338,7 +338,7 @@ def test_the_c_interface_takes_a_plan():
 
 def test_the_help_lists_these_commands():
     listed = call("--help").stdout.partition("Subcommands:")[2].partition("Example")[0]
-    assert re.findall(r"^  (\w+)", listed, re.MULTILINE) == COMMANDS
+    assert re.findall(r"^  ([\w-]+)", listed, re.MULTILINE) == COMMANDS
     assert call(status=2).stderr
 
 
@@ -349,7 +349,7 @@ def test_every_command_has_help_with_an_example_and_exit_codes(command):
     assert f"ferrule {command} " in example
     assert all(flag in flags for flag in re.findall(r" (--?\w[\w-]*)", example))
     assert call(command, "--no-such-flag", status=2).stderr
-    if command not in ("exec", "doctor"):
+    if command not in ("exec", "drop-in", "doctor"):
         assert "--isolate" in flags
         assert "--map-weights" in flags
         pictures = [ROOT / "demo" / "pictures" / "wide.jpg"] * (command == "detect")

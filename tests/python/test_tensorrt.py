@@ -86,7 +86,8 @@ def test_a_profile_survives_any_name_and_a_second_build(name):
     model = model_of("(float[n] x) => (float[n] y) { y = Neg(x) }")
     model.graph.input[0].name = model.graph.node[0].input[0] = name
     plan = build(model, {name: [[0], [1], [2]]}, {}, {name: [[3], [4], [5]]})
-    engine = load(ferrule.Plan.build(plan))
+    with pytest.warns(UserWarning, match="keeps its precision"):
+        engine = load(ferrule.Plan.build(plan))
     assert engine.num_optimization_profiles == 3
     assert engine.get_tensor_profile_shape(name, 2) == [[3], [4], [5]]
 
@@ -118,6 +119,28 @@ def test_dims_can_be_assigned_to_and_act_as_a_tuple():
         assert (1, *shape[1:]) == trt.Dims2(1, 5) != shape
 
     assert load(build(model_of(SCALED), edit=fix)).get_tensor_shape("flat") == [10]
+
+
+@pytest.mark.parametrize(("declared", "edited"), [(64, 1), (1, -1), ("n", 2)])
+def test_an_input_takes_any_shape_that_the_graph_can(declared, edited):
+    def edit(network, config):
+        network.get_input(0).shape = [edited, 3]
+
+    model = model_of(f"(float[{declared}, m] x) => (float[{declared}, m] y) {{ y = Neg(x) }}")
+    engine = load(build(model, edit=edit))
+    assert [engine.get_tensor_shape(name) for name in engine] == [(edited, 3)] * 2
+
+
+def test_an_unknown_rank_does_not_look_like_a_scalar():
+    engine = load(build(model_of("(float[1, n, 4] x) => (float[] y) { y = Squeeze(x) }")))
+    assert engine.get_tensor_shape("y") == (-1,)
+    assert (context := engine.create_execution_context()).set_input_shape("x", (1, 2, 4))
+    assert context.get_tensor_shape("y") == (2, 4)
+
+
+def test_members_print_their_names_and_are_true():
+    assert str(trt.TensorIOMode.INPUT) == "TensorIOMode.INPUT"
+    assert (f"{trt.float32}", bool(trt.float32)) == ("DataType.FLOAT", True)
 
 
 def test_the_parser_lists_every_wrong_node():
@@ -196,6 +219,8 @@ def test_install_as_onnxruntime_leaves_tensorrt_alone():
         ),
         ("class Mine : public IPluginV2DynamicExt {};", "ferrule has no plug-ins"),
         ("void f() { getPluginRegistry(); }", "getPluginRegistry: ferrule"),
+        ("void f(INetworkDefinition* n) { n->getLayer(0); }", "getLayer: ferrule"),
+        ("inline void unused(INetworkDefinition* n) { n->getLayer(0)->getInput(0); }", None),
         ("void f(Dims d) { int sizes[] = {d.d[0]}; (void)sizes; }", None),
     ],
 )
@@ -212,6 +237,6 @@ def test_the_headers_refuse_by_name(code, message):
         "-Werror",
         "-DNV_TENSORRT_MAJOR=8",
     ]
-    command = ["c++", *flags, f"-I{ROOT}/trt/include", "-fsyntax-only", "-xc++", "-"]
+    command = ["c++", *flags, f"-I{ROOT}/trt/include", "-S", "-o-", "-xc++", "-"]
     result = subprocess.run(command, input=source, capture_output=True, text=True)
     assert message in result.stderr if message else (result.returncode, result.stderr) == (0, "")

@@ -170,20 +170,47 @@ TEST_F(TensorRt, SizesThatAreSetOnAnInputFixTheEngines) {
   EXPECT_TRUE(context->allInputDimensionsSpecified());
 }
 
-TEST_F(TensorRt, IntegersHave64BitsByNameAnd32AsBindings) {
+TEST_F(TensorRt, ASizeThatTheModelFixesCanBeChanged) {
+  ASSERT_TRUE(parse(of_one_node("Neg", DataType::Float32, DataType::Float32)));
+  network->getInput(0)->setDimensions(nv::Dims{1, {2}});
+  ASSERT_NO_FATAL_FAILURE(load());
+  EXPECT_THAT(sizes(engine->getTensorShape("y")), ElementsAre(2));
+  upload<float>({1, 2});
+  ASSERT_TRUE(enqueue());
+  EXPECT_THAT(download<float>(2, 256), ElementsAre(-1, -2));
+}
+
+TEST_F(TensorRt, AnUnknownRankIsOneOpenSize) {
+  ModelBuilder model;
+  model.named_node("Squeeze", {model.input("x", DataType::Float32, {"rows", "columns"})}, {"y"});
+  model.output("y");
+  ASSERT_TRUE(parse(model.bytes()));
+  ASSERT_NO_FATAL_FAILURE(load());
+  EXPECT_THAT(sizes(engine->getTensorShape("y")), ElementsAre(-1));
+  ASSERT_TRUE(context->setInputShape("x", nv::Dims2(2, 3)));
+  EXPECT_THAT(sizes(context->getTensorShape("y")), ElementsAre(2, 3));
+}
+
+TEST_F(TensorRt, IntegersHave32BitsAsBindings) {
+  ASSERT_TRUE(parse(of_one_node("Neg", DataType::Int64, DataType::Int64)));
+  ASSERT_NO_FATAL_FAILURE(load());
+  EXPECT_TRUE(context->allInputDimensionsSpecified());
+  upload<std::int32_t>({1, -2, 3, INT32_MIN});
+  void* bindings[] = {card.address(), card.address(256)};
+  ASSERT_TRUE(context->enqueueV2(bindings, card.stream, nullptr));
+  EXPECT_THAT(download<std::int32_t>(4, 256), ElementsAre(-1, 2, -3, INT32_MAX));
+  EXPECT_EQ(engine->getTensorDataType("x"), nv::DataType::kINT32);
+}
+
+TEST_F(TensorRt, IntegersKeepThe64BitsThatTheirNameHasShown) {
   ASSERT_TRUE(parse(of_one_node("Neg", DataType::Int64, DataType::Int64)));
   ASSERT_NO_FATAL_FAILURE(load());
   EXPECT_EQ(engine->getTensorDataType("x"), nv::DataType::kINT64);
   upload<std::int64_t>({1, -2, 3, 1LL << 40});
-  ASSERT_TRUE(enqueue());
-  EXPECT_THAT(download<std::int64_t>(4, 256), ElementsAre(-1, 2, -3, -(1LL << 40)));
-
-  EXPECT_EQ(engine->getBindingDataType(0), nv::DataType::kINT32);
-  upload<std::int32_t>({1, -2, 3, INT32_MIN});
   void* bindings[] = {card.address(), card.address(256)};
-  cuStreamSynchronize(card.stream);
-  ASSERT_TRUE(context->executeV2(bindings));
-  EXPECT_THAT(download<std::int32_t>(4, 256), ElementsAre(-1, 2, -3, INT32_MAX));
+  ASSERT_TRUE(context->enqueueV2(bindings, card.stream, nullptr));
+  EXPECT_THAT(download<std::int64_t>(4, 256), ElementsAre(-1, 2, -3, -(1LL << 40)));
+  EXPECT_EQ(engine->getBindingDataType(0), nv::DataType::kINT64);
 }
 
 TEST_F(TensorRt, DoublesAreFloatsInTheBuffers) {

@@ -50,6 +50,11 @@ enum class ProfilingVerbosity : int32_t {
   kVERBOSE = 2
 };
 enum class HardwareCompatibilityLevel : int32_t { kNONE, kAMPERE_PLUS };
+enum class PreviewFeature : int32_t {
+  kFASTER_DYNAMIC_SHAPES_0805,
+  kDISABLE_EXTERNAL_TACTIC_SOURCES_FOR_CORE_0805,
+  kPROFILE_SHARING_0806
+};
 enum class TacticSource : int32_t {
   kCUBLAS,
   kCUBLAS_LT,
@@ -143,6 +148,7 @@ class IBuilderConfig : public detail::Object<IBuilderConfig> {
   void setMinTimingIterations(int32_t) noexcept {}
   void setAvgTimingIterations(int32_t) noexcept {}
   void setBuilderOptimizationLevel(int32_t) noexcept {}
+  void setPreviewFeature(PreviewFeature, bool) noexcept {}
   void setMaxAuxStreams(int32_t) noexcept {}
   void setProfileStream(cudaStream_t) noexcept {}
   void setProfilingVerbosity(ProfilingVerbosity) noexcept {}

@@ -21,7 +21,7 @@ enum class NetworkDefinitionCreationFlag : int32_t {
 using NetworkDefinitionCreationFlags = uint32_t;
 using TensorFormats = uint32_t;
 
-/// An input or an output. A build takes more sizes for an input, and refuses any other change.
+/// An input or an output. A build takes another shape for an input, and refuses any other change.
 class ITensor {
  public:
   explicit ITensor(const FerruleTrtTensor& tensor) : tensor_(tensor), name_(tensor.name) {}
@@ -31,7 +31,8 @@ class ITensor {
   Dims getDimensions() const noexcept { return detail::dims_of(tensor_.shape); }
   void setDimensions(const Dims& dims) noexcept { tensor_.shape = detail::shape_of(dims); }
   DataType getType() const noexcept {
-    return detail::type_of(tensor_.type, NV_TENSORRT_MAJOR >= 10);
+    const auto type = static_cast<DataType>(tensor_.type);
+    return type == DataType::kINT64 && NV_TENSORRT_MAJOR < 10 ? DataType::kINT32 : type;
   }
   void setType(DataType type) noexcept {
     if (type != getType()) tensor_.type = static_cast<int32_t>(type);
@@ -40,13 +41,29 @@ class ITensor {
   bool isNetworkOutput() const noexcept { return tensor_.is_input == 0; }
   bool isShapeTensor() const noexcept { return false; }
   bool isExecutionTensor() const noexcept { return true; }
-  void setAllowedFormats(TensorFormats) noexcept {
-  }  // kLINEAR is the only one that has a name here.
+
+  // These change nothing: kLINEAR is the only format, and only a quantised model runs in int8.
+  void setAllowedFormats(TensorFormats) noexcept {}
+  bool setDynamicRange(float, float) noexcept { return true; }
+  bool dynamicRangeIsSet() const noexcept { return false; }
 
  private:
   friend class IBuilder;
   FerruleTrtTensor tensor_;
   std::string name_;
+};
+
+enum class LayerType : int32_t { kCONVOLUTION, kPOOLING };
+
+/// Only declared, so that a shared helper that walks the layers compiles while it is unused.
+class ILayer {
+ public:
+  LayerType getType() const;
+  const char* getName() const;
+  int32_t getNbInputs() const;
+  int32_t getNbOutputs() const;
+  ITensor* getInput(int32_t index) const;
+  ITensor* getOutput(int32_t index) const;
 };
 
 class INetworkDefinition : public detail::Object<INetworkDefinition> {
@@ -67,7 +84,13 @@ class INetworkDefinition : public detail::Object<INetworkDefinition> {
     return index >= 0 && index < getNbOutputs() ? &state_->tensors[getNbInputs() + index] : nullptr;
   }
 
-  FERRULE_TRT_REFUSE(getLayer, FERRULE_TRT_NO_LAYERS)
+#if defined(__has_attribute)
+#if __has_attribute(error)
+  __attribute__((error("getLayer: " FERRULE_TRT_NO_LAYERS)))
+#endif
+#endif
+  ILayer* getLayer(int32_t index) const;
+
   FERRULE_TRT_REFUSE(markOutput, FERRULE_TRT_NO_LAYERS)
   FERRULE_TRT_REFUSE(unmarkOutput, FERRULE_TRT_NO_LAYERS)
   FERRULE_TRT_REFUSE(addInput, FERRULE_TRT_NO_LAYERS)

@@ -101,10 +101,10 @@ class ICudaEngine : public detail::Object<ICudaEngine> {
   }
   bool isShapeInferenceIO(const char*) const noexcept { return false; }
 
-  // Bindings by index. TensorRT 10 has none, so a program that uses them has int32 for int64.
+  // Bindings by index. TensorRT 10 has none, so a program that uses them is an older one.
 
   int32_t getNbBindings() const noexcept {
-    state_->has_int64 = false;
+    state_->has_bindings = true;
     return getNbIOTensors() * getNbOptimizationProfiles();
   }
   int32_t getBindingIndex(const char* name) const noexcept {
@@ -140,7 +140,7 @@ class ICudaEngine : public detail::Object<ICudaEngine> {
 
   struct State {
     State(const detail::Engine& loaded, const detail::Log& its_log)
-        : engine(loaded), log(its_log), has_int64(NV_TENSORRT_MAJOR >= 10) {
+        : engine(loaded), log(its_log), has_bindings(NV_TENSORRT_MAJOR < 10), int64_bytes(0) {
       for (int32_t profile = 0; profile < engine->profile_count; ++profile) {
         const std::string suffix = profile == 0 ? "" : " [profile " + std::to_string(profile) + "]";
         for (int32_t i = 0; i < engine->tensor_count; ++i) {
@@ -149,9 +149,17 @@ class ICudaEngine : public detail::Object<ICudaEngine> {
       }
     }
 
+    /// Older programs have int32 for int64. The first answer stands, since buffers follow from it.
+    bool has_int64() {
+      int unsettled = 0;
+      int64_bytes.compare_exchange_strong(unsettled, has_bindings ? 4 : 8);
+      return int64_bytes == 8;
+    }
+
     const detail::Engine engine;
     const detail::Log log;
-    std::atomic<bool> has_int64;
+    std::atomic<bool> has_bindings;
+    std::atomic<int> int64_bytes;
     std::vector<std::string> binding_names;
   };
 
@@ -190,8 +198,8 @@ class ICudaEngine : public detail::Object<ICudaEngine> {
     return detail::dims_of(index >= 0 ? engine().tensors[index].shape : detail::no_shape());
   }
   DataType type_at(int32_t index) const {
-    return index >= 0 ? detail::type_of(engine().tensors[index].type, state_->has_int64)
-                      : DataType::kFLOAT;
+    const auto type = static_cast<DataType>(index >= 0 ? engine().tensors[index].type : 0);
+    return type == DataType::kINT64 && !state_->has_int64() ? DataType::kINT32 : type;
   }
   Dims bound_at(int32_t index, int32_t profile, OptProfileSelector selector) const {
     FerruleTrtShape shape = detail::no_shape();
@@ -240,7 +248,7 @@ class IExecutionContext : public detail::Object<IExecutionContext> {
   int32_t inferShapes(int32_t room, const char** names) const {
     int32_t missing = 0;
     for (int32_t index = 0; index < engine_.engine().input_count; ++index) {
-      if (bytes_at(index, false) >= 0) continue;
+      if (count_at(index, false) >= 0) continue;
       if (missing < room) names[missing] = engine_.getIOTensorName(index);
       ++missing;
     }
@@ -298,7 +306,7 @@ class IExecutionContext : public detail::Object<IExecutionContext> {
 
   /// The inputs have been read when it returns, so `consumed` needs no recording.
   bool enqueueV2(void* const* bindings, cudaStream_t stream, cudaEvent_t* /*consumed*/) {
-    engine_.getNbBindings();
+    engine_.state_->has_bindings = true;
     return run(of_this_profile(bindings), stream);
   }
 
@@ -316,7 +324,7 @@ class IExecutionContext : public detail::Object<IExecutionContext> {
 
   /// TensorRT 10 takes only the current profile's.
   void* const* of_this_profile(void* const* bindings) const noexcept {
-    if (bindings == nullptr || engine_.state_->has_int64) return bindings;
+    if (bindings == nullptr || !engine_.state_->has_bindings) return bindings;
     return bindings + static_cast<std::ptrdiff_t>(profile_) * engine_.getNbIOTensors();
   }
 
@@ -342,16 +350,24 @@ class IExecutionContext : public detail::Object<IExecutionContext> {
     return dims;
   }
 
-  /// -1 if a size is not known.
-  int64_t bytes_at(int32_t index, bool after_run) const {
+  // These two give -1 if a size is not known.
+
+  int64_t count_at(int32_t index, bool after_run) const {
     const Dims dims = shape_at(index, after_run);
     if (dims.nbDims < 0) return -1;
-    uint64_t bytes = static_cast<uint64_t>(detail::bytes_in(engine_.type_at(index)));
+    uint64_t count = 1;
     for (int32_t axis = 0; axis < dims.nbDims; ++axis) {
       if (dims.d[axis] < 0) return -1;
-      bytes *= static_cast<uint64_t>(dims.d[axis]);
+      count *= static_cast<uint64_t>(dims.d[axis]);
     }
-    return static_cast<int64_t>(bytes);
+    return static_cast<int64_t>(count);
+  }
+
+  int64_t bytes_at(int32_t index, bool after_run) const {
+    const int64_t count = count_at(index, after_run);
+    if (count < 0) return -1;
+    const auto each = static_cast<uint64_t>(detail::bytes_in(engine_.type_at(index)));
+    return static_cast<int64_t>(static_cast<uint64_t>(count) * each);
   }
 
   /// Asks an output's allocator for its memory, once its shape is known.
@@ -380,7 +396,7 @@ class IExecutionContext : public detail::Object<IExecutionContext> {
                           "\" has no address");
       }
     }
-    return ferrule_trt_run(context_, buffers.data(), stream, engine_.state_->has_int64,
+    return ferrule_trt_run(context_, buffers.data(), stream, engine_.state_->has_int64(),
                            detail::to(log())) != 0 &&
            std::all_of(held.begin(), held.end(), [&](int32_t i) {
              void* const memory = allocate(i, given[i], true, stream);

@@ -91,6 +91,24 @@ class Dims4 : public Dims {
   Dims4(Size d0 = 0, Size d1 = 0, Size d2 = 0, Size d3 = 0) : Dims{4, {d0, d1, d2, d3}} {}
 };
 
+using DimsHW = Dims2;
+using DimsCHW = Dims3;
+using DimsNCHW = Dims4;
+
+// Programs' shared helpers name these two, though nothing here takes them.
+
+struct Weights {
+  DataType type;
+  const void* values;
+  int64_t count;
+};
+
+class IProfiler {
+ public:
+  virtual void reportLayerTime(const char* layer, float milliseconds) = 0;
+  virtual ~IProfiler() = default;
+};
+
 namespace detail {
 class Log;
 }
@@ -231,11 +249,6 @@ inline FerruleTrtShape shape_of(const Dims& dims) {
     shape.sizes[axis] = dims.d[axis];
   }
   return shape;
-}
-
-inline DataType type_of(int32_t number, bool has_int64) {
-  const auto type = static_cast<DataType>(number);
-  return type == DataType::kINT64 && !has_int64 ? DataType::kINT32 : type;
 }
 
 inline int32_t bytes_in(DataType type) {

@@ -22,8 +22,8 @@ extern "C" {
 /* Numbers for types, bounds and severities are those of TensorRT 10. */
 
 typedef struct FerruleTrtShape {
-  int32_t rank;     /* -1 if it is not known. */
-  int64_t sizes[8]; /* -1 for one that is not. */
+  int32_t rank;
+  int64_t sizes[8]; /* -1 for one that is not known. An unknown rank is one such size. */
 } FerruleTrtShape;
 
 typedef struct FerruleTrtTensor {
@@ -73,7 +73,7 @@ typedef struct FerruleTrtBound {
 } FerruleTrtBound;
 
 typedef struct FerruleTrtSettings {
-  const FerruleTrtTensor* tensors; /* The network's, in which inputs may have more sizes. */
+  const FerruleTrtTensor* tensors; /* The network's, in which inputs may have other shapes. */
   const FerruleTrtBound* bounds;
   int32_t bound_count;
   int32_t profile_count;

@@ -1,5 +1,6 @@
 """TensorRT's Python interface, for ONNX models. Under `ferrule exec` this is `import tensorrt`."""
 
+import sys as _sys
 from typing import NoReturn as _NoReturn
 
 from ferrule.tensorrt import _common
@@ -16,6 +17,7 @@ from ferrule.tensorrt._builder import (
     IOptimizationProfile,
     ITimingCache,
     MemoryPoolType,
+    PreviewFeature,
     ProfilingVerbosity,
     TacticSource,
 )
@@ -41,6 +43,7 @@ from ferrule.tensorrt._network import (
     ParserError,
 )
 from ferrule.tensorrt._runtime import (
+    ExecutionContextAllocationStrategy,
     ICudaEngine,
     IExecutionContext,
     IOutputAllocator,
@@ -51,6 +54,7 @@ from ferrule.tensorrt._runtime import (
 )
 
 __version__ = _common.VERSION
+tensorrt = _sys.modules[__name__]  # Annotations often say `trt.tensorrt.ICudaEngine`.
 
 float32, float16, int8, int32, bool, uint8, fp8, bfloat16, int64 = DataType
 
@@ -78,6 +82,7 @@ __all__ = [
     "Dims3",
     "Dims4",
     "ErrorCode",
+    "ExecutionContextAllocationStrategy",
     "HardwareCompatibilityLevel",
     "IBuilderConfig",
     "ICudaEngine",
@@ -99,6 +104,7 @@ __all__ = [
     "OnnxParser",
     "OnnxParserFlag",
     "ParserError",
+    "PreviewFeature",
     "ProfilingVerbosity",
     "Runtime",
     "TacticSource",

@@ -1,12 +1,12 @@
 """Building a plan. It needs no card, and any number of threads may build at once."""
 
-import enum
 from collections.abc import Iterable
 from typing import Any, NoReturn
 
 from ferrule.tensorrt._common import (
     NO_CALIBRATORS,
     Dims,
+    Enum,
     IHostMemory,
     ILogger,
     Object,
@@ -17,7 +17,7 @@ from ferrule.tensorrt._network import INetworkDefinition
 from ferrule.tensorrt._runtime import ICudaEngine, Runtime
 
 
-class BuilderFlag(enum.IntEnum):
+class BuilderFlag(Enum):
     """Only FP16 and TF32 have an effect. A quantised model runs as it is written."""
 
     FP16 = 0
@@ -38,18 +38,46 @@ class BuilderFlag(enum.IntEnum):
     BF16 = 15
 
 
-# These are accepted, and change nothing.
-MemoryPoolType = enum.IntEnum(
-    "MemoryPoolType",
-    "WORKSPACE DLA_MANAGED_SRAM DLA_LOCAL_DRAM DLA_GLOBAL_DRAM TACTIC_DRAM TACTIC_SHARED_MEMORY",
-    start=0,
-)
-DeviceType = enum.IntEnum("DeviceType", "GPU DLA", start=0)
-ProfilingVerbosity = enum.IntEnum("ProfilingVerbosity", "LAYER_NAMES_ONLY NONE DETAILED", start=0)
-HardwareCompatibilityLevel = enum.IntEnum("HardwareCompatibilityLevel", "NONE AMPERE_PLUS", start=0)
-TacticSource = enum.IntEnum(
-    "TacticSource", "CUBLAS CUBLAS_LT CUDNN EDGE_MASK_CONVOLUTIONS JIT_CONVOLUTIONS", start=0
-)
+# The next six are accepted, and change nothing.
+
+
+class PreviewFeature(Enum):
+    FASTER_DYNAMIC_SHAPES_0805 = 0
+    DISABLE_EXTERNAL_TACTIC_SOURCES_FOR_CORE_0805 = 1
+    PROFILE_SHARING_0806 = 2
+
+
+class MemoryPoolType(Enum):
+    WORKSPACE = 0
+    DLA_MANAGED_SRAM = 1
+    DLA_LOCAL_DRAM = 2
+    DLA_GLOBAL_DRAM = 3
+    TACTIC_DRAM = 4
+    TACTIC_SHARED_MEMORY = 5
+
+
+class DeviceType(Enum):
+    GPU = 0
+    DLA = 1
+
+
+class ProfilingVerbosity(Enum):
+    LAYER_NAMES_ONLY = 0
+    NONE = 1
+    DETAILED = 2
+
+
+class HardwareCompatibilityLevel(Enum):
+    NONE = 0
+    AMPERE_PLUS = 1
+
+
+class TacticSource(Enum):
+    CUBLAS = 0
+    CUBLAS_LT = 1
+    CUDNN = 2
+    EDGE_MASK_CONVOLUTIONS = 3
+    JIT_CONVOLUTIONS = 4
 
 
 class IInt8Calibrator:
@@ -70,6 +98,9 @@ class ITimingCache(Object):
 
     def serialize(self) -> IHostMemory:
         return IHostMemory()
+
+    def combine(self, input_cache: "ITimingCache", ignore_mismatch: bool) -> bool:
+        return True
 
 
 class IOptimizationProfile:
@@ -148,7 +179,7 @@ class IBuilderConfig(_WithoutCalibrator):
     def _accept(self, *arguments: Any, **named: Any) -> bool:
         return True
 
-    set_timing_cache = set_tactic_sources = set_calibration_profile = _accept
+    set_timing_cache = set_tactic_sources = set_calibration_profile = set_preview_feature = _accept
 
 
 class Builder(_WithoutCalibrator):

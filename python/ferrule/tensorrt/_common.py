@@ -20,7 +20,7 @@ _major = os.environ.get("NV_TENSORRT_MAJOR") or "10"
 if _major not in _VERSIONS:
     raise ImportError(f"NV_TENSORRT_MAJOR: expected 7, 8 or 10, got {_major!r}")
 VERSION = _VERSIONS[_major]
-HAS_INT64 = _major == "10"
+IS_10 = _major == "10"
 
 NO_LAYERS = "ferrule takes whole ONNX models, and has no layers: change the model"
 NO_PLUGINS = "ferrule has no plug-ins: export the model with ONNX's own operators"
@@ -34,7 +34,20 @@ class Refused(AttributeError, NotImplementedError):
         super().__init__(f"{name}: {reason}")
 
 
-class DataType(enum.IntEnum):
+class Enum(enum.IntEnum):
+    """Programs compare the text of TensorRT's members, and take each for true."""
+
+    def __str__(self) -> str:
+        return f"{type(self).__name__}.{self.name}"
+
+    def __format__(self, format_spec: str) -> str:
+        return format(str(self), format_spec)
+
+    def __bool__(self) -> bool:
+        return True
+
+
+class DataType(Enum):
     FLOAT = 0
     HALF = 1
     INT8 = 2
@@ -58,8 +71,8 @@ def nptype(trt_type: DataType) -> type:
     return _NUMPY_TYPES[trt_type]
 
 
-def shown_type(number: int, has_int64: bool) -> DataType:
-    return DataType.INT32 if number == DataType.INT64 and not has_int64 else DataType(number)
+def shown_type(number: int, has_int64: Callable[[], bool] = lambda: IS_10) -> DataType:
+    return DataType.INT32 if number == DataType.INT64 and not has_int64() else DataType(number)
 
 
 def volume(iterable: Iterable[int]) -> int:
@@ -67,12 +80,13 @@ def volume(iterable: Iterable[int]) -> int:
 
 
 class Dims(list[int]):
-    """Sizes that can be assigned to, and otherwise act as a tuple. -1 is an open one."""
+    """Sizes that can be assigned to, and otherwise act as a tuple. -1 is an open one. So is an
+    unknown rank, which a program must not take for a scalar."""
 
     MAX_DIMS = 8
 
     def __init__(self, shape: Iterable[int] | None = ()) -> None:
-        super().__init__(map(operator.index, () if shape is None else shape))
+        super().__init__(map(operator.index, (-1,) if shape is None else shape))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, list | tuple) and tuple(self) == tuple(other)
@@ -102,7 +116,7 @@ class Dims4(_DimsOfARank): ...
 
 
 class ILogger:
-    class Severity(enum.IntEnum):
+    class Severity(Enum):
         INTERNAL_ERROR = 0
         ERROR = 1
         WARNING = 2

@@ -1,6 +1,5 @@
 """A network, and the ONNX parser that fills it."""
 
-import enum
 import os
 from typing import Any, NoReturn
 
@@ -8,11 +7,11 @@ from ferrule import _core
 from ferrule._errors import Error, Unsupported
 from ferrule._plans import BuildProblem
 from ferrule.tensorrt._common import (
-    HAS_INT64,
     NO_LAYERS,
     NO_PLUGINS,
     DataType,
     Dims,
+    Enum,
     ILogger,
     Object,
     Refused,
@@ -23,14 +22,14 @@ from ferrule.tensorrt._common import (
 Port = tuple[str, int, bool, list[int] | None]
 
 
-class NetworkDefinitionCreationFlag(enum.IntEnum):
+class NetworkDefinitionCreationFlag(Enum):
     EXPLICIT_BATCH = 0
     STRONGLY_TYPED = 1
     EXPLICIT_PRECISION = 1
 
 
 class ITensor:
-    """An input or an output. A build takes more sizes for an input, and no other change."""
+    """An input or an output. A build takes another shape for an input, and no other change."""
 
     is_shape_tensor = False
     is_execution_tensor = True
@@ -39,14 +38,14 @@ class ITensor:
         self._port = port
         self.name, number, self.is_network_input, shape = port
         self.is_network_output = not self.is_network_input
-        self.dtype: DataType = shown_type(number, HAS_INT64)
+        self.dtype: DataType = shown_type(number)
         self.shape = Dims(shape)
 
     def _edited(self) -> Port:
         _, number, is_input, shape = self._port
         return (
             self.name,
-            number if self.dtype == shown_type(number, HAS_INT64) else int(self.dtype),
+            number if self.dtype == shown_type(number) else int(self.dtype),
             is_input,
             shape if Dims(self.shape) == Dims(shape) else Dims(self.shape),
         )
@@ -84,7 +83,7 @@ class INetworkDefinition(Object):
         self.num_outputs = len(self._tensors) - self.num_inputs
 
 
-class ErrorCode(enum.IntEnum):
+class ErrorCode(Enum):
     SUCCESS = 0
     MODEL_DESERIALIZE_FAILED = 3
     INVALID_NODE = 6
@@ -92,7 +91,7 @@ class ErrorCode(enum.IntEnum):
     UNSUPPORTED_NODE = 8
 
 
-class OnnxParserFlag(enum.IntEnum):
+class OnnxParserFlag(Enum):
     NATIVE_INSTANCENORM = 0
 
 

@@ -1,15 +1,15 @@
 """Loading a plan, and running it on the caller's buffers."""
 
-import enum
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from ferrule import _core
 from ferrule._errors import InvalidArgument
 from ferrule.tensorrt._common import (
-    HAS_INT64,
+    IS_10,
     DataType,
     Dims,
+    Enum,
     IHostMemory,
     ILogger,
     Object,
@@ -20,9 +20,26 @@ from ferrule.tensorrt._common import (
     volume,
 )
 
-TensorIOMode = enum.IntEnum("TensorIOMode", "NONE INPUT OUTPUT", start=0)
-TensorLocation = enum.IntEnum("TensorLocation", "DEVICE HOST", start=0)
-TensorFormat = enum.IntEnum("TensorFormat", "LINEAR", start=0)
+
+class TensorIOMode(Enum):
+    NONE = 0
+    INPUT = 1
+    OUTPUT = 2
+
+
+class TensorLocation(Enum):
+    DEVICE = 0
+    HOST = 1
+
+
+class TensorFormat(Enum):
+    LINEAR = 0
+
+
+class ExecutionContextAllocationStrategy(Enum):
+    STATIC = 0
+    ON_PROFILE_CHANGE = 1
+    USER_MANAGED = 2
 
 
 class IOutputAllocator:
@@ -55,7 +72,8 @@ class ICudaEngine(Object):
         self._logger = logger
         self._ports = engine.ports()
         self._names = [name for name, *_ in self._ports]
-        self._has_int64 = HAS_INT64
+        self._has_bindings = not IS_10
+        self._settled: dict[str, bool] = {}
         self.name = engine.name()
         self.num_layers = engine.node_count()
         self.num_io_tensors = len(self._ports)
@@ -75,7 +93,7 @@ class ICudaEngine(Object):
     create_execution_context_without_device_memory = create_execution_context
 
     def __len__(self) -> int:
-        return len(self._names if self._has_int64 else self._bindings)
+        return len(self._bindings if self._has_bindings else self._names)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._bindings[: len(self)])
@@ -111,12 +129,11 @@ class ICudaEngine(Object):
     def is_shape_inference_io(self, name: str) -> bool:
         return False
 
-    # Bindings by index or by name. TensorRT 10 has none, so a program that uses them has int32 for
-    # int64.
+    # Bindings by index or by name. TensorRT 10 has none, so a program that uses them is older.
 
     @property
     def num_bindings(self) -> int:
-        self._has_int64 = False
+        self._has_bindings = True
         return len(self._bindings)
 
     def get_binding_index(self, name: str) -> int:
@@ -155,6 +172,10 @@ class ICudaEngine(Object):
     def _is_input(self, index: int) -> bool:
         return self._ports[index][2]
 
+    def _has_int64(self) -> bool:
+        """Older programs have int32. The first answer stands, since buffers follow from it."""
+        return self._settled.setdefault("has_int64", not self._has_bindings)
+
     def _type(self, index: int) -> DataType:
         return shown_type(self._ports[index][1], self._has_int64)
 
@@ -187,10 +208,16 @@ class IExecutionContext(Object):
     def set_optimization_profile_async(self, profile_index: int, stream_handle: object) -> bool:
         return succeeds(self._logger, setattr, self, "active_optimization_profile", profile_index)
 
+    def set_device_memory(self, memory: object, size: int) -> None:
+        pass
+
+    def update_device_memory_size_for_shapes(self) -> int:
+        return 0
+
     def infer_shapes(self) -> list[str]:
         """The inputs that still have no shape."""
         inputs = filter(self.engine._is_input, range(self.engine.num_io_tensors))
-        return [self.engine._names[index] for index in inputs if self._bytes(index) < 0]
+        return [self.engine._names[index] for index in inputs if -1 in self._shape(index)]
 
     @property
     def all_binding_shapes_specified(self) -> bool:
@@ -204,7 +231,7 @@ class IExecutionContext(Object):
         )
 
     def get_tensor_shape(self, name: str) -> Dims:
-        return Dims(self._context.shape(self.engine._named(name), True))
+        return self._shape(self.engine._named(name), True)
 
     def get_max_output_size(self, name: str) -> int:
         """-1 if only a run shows it."""
@@ -238,12 +265,12 @@ class IExecutionContext(Object):
         )
 
     def get_binding_shape(self, binding: int) -> Dims:
-        return Dims(self._context.shape(self.engine._bound(binding), True))
+        return self._shape(self.engine._bound(binding), True)
 
     def execute_async_v2(
         self, bindings: Iterable[Any], stream_handle: Any, input_consumed: object = None
     ) -> bool:
-        self.engine._has_int64 = False
+        self.engine._has_bindings = True
         return succeeds(
             self._logger, self._run, self._of_this_profile(bindings), _address(stream_handle)
         )
@@ -262,23 +289,23 @@ class IExecutionContext(Object):
 
     def _of_this_profile(self, bindings: Iterable[Any]) -> list[int]:
         count = self.engine.num_io_tensors
-        first = 0 if self.engine._has_int64 else self._profile * count
+        first = self._profile * count if self.engine._has_bindings else 0
         return [_address(each) for each in bindings][first : first + count]
 
+    def _shape(self, index: int, after_run: bool = False) -> Dims:
+        """If the inputs' shapes do not go together, the logger is told, and it is unknown."""
+        return Dims(logged(self._logger, self._context.shape, index, after_run))
+
     def _bytes(self, index: int, after_run: bool = False) -> int:
-        shape = self._context.shape(index, after_run)
-        return (
-            -1
-            if shape is None or -1 in shape
-            else volume(shape) * self.engine._type(index).itemsize
-        )
+        shape = self._shape(index, after_run)
+        return -1 if -1 in shape else volume(shape) * self.engine._type(index).itemsize
 
     def _allocate(self, index: int, current: int, after_run: bool, stream: int) -> int:
         allocator, name = self._allocators[index], self.engine._names[index]
         memory = allocator.reallocate_output_async(
             name, current, self._bytes(index, after_run), 256, stream
         )
-        allocator.notify_shape(name, Dims(self._context.shape(index, after_run)))
+        allocator.notify_shape(name, self._shape(index, after_run))
         return _address(memory)
 
     def _run(self, given: Sequence[int], stream: int) -> None:
@@ -294,7 +321,7 @@ class IExecutionContext(Object):
                 buffers[index] = self._allocate(index, given[index], False, stream)
             if buffers[index] == 0 and self._bytes(index) != 0:
                 raise InvalidArgument(f'output "{name}" has no address')
-        self._context.run(buffers, stream, self.engine._has_int64)
+        self._context.run(buffers, stream, self.engine._has_int64())
         for index in held:
             self._context.store(index, self._allocate(index, given[index], True, stream), stream)
 

@@ -34,7 +34,7 @@ set_target_properties(cuda_double PROPERTIES
   CXX_VISIBILITY_PRESET default UNITY_BUILD ON LINK_OPTIONS ""
   COMPILE_OPTIONS "-O1;-Wall;-Wextra;-Wno-missing-field-initializers;-fcf-protection=none")
 if(WIN32)  # It lies beside the programs, since Windows's driver is never taken from PATH.
-  set_target_properties(cuda_double PROPERTIES OUTPUT_NAME nvcuda LINK_OPTIONS -static)
+  set_target_properties(cuda_double PROPERTIES OUTPUT_NAME nvcuda LINK_OPTIONS "-static;LINKER:--exclude-libs,ALL")
   set_source_files_properties(double/emulator.cc double/pages.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 endif()
 target_include_directories(cuda_double PUBLIC ${PROJECT_SOURCE_DIR}/tests)

@@ -55,6 +55,15 @@ def test_bindings_hold_int32_and_an_allocator_gives_room():
     assert allocator.tensor.numpy().tolist() == [1, 3]
 
 
+def test_integers_keep_the_width_that_was_first_shown():
+    engine = load(build(model_of("(int64[2] x) => (int64[2] y) { y = Neg(x) }")))
+    assert engine.get_tensor_dtype("x") == trt.int64
+    x, y = on_card(np.int64([640, 480])), on_card(np.int64([0, 0]))
+    assert engine.create_execution_context().execute_async_v2([x.address, y.address], 0)
+    assert y.numpy().tolist() == [-640, -480]
+    assert engine.get_binding_dtype("y") == trt.int64
+
+
 @pytest.mark.parametrize(("count", "message"), [(2, "expected 3 buffers"), (3, "has no address")])
 def test_missing_buffers_are_logged(count, message):
     context = load(build(model_of(SCALED)), logger := Logger()).create_execution_context()

@@ -1,7 +1,5 @@
 // Modules, launches and graphs. A module is real code from NVRTC, which is checked to suit the card
 // and to have the function. What runs is the same source, compiled for the host.
-#include <elf.h>
-
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
@@ -11,15 +9,26 @@
 namespace cuda_double {
 namespace {
 
+constexpr std::string_view kElfMagic = "\177ELF";
+
+struct ElfHeader {
+  std::uint8_t magic[8], abi_version, padding[7];
+  std::uint16_t type, machine;
+  std::uint32_t version;
+  std::uint64_t entry, program_table, section_table;
+  std::uint32_t flags;
+};
+
 CUresult read_cubin(const char* start, std::string_view& image) {
-  Elf64_Ehdr header;
+  constexpr int kCudaMachine = 190;
+  ElfHeader header;
   std::memcpy(&header, start, sizeof header);
-  if (header.e_machine != EM_CUDA) return CUDA_ERROR_INVALID_IMAGE;
-  const unsigned shift = header.e_ident[EI_ABIVERSION] >= 8 ? 8 : 0;
-  const int architecture = static_cast<int>((header.e_flags >> shift) & 0xFF);
+  if (header.machine != kCudaMachine) return CUDA_ERROR_INVALID_IMAGE;
+  const unsigned shift = header.abi_version >= 8 ? 8 : 0;
+  const int architecture = static_cast<int>((header.flags >> shift) & 0xFF);
   const int card = current()->architecture;
   require(architecture <= card && architecture / 10 == card / 10, "a cubin for another card");
-  image = {start, header.e_shoff};
+  image = {start, header.section_table};
   return CUDA_SUCCESS;
 }
 
@@ -122,9 +131,9 @@ CUresult cuModuleLoadData(CUmodule* module, const void* data) {
   ENTER(kSpoilsCaptures);
   const auto* const start = static_cast<const char*>(data);
   std::string_view image = start;
-  const CUresult result = image.starts_with(ELFMAG) ? read_cubin(start, image) : read_ptx(image);
+  const CUresult result = image.starts_with(kElfMagic) ? read_cubin(start, image) : read_ptx(image);
   if (result != CUDA_SUCCESS) return result;
-  ++state().counts[image.starts_with(ELFMAG) ? "cubins" : "PTX images"];
+  ++state().counts[image.starts_with(kElfMagic) ? "cubins" : "PTX images"];
   *module = state().modules.add({current(), image});
   return CUDA_SUCCESS;
 }
@@ -132,7 +141,7 @@ CUresult cuModuleLoadData(CUmodule* module, const void* data) {
 CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* name) {
   ENTER(0);
   const std::string_view image = state().modules[module].image;
-  const std::string entry = std::string(name) + (image.starts_with(ELFMAG) ? '\0' : '(');
+  const std::string entry = std::string(name) + (image.starts_with(kElfMagic) ? '\0' : '(');
   if (image.find(entry) == image.npos) return CUDA_ERROR_NOT_FOUND;
   require(host_kernel(name) != nullptr, "a kernel that the double was not built with");
   const char* const wrong = std::getenv("CUDA_DOUBLE_WRONG_KERNEL");

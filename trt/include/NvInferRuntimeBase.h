@@ -1,0 +1,4 @@
+// ferrule's stand-in for TensorRT.
+#pragma once
+
+#include "NvInferRuntimeCommon.h"
