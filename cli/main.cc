@@ -116,7 +116,7 @@ void add_flags(CLI::App& command, ExecArguments& arguments) {
 }
 
 void add_flags(CLI::App& command, DropInArguments& /*arguments*/) {
-  command.footer("Example:\n  ferrule drop-in");
+  command.footer("Example:\n  ferrule drop-in    # What a Rust build links is in its `link`.");
 }
 
 /// What follows `exec` or `exec --`, if that is a command. CLI11 must not see it: it would split a

@@ -137,7 +137,12 @@ def test_a_plan_that_is_replaced_starts_again_as_it_was(mapped, tmp_path):
     ferrule.Plan.build(model).save(file := tmp_path / "model.plan")
     options = ferrule.SessionOptions(isolate=True, map_weights=mapped)
     session = ferrule.InferenceSession(file, options)
-    ferrule.Plan.build(one_node("Neg")).save(file)
+    other = ferrule.Plan.build(one_node("Neg"))
+    if mapped and sys.platform == "win32":
+        with pytest.raises(ferrule.Error, match="model.plan"):  # Windows keeps a mapped file.
+            other.save(file)
+    else:
+        other.save(file)
     kill_idle_worker(session)
     assert_array_equal(session.run(None, feeds), ferrule.InferenceSession(model).run(None, feeds))
     if sys.platform == "linux":

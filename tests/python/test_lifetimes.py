@@ -278,8 +278,10 @@ def test_exit_while_daemon_threads_work(work):
         session = ferrule.InferenceSession(model)
 
         class Lingers:
-            def __del__(self, sleep=time.sleep):
-                sleep(0.1)  # In finalisation, so that the threads come back for the GIL then.
+            # In finalisation, so that the threads come back for the GIL then. On Windows,
+            # time.sleep no longer works there.
+            def __del__(self, lock=threading.Lock()):
+                assert lock.acquire() and not lock.acquire(timeout=0.1)
 
         def work():
             while True:

@@ -53,8 +53,7 @@ def load(
     except ferrule.Cancelled as error:
         raise _errors.status(_errors.ModelLoadCanceled, error) from None
     except ferrule.InvalidModel as error:
-        kind = _errors.InvalidGraph if _parses(model) else _errors.InvalidProtobuf
-        raise _errors.status(kind, error) from None
+        raise _errors.status(_kind_of_refusal(model), error) from None
     except ferrule.Error as error:
         raise _errors.translated(error) from None
 
@@ -119,12 +118,14 @@ def _default_precision(device: ferrule.Device) -> Precision:
     return "tf32" if _providers.kind_of(device.name) == "cuda" else "float32"
 
 
-def _parses(model: str | bytes) -> bool:
+def _kind_of_refusal(model: str | bytes) -> type[Exception]:
+    if os.name == "nt" and isinstance(model, str) and Path(model).is_dir():
+        return _errors.Fail  # There a folder cannot even be opened.
     try:
         ferrule.ModelInfo.read(model)
     except ferrule.Error:
-        return False
-    return True
+        return _errors.InvalidProtobuf
+    return _errors.InvalidGraph
 
 
 def _save_copy(model: str | bytes, options: SessionOptions) -> None:
