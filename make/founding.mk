@@ -10,9 +10,11 @@ WINDOWS_DROP_IN := $(CURDIR)/$(WINDOWS_VENV)/Lib/site-packages/ferrule/lib/ferru
 WINDOWS_PIP := wine $(WINDOWS_VENV)/Scripts/python.exe -m pip install --quiet --no-index --no-compile \
 	--disable-pip-version-check
 
-# Takes the workspace's folder in tests/clients, and that of the build.
-cargo_build = $(CARGO) build --quiet --release --locked --jobs $(JOBS) \
-	--manifest-path tests/clients/$(1)/Cargo.toml --target-dir $(CLIENTS)/$(2)
+# Takes the workspace's folder in tests/clients, that of the build, what comes before cargo, and its
+# further arguments. One `ort` at a time: both put the library beside the program, and if the first
+# copies it just as the second links to it, the original is emptied.
+cargo_build = for client in ort1 ort2; do $(3) $(CARGO) build --quiet --release --locked --jobs $(JOBS) $(4) \
+	--manifest-path tests/clients/$(1)/Cargo.toml --target-dir $(CLIENTS)/$(2) --package $$client || exit; done
 
 .PHONY: test-founding test-windows-python test-windows-clients windows-venv
 
@@ -22,9 +24,9 @@ test-clients: test-founding
 test-founding: native-clients ## Run the founding programs, as their authors do.
 	@tools/install-packages libssl-dev pkg-config
 	$(call compile,$(BUILD),ferrule_python ferrule_ort_static trt_client)
-	ORT_LIB_LOCATION=$(CURDIR)/$(BUILD)/static ORT_STRATEGY=system $(call cargo_build,rust/linked,rust-linked)
+	$(call cargo_build,rust/linked,rust-linked,ORT_LIB_LOCATION=$(CURDIR)/$(BUILD)/static ORT_STRATEGY=system)
 	mkdir -p $(CLIENTS)/static && cp $(CLIENTS)/rust-linked/release/ort[12] $(CLIENTS)/static
-	$(BUILD)/ferrule exec -- $(call cargo_build,rust/linked,rust-linked)
+	$(call cargo_build,rust/linked,rust-linked,$(BUILD)/ferrule exec --)
 	$(BIN)/pytest -q tests/clients/test_founding.py -k linux
 
 # Wine's Python cannot write to a file of Linux's, only to a pipe. The software GPU is there for the
@@ -40,9 +42,10 @@ test-windows-python: test-windows-clients ## That, and the Python tests, on the 
 test-windows-clients: windows-venv windows-build rust-clients $(VENV)/test.installed ## Run the founding programs under Wine.
 	@tools/install-packages clang-19 lld-19 libssl-dev pkg-config
 	rustup --quiet target add x86_64-pc-windows-gnu
-	$(call cargo_build,rust,rust) --target x86_64-pc-windows-gnu --package ort1 --package ort2
-	ORT_LIB_LOCATION=$(WINDOWS_DROP_IN)/link ORT_PREFER_DYNAMIC_LINK=1 ORT_STRATEGY=system \
-		$(call cargo_build,rust/linked,rust-linked) --target x86_64-pc-windows-gnu
+	$(call cargo_build,rust,rust,,--target x86_64-pc-windows-gnu)
+	$(call cargo_build,rust/linked,rust-linked, \
+		ORT_LIB_LOCATION=$(WINDOWS_DROP_IN)/link ORT_PREFER_DYNAMIC_LINK=1 ORT_STRATEGY=system, \
+		--target x86_64-pc-windows-gnu)
 	mkdir -p $(CLIENTS)/windows
 	x86_64-w64-mingw32-g++-posix -std=c++11 -static -DNV_TENSORRT_MAJOR=7 tests/clients/tensorrt/client.cc \
 		-I$(WINDOWS_DROP_IN)/tensorrt/include -L$(WINDOWS_DROP_IN)/tensorrt/lib -lnvinfer -lnvonnxparser \
