@@ -45,6 +45,8 @@ function(install_imports folder)
   endforeach()
 endfunction()
 install_imports(link onnxruntime)
+# Rust's `ort` 1 takes that for a static library, which for MinGW's target has this name.
+install(FILES ${imports} DESTINATION ${FERRULE_DROP_IN}/link RENAME libonnxruntime.a)
 foreach(name nvinfer ${FERRULE_TRT_COMPANIONS})
   install_imports(tensorrt/lib ${name} ${name}_10)
 endforeach()

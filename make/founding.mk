@@ -47,16 +47,18 @@ test-windows-clients: windows-venv windows-build rust-clients $(VENV)/test.insta
 		ORT_LIB_LOCATION=$(WINDOWS_DROP_IN)/link ORT_PREFER_DYNAMIC_LINK=1 ORT_STRATEGY=system, \
 		--target x86_64-pc-windows-gnu)
 	mkdir -p $(CLIENTS)/windows
+	x86_64-w64-mingw32-gcc-posix -shared tests/clients/rust/bcryptprimitives.def -o $(CLIENTS)/windows/bcryptprimitives.dll
 	x86_64-w64-mingw32-g++-posix -std=c++11 -static -DNV_TENSORRT_MAJOR=7 tests/clients/tensorrt/client.cc \
 		-I$(WINDOWS_DROP_IN)/tensorrt/include -L$(WINDOWS_DROP_IN)/tensorrt/lib -lnvinfer -lnvonnxparser \
 		-isystem $(WINDOWS)/tests/gpu/cuda/include $(WINDOWS)/nvcuda.dll -o $(CLIENTS)/windows/trt_client.exe
 	clang-19 --target=x86_64-pc-windows-msvc -fuse-ld=lld -ffreestanding -nostdlib \
 		tests/clients/tensorrt/microsoft_abi.c -I$(WINDOWS_DROP_IN)/tensorrt/include \
 		-Wl,/entry:start,/subsystem:console,/opt:ref $(WINDOWS_DROP_IN)/tensorrt/lib/nvinfer.lib \
-		$(WINDOWS_DROP_IN)/link/onnxruntime.lib -o $(CLIENTS)/windows/microsoft_abi.exe
+		$(WINDOWS_DROP_IN)/link/onnxruntime.lib $$(x86_64-w64-mingw32-gcc-posix -print-file-name=libkernel32.a) \
+		-o $(CLIENTS)/windows/microsoft_abi.exe
 	for folder in windows rust-linked/x86_64-pc-windows-gnu/release; do cp $(WINDOWS)/nvcuda.dll $(CLIENTS)/$$folder; done
 	$(WINDOWS_RUN_PYTHON) tests/package/use_wheel.py
-	tools/with-wine $(BIN)/pytest -q tests/clients/test_founding.py -k wine
+	WINEPATH=$(CURDIR)/$(CLIENTS)/windows tools/with-wine $(BIN)/pytest -q tests/clients/test_founding.py -k wine
 
 windows-venv: windows-tools $(WINDOWS_PACKAGES)/downloaded
 	rm -rf build/wheels $(WINDOWS_VENV)

@@ -63,17 +63,18 @@ def system(request):
     return request.param
 
 
-def run(*command):
+def run(*command, status=0):
     environment = os.environ | {"FERRULE_LOG": "1"}
     result = subprocess.run(
         command,
+        cwd=ROOT,
         env=environment,
         stdin=subprocess.DEVNULL,
         capture_output=True,
         text=True,
         timeout=300,
     )
-    assert result.returncode == 0, result.stderr[-2000:]
+    assert result.returncode == status, result.stderr[-2000:]
     return result
 
 
@@ -169,4 +170,4 @@ def test_a_release_under_wine_needs_one_dll_and_takes_no_other(files, tmp_path):
 
 def test_microsofts_abi_under_wine_reaches_both_c_interfaces():
     command = [*Wine.start, *Wine.exec, CLIENTS / "windows/microsoft_abi.exe"]
-    assert subprocess.run(command, cwd=ROOT, timeout=300).returncode == 42
+    run(*command, status=42)

@@ -3,12 +3,13 @@
 #include <ferrule_trt.h>
 
 const void* OrtGetApiBase(void);
+void ExitProcess(unsigned status);
 
 static void count(void* errors, const FerruleTrtMessage* message) {
   *(int*)errors += message->severity == 1;
 }
 
-int start(void) {
+static unsigned check(void) {
   int errors = 0;
   const FerruleTrtLog log = {count, &errors};
   if (ferrule_trt_parse("?", 1, NULL, &log) != NULL || errors != 1) return 1;
@@ -19,3 +20,6 @@ int start(void) {
   const int is_right = engine->tensor_count == 2 && engine->tensors[0].shape.sizes[3] == 256;
   return is_right && errors == 1 && OrtGetApiBase() != NULL ? 42 : 2;
 }
+
+/* A return from here would end only this thread. */
+void start(void) { ExitProcess(check()); }
