@@ -122,10 +122,9 @@ def check_the_command():
         subprocess.run(words, capture_output=True, env=bare).stdout,
     )
     if sys.platform == "linux":
-        seen = subprocess.check_output(
-            [PROGRAM, "exec", "--", "sh", "-c", "env; grep SigIgn /proc/self/status"], env=bare
-        )
-        assert b"LC_CTYPE" not in seen and b"SigIgn:\t0000000000000000" in seen
+        words = ["sh", "-c", "env | grep LC_CTYPE; grep SigIgn /proc/self/status"]
+        seen = subprocess.check_output([PROGRAM, "exec", "--", *words], env=bare)
+        assert seen == subprocess.check_output(words, env=bare)
 
 
 check_one_pool()

@@ -141,7 +141,8 @@ LIFETIMES = "threads_get or threads_load or trim or closing or spawned or daemon
 
 def test_lifetimes():
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-k", LIFETIMES]
-    assert "9 passed" in on_lavapipe(*command, "tests/python/test_lifetimes.py")
+    command += ["-o", "pythonpath=.", "tests/python/test_lifetimes.py"]
+    assert "9 passed" in on_lavapipe(*command)
 
 
 def test_binding_copies_an_input_from_the_host():
