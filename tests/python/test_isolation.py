@@ -139,7 +139,7 @@ def test_a_plan_that_is_replaced_starts_again_as_it_was(mapped, tmp_path):
     session = ferrule.InferenceSession(file, options)
     other = ferrule.Plan.build(one_node("Neg"))
     if mapped and sys.platform == "win32":
-        with pytest.raises(ferrule.Error, match="model.plan"):  # Windows keeps a mapped file.
+        with pytest.raises(ferrule.Error, match=r"model\.plan"):  # Windows keeps a mapped file.
             other.save(file)
     else:
         other.save(file)
