@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <array>
-#include <limits>
+#include <utility>
 
 namespace ferrule::trt {
 namespace {
@@ -17,8 +17,10 @@ Tensor convert_elements(const Tensor& from) {
   Tensor to = Tensor::uninitialized(data_type_of<To>(), from.shape());
   std::ranges::transform(from.data<From>(), to.data<To>().begin(), [](From value) {
     if constexpr (std::is_same_v<To, std::int32_t>) {
-      value =
-          std::clamp<From>(value, std::numeric_limits<To>::min(), std::numeric_limits<To>::max());
+      if (!std::in_range<To>(value)) {
+        fail(ErrorCode::Unsupported, "the output value ", value, " does not fit an int32 buffer: ",
+             "use TensorRT 10's calls by name, which have int64");
+      }
     }
     return static_cast<To>(value);
   });

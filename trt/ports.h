@@ -56,7 +56,7 @@ std::string to_string(const std::optional<Shape>& shape);
 /// release 10 no int64.
 DataType buffer_type(DataType type, bool has_int64);
 
-/// Between a type and its `buffer_type`, either way. Integers saturate.
+/// Between a type and its `buffer_type`, either way. Throws if an integer does not fit.
 Tensor converted(const Tensor& tensor, DataType type);
 
 }  // namespace ferrule::trt

@@ -55,6 +55,16 @@ def test_bindings_hold_int32_and_an_allocator_gives_room():
     assert allocator.tensor.numpy().tolist() == [1, 3]
 
 
+@pytest.mark.parametrize(("value", "fits"), [(-(2**31) + 1, True), (-(2**31), False)])
+def test_an_output_that_int32_cannot_hold_fails_the_run(value, fits):
+    model = model_of("(int64[1] x) => (int64[1] y) { y = Neg(x) }")
+    context = load(build(model), logger := Logger()).create_execution_context()
+    x, y = on_card(np.int32([value])), on_card(np.int32([0]))
+    assert context.execute_v2([x.address, y.address]) == fits
+    assert y.numpy().tolist() == [-value if fits else 0]
+    assert ("2147483648 does not fit" in logger.text) != fits
+
+
 def test_integers_keep_the_width_that_was_first_shown():
     engine = load(build(model_of("(int64[2] x) => (int64[2] y) { y = Neg(x) }")))
     assert engine.get_tensor_dtype("x") == trt.int64
