@@ -17,7 +17,7 @@ from numpy.testing import assert_array_equal
 from onnx import TensorProto, helper
 
 import ferrule
-from places import PROGRAM, on_linux
+from places import KILL, PROGRAM, on_linux
 from small_models import convolution, finish, matrices, one_node, passing, products, start_script
 from test_gpu import on_lavapipe, script
 
@@ -61,7 +61,7 @@ def is_running(process):
 
 
 def kill_idle_worker(session):
-    os.kill(session.worker_pid, signal.SIGTERM)
+    os.kill(session.worker_pid, KILL)
     eventually(lambda: session.worker_pid is None)
 
 

@@ -64,6 +64,8 @@ def test_installing_reaches_metadata_and_spawned_children_and_loads_none_of_the_
             assert "ferrule" in found["Summary"] and found["Version"] == onnxruntime.__version__
         files = [getattr(module, "__file__", None) or "" for module in list(sys.modules.values())]
         assert all(file.endswith(".py") for file in files if "pybind11_state" in file)
+        if sys.platform == "linux":
+            assert "pybind11_state" not in Path("/proc/self/maps").read_text()
         with multiprocessing.get_context("spawn").Pool(1) as pool:
             print(pool.apply(onnxruntime.get_build_info))
     """

@@ -2,7 +2,6 @@
 
 import math
 import os
-import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -12,6 +11,7 @@ import pytest
 from onnx import TensorProto
 
 import ferrule
+from places import KILL
 from single_node import Node, f32
 
 COUNT = 1_000_000
@@ -139,7 +139,7 @@ def test_a_new_worker_goes_on_where_the_last_one_stopped():
     _, expected = draws(TWO_IN_A_LOOP.format(""), 1)
     session, run = draws(TWO_IN_A_LOOP.format(""), 1, isolate=True)
     assert np.array_equal(run(), expected())
-    os.kill(session.worker_pid, signal.SIGTERM)
+    os.kill(session.worker_pid, KILL)
     while session.worker_pid is not None:
         time.sleep(0.01)
     assert np.array_equal(run(), expected())
