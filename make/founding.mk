@@ -7,8 +7,8 @@ WINDOWS_PYTHON ?= 3.12
 WINDOWS_VENV := build/windows-venv
 WINDOWS_PACKAGES := .cache/windows-python-$(WINDOWS_PYTHON)/packages
 WINDOWS_DROP_IN := $(CURDIR)/$(WINDOWS_VENV)/Lib/site-packages/ferrule/lib/ferrule
-WINDOWS_PIP := wine $(WINDOWS_VENV)/Scripts/python.exe -m pip install --quiet --no-index --no-compile \
-	--disable-pip-version-check
+# Wine's Python cannot write to a file of Linux's, only to a pipe.
+PIPED_WINE := bash -o pipefail -c 'wine "$$@" < /dev/null 2>&1 | cat' -
 
 # Takes the workspace's folder in tests/clients, that of the build, what comes before cargo, and its
 # further arguments. One `ort` at a time: both put the library beside the program, and if the first
@@ -29,11 +29,10 @@ test-founding: native-clients ## Run the founding programs, as their authors do.
 	$(call cargo_build,rust/linked,rust-linked,$(BUILD)/ferrule exec --)
 	$(BIN)/pytest -q tests/clients/test_founding.py -k linux
 
-# Wine's Python cannot write to a file of Linux's, only to a pipe. The software GPU is there for the
-# tests that ask for it.
+# The software GPU is there for the tests that ask for it.
 WINDOWS_RUN_PYTHON := VALIDATE=0 PYTHONUTF8=1 FERRULE_PROGRAM=Z:$(WINDOWS_DROP_IN)/ferrule.exe \
 	tools/with-wine tools/with-lavapipe env -u FERRULE_SOFTWARE_GPU -u FERRULE_TEST_DEVICES \
-	bash -o pipefail -c 'wine "$$@" < /dev/null 2>&1 | cat' - $(WINDOWS_VENV)/Scripts/python.exe
+	$(PIPED_WINE) $(WINDOWS_VENV)/Scripts/python.exe
 
 test-windows-python: test-windows-clients ## That, and the Python tests, on the wheel under Wine.
 	$(WINDOWS_RUN_PYTHON) -m pytest -q -p no:cacheprovider -o pythonpath=.
@@ -63,8 +62,9 @@ test-windows-clients: windows-venv windows-build rust-clients $(VENV)/test.insta
 windows-venv: windows-tools $(WINDOWS_PACKAGES)/downloaded
 	rm -rf build/wheels $(WINDOWS_VENV)
 	$(MAKE) windows-wheel WHEEL_PYTHONS=$(WINDOWS_PYTHON) CUDA_ARCHITECTURES=80 WHEELS=build/wheels
-	tools/with-wine bash -o pipefail -c '(wine .cache/windows-python-$(WINDOWS_PYTHON)/python.exe -m venv $(WINDOWS_VENV) && \
-		$(WINDOWS_PIP) --find-links $(WINDOWS_PACKAGES) -r tools/requirements-test.txt build/wheels/*.whl) < /dev/null 2>&1 | cat'
+	tools/with-wine $(PIPED_WINE) .cache/windows-python-$(WINDOWS_PYTHON)/python.exe -m venv $(WINDOWS_VENV)
+	tools/with-wine $(PIPED_WINE) $(WINDOWS_VENV)/Scripts/python.exe -m pip install --quiet --no-index --no-compile \
+		--disable-pip-version-check --find-links $(WINDOWS_PACKAGES) -r tools/requirements-test.txt build/wheels/*.whl
 
 # pip reads a package's conditions as this system's, so colorama is named.
 $(WINDOWS_PACKAGES)/downloaded: tools/requirements-test.txt .cache/windows-python-$(WINDOWS_PYTHON)/installed
