@@ -197,6 +197,9 @@ TEST_F(TensorRt, IntegersHave32BitsAsBindings) {
   EXPECT_TRUE(context->allInputDimensionsSpecified());
   upload<std::int32_t>({1, -2, 3, INT32_MIN});
   void* bindings[] = {card.address(), card.address(256)};
+  EXPECT_FALSE(context->enqueueV2(bindings, card.stream, nullptr));
+  EXPECT_THAT(logger.take(), HasSubstr("2147483648 does not fit"));
+  upload<std::int32_t>({1, -2, 3, -INT32_MAX});
   ASSERT_TRUE(context->enqueueV2(bindings, card.stream, nullptr));
   EXPECT_THAT(download<std::int32_t>(4, 256), ElementsAre(-1, 2, -3, INT32_MAX));
   EXPECT_EQ(engine->getTensorDataType("x"), nv::DataType::kINT32);

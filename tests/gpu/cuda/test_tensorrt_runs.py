@@ -60,7 +60,7 @@ def test_an_output_that_int32_cannot_hold_fails_the_run(value, fits):
     model = model_of("(int64[1] x) => (int64[1] y) { y = Neg(x) }")
     context = load(build(model), logger := Logger()).create_execution_context()
     x, y = on_card(np.int32([value])), on_card(np.int32([0]))
-    assert context.execute_v2([x.address, y.address]) == fits
+    assert context.execute_async_v2([x.address, y.address], 0) == fits
     assert y.numpy().tolist() == [-value if fits else 0]
     assert ("2147483648 does not fit" in logger.text) != fits
 
