@@ -148,7 +148,7 @@ int execute(const ExecArguments& arguments) {
   put_first(kLibraryPathVariable, folder.string());
   link_cargo_builds_to(required_part(folder / "link"));
   for (const char* module :
-       {"onnxruntime.py", "tensorrt.py", "sitecustomize.py", "_stand_in_finder.py"}) {
+       {"onnxruntime/__init__.py", "tensorrt.py", "sitecustomize.py", "_stand_in_finder.py"}) {
     required_part(folder / "python" / module);
   }
   put_first("PYTHONPATH", (folder / "python").string());

@@ -80,6 +80,7 @@ foreach(last_patch 0 2 0 1 0 3 0 2 2 1 0 1 1 1 1 1 3 3 2 2)  # Of 1.0, 1.1 and s
   endforeach()
   math(EXPR minor "${minor} + 1")
 endforeach()
+file(CREATE_LINK ../../../libferrule_alias.so ${built}/python/onnxruntime/capi/libonnxruntime.so SYMBOLIC)
 if(SKBUILD)  # Elsewhere this name is a link to the engine.
   install(FILES $<TARGET_FILE:ferrule_alias> DESTINATION ${FERRULE_DROP_IN} RENAME libonnxruntime.so)
 endif()

@@ -54,4 +54,13 @@ if(FERRULE_CLI)
   foreach(path IN LISTS modules metadata)
     ferrule_link_into(${FERRULE_DROP_IN_BUILT}/python ${path})
   endforeach()
+
+  # Programs look for the C library in this package's `capi`. cmake/preload.cmake adds a name for it.
+  set(stand_in ${PROJECT_SOURCE_DIR}/cli/exec/python/onnxruntime/__init__.py)
+  set(capi ${FERRULE_DROP_IN_BUILT}/python/onnxruntime/capi)
+  ferrule_link_into(${FERRULE_DROP_IN_BUILT}/python/onnxruntime ${stand_in})
+  file(WRITE ${capi}/README
+    "onnxruntime-genai needs this folder. `ferrule exec` gives it the library that is three above.\n")
+  install(FILES ${stand_in} DESTINATION ${FERRULE_DROP_IN}/python/onnxruntime)
+  install(DIRECTORY ${capi} DESTINATION ${FERRULE_DROP_IN}/python/onnxruntime)
 endif()

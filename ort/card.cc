@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <functional>
-#include <iterator>
 
 #include "ort/status.h"
 
@@ -82,15 +81,6 @@ DeviceIo tensors_on_card(const Model& model, const Request& request) {
         target.is_tensor() ? view_on_card(target, target.type, target.shape) : DeviceTensor();
   }
   return io;
-}
-
-std::vector<AnyTensor> run_with_card(const Session& session, const Feeds& feeds, const DeviceIo& io,
-                                     const RunOptions& options) {
-  if (!io.inputs.empty() || !io.outputs.empty() || io.stream.handle != nullptr) {
-    return session.run_on_device(feeds, io, options);
-  }
-  std::vector<Tensor> outputs = session.run(feeds, options);
-  return {std::make_move_iterator(outputs.begin()), std::make_move_iterator(outputs.end())};
 }
 
 }  // namespace ferrule::ort

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <memory>
-#include <vector>
 
 #include "ferrule/device_tensor.h"
 #include "ort/run.h"
@@ -20,8 +19,5 @@ OrtValue to_value(const DeviceTensor& tensor, const OrtMemoryInfo& memory);
 
 /// The inputs and outputs that the model can use where they lie. All others go through the host.
 DeviceIo tensors_on_card(const Model& model, const Request& request);
-
-std::vector<AnyTensor> run_with_card(const Session& session, const Feeds& feeds, const DeviceIo& io,
-                                     const RunOptions& options);
 
 }  // namespace ferrule::ort

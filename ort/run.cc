@@ -1,5 +1,6 @@
 #include "ort/run.h"
 
+#include <iterator>
 #include <optional>
 #include <utility>
 
@@ -17,6 +18,7 @@ OrtValue delivered(AnyTensor result, const Output& output) {
   }
   Tensor& tensor = std::get<Tensor>(result);
   if (target.is_tensor()) {
+    if (target.has_numbers() && tensor.bytes().data() == target.numbers.get()) return target;
     overwrite(target, tensor, joined("output \"", output.name, "\""));
     return target;
   }
@@ -24,6 +26,29 @@ OrtValue delivered(AnyTensor result, const Output& output) {
   OrtValue value = to_value(std::move(tensor));
   if (value.has_numbers()) value.memory = target.memory;
   return value;
+}
+
+/// The client's tensors that a run can write to as they are.
+Feeds bound_on_host(const Request& request) {
+  Feeds bound;
+  for (const auto& [name, target] : request.outputs) {
+    if (!target.has_numbers() || target.memory.place == Place::Card || is_packed(target.type)) continue;
+    const auto address = reinterpret_cast<std::uintptr_t>(target.numbers.get());
+    if (address != 0 && address % element_size(target.type) == 0) bound.emplace(name, to_tensor(target));
+  }
+  return bound;
+}
+
+std::vector<AnyTensor> run_session(const Session& session, const Feeds& feeds,
+                                   const Request& request, const DeviceIo& io,
+                                   const RunOptions& options) {
+  if (!io.inputs.empty() || !io.outputs.empty() || io.stream.handle != nullptr) {
+    return session.run_on_device(feeds, io, options);
+  }
+  const Feeds bound = bound_on_host(request);
+  std::vector<Tensor> outputs =
+      bound.empty() ? session.run(feeds, options) : session.run_into(feeds, bound, options);
+  return {std::make_move_iterator(outputs.begin()), std::make_move_iterator(outputs.end())};
 }
 
 std::vector<OrtValue> compute(const Model& model, const Request& request, RunOptions options) {
@@ -36,7 +61,7 @@ std::vector<OrtValue> compute(const Model& model, const Request& request, RunOpt
     if (value.has_value() && !on_card.inputs.contains(name)) feeds[name] = to_tensor(value);
   }
   std::vector<OrtValue> values;
-  for (AnyTensor& result : run_with_card(model.session, feeds, on_card, options)) {
+  for (AnyTensor& result : run_session(model.session, feeds, request, on_card, options)) {
     values.push_back(delivered(std::move(result), request.outputs[values.size()]));
   }
   return values;

@@ -43,7 +43,14 @@ class FERRULE_API Session {
   /// The same inputs give the same bits, whatever the number of threads.
   std::vector<Tensor> run(const Feeds& feeds, const RunOptions& options = {}) const;
 
-  /// The same, with some inputs or outputs on a CUDA card. Those outputs come as DeviceTensors, and
+  /// The same, but it writes the outputs that are named in `outputs` to those tensors, even if
+  /// `options.outputs` leaves them out. Each has the type and shape that the run gives. One may be
+  /// an input too: a decoder's cache is then updated in place, and any other is overwritten last. A
+  /// run that throws may have written to some.
+  std::vector<Tensor> run_into(const Feeds& feeds, const Feeds& outputs,
+                               const RunOptions& options = {}) const;
+
+  /// As `run`, with some inputs or outputs on a CUDA card. Those outputs come as DeviceTensors, and
   /// are written even if `options.outputs` leaves them out.
   std::vector<AnyTensor> run_on_device(const Feeds& feeds, const DeviceIo& io,
                                        const RunOptions& options = {}) const;

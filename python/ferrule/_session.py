@@ -70,6 +70,7 @@ class InferenceSession:
         run_options: RunOptions | None = None,
         *,
         timeout: float | None = None,
+        out: Mapping[str, _values.Array] | None = None,
     ) -> list[Any]:
         """Computes the named outputs, or all of them for None or [].
 
@@ -78,12 +79,16 @@ class InferenceSession:
         Inputs are read in place, so nobody may write to one meanwhile. After `timeout` seconds
         the run raises TimedOut at the end of its current step. An input may also lie on a CUDA
         card, as in `run_on_device`.
+
+        `out` has arrays to write outputs to, by name. One may be an input too: a decoder's cache
+        is then updated in place.
         """
         return self._run(
             () if output_names is None else _arguments.output_names(output_names),
             input_feed if type(input_feed) is dict else _arguments.feeds(input_feed),
             () if run_options is None else _stop_flags(run_options),
             None if timeout is None else _arguments.seconds(timeout),
+            out=None if out is None else _values.writable(out),
         )
 
     def run_on_device(
@@ -249,12 +254,15 @@ class InferenceSession:
         steps: list[Step] | None = None,
         targets: Mapping[str, Any] | None = None,
         stream: int = 0,
+        out: dict[str, _values.Array] | None = None,
     ) -> list[Any]:
         handles_signals = _handles_signals()
         if not targets and not stream:
-            outputs = self._session.run(names, feeds, flags, seconds, handles_signals, steps)
+            outputs = self._session.run(
+                names, feeds, flags, seconds, handles_signals, steps, None, out
+            )
             if outputs is not None:
-                return outputs
+                return self._with_own_arrays(names, outputs, out) if out else outputs
 
         # These keep foreign memory alive until the run has ended.
         fed = {
@@ -271,6 +279,8 @@ class InferenceSession:
             {name: tensor._tensor if tensor else None for name, tensor in filled.items()},
             stream,
         )
+        if out and (fed or filled or stream):
+            raise InvalidArgument("out: beside tensors on a card, use run_on_device")
         on_host = {name: value for name, value in feeds.items() if name not in fed}
         outputs = self._session.run(
             names,
@@ -280,13 +290,22 @@ class InferenceSession:
             handles_signals,
             steps,
             on_card if fed or filled or stream else None,
+            out,
         )
         if outputs is None:
             raise InvalidArgument(f"input_feed: expected names in UTF-8, got {list(feeds)!r}")
+        if out:
+            return self._with_own_arrays(names, outputs, out)
         return [
             (filled[name] or DeviceTensor(output, self._device)) if name in filled else output
             for name, output in zip(names or self._output_names, outputs, strict=True)
         ]
+
+    def _with_own_arrays(
+        self, names: Sequence[str], outputs: list[Any], out: Mapping[str, _values.Array]
+    ) -> list[Any]:
+        """The extension's arrays over that memory do not keep it alive."""
+        return list(map(out.get, names or self._output_names, outputs))
 
     def _start(
         self,

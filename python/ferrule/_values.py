@@ -3,7 +3,7 @@
 import contextlib
 import importlib
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
@@ -55,6 +55,25 @@ def readable(feeds: Mapping[str, object], types: Mapping[str, _core.Type]) -> di
         elif value is not None:
             result[name] = _value(f'input "{name}"', value, declared.item)
     return result
+
+
+def is_writable(value: object) -> TypeGuard[Array]:
+    """Whether a run can write an output to it as it lies."""
+    if not isinstance(value, np.ndarray) or value.dtype.hasobject or value.dtype.kind in "USMm":
+        return False
+    return value.flags.carray and value.dtype.isnative
+
+
+def writable(arrays: Mapping[str, Array]) -> dict[str, Array]:
+    if not isinstance(arrays, Mapping):
+        raise InvalidArgument(f"out: expected a dict of arrays, got {type(arrays).__name__}")
+    checked = dict(arrays)
+    for name, array in checked.items():
+        if not isinstance(name, str) or not is_writable(array):
+            raise InvalidArgument(
+                f"out: expected a name and a writable, contiguous array of numbers for {name!r:.80}"
+            )
+    return checked
 
 
 def _value(what: str, value: object, declared: _core.Type) -> Array | _core.Container:

@@ -181,7 +181,7 @@ class UnlockedSession {
   nb::object run(std::vector<std::string> names, const nb::dict& inputs,
                  const std::vector<const Flag*>& flags, std::optional<double> seconds,
                  bool interruptible, std::optional<nb::list> steps,
-                 const std::optional<nb::tuple>& on_card) const {
+                 const std::optional<nb::tuple>& on_card, const std::optional<nb::dict>& out) const {
     Feeds feeds;
     std::vector<nb::object> arrays;  // Another thread may empty the dictionary meanwhile.
     for (const auto& [key, value] : inputs) {
@@ -190,6 +190,11 @@ class UnlockedSession {
       if (!tensor || !nb::try_cast(key, name)) return nb::none();
       feeds.emplace(std::move(name), std::move(tensor));
       arrays.push_back(nb::borrow(value));
+    }
+
+    Feeds bound;
+    if (out) {  // The caller has made the dictionary for this run alone.
+      for (const auto& [key, value] : *out) bound.emplace(nb::cast<std::string>(key), view_of(value));
     }
 
     RunOptions options{.outputs = std::move(names)};
@@ -211,7 +216,7 @@ class UnlockedSession {
       if (on_card) {
         mixed_outputs = session_->run_on_device(feeds, io, options);
       } else {
-        outputs = session_->run(feeds, options);
+        outputs = out ? session_->run_into(feeds, bound, options) : session_->run(feeds, options);
       }
     });
 
@@ -319,7 +324,7 @@ void define(nb::module_& module) {
            "data_folder"_a.none(), "extra_outputs"_a, "precision"_a, "isolate"_a, "map_weights"_a,
            "seed"_a.none(), "flags"_a, "interruptible"_a)
       .def("run", &UnlockedSession::run, "names"_a, "inputs"_a, "flags"_a, "seconds"_a.none(),
-           "interruptible"_a, "steps"_a.none(), "on_card"_a = nb::none())
+           "interruptible"_a, "steps"_a.none(), "on_card"_a = nb::none(), "out"_a = nb::none())
       .def("info", &UnlockedSession::info)
       .def("warnings", &UnlockedSession::warnings)
       .def("card_inputs", &UnlockedSession::card_inputs)

@@ -53,8 +53,9 @@ class Device final : public runtime::Device {
   KernelPtr lower(const Node& node, const runtime::DeviceOptions& options,
                   runtime::PackedWeights& packed) const override {
     Packing packing(simd_, pool_, options.threads);
+    const bool is_fast = options.precision == Precision::Fast;
     const Lowering lowering{packing.stream, options.winograd, packed,
-                            options.precision == Precision::Fast && simd_.has_fast_shorts};
+                            is_fast && simd_.has_fast_shorts, is_fast};
     return cpu::lower(node, lowering);
   }
 

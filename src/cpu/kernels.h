@@ -53,6 +53,7 @@ struct Lowering {
   bool winograd;
   runtime::PackedWeights& packed;
   bool allows_shorts;
+  bool is_fast;  ///< Whether the session allows more rounding than the model does.
 };
 
 /// The tuned kernel for a node, or null. Each family has a `lower_*` function in kernels.cc.

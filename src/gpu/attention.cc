@@ -7,6 +7,7 @@
 #include "base/errors.h"
 #include "gpu/kernels.h"
 #include "gpu/product_launch.h"
+#include "ops/products/attention.h"
 
 namespace ferrule::gpu {
 
@@ -18,7 +19,7 @@ constexpr AttentionTile kPlainAttentionTile{"attention", Precision::Float32, 32,
 
 class AttentionKernel final : public Kernel {
  public:
-  AttentionKernel(const ops::FusedAttention& op, Precision factors) : op_(op), factors_(factors) {}
+  AttentionKernel(const ops::Attention& op, Precision factors) : settings_(op.settings), factors_(factors) {}
 
   std::string_view name() const override { return "attention"; }
 
@@ -73,9 +74,10 @@ class AttentionKernel final : public Kernel {
     p.values = strides(kValuesSlot, values, down, down + 1);
     p.mask = strides(kMaskSlot, mask, down, down + 1);
     p.attended = strides(kAttendedSlot, out, down, down + 1);
-    p.scale = op_.scale;
+    p.scale = settings_.scale;
     p.has_mask = static_cast<bool>(call.inputs[3]);
-    p.zero_nans = op_.zero_nans || p.key_count == 0;
+    p.zeroes_nans = settings_.zeroes == ops::Attention::Zeroes::All;
+    p.zeroes_blind = settings_.zeroes != ops::Attention::Zeroes::None || p.key_count == 0;
 
     const AttentionTile& tile = choose_tile(encoder.driver(), std::max(p.depth, p.width));
     p.column_tiles = to_divisor(ceil_divide(p.width, tile.columns));
@@ -103,15 +105,21 @@ class AttentionKernel final : public Kernel {
     return kPlainAttentionTile;
   }
 
-  ops::FusedAttention op_;
+  ops::Attention::Settings settings_;
   Precision factors_;
 };
 
 }  // namespace
 
 KernelPtr lower_attention(const Node& node, Lowering& lowering) {
-  const auto* op = node.as<ops::FusedAttention>();
-  return op != nullptr ? std::make_unique<AttentionKernel>(*op, lowering.precision()) : nullptr;
+  using ops::Attention;
+  const auto* op = node.as<Attention>();
+  if (op == nullptr || op->settings.band.is_limited() || op->settings.cap > 0 ||
+      node.inputs[Attention::kSpans] != nullptr || node.inputs[Attention::kSinks] != nullptr ||
+      node.inputs[Attention::kKeys]->type != DataType::Float32) {
+    return nullptr;
+  }
+  return std::make_unique<AttentionKernel>(*op, lowering.precision());
 }
 
 }  // namespace ferrule::gpu

@@ -156,7 +156,7 @@ class MatMulKernel final : public MatrixKernel {
 };
 
 KernelPtr lower_linear(const ops::Linear& op, const Value& weights, Lowering& lowering) {
-  if (!weights.is_constant() || weights.data.size() == 0) return nullptr;
+  if (op.packing || !weights.is_constant() || weights.data.size() == 0) return nullptr;
   const Precision factors = factors_for(lowering);
   std::optional<PackedColumns> packed = pack_columns(
       lowering, weights, op.transposed ? "rows" : "columns",

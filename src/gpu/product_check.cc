@@ -8,6 +8,7 @@
 #include "ferrule/error.h"
 #include "gpu/attention.h"
 #include "graph/evaluate.h"
+#include "ops/products/attention.h"
 #include "runtime/runner.h"
 
 namespace ferrule::gpu {
@@ -44,7 +45,7 @@ TileProblem conv_problem(const Tile& tile) {
 TileProblem attention_problem(const AttentionTile& tile) {
   constexpr int64_t kKeys = 140;
   return {tile.variant,
-          std::make_shared<ops::FusedAttention>(0.5F, false),
+          std::make_shared<ops::Attention>(ops::Attention::Settings{0.5F}),
           {mixed_eighths({tile.queries, tile.columns}, 1), mixed_eighths({tile.columns, kKeys}, 2),
            mixed_eighths({kKeys, tile.columns}, 3)},
           0x1p-10F};

@@ -70,6 +70,10 @@ class Op {
 
   /// Whether the output depends on shapes alone. `infer` then sets its `contents`.
   virtual bool reads_only_shapes() const { return false; }
+
+  /// Whether output 0 is input 0 with some parts replaced. Its kernels may then find both at one
+  /// address, where they write only those parts.
+  virtual bool updates_first_input() const { return false; }
 };
 
 using OpPtr = std::shared_ptr<const Op>;

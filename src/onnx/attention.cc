@@ -1,23 +1,13 @@
 #include <array>
 #include <cmath>
 
+#include "onnx/heads.h"
 #include "onnx/lowering.h"
-#include "ops/products/transformer.h"
+#include "ops/products/attention.h"
 #include "ops/rules.h"
 
 namespace ferrule::onnx {
 namespace {
-
-/// [B, L, heads * D] as [B, L, heads, D].
-Value* unfold_heads(Composer& c, Value* x, int64_t heads, std::string_view what) {
-  ops::expect_rank(ranked(x), 3, what);
-  const Dim width = dim_of(x, 2);
-  if (width.is_constant() && width.value() % heads != 0) {
-    invalid("{}: {} does not divide into {} heads", what, to_string(x->dims()), heads);
-  }
-  return c.reshape(x, {c.size(x, 0), c.size(x, 1), c.integers({heads}),
-                       c("Div", {c.size(x, 2), c.integers({heads})})});
-}
 
 /// [B, L, heads * D] as [B, heads, L, D].
 Value* split_heads(Composer& c, Value* x, int64_t heads, std::string_view what) {
@@ -65,35 +55,34 @@ struct Attention {
     return c("Reciprocal", {c("Sqrt", {c.cast(c.size(q, 3), type)})});
   }
 
+  /// Null if each sequence has all the keys, and positions do not matter or start at 0.
+  Value* spans(Composer& c) const {
+    const DataType type = DataType::Int64;
+    if (key_counts != nullptr) {
+      ops::expect_type(key_counts->type, ops::Types::Index, "nonpad_kv_seqlen");
+      ops::expect_shape(ranked(key_counts), {dim_of(q, 0)}, "nonpad_kv_seqlen");
+      Value* ends = c.reshape(c.cast(key_counts, type), {c.size(q, 0), c.integers({1, 1, 1, 1})});
+      return c.join({c("Sub", {ends, c.size(q, 2)}), c("Mul", {ends, c.number(0, type)}), ends}, 4);
+    }
+    if (past_length == nullptr || !band.is_limited()) return nullptr;
+    return c.unsqueeze(c.join({past_length, c.integers({0}), c.size(keys, 2)}), {0, 1, 2, 3});
+  }
+
   /// The result, and then the scores as multiplied, capped, biased and made probabilities. Queries
   /// that share keys get an axis of their own, so that the keys are not copied for each.
   Values run(Composer& c) const {
     check();
     Value* heads = c.size(keys, 1);
     Value* rows = c.join({c.size(q, 0), heads, c("Div", {c.size(q, 1), heads}), c.size(q, 2)});
-    Value* queries = c.reshape(c.widened(q), {rows, c.size(q, 3)});
-    const DataType type = queries->type;
-    Value* product =
-        c("MatMul", {queries, c.transpose(c.unsqueeze(c.widened(keys), {2}), {0, 1, 2, 4, 3})});
-    Value* scores = c("Mul", {product, factor(c, type)});
-    Value* capped = scores;
-    if (cap > 0)
-      capped =
-          c("Mul", {c("Tanh", {c("Div", {scores, c.number(cap, type)})}), c.number(cap, type)});
-    Values bias(2);
-    if (mask != nullptr || key_counts != nullptr || visibility.left >= 0 || visibility.right >= 0) {
-      Value* sizes =
-          c.join({rows, c.size(keys, 2), past_length != nullptr ? past_length : c.integers({0})});
-      bias = c.add(ops::make_attention_bias(type, visibility), {sizes, mask, key_counts}, 2);
+    const Grouped grouped{c.reshape(c.widened(q), {rows, c.size(q, 3)}),
+                          c.transpose(c.unsqueeze(c.widened(keys), {2}), {0, 1, 2, 4, 3}),
+                          c.unsqueeze(c.widened(values), {2}), c.join({rows, c.size(keys, 2)}),
+                          spans(c)};
+    Values results = spelled_out(c, grouped);
+    const DataType type = grouped.queries->type;
+    if (type == DataType::Float32 && precision.value_or(type) == type) {
+      results[0] = as_one_operator(c, grouped);
     }
-    Value* biased = c.plus(capped, bias[0]);
-    Value* weights = c.cast(c("Softmax", {c.cast(biased, precision.value_or(type))}), type);
-    Value* y = c("MatMul", {weights, c.unsqueeze(c.cast(c.widened(values), type), {2})});
-    if (zeroes_blind_rows) {
-      weights = c("Where", {bias[1], c.number(0, type), weights});
-      y = c("Where", {bias[1], c.number(0, type), y});
-    }
-    Values results{y, scores, capped, biased, weights};
     for (Value*& result : results) {
       result =
           c.cast(c.reshape(result, {c.size(q, 0), c.size(q, 1), c.size(q, 2), c.size(result, 4)}),
@@ -102,23 +91,70 @@ struct Attention {
     return results;
   }
 
+  /// The operands as ops::Attention and AttentionBias take them.
+  struct Grouped {
+    Value* queries;
+    Value* keys;
+    Value* values;
+    Value* sizes;
+    Value* spans;
+  };
+
+  Value* as_one_operator(Composer& c, const Grouped& in) const {
+    using Zeroes = ops::Attention::Zeroes;
+    const DataType type = DataType::Float32;
+    ops::Attention::Settings settings{1, zeroes_blind_rows ? Zeroes::Blind : Zeroes::None, band,
+                                      std::max(cap, 0.0F)};
+    Value* queries = in.queries;
+    Value* number = factor(c, type);
+    if (number->is_constant()) {
+      settings.scale = number->data.data<float>()[0];
+    } else {
+      queries = c("Mul", {queries, number});
+    }
+    Value* bias =
+        mask != nullptr
+            ? c.add(ops::make_attention_bias(type, {}, pads_one_column), {in.sizes, mask}, 2)[0]
+            : nullptr;
+    return c.add(std::make_shared<ops::Attention>(settings),
+                 {queries, in.keys, c.cast(in.values, type), bias, in.spans}, 1)[0];
+  }
+
+  /// For the outputs that hold scores, and for other types. What nothing reads is pruned.
+  Values spelled_out(Composer& c, const Grouped& in) const {
+    const DataType type = in.queries->type;
+    Value* scores = c("Mul", {c("MatMul", {in.queries, in.keys}), factor(c, type)});
+    Value* capped = scores;
+    if (cap > 0)
+      capped =
+          c("Mul", {c("Tanh", {c("Div", {scores, c.number(cap, type)})}), c.number(cap, type)});
+    Values bias(2);
+    if (mask != nullptr || key_counts != nullptr || band.is_limited()) {
+      bias = c.add(ops::make_attention_bias(type, band, pads_one_column), {in.sizes, mask, in.spans}, 2);
+    }
+    Value* biased = c.plus(capped, bias[0]);
+    Value* weights = c.cast(c("Softmax", {c.cast(biased, precision.value_or(type))}), type);
+    Value* y = c("MatMul", {weights, c.cast(in.values, type)});
+    if (zeroes_blind_rows) {
+      weights = c("Where", {bias[1], c.number(0, type), weights});
+      y = c("Where", {bias[1], c.number(0, type), y});
+    }
+    return {y, scores, capped, biased, weights};
+  }
+
   Value* q;
   Value* keys;
   Value* values;
   Value* mask = nullptr;
   Value* key_counts = nullptr;
   Value* past_length = nullptr;
-  ops::Visibility visibility = {};
+  ops::Band band = {};
+  bool pads_one_column = false;
   bool zeroes_blind_rows = false;
   std::optional<float> scale = {};
   float cap = 0;
   std::optional<DataType> precision = {};
 };
-
-/// Whether x is [B, L, heads * D]. Where its rank is open, the attribute that it would need tells.
-bool has_folded_heads(Composer& c, const Value* x, std::string_view attribute) {
-  return x->shape ? x->rank() != 4 : c.attributes().get<int64_t>(attribute, 0) > 0;
-}
 
 /// Which keys a mask of `com.microsoft` hides. It holds each sequence's end and perhaps then each
 /// one's start, or is [B, S] or [B, L, S] with zeros where keys are hidden.
@@ -153,7 +189,7 @@ Value* run_as_microsoft(Composer& c, Attention attention, Value* mask, Value* bi
         c.plus(c("Where", {hidden_keys(c, mask, attention.keys), filter, c.number(0, type)}),
                attention.mask);
   }
-  if (ops::flag(c.attributes(), "unidirectional")) attention.visibility.right = 0;
+  if (ops::flag(c.attributes(), "unidirectional")) attention.band.after = 0;
   if (const float scale = c.attributes().get("scale", 0.0F); scale != 0) attention.scale = scale;
   return merge_heads(c, attention.run(c)[0]);
 }
@@ -173,16 +209,16 @@ Values lower_attention(Composer& c) {
       .values = operand(2, "kv_num_heads", "value"),
       .mask = c.optional(3),
       .key_counts = c.optional(6),
-      .visibility = {ops::bounded(attributes, "left_window_size", -1, -1),
+      .band = {ops::bounded(attributes, "left_window_size", -1, -1),
                      ops::flag(attributes, "is_causal")
                          ? 0
-                         : ops::bounded(attributes, "right_window_size", -1, -1),
-                     attributes.opset >= 24},
+                         : ops::bounded(attributes, "right_window_size", -1, -1)},
+      .pads_one_column = attributes.opset >= 24,
       .scale = attributes.find<float>("scale"),
       .cap = attributes.get("softcap", 0.0F),
   };
   attention.zeroes_blind_rows =
-      c.optional(3) != nullptr || c.optional(6) != nullptr || attention.visibility.left >= 0;
+      c.optional(3) != nullptr || c.optional(6) != nullptr || attention.band.before >= 0;
   if (const auto number = attributes.find<int64_t>("softmax_precision"))
     attention.precision = ops::to_data_type(*number);
   if (c.optional(4) != nullptr && c.optional(6) != nullptr)
@@ -271,42 +307,6 @@ Values lower_multi_head_attention(Composer& c) {
   attention.remember(c, c.optional(6), c.optional(7));
   return {run_as_microsoft(c, attention, c.optional(4), c.optional(5)), attention.keys,
           attention.values};
-}
-
-// (x, cosines, sines, positions?): turns pairs of elements at the start of each head.
-Values lower_rotary_embedding(Composer& c) {
-  const bool is_folded = has_folded_heads(c, c.input(0), "num_heads");
-  const bool interleaved = ops::flag(c.attributes(), "interleaved");
-  const int64_t stated = ops::bounded(c.attributes(), "rotary_embedding_dim", 0, 0);
-  Value* x = c.widened(c.input(0));
-  if (is_folded) x = unfold_heads(c, x, ops::bounded(c.attributes(), "num_heads", 1), "input");
-  const Dim turned = stated > 0 ? stated : dim_of(x, 3);
-  if (turned.is_constant() &&
-      (turned.value() % 2 != 0 || (dim_of(x, 3).is_constant() && stated > dim_of(x, 3).value()))) {
-    invalid("expected an even number of rotated elements within a head of {}, got {}",
-            to_string(dim_of(x, 3)), turned.value());
-  }
-  const auto table = [&](std::size_t input, std::string_view what) {
-    Value* rows =
-        c.optional(3) != nullptr ? c("Gather", {c.input(input), c.input(3)}) : c.input(input);
-    ops::expect_shape(ranked(rows), {Dim::unknown(), Dim::unknown(), floor_divide(turned, 2)},
-                      what);
-    return c.unsqueeze(c.widened(rows), {is_folded ? 2 : 1});
-  };
-  Value* cosines = table(1, "cos_cache");
-  Value* sines = table(2, "sin_cache");
-  Value* end = stated > 0 ? c.integers({stated}) : c.size(x, 3);
-  Value* half = c("Div", {end, c.integers({2})});
-  Value* a = c.slice(x, 3, c.integers({0}), interleaved ? end : half, interleaved ? 2 : 1);
-  Value* b = c.slice(x, 3, interleaved ? c.integers({1}) : half, end, interleaved ? 2 : 1);
-  Values parts{c("Sub", {c("Mul", {a, cosines}), c("Mul", {b, sines})}),
-               c("Add", {c("Mul", {a, sines}), c("Mul", {b, cosines})})};
-  if (interleaved) {
-    parts = {c.reshape(c.join({c.unsqueeze(parts[0], {4}), c.unsqueeze(parts[1], {4})}, 4),
-                       {c.sizes(x, 0, 3), end})};
-  }
-  if (stated > 0) parts.push_back(c.slice(x, 3, end, c.size(x, 3)));
-  return {c.cast(c.reshape(c.join(parts, 3), {c("Shape", {c.input(0)})}), c.input(0)->type)};
 }
 
 }  // namespace ferrule::onnx

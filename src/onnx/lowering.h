@@ -33,8 +33,11 @@ Values attend_projected(Composer& c, Value* projected, Value* mask, Value* past,
 Values lower_attention(Composer& c);
 Values lower_einsum(Composer& c);
 Values lower_flex_attention(Composer& c);
+Values lower_group_query_attention(Composer& c);
 Values lower_microsoft_attention(Composer& c);
+Values lower_microsoft_rotary_embedding(Composer& c);
 Values lower_multi_head_attention(Composer& c);
+Values lower_quantized_experts(Composer& c);
 Values lower_rotary_embedding(Composer& c);
 
 }  // namespace ferrule::onnx

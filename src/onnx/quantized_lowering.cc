@@ -1,7 +1,9 @@
 #include "onnx/quantized_lowering.h"
 
 #include "onnx/lowering.h"
-#include "ops/quantized/unpacking.h"
+#include "ops/products/fused.h"
+#include "ops/quantized/gather_blocks.h"
+#include "ops/quantized/packing.h"
 #include "ops/rules.h"
 #include "ops/table.h"
 
@@ -80,6 +82,29 @@ Values lower_dynamic_quantize_mat_mul(Composer& c) {
       scaled_product(c, {a[0], c.input(1), a[2], c.optional(3)}, a[1], c.input(2), c.optional(4))};
 }
 
+// (table, indices, scales, zero_points?).
+Values lower_gather_block_quantized(Composer& c) {
+  Value* table = c.input(0);
+  Value* zeros = c.optional(3);
+  const DataType type = table->type;
+  const int64_t bits = type == DataType::UInt8 ? ops::bounded(c.attributes(), "bits", 1, 4) : 4;
+  if (bits != 2 && bits != 4 && bits != 8)
+    unsupported("attribute \"bits\": expected 2, 4 or 8, got {}", bits);
+  int64_t default_zero = type == DataType::UInt8 ? int64_t{1} << (bits - 1) : 0;
+  // A tensor of 4-bit integers takes a byte for each, and codes take half of that.
+  const auto can_pack = [&](const Value* x) {
+    return x == nullptr || (x->is_constant() && x->type == type && x->rank() > 0);
+  };
+  if ((type == DataType::Int4 || type == DataType::UInt4) && can_pack(table) && can_pack(zeros) &&
+      table->data.shape().back() % 2 == 0) {
+    table = c.constant(ops::as_codes(table->data));
+    if (zeros != nullptr) zeros = c.constant(ops::as_codes(zeros->data));
+    default_zero = type == DataType::Int4 ? 8 : 0;
+  }
+  return c.add(std::make_shared<ops::GatherBlockQuantized>(c.attributes(), bits, default_zero),
+               {table, c.input(1), c.input(2), zeros}, 1);
+}
+
 // (a, b, a_scale, b_scale, a_zero_point?, b_zero_point?, bias?).
 Values lower_mat_mul_integer_to_float(Composer& c) {
   return {scaled_product(c, {c.input(0), c.input(1), c.optional(4), c.optional(5)}, c.input(2),
@@ -88,9 +113,17 @@ Values lower_mat_mul_integer_to_float(Composer& c) {
 
 // (a, packed weights, scales, zero_points?, block_of_column?, bias?).
 Values lower_mat_mul_n_bits(Composer& c) {
-  Value* weights = c.add(ops::make_unpack_n_bits(c.attributes()),
-                         {c.input(1), c.input(2), c.optional(3), c.optional(4)}, 1)[0];
-  Value* y = c("Gemm", {c.widened(c.input(0)), weights}, {{"transB", 1}});
+  const ops::Packing packing = ops::Packing::of(c.attributes());
+  Value* x = c.widened(c.input(0));
+  Value* y = nullptr;
+  if (packing.is_regular() && c.optional(4) == nullptr && x->type == DataType::Float32) {
+    y = c.add(std::make_shared<ops::Linear>(packing),
+              {x, c.input(1), nullptr, nullptr, c.input(2), c.optional(3)}, 1)[0];
+  } else {
+    Value* weights = c.add(std::make_shared<ops::UnpackNBits>(packing),
+                           {c.input(1), c.input(2), c.optional(3), c.optional(4)}, 1)[0];
+    y = c("Gemm", {x, weights}, {{"transB", 1}});
+  }
   return {c.cast(c.plus(y, c.widened(c.optional(5))), c.input(0)->type)};
 }
 

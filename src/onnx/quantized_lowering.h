@@ -9,6 +9,7 @@ namespace ferrule::onnx {
 Values lower_dequantize_packed(Composer& c);
 Values lower_dynamic_quantize_lstm(Composer& c);
 Values lower_dynamic_quantize_mat_mul(Composer& c);
+Values lower_gather_block_quantized(Composer& c);
 Values lower_mat_mul_integer_to_float(Composer& c);
 Values lower_mat_mul_n_bits(Composer& c);
 Values lower_microsoft_dequantize(Composer& c);

@@ -31,7 +31,7 @@ bool take_activation(Graph& graph, Node& node, const Activation& activation) {
   Patch patch(graph, node, product);
   return patch.apply(conv != nullptr
                          ? patch.add(FusedConv(conv->conv, epilogue), product->inputs)
-                         : patch.add(Linear(linear->transposed, epilogue), product->inputs));
+                         : patch.add(linear->with(epilogue), product->inputs));
 }
 
 bool takes_as_residual(const Node& product, const Value* addend) {

@@ -36,13 +36,16 @@ std::optional<Channels> channels_of(const Node* node) {
   const auto* linear = node->as<ops::Linear>();
   const Tensor& weights = node->inputs[1]->data;
   const Value* output = node->outputs[0];
-  const std::size_t rank = weights.shape().size();
+  const bool is_packed = linear != nullptr && linear->packing;
+  const Shape shape =
+      is_packed ? Shape{linear->packing->columns, linear->packing->depth} : weights.shape();
+  const std::size_t rank = shape.size();
   if (weights.size() == 0 || rank < 2) return std::nullopt;
   const bool outputs_lead =
       linear != nullptr ? linear->transposed : node->as<ops::FusedConv>() != nullptr;
   const std::size_t axis = outputs_lead ? 0 : 1;
-  const auto count = static_cast<std::size_t>(weights.shape()[axis]);
-  if (node->inputs[2] != nullptr && node->inputs[2]->data.shape() != Shape{weights.shape()[axis]}) {
+  const auto count = static_cast<std::size_t>(shape[axis]);
+  if (node->inputs[2] != nullptr && node->inputs[2]->data.shape() != Shape{shape[axis]}) {
     return std::nullopt;
   }
   if (linear == nullptr) return Channels{count, axis, rank - 2, rank};
@@ -132,9 +135,11 @@ Tensor scaled_weights(const Tensor& weights, const std::vector<double>& scale, s
 
 /// Whether the weights give the same results with this scale in them. Round ones, which sum
 /// exactly, keep that only under a power of two, and tiny ones would be taken as zero.
-bool can_take(std::span<const float> weights, const std::vector<double>& scale) {
+bool can_take(const Tensor& stored, const std::vector<double>& scale) {
   const auto is_one = [](double x) { return x == 1; };
   if (std::ranges::all_of(scale, is_one)) return true;
+  if (stored.type() != DataType::Float32) return false;
+  const std::span<const float> weights = stored.data<float>();
   const auto is_power_of_two = [](double x) {
     int exponent = 0;
     return std::abs(std::frexp(x, &exponent)) == 0.5;
@@ -149,7 +154,7 @@ bool fold(Patch patch, const Node& product, const Affine& affine, const Channels
           Budget& budget) {
   Value* weights = product.inputs[1];
   if (std::ranges::any_of(affine.scale, [](double scale) { return scale != 1; })) {
-    if (!budget.copy(*weights)) return false;
+    if (weights->type != DataType::Float32 || !budget.copy(*weights)) return false;
     const Tensor scaled = scaled_weights(weights->data, affine.scale, channels.weight_axis);
     if (!scaled) return false;
     weights = patch.constant(scaled);
@@ -161,7 +166,10 @@ bool fold(Patch patch, const Node& product, const Affine& affine, const Channels
   for (std::size_t c = 0; c < channels.count; ++c) {
     numbers[c] = static_cast<float>((numbers[c] * affine.scale[c]) + affine.shift[c]);
   }
-  return patch.apply(patch.add(product.op, {product.inputs[0], weights, patch.constant(bias)}));
+  std::vector<Value*> inputs = product.inputs;
+  inputs[1] = weights;
+  inputs[2] = patch.constant(bias);
+  return patch.apply(patch.add(product.op, inputs));
 }
 
 /// A BatchNormalization with nothing to fold into becomes a product and a sum, which then fuse with
@@ -197,7 +205,7 @@ bool fold_affine(Graph& graph, Node& node, Budget& budget) {
     const std::optional<Affine> affine =
         is_binary ? from_binary(node, side, *channels) : from_batch_norm(node, *channels);
     if (!affine || affine->guards()) return false;
-    if (is_binary && !can_take(product->inputs[1]->data.data<float>(), affine->scale)) return false;
+    if (is_binary && !can_take(product->inputs[1]->data, affine->scale)) return false;
     if (fold(Patch(graph, node, product), *product, *affine, *channels, budget)) return true;
   }
   return !is_binary && spell_batch_norm(Patch(graph, node), node);

@@ -105,7 +105,7 @@ bool fold_constants(Graph& graph, Node& node, Budget& budget) {
 }
 
 bool dequantize_weights(Graph& graph, Node& node, Budget& budget) {
-  return node.as<ops::DequantizeLinear>() && has_only_constants(node.inputs) &&
+  return (node.as<ops::DequantizeLinear>() || node.as<ops::Unpacking>()) && has_only_constants(node.inputs) &&
          fold_constants(graph, node, budget);
 }
 

@@ -3,7 +3,7 @@
 #include "ops/elementwise/cast.h"
 #include "ops/movement/concat.h"
 #include "ops/movement/views.h"
-#include "ops/products/fused.h"
+#include "ops/products/attention.h"
 #include "ops/products/matmul.h"
 #include "ops/reductions/softmax.h"
 #include "ops/table.h"
@@ -140,7 +140,7 @@ bool is_void(const Value* mask, const Value* q) {
   return std::ranges::all_of(mask->data.data<float>(), [](float x) { return x == 0; });
 }
 
-/// Add would repeat scores of size 1 along a longer axis of the mask, which FusedAttention does
+/// Add would repeat scores of size 1 along a longer axis of the mask, which Attention does
 /// not. Unless that is ruled out, the operand that gives the scores this axis is repeated first.
 Value* spread_over_mask(Patch& patch, Value* operand, Value* mask, int64_t back) {
   const Dim own = size_from_end(operand, back);
@@ -168,8 +168,9 @@ Value* attend(Patch& patch, Probabilities p, Value* values) {
     q = spread_over_mask(patch, q, p.mask, 2);
     if (is_void(p.mask, q) && size_from_end(keys, 1).is_constant()) p.mask = nullptr;
   }
-  return patch.add(ops::FusedAttention(static_cast<float>(p.scale), p.zero_nans),
-                   {q, keys, values, p.mask});
+  using Zeroes = ops::Attention::Zeroes;
+  const ops::Attention op({static_cast<float>(p.scale), p.zero_nans ? Zeroes::All : Zeroes::None});
+  return patch.add(op, {q, keys, values, p.mask});
 }
 
 Value* swap_last_two(Patch& patch, Value* value) {
@@ -188,6 +189,29 @@ bool fuse_attention(Graph& graph, Node& node) {
   // values × pᵀ is (p × valuesᵀ)ᵀ.
   const auto p = match_probabilities(transposed_matrices(exclusive(right)));
   return p && patch.apply(swap_last_two(patch, attend(patch, *p, swap_last_two(patch, left))));
+}
+
+bool mask_band(Graph& graph, Node& node) {
+  using Input = ops::Attention::Input;
+  const auto* op = node.as<ops::Attention>();
+  Value* spans = op != nullptr ? node.inputs[Input::kSpans] : nullptr;
+  if (op == nullptr || (spans == nullptr && !op->settings.band.is_limited())) return false;
+  // What a cache holds beyond its span may be NaN, which no mask hides.
+  if (made_by<Op>(spans) != nullptr && spans->producer->op->name() == "CacheLayout") return false;
+  Patch patch(graph, node);
+  const auto sizes_of = [&](Value* x, int64_t start, int64_t end) {
+    return patch.add(ops::find_operator("Shape")({{{"start", start}, {"end", end}}, 15}), {x});
+  };
+  std::vector<Value*> inputs = node.inputs;
+  Value* sizes = patch.add(ops::Concat(0), {sizes_of(inputs[Input::kQueries], 0, 4),
+                                            sizes_of(inputs[Input::kKeys], 4, 5)});
+  ops::Attention::Settings settings = op->settings;
+  const OpPtr bias = ops::make_attention_bias(DataType::Float32, std::exchange(settings.band, {}));
+  Value* hidden = graph.add_node(node.name, bias, {sizes, nullptr, spans}, 2, &node).outputs[0];
+  Value*& mask = inputs[Input::kMask];
+  mask = mask != nullptr ? patch.add(ops::Elementwise(Function::Add), {mask, hidden}) : hidden;
+  inputs[Input::kSpans] = nullptr;
+  return patch.apply(patch.add(ops::Attention(settings), inputs));
 }
 
 }  // namespace ferrule::passes

@@ -111,7 +111,7 @@ bool become_epilogue(Graph& graph, Node& last, const Chain& chain, Value* result
   Patch patch(graph, last, product);
   return patch.apply(conv != nullptr
                          ? patch.add(ops::FusedConv(conv->conv, epilogue), inputs)
-                         : patch.add(ops::Linear(linear->transposed, epilogue), inputs));
+                         : patch.add(linear->with(epilogue), inputs));
 }
 
 void fuse(Graph& graph, Node& last, const Chain& chain, Target target) {

@@ -14,12 +14,10 @@ bool hoist_reshape(Graph& graph, Node& node) {
   const Node* linear = made_by<ops::Linear>(exclusive(node.inputs[0]));
   const Value* result = node.outputs[0];
   if (linear == nullptr || linear->inputs[3] != nullptr || !result->shape) return false;
-  const Dims& weights = linear->inputs[1]->dims();
-  const bool transposed = linear->as<ops::Linear>()->transposed;
-  const Dim width = weights[transposed ? 0 : 1];
+  const auto [depth, width] = linear->as<ops::Linear>()->sizes(*linear->inputs[1]);
   Dims wanted = result->dims();
   if (wanted.empty() || wanted.back() != width || width == 0) return false;
-  wanted.back() = weights[transposed ? 1 : 0];
+  wanted.back() = depth;
 
   Patch patch(graph, node, linear);
   std::vector<Value*> inputs = linear->inputs;

@@ -31,6 +31,7 @@ std::optional<Shape> traits_of(const Node& node) {
   const auto* linear = node.as<Linear>();
   const auto* fused = node.as<FusedConv>();
   if ((linear == nullptr && fused == nullptr) || node.inputs[3] != nullptr) return std::nullopt;
+  if (linear != nullptr && linear->packing) return std::nullopt;
   if (linear != nullptr) return as_numbers(linear->epilogue.before);
 
   const Value* output = node.outputs[0];

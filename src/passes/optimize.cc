@@ -18,13 +18,13 @@ class Optimizer {
 
   void optimize(Graph& graph) {
     simplify(graph, Depth::BodiesToo);
-    sweep(graph, {expand_quantized, share_dynamic_quantization});
+    sweep(graph, {expand_quantized, share_dynamic_quantization, targeted(unpack_weights)});
     if (target_ == Target::Cpu) {
-      sweep(graph, {delay_dequantization, average_bytes, quantize_parts});
+      sweep(graph, {pack_blocks, delay_dequantization, average_bytes, quantize_parts});
       sweep(graph, {tabulate});
       sweep(graph, {hoist_table});
     } else {
-      sweep(graph, {select_in_floats});
+      sweep(graph, {select_in_floats, mask_band});
     }
     sweep(graph, {fuse_quantized_product});
     sweep(graph, {paid(dequantize_weights), fuse_activation, fuse_layer_norm, fuse_softmax,
@@ -34,7 +34,7 @@ class Optimizer {
     if (target_ == Target::Cpu) sweep(graph, {fuse_quantized_matmul});
     sweep(graph, {hoist_reshape, hoist_selection, paid(fold_affine), extend_epilogue,
                   extend_quantized_product, fuse_table});
-    sweep(graph, {[&](Graph&, Node& node) { return fuse_quantized_binary(graph, node, target_); }});
+    sweep(graph, {targeted(fuse_quantized_binary)});
     sweep(graph, {paid(delay_upsampling), nest_concats()});
     simplify(graph, Depth::ThisGraph);
     merge_siblings(graph, budget_);
@@ -47,6 +47,10 @@ class Optimizer {
 
   Rewrite paid(bool (*costly)(Graph&, Node&, Budget&)) {
     return [this, costly](Graph& graph, Node& node) { return costly(graph, node, budget_); };
+  }
+
+  Rewrite targeted(bool (*rewrite)(Graph&, Node&, Target)) const {
+    return [this, rewrite](Graph& graph, Node& node) { return rewrite(graph, node, target_); };
   }
 
   /// Offers a node to the rewrites, until one takes it. A node that has turned out to be wrong, as
@@ -69,6 +73,7 @@ class Optimizer {
   /// A branch that takes the place of its If is simplified at once, since it may decide the next.
   void simplify(Graph& graph, Depth depth) {
     const std::initializer_list<Rewrite> rewrites = {holds_quantized_weights,
+holds_blocks,
                                                      paid(fold_constants),
                                                      awaits_quantized_weights,
                                                      remove_identity,

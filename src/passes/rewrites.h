@@ -51,8 +51,11 @@ bool fuse_conv(Graph& graph, Node& node);
 /// Turns a MatMul or a Gemm with constant weights into Linear.
 bool fuse_linear(Graph& graph, Node& node, Budget& budget);
 
-/// Turns two products with a Softmax between them into FusedAttention.
+/// Turns two products with a Softmax between them into Attention.
 bool fuse_attention(Graph& graph, Node& node);
+
+/// Turns an Attention's band and spans into a mask, for devices whose kernels have only that.
+bool mask_band(Graph& graph, Node& node);
 
 /// Moves a Reshape that keeps a Linear's rows ahead of it, out of the way of its epilogue.
 bool hoist_reshape(Graph& graph, Node& node);
@@ -79,7 +82,16 @@ bool holds_quantized_weights(Graph& graph, Node& node);
 /// Takes a Gemm with such weights, so that they are not mistaken for computed ones.
 bool awaits_quantized_weights(Graph& graph, Node& node);
 
-/// Folds a DequantizeLinear of constants that no product has taken.
+/// Takes a DequantizeLinear in blocks that only products read, so that it is not folded.
+bool holds_blocks(Graph& graph, Node& node);
+
+/// Turns those products into Linears with packed weights.
+bool pack_blocks(Graph& graph, Node& node);
+
+/// Gives a Linear floats in place of packed weights that no kernel would take.
+bool unpack_weights(Graph& graph, Node& node, Target target);
+
+/// Folds the unpacking or the DequantizeLinear of constants that no product has taken.
 bool dequantize_weights(Graph& graph, Node& node, Budget& budget);
 
 /// Turns a product of bytes into one of floats between DequantizeLinear and QuantizeLinear.

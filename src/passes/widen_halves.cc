@@ -13,6 +13,8 @@
 #include "ops/elements.h"
 #include "ops/elementwise/cast.h"
 #include "ops/movement/gather.h"
+#include "ops/movement/views.h"
+#include "ops/products/attention.h"
 #include "ops/random/random.h"
 
 namespace ferrule::passes {
@@ -77,6 +79,13 @@ std::unordered_set<const Node*> ends_of_detours(const Graph& graph) {
   return ends;
 }
 
+/// Attention widens its keys and values a block at a time, and only those that are in use.
+bool only_attention_reads(const Value* value) {
+  const Node* reader = value->only_user();
+  if (reader != nullptr && reader->as<ops::Transpose>()) reader = reader->outputs[0]->only_user();
+  return reader != nullptr && reader->as<ops::Attention>() != nullptr;
+}
+
 /// Whether the operator takes float32 for halves, and then gives float32 for halves.
 bool has_float32_form(const Node& node) {
   std::vector<DataType> types;
@@ -134,7 +143,7 @@ class Widener {
   bool is_worth_widening(const Node& node) const {
     // A Dropout is nearly always off, and then goes.
     const bool is_eager = node.as<EagerOp>() && !node.as<ops::Dropout>();
-    if (!node.bodies.empty() || is_eager || is_discontinuous(node) ||
+    if (!node.bodies.empty() || is_eager || node.op->updates_first_input() || is_discontinuous(node) ||
         std::ranges::none_of(node.inputs, has_half_type))
       return false;
     const bool has_wide_input = std::ranges::any_of(
@@ -144,7 +153,8 @@ class Widener {
     // It is cheaper to widen a few rows than their table, and to copy halves straight to an output.
     const bool is_last =
         std::ranges::all_of(node.outputs, [](const Value* output) { return output->uses.empty(); });
-    return has_wide_input || !(node.as<ops::Gather>() || (node.op->moves(0) && is_last));
+    const bool views_cache = node.as<ViewOp>() && std::ranges::all_of(node.outputs, only_attention_reads);
+    return has_wide_input || !(node.as<ops::Gather>() || views_cache || (node.op->moves(0) && is_last));
   }
 
   void widen(Node& node) {

@@ -154,6 +154,10 @@ class Binder {
       output.place.view.shape = bound_shape(facts[i]);
       output.found = {facts[i].type, std::move(facts[i].shape)};
     }
+    if (const ValueId part = lone_part(step); part != kOmitted) {
+      values_[step.outputs[0]].place.view = values_[part].place.view;
+      return;
+    }
     if (step.kind == Step::Kind::View) {
       const Place& source = values_[step.inputs[0]].place;
       if (set_views(step, source)) return;
@@ -166,6 +170,14 @@ class Binder {
       const AxisOrder order = output_order(step, view.shape);
       view = Strided::dense(std::move(view.shape), order);
     }
+  }
+
+  /// The one input of a Concat that is not empty, which the output then just views. Or kOmitted.
+  ValueId lone_part(const Step& step) const {
+    if (step.kind != Step::Kind::Concat) return kOmitted;
+    const auto has_elements = [&](ValueId id) { return !is_empty(values_[id].place.view); };
+    if (std::ranges::count_if(step.inputs, has_elements) != 1) return kOmitted;
+    return *std::ranges::find_if(step.inputs, has_elements);
   }
 
   AxisOrder output_order(const Step& step, const Shape& shape) {
@@ -241,6 +253,10 @@ class Binder {
 
   void settle_memory(const Step& step) {
     if (step.kind == Step::Kind::Host) return;
+    if (const ValueId part = lone_part(step); part != kOmitted) {
+      if (const Place* result = values_[step.outputs[0]].preferred.get()) prefer(part, *result);
+      return;
+    }
     if (step.kind == Step::Kind::View) {
       const Place* result = values_[step.outputs[0]].preferred.get();
       if (result == nullptr) return;
@@ -293,6 +309,9 @@ class Binder {
   void add_commands(const Step& step) {
     if (step.kind == Step::Kind::View) {
       settle_views(step);
+    } else if (const ValueId part = lone_part(step); part != kOmitted) {
+      values_[step.outputs[0]].place = values_[part].place;
+      values_[step.outputs[0]].has_moved = values_[part].has_moved;
     } else if (step.kind == Step::Kind::Concat) {
       for_each_part(step, [&](ValueId id, const Place& part) { copy(&step, values_[id], part); });
     } else if (step.kind == Step::Kind::Kernel) {

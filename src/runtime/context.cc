@@ -114,17 +114,16 @@ class Execution {
   }
 
   Tensor make_output(std::size_t slot, DataType type, const Shape& shape) {
-    const std::size_t bytes = element_count(shape) * element_size(type);
-    charge(slot, bytes);
     if (places_ != nullptr && places_->lend_for_output) {
       const auto output = std::ranges::find(plan_.outputs, slot, &Plan::Output::slot);
       if (output != plan_.outputs.end()) {
         const auto index = static_cast<std::size_t>(output - plan_.outputs.begin());
-        if (const std::byte* lent = places_->lend_for_output(index, bytes)) {
+        if (const std::byte* lent = places_->lend_for_output(index, type, shape)) {
           return Tensor::view(type, shape, lent);
         }
       }
     }
+    charge(slot, element_count(shape) * element_size(type));
     // Memory that waits to be used again would escape the limit.
     return shared_.budget.is_limited() ? Tensor::uninitialized(type, shape)
                                        : shared_.recycler.make(type, shape);

@@ -24,8 +24,11 @@ struct Places {
   const Residents* residents = nullptr;  ///< Only for a remote device.
 
   /// If given, it is asked before a kernel computes an output, by its place among the graph's. It
-  /// gives aligned memory that outlives that output, or null to leave it to the run.
-  std::function<std::byte*(std::size_t output, std::size_t bytes)> lend_for_output;
+  /// gives memory that outlives that output, or null to leave it to the run.
+  std::function<std::byte*(std::size_t output, DataType type, const Shape& shape)> lend_for_output;
+
+  /// Whether it lends the memory of an input. Such a run cannot start again.
+  bool updates_inputs = false;
 };
 
 /// Everything that a run changes: its shapes, its arena and its stream. For one run at a time, on

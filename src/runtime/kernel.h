@@ -33,8 +33,8 @@ struct Operand : Strided {
   }
 };
 
-/// The operands of one step. Outputs overlap neither each other nor an input, and not all of them
-/// are empty.
+/// The operands of one step. Outputs overlap neither each other nor an input, except as
+/// `Op::updates_first_input` allows. Not all of them are empty.
 struct Call {
   std::vector<Operand> inputs;
   std::vector<Operand> outputs;

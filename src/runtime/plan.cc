@@ -154,7 +154,7 @@ class PlanBuilder {
       const bool has_slot = output->producer == nullptr || origin.is_eager;
       const std::size_t slot = has_slot ? slot_of(output) : add_output(output);
       const bool is_shared = has_slot && !(origin.is_fresh && output->output_slots.size() == 1);
-      plan_.outputs.push_back({slot, is_shared, without_symbols(*output)});
+      plan_.outputs.push_back({slot, is_shared, without_symbols(*output), has_slot ? std::nullopt : input_updated_by(*output)});
     }
     for (const Value* input : graph_.inputs()) {
       const bool is_lenient = origins_[input].lenient_uses == input->uses.size();
@@ -186,6 +186,24 @@ class PlanBuilder {
     std::size_t input = kNone;
     std::size_t constant = kNone;
   };
+
+  /// The graph's input that an output updates, if no step reads its elements afterwards.
+  std::optional<std::size_t> input_updated_by(const Value& output) {
+    const Node& update = *output.producer;
+    if (!update.op->updates_first_input() || update.outputs[0] != &output) return std::nullopt;
+    const Value* old = update.inputs[0];
+    if (old == nullptr || old->producer != nullptr || old->is_constant() || old->is_output())
+      return std::nullopt;
+    const auto is_harmless = [&](const Use& use) {
+      if (use.node == &update) return use.input == 0;
+      const auto* eager = use.node->as<EagerOp>();
+      if (eager == nullptr) return use.node->op->reads_only_shapes();
+      return !eager->shares_memory() &&
+             origins_[use.node->outputs[0]].segment <= origins_[&output].segment;
+    };
+    if (!std::ranges::all_of(old->uses, is_harmless)) return std::nullopt;
+    return origins_[old].slot;
+  }
 
   void add_segment(std::size_t index) {
     if (index < plan_.segments.size()) return;

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -116,6 +117,9 @@ struct Plan {
     std::size_t slot;
     bool is_shared;  ///< Whether its memory may be an input's, a constant's or another output's.
     Fact fact;
+
+    /// The input whose memory it may take, since it only replaces parts of that.
+    std::optional<std::size_t> updates = {};
   };
   std::vector<Output> outputs;
 };

@@ -31,9 +31,10 @@ std::vector<Tensor> Runner::run(std::span<const Tensor> inputs, const RunOptions
     return run_once(inputs, options, start, places);
   } catch (const Error& error) {
     if (error.code() != ErrorCode::OutOfMemory || !has_run_before) throw;
+    // Memory that earlier runs left behind must not be the reason that a run fails.
+    trim();
+    if (places.updates_inputs) throw;
   }
-  // Memory that earlier runs left behind must not be the reason that this one fails.
-  trim();
   return run_once(inputs, options, start, places);
 }
 

@@ -14,7 +14,8 @@ namespace {
 bool takes_weights(const Node& node, std::size_t input) {
   const std::string_view op = node.op->name();
   if (op == "GRU" || op == "LSTM" || op == "RNN") return input == 1 || input == 2;
-  return input == 1 && (op == "Conv" || op == "ConvTranspose" || op == "Gemm" || op == "MatMul");
+  return input == 1 && (op == "Conv" || op == "ConvTranspose" || op == "Gemm" ||
+                        op == "GroupedMatMul" || op == "Linear" || op == "MatMul");
 }
 
 }  // namespace

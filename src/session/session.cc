@@ -6,6 +6,7 @@
 #include "base/errors.h"
 #include "gpu/device.h"
 #include "runtime/resident_slots.h"
+#include "session/bound_outputs.h"
 #include "session/boundary.h"
 #include "session/compile.h"
 #include "session/device_run.h"
@@ -150,6 +151,24 @@ std::vector<Tensor> Session::run(const Feeds& feeds, const RunOptions& options) 
     const std::vector<std::size_t> wanted = session::find_outputs(state->info, options.outputs);
     const session::Arguments arguments = session::arrange_inputs(state->info, feeds);
     return choose_outputs(executor->run(arguments, wanted, state->numbered(options)), wanted);
+  });
+}
+
+std::vector<Tensor> Session::run_into(const Feeds& feeds, const Feeds& outputs,
+                                      const RunOptions& options) const {
+  const std::shared_ptr<const State> state = state_;
+  return session::at_boundary([&] {
+    const std::shared_ptr<session::Executor> executor = state->open_executor();
+    const std::vector<std::size_t> wanted = session::find_outputs(state->info, options.outputs);
+    const session::Arguments arguments = session::arrange_inputs(state->info, feeds);
+    session::BoundOutputs bound(state->info, outputs, arguments);
+    session::ModelRunner* const runner = executor->runner();
+    std::vector<Tensor> results =
+        runner != nullptr
+            ? runner->run(arguments, state->numbered(options), bound.places(runner->plan()))
+            : executor->run(arguments, {}, state->numbered(options));
+    bound.deliver(results);
+    return choose_outputs(std::move(results), wanted);
   });
 }
 

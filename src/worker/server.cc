@@ -113,8 +113,9 @@ void Server::run(Channel& channel) {
       channel.publish();  // Waking the parent would take a core from the next step.
     };
   }
-  const auto lend = [&](std::size_t output, std::size_t bytes) {
-    return std::ranges::binary_search(request.outputs, output) ? write.room(bytes) : nullptr;
+  const auto lend = [&](std::size_t output, DataType type, const Shape& shape) {
+    const bool is_wanted = std::ranges::binary_search(request.outputs, output);
+    return is_wanted ? write.room(element_count(shape) * element_size(type)) : nullptr;
   };
   const std::vector<Tensor> outputs =
       model_->runner->run(arguments, options, {.lend_for_output = std::cref(lend)});

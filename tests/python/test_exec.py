@@ -166,7 +166,7 @@ def test_a_link_to_the_program_finds_the_folder(prefix, tmp_path):
     [
         ("moved", "lib", "expected the folder {}/lib/ferrule"),
         ("partial", "*.so.1", "{}/lib/ferrule/libonnxruntime.so.1 is missing"),
-        ("partial", "*.py", "{}/lib/ferrule/python/onnxruntime.py is missing"),
+        ("partial", "*.py", "{}/lib/ferrule/python/onnxruntime/__init__.py is missing"),
         ("partial", "site*", "{}/lib/ferrule/python/sitecustomize.py is missing"),
         ("a:b", "nothing", "cannot list {}/lib/ferrule, since it has a ':'"),
     ],

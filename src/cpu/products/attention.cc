@@ -1,51 +1,43 @@
-// Attention, a head at a time. The scores of a few queries exist at once, and stay in the cache.
+// Attention takes the keys a block at a time, so its scores never exist whole.
 #include <algorithm>
 
-#include "cpu/products/product.h"
-#include "cpu/rows.h"
-#include "cpu/simd/reductions.h"
-#include "ops/products/fused.h"
+#include "cpu/products/attention_heads.h"
 #include "runtime/plain.h"
 
 namespace ferrule::cpu {
 namespace {
 
-constexpr int64_t kQueriesAtOnce = kWholeTiles;
+using ops::Attention;
 
-/// An operand of [..., rows, columns], repeated over the output's leading axes.
-struct Matrices {
-  Matrices(const Operand& operand, Shape shape, int64_t rows, int64_t columns)
-      : data(operand.elements<float>()) {
-    const std::size_t down = shape.size() - 2;
-    shape[down] = rows;
-    shape[down + 1] = columns;
-    const Strided view = operand.broadcast(shape);
-    corners = matrix_corners(view);
-    row_stride = view.strides[down];
-    column_stride = view.strides[down + 1];
-  }
+/// Along an axis counted from the end, or 0 where the operand is repeated.
+int64_t stride_from_end(const Operand& operand, std::size_t back) {
+  const bool varies = back <= operand.rank() && operand.shape[operand.rank() - back] > 1;
+  return varies ? operand.strides[operand.rank() - back] : 0;
+}
 
-  simd::Left at(int64_t offset, int64_t row = 0) const {
-    return {data + offset + (row * row_stride), row_stride, column_stride};
-  }
+int64_t mask_width(const Operand& mask) { return mask.rank() == 0 ? 1 : mask.shape.back(); }
 
-  float* data;
-  Strided corners;
-  int64_t row_stride;
-  int64_t column_stride;
-};
+bool has_lines(const Operand& matrices) {
+  return matrices.strides.back() == 1 || matrices.strides.end()[-2] == 1;
+}
 
 class AttentionKernel final : public Kernel {
  public:
-  AttentionKernel(const ops::FusedAttention& op, bool allows_shorts)
-      : op_(op), allows_shorts_(allows_shorts) {}
+  AttentionKernel(const Attention& op, bool has_halves, bool allows_shorts)
+      : op_(op), has_halves_(has_halves), allows_shorts_(allows_shorts) {}
 
   std::string_view name() const override {
     return allows_shorts_ ? "attention int16" : "attention";
   }
 
   std::optional<AxisOrder> needs_copy(std::size_t input, const Strided& view) const override {
-    return input == 0 || input == 3 ? needs_rows(view) : std::nullopt;
+    if (input == Attention::kKeys && has_halves_ && !is_consecutive(view, view.rank() - 2)) {
+      AxisOrder order = row_major(view.rank());
+      std::swap(order.end()[-2], order.back());
+      return order;
+    }
+    const bool lies_anyhow = input == Attention::kKeys || (input == Attention::kValues && !has_halves_);
+    return lies_anyhow ? std::nullopt : needs_rows(view);
   }
 
   /// As the queries lie, so that joining the heads again is free.
@@ -68,97 +60,146 @@ class AttentionKernel final : public Kernel {
  private:
   void compute(const Call& call, Stream& stream) const override {
     const DenormalsFlushed flushed;
-    const Shape& shape = call.outputs[0].shape;
-    const int64_t query_count = shape[shape.size() - 2];
-    const int64_t depth = call.inputs[0].shape.back();
-    const int64_t key_count = call.inputs[1].shape.back();
-    const Operand& bias = call.inputs[3];
-    if (depth == 0 || key_count == 0 ||
-        (bias && (bias.rank() == 0 ? 1 : bias.shape.back()) != key_count)) {
-      runtime::run_plain(op_, call, stream);
-      return;
-    }
-    const Matrices out(call.outputs[0], shape, query_count, shape.back());
-    const Matrices queries(call.inputs[0], shape, query_count, depth);
-    const Matrices keys(call.inputs[1], shape, depth, key_count);
-    const Matrices values(call.inputs[2], shape, key_count, shape.back());
-    const Matrices mask = bias ? Matrices(bias, shape, query_count, key_count) : out;
-    const RowWalk heads({out.corners, queries.corners, keys.corners, values.corners, mask.corners});
-
-    const simd::Routines& simd = stream.simd;
-    const auto sizes_of = [&](int64_t inner, int64_t columns) {
-      return PackedMatrix::of(
-          simd, format_for_computed(allows_shorts_, query_count, inner, columns), inner, columns);
-    };
-    const PackedMatrix key_sizes = sizes_of(depth, key_count);
-    const PackedMatrix value_sizes = sizes_of(key_count, shape.back());
-    const int64_t score_stride = skewed(key_count);
-    const int64_t head_count = heads.rows() * heads.length();
-    const int64_t parts = std::min(ceil_divide(2 * (stream.threads() - 1) + 1, head_count),
-                                   ceil_divide(query_count, kQueriesAtOnce));
-
-    const auto softmax = [&](RowWalk::Offsets at, int64_t row, int64_t rows, simd::Sink scores) {
-      simd.reductions.softmax({rows,
-                               key_count,
-                               {scores.data, score_stride},
-                               scores,
-                               op_.scale,
-                               {bias ? mask.at(at[4], row).data : nullptr, mask.row_stride},
-                               op_.zero_nans});
-    };
-    // A decoder asks for one query at a time, of keys and values that it reads only once.
-    if (is_unpacked_faster(query_count, keys.at(0)) &&
-        is_unpacked_faster(query_count, values.at(0))) {
-      stream.for_each(head_count, score_stride, [&](int64_t head, float* scores) {
-        const auto at = position_offsets(heads, head);
-        for (int64_t row = 0; row < query_count; ++row) {
-          simd.multiply_row(depth, key_count, queries.at(at[1], row).data, keys.at(at[2]), scores);
-          softmax(at, row, 1, {scores, score_stride});
-          simd.multiply_row(key_count, shape.back(), scores, values.at(at[3]),
-                            out.data + at[0] + (row * out.row_stride));
-        }
-      });
-      return;
-    }
-
-    const auto run_task = [&](int64_t index, float* scratch) {
-      const auto at = position_offsets(heads, index / parts);
-      PackedMatrix packed_keys = pack_computed(simd, keys.at(at[2]), key_sizes, scratch);
-      scratch += scratch_to_pack(key_sizes);
-      const PackedMatrix packed_values =
-          pack_computed(simd, values.at(at[3]), value_sizes, scratch);
-      const simd::Sink scores{scratch + scratch_to_pack(value_sizes), score_stride};
-      float* const working = scores[kQueriesAtOnce];
-      // The keys are padded with zeros, so that the product has no ragged edge.
-      packed_keys.panels = {simd, key_sizes.panels.padded_columns(), key_sizes.format};
-      const Stretch part(query_count, parts, index % parts);
-      for (int64_t row = part.begin; row < part.end(); row += kQueriesAtOnce) {
-        const int64_t rows = std::min(kQueriesAtOnce, part.end() - row);
-        multiply_floats(simd, rows, {queries.at(at[1], row).data, queries.row_stride}, packed_keys,
-                        packed_keys.panels.all(), {{}, scores}, working);
-        softmax(at, row, rows, scores);
-        multiply_floats(simd, rows, {scores.data, score_stride}, packed_values,
-                        packed_values.panels.all(),
-                        {{}, simd::Sink{out.data + at[0], out.row_stride}.from(row)}, working);
-      }
-    };
-    const int64_t working = std::max(scratch_to_encode(key_sizes, kQueriesAtOnce),
-                                     scratch_to_encode(value_sizes, kQueriesAtOnce));
-    stream.for_each(head_count * parts,
-                    scratch_to_pack(key_sizes) + scratch_to_pack(value_sizes) +
-                        (kQueriesAtOnce * score_stride) + working,
-                    run_task);
+    const Operand& keys = call.inputs[Attention::kKeys];
+    const Operand& mask = call.inputs[Attention::kMask];
+    const bool repeats_mask = mask && mask_width(mask) == 1 && keys.shape.back() != 1;
+    if (keys.shape.end()[-2] == 0 || keys.shape.back() == 0 || repeats_mask)
+      return runtime::run_plain(op_, call, stream);
+    const Heads heads(call, op_.settings);
+    constexpr int64_t kFewQueries = 4;
+    const bool can_read = has_halves_ || (has_lines(keys) && has_lines(call.inputs[Attention::kValues]));
+    heads.query_count <= kFewQueries && can_read ? attend_unpacked(stream, heads)
+                                                 : attend_packed(stream, heads, allows_shorts_);
   }
 
-  ops::FusedAttention op_;
+  Attention op_;
+  bool has_halves_;
   bool allows_shorts_;
 };
 
 }  // namespace
 
+Heads::Heads(const Call& call, const Attention::Settings& settings)
+    : settings(settings),
+      query_count(call.outputs[0].shape.end()[-2]),
+      depth(call.inputs[Attention::kQueries].shape.back()),
+      width(call.outputs[0].shape.back()),
+      call_(call),
+      stored_(input(Attention::kKeys).type) {
+  const Shape& shape = call.outputs[0].shape;
+  count = element_count(std::span(shape).first(shape.size() - 2));
+  const Operand& spans = input(Attention::kSpans);
+  const Operand& mask = input(Attention::kMask);
+  const int64_t keys = input(Attention::kKeys).shape.back();
+  for (int64_t index = 0; index < (spans ? count : 1); index += group()) {
+    if (spans) {
+      ops::KeySpan::checked(spans.elements<int64_t>() + offset_of(spans, index),
+                            mask ? std::min(keys, mask_width(mask)) : keys);
+    }
+    const auto [begin, end] = seen_by((*this)[index], 0, query_count);
+    longest = std::max(longest, end - begin);
+  }
+}
+
+int64_t Heads::offset_of(const Operand& operand, int64_t index) const {
+  const Shape& shape = call_.outputs[0].shape;
+  int64_t offset = operand.offset;
+  for (std::size_t back = 3; index > 0; ++back) {
+    const int64_t size = shape[shape.size() - back];
+    offset += index % size * stride_from_end(operand, back);
+    index /= size;
+  }
+  return offset;
+}
+
+Head Heads::operator[](int64_t index) const {
+  const auto rows_of = [&](const Operand& operand) {
+    if (!operand) return simd::Sink{};
+    return simd::Sink{operand.elements<float>() + offset_of(operand, index),
+                      stride_from_end(operand, 2)};
+  };
+  const simd::Sink queries = rows_of(input(Attention::kQueries));
+  const simd::Sink mask = rows_of(input(Attention::kMask));
+  Head head{{queries.data, queries.stride},
+            offset_of(input(Attention::kKeys), index),
+            offset_of(input(Attention::kValues), index),
+            {mask.data, mask.stride},
+            rows_of(call_.outputs[0]),
+            {0, 0, input(Attention::kKeys).shape.back()}};
+  if (const Operand& spans = input(Attention::kSpans)) {
+    const int64_t* const numbers = spans.elements<int64_t>() + offset_of(spans, index);
+    head.span = {numbers[0], numbers[1], numbers[2]};
+  }
+  if (const float* sink = rows_of(input(Attention::kSinks)).data) {
+    // The product with zero makes the total NaN if the sink is not finite.
+    if (*sink != head.start.most) head.start = {*sink, 1 + (*sink * 0)};
+  }
+  return head;
+}
+
+int64_t Heads::group() const {
+  const Shape& shape = call_.outputs[0].shape;
+  const auto is_shared = [&](Attention::Input which) { return stride_from_end(input(which), 3) == 0; };
+  const bool shares = shape.size() > 2 && is_shared(Attention::kKeys) &&
+                      is_shared(Attention::kValues) && is_shared(Attention::kSpans);
+  return shares ? shape.end()[-3] : 1;
+}
+
+simd::Left Heads::keys(const simd::Routines& simd, const Head& head, int64_t first, int64_t count,
+                       float* scratch) const {
+  const Operand& all = input(Attention::kKeys);
+  const int64_t offset = head.keys + (first * all.strides.back());
+  if (stored_ == DataType::Float32)
+    return {all.elements<float>() + offset, all.strides.end()[-2], all.strides.back()};
+  simd.attention.widen(count, depth, {all.elements<std::uint16_t>() + offset, all.strides.back()},
+                       stored_ == DataType::Float16, {scratch, depth});
+  return {scratch, 1, depth};
+}
+
+simd::Left Heads::values(const simd::Routines& simd, const Head& head, int64_t first, int64_t count,
+                         float* scratch) const {
+  const Operand& all = input(Attention::kValues);
+  const int64_t stride = all.strides.end()[-2];
+  const int64_t offset = head.values + (first * stride);
+  if (stored_ == DataType::Float32) return {all.elements<float>() + offset, stride, all.strides.back()};
+  simd.attention.widen(count, width, {all.elements<std::uint16_t>() + offset, stride},
+                       stored_ == DataType::Float16, {scratch, width});
+  return {scratch, width};
+}
+
+std::pair<int64_t, int64_t> Heads::seen_by(const Head& head, int64_t query, int64_t queries) const {
+  const auto [first, begin, end] = head.span;
+  const int64_t last = std::clamp(settings.band.end(first + query + queries - 1), begin, end);
+  return {std::clamp(settings.band.begin(first + query), begin, last), last};
+}
+
+simd::ScoreBlock Heads::score_block(const Head& head, int64_t query, int64_t queries, int64_t key,
+                                    int64_t keys, simd::Sink scores,
+                                    simd::RunningSoftmax* running) const {
+  const int64_t position = head.span.first_query + query;
+  return {queries,
+          keys,
+          scores,
+          settings.scale,
+          settings.cap,
+          head.mask.from(query, key),
+          settings.band.begin(position) - key,
+          settings.band.end(position) - key,
+          running};
+}
+
+void Heads::conclude(const Head& head, int64_t query, const simd::RunningSoftmax& running) const {
+  if (running.total > 0 || settings.zeroes == Attention::Zeroes::All) return;
+  const auto [begin, end] = seen_by(head, query, 1);
+  const bool is_blind = running.total == 0 && settings.zeroes == Attention::Zeroes::Blind;
+  if (begin < end && !is_blind) std::fill_n(head.out[query], width, std::nanf(""));
+}
+
 KernelPtr lower_attention(const Node& node, const Lowering& lowering) {
-  const auto* op = node.as<ops::FusedAttention>();
-  return op != nullptr ? std::make_unique<AttentionKernel>(*op, lowering.allows_shorts) : nullptr;
+  const auto* op = node.as<Attention>();
+  if (op == nullptr) return nullptr;
+  const bool has_halves = node.inputs[Attention::kKeys]->type != DataType::Float32;
+  return std::make_unique<AttentionKernel>(*op, has_halves, lowering.allows_shorts);
 }
 
 }  // namespace ferrule::cpu

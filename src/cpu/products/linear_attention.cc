@@ -46,7 +46,7 @@ class LinearAttentionKernel final : public Kernel {
       if (op_.rule.corrects) {
         const float beta = in[5].first<float>()[in[5].shape[2] == 1 ? token : at];
         for (int64_t i = 0; i < rows; ++i) decayed_key[i] = key[i] * decays[i];
-        simd.multiply_row(rows, columns, decayed_key, {state, columns}, corrected);
+        simd.multiply_unpacked({1, rows, columns, {decayed_key}, {state, columns}, {corrected}});
         for (int64_t j = 0; j < columns; ++j) corrected[j] = beta * (value[j] - corrected[j]);
         value = corrected;
       }
@@ -57,7 +57,7 @@ class LinearAttentionKernel final : public Kernel {
         const float* const query =
             in[0].first<float>() + (output / (op_.output_heads() / op_.query_heads) * rows);
         float* const result = call.outputs[0].first<float>() + (output * columns);
-        simd.multiply_row(rows, columns, query, {state, columns}, result);
+        simd.multiply_unpacked({1, rows, columns, {query}, {state, columns}, {result}});
         for (int64_t j = 0; j < columns; ++j) result[j] *= scale;
       }
     }

@@ -124,6 +124,8 @@ BlockLayout::BlockLayout(const PackedMatrix& right, int64_t rows, bool by_column
 
 void encode(const simd::Routines& simd, int64_t rows, simd::Source in, bool by_columns,
             const PackedMatrix& right, simd::Sink out) {
+  if (right.format == Format::Blocks)
+    return simd.strips.encode_rows(rows, right.strips->depth, in, out);
   const float* const gains = right.gains();
   for (int64_t k = 0, word = 0; k < right.depth; k += right.pass_depth) {
     const int64_t depth = std::min(right.pass_depth, right.depth - k);

@@ -64,7 +64,8 @@ struct BlockLayout {
   int64_t lines;
 };
 
-/// Turns rows of floats into shorts for `right`. With `by_columns`, both lie transposed.
+/// Turns rows of floats into shorts or blocks for `right`. With `by_columns`, which is for shorts,
+/// both lie transposed.
 void encode(const simd::Routines& simd, int64_t rows, simd::Source in, bool by_columns,
             const PackedMatrix& right, simd::Sink out);
 
@@ -74,7 +75,7 @@ void multiply_floats(const simd::Routines& simd, int64_t rows, simd::Source left
                      float* scratch);
 int64_t scratch_to_encode(const PackedMatrix& right, int64_t rows);
 
-/// Whether so few rows are better taken through `multiply_row` than through a packed copy of
+/// Whether so few rows are better taken through `multiply_unpacked` than through a packed copy of
 /// `right`.
 inline bool is_unpacked_faster(int64_t rows, simd::Left right) {
   return rows <= 2 && (right.row_stride == 1 || right.column_stride == 1);
@@ -109,7 +110,7 @@ struct Blocking {
 };
 
 /// Runs a product's tasks. `fill(task, rows, block, scratch)` writes some rows of a task's block,
-/// counted from its first, and `apply(task, block)` multiplies it. A block that several
+/// counted from its first, and `apply(task, block, scratch)` multiplies it. A block that several
 /// tasks read is filled once, by all threads.
 template <class Fill, class Apply>
 void for_blocks(Stream& stream, const Blocking& blocking, int64_t block_floats,
@@ -121,7 +122,7 @@ void for_blocks(Stream& stream, const Blocking& blocking, int64_t block_floats,
                       if (block_floats > 0) {
                         fill(task, Stretch(task.rows.size, 1, 0), block, block + block_floats);
                       }
-                      apply(task, block);
+                      apply(task, block, block + block_floats);
                     });
     return;
   }
@@ -137,8 +138,8 @@ void for_blocks(Stream& stream, const Blocking& blocking, int64_t block_floats,
     rows.size = std::min(rows.size * kGrain, task.rows.size - rows.begin);
     if (rows.size > 0) fill(task, rows, shared + (index / parts * block_floats), scratch);
   });
-  stream.for_each(blocking.tasks(), 0, [&](int64_t index, float* /*scratch*/) {
-    apply(blocking.task(index), shared + (index / blocking.groups * block_floats));
+  stream.for_each(blocking.tasks(), scratch_floats, [&](int64_t index, float* scratch) {
+    apply(blocking.task(index), shared + (index / blocking.groups * block_floats), scratch);
   });
 }
 

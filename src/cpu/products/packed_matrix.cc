@@ -21,6 +21,10 @@ PackedMatrix PackedMatrix::of(const simd::Routines& simd, Format format, int64_t
     matrix.pass_depth = round_up(ceil_divide(depth, ceil_divide(depth, kMostPassDepth)), 32);
     matrix.gain_count = depth;
   }
+  if (format == Format::Blocks) {
+    matrix.depth = round_up(depth, simd::kBlockDepth);
+    matrix.pass_depth = simd::kBlockDepth;
+  }
   return matrix;
 }
 
@@ -31,6 +35,13 @@ Panels::Panels(const simd::Routines& simd, int64_t columns, Format format)
   count_ = std::max<int64_t>(ceil_divide(vectors, simd.scheme(format).panel_vectors), 1);
   vectors_each_ = vectors / count_;
   wider_count_ = vectors % count_;
+}
+
+Stretch Panels::covering(int64_t first, int64_t last) const {
+  Stretch panels = all();
+  while (begin(panels.end() - 1) >= last) --panels.size;
+  for (; begin(panels.begin + 1) <= first; ++panels.begin) --panels.size;
+  return panels;
 }
 
 Floats::Floats(int64_t count)

@@ -21,6 +21,9 @@ class Panels {
   Stretch all() const { return {count_, 1, 0}; }
   int64_t columns() const { return columns_; }
 
+  /// The panels that hold the columns from `first` up to `last`.
+  Stretch covering(int64_t first, int64_t last) const;
+
   /// A panel's first column. That of the one past the last is the padded width of the matrix.
   int64_t begin(int64_t panel) const {
     return ((panel * vectors_each_) + std::min(panel, wider_count_)) * lanes_;
@@ -57,6 +60,9 @@ struct PackedMatrix {
   // For bytes.
   const float* scales = nullptr;  ///< Padded, like the bias.
   bool has_zero_points = false;   ///< Whether any that its panels hold is not zero.
+
+  /// If set, `data` holds such strips, and a panel is made from them each time that it is needed.
+  const simd::Strips* strips = nullptr;
 
   /// The words that so much of the depth takes as one pass.
   int64_t words_for(int64_t values) const {

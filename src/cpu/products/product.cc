@@ -5,6 +5,7 @@
 #include <array>
 
 #include "base/format.h"
+#include "cpu/products/strips.h"
 #include "cpu/rows.h"
 #include "ops/products/matmul.h"
 #include "runtime/plain.h"
@@ -12,11 +13,11 @@
 namespace ferrule::cpu {
 namespace {
 
-class LinearKernel final : public Kernel {
+/// The float32 weights of a Linear, as floats or as shorts.
+class DenseWeights {
  public:
-  LinearKernel(const Node& node, const ops::Linear& op, const Lowering& lowering)
-      : epilogue_(op.epilogue),
-        matrix_(sizes_of(node, op, lowering)),
+  DenseWeights(const Node& node, const ops::Linear& op, const Lowering& lowering)
+      : matrix_(sizes_of(node, op, lowering)),
         weights_(Floats::shared(lowering.packed, node.inputs[1],
                                 format("{} {}", name(), op.transposed), matrix_.size(),
                                 [&](float* out) { pack(node, op, lowering.stream, out); })),
@@ -26,31 +27,10 @@ class LinearKernel final : public Kernel {
     matrix_.bias = bias_.data();
   }
 
-  std::string_view name() const override {
+  std::string_view name() const {
     return matrix_.format == Format::Shorts ? "linear int16" : "linear";
   }
-  bool has_packed(std::size_t input) const override { return input == 1 || input == 2; }
-
-  std::optional<AxisOrder> needs_copy(std::size_t input, const Strided& view) const override {
-    if (view.is_dense()) return std::nullopt;
-    if (input == 0) {
-      // Rows that come a few at a time would each pay for reading all the weights.
-      constexpr int64_t kLeastRun = 48;
-      const RowWalk walk({line_starts(view, view.rank() - 1)});
-      if (view.order() != row_major(view.rank()) ||
-          (walk.rows() > 1 && walk.length() < kLeastRun)) {
-        return row_major(view.rank());
-      }
-    }
-    return needs_rows(view);
-  }
-
-  bool can_write(const Strided& view) const override { return !needs_rows(view); }
-
-  double flop(const Call& call) const override {
-    return 2.0 * static_cast<double>(element_count(call.outputs[0].shape)) *
-           static_cast<double>(matrix_.depth);
-  }
+  const PackedMatrix& matrix() const { return matrix_; }
 
  private:
   static PackedMatrix sizes_of(const Node& node, const ops::Linear& op, const Lowering& lowering) {
@@ -84,6 +64,44 @@ class LinearKernel final : public Kernel {
     if (shortens) shorten(stream.simd, floats, matrix_.at(out));
   }
 
+  PackedMatrix matrix_;
+  Floats weights_;
+  Floats bias_;
+};
+
+/// With DenseWeights or StripWeights.
+template <class Weights>
+class LinearKernel final : public Kernel {
+ public:
+  template <class... Arguments>
+  explicit LinearKernel(ops::Epilogue epilogue, const Arguments&... arguments)
+      : epilogue_(std::move(epilogue)), weights_(arguments...), matrix_(weights_.matrix()) {}
+
+  std::string_view name() const override { return weights_.name(); }
+  bool has_packed(std::size_t input) const override { return input != 0 && input != 3; }
+
+  std::optional<AxisOrder> needs_copy(std::size_t input, const Strided& view) const override {
+    if (view.is_dense()) return std::nullopt;
+    if (input == 0) {
+      // Rows that come a few at a time would each pay for reading all the weights.
+      constexpr int64_t kLeastRun = 48;
+      const RowWalk walk({line_starts(view, view.rank() - 1)});
+      if (view.order() != row_major(view.rank()) ||
+          (walk.rows() > 1 && walk.length() < kLeastRun)) {
+        return row_major(view.rank());
+      }
+    }
+    return needs_rows(view);
+  }
+
+  bool can_write(const Strided& view) const override { return !needs_rows(view); }
+
+  double flop(const Call& call) const override {
+    return 2.0 * static_cast<double>(element_count(call.outputs[0].shape)) *
+           static_cast<double>(matrix_.depth);
+  }
+
+ private:
   void compute(const Call& call, Stream& stream) const override {
     const DenormalsFlushed flushed;
     const Operand& out = call.outputs[0];
@@ -92,9 +110,8 @@ class LinearKernel final : public Kernel {
   }
 
   ops::Epilogue epilogue_;
+  Weights weights_;
   PackedMatrix matrix_;
-  Floats weights_;
-  Floats bias_;
 };
 
 /// Gives a vector, or the product of one, the axis that it has as a row or as a column.
@@ -125,12 +142,12 @@ void multiply_unpacked(Stream& stream, const RowWalk& matrices, const Operand& a
           const int64_t column = index % parts * widest;
           const simd::Left right{b.elements<float>() + at[2] + (column * b.strides.back()),
                                  b.strides[down], b.strides.back()};
-          for (int64_t row = 0; row < out.shape[down]; ++row) {
-            stream.simd.multiply_row(
-                depth, std::min(widest, out.shape.back() - column),
-                a.elements<float>() + at[1] + (row * a.strides[down]), right,
-                out.elements<float>() + at[0] + (row * out.strides[down]) + column);
-          }
+          stream.simd.multiply_unpacked({out.shape[down],
+                                         depth,
+                                         std::min(widest, out.shape.back() - column),
+                                         {a.elements<float>() + at[1], a.strides[down]},
+                                         right,
+                                         {out.elements<float>() + at[0] + column, out.strides[down]}});
         }
       });
 }
@@ -245,7 +262,7 @@ void apply_weights(Stream& stream, const Operand& x, const PackedMatrix& weights
       streams ? rows_in_stream(depth + out_words + (residual ? width : 0)) : cached_rows;
   const Blocking blocking(stream, walk.rows(), walk.length(), most_rows, weights);
   const BlockLayout layout(weights, blocking.block_rows(), false);
-  const bool encodes = weights.format == Format::Shorts;
+  const bool encodes = weights.format == Format::Shorts || weights.format == Format::Blocks;
   const auto offsets_of = [&](const Blocking::Task& task) {
     return position_offsets(walk, (task.repeat * walk.length()) + task.rows.begin);
   };
@@ -256,11 +273,14 @@ void apply_weights(Stream& stream, const Operand& x, const PackedMatrix& weights
     encode(stream.simd, rows.size, in.from(rows.begin), false, weights,
            layout.sink(block, rows.begin));
   };
-  const auto apply = [&](const Blocking::Task& task, const float* block) {
+  const auto apply = [&](const Blocking::Task& task, const float* block, float* scratch) {
     const int64_t rows = task.rows.size;
     const auto offsets = offsets_of(task);
     const simd::Left left{x.elements<float>() + offsets[1], walk.step(1), x.strides[last]};
     const Results results = output.rows(offsets[0], walk.step(0), offsets[2], walk.step(2));
+    const simd::Left factor = encodes ? layout.left(block) : left;
+    if (weights.strips != nullptr)
+      return multiply_strips(stream.simd, rows, factor, weights, task.panels, results, scratch);
     std::array<simd::Upcoming, 3> next;
     std::size_t count = 0;
     const auto fetch_next = [&](simd::Source current, int64_t used) {
@@ -273,10 +293,10 @@ void apply_weights(Stream& stream, const Operand& x, const PackedMatrix& weights
       fetch_next(results.epilogue.residual, width);
       fetch_next({results.out.data, results.out.stride}, width);
     }
-    multiply(stream.simd, rows, encodes ? layout.left(block) : left, weights, task.panels, results,
+    multiply(stream.simd, rows, factor, weights, task.panels, results,
              {next.data(), count});
   };
-  for_blocks(stream, blocking, encodes ? layout.size() : 0, 0, fill, apply);
+  for_blocks(stream, blocking, encodes ? layout.size() : 0, scratch_to_expand(weights), fill, apply);
 }
 
 Operand broadcast_leading(const Operand& operand, Shape shape, std::size_t kept) {
@@ -314,7 +334,11 @@ KernelPtr lower_product(const Node& node, const Lowering& lowering) {
     return std::make_unique<MatMulKernel>(lowering.allows_shorts);
   const auto* linear = node.as<ops::Linear>();
   if (linear == nullptr || !has_constant_weights(node)) return nullptr;
-  return std::make_unique<LinearKernel>(node, *linear, lowering);
+  if (!linear->packing)
+    return std::make_unique<LinearKernel<DenseWeights>>(linear->epilogue, node, *linear, lowering);
+  if (!ops::has_constant_packing(node)) return nullptr;
+  return std::make_unique<LinearKernel<StripWeights>>(linear->epilogue, node, *linear->packing, 1,
+                                                      node.inputs[2], lowering);
 }
 
 }  // namespace ferrule::cpu

@@ -34,6 +34,13 @@ inline constexpr bool kMayHaveDots = kMayHaveVnni || FERRULE_NEON;
 #define FERRULE_VNNI(name, sums, a, b)
 #endif
 
+/// Follows an addition of integers. GCC would put those off, and spill the products.
+HWY_INLINE void settle([[maybe_unused]] Vector& sums) {
+#if HWY_ARCH_X86 && (defined(__GNUC__) || defined(__clang__))
+  asm volatile("" : "+v"(sums.raw));
+#endif
+}
+
 /// Adds the products of each lane's two int16 to its int32 sum.
 template <bool kVnni>
 HWY_INLINE void add_pair_products(Vector& sums, Vector a, Vector b) {
@@ -50,9 +57,7 @@ HWY_INLINE void add_pair_products(Vector& sums, Vector a, Vector b) {
         hn::WidenMulPairwiseAdd(Int32s(), hn::BitCast(Int16s(), a), hn::BitCast(Int16s(), b));
     sums = as_floats(as_integers(sums) + products);
 #endif
-#if HWY_ARCH_X86 && (defined(__GNUC__) || defined(__clang__))
-    asm volatile("" : "+v"(sums.raw));  // GCC would put off the additions, and spill the products.
-#endif
+    settle(sums);
   }
 }
 

@@ -34,13 +34,7 @@ struct FloatMath {
 
   template <class Sums>
   static HWY_INLINE void start(const Product& product, const Cursor& at, Sums& sums) {
-    if (product.accumulate) {
-      for_sums(sums, at.out, [](Vector& sum, const float* out) HWY_ATTR { sum = load(out); });
-      return;
-    }
-    fill_rows(sums, [&](int64_t column) HWY_ATTR {
-      return product.bias != nullptr ? load(product.bias + column) : zeros();
-    });
+    start_floats(product, at, sums);
   }
 
   template <class Sums>
@@ -119,38 +113,6 @@ void multiply_floats(const Product& product) {
                        : multiply_thin(Floats(), product);
 }
 
-/// Each sum is a vector's lane, and so many vectors are summed side by side. They go on from `out`.
-template <int kVectors>
-HWY_INLINE void blend_rows(int64_t depth, int64_t last_lanes, const float* row, Source right,
-                           float* out) {
-  Vector sums[kVectors];
-  const auto lanes = [&](int v) { return v + 1 < kVectors ? kLanes : last_lanes; };
-  FERRULE_UNROLL
-  for (int v = 0; v < kVectors; ++v) sums[v] = load(out + (v * kLanes), lanes(v));
-  for (int64_t k = 0; k < depth; ++k) {
-    FERRULE_UNROLL
-    for (int v = 0; v < kVectors; ++v) {
-      sums[v] = fused(row[k], load(right[k] + (v * kLanes), lanes(v)), sums[v]);
-    }
-  }
-  FERRULE_UNROLL
-  for (int v = 0; v < kVectors; ++v) store(sums[v], out + (v * kLanes), lanes(v));
-}
-
-template <int kCount>
-HWY_INLINE void dot_columns(int64_t depth, const float* row, Source columns, float* out) {
-  Vector sums[kCount];
-  FERRULE_UNROLL
-  for (int c = 0; c < kCount; ++c) sums[c] = zeros();
-  for_vectors(depth, [&](int64_t k, int64_t n) HWY_ATTR {
-    const Vector left = load(row + k, n);
-    FERRULE_UNROLL
-    for (int c = 0; c < kCount; ++c) sums[c] = fused(left, load(columns[c] + k, n), sums[c]);
-  });
-  FERRULE_UNROLL
-  for (int c = 0; c < kCount; ++c) out[c] = hn::GetLane(hn::SumOfLanes(Floats(), sums[c]));
-}
-
 }  // namespace
 
 Scheme float_scheme() {
@@ -158,30 +120,6 @@ Scheme float_scheme() {
   scheme.multiply = multiply_floats;
   scheme.multiply_panels = multiply_panels;
   return scheme;
-}
-
-HWY_FLATTEN void multiply_row(int64_t depth, int64_t columns, const float* row, Left right,
-                              float* out) {
-  constexpr int kTogether = 4;
-  int64_t c = 0;
-  if (right.row_stride == 1) {
-    const Source in{right.data, right.column_stride};
-    for (; c + kTogether <= columns; c += kTogether)
-      dot_columns<kTogether>(depth, row, in.from(c), out + c);
-    for (; c < columns; ++c) dot_columns<1>(depth, row, in.from(c), out + c);
-    return;
-  }
-  // Long rows are read a few at a time, as streams that the processor can foresee.
-  const int64_t band = columns > 4 * kTogether * kLanes ? 8 : depth;
-  std::fill_n(out, columns, 0.0F);
-  for (int64_t k = 0; k < depth; k += band) {
-    const Source in{right.data + (k * right.row_stride), right.row_stride};
-    const int64_t rows = std::min(band, depth - k);
-    for (c = 0; c + (kTogether * kLanes) <= columns; c += kTogether * kLanes)
-      blend_rows<kTogether>(rows, kLanes, row + k, in.from(0, c), out + c);
-    for (; c < columns; c += kLanes)
-      blend_rows<1>(rows, columns - c, row + k, in.from(0, c), out + c);
-  }
 }
 
 }  // namespace ferrule::cpu::simd::HWY_NAMESPACE

@@ -99,14 +99,8 @@ void fold_columns(Fold fold, int64_t rows, int64_t columns, Source in, float* ou
 }
 
 /// A few rows go through each stage together, so that one's work fills another's latency.
-template <bool kMasked>
 HWY_FLATTEN void softmax_rows(const Softmax job) {
   constexpr int64_t kTogether = 8;
-  const Vector scale = splat(job.scale);
-  const auto score = [&](int64_t row, int64_t i, int64_t n) HWY_ATTR {
-    const Vector scaled = load(job.in[row] + i, n) * scale;
-    return kMasked ? scaled + load(job.mask[row] + i, n) : scaled;
-  };
   for (int64_t top = 0; top < job.rows; top += kTogether) {
     const int64_t count = std::min(kTogether, job.rows - top);
     Vector mosts[kTogether];
@@ -115,24 +109,20 @@ HWY_FLATTEN void softmax_rows(const Softmax job) {
     for (int64_t r = 0; r < count; ++r) {
       Vector most = splat(-kInfinity);
       for_vectors(job.length, [&](int64_t i, int64_t n) HWY_ATTR {
-        most = hn::Max(most, first_lanes(score(top + r, i, n), n, most));
+        most = hn::Max(most, first_lanes(load(job.in[top + r] + i, n), n, most));
       });
       mosts[r] = hn::MaxOfLanes(Floats(), most);
     }
     for (int64_t r = 0; r < count; ++r) {
       const Vector most = mosts[r];
       sums[r] = sum_over(job.length, [&](int64_t i, int64_t n) HWY_ATTR {
-        const Vector powers = lifted_exp(score(top + r, i, n) - most);
+        const Vector powers = lifted_exp(load(job.in[top + r] + i, n) - most);
         store(powers, job.out[top + r] + i, n);
         return powers;
       });
     }
     for (int64_t r = 0; r < count; ++r) {
       float* out = job.out[top + r];
-      if (job.zero_nans && std::isnan(sums[r])) {
-        std::fill_n(out, job.length, 0.0F);
-        continue;
-      }
       const Vector share = splat(1 / sums[r]);
       for_vectors(job.length, [&](int64_t i, int64_t n)
                                   HWY_ATTR { store(load(out + i, n) * share, out + i, n); });
@@ -189,17 +179,13 @@ HWY_FLATTEN void layer_norm(const LayerNorm& norm) {
 }  // namespace
 
 void softmax(const Softmax& job) {
-  if (job.length <= kShortRow && job.scale == 1 && job.mask.data == nullptr && !job.zero_nans) {
-    return softmax_short_rows(job);
-  }
-  job.mask.data != nullptr ? softmax_rows<true>(job) : softmax_rows<false>(job);
+  job.length <= kShortRow ? softmax_short_rows(job) : softmax_rows(job);
 }
 
 const ReductionRoutines& reduction_routines() {
   static constexpr ReductionRoutines kTable{.average = average,
                                             .fold_rows = fold_rows,
                                             .fold_columns = fold_columns,
-                                            .softmax = softmax,
                                             .layer_norm = layer_norm,
                                             .fold = fold,
                                             .narrow = narrow,

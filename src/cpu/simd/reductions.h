@@ -63,9 +63,6 @@ struct Softmax {
   int64_t length;
   Source in;
   Sink out;  ///< May be `in`.
-  float scale = 1;
-  Source mask = {};  ///< Added after scaling, unless null.
-  bool zero_nans = false;
 };
 
 struct LayerNorm {
@@ -92,7 +89,6 @@ struct ReductionRoutines {
   void (*fold_rows)(Fold fold, int64_t rows, int64_t columns, Source in, Sink out);
   void (*fold_columns)(Fold fold, int64_t rows, int64_t columns, Source in, float* out);
 
-  void (*softmax)(const Softmax& softmax);
   void (*layer_norm)(const LayerNorm& norm);
 
   /// For float32 and float64; for int32 and int64 but for LogSumExp; and the Min and Max of bytes.

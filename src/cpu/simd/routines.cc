@@ -10,7 +10,8 @@
 
 namespace ferrule::cpu::simd::HWY_NAMESPACE {
 
-// Each comes from the file of its name.
+// Each family comes from a file of its own.
+const AttentionRoutines& attention_routines();
 const ElementwiseRoutines& elementwise_routines();
 const MoveRoutines& move_routines();
 const ReductionRoutines& reduction_routines();
@@ -20,28 +21,31 @@ const WinogradRoutines& winograd_routines();
 void add_byte_depthwise(Routines& routines, bool has_dot_products);
 void add_bytes(Routines& routines);
 void add_shorts(Routines& routines);
+void add_strips(Routines& routines, bool has_dot_products);
 Scheme float_scheme();
 Scheme short_scheme(bool has_dot_products);
 Scheme byte_scheme();
 Scheme wide_byte_scheme();
-void multiply_row(int64_t depth, int64_t columns, const float* row, Left right, float* out);
+void multiply_unpacked(const UnpackedProduct& product);
 
 Routines routines(std::string_view name, bool has_dot_products = false) {
   Routines all{name,
                kLanes,
+               attention_routines(),
                elementwise_routines(),
                move_routines(),
                reduction_routines(),
                selection_routines(),
                window_routines(),
                winograd_routines()};
-  all.multiply_row = multiply_row;
+  all.multiply_unpacked = multiply_unpacked;
   all.schemes = {float_scheme(), short_scheme(has_dot_products),
                  has_dot_products ? byte_scheme() : Scheme{}, wide_byte_scheme()};
   all.has_fast_shorts = HWY_ARCH_X86_64;
   add_byte_depthwise(all, has_dot_products);
   add_bytes(all);
   add_shorts(all);
+  add_strips(all, has_dot_products);
   return all;
 }
 

@@ -7,11 +7,13 @@
 #include <vector>
 
 #include "cpu/simd/scheme.h"
+#include "cpu/simd/strips.h"
 
 // The vectorised loops. They see only pointers and sizes, all counted in floats; they neither
 // allocate nor throw, and they touch no memory beyond what those describe.
 namespace ferrule::cpu::simd {
 
+struct AttentionRoutines;
 struct ElementwiseRoutines;
 struct MoveRoutines;
 struct ReductionRoutines;
@@ -79,6 +81,7 @@ struct Routines {
   int64_t lanes;
 
   // Each of these families has its own header, so that a change to one rebuilds little.
+  const AttentionRoutines& attention;
   const ElementwiseRoutines& elementwise;
   const MoveRoutines& moves;
   const ReductionRoutines& reductions;
@@ -87,15 +90,16 @@ struct Routines {
   const WinogradRoutines& winograd;
 
   /// By format. That of Format::Bytes is null without dot products.
-  std::array<Scheme, 4> schemes;
+  std::array<Scheme, 5> schemes;
   const Scheme& scheme(Format format) const { return schemes[static_cast<std::size_t>(format)]; }
+  bool has_dot_products() const { return scheme(Format::Bytes).multiply != nullptr; }
 
   /// Whether products of Format::Shorts are about twice as fast as those of floats.
   bool has_fast_shorts;
   ShortRoutines shorts;
+  StripRoutines strips;
 
-  /// `out = row right`, for a right operand that lies in rows or in columns, and is not packed.
-  void (*multiply_row)(int64_t depth, int64_t columns, const float* row, Left right, float* out);
+  void (*multiply_unpacked)(const UnpackedProduct& product);
 
   /// Rounds halves to even and saturates. NaN gives the zero point.
   void (*quantize)(int64_t rows, int64_t columns, Source in, const Encoding& encoding,

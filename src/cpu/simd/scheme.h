@@ -27,15 +27,22 @@ enum class Format : std::uint8_t {
   /// The same, but with two bytes less their zero points as int16. It is for processors without dot
   /// products, whose instructions for bytes saturate.
   WideBytes,
+
+  /// Four bytes: signed on the left, and unsigned in a panel. Each kBlockDepth of them are followed
+  /// by two floats: their scale, and then minus their sum on the left or their zero point in a
+  /// panel. Without dot products, those of a panel are below 16.
+  Blocks,
 };
 
+inline constexpr int64_t kBlockDepth = 32;
+
 constexpr int64_t values_per_word(Format format) {
-  return std::array{1, 2, 4, 2}[static_cast<std::size_t>(format)];
+  return std::array{1, 2, 4, 2, 4}[static_cast<std::size_t>(format)];
 }
 
-/// Those that follow each column of a panel.
+/// Those that follow each column of a panel, or each block of one.
 constexpr int64_t trailing_words(Format format) {
-  return std::array{0, 1, 2, 2}[static_cast<std::size_t>(format)];
+  return std::array{0, 1, 2, 2, 2}[static_cast<std::size_t>(format)];
 }
 
 /// An operand of a product that is read in place.
@@ -97,6 +104,17 @@ struct Product {
 
   std::span<const Upcoming> upcoming = {};
   const Quantization* quantization = nullptr;  ///< Bytes need one.
+};
+
+/// `out = left right`, for a right operand that lies in rows or in columns, and is not packed.
+struct UnpackedProduct {
+  int64_t rows;
+  int64_t depth;
+  int64_t columns;
+  Source left;
+  Left right;
+  Sink out;
+  const float* upcoming = nullptr;  ///< A matrix that lies like `right`, to fetch meanwhile.
 };
 
 inline constexpr int64_t kPanelsAtOnce = 4;

@@ -73,6 +73,18 @@ HWY_INLINE void fill_rows(Vector (&sums)[kRows][kVectors], const Of& of) {
   }
 }
 
+/// `start` for sums that are floats.
+template <class Sums>
+HWY_INLINE void start_floats(const Product& product, const Cursor& at, Sums& sums) {
+  if (product.accumulate) {
+    for_sums(sums, at.out, [](Vector& sum, const float* out) HWY_ATTR { sum = load(out); });
+    return;
+  }
+  fill_rows(sums, [&](int64_t column) HWY_ATTR {
+    return product.bias != nullptr ? load(product.bias + column) : zeros();
+  });
+}
+
 /// Where a tile reads. x86 reaches three rows from one pointer: base, base + stride and
 /// base + 2 * stride. No lambda may capture the sums, or GCC may keep them in memory.
 template <class Math, int kRows, int kVectors>
@@ -194,7 +206,7 @@ constexpr int tile_rows(int vectors) {
   // Taller tiles of integers would lengthen the build for little gain.
   const bool is_tall = Math::kFormat == Format::Floats && !FERRULE_NEON;
   // With NEON each row takes a register for its left operand.
-  const int most = FERRULE_NEON && vectors > 2 ? 6 : (is_tall ? kMaxRows : 8);
+  const int most = (FERRULE_NEON && vectors > 2) || Math::kFormat == Format::Blocks ? 6 : (is_tall ? kMaxRows : 8);
   return std::min(Math::kSums / vectors, most);
 }
 

@@ -52,7 +52,7 @@ class DeformableConv final : public PictureKernel {
            mask ? picture<const float>(mask, item) : simd::Picture<const float>{}},
           task.rows.begin + rows.begin, rows.size, layout.sink(block, rows.begin));
     };
-    const auto apply = [&](const Blocking::Task& task, const float* block) {
+    const auto apply = [&](const Blocking::Task& task, const float* block, float* /*scratch*/) {
       const int64_t group = task.repeat % groups;
       const simd::Sink pixels = pixel_rows<float>(out, task.repeat / groups);
       multiply(stream.simd, task.rows.size, layout.left(block), matrices_[group], task.panels,

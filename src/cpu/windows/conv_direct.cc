@@ -142,7 +142,7 @@ void convolve(Stream& stream, const Operand& x, const simd::Windows& windows,
              groups[task.repeat % group_count], layout.sink(block, row));
     }
   };
-  const auto apply = [&](const Blocking::Task& task, const float* block) {
+  const auto apply = [&](const Blocking::Task& task, const float* block, float* /*scratch*/) {
     const int64_t item = task.repeat / group_count;
     const int64_t group = task.repeat % group_count;
     const auto start = [&](const Operand& y) { return y ? y.offset + (item * y.strides[0]) : 0; };

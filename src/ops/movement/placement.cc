@@ -66,6 +66,7 @@ class TensorScatter final : public Op {
 
   std::string_view name() const override { return "TensorScatter"; }
   Arity arity() const override { return {2, 3}; }
+  bool updates_first_input() const override { return true; }
 
   DataType output_type(InputTypes inputs, std::size_t /*index*/) const override {
     expect_type(inputs[2], Types::Index, "write_indices");
@@ -82,7 +83,8 @@ class TensorScatter final : public Op {
   }
 
   void compute(Inputs inputs, Outputs outputs, const Workers& workers) const override {
-    copy_whole(inputs[0], outputs[0], workers);
+    if (inputs[0].bytes().data() != outputs[0].bytes().data())
+      copy_whole(inputs[0], outputs[0], workers);
     const Strided cache = Strided::dense(inputs[0].shape());
     const Strided update = Strided::dense(inputs[1].shape());
     const std::size_t axis = resolve_axis(axis_, cache.rank());

@@ -1,7 +1,7 @@
 #include "ops/products/fused.h"
 
 #include <algorithm>
-#include <cmath>
+#include <array>
 
 #include "base/errors.h"
 #include "base/spans.h"
@@ -9,7 +9,6 @@
 #include "ops/elementwise/elementwise.h"
 #include "ops/elementwise/fused.h"
 #include "ops/products/matmul.h"
-#include "ops/reductions/softmax.h"
 #include "ops/rules.h"
 
 // Each plain kernel here runs the operators that it stands for, one after the other.
@@ -30,11 +29,6 @@ Tensor plus(const Tensor& a, const Tensor& b) {
 
 void copy_result(const Tensor& result, Tensor& output) {
   copy_range(result.data<float>(), output.data<float>().begin());
-}
-
-/// The axes ahead of the last two.
-std::span<const Dim> batch_axes(const Dims& dims) {
-  return std::span(dims).first(dims.size() - std::min<std::size_t>(dims.size(), 2));
 }
 
 }  // namespace
@@ -63,12 +57,17 @@ void FusedConv::compute(Inputs inputs, Outputs outputs, const Workers& /*workers
   copy_result(apply_epilogue(epilogue, product, inputs[3]), outputs[0]);
 }
 
+std::pair<Dim, Dim> Linear::sizes(const Fact& weights) const {
+  if (packing) return {packing->depth, packing->columns};
+  return {weights.dims()[transposed ? 1 : 0], weights.dims()[transposed ? 0 : 1]};
+}
+
 void Linear::infer(InputFacts inputs, OutputFacts outputs) const {
-  expect_float32(inputs);
-  const Dims& weights = inputs[1]->dims();
-  if (weights.size() != 2) invalid("expected weights of rank 2, got {}", to_string(weights));
-  const Dim depth = weights[transposed ? 1 : 0];
-  const Dim width = weights[transposed ? 0 : 1];
+  const Fact weights =
+      packing ? packing->unpacked(inputs[1], inputs[kScalesInput], inputs[kZerosInput]) : *inputs[1];
+  expect_float32(std::array{inputs[0], &weights, inputs[2], inputs[3]});
+  if (weights.rank() != 2) invalid("expected weights of rank 2, got {}", to_string(weights.dims()));
+  const auto [depth, width] = sizes(weights);
   const auto expect_last = [](const char* what, const Dims& dims, const Dim& size) {
     if (dims.empty() || differs(dims.back(), size)) {
       invalid("expected {} whose last axis is {}, got {}", what, to_string(size), to_string(dims));
@@ -88,52 +87,14 @@ void Linear::infer(InputFacts inputs, OutputFacts outputs) const {
   outputs[0].shape = std::move(shape);
 }
 
-void Linear::compute(Inputs inputs, Outputs outputs, const Workers& /*workers*/) const {
+void Linear::compute(Inputs inputs, Outputs outputs, const Workers& workers) const {
+  const Tensor weights = packing ? packing->unpacked(inputs, workers) : inputs[1];
   Shape shape = inputs[0].shape();
   const int64_t rows = element_count(std::span(shape).first(shape.size() - 1));
   const Tensor matrix = inputs[0].reshaped({rows, shape.back()});
-  const Tensor product = evaluate(Gemm(1, 1, false, transposed), {matrix, inputs[1], inputs[2]})[0];
+  const Tensor product = evaluate(Gemm(1, 1, false, transposed), {matrix, weights, inputs[2]})[0];
   shape.back() = product.shape().back();
   copy_result(apply_epilogue(epilogue, product.reshaped(shape), inputs[3]), outputs[0]);
-}
-
-void FusedAttention::infer(InputFacts inputs, OutputFacts outputs) const {
-  expect_float32(inputs);
-  const Dims& q = inputs[0]->dims();
-  const Dims& keys = inputs[1]->dims();
-  const Dims& values = inputs[2]->dims();
-  if (q.size() < 2 || keys.size() < 2 || values.size() < 2 ||
-      differs(q.back(), keys[keys.size() - 2]) || differs(keys.back(), values[values.size() - 2])) {
-    invalid("expected [..., L, D], [..., D, S] and [..., S, E], got {}, {} and {}", to_string(q),
-            to_string(keys), to_string(values));
-  }
-  const Dims scores = {q[q.size() - 2], keys.back()};
-  Dims shape = broadcast(broadcast(batch_axes(q), batch_axes(keys)), batch_axes(values));
-  if (inputs[3] != nullptr) {
-    const Dims& mask = inputs[3]->dims();
-    for (std::size_t back = 1; back <= std::min<std::size_t>(mask.size(), 2); ++back) {
-      const Dim size = mask[mask.size() - back];
-      if (differs(size, 1) && differs(size, scores[2 - back])) {
-        invalid("the mask {} does not broadcast to {}", to_string(mask), to_string(scores));
-      }
-    }
-    shape = broadcast(shape, batch_axes(mask));
-  }
-  shape.push_back(scores[0]);
-  shape.push_back(values.back());
-  outputs[0].shape = std::move(shape);
-}
-
-void FusedAttention::compute(Inputs inputs, Outputs outputs, const Workers& /*workers*/) const {
-  Tensor scores = evaluate(MatMul(), {inputs[0], inputs[1]})[0];
-  for (float& score : scores.data<float>()) score *= scale;
-  if (inputs[3]) scores = plus(scores, inputs[3]);
-  Tensor probabilities = evaluate(Softmax(-1), {scores})[0];
-  if (zero_nans) {
-    std::ranges::replace_if(
-        probabilities.data<float>(), [](float p) { return std::isnan(p); }, 0.0F);
-  }
-  copy_result(evaluate(MatMul(), {probabilities, inputs[2]})[0], outputs[0]);
 }
 
 }  // namespace ferrule::ops

@@ -1,13 +1,15 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <utility>
 
 #include "base/program.h"
 #include "graph/op.h"
+#include "ops/quantized/packing.h"
 #include "ops/windows/conv.h"
 
-// The operators that passes make. No model names them, and they take float32 alone.
+// The products that passes and the importer make. No model names them, and they compute in float32.
 namespace ferrule::ops {
 
 /// What follows a product and its bias: `program(after(before(product + bias) + residual))`.
@@ -38,39 +40,28 @@ class FusedConv final : public Op {
   const Epilogue epilogue;
 };
 
-/// (x [..., K], weights, bias [N]?, residual?): a product with constant weights and an epilogue.
-/// The weights are [K, N], or [N, K] if `transposed`. The residual and the product broadcast
-/// against each other, and the residual's last axis is N.
+/// (x [..., K], weights, bias [N]?, residual?, scales?, zero_points?): a product with constant
+/// weights and an epilogue. The weights are [K, N], or [N, K] if `transposed`, or else packed. The
+/// residual and the product broadcast against each other, and the residual's last axis is N.
 class Linear final : public Op {
  public:
-  Linear(bool transposed, Epilogue epilogue)
-      : transposed(transposed), epilogue(std::move(epilogue)) {}
+  Linear(bool transposed, Epilogue epilogue, std::optional<Packing> packing = {})
+      : transposed(transposed), epilogue(std::move(epilogue)), packing(packing) {}
+  explicit Linear(const Packing& packing) : Linear(true, {}, packing) {}
+
+  Linear with(Epilogue other) const { return {transposed, std::move(other), packing}; }
 
   std::string_view name() const override { return "Linear"; }
-  Arity arity() const override { return {2, 4}; }
+  Arity arity() const override { return packing ? Arity{2, 6} : Arity{2, 4}; }
   void infer(InputFacts inputs, OutputFacts outputs) const override;
   void compute(Inputs inputs, Outputs outputs, const Workers& workers) const override;
+
+  /// K and N, for weights of rank 2 unless they are packed.
+  std::pair<Dim, Dim> sizes(const Fact& weights) const;
 
   const bool transposed;
   const Epilogue epilogue;
-};
-
-/// (q [..., L, D], keys [..., D, S], values [..., S, E], mask?):
-/// `softmax(scale * q keys + mask) values`, over the last axis. Each has rank 2 or more. The
-/// leading axes of all four broadcast; the mask's last two must broadcast to [L, S].
-class FusedAttention final : public Op {
- public:
-  FusedAttention(float scale, bool zero_nans) : scale(scale), zero_nans(zero_nans) {}
-
-  std::string_view name() const override { return "FusedAttention"; }
-  Arity arity() const override { return {3, 4}; }
-  void infer(InputFacts inputs, OutputFacts outputs) const override;
-  void compute(Inputs inputs, Outputs outputs, const Workers& workers) const override;
-
-  const float scale;
-
-  /// Whether NaN probabilities, which a wholly masked row has, count as zero.
-  const bool zero_nans;
+  const std::optional<Packing> packing;
 };
 
 }  // namespace ferrule::ops

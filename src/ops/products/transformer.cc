@@ -1,92 +1,10 @@
 #include "ops/products/transformer.h"
 
-#include <limits>
-
 #include "ops/loops.h"
 #include "ops/rules.h"
 
 namespace ferrule::ops {
 namespace {
-
-constexpr double kHidden = -std::numeric_limits<double>::infinity();
-
-class AttentionBias final : public Op {
- public:
-  AttentionBias(DataType type, Visibility visibility) : type_(type), visibility_(visibility) {}
-
-  std::string_view name() const override { return "AttentionBias"; }
-  Arity arity() const override { return {1, 3, 2}; }
-  bool shape_needs_data(std::size_t input) const override { return input == 0; }
-
-  DataType output_type(InputTypes inputs, std::size_t index) const override {
-    expect_type(inputs[2], Types::Index, "nonpad_kv_seqlen");
-    return index == 0 ? type_ : DataType::Bool;
-  }
-
-  void infer(InputFacts inputs, OutputFacts outputs) const override {
-    const Dims sizes = listed_shape(*inputs[0], "sizes").value_or(unknown_dims(6));
-    Dims mask = inputs[1] != nullptr ? inputs[1]->dims() : Dims{};
-    const bool is_short = !mask.empty() && (!mask.back().is_constant() || !sizes[4].is_constant() ||
-                                            mask.back().value() < sizes[4].value());
-    expect_broadcasts_to(
-        inputs[1], {sizes[0], sizes[1] * sizes[2], sizes[3], is_short ? mask.back() : sizes[4]},
-        "attn_mask");
-    expect_shape(inputs[2], {sizes[0]}, "nonpad_kv_seqlen");
-    mask.insert(mask.begin(), 4 - mask.size(), 1);
-    const auto per_head = [&](const Dim& size) {
-      if (mask[1] == 1) return Dim(1);
-      return mask[1].is_constant() ? size : Dim::unknown();
-    };
-    const bool is_banded = visibility_.left >= 0 || visibility_.right >= 0;
-    Dims shape{inputs[2] != nullptr ? sizes[0] : mask[0], per_head(sizes[1]), per_head(sizes[2]),
-               is_banded ? sizes[3] : mask[2], 1};
-    outputs[1].shape = shape;
-    shape.back() = sizes[4];
-    outputs[0].shape = shape;
-  }
-
-  void compute(Inputs inputs, Outputs outputs, const Workers& /*workers*/) const override {
-    const Shape sizes = to_integers(inputs[0]);
-    const Shape& shape = outputs[0].shape();
-    const int64_t heads = shape[1] * shape[2];
-    const int64_t keys = shape[4];
-    const Tensor mask = inputs[1] ? inputs[1] : Tensor(type_, {});
-    const int64_t columns = mask.shape().empty() ? 1 : mask.shape().back();
-    const bool repeats = mask.shape().empty() || (columns == 1 && !visibility_.pads_one_column);
-    const Strided rows =
-        Strided::dense(mask.shape()).broadcast({shape[0], heads, shape[3], columns});
-    const std::vector<int64_t> counts = widen<int64_t>(inputs[2]);
-    std::vector<double> row(keys);
-    for (int64_t at = 0; at < std::ssize(outputs[1]); ++at) {
-      const int64_t query = at % shape[3];
-      const int64_t head = at / shape[3] % heads;
-      const int64_t batch = at / shape[3] / heads;
-      const int64_t count = inputs[2] ? counts[batch] : keys;
-      if (count < 0 || count > keys)
-        invalid("nonpad_kv_seqlen: expected 0 to {}, got {}", keys, count);
-      const int64_t position = query + (inputs[2] ? count - sizes[3] : sizes[5]);
-      int64_t end = repeats ? count : std::min(count, columns);
-      if (visibility_.right >= 0)
-        end = std::clamp<int64_t>(position + visibility_.right + 1, 0, end);
-      const int64_t begin =
-          visibility_.left >= 0 ? std::clamp<int64_t>(position - visibility_.left, 0, end) : 0;
-      std::ranges::fill(row, kHidden);
-      const std::span<double> seen = std::span(row).subspan(begin, end - begin);
-      const int64_t start =
-          (batch * rows.strides[0]) + (head * rows.strides[1]) + (query * rows.strides[2]);
-      load<double>(mask, seen, start + (repeats ? 0 : begin), repeats ? 0 : 1);
-      if (mask.type() == DataType::Bool) {
-        for (double& value : seen) value = value != 0 ? 0 : kHidden;
-      }
-      store<double>(row, outputs[0], at * keys);
-      outputs[1].data<bool>()[at] = std::ranges::count(seen, kHidden) == std::ssize(seen);
-    }
-  }
-
- private:
-  DataType type_;
-  Visibility visibility_;
-};
 
 /// `result = scale * vector state`.
 void read_state(std::span<const double> state, std::span<const double> vector, double scale,
@@ -212,20 +130,25 @@ void LinearAttention::run(int64_t batch, int64_t head, Inputs inputs, Outputs ou
 
 DataType GroupedMatMul::output_type(InputTypes inputs, std::size_t /*index*/) const {
   expect_type(inputs[2], Types::Index, "group_indices");
-  return common_type(std::array{inputs[0], inputs[1], inputs[3]}, Types::Float);
+  return common_type(std::array{inputs[0], inputs[packing ? 0 : 1], inputs[3]}, Types::Float);
 }
 
 void GroupedMatMul::infer(InputFacts inputs, OutputFacts outputs) const {
   expect_rank(inputs[1], 3, "weights");
   expect_rank(inputs[2], 2, "group_indices");
-  const Dims& weights = inputs[1]->dims();
+  Dims weights = inputs[1]->dims();
+  if (packing) {
+    packing->unpacked(inputs[1], inputs[kScalesInput], inputs[kZerosInput]);
+    weights[2] = packing->depth;
+  }
   const Dim columns = weights[transposed ? 1 : 2];
   expect_shape(inputs[0], {inputs[2]->dims()[0], weights[transposed ? 2 : 1]}, "input");
   expect_shape(inputs[3], {weights[0], columns}, "bias");
   outputs[0].shape.emplace(inputs[2]->dims()).push_back(columns);
 }
 
-void GroupedMatMul::compute(Inputs inputs, Outputs outputs, const Workers& /*workers*/) const {
+void GroupedMatMul::compute(Inputs inputs, Outputs outputs, const Workers& workers) const {
+  const Tensor weights = packing ? packing->unpacked(inputs, workers) : inputs[1];
   const int64_t count = inputs[1].shape()[0];
   const int64_t depth = inputs[0].shape()[1];
   const int64_t columns = outputs[0].shape()[2];
@@ -240,17 +163,13 @@ void GroupedMatMul::compute(Inputs inputs, Outputs outputs, const Workers& /*wor
     sums.assign(columns, 0);
     if (inputs[3]) load<double>(inputs[3], sums, group * columns);
     for (int64_t k = 0; k < depth; ++k) {
-      load<double>(inputs[1], terms, (group * depth * columns) + (transposed ? k : k * columns),
+      load<double>(weights, terms, (group * depth * columns) + (transposed ? k : k * columns),
                    transposed ? depth : 1);
       const double factor = x[(at / inputs[2].shape()[1] * depth) + k];
       for (int64_t j = 0; j < columns; ++j) sums[j] += factor * terms[j];
     }
     store<double>(sums, outputs[0], at * columns);
   }
-}
-
-OpPtr make_attention_bias(DataType type, Visibility visibility) {
-  return std::make_shared<AttentionBias>(type, visibility);
 }
 
 OpPtr make_grouped_mat_mul(const Attributes& attributes) {

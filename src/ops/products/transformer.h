@@ -2,27 +2,14 @@
 
 #include <algorithm>
 #include <cmath>
+#include <optional>
 
 #include "graph/op.h"
 #include "ops/attributes.h"
+#include "ops/quantized/packing.h"
 
 // The parts of transformers that are no composition of other operators.
 namespace ferrule::ops {
-
-/// Which keys a query sees, beside what a mask says.
-struct Visibility {
-  int64_t left = -1;   ///< How many before its own position; -1 for all.
-  int64_t right = -1;  ///< How many after it; 0 is causal.
-
-  /// Whether a mask with one column hides the other keys, or is repeated over them.
-  bool pads_one_column = false;
-};
-
-/// (sizes, mask?, key_counts [B]?) to (bias, blind): what attention adds to its scores, in `type`,
-/// and which queries see no key. No model names it. The sizes are [B, heads, group, L, S, past],
-/// where `group` heads of queries share each head of keys. The mask broadcasts to
-/// [B, heads * group, L, S], and the outputs to [B, heads, group, L, S].
-OpPtr make_attention_bias(DataType type, Visibility visibility);
 
 /// (q, k, v, past_state?, decay?, beta?) to (y, state?, states?). Each head keeps a matrix
 /// [key size, value size], which every step decays, corrects by its key and value, and reads.
@@ -56,18 +43,21 @@ class LinearAttention final : public Op {
   void run(int64_t batch, int64_t head, Inputs inputs, Outputs outputs) const;
 };
 
-/// (x [M, K], weights [G, K, N], groups [M, S], bias [G, N]?) to [M, S, N].
+/// (x [M, K], weights [G, K, N], groups [M, S], bias [G, N]?) to [M, S, N]. Packed weights
+/// are G times N columns, and have two more inputs as those of a Linear do.
 class GroupedMatMul final : public Op {
  public:
   explicit GroupedMatMul(bool transposed) : transposed(transposed) {}
+  explicit GroupedMatMul(const Packing& packing) : transposed(true), packing(packing) {}
 
   std::string_view name() const override { return "GroupedMatMul"; }
-  Arity arity() const override { return {3, 4}; }
+  Arity arity() const override { return packing ? Arity{3, 6} : Arity{3, 4}; }
   DataType output_type(InputTypes inputs, std::size_t index) const override;
   void infer(InputFacts inputs, OutputFacts outputs) const override;
   void compute(Inputs inputs, Outputs outputs, const Workers& workers) const override;
 
   const bool transposed;
+  const std::optional<Packing> packing;
 };
 
 OpPtr make_grouped_mat_mul(const Attributes& attributes);

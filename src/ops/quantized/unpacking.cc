@@ -198,104 +198,10 @@ class DequantizePacked final : public Unpacking {
   DataType type_;
 };
 
-class UnpackNBits final : public Unpacking {
- public:
-  explicit UnpackNBits(const Attributes& attributes)
-      : rows_(bounded(attributes, "N", 0)),
-        depth_(bounded(attributes, "K", 0)),
-        bits_(bounded(attributes, "bits", 1, 4)),
-        block_(bounded(attributes, "block_size", 1)),
-        blocks_(ceil_divide(depth_, block_)) {
-    if (bits_ != 2 && bits_ != 4 && bits_ != 8)
-      unsupported("attribute \"bits\": expected 2, 4 or 8, got {}", bits_);
-    if (block_ % 4 != 0)
-      invalid("attribute \"block_size\": expected a multiple of 4, got {}", block_);
-    if (flag(attributes, "weight_prepacked"))
-      unsupported("attribute \"weight_prepacked\" is not supported");
-  }
-
-  std::string_view name() const override { return "UnpackNBits"; }
-  std::string encoding() const override { return format("{} by {}", bits_, block_); }
-  Arity arity() const override { return {2, 4}; }
-
-  DataType output_type(InputTypes inputs, std::size_t /*index*/) const override {
-    if (inputs[0] != DataType::UInt8) invalid("B: expected uint8, got {}", type_name(inputs[0]));
-    expect_type(inputs[1], Types::Float, "scales");
-    if (inputs[2] != DataType::UInt8) expect_type(inputs[2], Types::Float, "zero_points");
-    expect_type(inputs[3], Types::Index, "g_idx");
-    return DataType::Float32;
-  }
-
-  void infer(InputFacts inputs, OutputFacts outputs) const override {
-    // Older models have these flat.
-    const auto expect_rows = [&](const Fact* fact, int64_t each, std::string_view what) {
-      if (fact == nullptr || !differs(product(fact->dims()), checked_multiply(rows_, each))) return;
-      invalid("{}: expected {} rows of {}, got {}", what, rows_, each, to_string(fact->dims()));
-    };
-    const bool packs_zeros = inputs[2] != nullptr && inputs[2]->type == DataType::UInt8;
-    expect_rows(inputs[0], bytes_for(blocks_ * block_), "B");
-    expect_rows(inputs[1], blocks_, "scales");
-    expect_rows(inputs[2], packs_zeros ? bytes_for(blocks_) : blocks_, "zero_points");
-    expect_shape(inputs[3], {depth_}, "g_idx");
-    outputs[0].shape = Dims{rows_, depth_};
-  }
-
-  void compute(Inputs inputs, Outputs outputs, const Workers& workers) const override {
-    const std::vector<int64_t> block_of = blocks_of_columns(inputs[3]);
-    workers.share(rows_, 8 * depth_, [&](int64_t begin, int64_t end) {
-      std::vector<double> scales(blocks_);
-      std::vector<double> zeros(blocks_, 1 << (bits_ - 1));
-      float* out = outputs[0].data<float>().data() + (begin * depth_);
-      for (int64_t row = begin; row < end; ++row) {
-        load<double>(inputs[1], scales, row * blocks_);
-        if (inputs[2].type() == DataType::UInt8) {
-          const std::uint8_t* packed = &inputs[2].data<std::uint8_t>()[row * bytes_for(blocks_)];
-          for (int64_t i = 0; i < blocks_; ++i) zeros[i] = field(packed, i);
-        } else if (inputs[2]) {
-          load<double>(inputs[2], zeros, row * blocks_);
-        }
-        const std::uint8_t* packed =
-            &inputs[0].data<std::uint8_t>()[row * bytes_for(blocks_ * block_)];
-        for (int64_t k = 0; k < depth_; ++k) {
-          *out++ =
-              static_cast<float>((field(packed, k) - zeros[block_of[k]]) * scales[block_of[k]]);
-        }
-      }
-    });
-  }
-
- private:
-  int64_t bytes_for(int64_t fields) const { return ceil_divide(fields * bits_, 8); }
-
-  int field(const std::uint8_t* packed, int64_t index) const {
-    return (packed[index * bits_ / 8] >> (index * bits_ % 8)) & ((1 << bits_) - 1);
-  }
-
-  std::vector<int64_t> blocks_of_columns(const Tensor& given) const {
-    std::vector<int64_t> blocks = given ? to_integers(given) : std::vector<int64_t>(depth_);
-    for (int64_t k = 0; k < depth_; ++k) {
-      if (!given) blocks[k] = k / block_;
-      if (blocks[k] < 0 || blocks[k] >= blocks_)
-        invalid("g_idx: expected 0 to {}, got {}", blocks_ - 1, blocks[k]);
-    }
-    return blocks;
-  }
-
-  int64_t rows_;
-  int64_t depth_;
-  int64_t bits_;
-  int64_t block_;
-  int64_t blocks_;
-};
-
 }  // namespace
 
 OpPtr make_dequantize_packed(const Attributes& attributes) {
   return std::make_shared<DequantizePacked>(attributes);
-}
-
-OpPtr make_unpack_n_bits(const Attributes& attributes) {
-  return std::make_shared<UnpackNBits>(attributes);
 }
 
 }  // namespace ferrule::ops

@@ -17,8 +17,4 @@ class Unpacking : public Op {
 
 OpPtr make_dequantize_packed(const Attributes& attributes);
 
-/// (packed, scales, zero_points?, block_of_column?) to float32 [N, K]: the weights of a MatMulNBits
-/// with these attributes.
-OpPtr make_unpack_n_bits(const Attributes& attributes);
-
 }  // namespace ferrule::ops

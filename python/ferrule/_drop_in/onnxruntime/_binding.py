@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeGuard
 import numpy as np
 
 import ferrule
-from ferrule._values import Array
+from ferrule._values import Array, is_writable
 
 from ._devices import get_ort_device_type
 from ._options import RunOptions
@@ -144,7 +144,14 @@ class IOBinding:
             if (_is_on_card(target) and target.data_ptr() not in fed)
             or f"cuda:{self._cards.get(name)}" == own_card
         }
-        outputs = self._session._compute(list(self._targets), self._inputs, run_options, on_card)
+        out = {
+            name: target._content
+            for name, target in self._targets.items()
+            if own_card == "cpu" and not fed and target and is_writable(target._content)
+        }
+        outputs = self._session._compute(
+            list(self._targets), self._inputs, run_options, on_card, out or None
+        )
         for (name, target), output in zip(self._targets.items(), outputs, strict=True):
             if target is not None:
                 target._receive(name, output)

@@ -232,6 +232,7 @@ class InferenceSession:
         input_feed: Feeds,
         options: RunOptions | None,
         on_card: Mapping[str, Any] | None = None,
+        out: dict[str, Any] | None = None,
     ) -> list[Any]:
         """Every way to run comes here. Raises ferrule's errors."""
         if options is not None and not isinstance(options, RunOptions):
@@ -247,10 +248,10 @@ class InferenceSession:
         if profile := self._profile:
             start = profile.now()
             steps: list[Step] = []
-            outputs = engine._run(names, feeds, flags, None, steps, on_card, self._stream)
+            outputs = engine._run(names, feeds, flags, None, steps, on_card, self._stream, out)
             profile.add_run(start, steps, self._providers[0])
         else:
-            outputs = engine._run(names, feeds, flags, None, None, on_card, self._stream)
+            outputs = engine._run(names, feeds, flags, None, None, on_card, self._stream, out)
         if _log.shows(_log.VERBOSE, engine._options.log_severity_level):
             engine.log(_log.VERBOSE, f"a run has ended on {engine.device.name}")
         if options and options._entries.get("memory.enable_memory_arena_shrinkage"):

@@ -189,7 +189,7 @@ class OrtValue:
     def _receive(self, name: str, output: object) -> None:
         """Takes what a run gave for the output that this is bound to."""
         target = self._tensor()
-        if isinstance(output, DeviceTensor):
+        if output is target or isinstance(output, DeviceTensor):
             return  # The run has written it in place.
         if _describe(target) != _describe(output):
             raise ferrule.InvalidArgument(

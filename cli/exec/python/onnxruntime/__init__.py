@@ -1,4 +1,7 @@
-"""What `import onnxruntime` finds under `ferrule exec`. It gives way to ferrule's own package."""
+"""What `import onnxruntime` finds under `ferrule exec`. It gives way to ferrule's own package.
+
+Like the real package, its folder has the C library in `capi`, where onnxruntime-genai looks for it.
+"""
 
 import sys
 
@@ -12,4 +15,5 @@ except ImportError as error:
 
 del sys.modules[__name__]
 import_stand_in()
+sys.modules[__name__].__path__[:0] = __path__
 globals().update(vars(sys.modules[__name__]))  # For threads that are waiting with this module.

@@ -1,0 +1,209 @@
+#include "cpu/products/strips.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <cstring>
+
+#include "base/format.h"
+#include "base/halves.h"
+#include "cpu/simd/elementwise.h"
+#include "ops/elements.h"
+
+namespace ferrule::cpu {
+namespace {
+
+/// Up to so many rows do not repay the making of a panel.
+constexpr int64_t kFewRows = 2;
+
+/// The most of the depth in one panel, which should stay in the first cache.
+int64_t most_pass_depth(Format format) { return format == Format::Blocks ? 1024 : 256; }
+
+int64_t words_in(const PackedMatrix& matrix, int64_t depth) {
+  if (matrix.format == Format::Floats) return depth;
+  return depth / simd::kBlockDepth * matrix.words_for(simd::kBlockDepth);
+}
+
+/// Blocks need the model's leave, and without dot products they need codes of 4 bits.
+Format format_for_strips(const ops::Packing& packing, const Lowering& lowering) {
+  const bool fits = packing.block % simd::kBlockDepth == 0 &&
+                    (packing.bits == 4 || lowering.stream.simd.has_dot_products());
+  return fits && (packing.allows_bytes || lowering.is_fast) ? Format::Blocks : Format::Floats;
+}
+
+Tensor as_float32(const Tensor& x) {
+  if (x.type() == DataType::Float32) return x;
+  Tensor wide = Tensor::uninitialized(DataType::Float32, x.shape());
+  ops::convert(x, wide);
+  return wide;
+}
+
+bool fit_halves(std::span<const float> numbers, float factor) {
+  const float inverse = 1 / factor;
+  bool fit = true;
+  for (const float x : numbers) fit &= to_float(to_float16(x * inverse)) * factor == x;
+  return fit;
+}
+
+/// Scales mostly come from weights of 16 bits. If float16 holds every one of them exactly, but for
+/// a power of two, a token reads a tenth less.
+void choose_header(simd::Strips& layout, std::span<const float> scales, const Tensor& zeros) {
+  float largest = 0;
+  for (const float scale : scales) largest = std::max(largest, std::abs(scale));
+  if (largest < 0x1p-60F || largest > 0x1p60F) return;
+  const float factor = std::ldexp(1.0F, std::ilogb(largest) - 14);
+  const bool are_whole = !zeros || zeros.type() == DataType::UInt8;
+  layout.has_halves = are_whole && fit_halves(scales, factor);
+  if (layout.has_halves) layout.factor = factor;
+}
+
+/// From eight codes in order to the first four in the bytes' low halves.
+std::uint32_t interleave_codes(std::uint32_t word) {
+  std::uint32_t swapped = (word ^ (word >> 8)) & 0x0000FF00;
+  word ^= swapped | (swapped << 8);
+  swapped = (word ^ (word >> 4)) & 0x00F000F0;
+  return word ^ (swapped | (swapped << 4));
+}
+
+/// Fills strips from a model's tensors, a column at a time.
+struct StripWriter {
+  void write(int64_t column, float* strip, int64_t lane, std::span<double> zero_points) const {
+    const int64_t blocks = packing.blocks();
+    if (zeros) packing.load_zeros(zeros, column, zero_points);
+    int64_t place = lane;
+    const auto add_to_header = [&](float number) {
+      if (layout.has_halves) {
+        const Float16 half = to_float16(number);
+        std::memcpy(reinterpret_cast<std::byte*>(strip) + (place * sizeof half), &half, sizeof half);
+      } else {
+        strip[place] = number;
+      }
+      place += lanes;
+    };
+    for (int64_t block = 0; block < blocks; ++block) {
+      add_to_header(scales[(column * blocks) + block] / layout.factor);
+      if (zeros) add_to_header(static_cast<float>(zero_points[block]));
+    }
+    const std::byte* from = codes + (column * packing.column_bytes());
+    for (place = layout.header_size + lane; place < layout.size; place += lanes) {
+      std::uint32_t word = 0;
+      std::memcpy(&word, std::exchange(from, from + sizeof word), sizeof word);
+      if (packing.bits == 4) word = interleave_codes(word);
+      std::memcpy(strip + place, &word, sizeof word);
+    }
+  }
+
+  const ops::Packing& packing;
+  const simd::Strips& layout;
+  int64_t lanes;
+  const std::byte* codes;
+  std::span<const float> scales;
+  const Tensor& zeros;
+};
+
+}  // namespace
+
+StripWeights::StripWeights(const Node& node, const ops::Packing& packing, int64_t groups,
+                           const Value* bias, const Lowering& lowering)
+    : matrix_(PackedMatrix::of(lowering.stream.simd, format_for_strips(packing, lowering),
+                               packing.depth, packing.columns / groups)),
+      layout_{packing.depth, packing.block, packing.bits, node.inputs[ops::kZerosInput] != nullptr},
+      bias_(Floats::padded(nullptr, 0, groups * matrix_.panels.padded_columns())) {
+  const int64_t lanes = lowering.stream.simd.lanes;
+  const int64_t columns = matrix_.panels.columns();
+  const int64_t padded = matrix_.panels.padded_columns();
+  for (int64_t group = 0; bias != nullptr && group < groups; ++group) {
+    std::ranges::copy(bias->data.data<float>().subspan(group * columns, columns),
+                      bias_.data() + (group * padded));
+  }
+  const Tensor& stored_scales = node.inputs[ops::kScalesInput]->data;
+  const Tensor scales = as_float32(stored_scales);
+  const Tensor zeros = layout_.has_zeros ? node.inputs[ops::kZerosInput]->data : Tensor();
+  choose_header(layout_, scales.data<float>(), zeros);
+  layout_.header_size =
+      lanes * ceil_divide(packing.blocks() * (zeros ? 2 : 1), layout_.has_halves ? 2 : 1);
+  layout_.size = layout_.header_size + (lanes * packing.column_bytes() / 4);
+  const int64_t count = padded / lanes;
+  group_size_ = count * layout_.size;
+
+  const StripWriter writer{packing, layout_, lanes, node.inputs[1]->data.bytes().data(),
+                           scales.data<float>(), zeros};
+  const auto pack = [&](float* out) {
+    lowering.stream.workers().share(groups * count, layout_.size, [&](int64_t begin, int64_t end) {
+      std::vector<double> zero_points(packing.blocks());
+      for (int64_t index = begin; index < end; ++index) {
+        float* const strip = out + (index * layout_.size);
+        std::fill_n(strip, layout_.size, 0.0F);
+        const int64_t first = index % count * lanes;
+        for (int64_t lane = 0; lane < std::min(lanes, columns - first); ++lane)
+          writer.write((index / count * columns) + first + lane, strip, lane, zero_points);
+      }
+    });
+  };
+  const auto name_of = [](const Tensor& x) {
+    return format("{} {}", type_name(x.type()), static_cast<const void*>(x.bytes().data()));
+  };
+  strips_ = Floats::shared(lowering.packed, node.inputs[1],
+                           format("strips {} {} {} {} {} {}", groups, columns, packing.bits,
+                                  packing.block, name_of(stored_scales), name_of(zeros)),
+                           groups * group_size_, pack);
+  matrix_.strips = &layout_;
+}
+
+PackedMatrix StripWeights::matrix(int64_t group) const {
+  PackedMatrix matrix = matrix_.at(strips_.data() + (group * group_size_));
+  matrix.bias = bias_.data() + (group * matrix.panels.padded_columns());
+  return matrix;
+}
+
+int64_t scratch_to_expand(const PackedMatrix& right) {
+  if (right.strips == nullptr) return 0;
+  const int64_t depth = std::min(round_up(right.depth, simd::kBlockDepth), most_pass_depth(right.format));
+  return words_in(right, depth) * right.panels.padded_width(0);
+}
+
+void multiply_strips(const simd::Routines& simd, int64_t rows, simd::Left left,
+                     const PackedMatrix& right, Stretch panels, const Results& results,
+                     float* scratch) {
+  const simd::Strips& layout = *right.strips;
+  const bool has_blocks = right.format == Format::Blocks;
+  const simd::StripScheme& scheme = has_blocks ? simd.strips.blocks : simd.strips.floats;
+  const auto strips_of = [&](int64_t panel) {
+    return right.data + (right.panels.begin(panel) / simd.lanes * layout.size);
+  };
+  if (rows <= kFewRows && right.depth % 16 == 0) {
+    const int64_t first = right.panels.begin(panels.begin);
+    const int64_t columns = std::min(right.panels.begin(panels.end()), right.panels.columns()) - first;
+    const Results to = results.from(0, first);
+    scheme.multiply(layout, {rows, columns, {left.data, left.row_stride}, strips_of(panels.begin),
+                             right.bias + first, to.out});
+    simd.elementwise.apply_epilogue(rows, columns, {to.out.data, to.out.stride}, to.epilogue, to.out);
+    return;
+  }
+  const int64_t passes = ceil_divide(right.depth, most_pass_depth(right.format));
+  const int64_t pass_depth = round_up(ceil_divide(right.depth, passes), simd::kBlockDepth);
+  for (int64_t panel = panels.begin; panel < panels.end(); ++panel) {
+    const int64_t column = right.panels.begin(panel);
+    const int64_t count = right.panels.padded_width(panel) / simd.lanes;
+    const Results to = results.from(0, column);
+    const int64_t share = ceil_divide(count * layout.size, passes);
+    simd::Upcoming next{strips_of(panel + 1), share};
+    for (int64_t k = 0; k < right.depth; k += pass_depth, next.data += share) {
+      const int64_t end = std::min(k + pass_depth, right.depth);
+      scheme.expand(layout, strips_of(panel), count, k, end, scratch);
+      simd.scheme(right.format)
+          .multiply({.rows = rows,
+                     .depth = words_in(right, end - k),
+                     .columns = right.panels.width(panel),
+                     .left = left.from(0, words_in(right, k)),
+                     .panel = scratch,
+                     .out = to.out,
+                     .accumulate = k > 0,
+                     .bias = right.bias + column,
+                     .epilogue = end == right.depth ? to.epilogue : simd::Epilogue{},
+                     .upcoming = {&next, 1}});
+    }
+  }
+}
+
+}  // namespace ferrule::cpu

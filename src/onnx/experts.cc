@@ -1,0 +1,128 @@
+// A quantised mixture of experts: each token goes through the few small networks that its router
+// rates highest.
+#include "onnx/lowering.h"
+#include "ops/products/transformer.h"
+#include "ops/quantized/packing.h"
+#include "ops/rules.h"
+
+namespace ferrule::onnx {
+namespace {
+
+constexpr std::size_t kRouter = 1;
+constexpr std::size_t kRouterWeights = 14;
+
+/// The zero points of whole columns share bytes along the columns. This makes them floats.
+Value* zeros_by_column(Composer& c, Value* zeros, int64_t bits, int64_t experts, int64_t columns) {
+  const int64_t padded = round_up(columns, 4);
+  const ops::Packing list{experts, columns, bits, padded};
+  Value* missing = c("Sub", {c.integers({list.column_bytes()}), c.size(zeros, 1)});
+  Value* codes = c("Pad", {zeros, c.join({c.integers({0, 0, 0}), missing})});
+  const auto each = [&](float number) {
+    return c.constant(Tensor::from({experts}, std::vector<float>(experts, number)));
+  };
+  return c.add(std::make_shared<ops::UnpackNBits>(list), {codes, each(1), each(0)}, 1)[0];
+}
+
+/// Layer 1, 2 or 3 of the experts in `chosen` [M, S], from x [M, K] to [M, S, N].
+Value* apply_experts(Composer& c, std::size_t layer, Value* x, Value* chosen) {
+  const ops::Attributes& attributes = c.attributes();
+  const std::size_t first = (3 * layer) - 1;
+  Value* codes = c.input(first);
+  ops::expect_rank(ranked(codes), 3, format("fc{}_experts_weights", layer));
+  const std::optional<Shape> shape = codes->shape ? to_shape(codes->dims()) : std::nullopt;
+  if (!shape) throw LeftOpen();
+  const int64_t bits = ops::bounded(attributes, format("fc{}_expert_weight_bits", layer), 1,
+                                    ops::bounded(attributes, "expert_weight_bits", 1, 4));
+  if (bits != 2 && bits != 4 && bits != 8) unsupported("expected weights of 2, 4 or 8 bits, got {}", bits);
+  if (element_count(*shape) == 0) invalid("fc{}_experts_weights: it is empty", layer);
+  const int64_t experts = (*shape)[0];
+  const int64_t depth = (*shape)[2] * 8 / bits;
+  const int64_t block = ops::bounded(attributes, "block_size", 0, 0);
+  const ops::Packing packing{experts * (*shape)[1], depth, bits, block > 0 ? block : depth,
+                             attributes.get<int64_t>("accuracy_level", 0) == ops::kInt8Accuracy};
+  Value* zeros = c.optional(10 + layer);
+  if (zeros != nullptr && known_rank(zeros) == 2) {
+    zeros = zeros_by_column(c, zeros, bits, experts, (*shape)[1]);
+  }
+  Value* scales = c.input(first + 1);
+  Value* bias = c.widened(c.optional(first + 2));
+  if (packing.is_regular()) {
+    return c.add(std::make_shared<ops::GroupedMatMul>(packing),
+                 {x, codes, chosen, bias, scales, zeros}, 1)[0];
+  }
+  Value* weights = c.add(std::make_shared<ops::UnpackNBits>(packing), {codes, scales, zeros}, 1)[0];
+  return c("GroupedMatMul", {x, c.reshape(weights, {c.integers({experts, -1, depth})}), chosen, bias},
+           {{"transB", 1}});
+}
+
+/// `fusion` says where the two halves lie: in layers 1 and 3, in turns, or one after the other.
+Value* swiglu(Composer& c, Value* first, Value* third) {
+  const ops::Attributes& attributes = c.attributes();
+  const int64_t fusion = ops::bounded(attributes, "swiglu_fusion", 0, 0);
+  if (fusion > 2 || (fusion > 0 && third != nullptr))
+    invalid("attribute \"swiglu_fusion\": {} does not suit these weights", fusion);
+  Value* gate = first;
+  Value* linear = third;
+  if (third == nullptr) {
+    Value* end = c.size(first, 2);
+    Value* half = c("Div", {end, c.integers({2})});
+    const bool alternate = fusion != 2;
+    gate = c.slice(first, 2, c.integers({0}), alternate ? end : half, alternate ? 2 : 1);
+    linear = c.slice(first, 2, alternate ? c.integers({1}) : half, end, alternate ? 2 : 1);
+  }
+  const auto number = [&](double value) { return c.number(value, DataType::Float32); };
+  if (const auto limit = attributes.find<float>("swiglu_limit")) {
+    gate = c("Clip", {gate, nullptr, number(*limit)});
+    linear = c("Clip", {linear, number(-*limit), number(*limit)});
+  }
+  gate = c.add("Swish", {gate}, {{{"alpha", attributes.get("activation_alpha", 1.0F)}}})[0];
+  return c("Mul", {gate, c("Add", {linear, number(attributes.get("activation_beta", 0.0F))})});
+}
+
+Value* hidden_layer(Composer& c, Value* x, Value* chosen) {
+  constexpr std::size_t kThirdWeights = 8;
+  Value* first = apply_experts(c, 1, x, chosen);
+  Value* third = c.optional(kThirdWeights) != nullptr ? apply_experts(c, 3, x, chosen) : nullptr;
+  const auto type = ops::choice<std::string_view>(c.attributes(), "activation_type",
+                                                  {{"relu", "Relu"},
+                                                   {"gelu", "Gelu"},
+                                                   {"silu", "Swish"},
+                                                   {"identity", "Identity"},
+                                                   {"swiglu", ""}});
+  if (type.empty()) return swiglu(c, first, third);
+  Value* y = c.add(type, {first}, {{{"approximate", "tanh"}}})[0];
+  return third != nullptr ? c("Mul", {y, third}) : y;
+}
+
+}  // namespace
+
+// (x, router), then (weights, scales, bias?) for each of three layers, a zero point for each, and
+// router_weights.
+Values lower_quantized_experts(Composer& c) {
+  const ops::Attributes& attributes = c.attributes();
+  if (attributes.get<std::string>("quant_type", "int") != "int")
+    unsupported("attribute \"quant_type\": only \"int\" is supported");
+  if (attributes.get<int64_t>("weights_prepacked", 0) > 0)
+    unsupported("attribute \"weights_prepacked\" is not supported");
+  for (const char* name : {"use_sparse_mixer", "swiglu_limit_after_activation"}) {
+    if (ops::flag(attributes, name)) unsupported("attribute \"{}\" is not supported", name);
+  }
+  ops::expect_rank(ranked(c.input(kRouter)), 2, "router_probs");
+  ops::expect_shape(ranked(c.input(kRouter)), {Dim::unknown(), dim_of(c.input(2), 0)}, "router_probs");
+  const Values best = c.add(
+      "TopK", {c.widened(c.input(kRouter)), c.integers({ops::bounded(attributes, "k", 1, 1)})}, {}, 2);
+  Value* shares = c("Softmax", {best[0]});
+  if (Value* given = c.widened(c.optional(kRouterWeights))) {
+    shares = c("GatherElements", {given, best[1]}, {{"axis", 1}});
+    if (ops::flag(attributes, "normalize_routing_weights"))
+      shares = c("Div", {shares, c("ReduceSum", {shares, c.integers({1})})});
+  }
+  const auto as_rows = [&](Value* x) { return c("Flatten", {x}, {{"axis", -1}}); };
+  Value* hidden = hidden_layer(c, as_rows(c.widened(c.input(0))), best[1]);
+  Value* each = apply_experts(c, 2, as_rows(hidden), c("Flatten", {best[1]}, {{"axis", 2}}));
+  Value* y = c("MatMul", {c.unsqueeze(shares, {1}),
+                          c.reshape(each, {c("Shape", {shares}), c.size(each, 2)})});
+  return {c.cast(c.reshape(y, {c("Shape", {c.input(0)})}), c.input(0)->type)};
+}
+
+}  // namespace ferrule::onnx

@@ -1,0 +1,190 @@
+// A decoder's attention: the rotary embedding, the update of the cache, and Attention itself.
+#include <array>
+#include <cmath>
+
+#include "onnx/heads.h"
+#include "onnx/lowering.h"
+#include "ops/products/attention.h"
+#include "ops/products/cache.h"
+#include "ops/rules.h"
+
+namespace ferrule::onnx {
+namespace {
+
+class GroupQueryAttention {
+ public:
+  explicit GroupQueryAttention(Composer& c)
+      : c_(c),
+        heads_(ops::bounded(c.attributes(), "num_heads", 1)),
+        shared_heads_(ops::bounded(c.attributes(), "kv_num_heads", 1)),
+        window_(ops::bounded(c.attributes(), "local_window_size", -1, -1)),
+        slides_(ops::flag(c.attributes(), "sliding_window_cache")),
+        rotates_(ops::flag(c.attributes(), "do_rotary")) {
+    check();
+  }
+
+  Values lower() {
+    auto [q, k, v] = heads_of_inputs();
+    Value* capacity =
+        c_.add(ops::make_cache_capacity(slides_), {c_.input(kTotal), c_.optional(kPastKeys)}, 1)[0];
+    const ops::CacheRules rules{slides_ ? window_ : 0,
+                                rotates_ ? size_of(c_.input(kCosines), 0) : INT64_MAX};
+    const Values layout = c_.add(
+        ops::make_cache_layout(rules),
+        {c_.join({c_.sizes(q, 0, 2), c_.size(k, 1)}), capacity, c_.input(kLastPositions),
+         c_.input(kTotal), c_.optional(kNewLengths), c_.optional(kPositions)},
+        3);
+    q = normalized(c_.widened(q), kQueryNorm, "q_norm_epsilon");
+    k = normalized(c_.widened(k), kKeyNorm, "k_norm_epsilon");
+    if (rotates_) rotate(q, k, layout[2]);
+
+    // Gives the present, and all that the queries may see as [B, heads, 1, length, D].
+    const auto remember = [&](Input past, Value* update) {
+      update = c_.transpose(c_.cast(update, c_.input(kQuery)->type), {0, 2, 1, 3});
+      const Values cache = c_.add(ops::make_append_to_cache(),
+                                  {c_.optional(past), update, layout[0], capacity}, slides_ ? 2 : 1);
+      return std::pair(cache[0],
+                       c_.unsqueeze(slides_ ? c_.join({cache[1], cache[0]}, 2) : cache[0], {2}));
+    };
+    const auto [present_keys, keys] = remember(kPastKeys, k);
+    const auto [present_values, values] = remember(kPastValues, v);
+    return {attend(q, keys, values, layout[1]), present_keys, present_values};
+  }
+
+ private:
+  enum Input : std::uint8_t {
+    kQuery,
+    kKey,
+    kValue,
+    kPastKeys,
+    kPastValues,
+    kLastPositions,
+    kTotal,
+    kCosines,
+    kSines,
+    kPositions,
+    kBias,
+    kSinks,
+    kKeyScale,
+    kValueScale,
+    kQueryNorm,
+    kKeyNorm,
+    kNewLengths,
+  };
+
+  void check() const {
+    if (heads_ % shared_heads_ != 0)
+      invalid("{} heads of queries cannot share {} heads of keys", heads_, shared_heads_);
+    const auto has = [&](Input input) { return c_.optional(input) != nullptr; };
+    if (has(kKey) != has(kValue)) invalid("expected both key and value, or neither");
+    if (has(kPastKeys) != has(kPastValues))
+      invalid("expected both past_key and past_value, or neither");
+    if (window_ == 0) invalid("attribute \"local_window_size\": expected -1 or at least 1, got 0");
+    if (slides_ && (window_ < 0 || !has(kPastKeys)))
+      invalid("attribute \"sliding_window_cache\" needs a local_window_size and a past");
+    if (slides_ && has(kBias)) unsupported("attention_bias beside a sliding cache is not supported");
+    if (has(kKeyScale) || has(kValueScale)) unsupported("a quantised cache is not supported");
+    if (ops::flag(c_.attributes(), "qk_output"))
+      unsupported("attribute \"qk_output\" is not supported");
+    if (c_.input(kQuery)->type == DataType::Float64) invalid("query: expected float32, got float64");
+    if (!rotates_) return;
+    ops::expect_rank(ranked(c_.input(kCosines)), 2, "cos_cache");
+    ops::expect_shape(ranked(c_.input(kSines)),
+                      {dim_of(c_.input(kCosines), 0), dim_of(c_.input(kCosines), 1)}, "sin_cache");
+  }
+
+  /// INT64_MAX if it is open.
+  static int64_t size_of(const Value* x, int64_t axis) {
+    return dim_of(x, axis).is_constant() ? dim_of(x, axis).value() : INT64_MAX;
+  }
+
+  /// Each as [B, S, heads, D].
+  std::array<Value*, 3> heads_of_inputs() {
+    std::array<Value*, 3> all{};
+    if (c_.optional(kKey) == nullptr) {
+      Value* packed = unfold_heads(c_, c_.input(kQuery), heads_ + (2 * shared_heads_), "query");
+      std::ranges::copy(c_.add("Split", {packed, c_.integers({heads_, shared_heads_, shared_heads_})},
+                               {{{"axis", 2}}}, 3),
+                        all.begin());
+    } else {
+      all = {unfold_heads(c_, c_.input(kQuery), heads_, "query"),
+             unfold_heads(c_, c_.input(kKey), shared_heads_, "key"),
+             unfold_heads(c_, c_.input(kValue), shared_heads_, "value")};
+    }
+    const auto [q, k, v] = all;
+    size_ = size_of(q, 3);
+    if (size_ == INT64_MAX || (rotates_ && size_of(c_.input(kCosines), 1) == INT64_MAX))
+      throw LeftOpen();
+    if (size_ == 0) invalid("query: its heads are empty");
+    ops::common_type(std::array{q->type, k->type, v->type}, ops::Types::Float);
+    ops::expect_shape(ranked(k), {dim_of(q, 0), Dim::unknown(), shared_heads_, size_}, "key");
+    ops::expect_shape(ranked(v), {dim_of(q, 0), dim_of(k, 1), shared_heads_, size_}, "value");
+    return all;
+  }
+
+  Value* normalized(Value* x, Input weights, std::string_view own_epsilon) {
+    if (c_.optional(weights) == nullptr) return x;
+    const ops::Attributes& given = c_.attributes();
+    const float epsilon = given.get(own_epsilon, given.get("qk_norm_epsilon", 1e-6F));
+    return c_.add("RMSNormalization", {x, c_.widened(c_.input(weights))},
+                  {{{"epsilon", epsilon}}})[0];
+  }
+
+  void rotate(Value*& q, Value*& k, Value* positions) {
+    const auto rows_of = [&](Input table) {
+      return c_.unsqueeze(c_.widened(c_("Gather", {c_.input(table), positions})), {2});
+    };
+    const Rotation rotation{rows_of(kCosines), rows_of(kSines), 2 * size_of(c_.input(kCosines), 1),
+                            ops::flag(c_.attributes(), "rotary_interleaved")};
+    q = rotation.apply(c_, q);
+    if (dim_of(k, 1) != 0) k = rotation.apply(c_, k);
+  }
+
+  /// [B or 1, heads or 1, S, T], with its heads in groups.
+  Value* grouped_bias() {
+    Value* bias = c_.widened(c_.optional(kBias));
+    if (bias == nullptr) return nullptr;
+    ops::expect_rank(ranked(bias), 4, "attention_bias");
+    Value* groups = c_("Min", {c_.size(bias, 1), c_.integers({shared_heads_})});
+    return c_.reshape(bias, {c_.size(bias, 0), groups, c_("Div", {c_.size(bias, 1), groups}),
+                             c_.sizes(bias, 2, 4)});
+  }
+
+  Value* attend(Value* q, Value* keys, Value* values, Value* spans) {
+    const int64_t group = heads_ / shared_heads_;
+    const float scale = c_.attributes().get("scale", 0.0F);
+    const ops::Attention::Settings settings{
+        scale != 0 ? scale : static_cast<float>(1 / std::sqrt(static_cast<double>(size_))),
+        ops::Attention::Zeroes::Blind,
+        {window_ > 0 ? window_ - 1 : -1, ops::flag(c_.attributes(), "causal", true) ? 0 : -1},
+        std::max(c_.attributes().get("softcap", 0.0F), 0.0F)};
+    Value* sinks = c_.widened(c_.optional(kSinks));
+    if (sinks != nullptr) {
+      ops::expect_shape(ranked(sinks), {heads_}, "head_sink");
+      sinks = c_.reshape(sinks, {c_.integers({shared_heads_, group, 1, 1})});
+    } else if (c_.attributes().get<int64_t>("smooth_softmax", 0) == 1) {
+      sinks = c_.constant(Tensor(DataType::Float32, {1, 1}));
+    }
+    q = c_("Reshape", {q, c_.integers({0, 0, shared_heads_, group, size_})});
+    Value* y = c_.add(std::make_shared<ops::Attention>(settings),
+                      {c_.transpose(q, {0, 2, 3, 1, 4}), c_.transpose(keys, {0, 1, 2, 4, 3}), values,
+                       grouped_bias(), spans, sinks},
+                      1)[0];
+    y = c_("Reshape", {c_.transpose(y, {0, 3, 1, 2, 4}), c_.integers({0, 0, heads_ * size_})});
+    return c_.cast(y, c_.input(kQuery)->type);
+  }
+
+  Composer& c_;
+  const int64_t heads_;
+  const int64_t shared_heads_;
+  const int64_t window_;  // It counts a query's own position.
+  const bool slides_;
+  const bool rotates_;
+  int64_t size_ = 0;  // Of a head.
+};
+
+}  // namespace
+
+Values lower_group_query_attention(Composer& c) { return GroupQueryAttention(c).lower(); }
+
+}  // namespace ferrule::onnx

@@ -1,0 +1,95 @@
+#include "onnx/heads.h"
+
+#include "onnx/lowering.h"
+#include "ops/rules.h"
+
+namespace ferrule::onnx {
+namespace {
+
+/// `positions` is null if the tables have a row for each token already.
+Value* embed_positions(Composer& c, Value* cosines, Value* sines, Value* positions, bool is_folded,
+                       int64_t heads) {
+  const int64_t stated = ops::bounded(c.attributes(), "rotary_embedding_dim", 0, 0);
+  Value* x = c.widened(c.input(0));
+  if (is_folded) x = unfold_heads(c, x, heads, "input");
+  const auto table = [&](Value* all, std::string_view what) {
+    Value* rows = positions != nullptr ? c("Gather", {all, positions}) : all;
+    const Dim pairs = floor_divide(stated > 0 ? stated : dim_of(x, 3), 2);
+    ops::expect_shape(ranked(rows), {Dim::unknown(), Dim::unknown(), pairs}, what);
+    return c.unsqueeze(c.widened(rows), {is_folded ? 2 : 1});
+  };
+  const Rotation rotation{table(cosines, "cos_cache"), table(sines, "sin_cache"), stated,
+                          ops::flag(c.attributes(), "interleaved")};
+  return c.cast(c.reshape(rotation.apply(c, x), {c("Shape", {c.input(0)})}), c.input(0)->type);
+}
+
+}  // namespace
+
+Value* unfold_heads(Composer& c, Value* x, int64_t heads, std::string_view what) {
+  ops::expect_rank(ranked(x), 3, what);
+  const Dim width = dim_of(x, 2);
+  if (width.is_constant() && width.value() % heads != 0) {
+    invalid("{}: {} does not divide into {} heads", what, to_string(x->dims()), heads);
+  }
+  if (differs(width, 0)) return c("Reshape", {x, c.integers({0, 0, heads, width.value() / heads})});
+  return c.reshape(x, {c.size(x, 0), c.size(x, 1), c.integers({heads}),
+                       c("Div", {c.size(x, 2), c.integers({heads})})});
+}
+
+bool has_folded_heads(Composer& c, const Value* x, std::string_view attribute) {
+  return x->shape ? x->rank() != 4 : c.attributes().get<int64_t>(attribute, 0) > 0;
+}
+
+Value* Rotation::apply(Composer& c, Value* x) const {
+  const Dim size = dim_of(x, 3);
+  const Dim count = turned > 0 ? turned : size;
+  if (count.is_constant() && (count.value() % 2 != 0 || (size.is_constant() && turned > size.value()))) {
+    invalid("expected an even number of rotated elements within a head of {}, got {}",
+            to_string(size), count.value());
+  }
+  Value* end = turned > 0 ? c.integers({turned}) : c.size(x, 3);
+  Value* half = c("Div", {end, c.integers({2})});
+  Value* a = c.slice(x, 3, c.integers({0}), interleaved ? end : half, interleaved ? 2 : 1);
+  Value* b = c.slice(x, 3, interleaved ? c.integers({1}) : half, end, interleaved ? 2 : 1);
+  Values parts{c("Sub", {c("Mul", {a, cosines}), c("Mul", {b, sines})}),
+               c("Add", {c("Mul", {a, sines}), c("Mul", {b, cosines})})};
+  if (interleaved) {
+    parts = {c.reshape(c.join({c.unsqueeze(parts[0], {4}), c.unsqueeze(parts[1], {4})}, 4),
+                       {c.sizes(x, 0, 3), end})};
+  }
+  if (turned > 0 && size != turned) parts.push_back(c.slice(x, 3, end, c.size(x, 3)));
+  return c.join(parts, 3);
+}
+
+// (x, cosines, sines, positions?).
+Values lower_rotary_embedding(Composer& c) {
+  const bool is_folded = has_folded_heads(c, c.input(0), "num_heads");
+  return {embed_positions(c, c.input(1), c.input(2), c.optional(3), is_folded,
+                          is_folded ? ops::bounded(c.attributes(), "num_heads", 1) : 0)};
+}
+
+// (x, positions, cosines, sines). The positions may be just that of the first token.
+Values lower_microsoft_rotary_embedding(Composer& c) {
+  Value* x = c.input(0);
+  const bool is_folded = known_rank(x) != 4;
+  int64_t heads = ops::bounded(c.attributes(), "num_heads", 0, 0);
+  if (is_folded && heads == 0) {
+    const Dim width = dim_of(x, 2);
+    const Dim pairs = dim_of(c.input(2), 1);
+    ops::expect_rank(x, 3, "input");
+    ops::expect_rank(ranked(c.input(2)), 2, "cos_cache");
+    if (!width.is_constant() || !pairs.is_constant()) throw LeftOpen();
+    heads = std::max<int64_t>(width.value() / std::max<int64_t>(2 * pairs.value(), 1), 1);
+  }
+  Value* positions = c.input(1);
+  ops::expect_type(positions->type, ops::Types::Index, "position_ids");
+  if (known_rank(positions) < 2) {
+    const DataType type = DataType::Int64;
+    Value* length = c.reshape(c.size(x, is_folded ? 1 : 2), {});
+    positions = c("Add", {c.reshape(c.cast(positions, type), {c.integers({1, 1})}),
+                          c("Range", {c.number(0, type), length, c.number(1, type)})});
+  }
+  return {embed_positions(c, c.input(2), c.input(3), positions, is_folded, heads)};
+}
+
+}  // namespace ferrule::onnx
