@@ -84,12 +84,6 @@ void* checked_block(void* block, size_t size) {
   return block;
 }
 
-void expect_complete(const OrtAllocator& allocator) {
-  if (allocator.Alloc == nullptr || allocator.Free == nullptr) {
-    invalid("the allocator lacks Alloc or Free");
-  }
-}
-
 }  // namespace
 
 const OrtMemoryInfo& memory_of(const OrtAllocator& allocator) {
@@ -109,6 +103,7 @@ std::shared_ptr<void> allocate_in(const OrtMemoryInfo& memory, size_t size) {
 std::shared_ptr<void> allocate_from(OrtAllocator& allocator, size_t size) {
   if (OwnAllocator::from(&allocator) != nullptr) return allocate_in(memory_of(allocator), size);
   if (size == 0) return nullptr;
+  if (allocator.Free == nullptr) invalid("the allocator lacks Free");
   void* block = nullptr;
   AllocatorAlloc(allocator, size, block);
   return adopt_from(allocator, block);
@@ -159,12 +154,12 @@ void ReleaseAllocator(OrtAllocator* allocator) noexcept {
 }
 
 void AllocatorAlloc(OrtAllocator& allocator, size_t size, void*& out) {
-  expect_complete(allocator);
+  if (allocator.Alloc == nullptr) invalid("the allocator lacks Alloc");
   out = checked_block(allocator.Alloc(&allocator, size), size);
 }
 
 void AllocatorFree(OrtAllocator& allocator, void* block) {
-  expect_complete(allocator);
+  if (allocator.Free == nullptr) invalid("the allocator lacks Free");
   allocator.Free(&allocator, block);
 }
 

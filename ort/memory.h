@@ -52,8 +52,11 @@ std::shared_ptr<void> allocate_in(const OrtMemoryInfo& memory, size_t size);
 std::shared_ptr<void> allocate_from(OrtAllocator& allocator, size_t size);
 std::shared_ptr<void> adopt_from(OrtAllocator& allocator, void* block);
 
+/// An allocator for names may lack Free, as onnxruntime-genai's does: it keeps the memory itself.
 struct GiveBack {
-  void operator()(void* block) const { allocator->Free(allocator, block); }
+  void operator()(void* block) const {
+    if (allocator->Free != nullptr) allocator->Free(allocator, block);
+  }
   OrtAllocator* allocator;
 };
 

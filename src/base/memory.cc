@@ -75,6 +75,25 @@ std::shared_ptr<std::byte> allocate_returnable(std::size_t bytes) {
 #endif
 }
 
+std::shared_ptr<std::byte> WeightPool::take(std::size_t bytes) {
+  constexpr std::size_t kChunk = 8 * kHugePage;
+#ifdef FERRULE_SANITIZED  // A sanitizer could not see a stray access to a neighbour.
+  constexpr std::size_t kLargest = 0;
+#else
+  constexpr std::size_t kLargest = kHugePage;
+#endif
+  if (bytes >= kLargest) return allocate_returnable(bytes);
+  taken_ += bytes;
+  if (taken_ < 2 * kHugePage) return allocate_returnable(bytes);
+  if (bytes >= left_) {
+    next_ = allocate_returnable(kChunk);
+    left_ = kChunk;
+  }
+  const std::size_t padded = (bytes + kAlignment - 1) / kAlignment * kAlignment;
+  left_ -= padded;
+  return std::exchange(next_, {next_, next_.get() + padded});
+}
+
 Tensor returnable_tensor(DataType type, Shape shape) {
   const std::shared_ptr<std::byte> memory =
       allocate_returnable(element_count(shape) * element_size(type));

@@ -1,6 +1,7 @@
 // A decoder's attention: the rotary embedding, the update of the cache, and Attention itself.
 #include <array>
 #include <cmath>
+#include <tuple>
 
 #include "onnx/heads.h"
 #include "onnx/lowering.h"
@@ -25,14 +26,15 @@ class GroupQueryAttention {
 
   Values lower() {
     auto [q, k, v] = heads_of_inputs();
-    Value* capacity =
-        c_.add(ops::make_cache_capacity(slides_), {c_.input(kTotal), c_.optional(kPastKeys)}, 1)[0];
-    const ops::CacheRules rules{slides_ ? window_ : 0,
-                                rotates_ ? size_of(c_.input(kCosines), 0) : INT64_MAX};
+    Value* capacity = slides_ ? c_.size(c_.input(kPastKeys), 2)
+                              : c_.add(std::make_shared<ops::CacheCapacity>(),
+                                       {c_.input(kTotal), c_.optional(kPastKeys)}, 1)[0];
+    Value* sizes = c_.join({c_.sizes(q, 0, 2), c_.size(k, 1), slides_ ? capacity : c_.integers({0})});
     const Values layout = c_.add(
-        ops::make_cache_layout(rules),
-        {c_.join({c_.sizes(q, 0, 2), c_.size(k, 1)}), capacity, c_.input(kLastPositions),
-         c_.input(kTotal), c_.optional(kNewLengths), c_.optional(kPositions)},
+        std::make_shared<ops::CacheLayout>(slides_ ? window_ : 0,
+                                           rotates_ ? size_of(c_.input(kCosines), 0) : INT64_MAX),
+        {sizes, c_.input(kLastPositions), c_.input(kTotal), c_.optional(kNewLengths),
+         c_.optional(kPositions)},
         3);
     q = normalized(c_.widened(q), kQueryNorm, "q_norm_epsilon");
     k = normalized(c_.widened(k), kKeyNorm, "k_norm_epsilon");
@@ -98,14 +100,16 @@ class GroupQueryAttention {
     return dim_of(x, axis).is_constant() ? dim_of(x, axis).value() : INT64_MAX;
   }
 
+  Values split(Value* x, const Shape& heads) {
+    return c_.add("Split", {x, c_.integers(heads)}, {{{"axis", 2}}}, heads.size());
+  }
+
   /// Each as [B, S, heads, D].
   std::array<Value*, 3> heads_of_inputs() {
     std::array<Value*, 3> all{};
     if (c_.optional(kKey) == nullptr) {
-      Value* packed = unfold_heads(c_, c_.input(kQuery), heads_ + (2 * shared_heads_), "query");
-      std::ranges::copy(c_.add("Split", {packed, c_.integers({heads_, shared_heads_, shared_heads_})},
-                               {{{"axis", 2}}}, 3),
-                        all.begin());
+      packed_ = unfold_heads(c_, c_.input(kQuery), heads_ + (2 * shared_heads_), "query");
+      std::ranges::copy(split(packed_, {heads_, shared_heads_, shared_heads_}), all.begin());
     } else {
       all = {unfold_heads(c_, c_.input(kQuery), heads_, "query"),
              unfold_heads(c_, c_.input(kKey), shared_heads_, "key"),
@@ -136,6 +140,13 @@ class GroupQueryAttention {
     };
     const Rotation rotation{rows_of(kCosines), rows_of(kSines), 2 * size_of(c_.input(kCosines), 1),
                             ops::flag(c_.attributes(), "rotary_interleaved")};
+    if (packed_ != nullptr && c_.optional(kQueryNorm) == nullptr && c_.optional(kKeyNorm) == nullptr) {
+      // Side by side, they take half as many steps.
+      Value* both = c_.slice(packed_, 2, c_.integers({0}), c_.integers({heads_ + shared_heads_}));
+      const Values parts = split(rotation.apply(c_, c_.widened(both)), {heads_, shared_heads_});
+      std::tie(q, k) = std::pair(parts[0], parts[1]);
+      return;
+    }
     q = rotation.apply(c_, q);
     if (dim_of(k, 1) != 0) k = rotation.apply(c_, k);
   }
@@ -181,6 +192,7 @@ class GroupQueryAttention {
   const bool slides_;
   const bool rotates_;
   int64_t size_ = 0;  // Of a head.
+  Value* packed_ = nullptr;  // All heads, if they come as one input.
 };
 
 }  // namespace

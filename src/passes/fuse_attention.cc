@@ -4,6 +4,7 @@
 #include "ops/movement/concat.h"
 #include "ops/movement/views.h"
 #include "ops/products/attention.h"
+#include "ops/products/cache.h"
 #include "ops/products/matmul.h"
 #include "ops/reductions/softmax.h"
 #include "ops/table.h"
@@ -197,7 +198,7 @@ bool mask_band(Graph& graph, Node& node) {
   Value* spans = op != nullptr ? node.inputs[Input::kSpans] : nullptr;
   if (op == nullptr || (spans == nullptr && !op->settings.band.is_limited())) return false;
   // What a cache holds beyond its span may be NaN, which no mask hides.
-  if (made_by<Op>(spans) != nullptr && spans->producer->op->name() == "CacheLayout") return false;
+  if (made_by<ops::CacheLayout>(spans) != nullptr) return false;
   Patch patch(graph, node);
   const auto sizes_of = [&](Value* x, int64_t start, int64_t end) {
     return patch.add(ops::find_operator("Shape")({{{"start", start}, {"end", end}}, 15}), {x});

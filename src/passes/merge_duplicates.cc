@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "base/format.h"
+#include "ops/products/cache.h"
 #include "ops/quantized/quantized.h"
 #include "passes/match.h"
 #include "passes/rewrites.h"
@@ -29,11 +30,13 @@ std::optional<std::string> key_of(const Node& node) {
 
 Rewrite merge_duplicates() {
   return [seen = std::unordered_map<std::string, Node*>()](Graph& graph, Node& node) mutable {
-    std::optional<std::string> key = node.outputs.size() == 1 ? key_of(node) : std::nullopt;
+    std::optional<std::string> key = node.outputs.size() == 1 || node.as<ops::CacheLayout>() ? key_of(node) : std::nullopt;
     if (!key) return false;
     Node*& first = seen[*std::move(key)];
-    if (first != nullptr && !first->is_removed())
-      return Patch(graph, node).apply(first->outputs[0]);
+    if (first != nullptr && !first->is_removed()) {
+      graph.replace_outputs(node, first->outputs);
+      return true;
+    }
     first = &node;
     return false;
   };

@@ -7,6 +7,7 @@
 #include "ops/movement/gather.h"
 #include "ops/movement/reshape_rows.h"
 #include "ops/movement/views.h"
+#include "ops/products/cache.h"
 #include "ops/quantized/quantized.h"
 #include "ops/quantized/unpacking.h"
 #include "ops/reductions/reduce.h"
@@ -29,6 +30,7 @@ std::optional<std::string> attributes_of(const Node& node) {
   if (const auto* op = node.as<ops::Reshape>()) return format("{}", op->allow_zero);
   if (const auto* op = node.as<ops::ReshapeRows>())
     return format("{} {}", op->reshape.allow_zero, op->width);
+  if (const auto* op = node.as<ops::CacheLayout>()) return format("{} {}", op->window, op->table_rows);
   if (const auto* op = node.as<ops::Concat>()) return format("{}", op->axis);
   if (const auto* op = node.as<ops::Gather>()) return format("{}", op->axis);
   if (const auto* op = node.as<ops::Unpacking>(); op != nullptr && node.outputs[0]->shape) {

@@ -9,6 +9,7 @@
 #include <tuple>
 #include <utility>
 
+#include "base/memory.h"
 #include "ferrule/options.h"
 #include "graph/graph.h"
 #include "runtime/kernel.h"
@@ -60,6 +61,7 @@ inline PackedKey packed_key(const Tensor& constant, std::string form) {
 struct PackedWeights {
   std::map<PackedKey, std::shared_ptr<std::byte>> forms;
   PackedStore* store = nullptr;
+  WeightPool memory = {};
 };
 
 /// What a device needs for one run at a time, such as threads and scratch memory.

@@ -13,6 +13,7 @@
 #include "graph/control.h"
 #include "ops/control.h"
 #include "ops/movement/concat.h"
+#include "ops/products/cache.h"
 #include "runtime/plain.h"
 
 namespace ferrule::runtime {
@@ -56,6 +57,29 @@ NodeSet find_host_nodes(const std::vector<Node*>& nodes) {
     }
   }
   return needed;
+}
+
+/// The nodes that need more than the inputs from which a decoder works out its length. Those inputs
+/// grow with each token, so the other nodes get the first segment to themselves.
+NodeSet find_steady_nodes(const std::vector<Node*>& nodes) {
+  std::unordered_set<const Value*> growing;
+  for (const Node* node : nodes | std::views::reverse) {
+    const auto is_growing = [&](const Value* output) { return growing.contains(output); };
+    if (node->as<ops::CacheCapacity>() != nullptr) growing.insert(node->inputs[0]);
+    if (node->as<ops::CacheLayout>() != nullptr) growing.insert(node->inputs[ops::CacheLayout::kTotal]);
+    if (std::ranges::any_of(node->outputs, is_growing))
+      growing.insert(node->inputs.begin(), node->inputs.end());
+  }
+  if (growing.empty()) return {};
+  NodeSet steady;
+  const auto is_steady = [&](const Value* input) {
+    if (input == nullptr || input->is_constant()) return false;
+    return input->producer != nullptr ? steady.contains(input->producer) : !growing.contains(input);
+  };
+  for (const Node* node : nodes) {
+    if (std::ranges::any_of(node->inputs, is_steady)) steady.insert(node);
+  }
+  return steady;
 }
 
 /// Whether the node's shape rule takes its inputs, with `open_rank` for those whose rank is open.
@@ -136,7 +160,7 @@ std::shared_ptr<const Plan> build_plan(Graph graph, std::shared_ptr<const Device
 class PlanBuilder {
  public:
   PlanBuilder(const Graph& graph, Plan& plan, Load& load)
-      : graph_(graph), plan_(plan), load_(load), host_nodes_(find_host_nodes(graph.nodes())) {}
+      : graph_(graph), plan_(plan), load_(load), host_nodes_(find_host_nodes(graph.nodes())), steady_nodes_(find_steady_nodes(graph.nodes())) {}
 
   void build() {
     add_segment(0);
@@ -212,7 +236,7 @@ class PlanBuilder {
   }
 
   std::size_t earliest_segment(const Node& node) {
-    std::size_t segment = 0;
+    std::size_t segment = steady_nodes_.contains(&node) ? 1 : 0;
     for (std::size_t i = 0; i < node.inputs.size(); ++i) {
       const Origin& origin = origins_[node.inputs[i]];
       segment =
@@ -363,6 +387,7 @@ class PlanBuilder {
   Plan& plan_;
   Load& load_;
   const NodeSet host_nodes_;
+  const NodeSet steady_nodes_;
   std::unordered_map<const Value*, Origin> origins_;
   std::vector<std::unordered_map<const Value*, Local>> locals_;
 };

@@ -8,7 +8,7 @@
 namespace ferrule::cpu {
 namespace {
 
-constexpr int64_t kPartKeys = 128;
+constexpr int64_t kPartKeys = 256;
 constexpr int64_t kMostGroupRows = 32;
 
 class UnpackedAttention {
@@ -61,11 +61,8 @@ class UnpackedAttention {
       for (int64_t query = 0; query < length; ++query)
         std::copy_n(group[i].queries[query], heads_.depth, queries[(i * length) + query]);
     }
-    // Each product fetches a little ahead of itself.
-    constexpr int64_t kKeysAhead = 16;
     const simd::Left right = heads_.keys(simd_, leader, key, keys, widened);
-    simd_.multiply_unpacked({rows_, heads_.depth, keys, {queries.data, queries.stride}, right, scores,
-                             right.from(0, kKeysAhead).data});
+    simd_.multiply_unpacked({rows_, heads_.depth, keys, {queries.data, queries.stride}, right, scores});
     std::array<simd::RunningSoftmax, kMostGroupRows> running;
     for (int64_t i = 0; i < group_; ++i) {
       simd_.attention.weigh(heads_.score_block(group[i], 0, length, key, keys,
@@ -73,8 +70,7 @@ class UnpackedAttention {
     }
     const simd::Sink results = results_of(task);
     const simd::Left values = heads_.values(simd_, leader, key, keys, widened);
-    simd_.multiply_unpacked({rows_, keys, heads_.width, {scores.data, scores.stride}, values, results,
-                             values.from(kKeysAhead).data});
+    simd_.multiply_unpacked({rows_, keys, heads_.width, {scores.data, scores.stride}, values, results});
     for (int64_t row = 0; row < rows_; ++row) {
       results[row][heads_.width] = running[row].most;
       results[row][heads_.width + 1] = running[row].total;

@@ -57,7 +57,7 @@ Floats Floats::padded(const float* values, int64_t count, int64_t padded_count) 
 Floats Floats::shared(runtime::PackedWeights& packed, const Value* constant, std::string form,
                       int64_t count, const std::function<void(float*)>& pack) {
   const auto make = [&] {
-    const Floats fresh(count);
+    const Floats fresh(packed.memory.take(checked_multiply(count, sizeof(float))));
     pack(fresh.data());
     return fresh.memory_;
   };

@@ -70,26 +70,23 @@ struct StripWriter {
   void write(int64_t column, float* strip, int64_t lane, std::span<double> zero_points) const {
     const int64_t blocks = packing.blocks();
     if (zeros) packing.load_zeros(zeros, column, zero_points);
-    int64_t place = lane;
-    const auto add_to_header = [&](float number) {
-      if (layout.has_halves) {
-        const Float16 half = to_float16(number);
-        std::memcpy(reinterpret_cast<std::byte*>(strip) + (place * sizeof half), &half, sizeof half);
-      } else {
-        strip[place] = number;
-      }
-      place += lanes;
+    const auto put = [&](float* vector, int64_t offset, auto number) {
+      std::memcpy(reinterpret_cast<std::byte*>(vector) + ((offset + lane) * sizeof number), &number,
+                  sizeof number);
     };
-    for (int64_t block = 0; block < blocks; ++block) {
-      add_to_header(scales[(column * blocks) + block] / layout.factor);
-      if (zeros) add_to_header(static_cast<float>(zero_points[block]));
-    }
+    const auto put_in_header = [&](int64_t offset, float number) {
+      layout.has_halves ? put(strip, offset, to_float16(number)) : put(strip, offset, number);
+    };
     const std::byte* from = codes + (column * packing.column_bytes());
-    for (place = layout.header_size + lane; place < layout.size; place += lanes) {
-      std::uint32_t word = 0;
-      std::memcpy(&word, std::exchange(from, from + sizeof word), sizeof word);
-      if (packing.bits == 4) word = interleave_codes(word);
-      std::memcpy(strip + place, &word, sizeof word);
+    for (int64_t block = 0; block < blocks; ++block) {
+      put_in_header(0, scales[(column * blocks) + block] / layout.factor);
+      if (zeros) put_in_header(lanes, static_cast<float>(zero_points[block]));
+      strip += layout.header_size;
+      for (int64_t bit = 0; bit < packing.block * packing.bits; bit += 32, strip += lanes) {
+        std::uint32_t word = 0;
+        std::memcpy(&word, std::exchange(from, from + sizeof word), sizeof word);
+        put(strip, 0, packing.bits == 4 ? interleave_codes(word) : word);
+      }
     }
   }
 
@@ -120,23 +117,24 @@ StripWeights::StripWeights(const Node& node, const ops::Packing& packing, int64_
   const Tensor scales = as_float32(stored_scales);
   const Tensor zeros = layout_.has_zeros ? node.inputs[ops::kZerosInput]->data : Tensor();
   choose_header(layout_, scales.data<float>(), zeros);
-  layout_.header_size =
-      lanes * ceil_divide(packing.blocks() * (zeros ? 2 : 1), layout_.has_halves ? 2 : 1);
-  layout_.size = layout_.header_size + (lanes * packing.column_bytes() / 4);
   const int64_t count = padded / lanes;
-  group_size_ = count * layout_.size;
+  layout_.header_size = lanes * (zeros ? 2 : 1) / (layout_.has_halves ? 2 : 1);
+  layout_.size = (packing.blocks() * layout_.header_size) + (lanes * packing.column_bytes() / 4);
+  layout_.per_stream = ceil_divide(count, simd::Strips::kStreams);
+  const int64_t places = layout_.per_stream * simd::Strips::kStreams;
+  group_size_ = places * layout_.size;
 
   const StripWriter writer{packing, layout_, lanes, node.inputs[1]->data.bytes().data(),
                            scales.data<float>(), zeros};
   const auto pack = [&](float* out) {
-    lowering.stream.workers().share(groups * count, layout_.size, [&](int64_t begin, int64_t end) {
+    lowering.stream.workers().share(groups * places, layout_.size, [&](int64_t begin, int64_t end) {
       std::vector<double> zero_points(packing.blocks());
       for (int64_t index = begin; index < end; ++index) {
-        float* const strip = out + (index * layout_.size);
+        float* const strip = out + (index / places * group_size_) + layout_.start(index % places);
         std::fill_n(strip, layout_.size, 0.0F);
-        const int64_t first = index % count * lanes;
+        const int64_t first = index % places * lanes;
         for (int64_t lane = 0; lane < std::min(lanes, columns - first); ++lane)
-          writer.write((index / count * columns) + first + lane, strip, lane, zero_points);
+          writer.write((index / places * columns) + first + lane, strip, lane, zero_points);
       }
     });
   };
@@ -168,29 +166,33 @@ void multiply_strips(const simd::Routines& simd, int64_t rows, simd::Left left,
   const simd::Strips& layout = *right.strips;
   const bool has_blocks = right.format == Format::Blocks;
   const simd::StripScheme& scheme = has_blocks ? simd.strips.blocks : simd.strips.floats;
-  const auto strips_of = [&](int64_t panel) {
-    return right.data + (right.panels.begin(panel) / simd.lanes * layout.size);
-  };
   if (rows <= kFewRows && right.depth % 16 == 0) {
     const int64_t first = right.panels.begin(panels.begin);
-    const int64_t columns = std::min(right.panels.begin(panels.end()), right.panels.columns()) - first;
+    const int64_t end = std::min(right.panels.begin(panels.end()), right.panels.columns());
+    scheme.multiply(layout, {rows, first, end, {left.data, left.row_stride}, right.data, right.bias,
+                             results.out});
     const Results to = results.from(0, first);
-    scheme.multiply(layout, {rows, columns, {left.data, left.row_stride}, strips_of(panels.begin),
-                             right.bias + first, to.out});
-    simd.elementwise.apply_epilogue(rows, columns, {to.out.data, to.out.stride}, to.epilogue, to.out);
+    simd.elementwise.apply_epilogue(rows, end - first, {to.out.data, to.out.stride}, to.epilogue, to.out);
     return;
   }
   const int64_t passes = ceil_divide(right.depth, most_pass_depth(right.format));
   const int64_t pass_depth = round_up(ceil_divide(right.depth, passes), simd::kBlockDepth);
+  const int64_t share = ceil_divide(layout.size, passes);
   for (int64_t panel = panels.begin; panel < panels.end(); ++panel) {
     const int64_t column = right.panels.begin(panel);
-    const int64_t count = right.panels.padded_width(panel) / simd.lanes;
+    const int64_t width = right.panels.padded_width(panel);
+    const int64_t count = width / simd.lanes;
     const Results to = results.from(0, column);
-    const int64_t share = ceil_divide(count * layout.size, passes);
-    simd::Upcoming next{strips_of(panel + 1), share};
-    for (int64_t k = 0; k < right.depth; k += pass_depth, next.data += share) {
+    for (int64_t k = 0; k < right.depth; k += pass_depth) {
       const int64_t end = std::min(k + pass_depth, right.depth);
-      scheme.expand(layout, strips_of(panel), count, k, end, scratch);
+      // Each pass fetches its share of the next panel's strips.
+      std::array<simd::Upcoming, kMaxUpcoming> next;
+      for (int64_t v = 0; v < count; ++v) {
+        const int64_t strip = (column / simd.lanes) + v;
+        scheme.expand(layout, right.data + layout.start(strip), k, end,
+                      {scratch + (v * simd.lanes), width});
+        next[v] = {right.data + layout.start(strip + count) + (k / pass_depth * share), share};
+      }
       simd.scheme(right.format)
           .multiply({.rows = rows,
                      .depth = words_in(right, end - k),
@@ -201,7 +203,7 @@ void multiply_strips(const simd::Routines& simd, int64_t rows, simd::Left left,
                      .accumulate = k > 0,
                      .bias = right.bias + column,
                      .epilogue = end == right.depth ? to.epilogue : simd::Epilogue{},
-                     .upcoming = {&next, 1}});
+                     .upcoming = std::span(next).first(count)});
     }
   }
 }

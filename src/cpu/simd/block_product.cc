@@ -18,9 +18,6 @@ namespace {
 constexpr int64_t kCodeWords = kBlockDepth / 4;
 constexpr int64_t kBlockWords = kCodeWords + trailing_words(Format::Blocks);
 
-/// How far ahead of its loads a product of few rows fetches, in words.
-constexpr int64_t kAhead = 512;
-
 HWY_INLINE Vector every_byte(std::uint8_t byte) {
   return hn::BitCast(Floats(), hn::Set(Uint8s(), byte));
 }
@@ -107,157 +104,155 @@ struct BlockMath {
   static HWY_INLINE void conclude(const Product& /*product*/, Cursor& /*at*/, Sums& /*sums*/) {}
 };
 
-/// Goes along one strip, so much of the depth at a time.
+/// So much of a strip's depth, within one block.
 template <int kBits, int64_t kStep>
-class StripReader {
- public:
-  static constexpr int64_t kPackedWords = kStep * kBits / 32;
+struct StripStep {
+  static constexpr int64_t kSize = kStep * kBits / 32 * kLanes;
 
-  HWY_INLINE StripReader(const Strips& layout, const float* strip, int64_t begin = 0)
-      : scale(zeros()),
-        zero(splat(1 << (kBits - 1))),
-        layout_(layout),
-        header_(strip),
-        codes_(strip + layout.header_size + ((begin / kStep) * kPackedWords * kLanes)),
-        left_in_block_(layout.block) {
-    if (begin > 0) {
-      header_ += begin / layout.block * (layout.has_zeros ? 2 : 1) * vector_words();
-      left_in_block_ -= begin % layout.block;
-    }
-    read_header();
-  }
-
-  /// Word `index` of this step, with a byte for each code.
+  /// Word `index`, with a byte for each code.
   HWY_INLINE Vector bytes(int64_t index) const {
-    const Integers word = as_integers(load(codes_ + (index * kBits / 8 * kLanes)));
+    const Integers word = as_integers(load(codes + (index * kBits / 8 * kLanes)));
     if (kBits == 8) return as_floats(word);
     return hn::And(as_floats(index % 2 == 0 ? word : hn::ShiftRight<4>(word)), every_byte(15));
   }
 
-  /// Code `index` of this step, less the zero point.
-  HWY_INLINE Vector level(int index) const {
-    const Integers word = as_integers(load(codes_ + (index * kBits / 32 * kLanes)));
+  HWY_INLINE Vector code(int index) const {
+    const Integers word = as_integers(load(codes + (index * kBits / 32 * kLanes)));
     const int shift = (index % 4 * 8) + (kBits == 4 ? index / 4 % 2 * 4 : 0);
-    const Integers code = hn::ShiftRightSame(word, shift) & hn::Set(Int32s(), (1 << kBits) - 1);
-    return hn::ConvertTo(Floats(), code) - zero;
+    return hn::ConvertTo(Floats(),
+                         hn::ShiftRightSame(word, shift) & hn::Set(Int32s(), (1 << kBits) - 1));
   }
 
-  /// Also past the strip's end: the next follows it.
-  HWY_INLINE void fetch_ahead() const {
-    FERRULE_UNROLL
-    for (int64_t i = 0; i < kPackedWords * kLanes; i += kLineBytes / 4) prefetch(codes_ + kAhead + i);
-    prefetch(header_ + layout_.size);
+  HWY_INLINE Vector scale() const {
+    return layout.has_halves ? halves(0) * splat(layout.factor) : load(header);
   }
 
-  /// Only if there is another step.
-  HWY_INLINE void move_on() {
-    codes_ += kPackedWords * kLanes;
-    left_in_block_ -= kStep;
-    if (left_in_block_ > 0) return;
-    left_in_block_ = layout_.block;
-    read_header();
+  HWY_INLINE Vector zero() const {
+    if (!layout.has_zeros) return splat(1 << (kBits - 1));
+    return layout.has_halves ? halves(kLanes) : load(header + kLanes);
   }
 
-  Vector scale;
-  Vector zero;
-
- private:
-  HWY_INLINE int64_t vector_words() const { return layout_.has_halves ? kLanes / 2 : kLanes; }
-
-  HWY_INLINE Vector next_of_header() {
-    const float* const at = std::exchange(header_, header_ + vector_words());
-    if (!layout_.has_halves) return load(at);
-    const hn::Rebind<hwy::float16_t, Floats> halves;
-    return hn::PromoteTo(Floats(), hn::LoadU(halves, reinterpret_cast<const hwy::float16_t*>(at)));
+  HWY_INLINE Vector halves(int64_t offset) const {
+    const auto* const all = reinterpret_cast<const hwy::float16_t*>(header);
+    return hn::PromoteTo(Floats(), hn::LoadU(hn::Rebind<hwy::float16_t, Floats>(), all + offset));
   }
 
-  HWY_INLINE void read_header() {
-    scale = next_of_header() * splat(layout_.factor);
-    if (layout_.has_zeros) zero = next_of_header();
+  /// The same step of a strip that lies so many words on.
+  HWY_INLINE StripStep at(int64_t distance) const {
+    return {layout, header + distance, codes + distance};
   }
 
-  const Strips layout_;  // A copy, which no store can change.
-  const float* header_;
-  const float* codes_;
-  int64_t left_in_block_;
+  const Strips& layout;
+  const float* header;
+  const float* codes;
 };
 
-/// Calls `visit(reader)` for each step of a stretch that is not empty.
-template <int kBits, int64_t kStep, class Visit>
-HWY_INLINE void for_steps(const Strips& layout, const float* strip, int64_t begin, int64_t end,
+/// Calls `visit(step)` for a stretch of a strip's depth.
+template <class Step, int64_t kStep, class Visit>
+HWY_INLINE void for_steps(const Strips& shared, const float* strip, int64_t begin, int64_t end,
                           const Visit& visit) {
-  for (StripReader<kBits, kStep> reader(layout, strip, begin);; reader.move_on()) {
-    visit(reader);
-    begin += kStep;
-    if (begin >= end) return;
+  const Strips layout = shared;  // A copy, which no store can change.
+  int64_t in_block = layout.block;
+  Step step{layout, strip, strip + layout.header_size};
+  if (begin > 0) {
+    step.codes += (begin / layout.block * layout.header_size) + (begin / kStep * Step::kSize);
+    step.header = step.codes - (begin % layout.block / kStep * Step::kSize) - layout.header_size;
+    in_block -= begin % layout.block;
+  }
+  for (; begin < end; begin += kStep) {
+    visit(step);
+    step.codes += Step::kSize;
+    in_block -= kStep;
+    if (in_block > 0) continue;
+    in_block = layout.block;
+    step.header = std::exchange(step.codes, step.codes + layout.header_size);
   }
 }
 
-constexpr int64_t kFloatStep = 16;
-
 template <int kBits>
 struct AsFloats {
-  static HWY_FLATTEN void expand(const Strips& layout, const float* strip, int64_t begin,
-                                 int64_t end, Sink out) {
-    for_steps<kBits, kFloatStep>(layout, strip, begin, end, [&](const auto& reader) HWY_ATTR {
-      FERRULE_UNROLL
-      for (int i = 0; i < kFloatStep; ++i) {
-        store(reader.level(i) * reader.scale, out.data);
-        advance(out.data, out.stride);
-      }
-    });
+  static constexpr int64_t kDepth = 16;
+  static constexpr int64_t kLeftWords = kDepth;
+  using Step = StripStep<kBits, kDepth>;
+
+  static HWY_INLINE void expand(const Step& step, Sink& out) {
+    const Vector scale = step.scale();
+    const Vector zero = step.zero();
+    FERRULE_UNROLL
+    for (int i = 0; i < kDepth; ++i) {
+      store((step.code(i) - zero) * scale, out.data);
+      advance(out.data, out.stride);
+    }
   }
 
-  static HWY_FLATTEN Vector dot(const Strips& layout, const float* strip, const float* left,
-                                Vector total) {
-    for_steps<kBits, kFloatStep>(layout, strip, 0, layout.depth, [&](const auto& reader) HWY_ATTR {
-      reader.fetch_ahead();
-      Vector sums[2] = {zeros(), zeros()};
-      FERRULE_UNROLL
-      for (int i = 0; i < kFloatStep; ++i) sums[i % 2] = fused(left[i], reader.level(i), sums[i % 2]);
-      total = fused(sums[0] + sums[1], reader.scale, total);
-      left += kFloatStep;
-    });
-    return total;
+  static HWY_INLINE Vector add(const Step& step, const float* left, Vector total) {
+    const Vector zero = step.zero();
+    Vector sums[2] = {zeros(), zeros()};
+    FERRULE_UNROLL
+    for (int i = 0; i < kDepth; ++i) sums[i % 2] = fused(left[i], step.code(i) - zero, sums[i % 2]);
+    return fused(sums[0] + sums[1], step.scale(), total);
   }
 };
 
 template <int kBits, bool kDots>
 struct AsBlocks {
-  static HWY_FLATTEN void expand(const Strips& layout, const float* strip, int64_t begin,
-                                 int64_t end, Sink out) {
-    for_steps<kBits, kBlockDepth>(layout, strip, begin, end, [&](const auto& reader) HWY_ATTR {
-      FERRULE_UNROLL
-      for (int64_t word = 0; word < kCodeWords; ++word) store(reader.bytes(word), out[word]);
-      store(reader.scale, out[kCodeWords]);
-      store(reader.zero, out[kCodeWords + 1]);
-      out.data = out[kBlockWords];
-    });
+  static constexpr int64_t kDepth = kBlockDepth;
+  static constexpr int64_t kLeftWords = kBlockWords;
+  using Step = StripStep<kBits, kDepth>;
+
+  static HWY_INLINE void expand(const Step& step, Sink& out) {
+    FERRULE_UNROLL
+    for (int64_t word = 0; word < kCodeWords; ++word) store(step.bytes(word), out[word]);
+    store(step.scale(), out[kCodeWords]);
+    store(step.zero(), out[kCodeWords + 1]);
+    out.data = out[kBlockWords];
   }
 
   /// It has the bits that a tile would give.
-  static HWY_FLATTEN Vector dot(const Strips& layout, const float* strip, const float* left,
-                                Vector total) {
+  static HWY_INLINE Vector add(const Step& step, const float* left, Vector total) {
     using Math = BlockMath<kDots>;
-    for_steps<kBits, kBlockDepth>(layout, strip, 0, layout.depth, [&](const auto& reader) HWY_ATTR {
-      reader.fetch_ahead();
-      Vector sum = zeros();
-      FERRULE_UNROLL
-      for (int64_t i = 0; i < kCodeWords; ++i) Math::add(sum, splat(left[i]), reader.bytes(i));
-      total = Math::plus_block(total, sum, left + kCodeWords, reader.scale, reader.zero);
-      left += kBlockWords;
-    });
-    return total;
+    Vector sum = zeros();
+    FERRULE_UNROLL
+    for (int64_t i = 0; i < kCodeWords; ++i) Math::add(sum, splat(left[i]), step.bytes(i));
+    return Math::plus_block(total, sum, left + kCodeWords, step.scale(), step.zero());
   }
 };
 
 template <class Form>
-void multiply_strips(const Strips& layout, const StripProduct& product) {
-  for (int64_t column = 0; column < product.columns; column += kLanes) {
-    const float* const strip = product.strips + (column / kLanes * layout.size);
+HWY_FLATTEN void expand_strip(const Strips& layout, const float* strip, int64_t begin, int64_t end,
+                              Sink panel) {
+  for_steps<typename Form::Step, Form::kDepth>(
+      layout, strip, begin, end, [&](const auto& step) HWY_ATTR { Form::expand(step, panel); });
+}
+
+template <class Form>
+HWY_FLATTEN void multiply_strips(const Strips& layout, const StripProduct& product) {
+  constexpr int64_t kStreams = Strips::kStreams;
+  for (int64_t first = product.begin; first < product.end; first += kStreams * kLanes) {
+    // Past the end, the last strip is taken again.
+    int64_t columns[kStreams];
+    int64_t starts[kStreams];
+    FERRULE_UNROLL
+    for (int64_t s = 0; s < kStreams; ++s) {
+      const int64_t strip = std::min(first + (s * kLanes), product.end - 1) / kLanes;
+      columns[s] = strip * kLanes;
+      starts[s] = layout.start(strip);
+    }
     for (int64_t r = 0; r < product.rows; ++r) {
-      store(Form::dot(layout, strip, product.left[r], load(product.bias + column)),
-            product.out[r] + column, product.columns - column);
+      Vector totals[kStreams];
+      FERRULE_UNROLL
+      for (int64_t s = 0; s < kStreams; ++s) totals[s] = load(product.bias + columns[s]);
+      const float* left = product.left[r];
+      for_steps<typename Form::Step, Form::kDepth>(
+          layout, product.strips, 0, layout.depth, [&](const auto& step) HWY_ATTR {
+            FERRULE_UNROLL
+            for (int64_t s = 0; s < kStreams; ++s)
+              totals[s] = Form::add(step.at(starts[s]), left, totals[s]);
+            left += Form::kLeftWords;
+          });
+      FERRULE_UNROLL
+      for (int64_t s = 0; s < kStreams; ++s)
+        store(totals[s], product.out[r] + columns[s], product.end - columns[s]);
     }
   }
 }
@@ -265,17 +260,11 @@ void multiply_strips(const Strips& layout, const StripProduct& product) {
 /// From the forms for 4 bits and for 8.
 template <class Four, class Eight>
 StripScheme strip_scheme() {
-  return {[](const Strips& layout, const float* strips, int64_t count, int64_t begin, int64_t end,
-             float* panel) HWY_ATTR {
-            for (int64_t v = 0; v < count; ++v) {
-              (layout.bits == 4 ? Four::expand : Eight::expand)(
-                  layout, strips + (v * layout.size), begin, end,
-                  {panel + (v * kLanes), count * kLanes});
-            }
+  return {[](const Strips& layout, const float* strip, int64_t begin, int64_t end, Sink panel) HWY_ATTR {
+            (layout.bits == 4 ? expand_strip<Four> : expand_strip<Eight>)(layout, strip, begin, end, panel);
           },
           [](const Strips& layout, const StripProduct& product) HWY_ATTR {
-            layout.bits == 4 ? multiply_strips<Four>(layout, product)
-                             : multiply_strips<Eight>(layout, product);
+            (layout.bits == 4 ? multiply_strips<Four> : multiply_strips<Eight>)(layout, product);
           }};
 }
 

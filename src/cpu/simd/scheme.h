@@ -114,7 +114,6 @@ struct UnpackedProduct {
   Source left;
   Left right;
   Sink out;
-  const float* upcoming = nullptr;  ///< A matrix that lies like `right`, to fetch meanwhile.
 };
 
 inline constexpr int64_t kPanelsAtOnce = 4;

@@ -5,7 +5,6 @@
 // clang-format off
 #define HWY_TARGET_INCLUDE "cpu/simd/unpacked_product.cc"
 #include <hwy/foreach_target.h>
-#include "cpu/simd/prefetch.h"
 #include "cpu/simd/vector-inl.h"
 // clang-format on
 
@@ -17,15 +16,20 @@ namespace {
 constexpr int kSharingRows = 3;
 constexpr int kTogether = 4;
 
-/// Fetches the same place of another matrix, once for each cache line.
-HWY_INLINE void fetch_beside(const float* at, int64_t distance, int64_t offset) {
-  if (distance != 0 && offset % (kLineBytes / 4) == 0) prefetch_far(at + offset + distance);
-}
+/// Memory serves several streams faster than one, so the matrix is read from so many places at once.
+constexpr int kStreams = kTogether;
+
+/// The steps of a depth that lie from `begin` up to `end` within each of its streams.
+struct Stripes {
+  int64_t begin;
+  int64_t end;
+  int64_t apart;
+  int64_t depth;
+};
 
 /// Each sum is a vector's lane, and so many vectors are summed side by side. They go on from `out`.
 template <int kRows, int kVectors>
-HWY_INLINE void blend_rows(int64_t depth, int64_t last_lanes, Source left, Source right, Sink out,
-                           int64_t ahead) {
+HWY_INLINE void blend_rows(Stripes steps, int64_t last_lanes, Source left, Source right, Sink out) {
   Vector sums[kRows][kVectors];
   const auto lanes = [&](int v) { return v + 1 < kVectors ? kLanes : last_lanes; };
   FERRULE_UNROLL
@@ -33,13 +37,14 @@ HWY_INLINE void blend_rows(int64_t depth, int64_t last_lanes, Source left, Sourc
     const int v = i % kVectors;
     sums[i / kVectors][v] = load(out[i / kVectors] + (v * kLanes), lanes(v));
   }
-  for (int64_t k = 0; k < depth; ++k) {
-    FERRULE_UNROLL
-    for (int v = 0; v < kVectors; ++v) {
-      fetch_beside(right[k], ahead, v * kLanes);
-      const Vector values = load(right[k] + (v * kLanes), lanes(v));
+  for (int64_t first = steps.begin; first < steps.end; ++first) {
+    for (int64_t k = first; k < steps.depth; k += steps.apart) {
       FERRULE_UNROLL
-      for (int r = 0; r < kRows; ++r) sums[r][v] = fused(left[r][k], values, sums[r][v]);
+      for (int v = 0; v < kVectors; ++v) {
+        const Vector values = load(right[k] + (v * kLanes), lanes(v));
+        FERRULE_UNROLL
+        for (int r = 0; r < kRows; ++r) sums[r][v] = fused(left[r][k], values, sums[r][v]);
+      }
     }
   }
   FERRULE_UNROLL
@@ -60,68 +65,69 @@ HWY_INLINE hn::Vec128<float> sums_of_blocks(Tag tag, hn::Vec<Tag> x) {
   }
 }
 
-/// Of up to kTogether columns. The last one stands in for those that are missing.
+/// Of one column from each stream. The last column stands in for those that are missing.
 template <int kRows>
-HWY_INLINE void dot_columns(int64_t depth, int64_t count, Source left, Source columns, Sink out,
-                            int64_t ahead) {
+HWY_INLINE void dot_columns(int64_t depth, int64_t first, int64_t apart, int64_t columns,
+                            Source left, Source right, Sink out) {
+  int64_t chosen[kTogether];
   Vector sums[kRows][kTogether];
+  FERRULE_UNROLL
+  for (int c = 0; c < kTogether; ++c) chosen[c] = std::min(first + (c * apart), columns - 1);
   FERRULE_UNROLL
   for (int i = 0; i < kRows * kTogether; ++i) sums[i / kTogether][i % kTogether] = zeros();
   for_vectors(depth, [&](int64_t k, int64_t n) HWY_ATTR {
+    Vector factors[kRows];
     FERRULE_UNROLL
-    for (int64_t c = 0; c < kTogether; ++c) {
-      const float* const column = columns[std::min(c, count - 1)];
-      fetch_beside(column, ahead, k);
-      const Vector values = load(column + k, n);
+    for (int r = 0; r < kRows; ++r) factors[r] = load(left[r] + k, n);
+    FERRULE_UNROLL
+    for (int c = 0; c < kTogether; ++c) {
+      const Vector values = load(right[chosen[c]] + k, n);
       FERRULE_UNROLL
-      for (int r = 0; r < kRows; ++r) sums[r][c] = fused(load(left[r] + k, n), values, sums[r][c]);
+      for (int r = 0; r < kRows; ++r) sums[r][c] = fused(factors[r], values, sums[r][c]);
     }
   });
   const auto pairs = [](Vector a, Vector b) HWY_ATTR { return hn::PairwiseAdd128(Floats(), a, b); };
   FERRULE_UNROLL
   for (int r = 0; r < kRows; ++r) {
     const Vector blocks = pairs(pairs(sums[r][0], sums[r][1]), pairs(sums[r][2], sums[r][3]));
-    const hn::Full128<float> four;
     const auto totals = sums_of_blocks(Floats(), blocks);
-    count == kTogether ? hn::StoreU(totals, four, out[r]) : hn::StoreN(totals, four, out[r], count);
+    FERRULE_UNROLL
+    for (int c = 0; c < kTogether; ++c) out[r][chosen[c]] = hn::ExtractLane(totals, c);
   }
 }
 
 template <int kRows>
-HWY_FLATTEN void multiply_sharing(int64_t depth, int64_t columns, Source left, Left right, Sink out,
-                                  int64_t ahead) {
-  int64_t c = 0;
+HWY_FLATTEN void multiply_sharing(int64_t depth, int64_t columns, Source left, Left right, Sink out) {
   if (right.row_stride == 1) {
-    const Source in{right.data, right.column_stride};
-    for (; c + kTogether <= columns; c += kTogether)
-      dot_columns<kRows>(depth, kTogether, left, in.from(c), out.from(0, c), ahead);
-    if (c < columns) dot_columns<kRows>(depth, columns - c, left, in.from(c), out.from(0, c), 0);
+    const int64_t apart = (columns + kTogether - 1) / kTogether;
+    for (int64_t c = 0; c < apart; ++c)
+      dot_columns<kRows>(depth, c, apart, columns, left, {right.data, right.column_stride}, out);
     return;
   }
-  // Long rows are read a few at a time, as streams that the processor can foresee.
-  const int64_t band = columns > 4 * kTogether * kLanes ? 8 : depth;
+  // A few rows of each stream go through all the columns, so that the streams only move forward.
+  constexpr int64_t kWidth = kTogether * kLanes;
+  const int64_t apart = (depth + kStreams - 1) / kStreams;
+  const int64_t band = columns <= kWidth ? apart : (columns > 4 * kWidth ? 2 : 4);
+  const Source in{right.data, right.row_stride};
   for (int r = 0; r < kRows; ++r) std::fill_n(out[r], columns, 0.0F);
-  for (int64_t k = 0; k < depth; k += band) {
-    const Source in{right.data + (k * right.row_stride), right.row_stride};
-    const int64_t rows = std::min(band, depth - k);
-    for (c = 0; c + (kTogether * kLanes) <= columns; c += kTogether * kLanes) {
-      blend_rows<kRows, kTogether>(rows, kLanes, left.from(0, k), in.from(0, c), out.from(0, c),
-                                   ahead);
-    }
+  for (int64_t k = 0; k < apart; k += band) {
+    const Stripes steps{k, std::min(k + band, apart), apart, depth};
+    int64_t c = 0;
+    for (; c + kWidth <= columns; c += kWidth)
+      blend_rows<kRows, kTogether>(steps, kLanes, left, in.from(0, c), out.from(0, c));
     for (; c < columns; c += kLanes)
-      blend_rows<kRows, 1>(rows, columns - c, left.from(0, k), in.from(0, c), out.from(0, c), 0);
+      blend_rows<kRows, 1>(steps, columns - c, left, in.from(0, c), out.from(0, c));
   }
 }
 
 }  // namespace
 
 void multiply_unpacked(const UnpackedProduct& product) {
-  const auto [rows, depth, columns, left, right, out, upcoming] = product;
-  int64_t ahead = upcoming != nullptr ? upcoming - right.data : 0;
-  for (int64_t r = 0; r < rows; r += kSharingRows, ahead = 0) {
+  const auto [rows, depth, columns, left, right, out] = product;
+  for (int64_t r = 0; r < rows; r += kSharingRows) {
     const int64_t count = std::min<int64_t>(rows - r, kSharingRows);
     (count == 1 ? multiply_sharing<1> : count == 2 ? multiply_sharing<2> : multiply_sharing<3>)(
-        depth, columns, left.from(r), right, out.from(r), ahead);
+        depth, columns, left.from(r), right, out.from(r));
   }
 }
 

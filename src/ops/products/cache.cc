@@ -9,138 +9,21 @@
 namespace ferrule::ops {
 namespace {
 
-class CacheCapacity final : public EagerOp {
- public:
-  explicit CacheCapacity(bool slides) : slides_(slides) {}
-
-  std::string_view name() const override { return "CacheCapacity"; }
-  Arity arity() const override { return {1, 2}; }
-  bool shares_memory() const override { return false; }
-
-  DataType output_type(InputTypes inputs, std::size_t /*index*/) const override {
-    expect_type(inputs[0], Types::Index, "total_sequence_length");
-    return DataType::Int64;
+/// Of one sequence, before the step and after it.
+std::pair<int64_t, int64_t> lengths_of(Inputs inputs, int64_t batch, int64_t steps) {
+  int64_t last = 0;
+  load<int64_t>(inputs[CacheLayout::kLastPositions], {&last, 1}, batch);
+  const auto most = scalar<int64_t>(inputs[CacheLayout::kTotal]);
+  if (last < -1 || last >= most) {
+    invalid("seqlens_k: expected a length less one, below the total_sequence_length of {}, got {}",
+            most, last);
   }
-
-  void infer(InputFacts inputs, OutputFacts outputs) const override {
-    expect_scalar(inputs[0], "total_sequence_length");
-    expect_rank(inputs[1], 4, "past_key");
-    outputs[0].shape = Dims{1};
-  }
-
-  std::vector<Tensor> run(Inputs inputs, std::size_t /*outputs*/,
-                          const Workers& /*workers*/) const override {
-    const auto total = scalar<int64_t>(inputs[0]);
-    if (total < 0) invalid("total_sequence_length: expected 0 or more, got {}", total);
-    const int64_t held = inputs[1] ? inputs[1].shape()[2] : 0;
-    return {Tensor::from<int64_t>({1}, {slides_ ? held : std::max(held, total)})};
-  }
-
- private:
-  bool slides_;
-};
-
-class CacheLayout final : public Op {
- public:
-  explicit CacheLayout(CacheRules rules) : rules_(rules) {}
-
-  std::string_view name() const override { return "CacheLayout"; }
-  Arity arity() const override { return {4, 6, 3}; }
-  bool shape_needs_data(std::size_t input) const override { return input == kSizes; }
-
-  DataType output_type(InputTypes inputs, std::size_t /*index*/) const override {
-    expect_type(inputs[kLastPositions], Types::Index, "seqlens_k");
-    expect_type(inputs[kNewLengths], Types::Index, "query_seqlens");
-    expect_type(inputs[kPositions], Types::Index, "position_ids");
-    return DataType::Int64;
-  }
-
-  void infer(InputFacts inputs, OutputFacts outputs) const override {
-    const Dims sizes = listed_shape(*inputs[kSizes], "sizes").value_or(unknown_dims(3));
-    if (differs(sizes[2], 0) && differs(sizes[2], sizes[1])) {
-      invalid("key: expected a length of {}, or none, got {}", to_string(sizes[1]),
-              to_string(sizes[2]));
-    }
-    // Exporters write [B] or [B, 1].
-    if (differs(product(inputs[kLastPositions]->dims()), sizes[0])) {
-      invalid("seqlens_k: expected [{}], got {}", to_string(sizes[0]),
-              to_string(inputs[kLastPositions]->dims()));
-    }
-    expect_shape(inputs[kNewLengths], {sizes[0]}, "query_seqlens");
-    expect_shape(inputs[kPositions], {sizes[0], sizes[1]}, "position_ids");
-    outputs[0].shape = {sizes[0], 3};
-    outputs[1].shape = {sizes[0], 1, 1, 1, 3};
-    outputs[2].shape = {sizes[0], sizes[1]};
-  }
-
-  void compute(Inputs inputs, Outputs outputs, const Workers& /*workers*/) const override {
-    const std::span sizes = inputs[kSizes].data<int64_t>();
-    const int64_t steps = sizes[1];
-    const int64_t capacity = inputs[kCapacity].data<int64_t>()[0];
-    if (capacity < rules_.window)
-      invalid("past_key: a cache of {} cannot hold a window of {}", capacity, rules_.window);
-    for (int64_t batch = 0; batch < sizes[0]; ++batch) {
-      const auto [past, total] = lengths_of(inputs, batch, steps);
-      const int64_t added = sizes[2] > 0 ? total - past : 0;
-      const int64_t used = rows_held(total - added, capacity);
-      const int64_t held = rows_held(total, capacity);
-      std::ranges::copy(std::array{used, added, used + added - held},
-                        &outputs[0].data<int64_t>()[3 * batch]);
-      // Attention reads the evicted rows ahead of the others.
-      const int64_t end = held + (rules_.window > 0 ? std::max<int64_t>(sizes[2] - 1, 0) : 0);
-      std::ranges::copy(std::array{end - (total - past), end - std::min(end, used + added), end},
-                        &outputs[1].data<int64_t>()[3 * batch]);
-      const std::span positions = outputs[2].data<int64_t>().subspan(batch * steps, steps);
-      std::ranges::fill(positions, 0);
-      find_positions(inputs, batch, past, positions.first(total - past));
-    }
-  }
-
- private:
-  enum Input : std::uint8_t { kSizes, kCapacity, kLastPositions, kTotal, kNewLengths, kPositions };
-
-  /// Of one sequence, before the step and after it.
-  static std::pair<int64_t, int64_t> lengths_of(Inputs inputs, int64_t batch, int64_t steps) {
-    int64_t last = 0;
-    load<int64_t>(inputs[kLastPositions], {&last, 1}, batch);
-    const auto most = scalar<int64_t>(inputs[kTotal]);
-    if (last < -1 || last >= most) {
-      invalid("seqlens_k: expected a length less one, below the total_sequence_length of {}, got {}",
-              most, last);
-    }
-    const int64_t longest = std::min(steps, last + 1);
-    int64_t added = longest;
-    if (inputs[kNewLengths]) load<int64_t>(inputs[kNewLengths], {&added, 1}, batch);
-    if (added < 0 || added > longest)
-      invalid("query_seqlens: expected 0 to {}, got {}", longest, added);
-    return {last + 1 - added, last + 1};
-  }
-
-  /// A sliding cache that overflows drops all but a window's worth.
-  int64_t rows_held(int64_t length, int64_t capacity) const {
-    if (rules_.window == 0 || length <= capacity) return length;
-    return rules_.window + ((length - capacity - 1) % (capacity - rules_.window + 1));
-  }
-
-  /// For a first prompt, only the first of the given positions counts.
-  void find_positions(Inputs inputs, int64_t batch, int64_t past, std::span<int64_t> found) const {
-    const int64_t steps = inputs[kSizes].data<int64_t>()[1];
-    const bool is_first_prompt = !inputs[kNewLengths] && scalar<int64_t>(inputs[kTotal]) == steps;
-    const bool are_given = inputs[kPositions] && !is_first_prompt;
-    if (are_given) load<int64_t>(inputs[kPositions], found, batch * steps);
-    int64_t next = found.empty() ? 0 : scalar<int64_t>(inputs[kPositions], past);
-    for (int64_t& position : found) {
-      if (!are_given) position = next;
-      if (position < 0 || position >= rules_.table_rows) {
-        invalid("position {} lies outside the {} that the model's rotary embedding has", position,
-                rules_.table_rows);
-      }
-      next = position + 1;
-    }
-  }
-
-  CacheRules rules_;
-};
+  const int64_t longest = std::min(steps, last + 1);
+  int64_t added = longest;
+  if (const Tensor& given = inputs[CacheLayout::kNewLengths]) load<int64_t>(given, {&added, 1}, batch);
+  if (added < 0 || added > longest) invalid("query_seqlens: expected 0 to {}, got {}", longest, added);
+  return {last + 1 - added, last + 1};
+}
 
 class AppendToCache final : public Op {
  public:
@@ -224,8 +107,97 @@ class AppendToCache final : public Op {
 
 }  // namespace
 
-OpPtr make_cache_capacity(bool slides) { return std::make_shared<CacheCapacity>(slides); }
-OpPtr make_cache_layout(CacheRules rules) { return std::make_shared<CacheLayout>(rules); }
+DataType CacheCapacity::output_type(InputTypes inputs, std::size_t /*index*/) const {
+  expect_type(inputs[0], Types::Index, "total_sequence_length");
+  return DataType::Int64;
+}
+
+void CacheCapacity::infer(InputFacts inputs, OutputFacts outputs) const {
+  expect_scalar(inputs[0], "total_sequence_length");
+  expect_rank(inputs[1], 4, "past_key");
+  outputs[0].shape = Dims{1};
+}
+
+std::vector<Tensor> CacheCapacity::run(Inputs inputs, std::size_t /*outputs*/,
+                                       const Workers& /*workers*/) const {
+  const auto total = scalar<int64_t>(inputs[0]);
+  if (total < 0) invalid("total_sequence_length: expected 0 or more, got {}", total);
+  return {Tensor::from<int64_t>({1}, {std::max(inputs[1] ? inputs[1].shape()[2] : 0, total)})};
+}
+
+DataType CacheLayout::output_type(InputTypes inputs, std::size_t /*index*/) const {
+  expect_type(inputs[kLastPositions], Types::Index, "seqlens_k");
+  expect_type(inputs[kTotal], Types::Index, "total_sequence_length");
+  expect_type(inputs[kNewLengths], Types::Index, "query_seqlens");
+  expect_type(inputs[kPositions], Types::Index, "position_ids");
+  return DataType::Int64;
+}
+
+void CacheLayout::infer(InputFacts inputs, OutputFacts outputs) const {
+  const Dims sizes = listed_shape(*inputs[kSizes], "sizes").value_or(unknown_dims(4));
+  if (differs(sizes[2], 0) && differs(sizes[2], sizes[1])) {
+    invalid("key: expected a length of {}, or none, got {}", to_string(sizes[1]),
+            to_string(sizes[2]));
+  }
+  if (sizes[3].is_constant() && sizes[3].value() < window)
+    invalid("past_key: a cache of {} cannot hold a window of {}", sizes[3].value(), window);
+  // Exporters write [B] or [B, 1].
+  if (differs(product(inputs[kLastPositions]->dims()), sizes[0])) {
+    invalid("seqlens_k: expected [{}], got {}", to_string(sizes[0]),
+            to_string(inputs[kLastPositions]->dims()));
+  }
+  expect_scalar(inputs[kTotal], "total_sequence_length");
+  expect_shape(inputs[kNewLengths], {sizes[0]}, "query_seqlens");
+  expect_shape(inputs[kPositions], {sizes[0], sizes[1]}, "position_ids");
+  outputs[0].shape = {sizes[0], 3};
+  outputs[1].shape = {sizes[0], 1, 1, 1, 3};
+  outputs[2].shape = {sizes[0], sizes[1]};
+}
+
+void CacheLayout::compute(Inputs inputs, Outputs outputs, const Workers& /*workers*/) const {
+  const std::span sizes = inputs[kSizes].data<int64_t>();
+  const int64_t steps = sizes[1];
+  for (int64_t batch = 0; batch < sizes[0]; ++batch) {
+    const auto [past, total] = lengths_of(inputs, batch, steps);
+    const int64_t added = sizes[2] > 0 ? total - past : 0;
+    const int64_t used = rows_held(total - added, sizes[3]);
+    const int64_t held = rows_held(total, sizes[3]);
+    std::ranges::copy(std::array{used, added, used + added - held},
+                      &outputs[0].data<int64_t>()[3 * batch]);
+    // Attention reads the evicted rows ahead of the others.
+    const int64_t end = held + (window > 0 ? std::max<int64_t>(sizes[2] - 1, 0) : 0);
+    std::ranges::copy(std::array{end - (total - past), end - std::min(end, used + added), end},
+                      &outputs[1].data<int64_t>()[3 * batch]);
+    const std::span positions = outputs[2].data<int64_t>().subspan(batch * steps, steps);
+    std::ranges::fill(positions, 0);
+    find_positions(inputs, batch, past, positions.first(total - past));
+  }
+}
+
+/// A sliding cache that overflows drops all but a window's worth.
+int64_t CacheLayout::rows_held(int64_t length, int64_t capacity) const {
+  if (window == 0 || length <= capacity) return length;
+  return window + ((length - capacity - 1) % (capacity - window + 1));
+}
+
+/// For a first prompt, only the first of the given positions counts.
+void CacheLayout::find_positions(Inputs inputs, int64_t batch, int64_t past,
+                                 std::span<int64_t> found) const {
+  const int64_t steps = inputs[kSizes].data<int64_t>()[1];
+  const bool is_first_prompt = !inputs[kNewLengths] && scalar<int64_t>(inputs[kTotal]) == steps;
+  const bool are_given = inputs[kPositions] && !is_first_prompt;
+  if (are_given) load<int64_t>(inputs[kPositions], found, batch * steps);
+  int64_t next = found.empty() ? 0 : scalar<int64_t>(inputs[kPositions], past);
+  for (int64_t& position : found) {
+    if (!are_given) position = next;
+    if (position < 0 || position >= table_rows) {
+      invalid("position {} lies outside the {} that the model's rotary embedding has", position,
+              table_rows);
+    }
+    next = position + 1;
+  }
+}
+
 OpPtr make_append_to_cache() { return std::make_shared<AppendToCache>(); }
 
 }  // namespace ferrule::ops
