@@ -13,9 +13,10 @@ namespace ferrule::ort {
 namespace {
 
 constexpr std::align_val_t kBlockAlignment{64};
+constexpr size_t kLargestBlock = std::numeric_limits<std::ptrdiff_t>::max();
 
 void* allocate_on_host(OrtAllocator* /*self*/, size_t size) noexcept {
-  if (size == 0 || size > size_t{std::numeric_limits<std::ptrdiff_t>::max()}) return nullptr;
+  if (size == 0 || size > kLargestBlock) return nullptr;
   return ::operator new(size, kBlockAlignment, std::nothrow);
 }
 
@@ -96,12 +97,15 @@ std::shared_ptr<void> allocate_in(const OrtMemoryInfo& memory, size_t size) {
   if (memory.place == Place::Foreign)
     unsupported("ferrule has no \"", memory.name.data(), "\" memory");
   if (memory.place == Place::Card) return allocate_on_card(memory.id, size);
-  return {checked_block(allocate_on_host(nullptr, size), size),
-          [](void* block) { free_on_host(nullptr, block); }};
+  if (size == 0 || size > kLargestBlock) return {checked_block(nullptr, size), [](void*) {}};
+  // The engine's own memory has huge pages, which spare a run most of its page faults.
+  const auto owner = std::make_shared<Tensor>(
+      Tensor::uninitialized(DataType::UInt8, {static_cast<int64_t>(size)}));
+  return {owner, owner->bytes().data()};
 }
 
 std::shared_ptr<void> allocate_from(OrtAllocator& allocator, size_t size) {
-  if (OwnAllocator::from(&allocator) != nullptr) return allocate_in(memory_of(allocator), size);
+  if (&allocator == &kHostAllocator || OwnAllocator::from(&allocator) != nullptr) return allocate_in(memory_of(allocator), size);
   if (size == 0) return nullptr;
   if (allocator.Free == nullptr) invalid("the allocator lacks Free");
   void* block = nullptr;

@@ -98,6 +98,42 @@ struct StripWriter {
   const Tensor& zeros;
 };
 
+const simd::StripScheme& scheme_for(const simd::Routines& simd, const PackedMatrix& matrix) {
+  return matrix.format == Format::Blocks ? simd.strips.blocks : simd.strips.floats;
+}
+
+/// Makes the panel in `scratch`, a pass at a time, and takes all the rows through that.
+void multiply_panel(const simd::Routines& simd, int64_t rows, simd::Left left,
+                    const PackedMatrix& right, int64_t panel, simd::Sink out, float* scratch) {
+  const simd::Strips& layout = *right.strips;
+  const int64_t passes = ceil_divide(right.depth, most_pass_depth(right.format));
+  const int64_t pass_depth = round_up(ceil_divide(right.depth, passes), simd::kBlockDepth);
+  const int64_t column = right.panels.begin(panel);
+  const int64_t width = right.panels.padded_width(panel);
+  const int64_t count = width / simd.lanes;
+  // Each pass fetches its share of the next panel's strips.
+  const int64_t share = ceil_divide(layout.size, passes);
+  std::array<simd::Upcoming, kMaxUpcoming> next;
+  for (int64_t k = 0; k < right.depth; k += pass_depth) {
+    const int64_t end = std::min(k + pass_depth, right.depth);
+    for (int64_t v = 0; v < count; ++v) {
+      const int64_t strip = (column / simd.lanes) + v;
+      scheme_for(simd, right).expand(layout, right.data + layout.start(strip), k, end,
+                                     {scratch + (v * simd.lanes), width});
+      next[v] = {right.data + layout.start(strip + count) + (k / pass_depth * share), share};
+    }
+    simd.scheme(right.format).multiply({.rows = rows,
+                                        .depth = words_in(right, end - k),
+                                        .columns = right.panels.width(panel),
+                                        .left = left.from(0, words_in(right, k)),
+                                        .panel = scratch,
+                                        .out = out.from(0, column),
+                                        .accumulate = k > 0,
+                                        .bias = right.bias + column,
+                                        .upcoming = std::span(next).first(count)});
+  }
+}
+
 }  // namespace
 
 StripWeights::StripWeights(const Node& node, const ops::Packing& packing, int64_t groups,
@@ -163,48 +199,24 @@ int64_t scratch_to_expand(const PackedMatrix& right) {
 void multiply_strips(const simd::Routines& simd, int64_t rows, simd::Left left,
                      const PackedMatrix& right, Stretch panels, const Results& results,
                      float* scratch) {
-  const simd::Strips& layout = *right.strips;
-  const bool has_blocks = right.format == Format::Blocks;
-  const simd::StripScheme& scheme = has_blocks ? simd.strips.blocks : simd.strips.floats;
-  if (rows <= kFewRows && right.depth % 16 == 0) {
-    const int64_t first = right.panels.begin(panels.begin);
-    const int64_t end = std::min(right.panels.begin(panels.end()), right.panels.columns());
-    scheme.multiply(layout, {rows, first, end, {left.data, left.row_stride}, right.data, right.bias,
-                             results.out});
+  // The epilogue follows a run of panels, since it is slow on rows as short as one.
+  const bool are_few = rows <= kFewRows && right.depth % 16 == 0;
+  const int64_t runs = are_few ? 1 : ceil_divide(panels.size * right.panels.padded_width(0), 256);
+  for (int64_t index = 0; index < runs; ++index) {
+    Stretch run(panels.size, runs, index);
+    run.begin += panels.begin;
+    const int64_t first = right.panels.begin(run.begin);
+    const int64_t end = std::min(right.panels.begin(run.end()), right.panels.columns());
+    if (are_few) {
+      scheme_for(simd, right).multiply(*right.strips, {rows, first, end, {left.data, left.row_stride},
+                                                       right.data, right.bias, results.out});
+    }
+    for (int64_t panel = run.begin; panel < run.end() && !are_few; ++panel)
+      multiply_panel(simd, rows, left, right, panel, results.out, scratch);
+    const auto [before, residual, after, program] = results.epilogue;
+    if (before == Activation{} && residual.data == nullptr && program == nullptr) continue;
     const Results to = results.from(0, first);
     simd.elementwise.apply_epilogue(rows, end - first, {to.out.data, to.out.stride}, to.epilogue, to.out);
-    return;
-  }
-  const int64_t passes = ceil_divide(right.depth, most_pass_depth(right.format));
-  const int64_t pass_depth = round_up(ceil_divide(right.depth, passes), simd::kBlockDepth);
-  const int64_t share = ceil_divide(layout.size, passes);
-  for (int64_t panel = panels.begin; panel < panels.end(); ++panel) {
-    const int64_t column = right.panels.begin(panel);
-    const int64_t width = right.panels.padded_width(panel);
-    const int64_t count = width / simd.lanes;
-    const Results to = results.from(0, column);
-    for (int64_t k = 0; k < right.depth; k += pass_depth) {
-      const int64_t end = std::min(k + pass_depth, right.depth);
-      // Each pass fetches its share of the next panel's strips.
-      std::array<simd::Upcoming, kMaxUpcoming> next;
-      for (int64_t v = 0; v < count; ++v) {
-        const int64_t strip = (column / simd.lanes) + v;
-        scheme.expand(layout, right.data + layout.start(strip), k, end,
-                      {scratch + (v * simd.lanes), width});
-        next[v] = {right.data + layout.start(strip + count) + (k / pass_depth * share), share};
-      }
-      simd.scheme(right.format)
-          .multiply({.rows = rows,
-                     .depth = words_in(right, end - k),
-                     .columns = right.panels.width(panel),
-                     .left = left.from(0, words_in(right, k)),
-                     .panel = scratch,
-                     .out = to.out,
-                     .accumulate = k > 0,
-                     .bias = right.bias + column,
-                     .epilogue = end == right.depth ? to.epilogue : simd::Epilogue{},
-                     .upcoming = std::span(next).first(count)});
-    }
   }
 }
 
