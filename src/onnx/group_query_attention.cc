@@ -32,7 +32,7 @@ class GroupQueryAttention {
     Value* sizes = c_.join({c_.sizes(q, 0, 2), c_.size(k, 1), slides_ ? capacity : c_.integers({0})});
     const Values layout = c_.add(
         std::make_shared<ops::CacheLayout>(slides_ ? window_ : 0,
-                                           rotates_ ? size_of(c_.input(kCosines), 0) : INT64_MAX),
+                                           table_rows()),
         {sizes, c_.input(kLastPositions), c_.input(kTotal), c_.optional(kNewLengths),
          c_.optional(kPositions)},
         3);
@@ -95,9 +95,10 @@ class GroupQueryAttention {
                       {dim_of(c_.input(kCosines), 0), dim_of(c_.input(kCosines), 1)}, "sin_cache");
   }
 
-  /// INT64_MAX if it is open.
-  static int64_t size_of(const Value* x, int64_t axis) {
-    return dim_of(x, axis).is_constant() ? dim_of(x, axis).value() : INT64_MAX;
+  /// As far as it is known now. The Gather from the tables checks the rest.
+  int64_t table_rows() const {
+    const Dim rows = rotates_ ? dim_of(c_.input(kCosines), 0) : Dim::unknown();
+    return rows.is_constant() ? rows.value() : INT64_MAX;
   }
 
   Values split(Value* x, const Shape& heads) {
@@ -116,9 +117,7 @@ class GroupQueryAttention {
              unfold_heads(c_, c_.input(kValue), shared_heads_, "value")};
     }
     const auto [q, k, v] = all;
-    size_ = size_of(q, 3);
-    if (size_ == INT64_MAX || (rotates_ && size_of(c_.input(kCosines), 1) == INT64_MAX))
-      throw LeftOpen();
+    size_ = dim_of(q, 3);
     if (size_ == 0) invalid("query: its heads are empty");
     ops::common_type(std::array{q->type, k->type, v->type}, ops::Types::Float);
     ops::expect_shape(ranked(k), {dim_of(q, 0), Dim::unknown(), shared_heads_, size_}, "key");
@@ -138,7 +137,8 @@ class GroupQueryAttention {
     const auto rows_of = [&](Input table) {
       return c_.unsqueeze(c_.widened(c_("Gather", {c_.input(table), positions})), {2});
     };
-    const Rotation rotation{rows_of(kCosines), rows_of(kSines), 2 * size_of(c_.input(kCosines), 1),
+    Value* turned = c_("Mul", {c_.size(c_.input(kCosines), 1), c_.integers({2})});
+    const Rotation rotation{rows_of(kCosines), rows_of(kSines), turned,
                             ops::flag(c_.attributes(), "rotary_interleaved")};
     if (packed_ != nullptr && c_.optional(kQueryNorm) == nullptr && c_.optional(kKeyNorm) == nullptr) {
       // Side by side, they take half as many steps.
@@ -163,9 +163,16 @@ class GroupQueryAttention {
 
   Value* attend(Value* q, Value* keys, Value* values, Value* spans) {
     const int64_t group = heads_ / shared_heads_;
-    const float scale = c_.attributes().get("scale", 0.0F);
+    Value* size = c_.size(q, 3);
+    float scale = c_.attributes().get("scale", 0.0F);
+    if (scale == 0 && size_.is_constant()) {
+      scale = static_cast<float>(1 / std::sqrt(static_cast<double>(size_.value())));
+    } else if (scale == 0) {
+      q = c_("Div", {q, c_("Sqrt", {c_.cast(size, DataType::Float32)})});
+      scale = 1;
+    }
     const ops::Attention::Settings settings{
-        scale != 0 ? scale : static_cast<float>(1 / std::sqrt(static_cast<double>(size_))),
+        scale,
         ops::Attention::Zeroes::Blind,
         {window_ > 0 ? window_ - 1 : -1, ops::flag(c_.attributes(), "causal", true) ? 0 : -1},
         std::max(c_.attributes().get("softcap", 0.0F), 0.0F)};
@@ -176,12 +183,13 @@ class GroupQueryAttention {
     } else if (c_.attributes().get<int64_t>("smooth_softmax", 0) == 1) {
       sinks = c_.constant(Tensor(DataType::Float32, {1, 1}));
     }
-    q = c_("Reshape", {q, c_.integers({0, 0, shared_heads_, group, size_})});
+    q = c_("Reshape", {q, c_.join({c_.integers({0, 0, shared_heads_, group}), size})});
     Value* y = c_.add(std::make_shared<ops::Attention>(settings),
                       {c_.transpose(q, {0, 2, 3, 1, 4}), c_.transpose(keys, {0, 1, 2, 4, 3}), values,
                        grouped_bias(), spans, sinks},
                       1)[0];
-    y = c_("Reshape", {c_.transpose(y, {0, 3, 1, 2, 4}), c_.integers({0, 0, heads_ * size_})});
+    Value* width = c_("Mul", {size, c_.integers({heads_})});
+    y = c_("Reshape", {c_.transpose(y, {0, 3, 1, 2, 4}), c_.join({c_.integers({0, 0}), width})});
     return c_.cast(y, c_.input(kQuery)->type);
   }
 
@@ -191,7 +199,7 @@ class GroupQueryAttention {
   const int64_t window_;  // It counts a query's own position.
   const bool slides_;
   const bool rotates_;
-  int64_t size_ = 0;  // Of a head.
+  Dim size_;  // Of a head.
   Value* packed_ = nullptr;  // All heads, if they come as one input.
 };
 

@@ -18,7 +18,7 @@ Value* embed_positions(Composer& c, Value* cosines, Value* sines, Value* positio
     ops::expect_shape(ranked(rows), {Dim::unknown(), Dim::unknown(), pairs}, what);
     return c.unsqueeze(c.widened(rows), {is_folded ? 2 : 1});
   };
-  const Rotation rotation{table(cosines, "cos_cache"), table(sines, "sin_cache"), stated,
+  const Rotation rotation{table(cosines, "cos_cache"), table(sines, "sin_cache"), stated > 0 ? c.integers({stated}) : nullptr,
                           ops::flag(c.attributes(), "interleaved")};
   return c.cast(c.reshape(rotation.apply(c, x), {c("Shape", {c.input(0)})}), c.input(0)->type);
 }
@@ -42,12 +42,13 @@ bool has_folded_heads(Composer& c, const Value* x, std::string_view attribute) {
 
 Value* Rotation::apply(Composer& c, Value* x) const {
   const Dim size = dim_of(x, 3);
-  const Dim count = turned > 0 ? turned : size;
-  if (count.is_constant() && (count.value() % 2 != 0 || (size.is_constant() && turned > size.value()))) {
+  Value* end = turned != nullptr ? turned : c.size(x, 3);
+  const Dim count = end->elements().value_or(Dims{Dim::unknown()})[0];
+  if (count.is_constant() &&
+      (count.value() % 2 != 0 || (size.is_constant() && count.value() > size.value()))) {
     invalid("expected an even number of rotated elements within a head of {}, got {}",
             to_string(size), count.value());
   }
-  Value* end = turned > 0 ? c.integers({turned}) : c.size(x, 3);
   Value* half = c("Div", {end, c.integers({2})});
   Value* a = c.slice(x, 3, c.integers({0}), interleaved ? end : half, interleaved ? 2 : 1);
   Value* b = c.slice(x, 3, interleaved ? c.integers({1}) : half, end, interleaved ? 2 : 1);
@@ -57,7 +58,7 @@ Value* Rotation::apply(Composer& c, Value* x) const {
     parts = {c.reshape(c.join({c.unsqueeze(parts[0], {4}), c.unsqueeze(parts[1], {4})}, 4),
                        {c.sizes(x, 0, 3), end})};
   }
-  if (turned > 0 && size != turned) parts.push_back(c.slice(x, 3, end, c.size(x, 3)));
+  if (turned != nullptr && size != count) parts.push_back(c.slice(x, 3, end, c.size(x, 3)));
   return c.join(parts, 3);
 }
 

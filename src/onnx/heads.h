@@ -20,7 +20,7 @@ struct Rotation {
 
   Value* cosines;  ///< They broadcast to the pairs, like the sines.
   Value* sines;
-  int64_t turned;  ///< How many elements; 0 is all.
+  Value* turned;  ///< How many elements, as a size. Null is all.
   bool interleaved;
 };
 

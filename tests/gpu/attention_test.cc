@@ -5,6 +5,7 @@
 
 #include "gpu/drivers.h"
 #include "gpu/product_rig.h"
+#include "ops/products/attention.h"
 
 namespace ferrule::testing {
 namespace {
@@ -29,7 +30,9 @@ void for_each_attention_tile(const std::function<void(Rig&, int64_t)>& visit) {
 /// Tensor cores also round the probabilities, each by up to 2^-11 of itself, which no reference can
 /// do in the same way. They sum to 1 and the values are at most 1, so that bounds the error.
 Problem attention_of(const Rig& rig, std::vector<Tensor> operands, bool zero_nans) {
-  return {.op = std::make_shared<ops::FusedAttention>(0.7F, zero_nans),
+  using Zeroes = ops::Attention::Zeroes;
+  const ops::Attention::Settings settings{0.7F, zero_nans ? Zeroes::All : Zeroes::None};
+  return {.op = std::make_shared<ops::Attention>(settings),
           .operands = std::move(operands),
           .factors = 3,
           .tolerance = 1e-5F + (rig.precision == Precision::Float32 ? 0 : 0x1p-11F)};

@@ -1,3 +1,4 @@
+#include "ops/products/attention.h"
 #include "ops/products/fused.h"
 #include "passes/sketch.h"
 
@@ -215,19 +216,19 @@ TEST(Attention, Forms) {
            {.mask = Shape{4, 1}, .guard = true},
            {.q = {4, 8}, .mask = Shape{7, 1, 1, -4, -5}},
        }) {
-    EXPECT_EQ(optimized(form), "Transpose FusedAttention");
+    EXPECT_EQ(optimized(form), "Transpose Attention");
   }
-  EXPECT_EQ(optimized(Attention{.mask = Shape{5}}), "Transpose Unsqueeze FusedAttention");
-  EXPECT_EQ(optimized(Attention{.q_scale = -1}), "Mul Transpose FusedAttention");
+  EXPECT_EQ(optimized(Attention{.mask = Shape{5}}), "Transpose Unsqueeze Attention");
+  EXPECT_EQ(optimized(Attention{.q_scale = -1}), "Mul Transpose Attention");
   EXPECT_EQ(optimized(Attention{.q_scale = 0.3F, .transposed = true}),
-            "Transpose Transpose FusedAttention Transpose");
+            "Transpose Transpose Attention Transpose");
 }
 
 TEST(Attention, MaskMayBeLongerThanTheQueries) {
   for (const int64_t queries : {1, -1, -4}) {
     for (const int64_t rows : {4, -4, -1}) {
       EXPECT_THAT(optimized(Attention{.q = {queries, 8}, .mask = Shape{rows, 5}}),
-                  ::testing::EndsWith("FusedAttention"));
+                  ::testing::EndsWith("Attention"));
     }
   }
 }
@@ -236,7 +237,7 @@ TEST(Attention, MaskMayBeLongerThanTheKeys) {
   Sketch s;
   Value* scores = s.add(s.matmul(s.input({3, 2}), s.input({2, -1})), s.input({3, -5}));
   EXPECT_EQ(s.optimized(s.matmul(s("Softmax", {scores}), s.input({-5, 2}))),
-            "Shape Expand FusedAttention");
+            "Shape Expand Attention");
 }
 
 TEST(Attention, OtherUsesKeepItApart) {
@@ -244,7 +245,7 @@ TEST(Attention, OtherUsesKeepItApart) {
        std::vector<Attention>{{.axis = 2},
                               {.keep_probabilities = true},
                               {.guard = true, .keep_probabilities = true}}) {
-    EXPECT_THAT(optimized(form), Not(HasSubstr("FusedAttention")));
+    EXPECT_THAT(optimized(form), Not(HasSubstr("Attention")));
   }
 }
 
@@ -255,7 +256,7 @@ TEST(Attention, MaskedRowsAndEmptyMasks) {
       Value* mask = s.constant(Tensor::from<float>({2, 2}, {first_row, first_row, 0, 0}));
       Value* p = s("Softmax", {s.add(s.matmul(s.input({2, 3}), s.input({3, 2})), mask)});
       if (guard) p = s("Where", {s("IsNaN", {p}), s.number(0, {1}), p});
-      ASSERT_EQ(s.optimized(s.matmul(p, s.input({2, 3}))), "FusedAttention");
+      ASSERT_EQ(s.optimized(s.matmul(p, s.input({2, 3}))), "Attention");
       EXPECT_EQ(s.graph.nodes()[0]->inputs[3] == nullptr, first_row == 0);
     }
   }
@@ -274,7 +275,7 @@ TEST(FusedOperators, RefuseShapesThatNoKernelTakes) {
   };
   const ops::FusedConv fused_conv({{}, 1}, {});
   const ops::Linear linear(false, {});
-  const ops::FusedAttention attention(1, false);
+  const ops::Attention attention({});
   EXPECT_THAT(on(fused_conv, {{1, 1, 3}, {1, 1, 1}, {1}, {1, 1, 1}}),
               refused("residual: expected"));
   EXPECT_THAT(on(linear, {{2, 3}, {4, 5}}), refused("an input whose last axis is 4"));
