@@ -25,7 +25,7 @@ test-python-clients: python-clients-built $(ALL_CLIENTS)/installed
 	$(call python_clients,$(ALL_CLIENTS))
 
 test-python-clients-ci: python-clients-built $(LIGHT_CLIENTS)/installed
-	$(call python_clients,$(LIGHT_CLIENTS),-k 'magika or threads')
+	$(call python_clients,$(LIGHT_CLIENTS),-k 'genai or magika or threads')
 
 python-clients-built: configured $(VENV)/test.installed
 	$(call compile,$(BUILD),ferrule_cli ferrule_python)

@@ -33,7 +33,8 @@ use. A `float16` or `bfloat16` model [computes in `float32`](python.md#half-prec
 element-wise operators and casts run as one step. A profile marks the steps that have no vector
 kernel as "plain"; many of those still use the session's threads.
 
-`Attention`, `CausalConvWithState`, `Einsum`, `GeGLU`, `RotaryEmbedding`, `SwiGLU` and most of
+Every kind of attention runs on [one kernel](language-models.md#attention). `CausalConvWithState`,
+`Einsum`, `GeGLU`, `RotaryEmbedding`, `SwiGLU` and most of
 `com.microsoft` become simpler operators at load, so they run on the tuned kernels. `Einsum`
 multiplies its terms from left to right. A few need to know a rank or a number of channels, as
 `Einsum` does for an ellipsis. If the model leaves that open, they run on plain kernels.
@@ -49,10 +50,12 @@ Data stays in bytes through `Add`, `Mul`, `Concat`, `MaxPool`, global averages, 
 reshaping, and any activation. Requantising folds the scales into one factor, so a value very near a
 half may differ by one step. Such ties are common if one scale is a small multiple of another.
 
+Weights of 4 or 8 bits in blocks [stay packed](language-models.md#packed-weights).
+
 | Computed in floats | Why it matters |
 |---|---|
 | What else stands between a `DequantizeLinear` and a `QuantizeLinear`, such as `AveragePool` or `Softmax` | Its input and its output are converted. |
-| `MatMulNBits`, `DequantizePacked`, `DynamicQuantizeLSTM` | Their weights become floats at load, so they save no memory. The LSTM does not quantise its input or state. |
+| `DequantizePacked`, `DynamicQuantizeLSTM` | Their weights become floats at load, so they save no memory. The LSTM does not quantise its input or state. |
 | `QLinearConv` with computed weights; computed operands with a scale for each row or column; QDQ products deeper than 33,025 | Their sums round as floats do. |
 
 ## Random numbers
@@ -188,7 +191,8 @@ Opsets 1 to 5. Scores are computed in 64 bits, and a row's result does not depen
 Trees with a cycle or a missing node are refused at load.""",
     "com.microsoft": """\
 `Attention` refuses `do_rotary`, a shared cache and masks of rank 4. `MultiHeadAttention` refuses
-packed inputs and a shared cache.""",
+packed inputs and a shared cache. [Language models](language-models.md#operators) has the limits of
+`GroupQueryAttention`, `MatMulNBits` and `QMoE`.""",
 }
 
 

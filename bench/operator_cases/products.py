@@ -53,6 +53,24 @@ PRODUCTS = [
     Case(op.Det(real(2000, 3, 3))),
 ]
 
+
+def decoder_attention(steps: int, past: int) -> Case:
+    node = microsoft.GroupQueryAttention(
+        real(1, steps, 15 * 64),
+        None,
+        None,
+        *(heads(3, past) for _ in range(2)),
+        given([past + steps - 1], "int32"),
+        given(past + steps, "int32"),
+        *(weight(2048, 32) for _ in range(2)),
+        num_heads=9,
+        kv_num_heads=3,
+        do_rotary=1,
+        outputs=3,
+    )
+    return Case(node)
+
+
 ATTENTION = [
     Case(op.Attention(*(heads(12, 128) for _ in range(3))), opset=23),
     Case(
@@ -92,6 +110,13 @@ ATTENTION = [
         op.RotaryEmbedding(heads(12, 256), weight(2048, 32), weight(2048, 32), given([range(256)])),
         opset=23,
     ),
+    Case(
+        microsoft.RotaryEmbedding(
+            heads(12, 256), given([range(256)]), weight(2048, 32), weight(2048, 32)
+        )
+    ),
+    decoder_attention(256, 0),
+    decoder_attention(1, 511),
 ]
 
 RECURRENT = [

@@ -103,6 +103,23 @@ CASES = [
     four_bits(1),
     four_bits(128),
     Case(
+        microsoft.GatherBlockQuantized(
+            data("uint8", 8192, 288).fixed(), below(8192, 1, 128), scales(8192, 18), block_size=32
+        )
+    ),
+    Case(
+        microsoft.QMoE(
+            real(16, 512),
+            real(16, 8),
+            *(data("uint8", 8, 1024, 256).fixed(), scales(8, 1024, 16), None),
+            *(data("uint8", 8, 512, 256).fixed(), scales(8, 512, 16)),
+            k=2,
+            block_size=32,
+            activation_type="swiglu",
+            swiglu_fusion=1,
+        )
+    ),
+    Case(
         microsoft.QAttention(
             TOKENS,
             signed(384, 1152),

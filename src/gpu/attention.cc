@@ -76,8 +76,7 @@ class AttentionKernel final : public Kernel {
     p.attended = strides(kAttendedSlot, out, down, down + 1);
     p.scale = settings_.scale;
     p.has_mask = static_cast<bool>(call.inputs[3]);
-    p.zeroes_nans = settings_.zeroes == ops::Attention::Zeroes::All;
-    p.zeroes_blind = settings_.zeroes != ops::Attention::Zeroes::None || p.key_count == 0;
+    p.zero_nans = settings_.zeroes == ops::Attention::Zeroes::All || p.key_count == 0;
 
     const AttentionTile& tile = choose_tile(encoder.driver(), std::max(p.depth, p.width));
     p.column_tiles = to_divisor(ceil_divide(p.width, tile.columns));
@@ -114,7 +113,7 @@ class AttentionKernel final : public Kernel {
 KernelPtr lower_attention(const Node& node, Lowering& lowering) {
   using ops::Attention;
   const auto* op = node.as<Attention>();
-  if (op == nullptr || op->settings.band.is_limited() || op->settings.cap > 0 ||
+  if (op == nullptr || op->settings.band.is_limited() || op->settings.cap > 0 || op->settings.zeroes == Attention::Zeroes::Blind ||
       node.inputs[Attention::kSpans] != nullptr || node.inputs[Attention::kSinks] != nullptr ||
       node.inputs[Attention::kKeys]->type != DataType::Float32) {
     return nullptr;

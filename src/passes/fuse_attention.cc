@@ -4,7 +4,6 @@
 #include "ops/movement/concat.h"
 #include "ops/movement/views.h"
 #include "ops/products/attention.h"
-#include "ops/products/cache.h"
 #include "ops/products/matmul.h"
 #include "ops/reductions/softmax.h"
 #include "ops/table.h"
@@ -190,29 +189,6 @@ bool fuse_attention(Graph& graph, Node& node) {
   // values × pᵀ is (p × valuesᵀ)ᵀ.
   const auto p = match_probabilities(transposed_matrices(exclusive(right)));
   return p && patch.apply(swap_last_two(patch, attend(patch, *p, swap_last_two(patch, left))));
-}
-
-bool mask_band(Graph& graph, Node& node) {
-  using Input = ops::Attention::Input;
-  const auto* op = node.as<ops::Attention>();
-  Value* spans = op != nullptr ? node.inputs[Input::kSpans] : nullptr;
-  if (op == nullptr || (spans == nullptr && !op->settings.band.is_limited())) return false;
-  // What a cache holds beyond its span may be NaN, which no mask hides.
-  if (made_by<ops::CacheLayout>(spans) != nullptr) return false;
-  Patch patch(graph, node);
-  const auto sizes_of = [&](Value* x, int64_t start, int64_t end) {
-    return patch.add(ops::find_operator("Shape")({{{"start", start}, {"end", end}}, 15}), {x});
-  };
-  std::vector<Value*> inputs = node.inputs;
-  Value* sizes = patch.add(ops::Concat(0), {sizes_of(inputs[Input::kQueries], 0, 4),
-                                            sizes_of(inputs[Input::kKeys], 4, 5)});
-  ops::Attention::Settings settings = op->settings;
-  const OpPtr bias = ops::make_attention_bias(DataType::Float32, std::exchange(settings.band, {}));
-  Value* hidden = graph.add_node(node.name, bias, {sizes, nullptr, spans}, 2, &node).outputs[0];
-  Value*& mask = inputs[Input::kMask];
-  mask = mask != nullptr ? patch.add(ops::Elementwise(Function::Add), {mask, hidden}) : hidden;
-  inputs[Input::kSpans] = nullptr;
-  return patch.apply(patch.add(ops::Attention(settings), inputs));
 }
 
 }  // namespace ferrule::passes

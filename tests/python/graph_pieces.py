@@ -355,6 +355,17 @@ def dequantized_weights_alone(g, x):
     return g.MatMul(x, g.DequantizeLinear(weights, scales(g, g.w), axis=g.pick([0, 1])))
 
 
+# A GPU gets unpack_weights for this pattern, and mask_band for attention. test_gpu.py checks both.
+@piece("holds_blocks pack_blocks unpack_weights mask_band", "linear packed")
+def weights_in_blocks(g, x):
+    side = g.h * g.w
+    weights = g.unless("fed", g.value, g.fed)(byte_weights(g, side, side))
+    block, axis = g.unless("block's size", 16, 12), g.unless("blocks' axis", 0, 1)
+    sizes = g.positive(-(-side // block), side) / 128
+    floats = g.DequantizeLinear(weights, sizes.T if axis else sizes, axis=axis, block_size=block)
+    return g.Reshape(g.MatMul(g.Reshape(x, [0, 0, side]), floats), g.Shape(x))
+
+
 @piece("expand_quantized", "quantize, linear int8, dequantize", rounds=True)
 def product_of_bytes(g, x):
     weights = g.unless("fed", g.value, g.fed)(byte_weights(g, g.w, g.w))

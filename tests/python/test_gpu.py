@@ -172,3 +172,32 @@ def test_denormals_keep_their_meaning_on_vulkan():
         check("g = Clip(x, guard) y = Log(g)", [0, 1], [np.log(TINIEST), 0], guard=TINIEST)
         check("p = Softmax(x) y = Log(p)", [0, -90], [0, -90])
     """)
+
+
+def test_language_models_give_the_cpus_results():
+    """Bands become masks and packed weights floats. A cache and its attention stay on the host."""
+    script(
+        """
+        from decoder_nodes import DECODER_NODES
+        from single_node import Node, byte, i64, real
+
+        q, keys = real(2, 4, 5, 8), real(2, 2, 9, 8)
+        q[0, 0, 0] = np.nan  # This query sees no key.
+        lengths = None, None, None, i64([3, 9])
+        sizes = {"K": 64, "N": 8, "block_size": 32}
+        on_gpu = [
+            Node("Attention", q, keys, keys, *lengths, is_causal=1, opset=24),
+            Node("Attention", q[1:], *[keys[1:]] * 2, None, *[keys[:1]] * 2, is_causal=1, opset=23),
+            Node("com.microsoft.MatMulNBits", real(3, 64), byte(8, 2, 16), real(8, 2), **sizes),
+        ]
+        for node in on_gpu + DECODER_NODES:
+            session = ferrule.InferenceSession(node.model("weights"), device="vulkan")
+            steps = []
+            outputs = session._run((), {"x0": node.feeds["x0"]}, (), None, steps)
+            for ours, expected in zip(outputs, node.run("weights"), strict=True):
+                np.testing.assert_allclose(ours, expected, 1e-3, 1e-3)
+            kernels = [kernel for _, kernel, *_ in steps]
+            assert node not in on_gpu or not any("host" in each for each in kernels), kernels
+            print(kernels)
+        """
+    )

@@ -7,6 +7,7 @@ import onnxruntime
 import pytest
 
 import ferrule
+from decoder_nodes import DECODER_NODES
 from quantized_nodes import QUANTIZED_NODES
 from single_node import (
     MICROSOFT,
@@ -235,7 +236,7 @@ def test_inputs_need_no_declared_rank(node):
 
 
 def test_every_operator_of_microsoft_is_compared():
-    nodes = LIKE_ONNX_RUNTIME + QUANTIZED_NODES
+    nodes = LIKE_ONNX_RUNTIME + QUANTIZED_NODES + DECODER_NODES
     compared = {f"{node.domain}.{node.type}" for node in nodes if node.domain}
     assert compared == {name for name in ferrule.supported_operators() if MICROSOFT in name}
 

@@ -191,8 +191,10 @@ simd::ScoreBlock Heads::score_block(const Head& head, int64_t query, int64_t que
 void Heads::conclude(const Head& head, int64_t query, const simd::RunningSoftmax& running) const {
   if (running.total > 0 || settings.zeroes == Attention::Zeroes::All) return;
   const auto [begin, end] = seen_by(head, query, 1);
-  const bool is_blind = running.total == 0 && settings.zeroes == Attention::Zeroes::Blind;
-  if (begin < end && !is_blind) std::fill_n(head.out[query], width, std::nanf(""));
+  const auto hides = [](float added) { return added == simd::RunningSoftmax().most; };
+  const bool is_blind = settings.zeroes == Attention::Zeroes::Blind && head.mask.data != nullptr &&
+                        std::all_of(head.mask[query] + begin, head.mask[query] + end, hides);
+  std::fill_n(head.out[query], width, is_blind || begin == end ? 0 : std::nanf(""));
 }
 
 KernelPtr lower_attention(const Node& node, const Lowering& lowering) {

@@ -69,7 +69,7 @@ FUNCTION float score_of(float product, float added, int key, INOUT(float) total)
 // What a query's sums are multiplied by. The total is zero if all its keys are masked.
 FUNCTION float share_of(float total) {
   if (!is_nan(total) && total > 0.0f) return 1.0f / total;
-  return (is_nan(total) ? p.zeroes_nans : p.zeroes_blind) != 0 ? 0.0f : not_a_number();
+  return p.zero_nans != 0 ? 0.0f : not_a_number();
 }
 
 FUNCTION void store_at(Job job, int query, int column, vec4 four) {

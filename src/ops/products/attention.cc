@@ -53,9 +53,7 @@ void take_softmax(std::span<double> scores, double sink, Attention::Zeroes zeroe
   const double most = std::accumulate(scores.begin(), scores.end(), sink, larger<double>);
   double total = std::exp(sink - most);
   for (double& score : scores) total += score = std::exp(score - most);
-  const bool gives_zeros = zeroes == Attention::Zeroes::All
-                               ? std::isnan(total)
-                               : zeroes == Attention::Zeroes::Blind && most == kHidden;
+  const bool gives_zeros = zeroes == Attention::Zeroes::All && std::isnan(total);
   for (double& score : scores) score = gives_zeros ? 0 : static_cast<float>(score / total);
 }
 
@@ -90,11 +88,13 @@ class PlainAttention {
     const auto [begin, end] =
         keys_seen(KeySpan::checked(span.data(), covered), settings_.band, query);
     find_scores(head, query, begin, end);
+    std::ranges::fill(result_, 0);
+    const bool is_blind = std::ranges::count(terms_, kHidden) == end - begin;
+    if (is_blind && settings_.zeroes == Attention::Zeroes::Blind) return result_;
     double sink = kHidden;
     if (inputs_[Attention::kSinks]) sinks_.read<double>(head, 0, 0, {&sink, 1});
     take_softmax(scores_, sink, settings_.zeroes);
 
-    std::ranges::fill(result_, 0);
     terms_.resize(result_.size());
     for (int64_t key = begin; key < end; ++key) {
       values_.read<double>(head, key, 0, terms_);
@@ -104,7 +104,7 @@ class PlainAttention {
   }
 
  private:
-  /// Each step rounds to float32, as it would as an operator of its own.
+  /// Each step rounds to float32, as it would as an operator of its own. The mask stays in `terms_`.
   void find_scores(int64_t head, int64_t query, int64_t begin, int64_t end) {
     queries_.read<double>(head, query, 0, query_);
     scores_.assign(end - begin, 0);

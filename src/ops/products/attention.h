@@ -47,7 +47,7 @@ class Attention final : public Op {
   /// Which queries get probabilities of zero, where a softmax would give NaN.
   enum class Zeroes : std::uint8_t {
     None,
-    Blind,  ///< Those whose scores are all minus infinity.
+    Blind,  ///< Those from which a mask of minus infinity hides all keys. Their results are zero.
     All,
   };
 

@@ -37,7 +37,10 @@ class AppendToCache final : public Op {
   }
 
   void infer(InputFacts inputs, OutputFacts outputs) const override {
+    expect_rank(inputs[kUpdate], 4, "the new keys or values");
     Dims shape = inputs[kUpdate]->dims();
+    if (differs(product(inputs[kWrites]->dims()), shape[0] * 3))
+      invalid("expected as many sequences of keys and values as of queries");
     const Dim steps = std::exchange(shape[2], Dim::unknown());
     expect_shape(inputs[kPast], shape, "the past");
     shape[2] = listed_shape(*inputs[kCapacity], "capacity").value_or(unknown_dims(1))[0];
@@ -51,6 +54,8 @@ class AppendToCache final : public Op {
     const std::span writes = inputs[kWrites].data<int64_t>();
     const int64_t held = inputs[kPast] ? inputs[kPast].shape()[2] : 0;
     for (int64_t batch = 0; batch < shape[0]; ++batch) {
+      if (writes[(3 * batch) + 1] > inputs[kUpdate].shape()[2])
+        invalid("expected as many new values as new keys");
       if (writes[3 * batch] <= held) continue;
       invalid("seqlens_k: it counts {} earlier tokens, and the past holds {}", writes[3 * batch],
               held);

@@ -22,5 +22,6 @@ sys.addaudithook(stay_offline)
 del sys.argv[0]
 result = runpy.run_path(sys.argv[0], run_name="__main__")["result"]
 assert not attempts, attempts
-real_engine = "onnxruntime_pybind11_state" in Path("/proc/self/maps").read_text()
+libraries = Path("/proc/self/maps").read_text()
+real_engine = "onnxruntime_pybind11_state" in libraries or "capi/libonnxruntime.so" in libraries
 print(json.dumps({"result": result, "real_engine": real_engine}))

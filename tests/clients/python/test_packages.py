@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import onnx
 import pytest
+import small_decoder
 from numpy.testing import assert_allclose
 from onnx import numpy_helper
 from PIL import Image, ImageDraw, ImageFont
@@ -155,3 +156,10 @@ def test_silero_vad(tmp_path, speech):
     (span,) = ours["spans"]  # Between a second of silence at each end.
     assert_allclose([span["start"], span["end"]], [rate, len(samples) - rate], atol=0.3 * rate)
     assert runs == {"cpu": 2 * len(ours["probabilities"])}
+
+
+def test_onnxruntime_genai(tmp_path):
+    small_decoder.save(tmp_path)
+    real, ours, _ = on_both(tmp_path, "generate.py", tmp_path)
+    assert ours == real
+    assert len({token for sequence in real[0] for token in sequence[5:]}) > 5
