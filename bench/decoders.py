@@ -72,7 +72,9 @@ def main() -> None:
     for name, threads in itertools.product(args.models, args.threads):
         turns = measure(name, threads, args.rounds)
         title = f"{name}, {threads}"
-        for stage, (what, tokens) in enumerate({"Prompt": PROMPT_TOKENS, "Decode": NEW_TOKENS}.items()):
+        for stage, (what, tokens) in enumerate(
+            {"Prompt": PROMPT_TOKENS, "Decode": NEW_TOKENS}.items()
+        ):
             ours, *peers = ([turn[stage] for turn in each] for each in turns.values())
             speeds = [f"{tokens / statistics.median(each):.1f}" for each in (ours, *peers)]
             lead = min(timing.ratio(peer, ours) for peer in peers)

@@ -105,7 +105,8 @@ std::shared_ptr<void> allocate_in(const OrtMemoryInfo& memory, size_t size) {
 }
 
 std::shared_ptr<void> allocate_from(OrtAllocator& allocator, size_t size) {
-  if (&allocator == &kHostAllocator || OwnAllocator::from(&allocator) != nullptr) return allocate_in(memory_of(allocator), size);
+  if (&allocator == &kHostAllocator || OwnAllocator::from(&allocator) != nullptr)
+    return allocate_in(memory_of(allocator), size);
   if (size == 0) return nullptr;
   if (allocator.Free == nullptr) invalid("the allocator lacks Free");
   void* block = nullptr;

@@ -32,9 +32,11 @@ OrtValue delivered(AnyTensor result, const Output& output) {
 Feeds bound_on_host(const Request& request) {
   Feeds bound;
   for (const auto& [name, target] : request.outputs) {
-    if (!target.has_numbers() || target.memory.place == Place::Card || is_packed(target.type)) continue;
+    if (!target.has_numbers() || target.memory.place == Place::Card || is_packed(target.type))
+      continue;
     const auto address = reinterpret_cast<std::uintptr_t>(target.numbers.get());
-    if (address != 0 && address % element_size(target.type) == 0) bound.emplace(name, to_tensor(target));
+    if (address != 0 && address % element_size(target.type) == 0)
+      bound.emplace(name, to_tensor(target));
   }
   return bound;
 }

@@ -181,7 +181,8 @@ class UnlockedSession {
   nb::object run(std::vector<std::string> names, const nb::dict& inputs,
                  const std::vector<const Flag*>& flags, std::optional<double> seconds,
                  bool interruptible, std::optional<nb::list> steps,
-                 const std::optional<nb::tuple>& on_card, const std::optional<nb::dict>& out) const {
+                 const std::optional<nb::tuple>& on_card,
+                 const std::optional<nb::dict>& out) const {
     Feeds feeds;
     std::vector<nb::object> arrays;  // Another thread may empty the dictionary meanwhile.
     for (const auto& [key, value] : inputs) {
@@ -194,7 +195,8 @@ class UnlockedSession {
 
     Feeds bound;
     if (out) {  // The caller has made the dictionary for this run alone.
-      for (const auto& [key, value] : *out) bound.emplace(nb::cast<std::string>(key), view_of(value));
+      for (const auto& [key, value] : *out)
+        bound.emplace(nb::cast<std::string>(key), view_of(value));
     }
 
     RunOptions options{.outputs = std::move(names)};

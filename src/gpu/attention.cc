@@ -19,7 +19,8 @@ constexpr AttentionTile kPlainAttentionTile{"attention", Precision::Float32, 32,
 
 class AttentionKernel final : public Kernel {
  public:
-  AttentionKernel(const ops::Attention& op, Precision factors) : settings_(op.settings), factors_(factors) {}
+  AttentionKernel(const ops::Attention& op, Precision factors)
+      : settings_(op.settings), factors_(factors) {}
 
   std::string_view name() const override { return "attention"; }
 
@@ -113,7 +114,8 @@ class AttentionKernel final : public Kernel {
 KernelPtr lower_attention(const Node& node, Lowering& lowering) {
   using ops::Attention;
   const auto* op = node.as<Attention>();
-  if (op == nullptr || op->settings.band.is_limited() || op->settings.cap > 0 || op->settings.zeroes == Attention::Zeroes::Blind ||
+  if (op == nullptr || op->settings.band.is_limited() || op->settings.cap > 0 ||
+      op->settings.zeroes == Attention::Zeroes::Blind ||
       node.inputs[Attention::kSpans] != nullptr || node.inputs[Attention::kSinks] != nullptr ||
       node.inputs[Attention::kKeys]->type != DataType::Float32) {
     return nullptr;

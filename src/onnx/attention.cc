@@ -112,10 +112,9 @@ struct Attention {
     } else {
       queries = c("Mul", {queries, number});
     }
-    Value* bias =
-        mask != nullptr
-            ? c.add(ops::make_attention_bias(type, {}, pads_one_column), {in.sizes, mask}, 2)[0]
-            : nullptr;
+    Value* bias = mask != nullptr ? c.add(ops::make_attention_bias(type, {}, pads_one_column),
+                                          {in.sizes, mask}, 2)[0]
+                                  : nullptr;
     return c.add(std::make_shared<ops::Attention>(settings),
                  {queries, in.keys, c.cast(in.values, type), bias, in.spans}, 1)[0];
   }
@@ -130,7 +129,8 @@ struct Attention {
           c("Mul", {c("Tanh", {c("Div", {scores, c.number(cap, type)})}), c.number(cap, type)});
     Values bias(2);
     if (mask != nullptr || key_counts != nullptr || band.is_limited()) {
-      bias = c.add(ops::make_attention_bias(type, band, pads_one_column), {in.sizes, mask, in.spans}, 2);
+      bias = c.add(ops::make_attention_bias(type, band, pads_one_column),
+                   {in.sizes, mask, in.spans}, 2);
     }
     Value* biased = c.plus(capped, bias[0]);
     Value* weights = c.cast(c("Softmax", {c.cast(biased, precision.value_or(type))}), type);
@@ -210,9 +210,9 @@ Values lower_attention(Composer& c) {
       .mask = c.optional(3),
       .key_counts = c.optional(6),
       .band = {ops::bounded(attributes, "left_window_size", -1, -1),
-                     ops::flag(attributes, "is_causal")
-                         ? 0
-                         : ops::bounded(attributes, "right_window_size", -1, -1)},
+               ops::flag(attributes, "is_causal")
+                   ? 0
+                   : ops::bounded(attributes, "right_window_size", -1, -1)},
       .pads_one_column = attributes.opset >= 24,
       .scale = attributes.find<float>("scale"),
       .cap = attributes.get("softcap", 0.0F),

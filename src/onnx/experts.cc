@@ -33,7 +33,8 @@ Value* apply_experts(Composer& c, std::size_t layer, Value* x, Value* chosen) {
   if (!shape) throw LeftOpen();
   const int64_t bits = ops::bounded(attributes, format("fc{}_expert_weight_bits", layer), 1,
                                     ops::bounded(attributes, "expert_weight_bits", 1, 4));
-  if (bits != 2 && bits != 4 && bits != 8) unsupported("expected weights of 2, 4 or 8 bits, got {}", bits);
+  if (bits != 2 && bits != 4 && bits != 8)
+    unsupported("expected weights of 2, 4 or 8 bits, got {}", bits);
   if (element_count(*shape) == 0) invalid("fc{}_experts_weights: it is empty", layer);
   const int64_t experts = (*shape)[0];
   const int64_t depth = (*shape)[2] * 8 / bits;
@@ -51,7 +52,8 @@ Value* apply_experts(Composer& c, std::size_t layer, Value* x, Value* chosen) {
                  {x, codes, chosen, bias, scales, zeros}, 1)[0];
   }
   Value* weights = c.add(std::make_shared<ops::UnpackNBits>(packing), {codes, scales, zeros}, 1)[0];
-  return c("GroupedMatMul", {x, c.reshape(weights, {c.integers({experts, -1, depth})}), chosen, bias},
+  return c("GroupedMatMul",
+           {x, c.reshape(weights, {c.integers({experts, -1, depth})}), chosen, bias},
            {{"transB", 1}});
 }
 
@@ -108,9 +110,11 @@ Values lower_quantized_experts(Composer& c) {
     if (ops::flag(attributes, name)) unsupported("attribute \"{}\" is not supported", name);
   }
   ops::expect_rank(ranked(c.input(kRouter)), 2, "router_probs");
-  ops::expect_shape(ranked(c.input(kRouter)), {Dim::unknown(), dim_of(c.input(2), 0)}, "router_probs");
+  ops::expect_shape(ranked(c.input(kRouter)), {Dim::unknown(), dim_of(c.input(2), 0)},
+                    "router_probs");
   const Values best = c.add(
-      "TopK", {c.widened(c.input(kRouter)), c.integers({ops::bounded(attributes, "k", 1, 1)})}, {}, 2);
+      "TopK", {c.widened(c.input(kRouter)), c.integers({ops::bounded(attributes, "k", 1, 1)})}, {},
+      2);
   Value* shares = c("Softmax", {best[0]});
   if (Value* given = c.widened(c.optional(kRouterWeights))) {
     shares = c("GatherElements", {given, best[1]}, {{"axis", 1}});

@@ -29,13 +29,13 @@ class GroupQueryAttention {
     Value* capacity = slides_ ? c_.size(c_.input(kPastKeys), 2)
                               : c_.add(std::make_shared<ops::CacheCapacity>(),
                                        {c_.input(kTotal), c_.optional(kPastKeys)}, 1)[0];
-    Value* sizes = c_.join({c_.sizes(q, 0, 2), c_.size(k, 1), slides_ ? capacity : c_.integers({0})});
-    const Values layout = c_.add(
-        std::make_shared<ops::CacheLayout>(slides_ ? window_ : 0,
-                                           table_rows()),
-        {sizes, c_.input(kLastPositions), c_.input(kTotal), c_.optional(kNewLengths),
-         c_.optional(kPositions)},
-        3);
+    Value* sizes =
+        c_.join({c_.sizes(q, 0, 2), c_.size(k, 1), slides_ ? capacity : c_.integers({0})});
+    const Values layout =
+        c_.add(std::make_shared<ops::CacheLayout>(slides_ ? window_ : 0, table_rows()),
+               {sizes, c_.input(kLastPositions), c_.input(kTotal), c_.optional(kNewLengths),
+                c_.optional(kPositions)},
+               3);
     q = normalized(c_.widened(q), kQueryNorm, "q_norm_epsilon");
     k = normalized(c_.widened(k), kKeyNorm, "k_norm_epsilon");
     if (rotates_) rotate(q, k, layout[2]);
@@ -43,8 +43,9 @@ class GroupQueryAttention {
     // Gives the present, and all that the queries may see as [B, heads, 1, length, D].
     const auto remember = [&](Input past, Value* update) {
       update = c_.transpose(c_.cast(update, c_.input(kQuery)->type), {0, 2, 1, 3});
-      const Values cache = c_.add(ops::make_append_to_cache(),
-                                  {c_.optional(past), update, layout[0], capacity}, slides_ ? 2 : 1);
+      const Values cache =
+          c_.add(ops::make_append_to_cache(), {c_.optional(past), update, layout[0], capacity},
+                 slides_ ? 2 : 1);
       return std::pair(cache[0],
                        c_.unsqueeze(slides_ ? c_.join({cache[1], cache[0]}, 2) : cache[0], {2}));
     };
@@ -84,11 +85,13 @@ class GroupQueryAttention {
     if (window_ == 0) invalid("attribute \"local_window_size\": expected -1 or at least 1, got 0");
     if (slides_ && (window_ < 0 || !has(kPastKeys)))
       invalid("attribute \"sliding_window_cache\" needs a local_window_size and a past");
-    if (slides_ && has(kBias)) unsupported("attention_bias beside a sliding cache is not supported");
+    if (slides_ && has(kBias))
+      unsupported("attention_bias beside a sliding cache is not supported");
     if (has(kKeyScale) || has(kValueScale)) unsupported("a quantised cache is not supported");
     if (ops::flag(c_.attributes(), "qk_output"))
       unsupported("attribute \"qk_output\" is not supported");
-    if (c_.input(kQuery)->type == DataType::Float64) invalid("query: expected float32, got float64");
+    if (c_.input(kQuery)->type == DataType::Float64)
+      invalid("query: expected float32, got float64");
     if (!rotates_) return;
     ops::expect_rank(ranked(c_.input(kCosines)), 2, "cos_cache");
     ops::expect_shape(ranked(c_.input(kSines)),
@@ -140,7 +143,8 @@ class GroupQueryAttention {
     Value* turned = c_("Mul", {c_.size(c_.input(kCosines), 1), c_.integers({2})});
     const Rotation rotation{rows_of(kCosines), rows_of(kSines), turned,
                             ops::flag(c_.attributes(), "rotary_interleaved")};
-    if (packed_ != nullptr && c_.optional(kQueryNorm) == nullptr && c_.optional(kKeyNorm) == nullptr) {
+    if (packed_ != nullptr && c_.optional(kQueryNorm) == nullptr &&
+        c_.optional(kKeyNorm) == nullptr) {
       // Side by side, they take half as many steps.
       Value* both = c_.slice(packed_, 2, c_.integers({0}), c_.integers({heads_ + shared_heads_}));
       const Values parts = split(rotation.apply(c_, c_.widened(both)), {heads_, shared_heads_});
@@ -185,8 +189,8 @@ class GroupQueryAttention {
     }
     q = c_("Reshape", {q, c_.join({c_.integers({0, 0, shared_heads_, group}), size})});
     Value* y = c_.add(std::make_shared<ops::Attention>(settings),
-                      {c_.transpose(q, {0, 2, 3, 1, 4}), c_.transpose(keys, {0, 1, 2, 4, 3}), values,
-                       grouped_bias(), spans, sinks},
+                      {c_.transpose(q, {0, 2, 3, 1, 4}), c_.transpose(keys, {0, 1, 2, 4, 3}),
+                       values, grouped_bias(), spans, sinks},
                       1)[0];
     Value* width = c_("Mul", {size, c_.integers({heads_})});
     y = c_("Reshape", {c_.transpose(y, {0, 3, 1, 2, 4}), c_.join({c_.integers({0, 0}), width})});
@@ -199,7 +203,7 @@ class GroupQueryAttention {
   const int64_t window_;  // It counts a query's own position.
   const bool slides_;
   const bool rotates_;
-  Dim size_;  // Of a head.
+  Dim size_;                 // Of a head.
   Value* packed_ = nullptr;  // All heads, if they come as one input.
 };
 

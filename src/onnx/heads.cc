@@ -18,7 +18,8 @@ Value* embed_positions(Composer& c, Value* cosines, Value* sines, Value* positio
     ops::expect_shape(ranked(rows), {Dim::unknown(), Dim::unknown(), pairs}, what);
     return c.unsqueeze(c.widened(rows), {is_folded ? 2 : 1});
   };
-  const Rotation rotation{table(cosines, "cos_cache"), table(sines, "sin_cache"), stated > 0 ? c.integers({stated}) : nullptr,
+  const Rotation rotation{table(cosines, "cos_cache"), table(sines, "sin_cache"),
+                          stated > 0 ? c.integers({stated}) : nullptr,
                           ops::flag(c.attributes(), "interleaved")};
   return c.cast(c.reshape(rotation.apply(c, x), {c("Shape", {c.input(0)})}), c.input(0)->type);
 }

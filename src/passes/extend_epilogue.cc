@@ -29,9 +29,8 @@ bool take_activation(Graph& graph, Node& node, const Activation& activation) {
   if (slot != Activation{} || guards) return false;
   slot = activation;
   Patch patch(graph, node, product);
-  return patch.apply(conv != nullptr
-                         ? patch.add(FusedConv(conv->conv, epilogue), product->inputs)
-                         : patch.add(linear->with(epilogue), product->inputs));
+  return patch.apply(conv != nullptr ? patch.add(FusedConv(conv->conv, epilogue), product->inputs)
+                                     : patch.add(linear->with(epilogue), product->inputs));
 }
 
 bool takes_as_residual(const Node& product, const Value* addend) {

@@ -105,8 +105,8 @@ bool fold_constants(Graph& graph, Node& node, Budget& budget) {
 }
 
 bool dequantize_weights(Graph& graph, Node& node, Budget& budget) {
-  return (node.as<ops::DequantizeLinear>() || node.as<ops::Unpacking>()) && has_only_constants(node.inputs) &&
-         fold_constants(graph, node, budget);
+  return (node.as<ops::DequantizeLinear>() || node.as<ops::Unpacking>()) &&
+         has_only_constants(node.inputs) && fold_constants(graph, node, budget);
 }
 
 }  // namespace ferrule::passes

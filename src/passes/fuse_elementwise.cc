@@ -109,9 +109,8 @@ bool become_epilogue(Graph& graph, Node& last, const Chain& chain, Value* result
   if (epilogue.program) return false;
   epilogue.program = std::make_shared<Program>(std::move(found->program));
   Patch patch(graph, last, product);
-  return patch.apply(conv != nullptr
-                         ? patch.add(ops::FusedConv(conv->conv, epilogue), inputs)
-                         : patch.add(linear->with(epilogue), inputs));
+  return patch.apply(conv != nullptr ? patch.add(ops::FusedConv(conv->conv, epilogue), inputs)
+                                     : patch.add(linear->with(epilogue), inputs));
 }
 
 void fuse(Graph& graph, Node& last, const Chain& chain, Target target) {

@@ -31,7 +31,8 @@ bool mask_band(Graph& graph, Node& node) {
     };
     Value* sizes = patch.add(
         ops::Concat(0), {sizes_of(Attention::kQueries, 0, 4), sizes_of(Attention::kKeys, 4, 5)});
-    const OpPtr bias = ops::make_attention_bias(DataType::Float32, std::exchange(settings.band, {}));
+    const OpPtr bias =
+        ops::make_attention_bias(DataType::Float32, std::exchange(settings.band, {}));
     Value* hidden = graph.add_node(node.name, bias, {sizes, nullptr, spans}, 2, &node).outputs[0];
     mask = mask != nullptr ? patch.add(Elementwise(Function::Add), {mask, hidden}) : hidden;
   }

@@ -72,15 +72,10 @@ class Optimizer {
 
   /// A branch that takes the place of its If is simplified at once, since it may decide the next.
   void simplify(Graph& graph, Depth depth) {
-    const std::initializer_list<Rewrite> rewrites = {holds_quantized_weights,
-holds_blocks,
-                                                     paid(fold_constants),
-                                                     awaits_quantized_weights,
-                                                     remove_identity,
-                                                     respell,
-                                                     merge_views,
-                                                     undo_split,
-                                                     merge_duplicates()};
+    const std::initializer_list<Rewrite> rewrites = {
+        holds_quantized_weights, holds_blocks, paid(fold_constants), awaits_quantized_weights,
+        remove_identity,         respell,      merge_views,          undo_split,
+        merge_duplicates()};
     std::vector<Node*> pending;
     const auto schedule = [&](const std::vector<Node*>& nodes) {
       pending.insert(pending.end(), nodes.rbegin(), nodes.rend());

@@ -30,7 +30,8 @@ std::optional<std::string> attributes_of(const Node& node) {
   if (const auto* op = node.as<ops::Reshape>()) return format("{}", op->allow_zero);
   if (const auto* op = node.as<ops::ReshapeRows>())
     return format("{} {}", op->reshape.allow_zero, op->width);
-  if (const auto* op = node.as<ops::CacheLayout>()) return format("{} {}", op->window, op->table_rows);
+  if (const auto* op = node.as<ops::CacheLayout>())
+    return format("{} {}", op->window, op->table_rows);
   if (const auto* op = node.as<ops::Concat>()) return format("{}", op->axis);
   if (const auto* op = node.as<ops::Gather>()) return format("{}", op->axis);
   if (const auto* op = node.as<ops::Unpacking>(); op != nullptr && node.outputs[0]->shape) {

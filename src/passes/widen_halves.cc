@@ -143,8 +143,8 @@ class Widener {
   bool is_worth_widening(const Node& node) const {
     // A Dropout is nearly always off, and then goes.
     const bool is_eager = node.as<EagerOp>() && !node.as<ops::Dropout>();
-    if (!node.bodies.empty() || is_eager || node.op->updates_first_input() || is_discontinuous(node) ||
-        std::ranges::none_of(node.inputs, has_half_type))
+    if (!node.bodies.empty() || is_eager || node.op->updates_first_input() ||
+        is_discontinuous(node) || std::ranges::none_of(node.inputs, has_half_type))
       return false;
     const bool has_wide_input = std::ranges::any_of(
         node.inputs, [&](const Value* input) { return find_wide(input) != nullptr; });
@@ -153,8 +153,10 @@ class Widener {
     // It is cheaper to widen a few rows than their table, and to copy halves straight to an output.
     const bool is_last =
         std::ranges::all_of(node.outputs, [](const Value* output) { return output->uses.empty(); });
-    const bool views_cache = node.as<ViewOp>() && std::ranges::all_of(node.outputs, only_attention_reads);
-    return has_wide_input || !(node.as<ops::Gather>() || views_cache || (node.op->moves(0) && is_last));
+    const bool views_cache =
+        node.as<ViewOp>() && std::ranges::all_of(node.outputs, only_attention_reads);
+    return has_wide_input ||
+           !(node.as<ops::Gather>() || views_cache || (node.op->moves(0) && is_last));
   }
 
   void widen(Node& node) {

@@ -66,7 +66,8 @@ NodeSet find_steady_nodes(const std::vector<Node*>& nodes) {
   for (const Node* node : nodes | std::views::reverse) {
     const auto is_growing = [&](const Value* output) { return growing.contains(output); };
     if (node->as<ops::CacheCapacity>() != nullptr) growing.insert(node->inputs[0]);
-    if (node->as<ops::CacheLayout>() != nullptr) growing.insert(node->inputs[ops::CacheLayout::kTotal]);
+    if (node->as<ops::CacheLayout>() != nullptr)
+      growing.insert(node->inputs[ops::CacheLayout::kTotal]);
     if (std::ranges::any_of(node->outputs, is_growing))
       growing.insert(node->inputs.begin(), node->inputs.end());
   }
@@ -160,7 +161,11 @@ std::shared_ptr<const Plan> build_plan(Graph graph, std::shared_ptr<const Device
 class PlanBuilder {
  public:
   PlanBuilder(const Graph& graph, Plan& plan, Load& load)
-      : graph_(graph), plan_(plan), load_(load), host_nodes_(find_host_nodes(graph.nodes())), steady_nodes_(find_steady_nodes(graph.nodes())) {}
+      : graph_(graph),
+        plan_(plan),
+        load_(load),
+        host_nodes_(find_host_nodes(graph.nodes())),
+        steady_nodes_(find_steady_nodes(graph.nodes())) {}
 
   void build() {
     add_segment(0);
@@ -178,7 +183,8 @@ class PlanBuilder {
       const bool has_slot = output->producer == nullptr || origin.is_eager;
       const std::size_t slot = has_slot ? slot_of(output) : add_output(output);
       const bool is_shared = has_slot && !(origin.is_fresh && output->output_slots.size() == 1);
-      plan_.outputs.push_back({slot, is_shared, without_symbols(*output), has_slot ? std::nullopt : input_updated_by(*output)});
+      plan_.outputs.push_back({slot, is_shared, without_symbols(*output),
+                               has_slot ? std::nullopt : input_updated_by(*output)});
     }
     for (const Value* input : graph_.inputs()) {
       const bool is_lenient = origins_[input].lenient_uses == input->uses.size();

@@ -8,7 +8,7 @@ namespace {
 
 using ::testing::Contains;
 
-constexpr float kHiddenScore = -std::numeric_limits<float>::infinity();
+constexpr float kMinusInfinity = -std::numeric_limits<float>::infinity();
 
 /// A cache with `used` rows of numbers in each sequence, and NaN beyond.
 Tensor cache_with(Random& random, const Shape& shape, const std::vector<std::int32_t>& used) {
@@ -35,19 +35,28 @@ TEST(Attention, OfADecoder) {
     const auto total = static_cast<std::int32_t>(longest + steps);
     const auto last = [&](int i) { return static_cast<std::int32_t>(used[i] + steps - 1); };
     const Shape cache{2, shared, random.pick({longest, longest + steps + 3}), size};
-    const DataType type = random.pick({DataType::Float32, DataType::Float32, DataType::Float16, DataType::BFloat16});
-    const auto typed = [&](const std::string& x) { return trial.node("Cast", {x}, {{"to", static_cast<int64_t>(type)}}); };
+    const DataType type =
+        random.pick({DataType::Float32, DataType::Float32, DataType::Float16, DataType::BFloat16});
+    const auto typed = [&](const std::string& x) {
+      return trial.node("Cast", {x}, {{"to", static_cast<int64_t>(type)}});
+    };
     const bool is_causal = random.integer(0, 4) > 0;
     trial.named_node(
         "com.microsoft.GroupQueryAttention",
         {typed(trial.scattered({2, steps, (heads + (2 * shared)) * size}, -2, 2)), "", "",
-         typed(trial.feed(cache_with(random, cache, used))), typed(trial.feed(cache_with(random, cache, used))),
+         typed(trial.feed(cache_with(random, cache, used))),
+         typed(trial.feed(cache_with(random, cache, used))),
          trial.feed(Tensor::from<std::int32_t>({2}, {last(0), last(1)})),
          trial.feed(Tensor::from<std::int32_t>({}, {total})), "", "", "",
-         random.flip() ? trial.scattered({random.integer(1, 2), random.pick({int64_t{1}, heads}), steps, total}, -3, 3) : "",
+         random.flip()
+             ? trial.scattered(
+                   {random.integer(1, 2), random.pick({int64_t{1}, heads}), steps, total}, -3, 3)
+             : "",
          random.flip() ? trial.weights({heads}, 4) : ""},
         {"y"},
-        {{"num_heads", heads}, {"kv_num_heads", shared}, {"causal", is_causal ? 1 : 0},
+        {{"num_heads", heads},
+         {"kv_num_heads", shared},
+         {"causal", is_causal ? 1 : 0},
          {"local_window_size", is_causal ? random.pick({-1, -1, 1, 7, 280}) : -1},
          {"softcap", random.pick({0.0F, 1.5F})}});
     trial.output(trial.node("Cast", {"y"}, {{"to", 1}}));
@@ -69,13 +78,14 @@ TEST(Attention, BandsAndLengthsOverSeveralBlocks) {
     const int64_t keys = 330;
     if (is_fast) trial.precision = Precision::Fast;
     Tensor mask = random.floats({queries, keys}, -2, 0);
-    std::fill_n(&mask.data<float>()[keys], random.pick({170, 330}), kHiddenScore);
-    trial.output(trial.node(
-        "Attention",
-        {trial.scattered({1, 1, queries, 256}), trial.scattered({1, 1, keys, 256}),
-         trial.scattered({1, 1, keys, 250}), random.flip() ? trial.feed(mask) : "", "", "",
-         trial.feed(Tensor::from<int64_t>({1}, {random.pick({30, 200, 330, 330})}))},
-        {{"left_window_size", random.pick({-1, 20, 200})}, {"right_window_size", random.pick({-1, 0, 9})}}));
+    std::fill_n(&mask.data<float>()[keys], random.pick({170, 330}), kMinusInfinity);
+    trial.output(
+        trial.node("Attention",
+                   {trial.scattered({1, 1, queries, 256}), trial.scattered({1, 1, keys, 256}),
+                    trial.scattered({1, 1, keys, 250}), random.flip() ? trial.feed(mask) : "", "",
+                    "", trial.feed(Tensor::from<int64_t>({1}, {random.pick({30, 200, 330, 330})}))},
+                   {{"left_window_size", random.pick({-1, 20, 200})},
+                    {"right_window_size", random.pick({-1, 0, 9})}}));
     trial.check(kernels, is_fast ? 1e-3F : 1e-5F);
   }
   EXPECT_THAT(kernels, Contains("attention"));
@@ -87,7 +97,7 @@ TEST(Attention, WhatAMaskHidesIsSkippedOnlyWhereThatChangesNothing) {
     Trial trial(seed);
     constexpr int64_t kLength = 100;
     Tensor mask(DataType::Float32, {kLength, kLength});
-    const float hidden = seed % 2 == 0 ? kHiddenScore : std::numeric_limits<float>::lowest();
+    const float hidden = seed % 2 == 0 ? kMinusInfinity : std::numeric_limits<float>::lowest();
     for (int64_t i = 0; i < kLength * kLength; ++i) {
       const bool is_blind = seed % 4 > 1 && i / kLength == 3;
       if (i % kLength > i / kLength || is_blind) mask.data<float>()[i] = hidden;
@@ -96,7 +106,8 @@ TEST(Attention, WhatAMaskHidesIsSkippedOnlyWhereThatChangesNothing) {
                             trial.random.floats({kLength, 8})};
     if (seed / 4 < 3) qkv[seed / 4].data<float>().back() = std::nanf("");
     const std::string scores = trial.node("MatMul", {trial.feed(qkv[0]), trial.feed(qkv[1])});
-    const std::string weights = trial.node("Softmax", {trial.node("Add", {scores, trial.feed(mask)})});
+    const std::string weights =
+        trial.node("Softmax", {trial.node("Add", {scores, trial.feed(mask)})});
     trial.output(trial.node("MatMul", {weights, trial.feed(qkv[2])}));
     trial.check(kernels);
   }

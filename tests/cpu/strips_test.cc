@@ -20,7 +20,8 @@ Tensor random_codes(Random& random, Shape shape) {
 Tensor random_scales(Random& random, Shape shape, float size) {
   Tensor scales = random.floats(std::move(shape), -1, 1);
   const bool are_short = random.flip();
-  for (float& scale : scales.data<float>()) scale = size * (are_short ? std::round(scale * 64) / 64 : scale);
+  for (float& scale : scales.data<float>())
+    scale = size * (are_short ? std::round(scale * 64) / 64 : scale);
   return scales;
 }
 
@@ -46,19 +47,24 @@ struct PackedLayer {
   std::string add_to(Trial& trial, const std::string& x, int accuracy) const {
     Random& random = trial.random;
     const int64_t blocks = ceil_divide(depth, block);
-    const Names zeros{"", trial.constant(random_codes(random, {columns, ceil_divide(blocks * bits, 8)})),
-                      trial.constant(random.floats({columns, blocks}, 0, 15))};
+    const Names zeros{
+        "", trial.constant(random_codes(random, {columns, ceil_divide(blocks * bits, 8)})),
+        trial.constant(random.floats({columns, blocks}, 0, 15))};
     return multiply(trial, x, random_codes(random, {columns, blocks, block * bits / 8}),
                     random_scales(random, {columns, blocks}, 1.0F / static_cast<float>(1 << bits)),
                     accuracy, zeros[random.integer(0, 2)],
                     random.flip() ? trial.weights({columns}) : "");
   }
 
-  std::string multiply(Trial& trial, const std::string& x, const Tensor& codes, const Tensor& scales,
-                       int accuracy, const std::string& zeros = "", const std::string& bias = "") const {
+  std::string multiply(Trial& trial, const std::string& x, const Tensor& codes,
+                       const Tensor& scales, int accuracy, const std::string& zeros = "",
+                       const std::string& bias = "") const {
     return trial.node("com.microsoft.MatMulNBits",
                       {x, trial.constant(codes), trial.constant(scales), zeros, "", bias},
-                      {{"K", depth}, {"N", columns}, {"bits", bits}, {"block_size", block},
+                      {{"K", depth},
+                       {"N", columns},
+                       {"bits", bits},
+                       {"block_size", block},
                        {"accuracy_level", accuracy}});
   }
 
@@ -79,11 +85,13 @@ TEST(PackedWeights, AnySizeAndEpilogue) {
     const std::string x = allows_bytes ? trial.feed(exact_rows(random, rows, layer.depth))
                                        : trial.scattered({rows, layer.depth});
     std::string y = trial.activate(layer.add_to(trial, x, allows_bytes ? 4 : 1));
-    if (random.flip()) y = trial.node(random.pick({"Add", "Mul"}), {y, trial.scattered({rows, layer.columns})});
+    if (random.flip())
+      y = trial.node(random.pick({"Add", "Mul"}), {y, trial.scattered({rows, layer.columns})});
     trial.result(y, 1);
     trial.check(kernels, 1e-4F);
   }
-  EXPECT_THAT(kernels, IsSupersetOf({"linear packed", "linear packed int8", "linear packed int8 + chain"}));
+  EXPECT_THAT(kernels,
+              IsSupersetOf({"linear packed", "linear packed int8", "linear packed int8 + chain"}));
 }
 
 TEST(PackedWeights, TheLargestSumsDoNotSaturate) {
@@ -96,7 +104,8 @@ TEST(PackedWeights, TheLargestSumsDoNotSaturate) {
     Tensor codes(DataType::UInt8, {layer.columns, 1, 16 * layer.bits});
     std::ranges::fill(codes.bytes(), std::byte{255});
     const float x = seed % 4 < 2 ? 1 : -1;
-    trial.output(layer.multiply(trial, trial.feed(trial.random.floats({seed < 4 ? 1 : 7, 128}, x, x)),
+    trial.output(layer.multiply(trial,
+                                trial.feed(trial.random.floats({seed < 4 ? 1 : 7, 128}, x, x)),
                                 codes, trial.random.floats({layer.columns, 1}), 4));
     trial.check(kernels);
   }
@@ -170,11 +179,13 @@ TEST(PackedWeights, Experts) {
     for (const auto& [columns, depth] : {std::pair(96, 32), std::pair(32, 96)}) {
       const Shape blocks = block > 0 ? Shape{3, columns, depth / block} : Shape{3, columns};
       inputs.push_back(trial.constant(random_codes(random, {3, columns, depth * bits / 8})));
-      inputs.push_back(trial.constant(random_scales(random, blocks, 1.0F / static_cast<float>(1 << bits))));
+      inputs.push_back(
+          trial.constant(random_scales(random, blocks, 1.0F / static_cast<float>(1 << bits))));
       inputs.push_back(random.flip() ? trial.weights({3, columns}) : "");
     }
-    trial.output(trial.node("com.microsoft.QMoE", inputs,
-                            {{"k", random.integer(1, 3)}, {"expert_weight_bits", bits}, {"block_size", block}}));
+    trial.output(trial.node(
+        "com.microsoft.QMoE", inputs,
+        {{"k", random.integer(1, 3)}, {"expert_weight_bits", bits}, {"block_size", block}}));
     trial.check(kernels);
   }
   EXPECT_THAT(kernels, Contains("linear packed"));

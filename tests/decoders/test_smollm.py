@@ -91,13 +91,23 @@ def assert_alike_until_a_near_tie(theirs, ours):
 
 @pytest.mark.parametrize("prompt", PROMPTS)
 def test_onnxruntime_genai(prompt):
-    assert_alike_until_a_near_tie(*on_both(sys.executable, PROGRAMS / "with_genai.py", FOLDER, prompt))
+    assert_alike_until_a_near_tie(
+        *on_both(sys.executable, PROGRAMS / "with_genai.py", FOLDER, prompt)
+    )
 
 
 def test_transformers_js(tmp_path):
     (tmp_path / "onnx").mkdir()
-    onnx.save(onnx.load(FOLDER / "model.onnx"), tmp_path / "onnx/model_q4.onnx")
-    for name in ("config.json", "generation_config.json", "tokenizer.json", "tokenizer_config.json"):
+    model = onnx.load(FOLDER / "model.onnx")
+    for past in model.graph.input[2:]:  # The library makes an empty cache from this size.
+        past.type.tensor_type.shape.dim[3].dim_value = 64
+    onnx.save(model, tmp_path / "onnx/model_q4.onnx")
+    for name in (
+        "config.json",
+        "generation_config.json",
+        "tokenizer.json",
+        "tokenizer_config.json",
+    ):
         shutil.copy(hf_hub_download(SMOLLM, name), tmp_path)
     packages = str(ROOT / ".cache/transformers-js/node_modules")
     command = "node", PROGRAMS / "with_transformers.cjs", tmp_path, PROMPTS[0]

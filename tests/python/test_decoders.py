@@ -9,7 +9,17 @@ import pytest
 from onnx import helper, numpy_helper
 
 import ferrule
-from decoder_nodes import DECODER_NODES, HEADS, SIZE, SWIGLU, attention, experts, nibbles, rotary, table
+from decoder_nodes import (
+    DECODER_NODES,
+    HEADS,
+    SIZE,
+    SWIGLU,
+    attention,
+    experts,
+    nibbles,
+    rotary,
+    table,
+)
 from single_node import (
     MICROSOFT,
     RANDOM,

@@ -15,17 +15,18 @@ constexpr int64_t kHeadSize = 4;
 std::vector<std::byte> decoder_bytes() {
   ModelBuilder model;
   const std::string mask = model.input("mask", DataType::Int64, {1, "total"});
-  const std::string last =
-      model.node("Sub", {model.node("ReduceSum", {mask, model.integers({1})}), model.integers({1})});
+  const std::string last = model.node(
+      "Sub", {model.node("ReduceSum", {mask, model.integers({1})}), model.integers({1})});
   const std::string total = model.node("Shape", {mask}, {{"start", 1}});
   const auto narrow = [&](const std::string& x) { return model.node("Cast", {x}, {{"to", 6}}); };
   const auto past = [&](const char* name) {
     return model.input(name, DataType::Float32, {1, 1, "past", kHeadSize});
   };
   const std::string x = model.input("x", DataType::Float32, {1, "steps", 4 * kHeadSize});
-  model.named_node("com.microsoft.GroupQueryAttention",
-                   {model.node("Neg", {x}), "", "", past("k"), past("v"), narrow(last), narrow(total)},
-                   {"y", "present k", "present v"}, {{"num_heads", 2}, {"kv_num_heads", 1}});
+  model.named_node(
+      "com.microsoft.GroupQueryAttention",
+      {model.node("Neg", {x}), "", "", past("k"), past("v"), narrow(last), narrow(total)},
+      {"y", "present k", "present v"}, {{"num_heads", 2}, {"kv_num_heads", 1}});
   for (const char* name : {"y", "present k", "present v"}) model.output(name);
   return model.bytes();
 }
@@ -37,14 +38,17 @@ struct Conversation {
   Feeds next(int64_t steps) {
     length += steps;
     return {{"x", random.floats({1, steps, 4 * kHeadSize})},
-            {"mask", Tensor::from({1, length}, Shape(length, 1))}, {"k", keys}, {"v", values}};
+            {"mask", Tensor::from({1, length}, Shape(length, 1))},
+            {"k", keys},
+            {"v", values}};
   }
   Tensor run(const Session& session, const Feeds& feeds, const RunOptions& options = {}) const {
     return session.run_into(feeds, {{"present k", keys}, {"present v", values}}, options)[0];
   }
   bool is_untouched_from(int64_t row) const {
     return std::ranges::all_of(std::array{keys, values}, [&](const Tensor& cache) {
-      return std::ranges::all_of(cache.data<float>().subspan(row * kHeadSize), [](float x) { return x == 7; });
+      return std::ranges::all_of(cache.data<float>().subspan(row * kHeadSize),
+                                 [](float x) { return x == 7; });
     });
   }
 
@@ -66,7 +70,8 @@ TEST(Cache, IsUpdatedInPlaceAndGivesWhatAGrowingOneDoes) {
       feeds["v"] = grown[2];
       grown = session.run(feeds);
       EXPECT_TRUE(same_bits(y, grown[0]));
-      EXPECT_TRUE(std::ranges::equal(grown[2].bytes(), talk.values.bytes().first(grown[2].bytes().size())));
+      EXPECT_TRUE(
+          std::ranges::equal(grown[2].bytes(), talk.values.bytes().first(grown[2].bytes().size())));
       EXPECT_TRUE(isolate || talk.is_untouched_from(talk.length));  // A copy would zero them.
     }
   }
@@ -79,7 +84,8 @@ TEST(Cache, ANewTokenBindsNoneOfTheDecodersSteps) {
   const auto sizes_computed = [&](int64_t steps) {
     int count = 0;
     talk.run(session, talk.next(steps),
-             {.cancelled = [&] { return ++count < 0; }, .profile = [&](const StepProfile&) { --count; }});
+             {.cancelled = [&] { return ++count < 0; },
+              .profile = [&](const StepProfile&) { --count; }});
     return count;
   };
   EXPECT_GT(sizes_computed(3), 1);
@@ -95,7 +101,8 @@ TEST(Cache, AFullOneOrAWrongLengthIsAnErrorThatWritesNothing) {
   talk.length = 0;
   Feeds feeds = talk.next(2);
   feeds["mask"] = Tensor::from<int64_t>({1, 2}, {1, 5});
-  EXPECT_THAT([&] { talk.run(session, feeds); }, fails_with(ErrorCode::InvalidArgument, "seqlens_k"));
+  EXPECT_THAT([&] { talk.run(session, feeds); },
+              fails_with(ErrorCode::InvalidArgument, "seqlens_k"));
   EXPECT_TRUE(talk.is_untouched_from(0));
 
   feeds = talk.next(1);
@@ -121,7 +128,9 @@ TEST(Cache, ACancelledRunWritesOnlyItsOwnPositionsAndCanBeRepeated) {
     } catch (const Error& error) {
       EXPECT_EQ(error.code(), ErrorCode::Cancelled);
     }
-    const auto earlier = [](const Tensor& cache) { return cache.data<float>().first(4 * kHeadSize); };
+    const auto earlier = [](const Tensor& cache) {
+      return cache.data<float>().first(4 * kHeadSize);
+    };
     EXPECT_TRUE(std::ranges::equal(earlier(talk.keys), earlier(whole.keys)));
     EXPECT_TRUE(std::ranges::equal(earlier(talk.values), earlier(whole.values)));
     EXPECT_TRUE(talk.is_untouched_from(6));
@@ -187,12 +196,17 @@ TEST(BoundOutputs, AreChecked) {
   const Session session = scatter_session(false);
   const Tensor row(DataType::Float32, {1, 1, 1});
   const auto refuses = [&](const Feeds& outputs, const std::string& text) {
-    EXPECT_THAT([&] { session.run_into({{"cache", Tensor(DataType::Float32, {1, 2, 1})}, {"row", row}}, outputs); },
-                fails_with(ErrorCode::InvalidArgument, text));
+    EXPECT_THAT(
+        [&] {
+          session.run_into({{"cache", Tensor(DataType::Float32, {1, 2, 1})}, {"row", row}},
+                           outputs);
+        },
+        fails_with(ErrorCode::InvalidArgument, text));
   };
   refuses({{"other", row}}, "no output \"other\"");
   refuses({{"updated", Tensor()}}, "expected a tensor of numbers");
-  refuses({{"updated", row.clone()}}, "is float32 [1, 2, 1], but the tensor given for it is float32 [1, 1, 1]");
+  refuses({{"updated", row.clone()}},
+          "is float32 [1, 2, 1], but the tensor given for it is float32 [1, 1, 1]");
   refuses({{"negative", Tensor(DataType::Int32, {1, 1, 1})}}, "given for it is int32");
 }
 

@@ -36,7 +36,8 @@ class AttentionKernel final : public Kernel {
       std::swap(order.end()[-2], order.back());
       return order;
     }
-    const bool lies_anyhow = input == Attention::kKeys || (input == Attention::kValues && !has_halves_);
+    const bool lies_anyhow =
+        input == Attention::kKeys || (input == Attention::kValues && !has_halves_);
     return lies_anyhow ? std::nullopt : needs_rows(view);
   }
 
@@ -67,9 +68,10 @@ class AttentionKernel final : public Kernel {
       return runtime::run_plain(op_, call, stream);
     const Heads heads(call, op_.settings);
     constexpr int64_t kFewQueries = 4;
-    const bool can_read = has_halves_ || (has_lines(keys) && has_lines(call.inputs[Attention::kValues]));
-    heads.query_count <= kFewQueries && can_read ? attend_unpacked(stream, heads)
-                                                 : attend_packed(stream, heads, allows_shorts_);
+    const bool can_read =
+        has_halves_ || (has_lines(keys) && has_lines(call.inputs[Attention::kValues]));
+    heads.query_count <= kFewQueries&& can_read ? attend_unpacked(stream, heads)
+                                                : attend_packed(stream, heads, allows_shorts_);
   }
 
   Attention op_;
@@ -132,14 +134,16 @@ Head Heads::operator[](int64_t index) const {
   }
   if (const float* sink = rows_of(input(Attention::kSinks)).data) {
     // The product with zero makes the total NaN if the sink is not finite.
-    if (*sink != head.start.most) head.start = {*sink, 1 + (*sink * 0)};
+    if (*sink != simd::kHiddenScore) head.start = {*sink, 1 + (*sink * 0)};
   }
   return head;
 }
 
 int64_t Heads::group() const {
   const Shape& shape = call_.outputs[0].shape;
-  const auto is_shared = [&](Attention::Input which) { return stride_from_end(input(which), 3) == 0; };
+  const auto is_shared = [&](Attention::Input which) {
+    return stride_from_end(input(which), 3) == 0;
+  };
   const bool shares = shape.size() > 2 && is_shared(Attention::kKeys) &&
                       is_shared(Attention::kValues) && is_shared(Attention::kSpans);
   return shares ? shape.end()[-3] : 1;
@@ -161,7 +165,8 @@ simd::Left Heads::values(const simd::Routines& simd, const Head& head, int64_t f
   const Operand& all = input(Attention::kValues);
   const int64_t stride = all.strides.end()[-2];
   const int64_t offset = head.values + (first * stride);
-  if (stored_ == DataType::Float32) return {all.elements<float>() + offset, stride, all.strides.back()};
+  if (stored_ == DataType::Float32)
+    return {all.elements<float>() + offset, stride, all.strides.back()};
   simd.attention.widen(count, width, {all.elements<std::uint16_t>() + offset, stride},
                        stored_ == DataType::Float16, {scratch, width});
   return {scratch, width};
@@ -191,7 +196,7 @@ simd::ScoreBlock Heads::score_block(const Head& head, int64_t query, int64_t que
 void Heads::conclude(const Head& head, int64_t query, const simd::RunningSoftmax& running) const {
   if (running.total > 0 || settings.zeroes == Attention::Zeroes::All) return;
   const auto [begin, end] = seen_by(head, query, 1);
-  const auto hides = [](float added) { return added == simd::RunningSoftmax().most; };
+  const auto hides = [](float added) { return added == simd::kHiddenScore; };
   const bool is_blind = settings.zeroes == Attention::Zeroes::Blind && head.mask.data != nullptr &&
                         std::all_of(head.mask[query] + begin, head.mask[query] + end, hides);
   std::fill_n(head.out[query], width, is_blind || begin == end ? 0 : std::nanf(""));

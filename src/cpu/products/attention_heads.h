@@ -19,7 +19,7 @@ struct Head {
   simd::Source mask;
   simd::Sink out;
   ops::KeySpan span;
-  simd::RunningSoftmax start;  ///< With the sink, if there is one.
+  simd::RunningSoftmax start = simd::kNoScores;  ///< With the sink, if there is one.
 };
 
 /// The heads of one call, in row-major order.
@@ -48,7 +48,8 @@ class Heads {
 
   /// For `scores` that start at this query and this key.
   simd::ScoreBlock score_block(const Head& head, int64_t query, int64_t queries, int64_t key,
-                               int64_t keys, simd::Sink scores, simd::RunningSoftmax* running) const;
+                               int64_t keys, simd::Sink scores,
+                               simd::RunningSoftmax* running) const;
 
   /// Once a query has met all its keys: makes its result NaN if the softmax would be.
   void conclude(const Head& head, int64_t query, const simd::RunningSoftmax& running) const;

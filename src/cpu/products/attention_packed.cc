@@ -1,5 +1,5 @@
-// Attention for many queries. A task packs a block of keys and values, and takes its queries through
-// them a tile at a time, while they are in the cache.
+// Attention for many queries. A task packs a block of keys and values, and takes its queries
+// through them a tile at a time, while they are in the cache.
 #include <algorithm>
 
 #include "cpu/products/attention_heads.h"
@@ -61,13 +61,15 @@ class PackedAttention {
         simd_(stream.simd),
         heads_(heads),
         block_keys_(block_keys_for(heads)),
-        key_format_(format_for_computed(allows_shorts, heads.query_count, heads.depth, block_keys_)),
+        key_format_(
+            format_for_computed(allows_shorts, heads.query_count, heads.depth, block_keys_)),
         value_format_(
             format_for_computed(allows_shorts, heads.query_count, block_keys_, heads.width)),
         tiles_(ceil_divide(heads.query_count, kTileQueries)) {
     // Under a band, a head's tiles differ in their work, so there are more parts to even that out.
     const int64_t wanted = (heads.settings.band.is_limited() ? 16 : 2) * (stream.threads() - 1);
-    parts_ = std::clamp(ceil_divide(wanted + 1, heads.count), ceil_divide(tiles_, kMostTiles), tiles_);
+    parts_ =
+        std::clamp(ceil_divide(wanted + 1, heads.count), ceil_divide(tiles_, kMostTiles), tiles_);
   }
 
   void run() {
@@ -150,7 +152,8 @@ class PackedAttention {
       skips = skips && is_moderate(simd_, values, count, heads_.width);
       const Block block{key, key + count, packed,
                         pack_computed(simd_, values, value_sizes(count), scratch + values_start_)};
-      for (Tile& tile : tiles) meet(head, tile, block, skips ? tile.unmasked_end : tile.end, scratch);
+      for (Tile& tile : tiles)
+        meet(head, tile, block, skips ? tile.unmasked_end : tile.end, scratch);
     }
     for (const Tile& tile : tiles) {
       for (int64_t i = 0; i < tile.queries; ++i) {

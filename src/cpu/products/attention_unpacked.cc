@@ -1,5 +1,6 @@
 // Attention for a decoder's new token. The heads that share keys read them once, together. Long
-// sequences are cut into parts of a fixed length, so that few heads still keep all threads busy.
+// sequences are cut into parts by their length alone, so that few heads still keep all threads
+// busy.
 #include <algorithm>
 #include <cmath>
 
@@ -9,7 +10,7 @@ namespace ferrule::cpu {
 namespace {
 
 constexpr int64_t kPartKeys = 256;
-constexpr int64_t kMostGroupRows = 32;
+constexpr int64_t kMostGroupRows = 12;
 
 class UnpackedAttention {
  public:
@@ -27,7 +28,8 @@ class UnpackedAttention {
   void run() {
     const int64_t tasks = heads_.count / group_ * parts_;
     partial_ = stream_.shared_scratch(checked_multiply(tasks, rows_ * stride_));
-    const int64_t scratch = (rows_ * (heads_.depth + kPartKeys)) + heads_.scratch_to_widen(kPartKeys);
+    const int64_t scratch =
+        (rows_ * (heads_.depth + kPartKeys)) + heads_.scratch_to_widen(kPartKeys);
     const int64_t work = std::min(heads_.longest, kPartKeys) * (heads_.depth + heads_.width);
     const int64_t batches = std::min(tasks, stream_.tasks_for(tasks * work));
     stream_.for_each(batches, scratch, [&](int64_t index, float* memory) {
@@ -42,15 +44,19 @@ class UnpackedAttention {
 
  private:
   /// Each row has a query's result over one part, and then its RunningSoftmax.
-  simd::Sink results_of(int64_t task) const { return {partial_ + (task * rows_ * stride_), stride_}; }
+  simd::Sink results_of(int64_t task) const {
+    return {partial_ + (task * rows_ * stride_), stride_};
+  }
 
   void attend(int64_t task, float* scratch) const {
     const int64_t first_head = task / parts_ * group_;
     const Head leader = heads_[first_head];
     const auto [begin, end] = heads_.seen_by(leader, 0, heads_.query_count);
-    const int64_t key = begin + (task % parts_ * kPartKeys);
-    const int64_t keys = std::min(kPartKeys, end - key);
-    if (keys <= 0) return;
+    const int64_t parts = ceil_divide(end - begin, kPartKeys);
+    if (task % parts_ >= parts) return;
+    const Stretch part(end - begin, parts, task % parts_);
+    const int64_t key = begin + part.begin;
+    const int64_t keys = part.size;
     const simd::Sink queries{scratch, heads_.depth};
     const simd::Sink scores{queries[rows_], kPartKeys};
     float* const widened = scores[rows_];
@@ -62,15 +68,18 @@ class UnpackedAttention {
         std::copy_n(group[i].queries[query], heads_.depth, queries[(i * length) + query]);
     }
     const simd::Left right = heads_.keys(simd_, leader, key, keys, widened);
-    simd_.multiply_unpacked({rows_, heads_.depth, keys, {queries.data, queries.stride}, right, scores});
+    simd_.multiply_unpacked(
+        {rows_, heads_.depth, keys, {queries.data, queries.stride}, right, scores});
     std::array<simd::RunningSoftmax, kMostGroupRows> running;
+    running.fill(simd::kNoScores);
     for (int64_t i = 0; i < group_; ++i) {
       simd_.attention.weigh(heads_.score_block(group[i], 0, length, key, keys,
                                                scores.from(i * length), &running[i * length]));
     }
     const simd::Sink results = results_of(task);
     const simd::Left values = heads_.values(simd_, leader, key, keys, widened);
-    simd_.multiply_unpacked({rows_, keys, heads_.width, {scores.data, scores.stride}, values, results});
+    simd_.multiply_unpacked(
+        {rows_, keys, heads_.width, {scores.data, scores.stride}, values, results});
     for (int64_t row = 0; row < rows_; ++row) {
       results[row][heads_.width] = running[row].most;
       results[row][heads_.width + 1] = running[row].total;
@@ -90,7 +99,7 @@ class UnpackedAttention {
       float most = head.start.most;
       for (int64_t part = 0; part < parts; ++part) most = std::max(most, results[part][width]);
       const auto weight_of = [&](float own, float total) {
-        return total == 0 ? 0 : total * std::exp(own - most);
+        return total == 0 || own == most ? total : total * std::exp(own - most);
       };
       float total = weight_of(head.start.most, head.start.total);
       for (int64_t part = 0; part < parts; ++part) {

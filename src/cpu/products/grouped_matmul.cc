@@ -18,7 +18,8 @@ struct RowsByGroup {
   RowsByGroup(const Operand& choices, int64_t count, int64_t most_rows)
       : groups(to_integers(runtime::to_tensor(choices))), order(groups.size()) {
     for (const int64_t group : groups) {
-      if (group < 0 || group >= count) invalid("index {} is out of range for {} groups", group, count);
+      if (group < 0 || group >= count)
+        invalid("index {} is out of range for {} groups", group, count);
     }
     std::iota(order.begin(), order.end(), 0);
     std::ranges::stable_sort(order, {}, [&](int64_t row) { return groups[row]; });
@@ -114,34 +115,38 @@ class GroupedMatMulKernel final : public Kernel {
     const int64_t panel_width = simd.scheme(Format::Floats).panel_vectors * simd.lanes;
     const int64_t scratch_floats =
         (most_rows * (skewed(depth) + kMostColumns)) + (depth * panel_width);
-    stream.for_each(std::ssize(sorted.blocks) * parts, scratch_floats, [&](int64_t index, float* scratch) {
-      const std::span<const int64_t> rows = sorted.blocks[index / parts];
-      const int64_t count = std::ssize(rows);
-      const int64_t group = sorted.groups[rows.front()];
-      const int64_t column = index % parts * kMostColumns;
-      const int64_t width = std::min(kMostColumns, columns - column);
-      const simd::Left stored{weights.first<float>() + (group * depth * columns), weights.shape[2]};
-      const simd::Left right = (op_.transposed ? stored.transposed() : stored).from(0, column);
-      const simd::Sink left{scratch, skewed(depth)};
-      const simd::Sink sums{left[most_rows], kMostColumns};
-      const bool is_unpacked = is_unpacked_faster(count, right);
-      for (int64_t r = 0; r < count; ++r) {
-        std::copy_n(x.first<float>() + (rows[r] / out.shape[1] * depth), depth, left[r]);
-      }
-      if (is_unpacked) simd.multiply_unpacked({count, depth, width, {left.data, left.stride}, right, sums});
-      for (int64_t c = 0; c < width && !is_unpacked; c += panel_width) {
-        const PackedMatrix panel =
-            pack_computed(simd, right.from(0, c), {{simd, std::min(panel_width, width - c)}, depth},
-                          sums[most_rows]);
-        multiply(simd, count, {left.data, left.stride}, panel, panel.panels.all(),
-                 {{}, sums.from(0, c)});
-      }
-      const simd::Source added{bias ? bias.first<float>() + (group * columns) + column : nullptr};
-      for (int64_t r = 0; r < count; ++r) {
-        simd.elementwise.apply_epilogue(1, width, {sums[r]}, {.residual = added},
-                                        {out.first<float>() + (rows[r] * columns) + column});
-      }
-    });
+    stream.for_each(
+        std::ssize(sorted.blocks) * parts, scratch_floats, [&](int64_t index, float* scratch) {
+          const std::span<const int64_t> rows = sorted.blocks[index / parts];
+          const int64_t count = std::ssize(rows);
+          const int64_t group = sorted.groups[rows.front()];
+          const int64_t column = index % parts * kMostColumns;
+          const int64_t width = std::min(kMostColumns, columns - column);
+          const simd::Left stored{weights.first<float>() + (group * depth * columns),
+                                  weights.shape[2]};
+          const simd::Left right = (op_.transposed ? stored.transposed() : stored).from(0, column);
+          const simd::Sink left{scratch, skewed(depth)};
+          const simd::Sink sums{left[most_rows], kMostColumns};
+          const bool is_unpacked = is_unpacked_faster(count, right);
+          for (int64_t r = 0; r < count; ++r) {
+            std::copy_n(x.first<float>() + (rows[r] / out.shape[1] * depth), depth, left[r]);
+          }
+          if (is_unpacked)
+            simd.multiply_unpacked({count, depth, width, {left.data, left.stride}, right, sums});
+          for (int64_t c = 0; c < width && !is_unpacked; c += panel_width) {
+            const PackedMatrix panel =
+                pack_computed(simd, right.from(0, c),
+                              {{simd, std::min(panel_width, width - c)}, depth}, sums[most_rows]);
+            multiply(simd, count, {left.data, left.stride}, panel, panel.panels.all(),
+                     {{}, sums.from(0, c)});
+          }
+          const simd::Source added{bias ? bias.first<float>() + (group * columns) + column
+                                        : nullptr};
+          for (int64_t r = 0; r < count; ++r) {
+            simd.elementwise.apply_epilogue(1, width, {sums[r]}, {.residual = added},
+                                            {out.first<float>() + (rows[r] * columns) + column});
+          }
+        });
   }
 
   ops::GroupedMatMul op_;

@@ -142,12 +142,13 @@ void multiply_unpacked(Stream& stream, const RowWalk& matrices, const Operand& a
           const int64_t column = index % parts * widest;
           const simd::Left right{b.elements<float>() + at[2] + (column * b.strides.back()),
                                  b.strides[down], b.strides.back()};
-          stream.simd.multiply_unpacked({out.shape[down],
-                                         depth,
-                                         std::min(widest, out.shape.back() - column),
-                                         {a.elements<float>() + at[1], a.strides[down]},
-                                         right,
-                                         {out.elements<float>() + at[0] + column, out.strides[down]}});
+          stream.simd.multiply_unpacked(
+              {out.shape[down],
+               depth,
+               std::min(widest, out.shape.back() - column),
+               {a.elements<float>() + at[1], a.strides[down]},
+               right,
+               {out.elements<float>() + at[0] + column, out.strides[down]}});
         }
       });
 }
@@ -293,10 +294,10 @@ void apply_weights(Stream& stream, const Operand& x, const PackedMatrix& weights
       fetch_next(results.epilogue.residual, width);
       fetch_next({results.out.data, results.out.stride}, width);
     }
-    multiply(stream.simd, rows, factor, weights, task.panels, results,
-             {next.data(), count});
+    multiply(stream.simd, rows, factor, weights, task.panels, results, {next.data(), count});
   };
-  for_blocks(stream, blocking, encodes ? layout.size() : 0, scratch_to_expand(weights), fill, apply);
+  for_blocks(stream, blocking, encodes ? layout.size() : 0, scratch_to_expand(weights), fill,
+             apply);
 }
 
 Operand broadcast_leading(const Operand& operand, Shape shape, std::size_t kept) {

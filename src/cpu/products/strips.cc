@@ -118,19 +118,21 @@ void multiply_panel(const simd::Routines& simd, int64_t rows, simd::Left left,
     const int64_t end = std::min(k + pass_depth, right.depth);
     for (int64_t v = 0; v < count; ++v) {
       const int64_t strip = (column / simd.lanes) + v;
-      scheme_for(simd, right).expand(layout, right.data + layout.start(strip), k, end,
-                                     {scratch + (v * simd.lanes), width});
+      scheme_for(simd, right)
+          .expand(layout, right.data + layout.start(strip), k, end,
+                  {scratch + (v * simd.lanes), width});
       next[v] = {right.data + layout.start(strip + count) + (k / pass_depth * share), share};
     }
-    simd.scheme(right.format).multiply({.rows = rows,
-                                        .depth = words_in(right, end - k),
-                                        .columns = right.panels.width(panel),
-                                        .left = left.from(0, words_in(right, k)),
-                                        .panel = scratch,
-                                        .out = out.from(0, column),
-                                        .accumulate = k > 0,
-                                        .bias = right.bias + column,
-                                        .upcoming = std::span(next).first(count)});
+    simd.scheme(right.format)
+        .multiply({.rows = rows,
+                   .depth = words_in(right, end - k),
+                   .columns = right.panels.width(panel),
+                   .left = left.from(0, words_in(right, k)),
+                   .panel = scratch,
+                   .out = out.from(0, column),
+                   .accumulate = k > 0,
+                   .bias = right.bias + column,
+                   .upcoming = std::span(next).first(count)});
   }
 }
 
@@ -160,8 +162,8 @@ StripWeights::StripWeights(const Node& node, const ops::Packing& packing, int64_
   const int64_t places = layout_.per_stream * simd::Strips::kStreams;
   group_size_ = places * layout_.size;
 
-  const StripWriter writer{packing, layout_, lanes, node.inputs[1]->data.bytes().data(),
-                           scales.data<float>(), zeros};
+  const StripWriter writer{
+      packing, layout_, lanes, node.inputs[1]->data.bytes().data(), scales.data<float>(), zeros};
   const auto pack = [&](float* out) {
     lowering.stream.workers().share(groups * places, layout_.size, [&](int64_t begin, int64_t end) {
       std::vector<double> zero_points(packing.blocks());
@@ -192,7 +194,8 @@ PackedMatrix StripWeights::matrix(int64_t group) const {
 
 int64_t scratch_to_expand(const PackedMatrix& right) {
   if (right.strips == nullptr) return 0;
-  const int64_t depth = std::min(round_up(right.depth, simd::kBlockDepth), most_pass_depth(right.format));
+  const int64_t depth =
+      std::min(round_up(right.depth, simd::kBlockDepth), most_pass_depth(right.format));
   return words_in(right, depth) * right.panels.padded_width(0);
 }
 
@@ -208,15 +211,22 @@ void multiply_strips(const simd::Routines& simd, int64_t rows, simd::Left left,
     const int64_t first = right.panels.begin(run.begin);
     const int64_t end = std::min(right.panels.begin(run.end()), right.panels.columns());
     if (are_few) {
-      scheme_for(simd, right).multiply(*right.strips, {rows, first, end, {left.data, left.row_stride},
-                                                       right.data, right.bias, results.out});
+      scheme_for(simd, right)
+          .multiply(*right.strips, {rows,
+                                    first,
+                                    end,
+                                    {left.data, left.row_stride},
+                                    right.data,
+                                    right.bias,
+                                    results.out});
     }
     for (int64_t panel = run.begin; panel < run.end() && !are_few; ++panel)
       multiply_panel(simd, rows, left, right, panel, results.out, scratch);
     const auto [before, residual, after, program] = results.epilogue;
     if (before == Activation{} && residual.data == nullptr && program == nullptr) continue;
     const Results to = results.from(0, first);
-    simd.elementwise.apply_epilogue(rows, end - first, {to.out.data, to.out.stride}, to.epilogue, to.out);
+    simd.elementwise.apply_epilogue(rows, end - first, {to.out.data, to.out.stride}, to.epilogue,
+                                    to.out);
   }
 }
 

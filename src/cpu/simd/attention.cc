@@ -26,6 +26,7 @@ HWY_INLINE void scale_row(float* row, int64_t length, float factor) {
 
 /// The keys that one row sees.
 struct Seen {
+  Seen() = default;
   HWY_INLINE Seen(const ScoreBlock& block, int64_t row)
       : begin(std::clamp<int64_t>(block.begin + row, 0, block.keys)),
         count(std::clamp<int64_t>(block.end + row, begin, block.keys) - begin),
@@ -53,11 +54,12 @@ HWY_FLATTEN void weigh_rows(const ScoreBlock job) {
   for (int64_t top = 0; top < job.rows; top += kTogether) {
     const int64_t count = std::min(kTogether, job.rows - top);
     RunningSoftmax* const running = job.running + top;
+    Seen all[kTogether];
     Vector mosts[kTogether];
     float kept[kTogether];
     // A NaN need not win here: it makes the total NaN.
     for (int64_t r = 0; r < count; ++r) {
-      const Seen seen(job, top + r);
+      const Seen seen = all[r] = {job, top + r};
       Vector most = splat(running[r].most);
       for_vectors(seen.count, [&](int64_t i, int64_t n) HWY_ATTR {
         most = hn::Max(with_first(seen.score<kMasked>(scale, i, n), n, most), most);
@@ -65,7 +67,7 @@ HWY_FLATTEN void weigh_rows(const ScoreBlock job) {
       mosts[r] = hn::MaxOfLanes(Floats(), most);
     }
     for (int64_t r = 0; r < count; ++r) {
-      const Seen seen(job, top + r);
+      const Seen seen = all[r];
       const Vector base = hn::IfThenZeroElse(hn::Eq(mosts[r], splat(-kInfinity)), mosts[r]);
       Vector sum = zeros();
       for_vectors(seen.count, [&](int64_t i, int64_t n) HWY_ATTR {
@@ -78,15 +80,18 @@ HWY_FLATTEN void weigh_rows(const ScoreBlock job) {
       running[r] = {hn::GetLane(mosts[r]), kept[r] + (hn::ReduceSum(Floats(), sum) / kLifted)};
     }
     for (int64_t r = 0; r < count; ++r) {
-      const Seen seen(job, top + r);
+      const Seen seen = all[r];
       const bool counts = running[r].total > 0;
       const float share = counts ? 1 / running[r].total : 0;
       float* const row = job.scores[top + r];
       const int64_t live = counts ? seen.count : 0;
-      std::fill(row, seen.scores, 0.0F);
       scale_row(seen.scores, live, share / kLifted);
-      std::fill(seen.scores + live, row + job.keys, 0.0F);
-      if (job.width > 0) scale_row(job.contributed[top + r], job.width, counts ? kept[r] * share : 0);
+      if (live < job.keys) {
+        std::fill(row, seen.scores, 0.0F);
+        std::fill(seen.scores + live, row + job.keys, 0.0F);
+      }
+      if (job.width > 0)
+        scale_row(job.contributed[top + r], job.width, counts ? kept[r] * share : 0);
     }
   }
 }

@@ -8,9 +8,12 @@ namespace ferrule::cpu::simd {
 
 /// A softmax so far: the largest score, and the sum of `exp(score - most)`.
 struct RunningSoftmax {
-  float most = -std::numeric_limits<float>::infinity();
-  float total = 0;
+  float most;
+  float total;
 };
+
+inline constexpr float kHiddenScore = -std::numeric_limits<float>::infinity();
+inline constexpr RunningSoftmax kNoScores{kHiddenScore, 0};
 
 /// The products of some queries with one more block of keys. They become their shares of all the
 /// keys so far, and what the earlier keys have contributed shrinks to match. A query whose total is

@@ -36,8 +36,7 @@ struct BlockMath {
       add_quad_products(sum, kOffset != 0 ? hn::Xor(codes, every_byte(kOffset)) : codes, left);
     } else {
       const auto pairs = hn::SatWidenMulPairwiseAdd(
-          Int16s(), hn::BitCast(Uint8s(), codes),
-          hn::BitCast(hn::RebindToSigned<Uint8s>(), left));
+          Int16s(), hn::BitCast(Uint8s(), codes), hn::BitCast(hn::RebindToSigned<Uint8s>(), left));
       sum = hn::BitCast(Floats(), hn::BitCast(Int16s(), sum) + pairs);
       settle(sum);
     }
@@ -46,11 +45,11 @@ struct BlockMath {
   /// `total` and a block. `left` is where that block's bytes end.
   static HWY_INLINE Vector plus_block(Vector total, Vector sum, const float* left, Vector scale,
                                       Vector zero) {
-    const Integers whole = kDots ? as_integers(sum)
-                                 : hn::WidenMulPairwiseAdd(Int32s(), hn::BitCast(Int16s(), sum),
-                                                           hn::Set(Int16s(), 1));
-    const Vector steps = fused(left[1], kOffset != 0 ? zero - splat(kOffset) : zero,
-                               hn::ConvertTo(Floats(), whole));
+    const Integers whole =
+        kDots ? as_integers(sum)
+              : hn::WidenMulPairwiseAdd(Int32s(), hn::BitCast(Int16s(), sum), hn::Set(Int16s(), 1));
+    const Vector steps =
+        fused(left[1], kOffset != 0 ? zero - splat(kOffset) : zero, hn::ConvertTo(Floats(), whole));
     return fused(steps, splat(left[0]) * scale, total);
   }
 
@@ -260,9 +259,11 @@ HWY_FLATTEN void multiply_strips(const Strips& layout, const StripProduct& produ
 /// From the forms for 4 bits and for 8.
 template <class Four, class Eight>
 StripScheme strip_scheme() {
-  return {[](const Strips& layout, const float* strip, int64_t begin, int64_t end, Sink panel) HWY_ATTR {
-            (layout.bits == 4 ? expand_strip<Four> : expand_strip<Eight>)(layout, strip, begin, end, panel);
-          },
+  return {[](const Strips& layout, const float* strip, int64_t begin, int64_t end, Sink panel)
+              HWY_ATTR {
+                (layout.bits == 4 ? expand_strip<Four> : expand_strip<Eight>)(layout, strip, begin,
+                                                                              end, panel);
+              },
           [](const Strips& layout, const StripProduct& product) HWY_ATTR {
             (layout.bits == 4 ? multiply_strips<Four> : multiply_strips<Eight>)(layout, product);
           }};
@@ -286,7 +287,8 @@ HWY_INLINE void encode_block(const float* in, int64_t count, float* out) {
   for (int64_t v = 0; v < kVectors; ++v) {
     const Integers steps = hn::NearestInt(values[v] * factor);
     sum = sum - steps;
-    hn::StoreU(hn::DemoteTo(bytes, steps), bytes, reinterpret_cast<std::int8_t*>(out) + (v * kLanes));
+    hn::StoreU(hn::DemoteTo(bytes, steps), bytes,
+               reinterpret_cast<std::int8_t*>(out) + (v * kLanes));
   }
   out[kCodeWords] = hn::GetLane(fused(0, largest, splat(1) / factor));
   out[kCodeWords + 1] = hn::GetLane(hn::ConvertTo(Floats(), hn::SumOfLanes(Int32s(), sum)));

@@ -6,7 +6,8 @@ namespace ferrule::cpu::simd {
 
 /// How weights of 4 or 8 bits lie in memory: as strips, each one vector of columns wide. For each
 /// block, a strip has a vector of scales, one of zero points if there are any, and one of words for
-/// each 32 bits of the depth. In a word of 4-bit codes, the first four are in the bytes' low halves.
+/// each 32 bits of the depth. In a word of 4-bit codes, the first four are in the bytes' low
+/// halves.
 ///
 /// Memory serves several streams faster than one. So the strips are dealt out to kStreams parts of
 /// the matrix, and a product of few rows reads one from each part at once.

@@ -206,7 +206,9 @@ constexpr int tile_rows(int vectors) {
   // Taller tiles of integers would lengthen the build for little gain.
   const bool is_tall = Math::kFormat == Format::Floats && !FERRULE_NEON;
   // With NEON each row takes a register for its left operand.
-  const int most = (FERRULE_NEON && vectors > 2) || Math::kFormat == Format::Blocks ? 6 : (is_tall ? kMaxRows : 8);
+  const int most = (FERRULE_NEON && vectors > 2) || Math::kFormat == Format::Blocks
+                       ? 6
+                       : (is_tall ? kMaxRows : 8);
   return std::min(Math::kSums / vectors, most);
 }
 

@@ -16,7 +16,8 @@ namespace {
 constexpr int kSharingRows = 3;
 constexpr int kTogether = 4;
 
-/// Memory serves several streams faster than one, so the matrix is read from so many places at once.
+/// Memory serves several streams faster than one, so the matrix is read from so many places at
+/// once.
 constexpr int kStreams = kTogether;
 
 /// The steps of a depth that lie from `begin` up to `end` within each of its streams.
@@ -97,7 +98,8 @@ HWY_INLINE void dot_columns(int64_t depth, int64_t first, int64_t apart, int64_t
 }
 
 template <int kRows>
-HWY_FLATTEN void multiply_sharing(int64_t depth, int64_t columns, Source left, Left right, Sink out) {
+HWY_FLATTEN void multiply_sharing(int64_t depth, int64_t columns, Source left, Left right,
+                                  Sink out) {
   if (right.row_stride == 1) {
     const int64_t apart = (columns + kTogether - 1) / kTogether;
     for (int64_t c = 0; c < apart; ++c)
@@ -106,8 +108,9 @@ HWY_FLATTEN void multiply_sharing(int64_t depth, int64_t columns, Source left, L
   }
   // A few rows of each stream go through all the columns, so that the streams only move forward.
   constexpr int64_t kWidth = kTogether * kLanes;
-  const int64_t apart = (depth + kStreams - 1) / kStreams;
-  const int64_t band = columns <= kWidth ? apart : (columns > 4 * kWidth ? 2 : 4);
+  const bool is_wide = columns > 4 * kWidth;  // Each row is then a stream itself.
+  const int64_t apart = is_wide ? depth : (depth + kStreams - 1) / kStreams;
+  const int64_t band = columns <= kWidth ? apart : (is_wide ? 8 : 4);
   const Source in{right.data, right.row_stride};
   for (int r = 0; r < kRows; ++r) std::fill_n(out[r], columns, 0.0F);
   for (int64_t k = 0; k < apart; k += band) {
@@ -126,8 +129,9 @@ void multiply_unpacked(const UnpackedProduct& product) {
   const auto [rows, depth, columns, left, right, out] = product;
   for (int64_t r = 0; r < rows; r += kSharingRows) {
     const int64_t count = std::min<int64_t>(rows - r, kSharingRows);
-    (count == 1 ? multiply_sharing<1> : count == 2 ? multiply_sharing<2> : multiply_sharing<3>)(
-        depth, columns, left.from(r), right, out.from(r));
+    (count == 1   ? multiply_sharing<1>
+     : count == 2 ? multiply_sharing<2>
+                  : multiply_sharing<3>)(depth, columns, left.from(r), right, out.from(r));
   }
 }
 

@@ -65,9 +65,8 @@ class PlainAttention {
         inputs_(inputs),
         query_count_(shape.end()[-2]),
         key_count_(inputs[Attention::kKeys].shape().back()),
-        mask_width_(inputs[Attention::kMask].shape().empty()
-                        ? 1
-                        : inputs[Attention::kMask].shape().back()),
+        mask_width_(
+            inputs[Attention::kMask].shape().empty() ? 1 : inputs[Attention::kMask].shape().back()),
         query_(inputs[Attention::kQueries].shape().back()),
         result_(shape.back()),
         queries_(inputs[Attention::kQueries], shape, query_count_, std::ssize(query_)),
@@ -98,13 +97,15 @@ class PlainAttention {
     terms_.resize(result_.size());
     for (int64_t key = begin; key < end; ++key) {
       values_.read<double>(head, key, 0, terms_);
-      for (std::size_t i = 0; i < terms_.size(); ++i) result_[i] += scores_[key - begin] * terms_[i];
+      for (std::size_t i = 0; i < terms_.size(); ++i)
+        result_[i] += scores_[key - begin] * terms_[i];
     }
     return result_;
   }
 
  private:
-  /// Each step rounds to float32, as it would as an operator of its own. The mask stays in `terms_`.
+  /// Each step rounds to float32, as it would as an operator of its own. The mask stays in
+  /// `terms_`.
   void find_scores(int64_t head, int64_t query, int64_t begin, int64_t end) {
     queries_.read<double>(head, query, 0, query_);
     scores_.assign(end - begin, 0);
@@ -118,7 +119,8 @@ class PlainAttention {
     const float cap = settings_.cap;
     for (std::size_t i = 0; i < scores_.size(); ++i) {
       const float scaled = static_cast<float>(scores_[i]) * settings_.scale;
-      scores_[i] = (cap > 0 ? cap * std::tanh(scaled / cap) : scaled) + static_cast<float>(terms_[i]);
+      scores_[i] =
+          (cap > 0 ? cap * std::tanh(scaled / cap) : scaled) + static_cast<float>(terms_[i]);
     }
   }
 

@@ -69,11 +69,11 @@ class Attention final : public Op {
   const Settings settings;
 };
 
-/// (sizes, mask?, spans [B, ..., 3]?) to (bias, blind): what a mask, spans and a band add to scores,
-/// in `type`, and which queries see no key. The sizes are [B, heads, group, L, S], where `group`
-/// heads of queries share each head of keys, and the outputs broadcast to that. The mask may be of
-/// bools, and broadcasts to [B, heads * group, L, S]. One that is too short hides the other keys,
-/// but one of a single column is repeated unless `pads_one_column`.
+/// (sizes, mask?, spans [B, ..., 3]?) to (bias, blind): what a mask, spans and a band add to
+/// scores, in `type`, and which queries see no key. The sizes are [B, heads, group, L, S], where
+/// `group` heads of queries share each head of keys, and the outputs broadcast to that. The mask
+/// may be of bools, and broadcasts to [B, heads * group, L, S]. One that is too short hides the
+/// other keys, but one of a single column is repeated unless `pads_one_column`.
 OpPtr make_attention_bias(DataType type, Band band, bool pads_one_column = false);
 
 }  // namespace ferrule::ops

@@ -20,8 +20,10 @@ std::pair<int64_t, int64_t> lengths_of(Inputs inputs, int64_t batch, int64_t ste
   }
   const int64_t longest = std::min(steps, last + 1);
   int64_t added = longest;
-  if (const Tensor& given = inputs[CacheLayout::kNewLengths]) load<int64_t>(given, {&added, 1}, batch);
-  if (added < 0 || added > longest) invalid("query_seqlens: expected 0 to {}, got {}", longest, added);
+  if (const Tensor& given = inputs[CacheLayout::kNewLengths])
+    load<int64_t>(given, {&added, 1}, batch);
+  if (added < 0 || added > longest)
+    invalid("query_seqlens: expected 0 to {}, got {}", longest, added);
   return {last + 1 - added, last + 1};
 }
 
@@ -98,7 +100,8 @@ class AppendToCache final : public Op {
       for (const std::span<const std::byte> part : {past, update}) {
         const int64_t skipped = std::min(start, std::ssize(part));
         const int64_t count = std::min(std::ssize(part) - skipped, std::ssize(to));
-        if (count > 0 && to.data() != &part[skipped]) std::memmove(to.data(), &part[skipped], count);
+        if (count > 0 && to.data() != &part[skipped])
+          std::memmove(to.data(), &part[skipped], count);
         start -= skipped;
         to = to.subspan(count);
       }

@@ -17,7 +17,8 @@ class CacheCapacity final : public EagerOp {
   bool shares_memory() const override { return false; }
   DataType output_type(InputTypes inputs, std::size_t index) const override;
   void infer(InputFacts inputs, OutputFacts outputs) const override;
-  std::vector<Tensor> run(Inputs inputs, std::size_t outputs, const Workers& workers) const override;
+  std::vector<Tensor> run(Inputs inputs, std::size_t outputs,
+                          const Workers& workers) const override;
 };
 
 /// (sizes, last_positions [B], total_length, new_lengths [B]?, positions [B, S]?) to

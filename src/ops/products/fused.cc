@@ -63,8 +63,9 @@ std::pair<Dim, Dim> Linear::sizes(const Fact& weights) const {
 }
 
 void Linear::infer(InputFacts inputs, OutputFacts outputs) const {
-  const Fact weights =
-      packing ? packing->unpacked(inputs[1], inputs[kScalesInput], inputs[kZerosInput]) : *inputs[1];
+  const Fact weights = packing
+                           ? packing->unpacked(inputs[1], inputs[kScalesInput], inputs[kZerosInput])
+                           : *inputs[1];
   expect_float32(std::array{inputs[0], &weights, inputs[2], inputs[3]});
   if (weights.rank() != 2) invalid("expected weights of rank 2, got {}", to_string(weights.dims()));
   const auto [depth, width] = sizes(weights);

@@ -27,8 +27,9 @@ class GatherBlockQuantized::Table {
     read_codes(codes_, offset, values);
     while (!values.empty()) {
       const int64_t column = offset % shape.back();
-      const int64_t alike =
-          axis_ + 1 == shape.size() ? std::min(block_ - (column % block_), shape.back() - column) : 1;
+      const int64_t alike = axis_ + 1 == shape.size()
+                                ? std::min(block_ - (column % block_), shape.back() - column)
+                                : 1;
       const auto [scale, zero] = parameters_at(offset);
       const std::span<double> run = values.first(std::min(alike, std::ssize(values)));
       for (double& value : run) value = (value - zero) * scale;
@@ -43,7 +44,10 @@ class GatherBlockQuantized::Table {
   void read_codes(const Tensor& from, int64_t offset, std::span<double> values) const {
     if (from.type() != DataType::UInt8) return load<double>(from, values, offset);
     const std::uint8_t* const codes = from.data<std::uint8_t>().data();
-    for (double& value : values) value = code_at(codes, offset++, op_.bits_);
+    const auto read_all = [&](int64_t bits) {
+      for (double& value : values) value = code_at(codes, offset++, bits);
+    };
+    op_.bits_ == 4 ? read_all(4) : read_all(op_.bits_);  // The usual case gets constant shifts.
   }
 
   std::pair<double, double> parameters_at(int64_t offset) const {

@@ -52,7 +52,8 @@ bool has_constant_packing(const Node& product);
 
 /// Code `index` of those that share bytes.
 inline int code_at(const std::uint8_t* codes, int64_t index, int64_t bits) {
-  return (codes[index * bits / 8] >> (index * bits % 8)) & ((1 << bits) - 1);
+  const auto bit = static_cast<std::uint64_t>(index * bits);
+  return (codes[bit / 8] >> (bit % 8)) & ((1 << bits) - 1);
 }
 
 /// Integers of 4 or 8 bits as codes, with their last axis padded to a multiple of `block` and of a

@@ -47,7 +47,10 @@ def save(folder):
         "num_key_value_heads": 1,
         "num_hidden_layers": 1,
         "inputs": {"past_key_names": "past_key_%d", "past_value_names": "past_value_%d"},
-        "outputs": {"present_key_names": "present_key_%d", "present_value_names": "present_value_%d"},
+        "outputs": {
+            "present_key_names": "present_key_%d",
+            "present_value_names": "present_value_%d",
+        },
     }
     sizes = {"vocab_size": 64, "context_length": 64, "pad_token_id": 0, "eos_token_id": 0}
     config = {
