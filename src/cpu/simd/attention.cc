@@ -25,11 +25,11 @@ HWY_INLINE void scale_row(float* row, int64_t length, float factor) {
 }
 
 /// The keys that one row sees.
+template <bool kBanded>
 struct Seen {
-  Seen() = default;
   HWY_INLINE Seen(const ScoreBlock& block, int64_t row)
-      : begin(std::clamp<int64_t>(block.begin + row, 0, block.keys)),
-        count(std::clamp<int64_t>(block.end + row, begin, block.keys) - begin),
+      : begin(!kBanded ? 0 : std::clamp<int64_t>(block.begin + row, 0, block.keys)),
+        count(!kBanded ? block.keys : std::clamp<int64_t>(block.end + row, begin, block.keys) - begin),
         scores(block.scores[row] + begin),
         mask(block.mask.from(row, begin).data) {}
 
@@ -46,7 +46,7 @@ struct Seen {
 };
 
 /// A few rows go through each stage together, so that one's work fills another's latency.
-template <bool kMasked>
+template <bool kMasked, bool kBanded>
 HWY_FLATTEN void weigh_rows(const ScoreBlock job) {
   constexpr int64_t kTogether = 8;
   constexpr float kLifted = 1 << kLift;
@@ -54,35 +54,37 @@ HWY_FLATTEN void weigh_rows(const ScoreBlock job) {
   for (int64_t top = 0; top < job.rows; top += kTogether) {
     const int64_t count = std::min(kTogether, job.rows - top);
     RunningSoftmax* const running = job.running + top;
-    Seen all[kTogether];
     Vector mosts[kTogether];
     float kept[kTogether];
+    float sums[kTogether];
     // A NaN need not win here: it makes the total NaN.
     for (int64_t r = 0; r < count; ++r) {
-      const Seen seen = all[r] = {job, top + r};
+      const Seen<kBanded> seen(job, top + r);
       Vector most = splat(running[r].most);
       for_vectors(seen.count, [&](int64_t i, int64_t n) HWY_ATTR {
-        most = hn::Max(with_first(seen.score<kMasked>(scale, i, n), n, most), most);
+        most = hn::Max(with_first(seen.template score<kMasked>(scale, i, n), n, most), most);
       });
       mosts[r] = hn::MaxOfLanes(Floats(), most);
     }
     for (int64_t r = 0; r < count; ++r) {
-      const Seen seen = all[r];
+      const Seen<kBanded> seen(job, top + r);
       const Vector base = hn::IfThenZeroElse(hn::Eq(mosts[r], splat(-kInfinity)), mosts[r]);
       Vector sum = zeros();
       for_vectors(seen.count, [&](int64_t i, int64_t n) HWY_ATTR {
-        const Vector powers = lifted_exp(seen.score<kMasked>(scale, i, n) - base);
+        const Vector powers = lifted_exp(seen.template score<kMasked>(scale, i, n) - base);
         store(powers, seen.scores + i, n);
         sum += with_first(powers, n, zeros());
       });
+      sums[r] = hn::ReduceSum(Floats(), sum);
       const float before = running[r].total;
       kept[r] = before == 0 ? 0 : before * hn::GetLane(exp(splat(running[r].most) - base));
-      running[r] = {hn::GetLane(mosts[r]), kept[r] + (hn::ReduceSum(Floats(), sum) / kLifted)};
     }
     for (int64_t r = 0; r < count; ++r) {
-      const Seen seen = all[r];
-      const bool counts = running[r].total > 0;
-      const float share = counts ? 1 / running[r].total : 0;
+      const Seen<kBanded> seen(job, top + r);
+      const float total = kept[r] + (sums[r] / kLifted);
+      running[r] = {hn::GetLane(mosts[r]), total};
+      const bool counts = total > 0;
+      const float share = counts ? 1 / total : 0;
       float* const row = job.scores[top + r];
       const int64_t live = counts ? seen.count : 0;
       scale_row(seen.scores, live, share / kLifted);
@@ -98,7 +100,7 @@ HWY_FLATTEN void weigh_rows(const ScoreBlock job) {
 
 HWY_FLATTEN void cap_scores(const ScoreBlock job) {
   for (int64_t r = 0; r < job.rows; ++r) {
-    const Seen seen(job, r);
+    const Seen<true> seen(job, r);
     for_vectors(seen.count, [&](int64_t i, int64_t n) HWY_ATTR {
       store(tanh(seen.score<false>(splat(job.scale), i, n) / splat(job.cap)), seen.scores + i, n);
     });
@@ -111,7 +113,10 @@ void weigh(const ScoreBlock& block) {
     cap_scores(job);
     job.scale = job.cap;
   }
-  job.mask.data != nullptr ? weigh_rows<true>(job) : weigh_rows<false>(job);
+  const bool is_masked = job.mask.data != nullptr;
+  if (job.begin + job.rows > 1 || job.end < job.keys)
+    return is_masked ? weigh_rows<true, true>(job) : weigh_rows<false, true>(job);
+  is_masked ? weigh_rows<true, false>(job) : weigh_rows<false, false>(job);
 }
 
 void widen(int64_t rows, int64_t columns, Rows<const std::uint16_t> in, bool is_float16, Sink out) {
