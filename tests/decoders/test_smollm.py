@@ -86,7 +86,9 @@ def assert_alike_until_a_near_tie(theirs, ours):
     print(f"{first or len(ours)} tokens agree: {TOKENIZER.decode(ours)!r}")
     if first is not None:
         logits = logits_of(onnxruntime.InferenceSession(FOLDER / "model.onnx"), theirs[:first])[-1]
-        assert abs(logits[theirs[first]] - logits[ours[first]]) < NEAR_TIE
+        gap = abs(logits[theirs[first]] - logits[ours[first]])
+        print(f"the next two are {gap:.3f} apart")
+        assert gap < NEAR_TIE
 
 
 @pytest.mark.parametrize("prompt", PROMPTS)
@@ -94,6 +96,16 @@ def test_onnxruntime_genai(prompt):
     assert_alike_until_a_near_tie(
         *on_both(sys.executable, PROGRAMS / "with_genai.py", FOLDER, prompt)
     )
+
+
+def test_the_docs_programs_write_the_same_text(tmp_path):
+    (tmp_path / "smollm2").symlink_to(FOLDER)
+    page = (ROOT / "docs/language-models.md").read_text()
+    texts = [
+        subprocess.check_output([FERRULE, "exec", "--", sys.executable, "-c", code], cwd=tmp_path)
+        for code in re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    ]
+    assert len(texts) == 2 and texts[0] == texts[1] and b"18th century" in texts[0]
 
 
 def test_transformers_js(tmp_path):

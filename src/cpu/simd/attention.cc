@@ -29,7 +29,8 @@ template <bool kBanded>
 struct Seen {
   HWY_INLINE Seen(const ScoreBlock& block, int64_t row)
       : begin(!kBanded ? 0 : std::clamp<int64_t>(block.begin + row, 0, block.keys)),
-        count(!kBanded ? block.keys : std::clamp<int64_t>(block.end + row, begin, block.keys) - begin),
+        count(!kBanded ? block.keys
+                       : std::clamp<int64_t>(block.end + row, begin, block.keys) - begin),
         scores(block.scores[row] + begin),
         mask(block.mask.from(row, begin).data) {}
 
