@@ -24,8 +24,8 @@ enum class Precision {
   Tf32,     ///< For GPUs: the range of float32, with 11 significant bits.
   Float16,  ///< For GPUs.
 
-  /// The quickest 16-bit arithmetic that the device has: scaled integers on an x86 processor, which
-  /// are about as exact as float16 and have the range of float32, and Float16 on a GPU.
+  /// Float16 on a GPU. On an x86 processor, scaled 16-bit integers, about as exact and with the
+  /// range of float32. Beside weights of 4 or 8 bits, int8 on any processor.
   Fast,
 };
 

@@ -58,8 +58,8 @@ class FERRULE_API Tensor {
   }
 
   /// A tensor over the caller's memory, which must be aligned for its type. The tensor keeps
-  /// `owner` alive; without one, the memory must outlive the tensor. A run never writes to an
-  /// input, so the memory may be read-only, as long as you do not write through `data` either.
+  /// `owner` alive; without one, the memory must outlive the tensor. A run writes only to
+  /// the outputs that it is given, so memory that is only an input may be read-only.
   static Tensor view(DataType type, Shape shape, const void* data,
                      const std::shared_ptr<const void>& owner = {});
 
