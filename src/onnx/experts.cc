@@ -81,6 +81,14 @@ Value* swiglu(Composer& c, Value* first, Value* third) {
   return c("Mul", {gate, c("Add", {linear, number(attributes.get("activation_beta", 0.0F))})});
 }
 
+/// Their ratings and their numbers. Of equal ones the last wins, as in ONNX Runtime.
+Values best_experts(Composer& c, Value* ratings) {
+  Value* reversed = c.slice(ratings, 1, c.integers({-1}), c.integers({INT64_MIN}), -1);
+  const Values best =
+      c.add("TopK", {reversed, c.integers({ops::bounded(c.attributes(), "k", 1, 1)})}, {}, 2);
+  return {best[0], c("Sub", {c("Sub", {c.size(ratings, 1), c.integers({1})}), best[1]})};
+}
+
 Value* hidden_layer(Composer& c, Value* x, Value* chosen) {
   constexpr std::size_t kThirdWeights = 8;
   Value* first = apply_experts(c, 1, x, chosen);
@@ -112,9 +120,7 @@ Values lower_quantized_experts(Composer& c) {
   ops::expect_rank(ranked(c.input(kRouter)), 2, "router_probs");
   ops::expect_shape(ranked(c.input(kRouter)), {Dim::unknown(), dim_of(c.input(2), 0)},
                     "router_probs");
-  const Values best = c.add(
-      "TopK", {c.widened(c.input(kRouter)), c.integers({ops::bounded(attributes, "k", 1, 1)})}, {},
-      2);
+  const Values best = best_experts(c, c.widened(c.input(kRouter)));
   Value* shares = c("Softmax", {best[0]});
   if (Value* given = c.widened(c.optional(kRouterWeights))) {
     shares = c("GatherElements", {given, best[1]}, {{"axis", 1}});

@@ -152,7 +152,12 @@ class GroupQueryAttention {
       return;
     }
     q = rotation.apply(c_, q);
-    if (dim_of(k, 1) != 0) k = rotation.apply(c_, k);
+    Rotation of_keys = rotation;
+    if (dim_of(k, 1) != dim_of(q, 1)) {  // A layer that shares another's cache has no new keys.
+      for (Value** rows : {&of_keys.cosines, &of_keys.sines})
+        *rows = c_.slice(*rows, 1, c_.integers({0}), c_.size(k, 1));
+    }
+    k = of_keys.apply(c_, k);
   }
 
   /// [B or 1, heads or 1, S, T], with its heads in groups.

@@ -54,8 +54,8 @@ std::vector<std::size_t> row_inputs(const Node& node, int64_t axis) {
   std::vector<std::size_t> found;
   for (std::size_t i = 0; i < node.inputs.size(); ++i) {
     const Value* value = node.inputs[i];
-    if (value == nullptr || (node.as<ops::Linear>() && (i == 1 || i >= ops::kScalesInput)))
-      continue;
+    const bool holds_weights = node.as<ops::Linear>() && (i == 1 || i >= ops::kScalesInput);
+    if (value == nullptr || holds_weights) continue;
     if (!value->shape) return {};
     if (size_along(value, axis) == 1) continue;
     if (size_along(value, axis) != size_along(node.outputs[0], axis)) return {};

@@ -30,8 +30,9 @@ std::optional<std::string> key_of(const Node& node) {
 
 Rewrite merge_duplicates() {
   return [seen = std::unordered_map<std::string, Node*>()](Graph& graph, Node& node) mutable {
-    std::optional<std::string> key =
-        node.outputs.size() == 1 || node.as<ops::CacheLayout>() ? key_of(node) : std::nullopt;
+    // A key does not say how many outputs there are. A CacheLayout always has all of its own.
+    const bool is_whole = node.outputs.size() == 1 || node.as<ops::CacheLayout>() != nullptr;
+    std::optional<std::string> key = is_whole ? key_of(node) : std::nullopt;
     if (!key) return false;
     Node*& first = seen[*std::move(key)];
     if (first != nullptr && !first->is_removed()) {

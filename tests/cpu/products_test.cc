@@ -321,6 +321,17 @@ TEST(MatMul, AnySize) {
   EXPECT_THAT(kernels, Contains("matmul"));
 }
 
+TEST(MatMul, OfAFewRowsSumsAlikeHoweverTheColumnsAreShared) {
+  std::set<std::string> kernels;
+  for (const int64_t columns : {130, 300, 600, 2100}) {
+    Trial trial(1);
+    trial.output(
+        trial.node("MatMul", {trial.feed(trial.random.floats({columns < 500 ? 1 : 2, 300})),
+                              trial.feed(trial.random.floats({300, columns}))}));
+    trial.check(kernels);
+  }
+}
+
 TEST(Attention, AnySize) {
   std::set<std::string> kernels;
   for (unsigned seed = 0; seed < 80; ++seed) {

@@ -70,6 +70,18 @@ def test_attention_with_positions_a_bias_and_sinks(steps, past):
     assert_as_onnxruntime(attention(steps, past, batch=2, inputs=inputs, do_rotary=1), 1e-4)
 
 
+def test_a_layer_that_shares_anothers_cache_has_no_new_keys():
+    node = attention(3, 6, packed=False, do_rotary=1)
+    node.feeds |= {"x1": real(1, 0, 32), "x2": real(1, 0, 32), "x5": i32([5]), "x6": i32(6)}
+    assert_as_onnxruntime(node, 1e-4)
+
+
+def test_spare_positions_are_ignored_and_too_few_refused():
+    assert_as_onnxruntime(attention(2, 4, inputs={9: i64([[9, 3, 7]])}, do_rotary=1), 1e-4)
+    with pytest.raises(ferrule.InvalidArgument, match="position_ids"):
+        attention(2, 4, inputs={9: i64([[9]])}, do_rotary=1).run("dynamic")
+
+
 def test_attention_in_float16_keeps_its_cache_so_and_in_place():
     node = attention(1, 9, 12, do_rotary=1)
     node.feeds = {k: x.astype("f2") if x.dtype == "f4" else x for k, x in node.feeds.items()}
@@ -211,7 +223,9 @@ def test_a_table_along_any_axes(gathered, quantized):
     ids=str,
 )
 def test_a_mixture_of_experts(named):
-    assert_as_onnxruntime(experts(**named), 1e-3)
+    node = experts(**named)
+    node.feeds["x1"][0] = 1  # A tie between all.
+    assert_as_onnxruntime(node, 1e-3)
 
 
 @pytest.mark.parametrize("node", DECODER_NODES, ids=lambda node: node.type)

@@ -70,8 +70,8 @@ class AttentionKernel final : public Kernel {
     constexpr int64_t kFewQueries = 4;
     const bool can_read =
         has_halves_ || (has_lines(keys) && has_lines(call.inputs[Attention::kValues]));
-    heads.query_count <= kFewQueries&& can_read ? attend_unpacked(stream, heads)
-                                                : attend_packed(stream, heads, allows_shorts_);
+    if (can_read && heads.query_count <= kFewQueries) return attend_few(stream, heads);
+    attend_many(stream, heads, allows_shorts_);
   }
 
   Attention op_;
@@ -170,12 +170,6 @@ simd::Left Heads::values(const simd::Routines& simd, const Head& head, int64_t f
   simd.attention.widen(count, width, {all.elements<std::uint16_t>() + offset, stride},
                        stored_ == DataType::Float16, {scratch, width});
   return {scratch, width};
-}
-
-std::pair<int64_t, int64_t> Heads::seen_by(const Head& head, int64_t query, int64_t queries) const {
-  const auto [first, begin, end] = head.span;
-  const int64_t last = std::clamp(settings.band.end(first + query + queries - 1), begin, end);
-  return {std::clamp(settings.band.begin(first + query), begin, last), last};
 }
 
 simd::ScoreBlock Heads::score_block(const Head& head, int64_t query, int64_t queries, int64_t key,

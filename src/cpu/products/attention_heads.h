@@ -44,7 +44,9 @@ class Heads {
   }
 
   /// The keys that some of a head's queries may see.
-  std::pair<int64_t, int64_t> seen_by(const Head& head, int64_t query, int64_t queries) const;
+  std::pair<int64_t, int64_t> seen_by(const Head& head, int64_t query, int64_t queries) const {
+    return settings.band.keys_seen(head.span, query, queries);
+  }
 
   /// For `scores` that start at this query and this key.
   simd::ScoreBlock score_block(const Head& head, int64_t query, int64_t queries, int64_t key,
@@ -71,8 +73,8 @@ class Heads {
 
 /// For a few queries, which read keys and values where they lie. These are consecutive along one
 /// of their last two axes.
-void attend_unpacked(Stream& stream, const Heads& heads);
+void attend_few(Stream& stream, const Heads& heads);
 
-void attend_packed(Stream& stream, const Heads& heads, bool allows_shorts);
+void attend_many(Stream& stream, const Heads& heads, bool allows_shorts);
 
 }  // namespace ferrule::cpu

@@ -126,8 +126,8 @@ Operand with_unit_axes(Operand operand, bool is_row, bool is_column) {
 }
 
 /// For each of `matrices`, whose operands are those of out, a and b.
-void multiply_unpacked(Stream& stream, const RowWalk& matrices, const Operand& a, const Operand& b,
-                       const Operand& out) {
+void multiply_each_unpacked(Stream& stream, const RowWalk& matrices, const Operand& a,
+                            const Operand& b, const Operand& out) {
   // Wide parts read longer runs of each row.
   const int64_t widest =
       std::clamp<int64_t>(round_up(out.shape.back() / stream.threads(), 64), 256, 2048);
@@ -185,13 +185,13 @@ class MatMulKernel final : public Kernel {
     const std::size_t down = operands.down;
     const std::size_t across = down + 1;
     if (is_unpacked_faster(out.shape[down], {nullptr, b.strides[down], b.strides[across]})) {
-      multiply_unpacked(stream, matrices, a, b, out);
+      multiply_each_unpacked(stream, matrices, a, b, out);
       return;
     }
     if (out.shape[across] == 1 && b.strides[down] == 1 && depth >= stream.simd.lanes) {
       // A matrix by a column is that column, as a row, by the matrix transposed.
       const RowWalk swapped({matrix_corners(out), matrix_corners(b), matrix_corners(a)});
-      multiply_unpacked(stream, swapped, transposed(b), transposed(a), transposed(out));
+      multiply_each_unpacked(stream, swapped, transposed(b), transposed(a), transposed(out));
       return;
     }
     const simd::Routines& simd = stream.simd;

@@ -225,7 +225,7 @@ HWY_FLATTEN void expand_strip(const Strips& layout, const float* strip, int64_t 
 }
 
 template <class Form>
-HWY_FLATTEN void multiply_strips(const Strips& layout, const StripProduct& product) {
+HWY_FLATTEN void multiply_few_rows(const Strips& layout, const StripProduct& product) {
   constexpr int64_t kStreams = Strips::kStreams;
   for (int64_t first = product.begin; first < product.end; first += kStreams * kLanes) {
     // Past the end, the last strip is taken again.
@@ -265,7 +265,8 @@ StripScheme strip_scheme() {
                                                                               end, panel);
               },
           [](const Strips& layout, const StripProduct& product) HWY_ATTR {
-            (layout.bits == 4 ? multiply_strips<Four> : multiply_strips<Eight>)(layout, product);
+            (layout.bits == 4 ? multiply_few_rows<Four> : multiply_few_rows<Eight>)(layout,
+                                                                                    product);
           }};
 }
 
@@ -307,6 +308,7 @@ HWY_FLATTEN void encode_blocks(int64_t rows, int64_t depth, Source in, Sink out)
 template <bool kDots>
 void add_blocks(Routines& routines) {
   routines.schemes[static_cast<std::size_t>(Format::Blocks)] = scheme_of<BlockMath<kDots>>();
+  // Without dot products, no weights of 8 bits take this format.
   routines.strips.blocks = strip_scheme<AsBlocks<4, kDots>, AsBlocks<kDots ? 8 : 4, kDots>>();
 }
 

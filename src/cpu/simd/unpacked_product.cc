@@ -1,5 +1,6 @@
 // Products of a few rows with a matrix that is read once, where it lies.
 #include <algorithm>
+#include <cstdlib>
 
 #include "cpu/simd/targets.h"
 // clang-format off
@@ -108,7 +109,9 @@ HWY_FLATTEN void multiply_sharing(int64_t depth, int64_t columns, Source left, L
   }
   // A few rows of each stream go through all the columns, so that the streams only move forward.
   constexpr int64_t kWidth = kTogether * kLanes;
-  const bool is_wide = columns > 4 * kWidth;  // Each row is then a stream itself.
+  // Rows that lie far apart are streams themselves. This sets the order of the sums, so it must not
+  // depend on the columns, which are one thread's share.
+  const bool is_wide = std::abs(right.row_stride) > 4 * kWidth;
   const int64_t apart = is_wide ? depth : (depth + kStreams - 1) / kStreams;
   const int64_t band = columns <= kWidth ? apart : (is_wide ? 8 : 4);
   const Source in{right.data, right.row_stride};

@@ -12,13 +12,6 @@ namespace {
 
 constexpr double kHidden = -std::numeric_limits<double>::infinity();
 
-/// The keys from `first` up to `second`.
-std::pair<int64_t, int64_t> keys_seen(const KeySpan& span, const Band& band, int64_t query) {
-  const int64_t position = span.first_query + query;
-  const int64_t end = std::clamp(band.end(position), span.begin, span.end);
-  return {std::clamp(band.begin(position), span.begin, end), end};
-}
-
 /// The axes ahead of the last two.
 std::span<const Dim> batch_axes(const Dims& dims) {
   return std::span(dims).first(dims.size() - std::min<std::size_t>(dims.size(), 2));
@@ -85,7 +78,7 @@ class PlainAttention {
     if (inputs_[Attention::kSpans]) spans_.read<int64_t>(head, 0, 0, span);
     const int64_t covered = mask_width_ == 1 ? key_count_ : std::min(key_count_, mask_width_);
     const auto [begin, end] =
-        keys_seen(KeySpan::checked(span.data(), covered), settings_.band, query);
+        settings_.band.keys_seen(KeySpan::checked(span.data(), covered), query);
     find_scores(head, query, begin, end);
     std::ranges::fill(result_, 0);
     const bool is_blind = std::ranges::count(terms_, kHidden) == end - begin;
@@ -193,7 +186,7 @@ class AttentionBias final : public Op {
         const int64_t batch = at / shape[3] / heads;
         KeySpan span = KeySpan::checked(&spans[3 * batch % spans.size()], keys);
         if (!repeats) span.end = std::clamp(columns, span.begin, span.end);
-        const auto [begin, end] = keys_seen(span, band_, query);
+        const auto [begin, end] = band_.keys_seen(span, query);
         std::ranges::fill(row, kHidden);
         const std::span<double> seen = std::span(row).subspan(begin, end - begin);
         const int64_t start =

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <utility>
 
 #include "graph/op.h"
 
@@ -28,6 +29,14 @@ struct Band {
   /// The first key that a query at `position` may see, and the one past the last.
   int64_t begin(int64_t position) const { return before >= 0 ? position - before : -kFar; }
   int64_t end(int64_t position) const { return after >= 0 ? position + after + 1 : kFar; }
+
+  /// The first key that some queries in a row see, and the one past the last.
+  std::pair<int64_t, int64_t> keys_seen(const KeySpan& span, int64_t query,
+                                        int64_t queries = 1) const {
+    const int64_t position = span.first_query + query;
+    const int64_t last = std::clamp(end(position + queries - 1), span.begin, span.end);
+    return {std::clamp(begin(position), span.begin, last), last};
+  }
 
   int64_t before = -1;
   int64_t after = -1;

@@ -156,7 +156,10 @@ void CacheLayout::infer(InputFacts inputs, OutputFacts outputs) const {
   }
   expect_scalar(inputs[kTotal], "total_sequence_length");
   expect_shape(inputs[kNewLengths], {sizes[0]}, "query_seqlens");
-  expect_shape(inputs[kPositions], {sizes[0], sizes[1]}, "position_ids");
+  expect_shape(inputs[kPositions], {sizes[0], Dim::unknown()}, "position_ids");
+  const Dim spare = inputs[kPositions] != nullptr ? inputs[kPositions]->dims()[1] - sizes[1] : 0;
+  if (spare.is_constant() && spare.value() < 0)
+    invalid("position_ids: expected one for each of {} tokens", to_string(sizes[1]));
   outputs[0].shape = {sizes[0], 3};
   outputs[1].shape = {sizes[0], 1, 1, 1, 3};
   outputs[2].shape = {sizes[0], sizes[1]};
@@ -194,7 +197,7 @@ void CacheLayout::find_positions(Inputs inputs, int64_t batch, int64_t past,
   const int64_t steps = inputs[kSizes].data<int64_t>()[1];
   const bool is_first_prompt = !inputs[kNewLengths] && scalar<int64_t>(inputs[kTotal]) == steps;
   const bool are_given = inputs[kPositions] && !is_first_prompt;
-  if (are_given) load<int64_t>(inputs[kPositions], found, batch * steps);
+  if (are_given) load<int64_t>(inputs[kPositions], found, batch * inputs[kPositions].shape()[1]);
   int64_t next = found.empty() ? 0 : scalar<int64_t>(inputs[kPositions], past);
   for (int64_t& position : found) {
     if (!are_given) position = next;

@@ -12,9 +12,9 @@ namespace {
 constexpr int64_t kPartKeys = 256;
 constexpr int64_t kMostGroupRows = 12;
 
-class UnpackedAttention {
+class FewQueries {
  public:
-  UnpackedAttention(Stream& stream, const Heads& heads)
+  FewQueries(Stream& stream, const Heads& heads)
       : stream_(stream),
         simd_(stream.simd),
         heads_(heads),
@@ -128,6 +128,6 @@ class UnpackedAttention {
 
 }  // namespace
 
-void attend_unpacked(Stream& stream, const Heads& heads) { UnpackedAttention(stream, heads).run(); }
+void attend_few(Stream& stream, const Heads& heads) { FewQueries(stream, heads).run(); }
 
 }  // namespace ferrule::cpu

@@ -54,9 +54,9 @@ bool is_moderate(const simd::Routines& simd, simd::Left matrix, int64_t rows, in
   return moderate;
 }
 
-class PackedAttention {
+class ManyQueries {
  public:
-  PackedAttention(Stream& stream, const Heads& heads, bool allows_shorts)
+  ManyQueries(Stream& stream, const Heads& heads, bool allows_shorts)
       : stream_(stream),
         simd_(stream.simd),
         heads_(heads),
@@ -226,8 +226,8 @@ class PackedAttention {
 
 }  // namespace
 
-void attend_packed(Stream& stream, const Heads& heads, bool allows_shorts) {
-  PackedAttention(stream, heads, allows_shorts).run();
+void attend_many(Stream& stream, const Heads& heads, bool allows_shorts) {
+  ManyQueries(stream, heads, allows_shorts).run();
 }
 
 }  // namespace ferrule::cpu
