@@ -35,7 +35,7 @@ def run(processor, program, *arguments):
     ("processor", "tests"),
     [
         ("cortex-a53", "*"),
-        ("neoverse-n1", "Byte*"),  # Its floats are those of the one above.
+        ("neoverse-n1", "Byte*:Packed*"),  # Its floats are those of the one above.
         ("nehalem", "*"),
     ],
 )
