@@ -42,9 +42,9 @@ class BitCast final : public Op {
 
 /// Along an axis, each `group` codes are the digits of a number, the lowest first. The numbers
 /// follow each other in words without gaps, the lowest bit first.
-class Packing : public Op {
+class BitPacking : public Op {
  public:
-  explicit Packing(const Attributes& attributes) : axis(attributes.get<int64_t>("axis", -1)) {
+  explicit BitPacking(const Attributes& attributes) : axis(attributes.get<int64_t>("axis", -1)) {
     const auto has = [&](const char* name) { return attributes.values.contains(name); };
     if (has("bits") == (has("radix") || has("group_size")))
       invalid("expected either \"bits\", or \"radix\" and \"group_size\"");
@@ -88,10 +88,10 @@ class Packing : public Op {
   int64_t width = 0;  ///< The bits of a number.
 };
 
-class Pack final : public Packing {
+class Pack final : public BitPacking {
  public:
   explicit Pack(const Attributes& attributes)
-      : Packing(attributes),
+      : BitPacking(attributes),
         type_(to_data_type(attributes.get("output_type", static_cast<int64_t>(DataType::UInt8)))) {}
 
   std::string_view name() const override { return "Pack"; }
@@ -133,9 +133,9 @@ class Pack final : public Packing {
 };
 
 /// (words, count).
-class Unpack final : public Packing {
+class Unpack final : public BitPacking {
  public:
-  using Packing::Packing;
+  using BitPacking::BitPacking;
 
   std::string_view name() const override { return "Unpack"; }
   Arity arity() const override { return {2}; }
