@@ -70,7 +70,8 @@ endforeach()
 # Early releases had their whole version in the soname. A program that is linked to one starts
 # without it, on a library that is empty but for its link to ours.
 drop_in_module(ferrule_alias ${FERRULE_NOTHING})
-set_target_properties(ferrule_alias PROPERTIES INSTALL_RPATH $ORIGIN BUILD_WITH_INSTALL_RPATH ON)
+set_target_properties(ferrule_alias PROPERTIES
+  INSTALL_RPATH "$ORIGIN;$ORIGIN/../../.." BUILD_WITH_INSTALL_RPATH ON)  # The second is from `capi`.
 target_link_options(ferrule_alias PRIVATE ${versions} LINKER:--no-as-needed -nostdlib)
 target_link_libraries(ferrule_alias PRIVATE ferrule_ort)
 set(minor 0)

@@ -6,6 +6,7 @@
 #include "base/errors.h"
 #include "graph/control.h"
 #include "graph/evaluate.h"
+#include "ops/products/cache.h"
 #include "ops/random/random.h"
 #include "runtime/resident_slots.h"
 
@@ -40,6 +41,17 @@ std::size_t footprint(const Tensor& tensor) {
   return bytes;
 }
 
+/// Whether it slides the caller's cache where that lies, so that the run cannot be repeated.
+bool slides_in_place(const Command& command) {
+  const Call& call = command.call;
+  if (call.outputs.size() < 2 || call.inputs[0].buffer != call.outputs[0].buffer) return false;
+  const std::optional<std::size_t> input = ops::writes_input(*command.step->op);
+  if (!input) return false;
+  const Operand& writes = call.inputs[*input];
+  return ops::moves_old_rows(
+      std::span<const int64_t>(writes.first<int64_t>(), element_count(writes.shape)));
+}
+
 /// What a run shares with the runs of its bodies.
 struct Resources {
   const Caller& caller;
@@ -49,6 +61,7 @@ struct Resources {
   Recycler& recycler;
   MemoryBudget& budget;
   ops::Draws& draws;
+  RunOptions* updating;  ///< What the caller reads, if the run updates inputs. Otherwise null.
 };
 
 /// One run of one plan.
@@ -152,6 +165,11 @@ class Execution {
       shared_.caller.take_step(
           [&] { in_context(where, [&] { command.kernel->run(command.call, shared_.stream); }); },
           [&] { return command.profile(); });
+      if (shared_.updating != nullptr && slides_in_place(command)) {
+        // To stop now would leave the cache with some layers moved and others not.
+        shared_.updating->cancelled = {};
+        shared_.updating->timeout = {};
+      }
     }
   }
 
@@ -263,10 +281,13 @@ Context::Context(std::shared_ptr<const Plan> plan, MemoryBudget& budget,
 
 std::vector<Tensor> Context::run(std::span<const Tensor> inputs, const RunOptions& options,
                                  Clock::time_point start, const Places& places) {
-  const Caller caller(options, start);
+  std::optional<RunOptions> updating;
+  if (places.updates_inputs) updating = options;
+  const Caller caller(updating ? *updating : options, start);
   const RunScope scope(*stream_, arena_);
   ops::Draws draws(seed_, options.run_number.value_or(0));
-  const Resources resources{caller, *stream_, remote_, arena_, recycler_, budget_, draws};
+  const Resources resources{caller,    *stream_, remote_, arena_,
+                            recycler_, budget_,  draws,   updating ? &*updating : nullptr};
   std::optional<ResidentSlots> on_device;
   if (places.residents != nullptr) on_device.emplace(*plan_, *places.residents, *remote_);
   std::vector<Tensor> outputs =

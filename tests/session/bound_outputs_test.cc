@@ -12,7 +12,7 @@ constexpr int64_t kCapacity = 12;
 constexpr int64_t kHeadSize = 4;
 
 /// One layer, which works out its lengths from a mask as exported decoders do.
-std::vector<std::byte> decoder_bytes() {
+std::vector<std::byte> decoder_bytes(int64_t window = -1) {
   ModelBuilder model;
   const std::string mask = model.input("mask", DataType::Int64, {1, "total"});
   const std::string last = model.node(
@@ -26,7 +26,11 @@ std::vector<std::byte> decoder_bytes() {
   model.named_node(
       "com.microsoft.GroupQueryAttention",
       {model.node("Neg", {x}), "", "", past("k"), past("v"), narrow(last), narrow(total)},
-      {"y", "present k", "present v"}, {{"num_heads", 2}, {"kv_num_heads", 1}});
+      {"y", "present k", "present v"},
+      {{"num_heads", 2},
+       {"kv_num_heads", 1},
+       {"local_window_size", window},
+       {"sliding_window_cache", window > 0 ? 1 : 0}});
   for (const char* name : {"y", "present k", "present v"}) model.output(name);
   return model.bytes();
 }
@@ -137,6 +141,28 @@ TEST(Cache, ACancelledRunWritesOnlyItsOwnPositionsAndCanBeRepeated) {
     EXPECT_TRUE(same_bits(talk.run(session, feeds), expected));
   }
   EXPECT_GT(stop, 5);
+}
+
+TEST(Cache, ARunThatHasSlidItGoesOnToItsEnd) {
+  const Session session(decoder_bytes(kCapacity - 1));
+  Conversation whole(5);
+  whole.run(session, whole.next(kCapacity));
+  const Tensor expected = whole.run(session, whole.next(2));
+  int cancelled = 0;
+  for (int stop = 0; stop < 40; ++stop) {
+    Conversation talk(5);
+    talk.run(session, talk.next(kCapacity));
+    const Feeds feeds = talk.next(2);
+    Tensor y;
+    try {
+      y = talk.run(session, feeds, {.cancelled = [left = stop]() mutable { return left-- <= 0; }});
+    } catch (const Error&) {
+      ++cancelled;
+      y = talk.run(session, feeds);
+    }
+    EXPECT_TRUE(same_bits(y, expected) && same_bits(talk.keys, whole.keys)) << stop;
+  }
+  EXPECT_THAT(cancelled, ::testing::AllOf(::testing::Gt(3), ::testing::Lt(40)));
 }
 
 TEST(Cache, ConversationsOnOneSessionShareNothing) {

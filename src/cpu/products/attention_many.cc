@@ -10,7 +10,7 @@ namespace ferrule::cpu {
 namespace {
 
 constexpr int64_t kTileQueries = kWholeTiles;
-constexpr int64_t kMostTiles = 40;  // Of one task.
+constexpr int64_t kMostTaskTiles = 40;
 
 /// How many keys make a block: their number, or an even share of it that fits the cache.
 int64_t block_keys_for(const Heads& heads) {
@@ -68,8 +68,8 @@ class ManyQueries {
         tiles_(ceil_divide(heads.query_count, kTileQueries)) {
     // Under a band, a head's tiles differ in their work, so there are more parts to even that out.
     const int64_t wanted = (heads.settings.band.is_limited() ? 16 : 2) * (stream.threads() - 1);
-    parts_ =
-        std::clamp(ceil_divide(wanted + 1, heads.count), ceil_divide(tiles_, kMostTiles), tiles_);
+    parts_ = std::clamp(ceil_divide(wanted + 1, heads.count), ceil_divide(tiles_, kMostTaskTiles),
+                        tiles_);
   }
 
   void run() {
@@ -131,7 +131,7 @@ class ManyQueries {
   void attend(int64_t task, float* scratch) const {
     const Head head = heads_[task / parts_];
     const Stretch part(tiles_, parts_, task % parts_);
-    std::array<Tile, kMostTiles> storage;
+    std::array<Tile, kMostTaskTiles> storage;
     const std::span tiles(storage.data(), part.size);
     for (int64_t i = 0; i < part.size; ++i) start(tiles[i], head, part.begin + i);
 

@@ -84,9 +84,9 @@ class AppendToCache final : public Op {
     });
   }
 
- private:
   enum Input : std::uint8_t { kPast, kUpdate, kWrites, kCapacity };
 
+ private:
   /// The bytes of one head's rows.
   struct Sequence {
     /// From `start` on, which may be negative. `to` may lie where the past does.
@@ -207,6 +207,18 @@ void CacheLayout::find_positions(Inputs inputs, int64_t batch, int64_t past,
     }
     next = position + 1;
   }
+}
+
+std::optional<std::size_t> writes_input(const Op& op) {
+  if (dynamic_cast<const AppendToCache*>(&op) == nullptr) return std::nullopt;
+  return AppendToCache::kWrites;
+}
+
+bool moves_old_rows(std::span<const int64_t> writes) {
+  for (; !writes.empty(); writes = writes.subspan(3)) {
+    if (writes[0] > 0 && writes[2] > 0) return true;
+  }
+  return false;
 }
 
 OpPtr make_append_to_cache() { return std::make_shared<AppendToCache>(); }

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
+#include <span>
 
 #include "graph/op.h"
 
@@ -52,5 +54,11 @@ class CacheLayout final : public Op {
 /// them, and how many then drop off the front. `evicted` has the last S - 1 that dropped off, which
 /// the step's first queries may still see. Other rows are zero, or in place stay as they are.
 OpPtr make_append_to_cache();
+
+/// For an AppendToCache, its input that has the writes. None for any other operator.
+std::optional<std::size_t> writes_input(const Op& op);
+
+/// Whether these writes move rows that were in a cache before.
+bool moves_old_rows(std::span<const int64_t> writes);
 
 }  // namespace ferrule::ops
