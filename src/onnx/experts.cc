@@ -31,10 +31,8 @@ Value* apply_experts(Composer& c, std::size_t layer, Value* x, Value* chosen) {
   ops::expect_rank(ranked(codes), 3, format("fc{}_experts_weights", layer));
   const std::optional<Shape> shape = codes->shape ? to_shape(codes->dims()) : std::nullopt;
   if (!shape) throw LeftOpen();
-  const int64_t bits = ops::bounded(attributes, format("fc{}_expert_weight_bits", layer), 1,
-                                    ops::bounded(attributes, "expert_weight_bits", 1, 4));
-  if (bits != 2 && bits != 4 && bits != 8)
-    unsupported("expected weights of 2, 4 or 8 bits, got {}", bits);
+  const int64_t bits = ops::code_bits(attributes, format("fc{}_expert_weight_bits", layer),
+                                      ops::code_bits(attributes, "expert_weight_bits"));
   if (element_count(*shape) == 0) invalid("fc{}_experts_weights: it is empty", layer);
   const int64_t experts = (*shape)[0];
   const int64_t depth = (*shape)[2] * 8 / bits;

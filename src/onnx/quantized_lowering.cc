@@ -87,9 +87,7 @@ Values lower_gather_block_quantized(Composer& c) {
   Value* table = c.input(0);
   Value* zeros = c.optional(3);
   const DataType type = table->type;
-  const int64_t bits = type == DataType::UInt8 ? ops::bounded(c.attributes(), "bits", 1, 4) : 4;
-  if (bits != 2 && bits != 4 && bits != 8)
-    unsupported("attribute \"bits\": expected 2, 4 or 8, got {}", bits);
+  const int64_t bits = type == DataType::UInt8 ? ops::code_bits(c.attributes(), "bits") : 4;
   int64_t default_zero = type == DataType::UInt8 ? int64_t{1} << (bits - 1) : 0;
   // A tensor of 4-bit integers takes a byte for each, and codes take half of that.
   const auto can_pack = [&](const Value* x) {

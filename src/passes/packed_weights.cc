@@ -43,11 +43,19 @@ bool multiplies_along(const Use& use, std::size_t depth_axis) {
   return is_plain_bias && depth_axis == (gemm->transpose_b ? 1 : 0);
 }
 
+/// Whether all that read this DequantizeLinear could take its blocks packed.
+bool is_only_multiplied(const Node& node) {
+  const std::size_t axis = resolve_axis(node.as<ops::DequantizeLinear>()->axis, 2);
+  return !node.outputs[0]->is_output() &&
+         std::ranges::all_of(node.outputs[0]->uses,
+                             [&](const Use& use) { return multiplies_along(use, axis); });
+}
+
 }  // namespace
 
 bool pack_blocks(Graph& graph, Node& node) {
-  if (!holds_blocks(graph, node)) return false;
-  const ops::Packing packing = *packing_of(node);  // NOLINT(bugprone-unchecked-optional-access)
+  const std::optional<ops::Packing> packing = packing_of(node);
+  if (!packing || !is_only_multiplied(node)) return false;
   const bool columns_lead = resolve_axis(node.as<ops::DequantizeLinear>()->axis, 2) == 1;
   const auto by_columns = [&](const Tensor& x) {
     return columns_lead ? x : ops::arrange(x, Strided::dense(x.shape()).permuted({1, 0}));
@@ -59,23 +67,20 @@ bool pack_blocks(Graph& graph, Node& node) {
   if (!zeros && !is_signed) zeros = Tensor(integers.type(), scales.shape());
 
   std::vector<Value*> inputs(ops::kZerosInput + 1);
-  inputs[1] = graph.add_constant(ops::as_codes(by_columns(integers), packing.block));
+  inputs[1] = graph.add_constant(ops::as_codes(by_columns(integers), packing->block));
   inputs[ops::kScalesInput] = graph.add_constant(by_columns(scales));
   if (zeros) inputs[ops::kZerosInput] = graph.add_constant(ops::as_codes(by_columns(zeros)));
   for (const Use& use : std::vector(node.outputs[0]->uses)) {
     if (use.node->is_removed()) continue;
     inputs[0] = use.node->inputs[0];
     inputs[2] = use.node->as<ops::Gemm>() ? use.node->inputs[2] : nullptr;
-    graph.rewrite(*use.node, std::make_shared<ops::Linear>(packing), inputs);
+    graph.rewrite(*use.node, std::make_shared<ops::Linear>(*packing), inputs);
   }
   return true;
 }
 
 bool holds_blocks(Graph& /*graph*/, Node& node) {
-  if (!packing_of(node) || node.outputs[0]->is_output()) return false;
-  const std::size_t axis = resolve_axis(node.as<ops::DequantizeLinear>()->axis, 2);
-  return std::ranges::all_of(node.outputs[0]->uses,
-                             [&](const Use& use) { return multiplies_along(use, axis); });
+  return packing_of(node) && is_only_multiplied(node);
 }
 
 bool unpack_weights(Graph& graph, Node& node, Target target) {

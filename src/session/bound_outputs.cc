@@ -50,9 +50,10 @@ BoundOutputs::BoundOutputs(const ModelInfo& info, const Feeds& outputs, const Ar
     : info_(info), arguments_(arguments), is_direct_(info.outputs.size()) {
   for (const TensorInfo& output : info.outputs) {
     const auto found = outputs.find(output.name);
+    if (found != outputs.end()) bound_.push_back(targets_.size());
     targets_.push_back(found != outputs.end() ? &found->second : nullptr);
   }
-  const bool are_known = positions().size() == outputs.size();
+  const bool are_known = bound_.size() == outputs.size();
   for (const auto& [name, tensor] : outputs) {
     if (!are_known) find_outputs(info, {name});
     if (!tensor || is_container(tensor.type()) || tensor.type() == DataType::String)
@@ -60,25 +61,18 @@ BoundOutputs::BoundOutputs(const ModelInfo& info, const Feeds& outputs, const Ar
   }
 }
 
-std::vector<std::size_t> BoundOutputs::positions() const {
-  std::vector<std::size_t> all;
-  for (std::size_t i = 0; i < targets_.size(); ++i) {
-    if (targets_[i] != nullptr) all.push_back(i);
-  }
-  return all;
-}
-
 runtime::Places BoundOutputs::places(const runtime::Plan& plan) {
   Extents all;
   for (const Tensor& input : arguments_.tensors) all.add(input);
-  for (const std::size_t i : positions()) all.add(*targets_[i]);
+  for (const std::size_t i : bound_) all.add(*targets_[i]);
   all.sort();
   runtime::Places places;
-  for (const std::size_t i : positions()) {
-    // A fed weight changes the plan, and a GPU may still be at work when a run gives up.
+  for (const std::size_t i : bound_) {
+    // A run that feeds a weight has another plan.
     const std::optional<std::size_t> input =
         arguments_.weights.empty() ? plan.outputs[i].updates : std::nullopt;
     const bool updates = input && is_same_memory(arguments_.tensors[*input], *targets_[i]);
+    // A GPU may still be at work when a run gives up.
     is_direct_[i] = !plan.device->is_remote() && targets_[i]->size() > 0 &&
                     all.overlapping(*targets_[i]) == (updates ? 2 : 1);
     places.updates_inputs |= updates && is_direct_[i];
@@ -91,9 +85,8 @@ runtime::Places BoundOutputs::places(const runtime::Plan& plan) {
 }
 
 void BoundOutputs::deliver(std::vector<Tensor>& results) const {
-  const std::vector<std::size_t> bound = positions();
-  for (const std::size_t i : bound) check(i, results[i].type(), results[i].shape());
-  for (const std::size_t i : bound) {
+  for (const std::size_t i : bound_) check(i, results[i].type(), results[i].shape());
+  for (const std::size_t i : bound_) {
     Tensor target = *targets_[i];
     const std::span from = results[i].bytes();
     if (!from.empty() && from.data() != target.bytes().data())

@@ -24,12 +24,12 @@ class BoundOutputs {
   void deliver(std::vector<Tensor>& results) const;
 
  private:
-  std::vector<std::size_t> positions() const;
   void check(std::size_t output, DataType type, const Shape& shape) const;
 
   const ModelInfo& info_;
   const Arguments& arguments_;
   std::vector<const Tensor*> targets_;  // For each of the model's outputs, or null.
+  std::vector<std::size_t> bound_;      // The places of those that are not null.
   std::vector<bool> is_direct_;
 };
 

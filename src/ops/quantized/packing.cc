@@ -10,12 +10,17 @@
 
 namespace ferrule::ops {
 
+int64_t code_bits(const Attributes& attributes, std::string_view name, int64_t fallback) {
+  const int64_t bits = bounded(attributes, name, 1, fallback);
+  if (bits != 2 && bits != 4 && bits != 8)
+    unsupported("attribute \"{}\": expected 2, 4 or 8, got {}", name, bits);
+  return bits;
+}
+
 Packing Packing::of(const Attributes& attributes) {
   const Packing packing{bounded(attributes, "N", 0), bounded(attributes, "K", 0),
-                        bounded(attributes, "bits", 1, 4), bounded(attributes, "block_size", 1),
+                        code_bits(attributes, "bits"), bounded(attributes, "block_size", 1),
                         attributes.get<int64_t>("accuracy_level", 0) == kInt8Accuracy};
-  if (packing.bits != 2 && packing.bits != 4 && packing.bits != 8)
-    unsupported("attribute \"bits\": expected 2, 4 or 8, got {}", packing.bits);
   if (packing.block % 4 != 0)
     invalid("attribute \"block_size\": expected a multiple of 4, got {}", packing.block);
   if (flag(attributes, "weight_prepacked"))

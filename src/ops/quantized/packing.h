@@ -12,6 +12,9 @@ namespace ferrule::ops {
 /// The `accuracy_level` that allows int8.
 inline constexpr int64_t kInt8Accuracy = 4;
 
+/// The bits of a code, which this attribute gives: 2, 4 or 8.
+int64_t code_bits(const Attributes& attributes, std::string_view name, int64_t fallback = 4);
+
 /// How a matrix [columns, depth] lies in three tensors, as MatMulNBits has them:
 /// - codes: uint8, a row of whole blocks for each column, with the first in a byte's lowest bits;
 /// - scales: floats, one for each block;
