@@ -64,7 +64,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--models", nargs="+", choices=DECODERS, default=DECODERS)
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=9)
     args = parser.parse_args()
     packages = ("onnxruntime", "onnxruntime-genai", "llama-cpp-python")
     print(f"\n{processor.name()};", ", ".join(f"{x} {metadata.version(x)}" for x in packages), "\n")

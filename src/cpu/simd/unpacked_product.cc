@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "cpu/simd/prefetch.h"
 #include "cpu/simd/targets.h"
 // clang-format off
 #define HWY_TARGET_INCLUDE "cpu/simd/unpacked_product.cc"
@@ -20,6 +21,13 @@ constexpr int kTogether = 4;
 /// Memory serves several streams faster than one, so the matrix is read from so many places at
 /// once.
 constexpr int kStreams = kTogether;
+
+/// A stream may be a few pages long, which is too short for the processor's own prefetching.
+HWY_INLINE Vector load_from_stream(const float* at, int64_t lanes) {
+  constexpr int64_t kAhead = 512;
+  prefetch(at + kAhead);
+  return load(at, lanes);
+}
 
 /// The steps of a depth that lie from `begin` up to `end` within each of its streams.
 struct Stripes {
@@ -43,7 +51,7 @@ HWY_INLINE void blend_rows(Stripes steps, int64_t last_lanes, Source left, Sourc
     for (int64_t k = first; k < steps.depth; k += steps.apart) {
       FERRULE_UNROLL
       for (int v = 0; v < kVectors; ++v) {
-        const Vector values = load(right[k] + (v * kLanes), lanes(v));
+        const Vector values = load_from_stream(right[k] + (v * kLanes), lanes(v));
         FERRULE_UNROLL
         for (int r = 0; r < kRows; ++r) sums[r][v] = fused(left[r][k], values, sums[r][v]);
       }
@@ -83,7 +91,7 @@ HWY_INLINE void dot_columns(int64_t depth, int64_t first, int64_t apart, int64_t
     for (int r = 0; r < kRows; ++r) factors[r] = load(left[r] + k, n);
     FERRULE_UNROLL
     for (int c = 0; c < kTogether; ++c) {
-      const Vector values = load(right[chosen[c]] + k, n);
+      const Vector values = load_from_stream(right[chosen[c]] + k, n);
       FERRULE_UNROLL
       for (int r = 0; r < kRows; ++r) sums[r][c] = fused(factors[r], values, sums[r][c]);
     }
