@@ -48,7 +48,7 @@ std::shared_ptr<std::byte> allocate(std::size_t bytes) {
   void* memory = ::operator new(std::max<std::size_t>(bytes, 1), kAligned, std::nothrow);
   if (memory == nullptr) out_of_memory(bytes);
   // The heap maps a larger block afresh each time, and one such as a prompt's logits is used once.
-  // A hypervisor takes idle huge pages back, and is then five times slower to supply them.
+  // After a pause, a virtual machine can be several times slower to supply it in huge pages.
   constexpr std::size_t kMostReusedBytes = std::size_t{32} << 20;
   if (bytes <= kMostReusedBytes) ask_for_huge_pages(memory, bytes);
   return {static_cast<std::byte*>(memory),
