@@ -33,7 +33,7 @@ test-gpu-bundle: configured gpu-bundle-parts ## Rehearse it, on the CUDA double 
 	$(call pack_bundle,build/gpu-rehearsal,$(BUILD)) --networks $(TINY_NETWORKS) --preset 0
 	$(BIN)/pytest -q tests/gpu_check
 
-gpu-costs: configured ## Print rows for src/gpu/tile_costs.h from RESULTS, a card's results.jsonl.
+gpu-costs: configured ## Print rows for src/gpu/operators/tile_costs.h from RESULTS, a card's results.jsonl.
 	$(if $(RESULTS),,$(error Name the results: make gpu-costs RESULTS=DIR/results.jsonl))
 	$(call compile,$(BUILD),gpu_probe)
 	@$(BUILD)/tools/gpu_check/probe/gpu_probe fit "$(RESULTS)"

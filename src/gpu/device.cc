@@ -5,9 +5,9 @@
 #include <utility>
 
 #include "base/format.h"
-#include "gpu/kernels.h"
+#include "gpu/operators/kernels.h"
 #include "gpu/loader.h"
-#include "gpu/product_check.h"
+#include "gpu/operators/product_check.h"
 #include "gpu/stream.h"
 
 namespace ferrule::gpu {

@@ -64,6 +64,11 @@ struct Argument : Range {
   /// Where index 0 is, in bytes from the start of `memory`. It lies in the range; indices may be
   /// negative.
   std::size_t origin = 0;
+
+  bool is_half = false;  ///< Whether its elements are float16.
+
+  /// Whether index 0 is at a multiple of four elements, if they are floats or halves.
+  bool starts_on_four() const { return origin % (is_half ? 8 : 16) == 0; }
 };
 
 /// A kernel variant, loaded. Immutable, and valid as long as its driver.

@@ -12,6 +12,12 @@ void Kernel::run(const Call& /*call*/, runtime::Stream& /*stream*/) const {
   fail(ErrorCode::Failed, "the GPU kernel \"{}\" cannot run on the host", name());
 }
 
+int Encoder::half_slots(Arguments arguments) {
+  int bits = 0;
+  for (int slot = 0; const Argument& argument : arguments) bits |= int{argument.is_half} << slot++;
+  return bits;
+}
+
 int to_int(int64_t value) {
   // The margin lets a kernel round a size up to its tiles.
   constexpr int64_t kMost = std::numeric_limits<int>::max() - (1 << 24);

@@ -67,11 +67,15 @@ class Encoder {
 
   /// The inputs fill the first slots and the outputs the next. No launch is made if a count of
   /// groups is 0. Throws Unsupported past the device's limits, or for 2 GiB in one argument.
+  /// If the parameters have a member `halves`, it gets a bit for each slot that holds float16.
   template <class Parameters>
   void launch(std::string_view variant, Arguments inputs, Arguments outputs,
-              const Parameters& parameters, std::array<int64_t, 3> groups) {
+              Parameters parameters, std::array<int64_t, 3> groups) {
     static_assert(std::is_trivially_copyable_v<Parameters> && alignof(Parameters) == 4 &&
                   sizeof(Parameters) <= kMaxParameterBytes);
+    if constexpr (requires { parameters.halves; }) {
+      parameters.halves = half_slots(inputs) | (half_slots(outputs) << inputs.size());
+    }
     add_launch(variant, inputs, outputs, std::as_bytes(std::span(&parameters, 1)), groups);
   }
 
@@ -79,8 +83,19 @@ class Encoder {
   ~Encoder() = default;
 
  private:
+  static int half_slots(Arguments arguments);
+
   virtual void add_launch(std::string_view variant, Arguments inputs, Arguments outputs,
                           std::span<const std::byte> parameters, std::array<int64_t, 3> groups) = 0;
+};
+
+/// Whether a kernel can have a float32 input stored as float16.
+enum class Halves : std::uint8_t {
+  Refused,
+  Accepted,
+  Wanted,        ///< It rounds them so anyway.
+  Forwarded,     ///< It only selects or blends them, so it wants them if its output is wanted so.
+  IfOutputIsSo,  ///< It may magnify their error, which only a rounded output can hide.
 };
 
 /// A kernel that runs on the device. It agrees on layouts as any other does.
@@ -90,6 +105,10 @@ class Kernel : public runtime::Kernel {
   /// decide shapes have a `buffer`. It may throw Unsupported for sizes that it cannot take: the
   /// step then runs on the host, or fails with that error if the kernel has packed an input.
   virtual void encode(const Call& call, Encoder& encoder) const = 0;
+
+  /// Its operands then have the type Float16, where the graph has Float32.
+  virtual Halves reads_halves(std::size_t /*input*/) const { return Halves::Refused; }
+  virtual bool writes_halves() const { return false; }
 
   bool is_remote() const final { return true; }
 

@@ -8,7 +8,8 @@
 #include <vector>
 
 #include "base/spans.h"
-#include "gpu/kernels.h"
+#include "gpu/operators/kernels.h"
+#include "gpu/storage.h"
 #include "gpu/transfer.h"
 #include "ops/products/fused.h"
 #include "runtime/device.h"
@@ -68,6 +69,10 @@ class WeightLoader final : public runtime::Loader, private Lowering {
         place_once(runtime::packed_key(constant, "as it is"), bytes.size(),
                    [&](std::span<std::byte> to) { copy_range(bytes, to.begin()); });
     return {place.memory, place.offset};
+  }
+
+  void choose_storage(runtime::Segment& segment) const override {
+    segment.halves = find_halves(segment);
   }
 
   void finish() override {

@@ -285,7 +285,8 @@ class Scheduler final : private Encoder {
     const auto at = [&](int64_t index) {
       return home.offset + (index * element_size(operand.type));
     };
-    return {{home.memory, at(lowest), at(highest + 1) - at(lowest)}, at(operand.offset)};
+    return {{home.memory, at(lowest), at(highest + 1) - at(lowest)}, at(operand.offset),
+ operand.type == DataType::Float16};
   }
 
   Argument scratch(std::size_t bytes) override {

@@ -7,9 +7,9 @@
 
 #include "base/errors.h"
 #include "gpu/schedule.h"
+#include "gpu/storage.h"
 #include "gpu/transfer.h"
 #include "runtime/caller.h"
-#include "runtime/plain.h"
 
 namespace ferrule::gpu {
 namespace {
@@ -212,19 +212,19 @@ class GpuStream final : public runtime::RemoteStream {
       case HostStep::Kind::Compute:
         runtime::Command& command = run.binding->commands[host_step.index];
         command.point_operands([&](std::size_t id) { return on_host(id).data(); });
-        return compute(command, host_step.kernel, run.caller);
+        return compute(command, host_step.kernel, run);
     }
   }
 
   void compute(const runtime::Command& command, const runtime::Kernel* kernel,
-               const runtime::Caller& caller) {
+               const SegmentRun& run) {
     if (!host_has_begun_) host_stream_->begin();
     host_has_begun_ = true;
     const auto call = [&] {
       kernel != nullptr ? kernel->run(command.call, *host_stream_)
-                        : runtime::run_plain(*command.step->op, command.call, *host_stream_);
+                        : run_plain_in_floats(command, run.segment, *host_stream_);
     };
-    caller.take_step([&] { in_context([&] { return command.describe(); }, call); },
+    run.caller.take_step([&] { in_context([&] { return command.describe(); }, call); },
                      [&] {
                        StepProfile step = command.profile();
                        if (kernel == nullptr)

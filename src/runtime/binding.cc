@@ -28,10 +28,12 @@ struct Place {
 
 struct BoundValue {
   const Fact& fact() const { return planned != nullptr ? *planned : found; }
+  DataType stored_type() const { return is_half ? DataType::Float16 : fact().type; }
 
   const Fact* planned = nullptr;  ///< For a constant of the plan's.
   Fact found;
   Place place;
+  bool is_half = false;
   bool has_moved = false;  ///< Whether its view is not, or may not be, that of the first sweep.
   std::unique_ptr<Place>
       preferred;                ///< Where a Concat or the caller wants it, so as not to copy it.
@@ -66,7 +68,9 @@ bool is_same(const Place& a, const Place& b) {
 class Binder {
  public:
   Binder(const Plan& plan, const Segment& segment, MemoryBudget& budget)
-      : plan_(plan), segment_(segment), values_(segment.readers.size()), binding_{Charge(budget)} {}
+      : plan_(plan), segment_(segment), values_(segment.readers.size()), binding_{Charge(budget)} {
+    for (ValueId id = 0; id < segment.halves.size(); ++id) values_[id].is_half = segment.halves[id];
+  }
 
   Binding bind(std::span<const Tensor> slots, const std::function<void()>& checkpoint) {
     binding_.buffers.reserve(values_.size());
@@ -93,7 +97,7 @@ class Binder {
   }
 
   std::size_t add_arena_buffer(const BoundValue& value) {
-    return add_buffer({.bytes = byte_count(value.fact().type, value.place.view.shape)});
+    return add_buffer({.bytes = byte_count(value.stored_type(), value.place.view.shape)});
   }
 
   void place_constant(BoundValue& value, const Resident* resident = nullptr) {
@@ -282,7 +286,7 @@ class Binder {
 
   void copy(const Step* step, const BoundValue& value, const Place& to) {
     if (is_empty(to.view) || is_same(value.place, to)) return;
-    const DataType type = value.fact().type;
+    const DataType type = value.stored_type();
     binding_.commands.push_back({step,
                                  plan_.copier.get(),
                                  {{{value.place.view, type}}, {{to.view, type}}},
@@ -341,11 +345,11 @@ class Binder {
         continue;
       }
       const Place& place = readable_place(step, i);
-      command.call.inputs.push_back({place.view, values_[step.inputs[i]].fact().type});
+      command.call.inputs.push_back({place.view, values_[step.inputs[i]].stored_type()});
       command.buffers.push_back(place.buffer);
     }
     for (const ValueId id : step.outputs) {
-      command.call.outputs.push_back({values_[id].place.view, values_[id].fact().type});
+      command.call.outputs.push_back({values_[id].place.view, values_[id].stored_type()});
       command.buffers.push_back(values_[id].place.buffer);
     }
     binding_.commands.push_back(std::move(command));

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <iterator>
 #include <ranges>
 #include <unordered_map>
 #include <unordered_set>
@@ -193,7 +192,10 @@ class PlanBuilder {
     }
     mark_last_uses();
     if (load_.loader == nullptr) return;
-    for (Segment& segment : plan_.segments) upload_constants(segment, *load_.loader);
+    for (Segment& segment : plan_.segments) {
+      upload_constants(segment, *load_.loader);
+      load_.loader->choose_storage(segment);
+    }
   }
 
  private:
@@ -421,28 +423,6 @@ std::shared_ptr<const Plan> Plan::build(Graph graph, std::shared_ptr<const Devic
   auto plan = build_plan(std::move(graph), std::move(device), options, load);
   if (loader) loader->finish();
   return plan;
-}
-
-std::vector<StepPlacement> Plan::placements() const {
-  std::vector<StepPlacement> all;
-  const auto add = [&](const auto& step, std::string_view kernel, const Device& where) {
-    all.push_back({step.name, std::string(step.op->name()), std::string(kernel), where.name()});
-  };
-  for (const Segment& segment : segments) {
-    for (const Step& step : segment.steps) {
-      if (step.kind == Step::Kind::Host) add(step, "shape", device->host());
-      if (step.kind == Step::Kind::Concat) add(step, copier->name(), *device);
-      if (step.kind != Step::Kind::Kernel) continue;
-      add(step, step.kernel->name(), step.kernel->is_remote() ? *device : device->host());
-    }
-    for (const EagerStep& step : segment.eager_steps) {
-      add(step, "plain", device->host());
-      for (const auto& body : step.bodies) {
-        std::ranges::move(body->placements(), std::back_inserter(all));
-      }
-    }
-  }
-  return all;
 }
 
 }  // namespace ferrule::runtime

@@ -81,6 +81,7 @@ struct Segment {
   std::vector<Step> steps;
   std::vector<Output> outputs;
   std::vector<std::size_t> readers;    ///< Per value, how many steps and outputs read it.
+  std::vector<bool> halves;            ///< Per value, or empty: a float32 stored as float16.
   std::vector<std::size_t> finishes;   ///< The slots that nothing reads after these steps.
   std::vector<EagerStep> eager_steps;  ///< They run next.
 };

@@ -51,6 +51,9 @@ class Loader {
   /// A copy of one of the graph's constants. Asking again gives the same one.
   virtual Resident upload(const Tensor& constant) = 0;
 
+  /// Sets `halves`, once all of a segment's steps have their kernels.
+  virtual void choose_storage(Segment& /*segment*/) const {}
+
   /// Nothing is sure to be on the device before this.
   virtual void finish() = 0;
 };

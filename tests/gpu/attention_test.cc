@@ -1,4 +1,4 @@
-#include "gpu/attention.h"
+#include "gpu/operators/attention.h"
 
 #include <cmath>
 #include <limits>

@@ -3,7 +3,7 @@
 
 #include "ferrule/ferrule.h"
 #include "gpu/drivers.h"
-#include "gpu/product_tiles.h"
+#include "gpu/operators/product_tiles.h"
 #include "graph/evaluate.h"
 #include "ops/elementwise/cast.h"
 #include "support/model_builder.h"

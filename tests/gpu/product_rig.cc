@@ -8,7 +8,7 @@
 #include "base/errors.h"
 #include "gpu/device.h"
 #include "gpu/drivers.h"
-#include "gpu/product_launch.h"
+#include "gpu/operators/product_launch.h"
 #include "graph/evaluate.h"
 #include "ops/elements.h"
 #include "ops/movement/concat.h"

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "gpu/driver.h"
-#include "gpu/product_tiles.h"
+#include "gpu/operators/product_tiles.h"
 #include "ops/products/fused.h"
 #include "runtime/device.h"
 #include "support/tensors.h"

@@ -2,7 +2,7 @@
 #include <cstdlib>
 
 #include "gpu/drivers.h"
-#include "gpu/product_check.h"
+#include "gpu/operators/product_check.h"
 #include "gpu/product_rig.h"
 #include "ops/products/matmul.h"
 #include "support/model_builder.h"

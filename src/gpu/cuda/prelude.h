@@ -33,6 +33,7 @@
   }
 
 #define ADDRESS(b) (arguments_.origins[b.index])
+#define SLOT(b) b.index
 #define LOAD_AS(Type, b, i, width) \
   load_element(decltype(b){}, element_at<Type>(ADDRESS(b), b.index, int64(i) * width))
 #define STORE_AS(Type, b, i, width, v) \
@@ -42,16 +43,21 @@
 #define LOAD4(b, i) LOAD_AS(vec4, b, i, 4)
 #define LOAD_WORD(b, i) LOAD_AS(uint, b, i, 4)
 #define LOAD_WORD4(b, i) LOAD_AS(uvec4, b, i, 4)
+#define LOAD_WORD2(b, i) LOAD_AS(uvec2, b, i, 4)
+#define LOAD_SHORT(b, i) uint(LOAD_AS(Short, b, i, 2))
 #define LOAD_BYTE(b, i) uint(LOAD_AS(Byte, b, i, 1))
 #define STORE(b, i, v) STORE_AS(float, b, i, 4, v)
 #define STORE4(b, i, v) STORE_AS(vec4, b, i, 4, v)
 #define STORE_WORD(b, i, v) STORE_AS(uint, b, i, 4, v)
 #define STORE_WORD4(b, i, v) STORE_AS(uvec4, b, i, 4, v)
+#define STORE_WORD2(b, i, v) STORE_AS(uvec2, b, i, 4, v)
+#define STORE_SHORT(b, i, v) STORE_AS(Short, b, i, 2, v)
 #define STORE_BYTE(b, i, v) STORE_AS(Byte, b, i, 1, v)
 
 namespace dialect {
 
 using Byte = unsigned char;
+using Short = unsigned short;
 using uint = unsigned int;
 using int64 = long long;
 
@@ -63,6 +69,13 @@ struct alignas(8) vec2 {
   FUNCTION vec2(float x, float y) : x(x), y(y) {}
   FUNCTION float& operator[](int i) { return i == 0 ? x : y; }
   FUNCTION float operator[](int i) const { return i == 0 ? x : y; }
+};
+
+struct alignas(8) uvec2 {
+  uint x, y;
+
+  uvec2() = default;
+  FUNCTION uvec2(uint x, uint y) : x(x), y(y) {}
 };
 
 template <class T>
@@ -182,6 +195,10 @@ FUNCTION T load_element(InputSlot, const T* from) {
 FUNCTION vec4 load_element(InputSlot, const vec4* from) {
   const float4 v = __ldg(reinterpret_cast<const float4*>(from));
   return {v.x, v.y, v.z, v.w};
+}
+FUNCTION uvec2 load_element(InputSlot, const uvec2* from) {
+  const uint2 v = __ldg(reinterpret_cast<const uint2*>(from));
+  return {v.x, v.y};
 }
 FUNCTION uvec4 load_element(InputSlot, const uvec4* from) {
   const uint4 v = __ldg(reinterpret_cast<const uint4*>(from));

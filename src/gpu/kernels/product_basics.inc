@@ -57,28 +57,3 @@ FUNCTION vec4 add_dots(vec4 sums, vec4 a, vec4 b0, vec4 b1, vec4 b2, vec4 b3) {
 FUNCTION float round_to_tf32(float x) {
   return is_nan(x) ? x : uintBitsToFloat((floatBitsToUint(x) + 0x1000u) & 0xFFFFE000u);
 }
-
-// Vulkan lets a driver truncate to float16, which would shrink every layer's output a little.
-FUNCTION float round_for_packing(float x) {
-#ifdef DIALECT_GLSL
-  uint bits = floatBitsToUint(x);
-  return is_nan(x) ? x : uintBitsToFloat((bits + 0xFFFu + ((bits >> 13) & 1u)) & 0xFFFFE000u);
-#else
-  return x;
-#endif
-}
-
-FUNCTION uint two_halves(float low, float high) {
-  return packHalf2x16(vec2(round_for_packing(low), round_for_packing(high)));
-}
-
-FUNCTION uvec4 eight_halves(vec4 low, vec4 high) {
-  return uvec4(two_halves(low.x, low.y), two_halves(low.z, low.w), two_halves(high.x, high.y),
-               two_halves(high.z, high.w));
-}
-
-FUNCTION vec4 from_halves(uint low, uint high) {
-  vec2 first = unpackHalf2x16(low);
-  vec2 second = unpackHalf2x16(high);
-  return vec4(first.x, first.y, second.x, second.y);
-}

@@ -1,5 +1,6 @@
 // What a kernel that goes through a Walk starts with.
 #include "gpu/kernels/common.inc"
+#include "gpu/kernels/halves.inc"
 #include "gpu/kernels/walk.params"
 
 #ifndef THREADS

@@ -37,25 +37,26 @@ spirv_execution_mode(capabilities = [4466], 4461, 32);
   };
 #define END_KERNEL
 
-// A buffer is seen as words, and as vectors of four.
-#define BUFFER(slot, name, access)                                                           \
-  const int name##_slot = slot;                                                              \
-  layout(std430, binding = slot) access buffer name##_Words { uint name##_words[]; };        \
-  layout(std430, binding = slot) access buffer name##_Quads { uvec4 name##_quads[]; };       \
-  uint name##_load_byte(int i) {                                                             \
-    int at = slot_origins[slot] + i;                                                         \
-    return bitfieldExtract(name##_words[at >> 2], (at & 3) * 8, 8);                          \
+// A buffer is seen as words, and as vectors of two and of four.
+#define BUFFER(slot, name, access)                                                     \
+  const int name##_slot = slot;                                                        \
+  layout(std430, binding = slot) access buffer name##_Words { uint name##_words[]; };  \
+  layout(std430, binding = slot) access buffer name##_Pairs { uvec2 name##_pairs[]; }; \
+  layout(std430, binding = slot) access buffer name##_Quads { uvec4 name##_quads[]; }; \
+  uint name##_load_bits(int byte, int bits) {                                          \
+    int at = slot_origins[slot] + byte;                                                \
+    return bitfieldExtract(name##_words[at >> 2], (at & 3) * 8, bits);                 \
   }
 
 #define INPUT(slot, name) BUFFER(slot, name, readonly)
 
 // Other threads may be storing the other bytes of the same word.
-#define OUTPUT(slot, name)                                         \
-  BUFFER(slot, name, )                                             \
-  void name##_store_byte(int i, uint value) {                      \
-    int at = slot_origins[slot] + i;                               \
-    atomicAnd(name##_words[at >> 2], ~(0xFFu << ((at & 3) * 8)));  \
-    atomicOr(name##_words[at >> 2], value << ((at & 3) * 8));      \
+#define OUTPUT(slot, name)                                       \
+  BUFFER(slot, name, )                                           \
+  void name##_store_bits(int byte, uint mask, uint value) {      \
+    int at = slot_origins[slot] + byte;                          \
+    atomicAnd(name##_words[at >> 2], ~(mask << ((at & 3) * 8))); \
+    atomicOr(name##_words[at >> 2], value << ((at & 3) * 8));    \
   }
 
 #define FUNCTION
@@ -70,17 +71,22 @@ spirv_execution_mode(capabilities = [4466], 4461, 32);
 #define BARRIER() barrier()
 #define UNROLL [[unroll]]
 
+#define SLOT(b) b##_slot
 #define ORIGIN(b) slot_origins[b##_slot]
 #define LOAD_WORD(b, i) b##_words[(ORIGIN(b) >> 2) + (i)]
 #define LOAD_WORD4(b, i) b##_quads[(ORIGIN(b) >> 4) + ((i) >> 2)]
 #define LOAD(b, i) uintBitsToFloat(LOAD_WORD(b, i))
 #define LOAD4(b, i) uintBitsToFloat(LOAD_WORD4(b, i))
-#define LOAD_BYTE(b, i) b##_load_byte(i)
+#define LOAD_WORD2(b, i) b##_pairs[(ORIGIN(b) >> 3) + ((i) >> 1)]
+#define LOAD_SHORT(b, i) b##_load_bits(2 * (i), 16)
+#define LOAD_BYTE(b, i) b##_load_bits(i, 8)
 #define STORE_WORD(b, i, v) LOAD_WORD(b, i) = (v)
 #define STORE_WORD4(b, i, v) LOAD_WORD4(b, i) = (v)
 #define STORE(b, i, v) STORE_WORD(b, i, floatBitsToUint(v))
 #define STORE4(b, i, v) STORE_WORD4(b, i, floatBitsToUint(v))
-#define STORE_BYTE(b, i, v) b##_store_byte(i, v)
+#define STORE_WORD2(b, i, v) LOAD_WORD2(b, i) = (v)
+#define STORE_SHORT(b, i, v) b##_store_bits(2 * (i), 0xFFFFu, v)
+#define STORE_BYTE(b, i, v) b##_store_bits(i, 0xFFu, v)
 
 uint multiply_high(uint a, uint b) {
   uint high, low;

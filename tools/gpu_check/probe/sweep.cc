@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "cli/timing.h"
-#include "gpu/product_launch.h"
+#include "gpu/operators/product_launch.h"
 #include "gpu/transfer.h"
 #include "probe.h"
 

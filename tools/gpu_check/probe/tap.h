@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "gpu/driver.h"
-#include "gpu/product_tiles.h"
+#include "gpu/operators/product_tiles.h"
 
 namespace ferrule::probe {
 

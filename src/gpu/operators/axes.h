@@ -32,7 +32,7 @@ class Axes {
   /// Whether the operand is the same all along the innermost axis.
   bool repeats(std::size_t operand) const { return axes_[0].strides[operand] == 0; }
 
-  /// Whether an operand of 4-byte elements can be taken four at a time along the innermost axis.
+  /// Whether an operand of words or halves can be taken four at a time along the innermost axis.
   bool is_four_wide(std::size_t operand, const Argument& argument) const;
 
   /// Whether no step along an axis from `first` on moves the operand off a multiple of four.

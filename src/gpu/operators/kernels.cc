@@ -1,4 +1,4 @@
-#include "gpu/kernels.h"
+#include "gpu/operators/kernels.h"
 
 #include <array>
 

@@ -1,4 +1,4 @@
-#include "gpu/product_launch.h"
+#include "gpu/operators/product_launch.h"
 
 #include <algorithm>
 #include <bit>

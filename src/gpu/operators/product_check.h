@@ -4,7 +4,7 @@
 #include <string_view>
 #include <utility>
 
-#include "gpu/product_tiles.h"
+#include "gpu/operators/product_tiles.h"
 #include "ops/products/fused.h"
 #include "runtime/device.h"
 

@@ -3,7 +3,7 @@
 #include <span>
 #include <utility>
 
-#include "gpu/conv_pictures.h"
+#include "gpu/operators/conv_pictures.h"
 
 namespace ferrule::gpu {
 namespace {

@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "base/errors.h"
-#include "gpu/axes.h"
-#include "gpu/kernels.h"
+#include "gpu/operators/axes.h"
+#include "gpu/operators/kernels.h"
 #include "ops/movement/pad.h"
 #include "ops/windows/grid_sample.h"
 #include "ops/windows/pool.h"

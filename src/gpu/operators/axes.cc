@@ -1,4 +1,4 @@
-#include "gpu/axes.h"
+#include "gpu/operators/axes.h"
 
 #include <algorithm>
 #include <cstdlib>
@@ -50,7 +50,7 @@ int64_t Axes::count() const {
 }
 
 bool Axes::is_four_wide(std::size_t operand, const Argument& argument) const {
-  return axes_[0].strides[operand] == 1 && axes_[0].size % 4 == 0 && argument.origin % 16 == 0 &&
+  return axes_[0].strides[operand] == 1 && axes_[0].size % 4 == 0 && argument.starts_on_four() &&
          keeps_fours(operand, 1);
 }
 

@@ -6,8 +6,8 @@
 #include <optional>
 #include <utility>
 
-#include "gpu/axes.h"
-#include "gpu/kernels.h"
+#include "gpu/operators/axes.h"
+#include "gpu/operators/kernels.h"
 #include "ops/elements.h"
 #include "ops/elementwise/cast.h"
 #include "ops/elementwise/fused.h"

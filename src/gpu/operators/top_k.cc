@@ -1,8 +1,8 @@
 // TopK of floats.
 #include <algorithm>
 
-#include "gpu/axes.h"
-#include "gpu/kernels.h"
+#include "gpu/operators/axes.h"
+#include "gpu/operators/kernels.h"
 #include "ops/selection/ranking.h"
 
 namespace ferrule::gpu {

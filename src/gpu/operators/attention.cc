@@ -1,12 +1,12 @@
 // Attention in one launch. The scores never exist whole.
-#include "gpu/attention.h"
+#include "gpu/operators/attention.h"
 
 #include <algorithm>
 #include <utility>
 
 #include "base/errors.h"
-#include "gpu/kernels.h"
-#include "gpu/product_launch.h"
+#include "gpu/operators/kernels.h"
+#include "gpu/operators/product_launch.h"
 #include "ops/products/attention.h"
 
 namespace ferrule::gpu {

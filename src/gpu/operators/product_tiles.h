@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "gpu/kernel.h"
-#include "gpu/tile_costs.h"
+#include "gpu/operators/tile_costs.h"
 
 // The tiles that products are cut into, and the rule that picks one.
 namespace ferrule::gpu {

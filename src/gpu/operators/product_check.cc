@@ -1,4 +1,4 @@
-#include "gpu/product_check.h"
+#include "gpu/operators/product_check.h"
 
 #include <algorithm>
 #include <cmath>
@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "ferrule/error.h"
-#include "gpu/attention.h"
+#include "gpu/operators/attention.h"
 #include "graph/evaluate.h"
 #include "ops/products/attention.h"
 #include "runtime/runner.h"

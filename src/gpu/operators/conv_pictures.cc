@@ -1,4 +1,4 @@
-#include "gpu/conv_pictures.h"
+#include "gpu/operators/conv_pictures.h"
 
 namespace ferrule::gpu {
 namespace {

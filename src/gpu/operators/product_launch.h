@@ -4,8 +4,8 @@
 #include <optional>
 #include <string_view>
 
-#include "gpu/axes.h"
-#include "gpu/product_tiles.h"
+#include "gpu/operators/axes.h"
+#include "gpu/operators/product_tiles.h"
 #include "ops/products/fused.h"
 
 // What convolutions and matrix products share: both are a `Product`.

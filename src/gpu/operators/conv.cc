@@ -2,9 +2,9 @@
 #include <span>
 #include <utility>
 
-#include "gpu/conv_pictures.h"
-#include "gpu/kernels.h"
-#include "gpu/product_check.h"
+#include "gpu/operators/conv_pictures.h"
+#include "gpu/operators/kernels.h"
+#include "gpu/operators/product_check.h"
 
 namespace ferrule::gpu {
 namespace {

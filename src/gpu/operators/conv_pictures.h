@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "gpu/product_launch.h"
+#include "gpu/operators/product_launch.h"
 
 // Tensors of [N, C, H, W] as pictures with their channels last. One of [N, C, W] is one line high.
 namespace ferrule::gpu {

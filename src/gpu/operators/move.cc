@@ -3,8 +3,8 @@
 #include <utility>
 
 #include "base/errors.h"
-#include "gpu/axes.h"
-#include "gpu/kernels.h"
+#include "gpu/operators/axes.h"
+#include "gpu/operators/kernels.h"
 #include "ops/movement/gather.h"
 #include "ops/movement/rearrange.h"
 #include "runtime/plain.h"

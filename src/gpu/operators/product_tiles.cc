@@ -1,4 +1,4 @@
-#include "gpu/product_tiles.h"
+#include "gpu/operators/product_tiles.h"
 
 #include <algorithm>
 #include <limits>

@@ -1,8 +1,8 @@
 // Linear, MatMul and Gemm.
 #include <utility>
 
-#include "gpu/kernels.h"
-#include "gpu/product_launch.h"
+#include "gpu/operators/kernels.h"
+#include "gpu/operators/product_launch.h"
 #include "ops/products/matmul.h"
 
 namespace ferrule::gpu {
