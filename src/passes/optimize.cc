@@ -31,7 +31,7 @@ class Optimizer {
                   fuse_conv, paid(fuse_linear)});
     // Ahead of the epilogues: attention takes a scale for free, where a Linear copies its weights.
     sweep(graph, {fuse_attention});
-    if (target_ == Target::Cpu) sweep(graph, {fuse_quantized_matmul});
+    sweep(graph, {target_ == Target::Cpu ? fuse_quantized_matmul : fuse_deformable_attention});
     sweep(graph, {hoist_reshape, hoist_selection, paid(fold_affine), extend_epilogue,
                   extend_quantized_product, fuse_table});
     sweep(graph, {targeted(fuse_quantized_binary)});

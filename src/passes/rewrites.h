@@ -54,6 +54,10 @@ bool fuse_linear(Graph& graph, Node& node, Budget& budget);
 /// Turns two products with a Softmax between them into Attention.
 bool fuse_attention(Graph& graph, Node& node);
 
+/// Turns the weighted sum of a GridSample for each level into DeformableAttention, with the Softmax
+/// of the weights and the arithmetic of the grid. Only the batch may be dynamic.
+bool fuse_deformable_attention(Graph& graph, Node& node);
+
 /// Turns an Attention's band and spans into a mask, for devices whose kernels have only that.
 bool mask_band(Graph& graph, Node& node);
 

@@ -11,6 +11,7 @@ namespace {
 constexpr auto kLowerings = std::to_array({
     lower_attention,
     lower_conv,
+    lower_deformable_attention,
     lower_elementwise,
     lower_lanes,
     lower_move,

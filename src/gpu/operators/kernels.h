@@ -13,6 +13,7 @@ KernelPtr lower_node(const Node& node, Lowering& lowering);
 // Each is given a node that has a first input, and returns null if it has no kernel for it.
 KernelPtr lower_attention(const Node& node, Lowering& lowering);
 KernelPtr lower_conv(const Node& node, Lowering& lowering);
+KernelPtr lower_deformable_attention(const Node& node, Lowering& lowering);
 KernelPtr lower_elementwise(const Node& node, Lowering& lowering);
 KernelPtr lower_lanes(const Node& node, Lowering& lowering);
 KernelPtr lower_move(const Node& node, Lowering& lowering);
