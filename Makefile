@@ -37,7 +37,7 @@ export CCACHE_BASEDIR ?= $(CURDIR)
 
 .NOTPARALLEL:
 .PHONY: help demo cli python test test-sanitizers test-models fuzz models bench bench-behaviour \
-	lint format packages configured trained sanitizers-build
+	bench-gpu lint format packages configured trained sanitizers-build
 
 help: ## List the targets.
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -105,6 +105,9 @@ bench: python models trained $(BENCH_VENV)/installed ## Run every benchmark, bes
 	$(WITH_FERRULE) -m bench.overhead
 	$(WITH_FERRULE) -m bench.scaling
 	$(WITH_FERRULE) -m bench.behaviour
+
+bench-gpu: cli vulkan-tools models $(BENCH_VENV)/installed ## Count a GPU's steps and bytes.
+	VALIDATE=0 tools/with-lavapipe $(BENCH_VENV)/bin/python -m bench.gpu_counts
 
 bench-behaviour: python $(BENCH_VENV)/installed ## Idle CPU, Ctrl-C, memory.
 	$(WITH_FERRULE) -m bench.behaviour

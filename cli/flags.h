@@ -46,9 +46,8 @@ inline void add_load_flags(CLI::App& command, SessionOptions& options) {
                    "Share a plan's weights with other processes");
 }
 
-inline void add_device_flags(CLI::App& command, ModelArguments& model) {
+inline void add_precision_flag(CLI::App& command, ModelArguments& model) {
   const std::map<std::string, Precision> precisions(kPrecisions.begin(), kPrecisions.end());
-  command.add_option("--device", model.device, "Where to run")->capture_default_str();
   command
       .add_option_function<std::string>(
           "--precision",
@@ -58,6 +57,11 @@ inline void add_device_flags(CLI::App& command, ModelArguments& model) {
           "What the factors of products may be rounded to; the CPU has float32 and fast")
       ->check(CLI::IsMember(precisions))
       ->default_str("float32");
+}
+
+inline void add_device_flags(CLI::App& command, ModelArguments& model) {
+  command.add_option("--device", model.device, "Where to run")->capture_default_str();
+  add_precision_flag(command, model);
   add_load_flags(command, model.options);
 }
 

@@ -66,11 +66,11 @@ void print_info(const ModelInfo& info, const std::optional<PlanInfo>& plan) {
 void print_steps(const std::vector<StepPlacement>& steps) {
   Table rows;
   std::map<std::string, int> totals;
-  for (const auto& [node, op, kernel, device] : steps) {
-    rows.push_back({node, op, kernel, device});
+  for (const auto& [node, op, kernel, device, bytes] : steps) {
+    rows.push_back({node, op, kernel, device, bytes > 0 ? formatted("{} bytes", bytes) : ""});
     ++totals[kernel == "shape" ? "only when shapes change" : "on " + device];
   }
-  print_section("Steps", rows, "<<<<");
+  print_section("Steps", rows, "<<<<>");
   rows.clear();
   for (const auto& [place, count] : totals) rows.push_back({formatted("{}", count), place});
   print_section("Steps in all", rows, "><");

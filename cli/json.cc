@@ -79,7 +79,11 @@ Json event_json(const StepProfile& step) {
 }
 
 Json placement_json(const StepPlacement& step) {
-  return {{"node", step.node}, {"op", step.op}, {"kernel", step.kernel}, {"device", step.device}};
+  return {{"node", step.node},
+          {"op", step.op},
+          {"kernel", step.kernel},
+          {"device", step.device},
+          {"bytes", step.bytes}};
 }
 
 Json device_json(const DeviceStatus& device) {

@@ -28,6 +28,7 @@ void add_flags(CLI::App& command, InspectArguments& arguments) {
   add_model(command, arguments.model);
   command.add_option("--device", arguments.model.device,
                      "Also show where each step runs with this device");
+  add_precision_flag(command, arguments.model);
   add_load_flags(command, arguments.model.options);
   command.add_flag("--json", arguments.json, "Print JSON");
 }

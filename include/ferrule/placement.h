@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 
 namespace ferrule {
@@ -13,6 +14,10 @@ struct StepPlacement {
   std::string kernel;
 
   std::string device;  ///< As `Device::name` has it.
+
+  /// What it reads and writes, weights apart. 0 unless the session is on a GPU and the model
+  /// fixes the step's sizes.
+  std::uint64_t bytes = 0;
 };
 
 }  // namespace ferrule

@@ -69,8 +69,9 @@ class FERRULE_API Session {
   std::vector<TensorInfo> infer_outputs(const InputShapes& shapes) const;
 
   /// Where each step runs, in order. The steps of an If, a Loop or a Scan follow it, and steps that
-  /// only view a tensor another way are left out. A tensor past a GPU's limits can still send a
-  /// step to the CPU, which a run's profile shows. Throws Closed if the session is.
+  /// only view a tensor another way are left out. On a GPU, where the model fixes the sizes, the
+  /// copies are those that a run really makes. A tensor past a GPU's limits can still send a step
+  /// to the CPU, which a run's profile shows. Throws Closed if the session is.
   std::vector<StepPlacement> placements() const;
 
   /// What the load noticed in the model and went on without. ferrule itself prints nothing.

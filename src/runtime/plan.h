@@ -4,11 +4,13 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "base/cancellation.h"
+#include "ferrule/model_info.h"
 #include "ferrule/placement.h"
 #include "graph/graph.h"
 #include "runtime/device.h"
@@ -95,8 +97,10 @@ struct Plan {
                                            PackedStore* store = nullptr,
                                            const Cancellation& cancelled = {});
 
-  /// Where each step runs, those of bodies included. Views are left out.
-  std::vector<StepPlacement> placements() const;
+  /// Where each step runs, those of bodies included. Views are left out. On a remote device,
+  /// a segment whose sizes follow from `inputs` is bound, and lists the copies that it really
+  /// makes.
+  std::vector<StepPlacement> placements(std::span<const TensorInfo> inputs = {}) const;
 
   std::shared_ptr<const Device> device;
   DeviceOptions options;

@@ -57,20 +57,23 @@ std::vector<std::string> find_card_inputs(const ModelInfo& info,
 
 class LocalExecutor final : public session::Executor {
  public:
-  explicit LocalExecutor(std::shared_ptr<session::ModelRunner> runner)
-      : runner_(std::move(runner)) {}
+  LocalExecutor(std::shared_ptr<session::ModelRunner> runner, std::vector<TensorInfo> inputs)
+      : runner_(std::move(runner)), inputs_(std::move(inputs)) {}
 
   std::vector<Tensor> run(const session::Arguments& arguments,
                           std::span<const std::size_t> /*wanted*/,
                           const RunOptions& options) override {
     return runner_->run(arguments, options);
   }
-  std::vector<StepPlacement> placements() const override { return runner_->plan().placements(); }
+  std::vector<StepPlacement> placements() const override {
+    return runner_->plan().placements(inputs_);
+  }
   void trim() override { runner_->trim(); }
   session::ModelRunner* runner() override { return runner_.get(); }
 
  private:
   const std::shared_ptr<session::ModelRunner> runner_;
+  const std::vector<TensorInfo> inputs_;
 };
 
 }  // namespace
@@ -98,8 +101,10 @@ struct Session::State {
     }
     return session::while_loading([&] {
       session::Compiled model = session::compile(source, device.device_, options);
+      const auto local =
+          std::make_shared<LocalExecutor>(std::move(model.runner), model.info.inputs);
       return std::make_shared<State>(std::move(model.info), std::move(model.warnings), device,
-                                     std::make_shared<LocalExecutor>(std::move(model.runner)));
+                                     local);
     });
   }
 

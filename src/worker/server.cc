@@ -56,8 +56,9 @@ void Server::answer(Request request, Channel& channel) {
         load(read.next<Job>());
         return write(Reply::Answer);
       case Request::Describe:
-        return write(Reply::Answer, Description{model_->info, model_->warnings,
-                                                model_->runner->plan().placements()});
+        return write(Reply::Answer,
+                     Description{model_->info, model_->warnings,
+                                 model_->runner->plan().placements(model_->info.inputs)});
       case Request::Run:
         return run(channel);
       case Request::Trim:

@@ -113,6 +113,27 @@ def test_inspect_shows_where_each_step_runs(tmp_path):
     assert "1  on vulkan:0" in on_lavapipe(*command)
 
 
+@pytest.mark.parametrize(
+    ("rows", "expected"),
+    [
+        (3, [("exp", "map", 96), ("joined", "copy", 96)]),
+        ("rows", [("exp", "map", 0), ("joined", "copy", 0), ("again", "copy", 0)]),
+    ],
+)
+def test_inspect_lists_the_copies_that_fixed_sizes_leave(tmp_path, rows, expected):
+    nodes = [
+        helper.make_node("Exp", ["x"], ["powers"], name="exp"),
+        helper.make_node("Concat", ["powers", "x"], ["both"], name="joined", axis=0),
+        helper.make_node("Sqrt", ["x"], ["roots"], name="root"),
+        helper.make_node("Concat", ["both", "roots"], ["y"], name="again", axis=0),
+    ]
+    model = tmp_path / "model.onnx"
+    model.write_bytes(build(nodes, [tensor("x", [rows, 4])], [tensor("y", [None, 4])]))
+    steps = json.loads(on_lavapipe(PROGRAM, "inspect", model, "--device", "vulkan", "--json"))
+    found = [(step["node"], step["kernel"], step["bytes"]) for step in steps["steps"]]
+    assert [step for step in found if step[0] != "root"] == expected
+
+
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_a_forked_child_is_refused_the_gpu_and_exits():
     lines = script(

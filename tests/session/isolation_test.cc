@@ -23,8 +23,8 @@ TEST_P(Isolated, GivesWhatThisProcessGives) {
 
   const auto steps = [](const Session& session) {
     std::vector<std::string> found;
-    for (const auto& [node, op, kernel, device] : session.placements()) {
-      found.insert(found.end(), {node, op, kernel, device});
+    for (const auto& [node, op, kernel, device, bytes] : session.placements()) {
+      found.insert(found.end(), {node, op, kernel, device, std::to_string(bytes)});
     }
     session.run(picture(1), {.profile = [&](const StepProfile& step) {
                   found.insert(found.end(), {step.node, step.kernel, step.shapes});

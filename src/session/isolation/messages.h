@@ -93,8 +93,8 @@ inline auto fields(Dimension& axis) {
   return std::tie(size, name);
 }
 inline auto fields(StepPlacement& step) {
-  auto& [node, op, kernel, device] = step;
-  return std::tie(node, op, kernel, device);
+  auto& [node, op, kernel, device, bytes] = step;
+  return std::tie(node, op, kernel, device, bytes);
 }
 inline auto fields(StepProfile& step) {
   auto& [node, kernel, shapes, flop, start, duration] = step;
