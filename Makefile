@@ -72,8 +72,9 @@ THREADED_TESTS := runtime_test session_test vision_test ort_test vulkan_test cud
 TSAN := -DFERRULE_SANITIZE=thread -DFERRULE_CLI=ON $(WITH_PYTHON) $(BATCHED)
 ASAN := -DFERRULE_SANITIZE=address,undefined -DFERRULE_CLI=OFF $(BATCHED)
 
-test-models: override MODELS := all varied
+test-models: override MODELS := all varied yolov8n-nms
 test-models: python models trained $(BENCH_VENV)/installed ## Compare full-size models with ONNX Runtime.
+	$(EXPORT_VENV)/bin/python -m bench.export_int8 yolov8n-qdq
 	$(WITH_FERRULE) -m pytest -q tests/models
 
 fuzz: packages $(VENV)/test.installed ## Fuzz loads and runs for FUZZ_SECONDS.

@@ -87,7 +87,7 @@ def export_detector(name: str, folder: Path) -> Path:
 
     single, batch = models.split_batch(name)
     _, side = models.PICTURE_INPUTS[single]
-    architecture = single.removesuffix("-dynamic")
+    architecture = single.removesuffix("-dynamic").removesuffix("-nms")
     is_yolo = name.startswith("yolo")
     detector = (ultralytics.YOLO if is_yolo else ultralytics.RTDETR)(f"{architecture}.yaml")
     if is_yolo:
@@ -96,7 +96,9 @@ def export_detector(name: str, folder: Path) -> Path:
     if not is_yolo:
         separate_copies(detector.model)
     detector.model.pt_path = str(folder / f"{name}.pt")  # The export is written beside this.
-    settings = {"imgsz": side, "batch": batch, "dynamic": single != architecture}
+    settings = {"imgsz": side, "batch": batch, "dynamic": single.endswith("-dynamic")}
+    if single in models.END_TO_END:
+        settings["nms"] = True
     return Path(detector.export(format="onnx", device="cpu", **settings))
 
 
@@ -226,6 +228,7 @@ EXPORTERS: dict[str, Callable[[str, Path], Path]] = {
     "vit-b16": export_vit,
     "minilm": download_minilm,
     "yolov8n-dynamic": export_detector,
+    "yolov8n-nms": export_detector,
     "resnet18-320": export_resnet,
     "vit-b16-dynamo": export_vit,
     "distilbert": export_distilbert,

@@ -44,6 +44,8 @@ NAMES = MAIN + EXTRA
 VARIED = ("unet3d", "mask-rcnn", "r2plus1d", "kokoro", "basic-pitch", "deberta")
 # At batch 8, for GPUs.
 BATCHED = ("yolov8n-b8", "yolov8s-b8", "rtdetr-l-b8", "resnet50-b8", "minilm-b8")
+# With non-maximum suppression in the model, so that sizes depend on the picture.
+END_TO_END = ("yolov8n-nms",)
 
 # Each int8 file, and the float32 model that it comes from.
 INT8 = {
@@ -92,6 +94,7 @@ PICTURE_INPUTS = {
     "mobilenetv2": ("input", 224),
     "vit-b16": ("pixel_values", 224),
     "yolov8n-dynamic": ("images", 640),
+    "yolov8n-nms": ("images", 640),
     "resnet18-320": ("input", 320),
     "efficientnet-b0": ("input", 224),
     "vit-b16-dynamo": ("pixel_values", 224),
@@ -112,7 +115,7 @@ def select(words: Iterable[str]) -> list[str]:
         "all": NAMES,
         "varied": VARIED,
     }
-    groups |= {name: (name,) for name in NAMES + VARIED + BATCHED}
+    groups |= {name: (name,) for name in NAMES + VARIED + BATCHED + END_TO_END}
     try:
         return [name for word in words for name in groups[word]]
     except KeyError as unknown:

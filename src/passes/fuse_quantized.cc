@@ -170,11 +170,11 @@ bool quantizes_to_bytes(const Node& node) {
 
 }  // namespace
 
-bool fuse_quantized_product(Graph& graph, Node& node) {
+bool fuse_quantized_product(Graph& graph, Node& node, Target target) {
   const Patch patch(graph, node);
   if (const auto* op = node.as<ops::ConvInteger>()) return from_integers(patch, node, op->conv);
   if (node.op->name() == "MatMulInteger") return from_integers(patch, node, std::nullopt);
-  if (node.outputs[0]->type != DataType::Float32) return false;
+  if (target != Target::Cpu || node.outputs[0]->type != DataType::Float32) return false;
   if (const auto* op = node.as<ops::Conv>()) return from_dequantized(patch, node, {*op, false}, 1);
   if (node.as<ops::MatMul>()) return from_dequantized(patch, node, {std::nullopt, false}, 1);
   const auto* gemm = node.as<ops::Gemm>();
@@ -198,7 +198,7 @@ bool fuse_table(Graph& graph, Node& node) {
   return patch.apply(patch.add(source->op, inputs));
 }
 
-bool fuse_quantized_binary(Graph& graph, Node& node, Target target) {
+bool fuse_quantized_binary(Graph& graph, Node& node) {
   if (!is_sum_or_product(&node) || node.outputs[0]->type != DataType::Float32) return false;
   std::vector<Value*> inputs;
   int dequantized = 0;
@@ -229,7 +229,6 @@ bool fuse_quantized_binary(Graph& graph, Node& node, Target target) {
   }
   const Value* floats = (views.empty() ? last : views.back())->outputs[0];
   const bool gives_bytes = next != nullptr && quantizes_to_bytes(*next) && input(next) == floats;
-  if (target != Target::Cpu && (dequantized < 2 || !gives_bytes)) return false;
 
   Patch patch(graph, gives_bytes ? *next : *last, &node);
   if (gives_bytes) inputs.insert(inputs.end(), {input(next, 1), zero_point_of(patch, *next)});

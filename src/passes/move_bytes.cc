@@ -2,6 +2,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/spans.h"
+#include "graph/evaluate.h"
 #include "ops/movement/concat.h"
 #include "ops/movement/views.h"
 #include "ops/quantized/fused.h"
@@ -76,6 +78,20 @@ bool delay_dequantization(Graph& graph, Node& node) {
   }
   for (const auto& [old, with] : replacements) graph.replace(old, with);
   return true;
+}
+
+bool drop_requantization(Graph& graph, Node& node) {
+  if (!node.as<ops::QuantizedLookUp>() || !has_only_constants({node.inputs[1], node.inputs[2]}))
+    return false;
+  const Node* source = node.inputs[0]->producer;
+  while (source != nullptr && !source->inputs.empty() && picks_alike(*source, node.inputs[1])) {
+    source = input(source)->producer;
+  }
+  if (source == nullptr || !source->as<ops::QuantizedLookUp>()) return false;
+  const Tensor& values = input(source, 3)->data;
+  const Tensor results = evaluate(
+      *node.op, {values, node.inputs[1]->data, node.inputs[2]->data, node.inputs[3]->data})[0];
+  return same_bytes(results.bytes(), values.bytes()) && Patch(graph, node).apply(node.inputs[0]);
 }
 
 bool average_bytes(Graph& graph, Node& node) {

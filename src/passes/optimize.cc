@@ -24,9 +24,12 @@ class Optimizer {
       sweep(graph, {tabulate});
       sweep(graph, {hoist_table});
     } else {
-      sweep(graph, {select_in_floats, mask_band});
+      sweep(graph, {select_in_floats, mask_band, count_results});
+      sweep(graph, {tabulate});
+      sweep(graph, {tabulate_floats});
+      sweep(graph, {drop_requantization});
     }
-    sweep(graph, {fuse_quantized_product});
+    sweep(graph, {targeted(fuse_quantized_product)});
     sweep(graph, {paid(dequantize_weights), fuse_activation, fuse_layer_norm, fuse_softmax,
                   fuse_conv, paid(fuse_linear)});
     // Ahead of the epilogues: attention takes a scale for free, where a Linear copies its weights.
@@ -34,7 +37,7 @@ class Optimizer {
     sweep(graph, {target_ == Target::Cpu ? fuse_quantized_matmul : fuse_deformable_attention});
     sweep(graph, {hoist_reshape, hoist_selection, paid(fold_affine), extend_epilogue,
                   extend_quantized_product, fuse_table});
-    sweep(graph, {targeted(fuse_quantized_binary)});
+    if (target_ == Target::Cpu) sweep(graph, {fuse_quantized_binary});
     sweep(graph, {paid(delay_upsampling), nest_concats()});
     simplify(graph, Depth::ThisGraph);
     merge_siblings(graph, budget_);

@@ -117,6 +117,15 @@ bool quantize_parts(Graph& graph, Node& node);
 /// into nothing.
 bool tabulate(Graph& graph, Node& node);
 
+/// Turns a QuantizeLinear and a DequantizeLinear, with any LookUp between, into a QuantizedLookUp.
+bool tabulate_floats(Graph& graph, Node& node);
+
+/// Removes a QuantizedLookUp that would change none of the values that an earlier one can give.
+bool drop_requantization(Graph& graph, Node& node);
+
+/// Turns NonZero and NonMaxSuppression into operators of which only a count decides a shape.
+bool count_results(Graph& graph, Node& node);
+
 /// Merges a LookUp with the one ahead of it, or moves it ahead of a Resize that repeats elements.
 bool hoist_table(Graph& graph, Node& node);
 
@@ -124,7 +133,8 @@ bool hoist_table(Graph& graph, Node& node);
 bool share_dynamic_quantization(Graph& graph, Node& node);
 
 /// Turns a product of bytes, or of dequantised bytes, with constant weights into QuantizedProduct.
-bool fuse_quantized_product(Graph& graph, Node& node);
+/// For a GPU, only one that must be exact in integers.
+bool fuse_quantized_product(Graph& graph, Node& node, Target target);
 
 /// Makes a Cast, a scale, a bias, an activation, an Add or a QuantizeLinear part of the
 /// QuantizedProduct ahead of it.
@@ -138,8 +148,8 @@ bool fuse_table(Graph& graph, Node& node);
 bool fuse_quantized_matmul(Graph& graph, Node& node);
 
 /// Turns an Add or a Mul of dequantised bytes, with the activation and the QuantizeLinear that
-/// follow it, into QuantizedBinary. For a GPU, only if both operands and the result are bytes.
-bool fuse_quantized_binary(Graph& graph, Node& node, Target target);
+/// follow it, into QuantizedBinary.
+bool fuse_quantized_binary(Graph& graph, Node& node);
 
 /// Turns small Linears, or FusedConvs with one window, that read one value into one and a Split.
 /// It takes the whole graph.

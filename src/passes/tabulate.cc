@@ -116,6 +116,25 @@ bool tabulate(Graph& graph, Node& node) {
   return false;
 }
 
+bool tabulate_floats(Graph& graph, Node& node) {
+  if (!node.as<ops::DequantizeLinear>() || !ops::is_per_tensor_bytes(node) ||
+      !is_element_wise(node))
+    return false;
+  const Node* look_up = made_by<LookUp>(node.inputs[0]);
+  Value* bytes = input(look_up != nullptr ? look_up : &node);
+  const Node* source = made_by<ops::QuantizeLinear>(bytes);
+  if (source == nullptr || !ops::is_per_tensor_bytes(*source)) return false;
+  const Tensor table =
+      evaluate(*node.op, {look_up != nullptr ? input(look_up, 1)->data : every_byte(bytes->type),
+                          node.inputs[1]->data,
+                          node.inputs[2] != nullptr ? node.inputs[2]->data : Tensor()})[0];
+  Patch patch(graph, node, source);
+  Value* zero = input(source, 2);
+  if (zero == nullptr) zero = patch.constant(Tensor(bytes->type, {}));
+  return patch.apply(patch.add(ops::QuantizedLookUp(),
+                               {input(source), input(source, 1), zero, patch.constant(table)}));
+}
+
 bool hoist_table(Graph& graph, Node& node) {
   if (!node.as<LookUp>()) return false;
   if (const Node* resize = made_by<ops::Resize>(exclusive(node.inputs[0]))) {

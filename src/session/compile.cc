@@ -10,6 +10,7 @@
 #include "passes/widen_halves.h"
 #include "runtime/caller.h"
 #include "session/devices.h"
+#include "session/fallbacks.h"
 #include "session/plan_contents.h"
 
 namespace ferrule::session {
@@ -103,8 +104,14 @@ ModelRunner::PlanPtr plan_of(onnx::Model& model, DevicePtr device, const Session
     passes::optimize(model.graph, device->is_remote() ? passes::Target::Gpu : passes::Target::Cpu,
                      options.cancelled);
   }
-  return runtime::Plan::build(std::move(model.graph), std::move(device), wishes, cache,
-                              options.cancelled);
+  std::optional<WorkEstimate> work;
+  if (device->is_remote()) work.emplace(model.graph);
+  ModelRunner::PlanPtr plan = runtime::Plan::build(std::move(model.graph), std::move(device),
+                                                   wishes, cache, options.cancelled);
+  if (auto warning = work ? work->check_fallbacks(*plan) : std::nullopt) {
+    model.warnings.push_back(*std::move(warning));
+  }
+  return plan;
 }
 
 ModelRunner::Compile variant_compiler(onnx::SplitModel source, DevicePtr device,

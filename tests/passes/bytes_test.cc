@@ -186,5 +186,28 @@ TEST(MovingBytes, AGpuSelectsInFloats) {
             "DequantizeLinear MaxPool QuantizeLinear DequantizeLinear MaxPool");
 }
 
+std::string optimized_for_gpus(Sketch& s, Value* y) {
+  s.keep(y);
+  passes::optimize(s.graph, passes::Target::Gpu);
+  return operator_names(s.graph);
+}
+
+TEST(Tables, TakeAndGiveFloatsOnAGpu) {
+  Sketch s;
+  Value* y = kSigned.round(s, rounded_silu(s, kCoarse.round(s, s.input({1, 4, 8, 8}))));
+  EXPECT_EQ(optimized_for_gpus(s, y), "QuantizedLookUp");
+}
+
+TEST(MovingBytes, AGpuRoundsAgainOnlyWhereThatChangesSomething) {
+  const auto pooled = [](const Coding& again, int64_t pad) {
+    Sketch s;
+    Value* x = max_pool(s, kCoarse.round(s, s.input({1, 4, 8, 8})), pad);
+    return optimized_for_gpus(s, again.round(s, x));
+  };
+  EXPECT_EQ(pooled(kCoarse, 1), "QuantizedLookUp MaxPool");
+  EXPECT_EQ(pooled(kFine, 1), "QuantizedLookUp MaxPool QuantizedLookUp");
+  EXPECT_EQ(pooled(kCoarse, 2), "QuantizedLookUp MaxPool QuantizedLookUp");
+}
+
 }  // namespace
 }  // namespace ferrule::testing

@@ -10,13 +10,16 @@ namespace {
 
 constexpr auto kLowerings = std::to_array({
     lower_attention,
+    lower_boxes,
     lower_conv,
     lower_deformable_attention,
     lower_elementwise,
     lower_lanes,
     lower_move,
     lower_product,
+    lower_quantize,
     lower_sampling,
+    lower_scan,
     lower_top_k,
 });
 

@@ -5,6 +5,8 @@
 #include "base/errors.h"
 #include "gpu/operators/axes.h"
 #include "gpu/operators/kernels.h"
+#include "gpu/operators/scan.h"
+#include "gpu/operators/sort.h"
 #include "ops/movement/gather.h"
 #include "ops/movement/rearrange.h"
 #include "runtime/plain.h"
@@ -12,6 +14,7 @@
 namespace ferrule::gpu {
 
 #include "gpu/kernels/move.params"
+#include "gpu/kernels/scatter.params"
 #include "gpu/kernels/transpose.params"
 
 namespace {
@@ -205,6 +208,20 @@ void gather_tuples(Move& move, const Operand& x, const Operand& indices, int64_t
   index_axes(move, x, batch, depth);
 }
 
+/// Of the call's second input.
+int index_words(const Call& call) { return call.inputs[1].type == DataType::Int64 ? 2 : 1; }
+
+MoveParameters with_indices(MoveParameters parameters, const Move& move, const Call& call) {
+  if (std::ssize(move.indexed_sizes) > kMaxIndexDepth) unsupported("the indices are too deep");
+  parameters.index_words = index_words(call);
+  parameters.index_step = to_int(move.index_step * parameters.index_words);
+  for (std::size_t i = 0; i < move.indexed_sizes.size(); ++i) {
+    parameters.indexed[parameters.depth++] = {to_int(move.indexed_sizes[i]),
+                                              to_int(move.indexed_strides[i] * move.units())};
+  }
+  return parameters;
+}
+
 class GatherKernel final : public StridedKernel {
  public:
   using Describe = void (*)(Move&, const Operand& x, const Operand& indices, int64_t attribute);
@@ -222,19 +239,10 @@ class GatherKernel final : public StridedKernel {
     Move move{y.type, y.shape, y.strides, {}};
     describe_(move, call.inputs[0], call.inputs[1], attribute_);
     move.indices.resize(y.rank());
-    if (std::ssize(move.indexed_sizes) > kMaxIndexDepth) unsupported("the indices are too deep");
-
-    const int index_words = call.inputs[1].type == DataType::Int64 ? 2 : 1;
     const Argument from = encoder.input(0);
     const Argument to = encoder.output(0);
-    Axes axes = move.axes(index_words);
-    MoveParameters parameters = move.parameters(axes, from, to);
-    parameters.index_words = index_words;
-    parameters.index_step = to_int(move.index_step * index_words);
-    for (std::size_t i = 0; i < move.indexed_sizes.size(); ++i) {
-      parameters.indexed[parameters.depth++] = {to_int(move.indexed_sizes[i]),
-                                                to_int(move.indexed_strides[i] * move.units())};
-    }
+    Axes axes = move.axes(index_words(call));
+    const MoveParameters parameters = with_indices(move.parameters(axes, from, to), move, call);
     encoder.launch("gather", {from, encoder.input(1)}, {to, encoder.fault()}, parameters,
                    axes.groups());
   }
@@ -243,6 +251,81 @@ class GatherKernel final : public StridedKernel {
   Describe describe_;
   int64_t attribute_;
 };
+
+/// Sorts the updates by their targets, so that those of one element are applied in their order.
+class ScatterKernel final : public Kernel {
+ public:
+  /// Without an axis, the indices are tuples.
+  ScatterKernel(std::optional<int64_t> axis, Function function)
+      : axis_(axis), function_(function) {}
+
+  std::string_view name() const override { return "scatter"; }
+
+  std::optional<AxisOrder> needs_copy(std::size_t input, const Strided& view) const override {
+    return input == 2 ? Kernel::needs_copy(input, view) : std::nullopt;
+  }
+
+  void encode(const Call& call, Encoder& encoder) const override {
+    const Operand& y = call.outputs[0];
+    if (element_count(y.shape) > kLargestSortedInteger) unsupported("the output is too large");
+    CopyKernel().encode(call, encoder);
+    const int64_t updates = to_int(element_count(call.inputs[2].shape));
+    if (updates == 0) return;
+    const Argument targets = launch_targets(call, encoder);
+    const auto rows = static_cast<int64_t>(targets.bytes / sizeof(uint));
+    const Sorted sorted = launch_sort(targets, 1, rows, false, encoder);
+
+    // A thread loops over the updates of its element, which may be all of those of its launch.
+    const int64_t stretch = function_ == Function::Identity ? rows : 1 << 15;
+    ScatterParameters p{.row = to_divisor(updates / rows),
+                        .type = to_number_type(y.type),
+                        .function = static_cast<int>(function_)};
+    for (; p.begin < rows; p.begin = p.end) {
+      p.end = to_int(std::min(p.begin + stretch, rows));
+      encoder.launch("scatter", {sorted.values, sorted.positions, encoder.input(2)},
+                     {encoder.output(0)}, p,
+                     flat_groups(ceil_divide(int64_t{p.end - p.begin} * p.row.size, kWalkThreads)));
+    }
+  }
+
+ private:
+  /// Where in y each row of the updates starts.
+  Argument launch_targets(const Call& call, Encoder& encoder) const {
+    const Operand& indices = call.inputs[1];
+    Move move{DataType::Int32, indices.shape, {}, {}};
+    if (axis_) {
+      gather_elements(move, call.outputs[0], indices, *axis_);
+    } else {
+      gather_tuples(move, call.outputs[0], indices, 0);
+      move.shape.pop_back();
+    }
+    move.y = Strided::dense(move.shape).strides;
+    const Axes axes = move.axes(index_words(call));
+    const Argument targets = encoder.scratch(axes.count() * sizeof(uint));
+    encoder.launch("scatter_targets", {{}, encoder.input(1)}, {targets, encoder.fault()},
+                   with_indices({axes.walk()}, move, call), axes.groups());
+    return targets;
+  }
+
+  std::optional<int64_t> axis_;
+  Function function_;
+};
+
+KernelPtr lower_scatter(DataType type, std::optional<int64_t> axis, ops::ScatterReduction how) {
+  using enum ops::ScatterReduction;
+  constexpr std::array kFunctions = {std::pair{Add, Function::Add}, std::pair{Mul, Function::Mul},
+                                     std::pair{Max, Function::Max}, std::pair{Min, Function::Min}};
+  const std::size_t size = element_size(type);
+  if (how == None && (size == 1 || size == 4 || size == 8)) {
+    return std::make_unique<ScatterKernel>(axis, Function::Identity);
+  }
+  if (type != DataType::Float32 && type != DataType::Int32 && type != DataType::Int64)
+    return nullptr;
+  for (const auto& [reduction, function] : kFunctions) {
+    if (how == reduction) return std::make_unique<ScatterKernel>(axis, function);
+  }
+  return nullptr;
+}
 
 }  // namespace
 
@@ -257,6 +340,12 @@ KernelPtr lower_move(const Node& node, Lowering& /*lowering*/) {
   }
   if (const auto* op = node.as<ops::GatherND>()) {
     return std::make_unique<GatherKernel>(gather_tuples, op->batch_rank);
+  }
+  if (const auto* op = node.as<ops::ScatterElements>()) {
+    return lower_scatter(node.inputs[0]->type, op->axis, op->reduction);
+  }
+  if (const auto* op = node.as<ops::ScatterND>()) {
+    return lower_scatter(node.inputs[0]->type, std::nullopt, op->reduction);
   }
   if (const auto* op = node.as<ops::Blocks>()) return std::make_unique<BlocksKernel>(*op);
   const std::string_view name = node.op->name();

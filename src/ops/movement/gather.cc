@@ -238,33 +238,6 @@ DataType scattered_type(InputTypes inputs, Reduction reduction) {
                      "the input of a reduction");
 }
 
-/// As ScatterElements, with indices as in GatherND.
-class ScatterND final : public Op {
- public:
-  explicit ScatterND(Reduction reduction) : reduction_(reduction) {}
-
-  std::string_view name() const override { return "ScatterND"; }
-  Arity arity() const override { return {3}; }
-
-  DataType output_type(InputTypes inputs, std::size_t /*index*/) const override {
-    return scattered_type(inputs, reduction_);
-  }
-
-  void infer(InputFacts inputs, OutputFacts outputs) const override {
-    if (const std::optional<Dims> shape = ByTuple{0}.selected_shape(*inputs[0], *inputs[1]))
-      expect_shape(inputs[2], *shape, "updates");
-    outputs[0].shape = inputs[0]->shape;
-  }
-
-  void compute(Inputs inputs, Outputs outputs, const Workers& workers) const override {
-    scatter(inputs, ByTuple{0}.select(inputs[0].shape(), inputs[1], workers), reduction_,
-            outputs[0], workers);
-  }
-
- private:
-  Reduction reduction_;
-};
-
 Reduction reduction_of(const Attributes& attributes) {
   using enum ScatterReduction;
   return choice<Reduction>(
@@ -331,6 +304,21 @@ void ScatterElements::infer(InputFacts inputs, OutputFacts outputs) const {
 void ScatterElements::compute(Inputs inputs, Outputs outputs, const Workers& workers) const {
   scatter(inputs, ByElement{axis}.select(inputs[0].shape(), inputs[1], workers), reduction,
           outputs[0], workers);
+}
+
+DataType ScatterND::output_type(InputTypes inputs, std::size_t /*index*/) const {
+  return scattered_type(inputs, reduction);
+}
+
+void ScatterND::infer(InputFacts inputs, OutputFacts outputs) const {
+  if (const std::optional<Dims> shape = ByTuple{0}.selected_shape(*inputs[0], *inputs[1]))
+    expect_shape(inputs[2], *shape, "updates");
+  outputs[0].shape = inputs[0]->shape;
+}
+
+void ScatterND::compute(Inputs inputs, Outputs outputs, const Workers& workers) const {
+  scatter(inputs, ByTuple{0}.select(inputs[0].shape(), inputs[1], workers), reduction, outputs[0],
+          workers);
 }
 
 OpPtr make_gather(const Attributes& attributes) {

@@ -69,6 +69,20 @@ class ScatterElements final : public Op {
   const ScatterReduction reduction;
 };
 
+/// As ScatterElements, with indices as in GatherND.
+class ScatterND final : public Op {
+ public:
+  explicit ScatterND(ScatterReduction reduction) : reduction(reduction) {}
+
+  std::string_view name() const override { return "ScatterND"; }
+  Arity arity() const override { return {3}; }
+  DataType output_type(InputTypes inputs, std::size_t index) const override;
+  void infer(InputFacts inputs, OutputFacts outputs) const override;
+  void compute(Inputs inputs, Outputs outputs, const Workers& workers) const override;
+
+  const ScatterReduction reduction;
+};
+
 OpPtr make_gather(const Attributes& attributes);
 OpPtr make_gather_elements(const Attributes& attributes);
 OpPtr make_gather_nd(const Attributes& attributes);

@@ -105,4 +105,15 @@ void LookUp::compute(Inputs inputs, Outputs outputs, const Workers& /*workers*/)
                          [&](std::byte x) { return table[std::to_integer<std::size_t>(x)]; });
 }
 
+void QuantizedLookUp::infer(InputFacts inputs, OutputFacts outputs) const {
+  outputs[0].shape = inputs[0]->shape;
+}
+
+void QuantizedLookUp::compute(Inputs inputs, Outputs outputs, const Workers& /*workers*/) const {
+  const Tensor bytes = evaluate(QuantizeLinear(), {inputs[0], inputs[1], inputs[2]})[0];
+  const std::span<const float> table = inputs[3].data<float>();
+  std::ranges::transform(bytes.bytes(), outputs[0].data<float>().begin(),
+                         [&](std::byte index) { return table[std::to_integer<int>(index)]; });
+}
+
 }  // namespace ferrule::ops

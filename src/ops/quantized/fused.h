@@ -116,4 +116,14 @@ class LookUp final : public Op {
   void compute(Inputs inputs, Outputs outputs, const Workers& workers) const override;
 };
 
+/// (x, scale, zero_point, table): a QuantizeLinear whose bytes then pick from a constant of 256
+/// float32, as in LookUp. The parameters have one element.
+class QuantizedLookUp final : public Op {
+ public:
+  std::string_view name() const override { return "QuantizedLookUp"; }
+  Arity arity() const override { return {4}; }
+  void infer(InputFacts inputs, OutputFacts outputs) const override;
+  void compute(Inputs inputs, Outputs outputs, const Workers& workers) const override;
+};
+
 }  // namespace ferrule::ops

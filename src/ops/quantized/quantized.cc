@@ -102,7 +102,7 @@ bool is_single(const Fact* parameter) {
           std::ranges::all_of(parameter->dims(), [](const Dim& size) { return size == 1; }));
 }
 
-bool is_per_tensor_bytes(const Node& node) {
+bool is_between_floats_and_bytes(const Node& node) {
   if (node.as<Scaling>() == nullptr) return false;
   DataType floats = node.outputs[0]->type;
   DataType bytes = node.inputs[0]->type;
@@ -110,8 +110,12 @@ bool is_per_tensor_bytes(const Node& node) {
     if (op->precision != Undefined && op->precision != Float32) return false;
     std::swap(floats, bytes);
   }
-  return floats == Float32 && is_byte(bytes) && node.inputs[1]->type == Float32 &&
-         is_single(node.inputs[1]) && is_single(node.inputs[2]);
+  return floats == Float32 && is_byte(bytes) && node.inputs[1]->type == Float32;
+}
+
+bool is_per_tensor_bytes(const Node& node) {
+  return is_between_floats_and_bytes(node) && is_single(node.inputs[1]) &&
+         is_single(node.inputs[2]);
 }
 
 Scaling::Scaling(const Attributes& attributes)

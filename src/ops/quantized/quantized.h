@@ -57,8 +57,11 @@ class DequantizeLinear final : public Scaling {
   void compute(Inputs inputs, Outputs outputs, const Workers& workers) const override;
 };
 
-/// Whether it is a QuantizeLinear or a DequantizeLinear between float32 and bytes that has one
-/// float32 scale and at most one zero point.
+/// Whether it is a QuantizeLinear or a DequantizeLinear between float32 and bytes, with float32
+/// scales.
+bool is_between_floats_and_bytes(const Node& node);
+
+/// Whether it also has just one scale and at most one zero point.
 bool is_per_tensor_bytes(const Node& node);
 
 /// Whether it is omitted, or has one element in every run.

@@ -98,86 +98,95 @@ std::vector<int64_t> ranked_candidates(std::span<const float> scores, float leas
   return order;
 }
 
-/// (boxes [N, B, 4], scores [N, C, B], limit?, iou_threshold?, score_threshold?) to rows of
-/// (batch, class, box). Of equal scores the lower index comes first, and NaN is never selected.
-class NonMaxSuppression final : public EagerOp {
- public:
-  explicit NonMaxSuppression(bool centered) : centered_(centered) {}
-
-  std::string_view name() const override { return "NonMaxSuppression"; }
-  Arity arity() const override { return {2, 5}; }
-
-  DataType output_type(InputTypes inputs, std::size_t /*index*/) const override {
-    common_type(std::array{inputs[0], inputs[1], inputs[3], inputs[4]}, Types::Any);
-    if (inputs[0] != DataType::Float32)
-      invalid("boxes: expected float32, got {}", type_name(inputs[0]));
-    expect_type(inputs[2], Types::Index, "max_output_boxes_per_class");
-    return DataType::Int64;
+Box box_from(const float* numbers, bool centered) {
+  Box box{};
+  for (const int axis : {0, 1}) {
+    const float a = numbers[axis];
+    const float b = numbers[axis + 2];
+    box.low[axis] = centered ? a - (b / 2) : std::min(a, b);
+    box.high[axis] = centered ? a + (b / 2) : std::max(a, b);
   }
-
-  void infer(InputFacts inputs, OutputFacts outputs) const override {
-    expect_shape(inputs[0], {Dim::unknown(), Dim::unknown(), 4}, "boxes");
-    const Dims& boxes = inputs[0]->dims();
-    expect_shape(inputs[1], {boxes[0], Dim::unknown(), boxes[1]}, "scores");
-    expect_scalar(inputs[2], "max_output_boxes_per_class");
-    expect_scalar(inputs[3], "iou_threshold");
-    expect_scalar(inputs[4], "score_threshold");
-    outputs[0].shape = {Dim::unknown(), 3};
-  }
-
-  std::vector<Tensor> run(Inputs inputs, std::size_t /*outputs*/,
-                          const Workers& workers) const override {
-    const auto limit = scalar<int64_t>(inputs[2]);
-    const auto most_overlap = scalar<double>(inputs[3]);
-    if (!(most_overlap >= 0 && most_overlap <= 1)) {
-      invalid("iou_threshold: expected 0 to 1, got {}", most_overlap);
-    }
-    // A score must be above a threshold that is given.
-    auto least = static_cast<float>(scalar<double>(inputs[4], -kBoundless));
-    if (inputs[4]) least = least == kBoundless ? NAN : std::nextafter(least, INFINITY);
-    if (limit <= 0 || inputs[1].size() == 0) return {Tensor(DataType::Int64, {0, 3})};
-
-    const Lanes lanes(inputs[1].shape(), 1);
-    std::vector<std::vector<int64_t>> selected(lanes.outer * lanes.length);
-    workers.share(std::ssize(selected), 2 * lanes.inner, [&](int64_t begin, int64_t end) {
-      for (int64_t lane = begin; lane < end; ++lane) {
-        const auto scores = inputs[1].data<float>().subspan(lane * lanes.inner, lanes.inner);
-        const float* const boxes = &inputs[0].data<float>()[lane / lanes.length * lanes.inner * 4];
-        KeptBoxes kept;
-        for (const int64_t index : ranked_candidates(scores, least)) {
-          const Box box = box_from(boxes + (index * 4));
-          if (kept.hides(box, static_cast<float>(most_overlap))) continue;
-          kept.add(box);
-          selected[lane].push_back(index);
-          if (kept.size() == limit) break;
-        }
-      }
-    });
-    std::vector<int64_t> rows;
-    for (int64_t lane = 0; lane < std::ssize(selected); ++lane) {
-      for (const int64_t index : selected[lane]) {
-        rows.insert(rows.end(), {lane / lanes.length, lane % lanes.length, index});
-      }
-    }
-    return {Tensor::from({std::ssize(rows) / 3, 3}, rows)};
-  }
-
- private:
-  Box box_from(const float* numbers) const {
-    Box box{};
-    for (const int axis : {0, 1}) {
-      const float a = numbers[axis];
-      const float b = numbers[axis + 2];
-      box.low[axis] = centered_ ? a - (b / 2) : std::min(a, b);
-      box.high[axis] = centered_ ? a + (b / 2) : std::max(a, b);
-    }
-    return box;
-  }
-
-  bool centered_;
-};
+  return box;
+}
 
 }  // namespace
+
+DataType NonMaxSuppression::output_type(InputTypes inputs, std::size_t /*index*/) const {
+  common_type(std::array{inputs[0], inputs[1], inputs[3], inputs[4]}, Types::Any);
+  if (inputs[0] != DataType::Float32)
+    invalid("boxes: expected float32, got {}", type_name(inputs[0]));
+  expect_type(inputs[2], Types::Index, "max_output_boxes_per_class");
+  return DataType::Int64;
+}
+
+void NonMaxSuppression::infer(InputFacts inputs, OutputFacts outputs) const {
+  expect_shape(inputs[0], {Dim::unknown(), Dim::unknown(), 4}, "boxes");
+  const Dims& boxes = inputs[0]->dims();
+  expect_shape(inputs[1], {boxes[0], Dim::unknown(), boxes[1]}, "scores");
+  expect_scalar(inputs[2], "max_output_boxes_per_class");
+  expect_scalar(inputs[3], "iou_threshold");
+  expect_scalar(inputs[4], "score_threshold");
+  outputs[0].shape = {Dim::unknown(), 3};
+}
+
+std::vector<Tensor> NonMaxSuppression::run(Inputs inputs, std::size_t /*outputs*/,
+                                           const Workers& workers) const {
+  const auto limit = scalar<int64_t>(inputs[2]);
+  const auto most_overlap = scalar<double>(inputs[3]);
+  if (!(most_overlap >= 0 && most_overlap <= 1)) {
+    invalid("iou_threshold: expected 0 to 1, got {}", most_overlap);
+  }
+  // A score must be above a threshold that is given.
+  auto least = static_cast<float>(scalar<double>(inputs[4], -kBoundless));
+  if (inputs[4]) least = least == kBoundless ? NAN : std::nextafter(least, INFINITY);
+  if (limit <= 0 || inputs[1].size() == 0) return {Tensor(DataType::Int64, {0, 3})};
+
+  const Lanes lanes(inputs[1].shape(), 1);
+  std::vector<std::vector<int64_t>> selected(lanes.outer * lanes.length);
+  workers.share(std::ssize(selected), 2 * lanes.inner, [&](int64_t begin, int64_t end) {
+    for (int64_t lane = begin; lane < end; ++lane) {
+      const auto scores = inputs[1].data<float>().subspan(lane * lanes.inner, lanes.inner);
+      const float* const boxes = &inputs[0].data<float>()[lane / lanes.length * lanes.inner * 4];
+      KeptBoxes kept;
+      for (const int64_t index : ranked_candidates(scores, least)) {
+        const Box box = box_from(boxes + (index * 4), centered);
+        if (kept.hides(box, static_cast<float>(most_overlap))) continue;
+        kept.add(box);
+        selected[lane].push_back(index);
+        if (kept.size() == limit) break;
+      }
+    }
+  });
+  std::vector<int64_t> rows;
+  for (int64_t lane = 0; lane < std::ssize(selected); ++lane) {
+    for (const int64_t index : selected[lane]) {
+      rows.insert(rows.end(), {lane / lanes.length, lane % lanes.length, index});
+    }
+  }
+  return {Tensor::from({std::ssize(rows) / 3, 3}, rows)};
+}
+
+DataType PaddedNonMaxSuppression::output_type(InputTypes inputs, std::size_t index) const {
+  return NonMaxSuppression(centered).output_type(inputs, index);
+}
+
+void PaddedNonMaxSuppression::infer(InputFacts inputs, OutputFacts outputs) const {
+  NonMaxSuppression(centered).infer(inputs, outputs);
+  outputs[1].shape = Dims{1};
+  const std::optional<Shape> scores = to_shape(inputs[1]->dims());
+  if (!scores || (inputs[2] != nullptr && !inputs[2]->data)) return;
+  const int64_t limit = inputs[2] != nullptr ? scalar<int64_t>(inputs[2]->data) : 0;
+  const Shape most = {(*scores)[0], (*scores)[1], std::clamp<int64_t>(limit, 0, (*scores)[2])};
+  outputs[0].shape = {element_count(most), 3};
+}
+
+void PaddedNonMaxSuppression::compute(Inputs inputs, Outputs outputs,
+                                      const Workers& workers) const {
+  const Tensor rows = NonMaxSuppression(centered).run(inputs, 1, workers)[0];
+  const std::span<int64_t> padded = outputs[0].data<int64_t>();
+  std::fill(std::ranges::copy(rows.data<int64_t>(), padded.begin()).out, padded.end(), 0);
+  outputs[1].data<int64_t>()[0] = rows.shape()[0];
+}
 
 OpPtr make_non_max_suppression(const Attributes& attributes) {
   return std::make_shared<NonMaxSuppression>(flag(attributes, "center_point_box"));

@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <cstring>
+#include <numeric>
 
 #include "ops/complex_numbers.h"
 #include "ops/loops.h"
@@ -102,45 +103,6 @@ class NonZeros {
   std::vector<std::uint64_t> words_;
 };
 
-/// A scalar counts as a list of one.
-class NonZero final : public Op {
- public:
-  std::string_view name() const override { return "NonZero"; }
-  bool shape_needs_data(std::size_t /*input*/) const override { return true; }
-  DataType output_type(InputTypes /*inputs*/, std::size_t /*index*/) const override {
-    return DataType::Int64;
-  }
-
-  void infer(InputFacts inputs, OutputFacts outputs) const override {
-    const Tensor& data = inputs[0]->data;
-    outputs[0].shape = {std::max<int64_t>(std::ssize(inputs[0]->dims()), 1),
-                        data ? Dim(NonZeros(data).count()) : Dim::unknown()};
-  }
-
-  void compute(Inputs inputs, Outputs outputs, const Workers& workers) const override {
-    const Strided layout = Strided::dense(inputs[0].shape());
-    const int64_t last_axis = outputs[0].shape()[0] - 1;
-    const int64_t count = outputs[0].shape()[1];
-    int64_t* const y = outputs[0].data<int64_t>().data();
-    int64_t* const offsets = y + (last_axis * count);
-    NonZeros(inputs[0]).list(offsets);
-    if (last_axis == 0) return;
-    // The offsets become columns. Those in one row share their other coordinates.
-    workers.share(count, 2 * (last_axis + 1), [&](int64_t begin, int64_t end) {
-      const int64_t width = layout.shape.back();
-      for (int64_t next = begin; next < end;) {
-        const int64_t first = next;
-        const int64_t row_start = offsets[first] / width * width;
-        for (; next < end && offsets[next] < row_start + width; ++next) offsets[next] -= row_start;
-        for (int64_t axis = 0; axis < last_axis; ++axis) {
-          std::fill_n(y + (axis * count) + first, next - first,
-                      row_start / layout.strides[axis] % layout.shape[axis]);
-        }
-      }
-    });
-  }
-};
-
 /// (x, condition). The condition may be shorter or longer than the axis.
 class Compress final : public Op {
  public:
@@ -182,6 +144,60 @@ class Compress final : public Op {
 };
 
 }  // namespace
+
+void NonZero::infer(InputFacts inputs, OutputFacts outputs) const {
+  const Tensor& data = inputs[0]->data;
+  outputs[0].shape = {std::max<int64_t>(std::ssize(inputs[0]->dims()), 1),
+                      data ? Dim(NonZeros(data).count()) : Dim::unknown()};
+}
+
+void NonZero::compute(Inputs inputs, Outputs outputs, const Workers& workers) const {
+  const Strided layout = Strided::dense(inputs[0].shape());
+  const int64_t last_axis = outputs[0].shape()[0] - 1;
+  const int64_t count = outputs[0].shape()[1];
+  int64_t* const y = outputs[0].data<int64_t>().data();
+  int64_t* const offsets = y + (last_axis * count);
+  NonZeros(inputs[0]).list(offsets);
+  if (last_axis == 0) return;
+  // The offsets become columns. Those in one row share their other coordinates.
+  workers.share(count, 2 * (last_axis + 1), [&](int64_t begin, int64_t end) {
+    const int64_t width = layout.shape.back();
+    for (int64_t next = begin; next < end;) {
+      const int64_t first = next;
+      const int64_t row_start = offsets[first] / width * width;
+      for (; next < end && offsets[next] < row_start + width; ++next) offsets[next] -= row_start;
+      for (int64_t axis = 0; axis < last_axis; ++axis) {
+        std::fill_n(y + (axis * count) + first, next - first,
+                    row_start / layout.strides[axis] % layout.shape[axis]);
+      }
+    }
+  });
+}
+
+void RunningCount::infer(InputFacts inputs, OutputFacts outputs) const {
+  outputs[0].shape = inputs[0]->shape;
+  outputs[1].shape = Dims{1};
+}
+
+void RunningCount::compute(Inputs inputs, Outputs outputs, const Workers& /*workers*/) const {
+  int64_t total = 0;
+  auto count = outputs[0].data<int64_t>().begin();
+  for (const bool flag : inputs[0].data<bool>()) *count++ = total += flag ? 1 : 0;
+  outputs[1].data<int64_t>()[0] = total;
+}
+
+void CountedNonZero::infer(InputFacts inputs, OutputFacts outputs) const {
+  const Tensor& total = inputs[1]->data;
+  outputs[0].shape = {std::max<int64_t>(std::ssize(inputs[0]->dims()), 1),
+                      total ? Dim(total.data<int64_t>()[0]) : Dim::unknown()};
+}
+
+void CountedNonZero::compute(Inputs inputs, Outputs outputs, const Workers& workers) const {
+  Tensor steps = Tensor::uninitialized(DataType::Int64, inputs[0].shape());
+  const auto counts = inputs[0].data<int64_t>();
+  std::adjacent_difference(counts.begin(), counts.end(), steps.data<int64_t>().begin());
+  NonZero().compute({&steps, 1}, outputs, workers);
+}
 
 OpPtr make_compress(const Attributes& attributes) { return std::make_shared<Compress>(attributes); }
 
