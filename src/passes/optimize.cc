@@ -18,13 +18,13 @@ class Optimizer {
 
   void optimize(Graph& graph) {
     simplify(graph, Depth::BodiesToo);
-    sweep(graph, {expand_quantized, share_dynamic_quantization, targeted(unpack_weights)});
+    sweep(graph, {expand_quantized, share_dynamic_quantization, unpack_weights});
     if (target_ == Target::Cpu) {
       sweep(graph, {pack_blocks, delay_dequantization, average_bytes, quantize_parts});
       sweep(graph, {tabulate});
       sweep(graph, {hoist_table});
     } else {
-      sweep(graph, {select_in_floats, mask_band, count_results});
+      sweep(graph, {pack_blocks, select_in_floats, zero_blind_queries, count_results});
       sweep(graph, {tabulate});
       sweep(graph, {tabulate_floats});
       sweep(graph, {drop_requantization});

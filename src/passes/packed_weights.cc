@@ -83,10 +83,9 @@ bool holds_blocks(Graph& /*graph*/, Node& node) {
   return packing_of(node) && is_only_multiplied(node);
 }
 
-bool unpack_weights(Graph& graph, Node& node, Target target) {
+bool unpack_weights(Graph& graph, Node& node) {
   const auto* linear = node.as<ops::Linear>();
-  if (linear == nullptr || !linear->packing) return false;
-  if (target == Target::Cpu && ops::has_constant_packing(node)) return false;
+  if (linear == nullptr || !linear->packing || ops::has_constant_packing(node)) return false;
   const std::vector<Value*>& in = node.inputs;
   Patch patch(graph, node);
   Value* weights = patch.add(ops::UnpackNBits(*linear->packing),

@@ -58,8 +58,9 @@ bool fuse_attention(Graph& graph, Node& node);
 /// of the weights and the arithmetic of the grid. Only the batch may be dynamic.
 bool fuse_deformable_attention(Graph& graph, Node& node);
 
-/// Turns an Attention's band and spans into a mask, for devices whose kernels have only that.
-bool mask_band(Graph& graph, Node& node);
+/// Spells out the zeros of queries that see no key, so that a GPU's attention tiles can do the
+/// rest.
+bool zero_blind_queries(Graph& graph, Node& node);
 
 /// Moves a Reshape that keeps a Linear's rows ahead of it, out of the way of its epilogue.
 bool hoist_reshape(Graph& graph, Node& node);
@@ -93,7 +94,7 @@ bool holds_blocks(Graph& graph, Node& node);
 bool pack_blocks(Graph& graph, Node& node);
 
 /// Gives a Linear floats in place of packed weights that no kernel would take.
-bool unpack_weights(Graph& graph, Node& node, Target target);
+bool unpack_weights(Graph& graph, Node& node);
 
 /// Folds the unpacking or the DequantizeLinear of constants that no product has taken.
 bool dequantize_weights(Graph& graph, Node& node, Budget& budget);

@@ -355,8 +355,8 @@ def dequantized_weights_alone(g, x):
     return g.MatMul(x, g.DequantizeLinear(weights, scales(g, g.w), axis=g.pick([0, 1])))
 
 
-# A GPU gets unpack_weights for this pattern, and mask_band for attention. test_gpu.py checks both.
-@piece("holds_blocks pack_blocks unpack_weights mask_band", "linear packed")
+# A GPU gets zero_blind_queries for attention, which test_gpu.py checks.
+@piece("holds_blocks pack_blocks unpack_weights zero_blind_queries", "linear packed")
 def weights_in_blocks(g, x):
     side = g.h * g.w
     weights = g.unless("fed", g.value, g.fed)(byte_weights(g, side, side))

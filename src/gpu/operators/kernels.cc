@@ -10,12 +10,15 @@ namespace {
 
 constexpr auto kLowerings = std::to_array({
     lower_attention,
+    lower_banded,  // It takes what the one before leaves.
     lower_boxes,
     lower_conv,
     lower_deformable_attention,
     lower_elementwise,
+    lower_gather_blocks,
     lower_lanes,
     lower_move,
+    lower_packed,
     lower_product,
     lower_quantize,
     lower_sampling,
@@ -26,6 +29,7 @@ constexpr auto kLowerings = std::to_array({
 }  // namespace
 
 KernelPtr lower_node(const Node& node, Lowering& lowering) {
+  if (KernelPtr kernel = lower_cache(node, lowering)) return kernel;  // Its past may be omitted.
   if (node.inputs.empty() || node.inputs[0] == nullptr) return nullptr;
   if (!lowering.driver().limits().keeps_denormals && ops::needs_denormals(node)) return nullptr;
   for (const auto lower : kLowerings) {

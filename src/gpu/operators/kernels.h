@@ -12,12 +12,16 @@ KernelPtr lower_node(const Node& node, Lowering& lowering);
 
 // Each is given a node that has a first input, and returns null if it has no kernel for it.
 KernelPtr lower_attention(const Node& node, Lowering& lowering);
+KernelPtr lower_banded(const Node& node, Lowering& lowering);
 KernelPtr lower_boxes(const Node& node, Lowering& lowering);
+KernelPtr lower_cache(const Node& node, Lowering& lowering);
 KernelPtr lower_conv(const Node& node, Lowering& lowering);
 KernelPtr lower_deformable_attention(const Node& node, Lowering& lowering);
 KernelPtr lower_elementwise(const Node& node, Lowering& lowering);
+KernelPtr lower_gather_blocks(const Node& node, Lowering& lowering);
 KernelPtr lower_lanes(const Node& node, Lowering& lowering);
 KernelPtr lower_move(const Node& node, Lowering& lowering);
+KernelPtr lower_packed(const Node& node, Lowering& lowering);
 KernelPtr lower_product(const Node& node, Lowering& lowering);
 KernelPtr lower_quantize(const Node& node, Lowering& lowering);
 KernelPtr lower_sampling(const Node& node, Lowering& lowering);

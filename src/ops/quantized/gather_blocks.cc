@@ -17,9 +17,9 @@ class GatherBlockQuantized::Table {
         codes_(inputs[0]),
         scales_(inputs[2]),
         zeros_(inputs[3]),
-        axis_(resolve_axis(op.quantize_axis_, shape.size())) {
+        axis_(resolve_axis(op.quantize_axis, shape.size())) {
     shape.back() *= op.codes_per_element(codes_.type());
-    block_ = op.block_ > 0 ? op.block_ : shape[axis_];
+    block_ = op.block > 0 ? op.block : shape[axis_];
   }
 
   /// Fills `values` with the elements from `offset` on.
@@ -47,7 +47,7 @@ class GatherBlockQuantized::Table {
     const auto read_all = [&](int64_t bits) {
       for (double& value : values) value = code_at(codes, offset++, bits);
     };
-    op_.bits_ == 4 ? read_all(4) : read_all(op_.bits_);  // The usual case gets constant shifts.
+    op_.bits == 4 ? read_all(4) : read_all(op_.bits);  // The usual case gets constant shifts.
   }
 
   std::pair<double, double> parameters_at(int64_t offset) const {
@@ -58,7 +58,7 @@ class GatherBlockQuantized::Table {
       if (sizes[axis] > 1) index += offset % shape[axis] / (axis == axis_ ? block_ : 1) * stride;
       stride *= sizes[axis];
     }
-    std::pair<double, double> both(0, op_.default_zero_);
+    std::pair<double, double> both(0, op_.default_zero);
     load<double>(scales_, {&both.first, 1}, index);
     if (!zeros_) return both;
     const int64_t row_length = zeros_.shape().back() * op_.codes_per_element(zeros_.type());
@@ -77,11 +77,11 @@ class GatherBlockQuantized::Table {
 
 GatherBlockQuantized::GatherBlockQuantized(const Attributes& attributes, int64_t bits,
                                            int64_t default_zero)
-    : gather_axis_(attributes.get<int64_t>("gather_axis", 0)),
-      quantize_axis_(attributes.get<int64_t>("quantize_axis", 1)),
-      block_(bounded(attributes, "block_size", 0, 128)),
-      bits_(bits),
-      default_zero_(default_zero) {}
+    : gather_axis(attributes.get<int64_t>("gather_axis", 0)),
+      quantize_axis(attributes.get<int64_t>("quantize_axis", 1)),
+      block(bounded(attributes, "block_size", 0, 128)),
+      bits(bits),
+      default_zero(default_zero) {}
 
 DataType GatherBlockQuantized::output_type(InputTypes inputs, std::size_t /*index*/) const {
   const DataType table = inputs[0];
@@ -99,10 +99,10 @@ void GatherBlockQuantized::infer(InputFacts inputs, OutputFacts outputs) const {
   shape.back() = shape.back() * sharing;
   expect_rank(inputs[2], shape.size(), "scales");
   Dims blocks = inputs[2]->dims();
-  const std::size_t quantized = resolve_axis(quantize_axis_, shape.size());
+  const std::size_t quantized = resolve_axis(quantize_axis, shape.size());
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
     if (axis == quantized) {
-      blocks[axis] = block_ > 0 ? floor_divide(shape[axis] + (block_ - 1), block_) : 1;
+      blocks[axis] = block > 0 ? floor_divide(shape[axis] + (block - 1), block) : 1;
     } else if (differs(blocks[axis], 1)) {
       blocks[axis] = shape[axis];
     }
@@ -111,7 +111,7 @@ void GatherBlockQuantized::infer(InputFacts inputs, OutputFacts outputs) const {
   blocks.back() = floor_divide(blocks.back() + (sharing - 1), sharing);
   expect_shape(inputs[3], blocks, "zero_points");
 
-  const auto gathered = static_cast<std::ptrdiff_t>(resolve_axis(gather_axis_, shape.size()));
+  const auto gathered = static_cast<std::ptrdiff_t>(resolve_axis(gather_axis, shape.size()));
   shape.insert(shape.erase(shape.begin() + gathered), inputs[1]->dims().begin(),
                inputs[1]->dims().end());
   outputs[0].shape = std::move(shape);
@@ -119,7 +119,7 @@ void GatherBlockQuantized::infer(InputFacts inputs, OutputFacts outputs) const {
 
 void GatherBlockQuantized::compute(Inputs inputs, Outputs outputs, const Workers& workers) const {
   const Table table(*this, inputs);
-  const Lanes lanes(table.shape, resolve_axis(gather_axis_, table.shape.size()));
+  const Lanes lanes(table.shape, resolve_axis(gather_axis, table.shape.size()));
   const std::vector<int64_t> indices = to_integers(inputs[1]);
   const int64_t count = std::ssize(indices);
   workers.share(lanes.outer * count, 8 * lanes.inner, [&](int64_t begin, int64_t end) {

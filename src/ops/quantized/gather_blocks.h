@@ -19,16 +19,16 @@ class GatherBlockQuantized final : public Op {
   void infer(InputFacts inputs, OutputFacts outputs) const override;
   void compute(Inputs inputs, Outputs outputs, const Workers& workers) const override;
 
+  const int64_t gather_axis;
+  const int64_t quantize_axis;
+  const int64_t block;  // 0 is the whole axis.
+  const int64_t bits;
+  const int64_t default_zero;
+
  private:
   class Table;
 
-  int64_t codes_per_element(DataType type) const { return type == DataType::UInt8 ? 8 / bits_ : 1; }
-
-  int64_t gather_axis_;
-  int64_t quantize_axis_;
-  int64_t block_;  // 0 is the whole axis.
-  int64_t bits_;
-  int64_t default_zero_;
+  int64_t codes_per_element(DataType type) const { return type == DataType::UInt8 ? 8 / bits : 1; }
 };
 
 }  // namespace ferrule::ops
