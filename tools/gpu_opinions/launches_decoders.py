@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from compile_cuda import Variant
+
 from gpu_opinions.launches import Launch, definitions, walk
 
 
