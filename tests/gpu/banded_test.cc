@@ -35,8 +35,6 @@ void check_banded(Rig& rig, Random& random, const Attention::Settings& settings,
   const auto op = std::make_shared<Attention>(settings);
   graph.add_output(graph.add_node("attention", op, values).outputs[0]);
 
-  // Many multiprocessors have the keys cut into parts.
-  rig.driver->stated_limits.compute_units = random.pick({1, 1000});
   RunOptions profiled;
   profiled.profile = [](const StepProfile& step) {
     EXPECT_FALSE(step.kernel.ends_with("(host)")) << step.kernel;
@@ -62,7 +60,7 @@ Tensor cached_rows(Random& random, Shape shape, bool transposed, const Tensor& s
 TEST(GpuBandedAttention, AnySizeAndSetting) {
   for_each_driver(Precision::Float32, [](Rig& rig) {
     for_each_seed(60, [&](Random& random) {
-      const int64_t depth = random.pick({1, 6, 20, 64, 256});
+      const int64_t depth = random.pick({1, 6, 20, 64, 256, 512});
       const int64_t width = random.pick<int64_t>({depth, depth, 3, 40});
       const int64_t shared = depth < 64 ? random.integer(1, 2) : 1;
       const int64_t group = random.pick({1, 3, 4});
@@ -88,6 +86,8 @@ TEST(GpuBandedAttention, AnySizeAndSetting) {
           random.pick({Attention::Zeroes::None, Attention::Zeroes::Blind}),
           {random.pick({-1, -1, 0, 5, 200}), random.pick({0, 0, 3, 1 << 30})},
           random.pick({0.0F, 1.5F})};
+      // Many multiprocessors have the keys cut into parts.
+      rig.driver->stated_limits.compute_units = random.pick({1, 1000});
       check_banded(rig, random, settings,
                    {random.floats({2, shared, group, queries, depth}, -2, 2), cache(depth, true),
                     cache(width, false), random.flip() ? random.floats(mask, -9, 0) : Tensor(),
@@ -121,11 +121,25 @@ TEST(GpuBandedAttention, MaskedAndSpoiltRows) {
   for_each_driver(Precision::Float32, [&](Rig& rig) {
     for (const auto zeroes :
          {Attention::Zeroes::None, Attention::Zeroes::Blind, Attention::Zeroes::All}) {
-      for (const Tensor& sinks : {Tensor(), random.floats({1, 1})}) {
+      for (const auto& [sinks, units] : {std::pair(Tensor(), 1), std::pair(Tensor(), 1000),
+                                         std::pair(random.floats({1, 1}), 1000)}) {
+        rig.driver->stated_limits.compute_units = units;
         check_banded(rig, random, {1, zeroes, {-1, kKeys - 10}},
                      {queries, random.floats({8, kKeys}), values, mask, {}, sinks});
       }
     }
+  });
+}
+
+/// Some drivers silently end a thread's loops after 65,535 turns, which one part would exceed.
+TEST(GpuBandedAttention, ALongCache) {
+  constexpr int64_t kKeys = 9000;
+  Random random(0);
+  const std::vector<Tensor> operands{random.floats({1, 511}), random.floats({511, kKeys}),
+                                     random.floats({kKeys, 511})};
+  for_each_driver(Precision::Float32, [&](Rig& rig) {
+    rig.driver->stated_limits.compute_units = 0;
+    check_banded(rig, random, {.scale = 0.5F, .band = {-1, kKeys}}, operands);
   });
 }
 

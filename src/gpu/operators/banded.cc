@@ -61,13 +61,15 @@ bool is_wide(const BandedParameters& p, int slot, int columns, const Argument& a
 
 /// Enough to fill the device, if each still has two blocks of a full cache, and to keep loops
 /// short.
-int64_t count_parts(const Driver& driver, int64_t tiles, int64_t keys) {
-  constexpr int64_t kMaxBlocks = 64;
+int64_t count_parts(const Driver& driver, int64_t tiles, const BandedParameters& p) {
+  constexpr int64_t kMaxTurns = 50'000;
   constexpr int64_t kMaxUsefulParts = 64;
-  const int64_t blocks = ceil_divide(keys, kBandedBlock);
+  const int64_t blocks = ceil_divide(p.key_count, kBandedBlock);
+  // Of a thread's loops in one block, if it reads an element at a time.
+  const int64_t turns = 64 + p.depth + (int64_t{5} * p.fours.size);
   const int64_t filling = 4 * int64_t{driver.limits().compute_units} / tiles;
   return std::max({int64_t{1}, std::min({filling, blocks / 2, kMaxUsefulParts}),
-                   ceil_divide(blocks, kMaxBlocks)});
+                   ceil_divide(blocks, kMaxTurns / turns)});
 }
 
 class BandedKernel final : public StridedKernel {
@@ -142,16 +144,16 @@ class BandedKernel final : public StridedKernel {
     p.wide_keys = is_wide(p, kBandedKeys, p.depth, keys);
     p.wide_values = is_wide(p, kBandedValues, p.width, values);
     p.fours = to_divisor(std::bit_ceil(static_cast<uint>(ceil_divide(p.width, 4))));
-    const bool has_few_rows = p.rows <= 8;
-    p.tiles = to_divisor(ceil_divide(p.rows, has_few_rows ? 4 : 16));
-    p.parts = to_divisor(count_parts(encoder.driver(), matrices * p.tiles.size, p.key_count));
+    const bool is_small_tile = p.rows <= 8 || p.depth > kBandedLarge;
+    p.tiles = to_divisor(ceil_divide(p.rows, is_small_tile ? 4 : 16));
+    p.parts = to_divisor(count_parts(encoder.driver(), matrices * p.tiles.size, p));
     p.jobs = to_int(matrices * p.tiles.size * p.parts.size);
 
     const bool is_cut = p.parts.size > 1;
     const int64_t records = int64_t{p.all_rows} * p.parts.size;
     const Argument result =
         is_cut ? encoder.scratch(to_int(records * 16 * (1 + p.fours.size))) : encoder.output(0);
-    encoder.launch(has_few_rows ? "banded_4" : "banded_16",
+    encoder.launch(is_small_tile ? "banded_4" : "banded_16",
                    {encoder.input(Attention::kQueries), keys, values,
                     encoder.input(Attention::kMask), encoder.input(Attention::kSpans), sinks},
                    {result, p.has_spans != 0 ? encoder.fault() : Argument{}}, p,
