@@ -61,10 +61,55 @@ struct ByteProduct {
   std::vector<Value*> inputs = std::vector<Value*>(Slot::kInputCount);
 };
 
-bool from_integers(Patch patch, const Node& node, std::optional<ops::Conv> conv) {
+/// Whether float32 holds every sum of some of a column's products exactly. The inputs lie in a
+/// range of 255 that includes zero, so the weights of one sign bound those.
+bool is_exact_in_floats(const ByteProduct& product) {
+  constexpr int64_t kMostWeight = (1 << 24) / UINT8_MAX;
+  const auto number = [](const Tensor& bytes, int64_t index) -> int64_t {
+    const std::byte bits = bytes.bytes()[index % std::ssize(bytes)];
+    return bytes.type() == DataType::Int8 ? static_cast<std::int8_t>(bits)
+                                          : std::to_integer<int>(bits);
+  };
+  const Tensor& weights = product.inputs[Slot::kWeights]->data;
+  const Value* zero = product.inputs[Slot::kWeightZero];
+  if (zero != nullptr && zero->rank() > 1) return false;
+  const int64_t columns = product.columns();
+  const int64_t run = product.op.output_axis() == 0 ? std::ssize(weights) / columns : 1;
+  std::vector<std::array<int64_t, 2>> sums(columns);
+  for (int64_t i = 0; i < std::ssize(weights); ++i) {
+    const int64_t column = i / run % columns;
+    const int64_t weight = number(weights, i) - (zero != nullptr ? number(zero->data, column) : 0);
+    if ((sums[column][weight < 0 ? 1 : 0] += std::abs(weight)) > kMostWeight) return false;
+  }
+  return true;
+}
+
+/// The factors have at most 8 bits, so no precision of a GPU's rounds them.
+bool multiply_in_floats(Graph& graph, Node& node, const ByteProduct& product) {
+  const std::vector<Value*>& in = product.inputs;
+  Node* reader = node.outputs[0]->only_user();
+  const bool wants_floats = reader != nullptr && reader->as<ops::Cast>() != nullptr &&
+                            reader->outputs[0]->type == DataType::Float32;
+  Patch patch(graph, wants_floats ? *reader : node, &node);
+  Value* one = patch.constant(1);
+  const auto axis = static_cast<int64_t>(product.op.output_axis());
+  Value* x = patch.add(ops::DequantizeLinear(), {in[Slot::kX], one, in[Slot::kZero]});
+  Value* weights = patch.add(ops::make_dequantize_linear({{{"axis", axis}}}),
+                             {in[Slot::kWeights], one, in[Slot::kWeightZero]});
+  Value* sums = product.op.conv ? patch.add(*product.op.conv, {x, weights})
+                                : patch.add(ops::MatMul(), {x, weights});
+  return patch.apply(wants_floats ? sums : patch.add(ops::Cast(DataType::Int32), {sums}));
+}
+
+bool from_integers(Graph& graph, Node& node, std::optional<ops::Conv> conv, Target target) {
   ByteProduct product{{std::move(conv), false}};
   std::ranges::copy(node.inputs, product.inputs.begin());
-  return product.has_sound_operands() && patch.apply(patch.add(product.op, product.inputs));
+  if (!product.has_sound_operands()) return false;
+  if (target != Target::Cpu && is_exact_in_floats(product)) {
+    return multiply_in_floats(graph, node, product);
+  }
+  Patch patch(graph, node);
+  return patch.apply(patch.add(product.op, product.inputs));
 }
 
 /// For a Conv, a MatMul or a Gemm.
@@ -172,8 +217,9 @@ bool quantizes_to_bytes(const Node& node) {
 
 bool fuse_quantized_product(Graph& graph, Node& node, Target target) {
   const Patch patch(graph, node);
-  if (const auto* op = node.as<ops::ConvInteger>()) return from_integers(patch, node, op->conv);
-  if (node.op->name() == "MatMulInteger") return from_integers(patch, node, std::nullopt);
+  if (const auto* op = node.as<ops::ConvInteger>())
+    return from_integers(graph, node, op->conv, target);
+  if (node.op->name() == "MatMulInteger") return from_integers(graph, node, std::nullopt, target);
   if (target != Target::Cpu || node.outputs[0]->type != DataType::Float32) return false;
   if (const auto* op = node.as<ops::Conv>()) return from_dequantized(patch, node, {*op, false}, 1);
   if (node.as<ops::MatMul>()) return from_dequantized(patch, node, {std::nullopt, false}, 1);

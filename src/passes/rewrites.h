@@ -134,7 +134,7 @@ bool hoist_table(Graph& graph, Node& node);
 bool share_dynamic_quantization(Graph& graph, Node& node);
 
 /// Turns a product of bytes, or of dequantised bytes, with constant weights into QuantizedProduct.
-/// For a GPU, only one that must be exact in integers.
+/// For a GPU, only a product of bytes whose sums floats might round. The others become floats.
 bool fuse_quantized_product(Graph& graph, Node& node, Target target);
 
 /// Makes a Cast, a scale, a bias, an activation, an Add or a QuantizeLinear part of the

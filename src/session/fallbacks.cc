@@ -10,6 +10,7 @@
 #include "ops/products/fused.h"
 #include "ops/products/matmul.h"
 #include "ops/quantized/fused.h"
+#include "ops/quantized/quantized.h"
 #include "ops/windows/conv.h"
 
 namespace ferrule::session {
@@ -29,7 +30,7 @@ constexpr double kCheapStep = 1 << 12;
 /// The host's steps are worth a warning if they have so much work in all, and then either this
 /// share of the model's, or are so many that the waits for their copies add up.
 constexpr double kMuchWork = 1 << 19;
-constexpr double kLargeShare = 0.1;
+constexpr double kLargeShare = 0.05;
 constexpr int kManySteps = 16;
 
 constexpr std::size_t kMostNamed = 5;
@@ -41,18 +42,22 @@ double volume(std::span<const Dim> dims) {
   return count;
 }
 
+/// An open batch counts as one.
 double volume(const Value* value) {
-  return value != nullptr && value->shape ? volume(value->dims()) : 0;
+  if (value == nullptr || !value->shape) return 0;
+  const std::span<const Dim> dims = value->dims();
+  return volume(dims.subspan(dims.size() > 1 && !dims[0].is_constant() ? 1 : 0));
 }
 
 /// How many products each element of the output sums.
 double depth_of(const Node& node) {
   const auto* quantized = node.as<ops::QuantizedProduct>();
   const bool convolves = node.as<ops::Conv>() || node.as<ops::FusedConv>() ||
-                         node.as<ops::ConvTranspose>() || (quantized != nullptr && quantized->conv);
+                         node.as<ops::ConvTranspose>() || node.as<ops::ConvInteger>() ||
+                         (quantized != nullptr && quantized->conv);
   const bool multiplies = quantized != nullptr || node.as<ops::Linear>() ||
                           node.as<ops::MatMul>() || node.as<ops::Gemm>() ||
-                          node.as<ops::Attention>();
+                          node.as<ops::Attention>() || node.op->name() == "MatMulInteger";
   if (!convolves && !multiplies) return 0;
   const Value& factor = *node.inputs[convolves ? 1 : 0];
   if (!factor.shape || factor.rank() == 0) return 0;

@@ -3,6 +3,7 @@
 
 #include "gpu/drivers.h"
 #include "gpu/kernel_trials.h"
+#include "runtime/runner.h"
 
 namespace ferrule::testing {
 namespace {
@@ -48,6 +49,69 @@ TEST(GpuQuantized, ConversionsAreExact) {
     t.result(convert("DequantizeLinear", t.scattered_integers(type, shape, 0, 255)), axis);
     t.result(convert("DequantizeLinear", convert("QuantizeLinear", awkward(t, shape))), axis);
     check_exactly(t);
+  }
+}
+
+TEST(GpuQuantized, RangesAreExact) {
+  for (unsigned seed = 0; seed < 16; ++seed) {
+    GpuTrial t(seed);
+    const Shape shape = seed == 0 ? Shape{3, 0} : seed == 1 ? Shape{50, 51} : t.some_shape(0, 4);
+    const float low = t.random.pick({-3.0F, 0.0F, 1.0F});
+    const std::string x = seed % 4 == 3 ? awkward(t, shape) : t.scattered(shape, low, low + 2);
+    t.named_node("DynamicQuantizeLinear", {x}, {"bytes", "scale", "zero"});
+    t.output("bytes", UInt8);
+    t.output("scale");
+    t.output("zero", UInt8);
+    t.output(t.node("DynamicQuantizeLinear", {t.node("Neg", {x})}), UInt8);
+    std::set<std::string> kernels;
+    t.check(kernels, 0);
+    EXPECT_THAT(kernels, Contains("quantize by range"));
+  }
+}
+
+TEST(GpuQuantized, IntegerProductsAreExact) {
+  for (unsigned seed = 0; seed < 6; ++seed) {
+    GpuTrial t(seed);
+    const DataType type = t.random.pick({Int8, UInt8});
+    const auto bytes = [&](const Shape& shape) {
+      return t.constant(random_bytes(t.random, type, shape));
+    };
+    const auto input = [&](const Shape& shape) {
+      return t.scattered_integers(UInt8, shape, 0, 255);
+    };
+    const std::string zero = seed % 3 == 0 ? "" : input({});
+    const std::string zeros = seed % 3 == 1 ? "" : bytes(t.random.flip() ? Shape{} : Shape{12});
+    const std::string sums =
+        t.node("ConvInteger", {input({2, 8, 6, 5}), bytes({12, 8, 3, 3}), zero, zeros},
+               {{"pads", Shape(4, 1)}});
+    t.output(sums, Int32);
+    t.output(t.node("Cast",
+                    {t.node("MatMulInteger", {input({9, 200}), bytes({200, 12}), zero, zeros})},
+                    {{"to", 1}}));
+    std::set<std::string> kernels = check_exactly(t);
+    for (const auto& driver : gpu_drivers()) t.check_on(driver, kernels, 0, Precision::Float16);
+  }
+}
+
+/// 258 products of 255 by 255 are just under 2^24. One more gives an odd sum that no float holds.
+TEST(GpuQuantized, IntegerProductsStayOnTheHostIfFloatsMightRound) {
+  for (const int64_t depth : {258, 259}) {
+    GpuTrial t(0);
+    const auto full = [](const Shape& shape) {
+      Tensor bytes(UInt8, shape);
+      std::ranges::fill(bytes.bytes(), std::byte{255});
+      return bytes;
+    };
+    t.output(t.node("MatMulInteger", {t.feed(full({40, depth})), t.constant(full({depth, 40}))}),
+             Int32);
+    for (const auto& driver : gpu_drivers()) {
+      for (const Precision precision : {Precision::Float32, Precision::Tf32, Precision::Float16}) {
+        const auto plan = t.plan_on(driver, precision);
+        EXPECT_EQ(plan->placements().back().device == driver->name(), depth == 258);
+        EXPECT_THAT(values<std::int32_t>(runtime::Runner(plan, 0).run(t.inputs, {})[0]),
+                    ::testing::Each(depth * 255 * 255));
+      }
+    }
   }
 }
 

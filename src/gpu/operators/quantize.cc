@@ -7,6 +7,7 @@
 namespace ferrule::gpu {
 
 #include "gpu/kernels/quantize.params"
+#include "gpu/kernels/quantize_range.params"
 
 namespace {
 
@@ -56,9 +57,49 @@ class QuantizeKernel final : public StridedKernel {
   int64_t axis_;
 };
 
+class DynamicQuantizeKernel final : public StridedKernel {
+ public:
+  std::string_view name() const override { return "quantize by range"; }
+
+  AxisOrder output_order(InputViews inputs, const Shape& output) const override {
+    return output.empty() ? AxisOrder() : inputs[0]->order();
+  }
+
+  void encode(const Call& call, Encoder& encoder) const override {
+    const Operand& x = call.inputs[0];
+    const Argument scale = call.outputs.size() > 1 ? encoder.output(1) : encoder.scratch(4);
+    const Argument zero = call.outputs.size() > 2 ? encoder.output(2) : encoder.scratch(4);
+    launch_range(x, encoder.input(0), scale, zero, encoder);
+    const Axes axes(x.shape, {call.outputs[0].strides, x.strides});
+    encoder.launch("quantize", {encoder.input(0), scale, zero, {}}, {encoder.output(0)},
+                   QuantizeParameters{.walk = axes.walk(), .from_floats = 1, .has_zero = 1},
+                   axes.groups());
+  }
+
+ private:
+  static void launch_range(const Operand& x, Argument from, const Argument& scale,
+                           const Argument& zero, Encoder& encoder) {
+    constexpr int64_t kTurns = 48;
+    QuantizeRangeParameters p{.walk = Axes(x.shape, {x.strides}).walk()};
+    while (p.walk.count > kTurns) {
+      p.threads = to_int(ceil_divide(p.walk.count, kTurns));
+      const Argument ranges = encoder.scratch(2 * sizeof(float) * p.threads);
+      encoder.launch("quantize_range", {from}, {ranges, {}}, p,
+                     flat_groups(ceil_divide(p.threads, kWalkThreads)));
+      from = ranges;
+      p = {.walk = Axes({p.threads}, {Strides{2}}).walk(), .reads_ranges = 1};
+    }
+    p.threads = 1;
+    encoder.launch("quantize_range", {from}, {scale, zero}, p, flat_groups(1));
+  }
+};
+
 }  // namespace
 
 KernelPtr lower_quantize(const Node& node, Lowering& /*lowering*/) {
+  if (node.as<ops::DynamicQuantizeLinear>() != nullptr) {
+    return std::make_unique<DynamicQuantizeKernel>();
+  }
   // Their tables are constants, and so dense.
   if (node.as<ops::LookUp>() != nullptr) {
     return std::make_unique<QuantizeKernel>(node, node.inputs[0]->type, true);
