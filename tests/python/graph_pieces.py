@@ -405,7 +405,12 @@ def dequantized_gemm(g, x):
     return g.Reshape(g.Gemm(rows, weights, transB=1), g.Shape(x))
 
 
-@piece("tabulate hoist_table", "quantize, look up, dequantize", rounds=True)
+# A GPU also gets the last two, which tests/passes checks.
+@piece(
+    "tabulate hoist_table tabulate_floats drop_requantization",
+    "quantize, look up, dequantize",
+    rounds=True,
+)
 def functions_of_bytes(g, x):
     x = from_bytes(g, to_bytes(g, x))
     shift = g.unless("shift's shape", 0.5, g.rng.integers(-8, 8, g.w) / 4)
@@ -426,6 +431,14 @@ def pool_of_bytes(g, x):
     scale = g.unless("scale's sign", 1 / 16, -1 / 16)
     x = g.DequantizeLinear(to_bytes(g, x), scale, np.uint8(120))
     return g.MaxPool(x, kernel_shape=[3, 3], pads=[1] * 4)
+
+
+# Only a GPU gets this rewrite, which tests/gpu checks.
+@piece("count_results", "chain, plain NonZero, copy, plain GatherND, plain ScatterND")
+def masked_assignment(g, x):
+    negated = g.unless("function", g.Neg(x), g.Min(g.Neg(x), g.Softmax(x)))
+    places = g.Transpose(g.NonZero(g.Less(negated, 0.0)))
+    return g.ScatterND(x, places, g.GatherND(x, places), reduction="add")
 
 
 @piece("average_bytes", "quantize, average int8, element-wise", rounds=True)
