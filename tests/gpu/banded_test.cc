@@ -133,7 +133,7 @@ TEST(GpuBandedAttention, MaskedAndSpoiltRows) {
 
 /// Some drivers silently end a thread's loops after 65,535 turns, which one part would exceed.
 TEST(GpuBandedAttention, ALongCache) {
-  constexpr int64_t kKeys = 9000;
+  constexpr int64_t kKeys = 16000;
   Random random(0);
   const std::vector<Tensor> operands{random.floats({1, 511}), random.floats({511, kKeys}),
                                      random.floats({kKeys, 511})};

@@ -11,7 +11,8 @@ namespace {
 void add_packed_layer(GpuTrial& trial) {
   Random& random = trial.random;
   const PackedSizes layer{random.pick({1, 16, 37, 96, 200, 2192}), random.pick({1, 7, 8, 33, 70}),
-                          random.pick({4, 4, 8}), random.pick({16, 32, 32, 48, 128})};
+                          random.pick({4, 4, 8}), random.pick({16, 32, 32, 48, 128}),
+                          random.pick({DataType::Float32, DataType::Float16})};
   const int64_t rows = random.pick({1, 1, 2, 5, layer.depth < 300 ? 35 : 4});
   const Names zeros{"",
                     trial.constant(some_codes(

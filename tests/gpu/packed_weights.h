@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <string>
 #include <utility>
 
@@ -21,10 +22,12 @@ struct PackedSizes {
   std::string multiply(GpuTrial& trial, const std::string& x, const std::string& zeros = "",
                        const std::string& bias = "") const {
     const float size = 8 / std::sqrt(static_cast<float>(depth << (2 * bits)));
+    const std::string scales = trial.node("Cast", {trial.weights({columns, blocks()}, size)},
+                                          {{"to", static_cast<int64_t>(scales_type)}});
     return trial.node(
         "com.microsoft.MatMulNBits",
-        {x, trial.constant(some_codes(trial.random, {columns, blocks(), block * bits / 8})),
-         trial.weights({columns, blocks()}, size), zeros, "", bias},
+        {x, trial.constant(some_codes(trial.random, {columns, blocks(), block * bits / 8})), scales,
+         zeros, "", bias},
         {{"K", depth}, {"N", columns}, {"bits", bits}, {"block_size", block}});
   }
 
@@ -32,6 +35,7 @@ struct PackedSizes {
   int64_t columns;
   int64_t bits = 4;
   int64_t block = 32;
+  DataType scales_type = DataType::Float32;
 };
 
 }  // namespace ferrule::testing

@@ -48,7 +48,9 @@ OUTPUT(7, fault)
 FUNCTION Starts matrix_starts(int matrix) {
   Starts starts;
   UNROLL for (int i = 0; i < kBandedOperands; ++i) starts.at[i] = 0;
-  UNROLL for (int axis = 0; axis < kBandedAxes; ++axis) step_along(starts, p.matrices[axis], matrix);
+  UNROLL for (int axis = 0; axis < kBandedAxes; ++axis) {
+    step_along(starts, p.matrices[axis], matrix);
+  }
   return starts;
 }
 

@@ -59,16 +59,15 @@ bool is_wide(const BandedParameters& p, int slot, int columns, const Argument& a
          argument.starts_on_four() && std::ranges::all_of(p.matrices, keeps_fours);
 }
 
-/// Enough to fill the device, if each still has two blocks of a full cache, and to keep loops
-/// short.
+/// Enough to fill the device and to keep loops short. Merging takes about as long as a block.
 int64_t count_parts(const Driver& driver, int64_t tiles, const BandedParameters& p) {
   constexpr int64_t kMaxTurns = 50'000;
   constexpr int64_t kMaxUsefulParts = 64;
   const int64_t blocks = ceil_divide(p.key_count, kBandedBlock);
   // Of a thread's loops in one block, if it reads an element at a time.
-  const int64_t turns = 64 + p.depth + (int64_t{5} * p.fours.size);
+  const int64_t turns = 64 + p.depth + (int64_t{2} * p.fours.size);
   const int64_t filling = 4 * int64_t{driver.limits().compute_units} / tiles;
-  return std::max({int64_t{1}, std::min({filling, blocks / 2, kMaxUsefulParts}),
+  return std::max({int64_t{1}, std::min({filling, blocks > 2 ? blocks : 1, kMaxUsefulParts}),
                    ceil_divide(blocks, kMaxTurns / turns)});
 }
 
