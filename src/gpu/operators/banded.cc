@@ -13,8 +13,6 @@ namespace ferrule::gpu {
 
 namespace {
 
-using ops::Attention;
-
 /// By slot, over the output's leading axes. Keys and values have a row for each key.
 using Views = std::array<Strided, kBandedOperands>;
 
@@ -73,6 +71,8 @@ int64_t count_parts(const Driver& driver, int64_t tiles, const BandedParameters&
 
 class BandedKernel final : public StridedKernel {
  public:
+  using Attention = ops::Attention;
+
   explicit BandedKernel(const Attention::Settings& settings) : settings_(settings) {}
 
   std::string_view name() const override { return "attention banded"; }
@@ -168,8 +168,9 @@ class BandedKernel final : public StridedKernel {
 }  // namespace
 
 KernelPtr lower_banded(const Node& node, Lowering& /*lowering*/) {
-  const auto* op = node.as<Attention>();
-  if (op == nullptr || node.inputs[Attention::kKeys]->type == DataType::BFloat16) return nullptr;
+  const auto* op = node.as<ops::Attention>();
+  if (op == nullptr || node.inputs[ops::Attention::kKeys]->type == DataType::BFloat16)
+    return nullptr;
   return std::make_unique<BandedKernel>(op->settings);
 }
 
