@@ -19,10 +19,8 @@ struct Program {
   static constexpr std::size_t kMaxInputs = 7;
   static constexpr std::size_t kMaxSlots = 48;
 
-  /// The limits for a product's epilogue, and for a GPU.
+  /// The limit for a product's epilogue.
   static constexpr std::size_t kMaxEpilogueSlots = 12;
-  static constexpr std::size_t kMaxGpuSlots = 10;
-  static constexpr std::size_t kMaxGpuInstructions = 8;
 
   struct Constant {
     DataType type;

@@ -2,7 +2,11 @@
 //
 //   conv(Resize(a))            = Resize(conv(a))
 //   conv(Concat(Resize(a), b)) = activation(conv_b(b) + bias + Resize(conv_a(a)))
+//
+// On a GPU that second Resize would be one more launch. There conv_b is a Linear, whose residual
+// broadcasts over each block of repeated pixels.
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "graph/evaluate.h"
@@ -103,6 +107,48 @@ const Node* concat_behind(const Value* value) {
   return fits ? concat : nullptr;
 }
 
+/// [height, rows, width, columns], if a nearest-neighbour Resize turns each pixel of a picture of
+/// known size into a block of so many rows and columns.
+std::optional<Shape> blocks_of(const Node& resize) {
+  using enum Resize::Coordinates;
+  using enum Resize::Rounding;
+  constexpr double kLargestBlock = 8;
+  const Resize::Options& options = resize.as<Resize>()->options;
+  const bool is_centred =
+      options.coordinates == HalfPixel || options.coordinates == PytorchHalfPixel;
+  const bool rounds = options.rounding == RoundPreferFloor || options.rounding == RoundPreferCeil;
+  const bool repeats =
+      is_centred ? rounds : options.coordinates == Asymmetric && options.rounding == Floor;
+  const Dims& from = resize.inputs[0]->dims();
+  const auto scales = scales_of(resize);
+  if (!repeats || !scales || from.size() != 4) return std::nullopt;
+  Shape blocks;
+  for (const std::size_t axis : {2, 3}) {
+    const double scale = (*scales)[axis];
+    if (!differs(from[axis], 0) || scale > kLargestBlock || scale != std::floor(scale)) return {};
+    blocks.insert(blocks.end(), {from[axis].value(), static_cast<int64_t>(scale)});
+  }
+  return blocks;
+}
+
+/// What `node` gives with these weights for `x`, and with each pixel of `small` added to a block.
+Value* add_by_blocks(Patch& patch, const Node& node, const Shape& blocks, Value* x,
+                     const Tensor& weights, Value* small) {
+  const auto in_blocks = [&](Value* picture, int64_t rows, int64_t columns) {
+    const Shape shape = {0, blocks[0], rows, blocks[2], columns, picture->dims()[1].value()};
+    return patch.add(ops::Reshape(),
+                     {patch.add(ops::Transpose({0, 2, 3, 1}), {picture}), patch.integers(shape)});
+  };
+  const int64_t outputs = weights.shape()[0];
+  Value* sum = patch.add(ops::Linear(true, {.after = node.as<FusedConv>()->epilogue.before}),
+                         {in_blocks(x, blocks[1], blocks[3]),
+                          patch.constant(weights.reshaped({outputs, weights.shape()[1]})),
+                          node.inputs[2], in_blocks(small, 1, 1)});
+  const Shape pixels = {0, blocks[0] * blocks[1], blocks[2] * blocks[3], outputs};
+  return patch.add(ops::Transpose({0, 3, 1, 2}),
+                   {patch.add(ops::Reshape(), {sum, patch.integers(pixels)})});
+}
+
 // These two give the result of `node` short of its residual, or null if nothing would be saved.
 
 Value* from_resize(Patch& patch, const Node& node) {
@@ -114,11 +160,16 @@ Value* from_resize(Patch& patch, const Node& node) {
   return resized_like(patch, resize, small);
 }
 
-Value* from_concat(Patch& patch, const Node& node, const Node& concat, Budget& budget) {
+Value* from_concat(Patch& patch, const Node& node, const Node& concat, Budget& budget,
+                   Target target) {
   std::vector<Value*> parts = concat.inputs;
   const auto best = std::ranges::max_element(parts, {}, saving);
-  if (saving(*best) < kCostPerResized || !budget.copy(*node.inputs[1])) return nullptr;
+  if (saving(*best) < kCostPerResized) return nullptr;
   const Node& resize = *(*best)->producer;
+  const std::optional<Shape> blocks = blocks_of(resize);
+  // Each further reader would add a launch.
+  const bool suits_gpus = blocks && exclusive(node.inputs[0]) != nullptr;
+  if ((target == Target::Gpu && !suits_gpus) || !budget.copy(*node.inputs[1])) return nullptr;
 
   // The weights of the channels ahead of that part, in it, and behind it.
   Shape widths(3);
@@ -132,21 +183,22 @@ Value* from_concat(Patch& patch, const Node& node, const Node& concat, Budget& b
   const FusedConv& fused = *node.as<FusedConv>();
   Value* small =
       patch.add(FusedConv(fused.conv, {}), {resize.inputs[0], patch.constant(weights[1])});
-  Value* enlarged = resized_like(patch, resize, small);
+  Value* enlarged = target == Target::Cpu ? resized_like(patch, resize, small) : nullptr;
   Value* rest = parts.size() == 1 ? parts[0] : patch.add(concat.op, parts);
-  Value* rest_weights = patch.constant(evaluate(ops::Concat(1), {weights[0], weights[2]})[0]);
+  const Tensor rest_weights = evaluate(ops::Concat(1), {weights[0], weights[2]})[0];
+  if (enlarged == nullptr) return add_by_blocks(patch, node, *blocks, rest, rest_weights, small);
   return patch.add(FusedConv(fused.conv, {.after = fused.epilogue.before}),
-                   {rest, rest_weights, node.inputs[2], enlarged});
+                   {rest, patch.constant(rest_weights), node.inputs[2], enlarged});
 }
 
 }  // namespace
 
-bool delay_upsampling(Graph& graph, Node& node, Budget& budget) {
-  if (!is_pointwise(node)) return false;
+bool delay_upsampling(Graph& graph, Node& node, Budget& budget, Target target) {
+  if (!is_pointwise(node) || (target == Target::Gpu && node.inputs[3] != nullptr)) return false;
   Patch patch(graph, node);
   const Node* concat = concat_behind(node.inputs[0]);
-  Value* result =
-      concat != nullptr ? from_concat(patch, node, *concat, budget) : from_resize(patch, node);
+  Value* result = concat != nullptr ? from_concat(patch, node, *concat, budget, target)
+                                    : from_resize(patch, node);
   if (result == nullptr) return false;
   if (Value* residual = node.inputs[3]) {
     result = patch.add(ops::Elementwise(Function::Add), {result, residual});

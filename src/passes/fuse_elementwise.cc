@@ -1,5 +1,6 @@
 // Chains grow backwards from the node that gives their result.
 #include <algorithm>
+#include <array>
 #include <map>
 #include <ranges>
 #include <unordered_map>
@@ -34,12 +35,41 @@ bool may_join(const Node& node, Target target) {
   return target == Target::Cpu || !ops::needs_denormals(node);
 }
 
-/// Nodes of one shape, whose values nothing else reads but the last one's.
+/// On a GPU it costs less to compute a little arithmetic twice than to launch it once.
+bool is_worth_repeating(const Node& node, Target target) {
+  using enum Function;
+  constexpr std::array kCheap = {Add, Sub, Mul, Neg, Abs, Min, Max, Clamp, Clip};
+  constexpr std::size_t kMaxUses = 3;
+  const Value* value = node.outputs[0];
+  const auto may_repeat = [&](const Use& use) {
+    return may_join(*use.node, target) && same_shape(value, use.node->outputs[0]);
+  };
+  return target == Target::Gpu && !value->is_output() && value->uses.size() <= kMaxUses &&
+         std::ranges::any_of(kCheap, [&](Function function) { return is(&node, function); }) &&
+         std::ranges::all_of(value->uses, may_repeat);
+}
+
+/// Nodes of one shape. Nothing else reads their values but the last one's, and those that the other
+/// readers can compute for themselves.
 class Chain {
  public:
   using Positions = std::unordered_map<const Node*, std::size_t>;
 
-  Chain(Node& last, const Positions& positions, Target target) : nodes{&last} {
+  /// Whether a GPU's limits hold at each step, or are applied at the end.
+  enum class Growth : std::uint8_t { Strict, Hopeful };
+
+  static Chain longest(Node& last, const Positions& positions, Target target) {
+    Chain strict(last, positions, target, Growth::Strict);
+    if (target == Target::Cpu) return strict;
+    // A chain that has too many inputs may have fewer once it holds their producers.
+    Chain hopeful(last, positions, target, Growth::Hopeful);
+    while (hopeful.nodes.size() > strict.nodes.size() && !hopeful.suits_gpus()) {
+      hopeful.nodes.erase(hopeful.nodes.begin());
+    }
+    return hopeful.nodes.size() > strict.nodes.size() ? hopeful : strict;
+  }
+
+  Chain(Node& last, const Positions& positions, Target target, Growth growth) : nodes{&last} {
     // By the time that a node is taken from here, all its readers have been decided.
     std::map<std::size_t, const Node*, std::greater<>> candidates;
     for (const Node* newest = &last; nodes.size() < kLongestChain;) {
@@ -49,7 +79,7 @@ class Chain {
       }
       if (candidates.empty()) break;
       newest = candidates.extract(candidates.begin()).mapped();
-      if (!take(*newest, target)) newest = nullptr;
+      if (!take(*newest, target, growth)) newest = nullptr;
     }
   }
 
@@ -62,14 +92,20 @@ class Chain {
   std::vector<const Node*> nodes;  ///< In order.
 
  private:
-  bool take(const Node& node, Target target) {
-    if (!may_join(node, target) || !holds_all_readers_of(*node.outputs[0]) ||
+  bool suits_gpus() const {
+    const std::optional<ops::Translation> found = ops::translate(nodes);
+    return found && ops::suits_gpus(found->program);
+  }
+
+  bool take(const Node& node, Target target, Growth growth) {
+    if (!may_join(node, target) ||
+        !(holds_all_readers_of(*node.outputs[0]) || is_worth_repeating(node, target)) ||
         !same_shape(node.outputs[0], nodes.back()->outputs[0])) {
       return false;
     }
     nodes.insert(nodes.begin(), &node);
-    const std::optional<ops::Translation> found = ops::translate(nodes);
-    if (found && (target == Target::Cpu || ops::suits_gpus(found->program))) return true;
+    const bool is_limited = target == Target::Gpu && growth == Growth::Strict;
+    if (is_limited ? suits_gpus() : ops::translate(nodes).has_value()) return true;
     nodes.erase(nodes.begin());
     return false;
   }
@@ -137,7 +173,7 @@ void fuse_elementwise(Graph& graph, Target target, const Cancellation& cancelled
     for (Graph& body : last->bodies) fuse_elementwise(body, target, cancelled);
     if (last->is_removed() || !may_join(*last, target)) continue;
     try {
-      fuse(graph, *last, Chain(*last, positions, target), target);
+      fuse(graph, *last, Chain::longest(*last, positions, target), target);
     } catch (const Error& error) {
       // A node that is wrong stays, and fails the runs that need it.
       if (error.code() != ErrorCode::InvalidArgument) throw;

@@ -26,12 +26,26 @@ Shape as_numbers(const Activation& activation) {
           std::bit_cast<std::int32_t>(activation.beta)};
 }
 
+/// Whether a Reshape would have to copy a Linear's output, if that had gaps between its rows.
+bool needs_dense_rows(const Value& output) {
+  std::optional<Shape> shape = output.shape ? to_shape(output.dims()) : std::nullopt;
+  if (!shape || element_count(*shape) == 0) return false;
+  const int64_t width = shape->back()++;
+  const Strided part = Strided::dense(*shape).sliced(shape->size() - 1, 0, width);
+  return std::ranges::any_of(output.uses, [&](const Use& use) {
+    if (!use.node->as<ops::Reshaping>() || !use.node->outputs[0]->shape) return false;
+    const std::optional<Shape> target = to_shape(use.node->outputs[0]->dims());
+    return target && !part.reshaped(*target);
+  });
+}
+
 /// What the products of one input must have in common to merge. None for a node that stays apart.
-std::optional<Shape> traits_of(const Node& node) {
+std::optional<Shape> traits_of(const Node& node, Target target) {
   const auto* linear = node.as<Linear>();
   const auto* fused = node.as<FusedConv>();
   if ((linear == nullptr && fused == nullptr) || node.inputs[3] != nullptr) return std::nullopt;
   if (linear != nullptr && linear->packing) return std::nullopt;
+  if (linear != nullptr && target == Target::Gpu && needs_dense_rows(*node.outputs[0])) return {};
   if (linear != nullptr) return as_numbers(linear->epilogue.before);
 
   const Value* output = node.outputs[0];
@@ -69,11 +83,11 @@ struct Group {
 };
 
 /// Products that have one input and the same traits, in the graph's order.
-std::vector<Group> find_groups(const Graph& graph) {
+std::vector<Group> find_groups(const Graph& graph, Target target) {
   std::vector<Group> groups;
   std::map<std::pair<const Value*, Shape>, std::size_t> open_groups;
   for (Node* node : graph.nodes()) {
-    std::optional<Shape> traits = traits_of(*node);
+    std::optional<Shape> traits = traits_of(*node, target);
     if (!traits) continue;
     const std::size_t bytes = node->inputs[1]->data.bytes().size();
     if (bytes == 0 || bytes >= kMaxMergedBytes) continue;
@@ -117,9 +131,9 @@ void merge(Graph& graph, const std::vector<Node*>& products) {
 
 }  // namespace
 
-void merge_siblings(Graph& graph, Budget& budget) {
+void merge_siblings(Graph& graph, Budget& budget, Target target) {
   const auto can_copy = [&](const Node* product) { return budget.copy(*product->inputs[1]); };
-  for (const Group& group : find_groups(graph)) {
+  for (const Group& group : find_groups(graph, target)) {
     if (group.products.size() > 1 && std::ranges::all_of(group.products, can_copy)) {
       merge(graph, group.products);
     }

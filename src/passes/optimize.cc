@@ -38,15 +38,27 @@ class Optimizer {
     sweep(graph, {hoist_reshape, hoist_selection, paid(fold_affine), extend_epilogue,
                   extend_quantized_product, fuse_table});
     if (target_ == Target::Cpu) sweep(graph, {fuse_quantized_binary});
+    if (target_ == Target::Gpu) save_launches(graph);
     sweep(graph, {paid(delay_upsampling), nest_concats()});
     simplify(graph, Depth::ThisGraph);
-    merge_siblings(graph, budget_);
+    merge_siblings(graph, budget_, target_);
     if (target_ == Target::Cpu) sweep(graph, {fuse_conv_block});
     graph.prune();
   }
 
  private:
   enum class Depth : std::uint8_t { ThisGraph, BodiesToo };
+
+  void save_launches(Graph& graph) const {
+    sweep(graph, {hoist_activation, distribute_over_concat, add_across_transpose, pad_in_pool,
+                  fuse_softmax_average});
+    sweep(graph, {sink_reshape});
+  }
+
+  Rewrite paid(bool (*costly)(Graph&, Node&, Budget&, Target)) {
+    return
+        [this, costly](Graph& graph, Node& node) { return costly(graph, node, budget_, target_); };
+  }
 
   Rewrite paid(bool (*costly)(Graph&, Node&, Budget&)) {
     return [this, costly](Graph& graph, Node& node) { return costly(graph, node, budget_); };

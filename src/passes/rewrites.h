@@ -76,7 +76,27 @@ bool fold_affine(Graph& graph, Node& node, Budget& budget);
 bool extend_epilogue(Graph& graph, Node& node);
 
 /// Lets a 1×1 FusedConv multiply what a nearest-neighbour Resize enlarges while it is still small.
-bool delay_upsampling(Graph& graph, Node& node, Budget& budget);
+bool delay_upsampling(Graph& graph, Node& node, Budget& budget, Target target);
+
+/// Moves an activation ahead of Concats and views, if it then joins the epilogue of every product
+/// that it follows.
+bool hoist_activation(Graph& graph, Node& node);
+
+/// Moves an element-wise operator ahead of a Concat whose parts all come from such operators.
+bool distribute_over_concat(Graph& graph, Node& node);
+
+/// Moves a Reshape that only joins a Linear's rows behind it. The Linear takes rows however they
+/// lie, where the Reshape may have to copy them.
+bool sink_reshape(Graph& graph, Node& node);
+
+/// Makes an Add the residual of a Linear whose rows a Transpose has put in another order.
+bool add_across_transpose(Graph& graph, Node& node);
+
+/// Lets a MaxPool do the padding of the Pad ahead of it, if that can never win.
+bool pad_in_pool(Graph& graph, Node& node);
+
+/// Turns a Softmax, and a product of it with one column, into SoftmaxAverage.
+bool fuse_softmax_average(Graph& graph, Node& node);
 
 /// Turns a depthwise FusedConv of large pictures, and the 1×1 ones around it, into a ConvBlock.
 bool fuse_conv_block(Graph& graph, Node& node);
@@ -154,6 +174,6 @@ bool fuse_quantized_binary(Graph& graph, Node& node);
 
 /// Turns small Linears, or FusedConvs with one window, that read one value into one and a Split.
 /// It takes the whole graph.
-void merge_siblings(Graph& graph, Budget& budget);
+void merge_siblings(Graph& graph, Budget& budget, Target target);
 
 }  // namespace ferrule::passes

@@ -44,8 +44,7 @@ TEST(Chains, AreCutAtTheirLimits) {
     return x;
   };
   EXPECT_EQ(fused(sum), "FusedElementwise FusedElementwise");
-  EXPECT_EQ(fused(sum, Target::Gpu),
-            "FusedElementwise FusedElementwise FusedElementwise FusedElementwise");
+  EXPECT_EQ(fused(sum, Target::Gpu), "FusedElementwise FusedElementwise FusedElementwise");
 }
 
 TEST(Chains, LeaveToTheHostOnlyWhatAGpuLacks) {

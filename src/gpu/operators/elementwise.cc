@@ -18,20 +18,20 @@ namespace ferrule::gpu {
 
 namespace {
 
-static_assert(kMapSlots == ferrule::Program::kMaxGpuSlots &&
-              kMapInstructions == ferrule::Program::kMaxGpuInstructions);
+static_assert(kMapInputs == ops::kMaxGpuInputs && kMapSlots == ops::kMaxGpuSlots &&
+              kMapInstructions == ops::kMaxGpuInstructions);
 
 /// What the map kernels are to do.
 struct Mapping {
   MapParameters parameters{};
   bool on_integers = false;
 
-  /// Which of the node's inputs the slots 1 to 3 hold, if any.
-  std::array<std::optional<std::size_t>, 3> inputs;
+  /// Which of the node's inputs the slots 1 to 4 hold, if any.
+  std::array<std::optional<std::size_t>, kMapInputs> inputs;
 
   void add(const Operation& operation, std::array<int, 3> operands, int result) {
-    parameters.instructions[parameters.count++] = {to_parameters(operation), operands[0],
-                                                   operands[1], operands[2], result};
+    const int slots = operands[0] | (operands[1] << 8) | (operands[2] << 16) | (result << 24);
+    parameters.instructions[parameters.count++] = {to_parameters(operation), slots};
   }
 
   bool can_fault() const {
@@ -50,18 +50,19 @@ struct Term {
   Strides strides;
 };
 
-Term term_of(const Argument& argument, const Operand& operand, const Shape& shape) {
+Term term_of(Argument argument, const Operand& operand, const Shape& shape) {
+  argument.is_half = operand.type == DataType::Float16;
   // One element may have a higher rank than the output, as Clip's bounds may.
   const bool is_single = element_count(operand.shape) == 1;
   return {argument, operand.type,
           is_single ? Strides(shape.size()) : operand.broadcast(shape).strides};
 }
 
-/// `terms` are the output and the slots 1 to 3. One that holds no input has no type.
+/// `terms` are the output and the slots 1 to 4. One that holds no input has no type.
 void launch_map(const Mapping& mapping, const Shape& shape, const std::vector<Term>& terms,
                 Encoder& encoder) {
   MapParameters parameters = mapping.parameters;
-  std::array<Argument, 4> arguments;
+  std::array<Argument, kMapInputs + 1> arguments;
   std::vector<Strides> strides;
   for (std::size_t i = 0; i < terms.size(); ++i) {
     parameters.types[i] = static_cast<int>(terms[i].type);
@@ -69,17 +70,17 @@ void launch_map(const Mapping& mapping, const Shape& shape, const std::vector<Te
     strides.push_back(terms[i].strides);
   }
   Axes axes(shape, strides);
-  bool is_wide = axes.is_four_wide(0, arguments[0]);
+  bool is_wide = !mapping.on_integers && axes.is_four_wide(0, arguments[0]);
   for (std::size_t i = 0; i < terms.size(); ++i) {
     if (terms[i].type == DataType::Undefined) continue;
-    is_wide = is_wide && terms[i].type == DataType::Float32 &&
-              (axes.repeats(i) || axes.is_four_wide(i, arguments[i]));
+    const bool is_float = terms[i].type == DataType::Float32 || terms[i].type == DataType::Float16;
+    is_wide = is_wide && is_float && (axes.repeats(i) || axes.is_four_wide(i, arguments[i]));
   }
   if (is_wide) axes.take_fours();
   parameters.walk = axes.walk();
   const std::string_view on_floats = is_wide ? "map_wide" : "map";
   encoder.launch(mapping.on_integers ? "map_integers" : on_floats,
-                 {arguments[1], arguments[2], arguments[3]},
+                 {arguments[1], arguments[2], arguments[3], arguments[4]},
                  {arguments[0], mapping.can_fault() ? encoder.fault() : Argument{}}, parameters,
                  axes.groups());
 }
@@ -89,6 +90,11 @@ class MapKernel final : public StridedKernel {
   explicit MapKernel(const Mapping& mapping) : mapping_(mapping) {}
 
   std::string_view name() const override { return mapping_.on_integers ? "map integers" : "map"; }
+
+  Halves reads_halves(std::size_t /*input*/) const override {
+    return mapping_.on_integers ? Halves::Refused : Halves::IfOutputIsSo;
+  }
+  bool writes_halves() const override { return !mapping_.on_integers; }
 
   AxisOrder output_order(InputViews inputs, const Shape& output) const override {
     const Strided* largest = nullptr;

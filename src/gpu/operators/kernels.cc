@@ -12,6 +12,7 @@ constexpr auto kLowerings = std::to_array({
     lower_attention,
     lower_banded,  // It takes what the one before leaves.
     lower_boxes,
+    lower_output_conv,  // Ahead of the other convolutions.
     lower_conv,
     lower_deformable_attention,
     lower_elementwise,
@@ -23,6 +24,7 @@ constexpr auto kLowerings = std::to_array({
     lower_quantize,
     lower_sampling,
     lower_scan,
+    lower_softmax_average,
     lower_top_k,
 });
 

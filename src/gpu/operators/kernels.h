@@ -22,10 +22,12 @@ KernelPtr lower_gather_blocks(const Node& node, Lowering& lowering);
 KernelPtr lower_lanes(const Node& node, Lowering& lowering);
 KernelPtr lower_move(const Node& node, Lowering& lowering);
 KernelPtr lower_packed(const Node& node, Lowering& lowering);
+KernelPtr lower_output_conv(const Node& node, Lowering& lowering);
 KernelPtr lower_product(const Node& node, Lowering& lowering);
 KernelPtr lower_quantize(const Node& node, Lowering& lowering);
 KernelPtr lower_sampling(const Node& node, Lowering& lowering);
 KernelPtr lower_scan(const Node& node, Lowering& lowering);
+KernelPtr lower_softmax_average(const Node& node, Lowering& lowering);
 KernelPtr lower_top_k(const Node& node, Lowering& lowering);
 
 KernelPtr make_copier();

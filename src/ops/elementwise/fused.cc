@@ -52,7 +52,6 @@ void compute_plainly(const Program& program, Inputs inputs, Tensor& y) {
 
 bool suits_gpus(const Program& program) {
   using enum Function;
-  constexpr std::size_t kMaxInputs = 3;
   constexpr std::array kMissing = {Expm1,  Log1p, Tan,   Asin,  Acos,           Atan,
                                    Sinh,   Cosh,  Asinh, Acosh, Atanh,          Celu,
                                    Shrink, IsInf, Mod,   FMod,  ThresholdedRelu};
@@ -72,8 +71,8 @@ bool suits_gpus(const Program& program) {
            (is_exact(instruction.result_type) ||
             (instruction.result == 0 && instruction.result_type == DataType::Float16));
   };
-  return program.inputs.size() <= kMaxInputs && program.slots <= Program::kMaxGpuSlots &&
-         program.instructions.size() <= Program::kMaxGpuInstructions &&
+  return program.inputs.size() <= kMaxGpuInputs && program.slots <= kMaxGpuSlots &&
+         program.instructions.size() <= kMaxGpuInstructions &&
          std::ranges::all_of(program.instructions, suits);
 }
 

@@ -43,6 +43,11 @@ std::optional<Translation> translate(std::span<const Node* const> nodes, Value* 
 /// The same for one node, which may be a FusedElementwise.
 std::optional<Translation> translate(const Node& node);
 
+/// What the GPUs' kernel for floats has room for.
+inline constexpr std::size_t kMaxGpuInputs = 4;
+inline constexpr std::size_t kMaxGpuSlots = 12;
+inline constexpr std::size_t kMaxGpuInstructions = 14;
+
 /// Whether the GPUs' kernel for floats has all of its functions and types, and room for it.
 bool suits_gpus(const Program& program);
 

@@ -24,6 +24,12 @@ bool rounds_once(DataType from, DataType to) {
          (to == DataType::Float16 && is_integer(from));
 }
 
+/// Exporters often give each reader its own copy of a constant.
+bool is_same(const Value& a, const Value& b) {
+  return &a == &b || (a.is_constant() && b.is_constant() && a.type == b.type &&
+                      a.shape == b.shape && same_bytes(a.data.bytes(), b.data.bytes()));
+}
+
 class Translator {
  public:
   explicit Translator(Value* first) {
@@ -113,7 +119,8 @@ class Translator {
   }
 
   Id term_of(Value* value) {
-    const auto known = std::ranges::find(values_, value, &std::pair<const Value*, Id>::first);
+    const auto known = std::ranges::find_if(
+        values_, [&](const auto& each) { return is_same(*each.first, *value); });
     if (known != values_.end()) return known->second;
     const bool is_number = value->is_constant() && value->data.size() == 1;
     const Id id =
