@@ -14,7 +14,7 @@ namespace {
 using ops::FusedConv;
 using ops::Linear;
 
-constexpr int kMaxDepth = 6;
+constexpr int kMaxMoves = 6;
 
 /// The inputs whose elements a Concat, a Transpose or a Reshaping hands on. None for other nodes.
 std::vector<Value*> moved_inputs(const Node& node) {
@@ -93,7 +93,7 @@ bool hoist_activation(Graph& graph, Node& node) {
   const std::optional<Activation> activation = activation_of(&node);
   std::vector<Node*> products;
   if (!activation || ops::is_denormal(activation->alpha) || ops::is_denormal(activation->beta) ||
-      !find_sources(node.inputs[0], kMaxDepth, products)) {
+      !find_sources(node.inputs[0], kMaxMoves, products)) {
     return false;
   }
   const auto has_room = [&](const Node* product) {

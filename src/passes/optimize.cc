@@ -51,7 +51,7 @@ class Optimizer {
 
   void save_launches(Graph& graph) const {
     sweep(graph, {hoist_activation, distribute_over_concat, add_across_transpose, pad_in_pool,
-                  fuse_softmax_average});
+                  fuse_max_pools, fuse_softmax_average});
     sweep(graph, {sink_reshape});
   }
 

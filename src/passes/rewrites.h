@@ -95,6 +95,9 @@ bool add_across_transpose(Graph& graph, Node& node);
 /// Lets a MaxPool do the padding of the Pad ahead of it, if that can never win.
 bool pad_in_pool(Graph& graph, Node& node);
 
+/// Turns MaxPools in a row, whose results a Concat joins, into MaxPoolSeries.
+bool fuse_max_pools(Graph& graph, Node& node);
+
 /// Turns a Softmax, and a product of it with one column, into SoftmaxAverage.
 bool fuse_softmax_average(Graph& graph, Node& node);
 

@@ -11,7 +11,7 @@ namespace {
 using ops::Linear;
 using ops::Transpose;
 
-bool take_residual(Graph& graph, Node& add, Value* turned) {
+bool add_to_transposed(Graph& graph, Node& add, Value* turned) {
   const Node* transpose = made_by<Transpose>(exclusive(turned));
   const Node* linear = made_by<Linear>(exclusive(input(transpose)));
   Value* addend = other_operand(add, turned);
@@ -51,7 +51,8 @@ bool sink_reshape(Graph& graph, Node& node) {
 
 bool add_across_transpose(Graph& graph, Node& node) {
   return is(&node, Function::Add) && node.inputs.size() == 2 &&
-         (take_residual(graph, node, node.inputs[0]) || take_residual(graph, node, node.inputs[1]));
+         (add_to_transposed(graph, node, node.inputs[0]) ||
+          add_to_transposed(graph, node, node.inputs[1]));
 }
 
 }  // namespace ferrule::passes

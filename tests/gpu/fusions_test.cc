@@ -27,6 +27,38 @@ TEST(GpuFusions, SoftmaxAverage) {
   });
 }
 
+TEST(GpuFusions, MaxPoolSeries) {
+  try_kernel("max pool series", 16, [](GpuTrial& t) {
+    const Shape shape = {t.random.integer(1, 2), t.random.pick({1, 3, 4, 8}),
+                         t.random.pick({1, 7, 32, 33}), t.random.pick({2, 20, 45})};
+    const int64_t count = t.random.integer(2, 4);
+    const int64_t down = t.random.integer(0, 8 / count);
+    const int64_t across = t.random.integer(1, 8 / count);
+    Names parts = {t.seed % 4 == 0 ? awkward(t, shape) : t.scattered(shape)};
+    for (int64_t i = 0; i < count; ++i) {
+      parts.push_back(t.node("MaxPool", {parts.back()},
+                             {{"kernel_shape", Shape{(2 * down) + 1, (2 * across) + 1}},
+                              {"pads", Shape{down, across, down, across}}}));
+    }
+    t.output(t.node("Neg", {t.node("Concat", parts, {{"axis", int64_t{1}}})}));
+  });
+}
+
+TEST(GpuFusions, MaxPoolSeriesBetweenRoundedProducts) {
+  std::set<std::string> kernels;
+  for (const int64_t channels : {5, 8}) {
+    GpuTrial t(0);
+    Names parts = {pointwise(t, t.scattered({2, 3, 6, 7}), 3, channels)};
+    for (int i = 0; i < 2; ++i) {
+      parts.push_back(t.node("MaxPool", {parts.back()},
+                             {{"kernel_shape", Shape{3, 3}}, {"pads", Shape{1, 1, 1, 1}}}));
+    }
+    t.output(pointwise(t, t.node("Concat", parts, {{"axis", int64_t{1}}}), 3 * channels, 4));
+    for (const auto& driver : gpu_drivers()) t.check_on(driver, kernels, 3e-3F, Precision::Float16);
+  }
+  EXPECT_THAT(kernels, ::testing::Contains("max pool series"));
+}
+
 TEST(GpuFusions, ConvolutionsWriteTheirPartsOfAnOutput) {
   std::set<std::string> kernels;
   for (unsigned seed = 0; seed < 4; ++seed) {

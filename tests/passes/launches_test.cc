@@ -105,6 +105,29 @@ TEST(Launches, APoolDoesThePaddingThatCannotWin) {
   EXPECT_EQ(pooled("Relu", 0, 1, 2), "Relu Pad MaxPool");
 }
 
+TEST(Launches, PoolsInARowAreOneStep) {
+  const auto pyramid = [](const std::vector<Shape>& windows, int64_t axis = 1,
+                          bool keeps_first = false) {
+    return on_gpu([&](Sketch& s) {
+      Sketch::Values parts = {s.input({-2, 3, -7, 9})};
+      for (const Shape& window : windows) {
+        const Shape pads = {window[1], window[1], window[2], window[2]};
+        parts.push_back(s("MaxPool", {parts.back()},
+                          {{"kernel_shape", Shape{window[0], window[0]}}, {"pads", pads}}));
+      }
+      if (keeps_first) s.keep(parts[1]);
+      return s.concat(parts, axis);
+    });
+  };
+  const Shape five = {5, 2, 2};
+  EXPECT_EQ(pyramid({five, five, five}), "MaxPoolSeries Concat");
+  EXPECT_EQ(pyramid({five, five}, 0), "MaxPool MaxPool Concat");
+  EXPECT_EQ(pyramid({five, five}, 1, true), "MaxPool MaxPool Concat");
+  EXPECT_EQ(pyramid({five, {3, 1, 1}}), "MaxPool MaxPool Concat");
+  EXPECT_EQ(pyramid({{5, 1, 3}, {5, 1, 3}}), "MaxPool MaxPool Concat");
+  EXPECT_EQ(pyramid({{11, 5, 5}, {11, 5, 5}}), "MaxPool MaxPool Concat");
+}
+
 TEST(Launches, ASoftmaxTakesItsProductWithOneColumn) {
   const auto convolved = [](int64_t axis, int64_t outputs, bool has_bias) {
     return on_gpu([&](Sketch& s) {

@@ -134,6 +134,11 @@ def test_inspect_lists_the_copies_that_fixed_sizes_leave(tmp_path, rows, expecte
     assert [step for step in found if step[0] != "root"] == expected
 
 
+@pytest.mark.parametrize("check", ["check_patterns", "check_random_graphs"])
+def test_the_rewrites_for_gpus_change_no_result(check):
+    script(f"import gpu_graph_checks; gpu_graph_checks.{check}()")
+
+
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_a_forked_child_is_refused_the_gpu_and_exits():
     lines = script(

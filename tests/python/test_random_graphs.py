@@ -15,6 +15,7 @@ from numpy.testing import assert_allclose
 from onnx.reference import ReferenceEvaluator
 
 import ferrule
+from gpu_graph_pieces import GPU_PIECES
 from graph_builder import Builder
 from graph_pieces import PIECES
 from places import PROGRAM, ROOT
@@ -89,7 +90,7 @@ def test_every_rewrite_has_a_piece():
     header = (ROOT / "src" / "passes" / "rewrites.h").read_text()
     declared = re.findall(r"^(?:bool|void|Rewrite) (\w+)\(", header, re.MULTILINE)
     assert {*declared, "fuse_elementwise"} == {
-        name for piece in PIECES.values() for name in piece.rewrites
+        name for piece in (PIECES | GPU_PIECES).values() for name in piece.rewrites
     }
 
 

@@ -18,6 +18,7 @@ constexpr auto kLowerings = std::to_array({
     lower_elementwise,
     lower_gather_blocks,
     lower_lanes,
+    lower_max_pool_series,
     lower_move,
     lower_packed,
     lower_product,

@@ -20,6 +20,7 @@ KernelPtr lower_deformable_attention(const Node& node, Lowering& lowering);
 KernelPtr lower_elementwise(const Node& node, Lowering& lowering);
 KernelPtr lower_gather_blocks(const Node& node, Lowering& lowering);
 KernelPtr lower_lanes(const Node& node, Lowering& lowering);
+KernelPtr lower_max_pool_series(const Node& node, Lowering& lowering);
 KernelPtr lower_move(const Node& node, Lowering& lowering);
 KernelPtr lower_packed(const Node& node, Lowering& lowering);
 KernelPtr lower_output_conv(const Node& node, Lowering& lowering);
