@@ -94,7 +94,8 @@ class Chain {
  private:
   bool suits_gpus() const {
     const std::optional<ops::Translation> found = ops::translate(nodes);
-    return found && ops::suits_gpus(found->program);
+    return found &&
+           (ops::suits_gpus(found->program) || ops::suits_gpus_in_integers(found->program));
   }
 
   bool take(const Node& node, Target target, Growth growth) {

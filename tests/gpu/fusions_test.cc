@@ -108,6 +108,24 @@ TEST(GpuFusions, ALongChainOfFourInputsIsOneStep) {
   }
 }
 
+TEST(GpuFusions, ChainsOfIntegersAreExact) {
+  try_kernel("map integers", 12, [](GpuTrial& t) {
+    const Shape shape = t.some_shape();
+    const int64_t most = t.random.pick<int64_t>({9, INT64_MAX});
+    const std::string x = t.scattered_integers(Int64, shape, -most, most);
+    const std::string other = t.scattered_integers(Int64, shrunk(t.random, shape), -most, most);
+    const std::string divisor = t.integers({t.random.pick<int64_t>({3, -4, (1 << 24) + 1})});
+    const std::string zero = t.integers({0});
+    const std::string whole = t.node("Div", {x, divisor});
+    const std::string has_rest =
+        t.random.flip() ? cast(t, t.node("Mod", {x, divisor}), Bool)
+                        : t.node("Not", {t.node("Equal", {t.node("Mod", {x, divisor}), zero})});
+    const std::string lowers =
+        t.node(t.random.pick({"And", "Or", "Xor"}), {t.node("Greater", {other, x}), has_rest});
+    t.output(t.node("Where", {lowers, t.node("Sub", {whole, other}), whole}), Int64);
+  });
+}
+
 TEST(GpuFusions, CastsOfEveryHalfAreExactFourAtATime) {
   GpuTrial t(0);
   t.optimizes = false;

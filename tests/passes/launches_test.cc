@@ -66,6 +66,20 @@ TEST(Launches, OnlyCheapArithmeticIsRepeated) {
   EXPECT_EQ(shared("Neg", Target::Cpu), "Neg Tanh Sin");
 }
 
+TEST(Launches, IntegersMakeChainsIfTheKernelHoldsThemExactly) {
+  const auto remainder = [](auto divisor) {
+    return on_gpu([&](Sketch& s) {
+      using Integer = decltype(divisor);
+      Value* x = s.input(Tensor::from<Integer>({3}, {-7, 0, 11}), Dims{3});
+      Value* by = s.constant(Tensor::from<Integer>({}, {divisor}));
+      return s("Sub", {x, s.mul(s("Div", {x, by}), by)});
+    });
+  };
+  EXPECT_EQ(remainder(int64_t{4}), "FusedElementwise");
+  EXPECT_EQ(remainder((int64_t{1} << 24) + 1), "Div Mul Sub");
+  EXPECT_EQ(remainder(std::int32_t{4}), "Div Mul Sub");
+}
+
 TEST(Launches, RepeatedPixelsAreABroadcastResidual) {
   const auto merged = [](float rows, float columns, const Sketch::Attributes& attributes) {
     return on_gpu([&](Sketch& s) {

@@ -8,7 +8,6 @@
 
 #include "gpu/operators/axes.h"
 #include "gpu/operators/kernels.h"
-#include "ops/elements.h"
 #include "ops/elementwise/cast.h"
 #include "ops/elementwise/fused.h"
 
@@ -121,9 +120,9 @@ class MapKernel final : public StridedKernel {
   Mapping mapping_;
 };
 
-Mapping float_mapping(const Node& node, const ops::Translation& translation) {
+Mapping program_mapping(const Node& node, const ops::Translation& translation, bool on_integers) {
   const ferrule::Program& program = translation.program;
-  Mapping mapping;
+  Mapping mapping{.on_integers = on_integers};
   const auto place = [&](std::size_t slot, std::size_t as) {
     if (slot < program.first_constant()) {
       mapping.inputs[as - 1] =
@@ -131,8 +130,7 @@ Mapping float_mapping(const Node& node, const ops::Translation& translation) {
     } else {
       const ferrule::Program::Constant& constant =
           program.constants[slot - program.first_constant()];
-      mapping.parameters.constants[as] = static_cast<float>(
-          ops::scalar<double>(Tensor::view(constant.type, {}, constant.bytes.data())));
+      mapping.parameters.constants[as] = static_cast<float>(ops::number_in(constant));
     }
   };
   if (program.instructions.size() == 1) {
@@ -158,7 +156,7 @@ bool is_mapped_integer(DataType type) {
          type == DataType::UInt8;
 }
 
-/// For one operator that takes or gives integers.
+/// For one operator that takes or gives integers, of any size.
 std::optional<Mapping> integer_mapping(const Node& node) {
   using enum Function;
   constexpr std::array kKnown = {Add, Sub,   Mul,  Div,         Mod,   FMod, Min,
@@ -184,10 +182,13 @@ std::optional<Mapping> integer_mapping(const Node& node) {
 }  // namespace
 
 KernelPtr lower_elementwise(const Node& node, Lowering& lowering) {
-  if (const auto found = ops::translate(node); found && ops::suits_gpus(found->program)) {
-    return std::make_unique<MapKernel>(float_mapping(node, *found));
+  const std::optional<ops::Translation> found = ops::translate(node);
+  if (found && ops::suits_gpus(found->program)) {
+    return std::make_unique<MapKernel>(program_mapping(node, *found, false));
   }
-  const std::optional<Mapping> mapping = integer_mapping(node);
+  const std::optional<Mapping> mapping = found && ops::suits_gpus_in_integers(found->program)
+                                             ? program_mapping(node, *found, true)
+                                             : integer_mapping(node);
   return mapping && lowering.driver().has("map_integers") ? std::make_unique<MapKernel>(*mapping)
                                                           : nullptr;
 }

@@ -1,6 +1,7 @@
 #include "ops/elementwise/fused.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/errors.h"
 #include "ops/elements.h"
@@ -8,6 +9,14 @@
 #include "ops/loops.h"
 
 namespace ferrule::ops {
+namespace {
+
+bool fits_gpus(const Program& program) {
+  return program.inputs.size() <= kMaxGpuInputs && program.slots <= kMaxGpuSlots &&
+         program.instructions.size() <= kMaxGpuInstructions;
+}
+
+}  // namespace
 
 DataType FusedElementwise::output_type(InputTypes inputs, std::size_t /*index*/) const {
   if (!std::ranges::equal(inputs, program.inputs)) invalid("the inputs have changed their types");
@@ -50,6 +59,12 @@ void compute_plainly(const Program& program, Inputs inputs, Tensor& y) {
   }
 }
 
+double number_in(const Program::Constant& constant) {
+  Tensor one(constant.type, Shape{});
+  std::copy_n(constant.bytes.begin(), one.bytes().size(), one.bytes().begin());
+  return scalar<double>(one);
+}
+
 bool suits_gpus(const Program& program) {
   using enum Function;
   constexpr std::array kMissing = {Expm1,  Log1p, Tan,   Asin,  Acos,           Atan,
@@ -71,9 +86,26 @@ bool suits_gpus(const Program& program) {
            (is_exact(instruction.result_type) ||
             (instruction.result == 0 && instruction.result_type == DataType::Float16));
   };
-  return program.inputs.size() <= kMaxGpuInputs && program.slots <= kMaxGpuSlots &&
-         program.instructions.size() <= kMaxGpuInstructions &&
-         std::ranges::all_of(program.instructions, suits);
+  return fits_gpus(program) && std::ranges::all_of(program.instructions, suits);
+}
+
+bool suits_gpus_in_integers(const Program& program) {
+  using enum Function;
+  constexpr std::array kKnown = {Add,         Sub,   Mul, Div, Mod, FMod, Min, Max, Equal, Less,
+                                 LessOrEqual, Where, Neg, Abs, Not, And,  Or,  Xor, Cast};
+  // It holds every value as an int64, and gets its constants as floats.
+  const auto is_exact = [](DataType type) {
+    return type == DataType::Int64 || type == DataType::Bool;
+  };
+  const auto suits = [&](const Program::Instruction& instruction) {
+    return std::ranges::count(kKnown, instruction.operation.function) > 0 &&
+           is_exact(instruction.type) && is_exact(instruction.result_type);
+  };
+  const auto is_small = [](const Program::Constant& constant) {
+    return std::abs(number_in(constant)) <= 0x1p24;
+  };
+  return fits_gpus(program) && std::ranges::all_of(program.instructions, suits) &&
+         std::ranges::all_of(program.constants, is_small);
 }
 
 }  // namespace ferrule::ops

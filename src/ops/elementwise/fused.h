@@ -43,12 +43,17 @@ std::optional<Translation> translate(std::span<const Node* const> nodes, Value* 
 /// The same for one node, which may be a FusedElementwise.
 std::optional<Translation> translate(const Node& node);
 
-/// What the GPUs' kernel for floats has room for.
+double number_in(const Program::Constant& constant);
+
+/// What the GPUs' kernels have room for.
 inline constexpr std::size_t kMaxGpuInputs = 4;
 inline constexpr std::size_t kMaxGpuSlots = 12;
 inline constexpr std::size_t kMaxGpuInstructions = 14;
 
 /// Whether the GPUs' kernel for floats has all of its functions and types, and room for it.
 bool suits_gpus(const Program& program);
+
+/// The same for their kernel for integers.
+bool suits_gpus_in_integers(const Program& program);
 
 }  // namespace ferrule::ops
