@@ -16,6 +16,7 @@ import os
 import re
 import struct
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 
 SOURCES = Path(__file__).resolve().parent.parent / "src"
@@ -35,6 +36,16 @@ class Variant:
     def oldest_architecture(self) -> int:
         return 80 if "sm80" in self.words else 0
 
+    @property
+    def is_for_hopper(self) -> bool:
+        """Its instructions exist on no other card, so no PTX can stand in for it."""
+        return "sm90a" in self.words
+
+    def architectures(self, wanted: Iterable[int]) -> list[int]:
+        if self.is_for_hopper:
+            return [90]
+        return [each for each in wanted if each >= self.oldest_architecture]
+
 
 @dataclasses.dataclass
 class Compiled:
@@ -45,6 +56,10 @@ class Compiled:
     @property
     def threads(self) -> int:
         return int(re.findall(r"\.maxntid (\d+)", self.ptx)[0])
+
+    @property
+    def dynamic_shared_bytes(self) -> int:
+        return sum(map(int, re.findall(r"dynamic_shared_bytes = (\d+)", self.ptx)))
 
     @property
     def local_bytes(self) -> int:
@@ -92,7 +107,7 @@ def run_nvrtc(source: str, options: list[str]) -> Compiled:
 
 def compile_variant(source: str, variant: Variant, architecture: int) -> Compiled:
     options = [
-        f"--gpu-architecture=sm_{architecture}",
+        f"--gpu-architecture=sm_{architecture}{'a' * variant.is_for_hopper}",
         "--std=c++17",
         "--ptxas-options=--verbose",
         "--diag-suppress=177",  # What kernels share, few use in full.
@@ -148,17 +163,18 @@ def as_array(name: str, data: bytes) -> str:
 def embed(variant: Variant, by_architecture: dict[int, Compiled]) -> tuple[list[str], list[str]]:
     """The arrays of a variant, and its rows in the table of images."""
     images = [("Cubin", each, compiled.cubin) for each, compiled in by_architecture.items()]
-    if by_architecture:
-        # No kernel uses anything newer than sm_80, so that PTX serves the most cards at no loss.
+    if by_architecture and not variant.is_for_hopper:
+        # That for sm_80 serves the most cards with all of the tensor cores' formats.
         portable = min(by_architecture, key=lambda each: (each < 80, each))
         images.append(("Ptx", portable, by_architecture[portable].ptx.encode()))
     arrays, rows = [], []
     for kind, architecture, data in images:
         name = f"{variant.name}_{kind.lower()}{architecture}"
-        threads = by_architecture[architecture].threads
+        compiled = by_architecture[architecture]
         arrays.append(as_array(name, data))
         rows.append(
-            f'{{"{variant.name}", {threads}, Image::Kind::{kind}, {architecture}, {name}}},'
+            f'{{"{variant.name}", {compiled.threads}, Image::Kind::{kind}, {architecture}, {name},'
+            f" {compiled.dynamic_shared_bytes}}},"
         )
     return arrays, rows
 
@@ -185,8 +201,7 @@ def main() -> None:
     for variant in variants_of(args.kernel):
         by_architecture = {
             architecture: compile_variant(source, variant, architecture)
-            for architecture in args.architectures
-            if architecture >= variant.oldest_architecture
+            for architecture in variant.architectures(args.architectures)
         }
         for architecture, compiled in by_architecture.items():
             if args.verbose:

@@ -5,8 +5,8 @@
 #include <utility>
 
 #include "base/format.h"
-#include "gpu/operators/kernels.h"
 #include "gpu/loader.h"
+#include "gpu/operators/kernels.h"
 #include "gpu/operators/product_check.h"
 #include "gpu/stream.h"
 

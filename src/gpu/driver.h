@@ -24,7 +24,7 @@ namespace ferrule::gpu {
 
 /// The most buffers, and the most bytes of parameters, that a kernel takes.
 inline constexpr std::size_t kMaxArguments = 8;
-inline constexpr std::size_t kMaxParameterBytes = 512;
+inline constexpr std::size_t kMaxParameterBytes = 736;
 
 /// The defaults are the least that a driver may accept of a device.
 struct Limits {

@@ -69,8 +69,8 @@ class Encoder {
   /// groups is 0. Throws Unsupported past the device's limits, or for 2 GiB in one argument.
   /// If the parameters have a member `halves`, it gets a bit for each slot that holds float16.
   template <class Parameters>
-  void launch(std::string_view variant, Arguments inputs, Arguments outputs,
-              Parameters parameters, std::array<int64_t, 3> groups) {
+  void launch(std::string_view variant, Arguments inputs, Arguments outputs, Parameters parameters,
+              std::array<int64_t, 3> groups) {
     static_assert(std::is_trivially_copyable_v<Parameters> && alignof(Parameters) == 4 &&
                   sizeof(Parameters) <= kMaxParameterBytes);
     if constexpr (requires { parameters.halves; }) {

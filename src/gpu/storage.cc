@@ -35,8 +35,8 @@ class StorageChoice {
 
   std::vector<bool> decide() {
     until_settled([&](const Step& step, std::size_t input, Halves halves) {
-      const bool wants = halves == Halves::Wanted ||
-                         (halves == Halves::Forwarded && is_half(step.outputs[0]));
+      const bool wants =
+          halves == Halves::Wanted || (halves == Halves::Forwarded && is_half(step.outputs[0]));
       return wants && !std::exchange(state(step.inputs[input]).is_wanted, true);
     });
     for (const Segment::Input& input : segment_.inputs) refuse(input.value);

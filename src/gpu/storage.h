@@ -12,7 +12,8 @@ namespace ferrule::gpu {
 /// keep their bits.
 std::vector<bool> find_halves(const runtime::Segment& segment);
 
-/// Runs a step's plain kernel on the host, which takes such values as the floats that they stand for.
+/// Runs a step's plain kernel on the host, which takes such values as the floats that they stand
+/// for.
 void run_plain_in_floats(const runtime::Command& command, const runtime::Segment& segment,
                          runtime::Stream& stream);
 

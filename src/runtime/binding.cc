@@ -367,12 +367,16 @@ class Binder {
     }
     std::vector<bool> placed(buffers.size());
     ArenaPlanner planner;
-    for (const Command& command : binding_.commands) {
-      for (const std::size_t id : command.buffers | std::views::filter(in_arena)) {
+    const std::span<const Command> commands = binding_.commands;
+    const std::size_t delay =
+        plan_.device->is_remote() && getenv("DELAY") ? atoi(getenv("DELAY")) : 0;
+    for (std::size_t i = 0; i < commands.size(); ++i) {
+      for (const std::size_t id : commands[i].buffers | std::views::filter(in_arena)) {
         if (!placed[id]) buffers[id].place = planner.add(buffers[id].bytes);
         placed[id] = true;
       }
-      for (const std::size_t id : command.buffers | std::views::filter(in_arena)) {
+      if (i < delay) continue;
+      for (const std::size_t id : commands[i - delay].buffers | std::views::filter(in_arena)) {
         if (--uses_left[id] == 0) planner.remove(buffers[id].place, buffers[id].bytes);
       }
     }

@@ -30,7 +30,7 @@ class FaultyTileQueue final : public gpu::Queue {
     std::vector<gpu::Command> changed(commands.begin(), commands.end());
     for (gpu::Command& command : changed) {
       if (command.program == &faulty_) {
-        command.parameters[offsetof(gpu::ProductParameters, depth) / 4] -= 4;
+        command.parameters[offsetof(gpu::ProductParameters, depth) / 4] -= 8;
       }
     }
     return inner_->record(changed, use);

@@ -21,19 +21,38 @@ def kernel_tests(harness: Harness) -> dict[str, list[str]]:
 
 
 def kernels(harness: Harness) -> Iterator[Check]:
-    """Each kernel against the plain one. A rehearsal takes one test from each suite."""
+    """Each kernel against the plain one. A rehearsal takes one test from each suite.
 
-    def run(device: str, test: str) -> Figures:
-        command = [harness.programs / "gpu_test", f"--gtest_filter={test}", "--gtest_brief=1"]
-        text = harness.processes.run(command, {"FERRULE_TEST_DEVICES": device}).out
-        if "[  PASSED  ] 1 test" not in text:
+    A driver opens for one process at a time, so a suite's tests share one. If that fails, each gets
+    its own, since a fault may have spoilt the card for those after it.
+    """
+
+    def run(device: str, tests: list[str]) -> None:
+        command = [harness.programs / "gpu_test", f"--gtest_filter={':'.join(tests)}"]
+        variables = {"FERRULE_TEST_DEVICES": device}
+        text = harness.processes.run([*command, "--gtest_brief=1"], variables).out
+        if f"[  PASSED  ] {len(tests)} test" not in text:
             raise Fault(f"the test did not run:\n{text}")
+
+    def passes(device: str, tests: list[str]) -> bool:
+        try:
+            run(device, tests)
+        except Fault:
+            return False
+        return True
+
+    def judge(device: str, tests: list[str], test: str) -> Figures:
+        if len(tests) == 1 or not harness.once((device, *tests), lambda: passes(device, tests)):
+            run(device, [test])
         return {}
 
-    for tests in kernel_tests(harness).values():
-        for test in tests[: 1 if harness.options.quick else None]:
+    suites = [each[: 1 if harness.options.quick else None] for each in kernel_tests(harness).values()]
+    # The first test of each suite comes first, so that the suites run side by side.
+    for index in range(max(map(len, suites))):
+        for tests in (each for each in suites if index < len(each)):
             for device in harness.devices:
-                yield Check(test, functools.partial(run, device, test), device)
+                action = functools.partial(judge, device, tests, tests[index])
+                yield Check(tests[index], action, device)
 
 
 def parity(harness: Harness) -> Iterator[Check]:

@@ -66,6 +66,9 @@ Api Api::load() {
 
 #define FERRULE_CUDA_FIND(name, suffix, ...) find_function(library, #name #suffix, api.name);
   FERRULE_CUDA_FUNCTIONS(FERRULE_CUDA_FIND)
+  if (api.version >= kDriverForEarlyEdges) {
+    FERRULE_CUDA_LATER_FUNCTIONS(FERRULE_CUDA_FIND)
+  }
 #undef FERRULE_CUDA_FIND
 
   expect_started(api, api.cuInit.name, api.cuInit(0));

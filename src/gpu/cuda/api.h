@@ -22,6 +22,7 @@ namespace ferrule::gpu::cuda {
 
 /// As the driver counts: 1000 for each major version, and 10 for each minor one.
 inline constexpr int kOldestDriver = 12000;
+inline constexpr int kDriverForEarlyEdges = 12030;
 inline constexpr int kOldestDriverForPtx = 12080;  ///< That of the NVRTC which wrote it.
 
 using Address = unsigned long long;
@@ -60,12 +61,12 @@ enum class Attribute : unsigned {
   MaxGridX = 5,
   MaxGridY = 6,
   MaxGridZ = 7,
-  SharedBytesPerBlock = 8,
   Multiprocessors = 16,
   Integrated = 18,
   ComputeMode = 20,
   CapabilityMajor = 75,
   CapabilityMinor = 76,
+  SharedBytesPerBlock = 97,
 };
 inline constexpr int kComputeModeProhibited = 2;
 
@@ -77,6 +78,7 @@ enum class PointerAttribute : unsigned {
   Mapped = 13,
 };
 
+enum class FunctionAttribute : unsigned { MaxDynamicSharedBytes = 8 };
 enum class MemoryType : unsigned { Host = 1, Device = 2 };
 enum class CaptureMode : unsigned { Relaxed = 2 };
 enum class CaptureStatus : unsigned { None = 0 };
@@ -93,6 +95,14 @@ struct KernelNode {
   void** extra = nullptr;
   CUkern_st* kernel = nullptr;
   CUctx_st* context = nullptr;
+};
+
+/// CUgraphEdgeData, for an edge after which a kernel may start once the one before it has said so.
+struct EarlyEdge {
+  unsigned char from_port = 1;
+  unsigned char to_port = 0;
+  unsigned char type = 1;
+  unsigned char reserved[5] = {};
 };
 
 /// CUDA_MEMCPY3D_v2.
@@ -132,6 +142,7 @@ struct CopyNode {
   X(cuThreadExchangeStreamCaptureMode, , CaptureMode*)                                             \
   X(cuModuleLoadData, , CUmod_st**, const void*)                                                   \
   X(cuModuleGetFunction, , CUfunc_st**, CUmod_st*, const char*)                                    \
+  X(cuFuncSetAttribute, , CUfunc_st*, FunctionAttribute, int)                                      \
   X(cuModuleUnload, , CUmod_st*)                                                                   \
   X(cuMemGetInfo, _v2, std::size_t*, std::size_t*)                                                 \
   X(cuMemAlloc, _v2, Address*, std::size_t)                                                        \
@@ -166,6 +177,11 @@ struct CopyNode {
   X(cuGraphExecDestroy, , CUgraphExec_st*)                                                         \
   X(cuGraphDestroy, , CUgraph_st*)
 
+/// The same for those that came with kDriverForEarlyEdges. An older driver leaves them null.
+#define FERRULE_CUDA_LATER_FUNCTIONS(X)                                                       \
+  X(cuGraphAddDependencies_v2, , CUgraph_st*, CUgraphNode_st* const*, CUgraphNode_st* const*, \
+    const EarlyEdge*, std::size_t)
+
 /// A function of the driver's, which knows its name for errors.
 template <class... Parameters>
 struct Function {
@@ -187,6 +203,7 @@ struct Api {
 
 #define FERRULE_CUDA_MEMBER(name, suffix, ...) Function<__VA_ARGS__> name{#name};
   FERRULE_CUDA_FUNCTIONS(FERRULE_CUDA_MEMBER)
+  FERRULE_CUDA_LATER_FUNCTIONS(FERRULE_CUDA_MEMBER)
 #undef FERRULE_CUDA_MEMBER
 };
 

@@ -20,6 +20,7 @@ inline constexpr std::size_t kOverlapWindow = 64;
 
 /// For each step, the earlier ones that it must wait for, so that any two which share an address
 /// that either writes keep their order. None is listed that another of the list already waits for.
+/// The latest comes first.
 std::vector<std::vector<std::size_t>> find_dependencies(std::span<const std::vector<Access>> steps);
 
 }  // namespace ferrule::gpu::cuda

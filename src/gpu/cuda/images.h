@@ -18,6 +18,10 @@ struct Image {
   Kind kind = Kind::Cubin;
   int architecture = 0;  ///< Such as 86, for compute capability 8.6.
   const void* data = nullptr;
+  unsigned shared_bytes = 0;  ///< What a launch must ask for, beyond the kernel's fixed arrays.
+
+  /// Whether it waits by itself for the launch before it, and so may start ahead of that one's end.
+  bool awaits_inputs() const { return architecture >= 90; }
 };
 
 std::span<const Image> embedded_images();

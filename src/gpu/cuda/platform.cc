@@ -27,6 +27,8 @@ std::string lack_of_code(int architecture, int driver_version) {
   std::set<int> built;
   bool needs_newer_driver = false;
   for (const Image& image : embedded_images()) {
+    // Any kernel that all cards need will do. Some others are built for one card alone.
+    if (image.variant != "copy") continue;
     if (can_run(image, architecture, driver_version)) return {};
     needs_newer_driver |= can_run(image, architecture, kOldestDriverForPtx);
     built.insert(image.architecture);
@@ -91,7 +93,8 @@ class CudaDriver final : public Driver, public CardSharing {
       : CardSharing(context, ordinal),
         facts_(facts),
         context_(context),
-        programs_(embedded_images(), facts.architecture, context->api().version),
+        programs_(embedded_images(), facts.architecture, context->api().version,
+                  facts.limits.shared_bytes),
         queues_(std::make_shared<Queues>(context)) {
     queues_->open();  // A context that others have spoilt shows it now, and not in a run.
   }

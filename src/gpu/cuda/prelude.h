@@ -5,6 +5,9 @@
 #define FUNCTION __device__ __forceinline__
 #define INOUT(type) type&
 #define SHARED(type, name, count) __shared__ __align__(16) type name[count];
+#define LARGE_SHARED(type, name, count)          \
+  extern __shared__ __align__(1024) type name[]; \
+  extern "C" __constant__ int dynamic_shared_bytes = sizeof(type) * (count);
 #define BARRIER() __syncthreads()
 
 #define THREAD int(threadIdx.x)
@@ -24,13 +27,18 @@
 
 // A grid constant is read where it lies, even by a computed index. Any other argument would be
 // copied to each thread's local memory.
-#define END_KERNEL                                               \
-  }                                                              \
-  ;                                                              \
-  extern "C" __global__ void __launch_bounds__(THREADS)          \
-      ENTRY(const __grid_constant__ KernelArguments arguments) { \
-    KernelBody{arguments, arguments.parameters}.run_thread();    \
+#define END_KERNEL                                                    \
+  }                                                                   \
+  ;                                                                   \
+  extern "C" __global__ void __launch_bounds__(THREADS, LEAST_GROUPS) \
+      ENTRY(const __grid_constant__ KernelArguments arguments) {      \
+    if (!AWAITS_ITSELF) AWAIT_INPUTS();                               \
+    KernelBody{arguments, arguments.parameters}.run_thread();         \
   }
+
+// A kernel may define these again.
+#define LEAST_GROUPS 0
+#define AWAITS_ITSELF false
 
 #define ADDRESS(b) (arguments_.origins[b.index])
 #define SLOT(b) b.index
@@ -187,6 +195,22 @@ FUNCTION T* element_at(char* origin, int /*slot*/, int64 bytes) {
   return reinterpret_cast<T*>(origin + bytes);
 }
 
+FUNCTION float shfl_xor(float x, int lanes) { return __shfl_xor_sync(0xFFFFFFFFu, x, lanes); }
+
+#if FERRULE_SM >= 90
+// A launch may start while the one before it runs. This waits for that one's end, and lets the next
+// start.
+#define AWAIT_INPUTS() \
+  asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory")
+
+// A load through the read-only cache could be moved ahead of that wait.
+template <class T>
+FUNCTION T load_element(InputSlot, const T* from) {
+  return *from;
+}
+#else
+#define AWAIT_INPUTS()
+
 // Loads through the read-only cache need not wait for the stores before them.
 template <class T>
 FUNCTION T load_element(InputSlot, const T* from) {
@@ -204,6 +228,7 @@ FUNCTION uvec4 load_element(InputSlot, const uvec4* from) {
   const uint4 v = __ldg(reinterpret_cast<const uint4*>(from));
   return {v.x, v.y, v.z, v.w};
 }
+#endif
 
 FUNCTION uint packHalf2x16(vec2 v) {
   uint halves;

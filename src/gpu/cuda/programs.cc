@@ -14,10 +14,11 @@ bool is_tegra(int architecture) {
 }
 
 /// A cubin that should suit may still be refused. The next image then has its turn.
-CUmod_st* load_module(const Scope& scope, std::span<const Image* const> images) {
+CUmod_st* load_module(const Scope& scope, LoadedKernel& kernel) {
   CUmod_st* module = nullptr;
   Result result = Result::Success;
-  for (const Image* image : images) {
+  for (const Image* image : kernel.images) {
+    kernel.image = image;
     result = scope.api().cuModuleLoadData(&module, image->data);
     if (result == Result::Success || result == Result::OutOfMemory) break;
   }
@@ -37,9 +38,11 @@ bool can_run(const Image& image, int architecture, int driver_version) {
   return image.architecture / 10 == architecture / 10;
 }
 
-Programs::Programs(std::span<const Image> images, int architecture, int driver_version) {
+Programs::Programs(std::span<const Image> images, int architecture, int driver_version,
+                   std::size_t shared_bytes) {
   for (const Image& image : images) {
-    if (!can_run(image, architecture, driver_version)) continue;
+    if (!can_run(image, architecture, driver_version) || image.shared_bytes > shared_bytes)
+      continue;
     std::vector<const Image*>& choices = kernels_[image.variant].images;
     choices.push_back(&image);
     std::ranges::sort(choices, {},
@@ -62,8 +65,12 @@ const LoadedKernel& Programs::load(Context& context, std::string_view variant) {
   };
   in_context(where, [&] {
     CUfunc_st* function = nullptr;
-    scope.call(&Api::cuModuleGetFunction, &function, load_module(scope, kernel.images),
+    scope.call(&Api::cuModuleGetFunction, &function, load_module(scope, kernel),
                format("ferrule_{}", variant).c_str());
+    if (kernel.image->shared_bytes > 0) {
+      scope.call(&Api::cuFuncSetAttribute, function, FunctionAttribute::MaxDynamicSharedBytes,
+                 static_cast<int>(kernel.image->shared_bytes));
+    }
     kernel.function = function;
   });
   return kernel;

@@ -34,7 +34,8 @@ struct StreamStep {
     const auto& kernel = static_cast<const LoadedKernel&>(*command.program);
     launch = {.function = kernel.function,
               .grid = {command.groups[0], command.groups[1], command.groups[2]},
-              .block = {kernel.threads(), 1, 1}};
+              .block = {kernel.image->threads, 1, 1},
+              .shared_bytes = kernel.image->shared_bytes};
     std::ranges::transform(command.arguments, arguments.origins.begin(), [](const Argument& each) {
       return allocation_of(each).address(each.origin);
     });
@@ -57,7 +58,7 @@ struct StreamStep {
     if (launch.function != nullptr) {
       void* list[] = {const_cast<LaunchArguments*>(&arguments)};
       scope.call(&Api::cuLaunchKernel, launch.function, launch.grid[0], launch.grid[1],
-                 launch.grid[2], launch.block[0], 1, 1, 0, stream, list, nullptr);
+                 launch.grid[2], launch.block[0], 1, 1, launch.shared_bytes, stream, list, nullptr);
     } else if (copy.from.type == MemoryType::Host) {
       scope.call(&Api::cuMemcpyHtoDAsync, copy.to.device, copy.from.host, copy.width, stream);
     } else if (copy.to.type == MemoryType::Host) {
@@ -182,10 +183,25 @@ class StepGraph final : public HeldWork {
     std::vector<std::vector<Access>> accesses(commands.size());
     std::ranges::transform(commands, accesses.begin(), accesses_of);
     std::vector<CUgraphNode_st*> nodes;
+    const auto awaits_inputs = [&](std::size_t step) {
+      const auto* kernel = static_cast<const LoadedKernel*>(commands[step].program);
+      return kernel != nullptr && kernel->image->awaits_inputs() &&
+             scope.api().version >= kDriverForEarlyEdges;
+    };
     for (const std::vector<std::size_t>& dependencies : find_dependencies(accesses)) {
+      const std::size_t step = nodes.size();
+      // The latest of them comes first.
+      const bool starts_early =
+          !dependencies.empty() && awaits_inputs(step) && awaits_inputs(dependencies[0]);
       std::vector<CUgraphNode_st*> after;
-      for (const std::size_t step : dependencies) after.push_back(nodes[step]);
-      nodes.push_back(StreamStep(commands[nodes.size()]).add_to(scope, graph, after));
+      for (const std::size_t each : std::span(dependencies).subspan(starts_early ? 1 : 0)) {
+        after.push_back(nodes[each]);
+      }
+      nodes.push_back(StreamStep(commands[step]).add_to(scope, graph, after));
+      if (!starts_early) continue;
+      const EarlyEdge edge;
+      scope.call(&Api::cuGraphAddDependencies_v2, graph, &nodes[dependencies[0]], &nodes[step],
+                 &edge, 1);
     }
   }
 

@@ -14,6 +14,13 @@
 #define ROLLED
 #endif
 
+// Asks for a float that will be read soon. It may come ahead of AWAIT_INPUTS.
+#ifdef DIALECT_CUDA
+#define PREFETCH(b, i) asm volatile("prefetch.global.L2 [%0];" ::"l"(ADDRESS(b) + 4LL * (i)))
+#else
+#define PREFETCH(b, i)
+#endif
+
 // To within a few units in the last place, as Vulkan's always are. The divisor is moderate.
 #ifdef DIALECT_CUDA
 FUNCTION float quick_exp(float x) { return __expf(x); }
@@ -38,8 +45,19 @@ FUNCTION float not_a_number() { return uintBitsToFloat(0x7FC00000u); }
 FUNCTION bool is_nan(float x) { return (floatBitsToUint(x) & 0x7FFFFFFFu) > 0x7F800000u; }
 
 // These give a NaN if either operand is one.
+#if defined(DIALECT_CUDA) && FERRULE_SM >= 80
+FUNCTION float larger(float a, float b) {
+  asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+}
+FUNCTION float smaller(float a, float b) {
+  asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+}
+#else
 FUNCTION float larger(float a, float b) { return is_nan(a) ? a : (is_nan(b) ? b : max(a, b)); }
 FUNCTION float smaller(float a, float b) { return is_nan(a) ? a : (is_nan(b) ? b : min(a, b)); }
+#endif
 
 FUNCTION float clip(float x, float low, float high) {
   return is_nan(x) ? x : min(max(x, low), high);
@@ -48,6 +66,18 @@ FUNCTION float clip(float x, float low, float high) {
 FUNCTION float sigmoid(float x) {
   float e = quick_exp(-abs(x));
   return quick_divide(x < 0.0f ? e : 1.0f, 1.0f + e);
+}
+
+// `scale * sigmoid(alpha * x)`, in the fewest instructions. Denormal results may become zero.
+FUNCTION float scaled_sigmoid(float scale, float alpha, float x) {
+#ifdef DIALECT_CUDA
+  float e, share;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(e) : "f"(x * (alpha * -1.44269504f)));
+  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(share) : "f"(1.0f + e));
+  return scale * share;
+#else
+  return scale * sigmoid(alpha * x);
+#endif
 }
 
 FUNCTION float hyperbolic_tangent(float x) {

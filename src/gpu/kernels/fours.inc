@@ -2,14 +2,14 @@
 
 // One float fills all four lanes.
 FUNCTION vec4 read_x(int i) {
-  if (p.wide != 0) return LOAD4(x, i);
-  return vec4(LOAD(x, i));
+  if (p.wide != 0) return READ4(x, i);
+  return vec4(READ(x, i));
 }
 
 FUNCTION void write_y(int i, vec4 value) {
   if (p.wide != 0) {
-    STORE4(y, i, value);
+    WRITE4(y, i, value)
   } else {
-    STORE(y, i, value.x);
+    WRITE(y, i, value.x)
   }
 }

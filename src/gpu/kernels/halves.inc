@@ -29,9 +29,14 @@ FUNCTION vec4 from_four_halves(uvec2 words) { return from_halves(words.x, words.
 
 FUNCTION uvec2 four_halves(vec4 x) { return uvec2(two_halves(x.x, x.y), two_halves(x.z, x.w)); }
 
+// A kernel that never gets halves in some buffers may say so first, and is spared the test.
+#ifndef TAKES_HALVES
+#define TAKES_HALVES(b) true
+#endif
+
 // LOAD, LOAD4, STORE and STORE4, for a kernel whose parameters have `halves`. The index counts
 // elements of either size.
-#define IS_HALF(b) (((p.halves >> SLOT(b)) & 1) != 0)
+#define IS_HALF(b) (TAKES_HALVES(b) && ((p.halves >> SLOT(b)) & 1) != 0)
 #define READ(b, i) (IS_HALF(b) ? unpackHalf2x16(LOAD_SHORT(b, i)).x : LOAD(b, i))
 #define READ4(b, i) (IS_HALF(b) ? from_four_halves(LOAD_WORD2(b, (i) >> 1)) : LOAD4(b, i))
 

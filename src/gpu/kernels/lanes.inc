@@ -24,6 +24,14 @@ FUNCTION float combine_fours(int how, vec4 v) {
 // Every thread of the group calls it, and gets its team's result.
 FUNCTION float combine_team(int how, float value) {
   if (p.team == 1) return value;
+#ifndef DIALECT_GLSL
+  if (p.apart == 1 && p.team <= 32) {
+    ROLLED for (int lanes = p.team >> 1; lanes > 0; lanes >>= 1) {
+      value = combine(how, value, shfl_xor(value, lanes));
+    }
+    return value;
+  }
+#endif
   int member = team_member();
   int first = THREAD - member * p.apart;
   partials[THREAD] = value;

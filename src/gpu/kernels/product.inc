@@ -50,9 +50,10 @@ FUNCTION uint place_of(PixelRows strides, Pixel pixel, int channel) {
 // These take four columns from one that exists, of a row that exists.
 
 FUNCTION vec4 bias_at(Job job, int column) {
-  if (p.has_bias == 0) return vec4(0.0f);
+  if (p.has_bias == 0 || column >= p.columns) return vec4(0.0f);
   uint at = uint(job.corners.at[kBiasSlot]) + uint(column);
-  return LOAD_SOME(bias, at, 1u, p.columns - column);
+  if (p.has_bias == kWideBias) return LOAD4(bias, int(at));
+  return vec4(SOME_OF(LOAD, 0.0f, bias, at, 1u, p.columns - column));
 }
 
 FUNCTION uint residual_place(Job job, int row, int column) {

@@ -10,27 +10,32 @@ FUNCTION int take_digit(INOUT(int) number, Divisor base) {
 }
 
 // Four floats, `apart` from each other, of which only the first `count` exist. The rest are zero.
-#define LOAD_SOME(b, at, apart, count)                         \
-  vec4((count) > 0 ? LOAD(b, int(at)) : 0.0f,                  \
-       (count) > 1 ? LOAD(b, int((at) + (apart))) : 0.0f,      \
-       (count) > 2 ? LOAD(b, int((at) + 2u * (apart))) : 0.0f, \
-       (count) > 3 ? LOAD(b, int((at) + 3u * (apart))) : 0.0f)
+#define SOME_OF(load, zero, b, at, apart, count)         \
+  (count) > 0 ? load(b, int(at)) : zero,                 \
+  (count) > 1 ? load(b, int((at) + (apart))) : zero,     \
+  (count) > 2 ? load(b, int((at) + 2u * (apart))) : zero, \
+  (count) > 3 ? load(b, int((at) + 3u * (apart))) : zero
+#define LOAD_SOME(b, at, apart, count)                                            \
+  (IS_HALF(b) ? from_single_halves(uvec4(SOME_OF(LOAD_SHORT, 0u, b, at, apart, count))) \
+              : vec4(SOME_OF(LOAD, 0.0f, b, at, apart, count)))
+
+FUNCTION vec4 from_single_halves(uvec4 x) { return from_halves(x.x | (x.y << 16), x.z | (x.w << 16)); }
 
 // The same in one load, if the operand is four-wide.
 #define LOAD_FOUR(b, is_wide, at, apart, count)                    \
-  ((is_wide) != 0 ? ((count) > 0 ? LOAD4(b, int(at)) : vec4(0.0f)) \
+  ((is_wide) != 0 ? ((count) > 0 ? READ4(b, int(at)) : vec4(0.0f)) \
                   : LOAD_SOME(b, at, apart, count))
 
-// The reverse, for a `count` above zero.
-#define STORE_FOUR(b, is_wide, at, apart, count, four)          \
-  if ((is_wide) != 0) {                                         \
-    STORE4(b, int(at), four);                                   \
-  } else {                                                      \
-    UNROLL for (int lane = 0; lane < 4; ++lane) {               \
-      if (lane < (count)) {                                     \
-        STORE(b, int((at) + uint(lane) * (apart)), four[lane]); \
-      }                                                         \
-    }                                                           \
+// The reverse. Only a four-wide one needs a `count` above zero.
+#define STORE_FOUR(b, is_wide, at, apart, count, four)         \
+  if ((is_wide) != 0) {                                        \
+    WRITE4(b, int(at), four)                                   \
+  } else {                                                     \
+    UNROLL for (int lane = 0; lane < 4; ++lane) {              \
+      if (lane < (count)) {                                    \
+        WRITE(b, int((at) + uint(lane) * (apart)), four[lane]) \
+      }                                                        \
+    }                                                          \
   }
 
 FUNCTION uvec4 as_words(vec4 x) {

@@ -19,7 +19,7 @@ FUNCTION void finish_tile(Job job) {
   if (is_fetched) {
     UNROLL for (int i = 0; i < kTurns; ++i) {
       uint at = residual_place(job, min(top + i * kApart, p.rows - 1), column);
-      added[i] = LOAD4(residual, int(at));
+      added[i] = READ4(residual, int(at));
     }
   }
   ROLLED for (int pass = 0; pass <= p.has_residual; ++pass) {

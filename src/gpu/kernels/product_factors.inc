@@ -59,30 +59,70 @@ FUNCTION Windows windows_of(Job job, int first, int apart) {
   return windows;
 }
 
-// The factors from `k` to `k + 3`, an element at a time.
-FUNCTION Fours gather_narrow(Windows windows, int k) {
+// The bits of one factor, be it a float or a half.
+FUNCTION uint factor_bits(Window window, Tap tap, bool is_half) {
+  int at = int(window.at + tap.at);
+  return is_inside(window, tap) ? (is_half ? LOAD_SHORT(left, at) : LOAD_WORD(left, at)) : 0u;
+}
+
+FUNCTION uvec4 four_factors_bits(Window window, int k, bool is_half) {
+  uvec4 bits;
+  UNROLL for (int lane = 0; lane < 4; ++lane) bits[lane] = factor_bits(window, tap_of(k + lane), is_half);
+  return bits;
+}
+
+FUNCTION vec4 wide_floats(Window window, Tap tap) {
+  return is_inside(window, tap) ? LOAD4(left, int(window.at + tap.at)) : vec4(0.0f);
+}
+
+FUNCTION uvec2 wide_halves(Window window, Tap tap) {
+  return is_inside(window, tap) ? LOAD_WORD2(left, int(window.at + tap.at) >> 1) : uvec2(0u, 0u);
+}
+
+// The factors from `k` to `k + 3`, of an operand of floats.
+FUNCTION vec4 gather_four(Window window, int k) {
+  if (p.left.is_wide != 0) return wide_floats(window, tap_of(k));
+  return as_floats(four_factors_bits(window, k, false));
+}
+
+FUNCTION Fours gather(Windows windows, int k) {
   Fours fours;
-  UNROLL for (int i = 0; i < FETCHED_ROWS; ++i) fours.of[i] = vec4(0.0f);
+  if (p.left.is_wide != 0) {
+    Tap tap = tap_of(k);
+    UNROLL for (int i = 0; i < FETCHED_ROWS; ++i) fours.of[i] = wide_floats(windows.of[i], tap);
+    return fours;
+  }
   UNROLL for (int lane = 0; lane < 4; ++lane) {
     Tap tap = tap_of(k + lane);
     UNROLL for (int i = 0; i < FETCHED_ROWS; ++i) {
-      if (is_inside(windows.of[i], tap)) {
-        fours.of[i][lane] = LOAD(left, int(windows.of[i].at + tap.at));
-      }
+      fours.of[i][lane] = uintBitsToFloat(factor_bits(windows.of[i], tap, false));
     }
   }
   return fours;
 }
 
-FUNCTION Fours gather(Windows windows, int k) {
-  if (p.left.is_wide == 0) return gather_narrow(windows, k);
-  Fours fours;
-  Tap tap = tap_of(k);
-  UNROLL for (int i = 0; i < FETCHED_ROWS; ++i) {
-    fours.of[i] =
-        is_inside(windows.of[i], tap) ? LOAD4(left, int(windows.of[i].at + tap.at)) : vec4(0.0f);
+// Those from `k` to `k + 7` as halves, of any operand. Each case has its loads side by side.
+FUNCTION uvec4 gather_halves(Window window, int k) {
+  if (p.left.is_wide == kEightHalves) {
+    Tap tap = tap_of(k);
+    return is_inside(window, tap) ? LOAD_WORD4(left, int(window.at + tap.at) >> 1) : uvec4(0u);
   }
-  return fours;
+  if (p.left.is_wide != 0 && IS_HALF(left)) {
+    uvec2 low = wide_halves(window, tap_of(k));
+    uvec2 high = wide_halves(window, tap_of(k + 4));
+    return uvec4(low.x, low.y, high.x, high.y);
+  }
+  if (p.left.is_wide != 0) {
+    return eight_halves(wide_floats(window, tap_of(k)), wide_floats(window, tap_of(k + 4)));
+  }
+  if (IS_HALF(left)) {
+    uvec4 low = four_factors_bits(window, k, true);
+    uvec4 high = four_factors_bits(window, k + 4, true);
+    return uvec4(low.x | (low.y << 16), low.z | (low.w << 16), high.x | (high.y << 16),
+                 high.z | (high.w << 16));
+  }
+  return eight_halves(as_floats(four_factors_bits(window, k, false)),
+                      as_floats(four_factors_bits(window, k + 4, false)));
 }
 
 // Where a column of the tile starts.
@@ -93,13 +133,17 @@ FUNCTION uint column_start(Job job, int column) {
 
 // For any columns but those packed as float16.
 FUNCTION vec4 right_four(uint start, int k) {
-  if (p.right.is_wide != 0) return k < p.depth ? LOAD4(right, int(start) + k) : vec4(0.0f);
+  if (p.right.is_wide != 0) return k < p.depth ? READ4(right, int(start) + k) : vec4(0.0f);
   uint at = start + uint(k) * p.right.depth;
   return LOAD_SOME(right, at, p.right.depth, p.depth - k);
+}
+
+FUNCTION uvec4 unpacked_halves(uint start, int k) {
+  return eight_halves(right_four(start, k), right_four(start, k + 4));
 }
 
 // For factors of float16.
 FUNCTION uvec4 right_halves(uint start, int k) {
   if (p.right.is_packed != 0) return LOAD_WORD4(right, int(start) + (k >> 1));
-  return eight_halves(right_four(start, k), right_four(start, k + 4));
+  return unpacked_halves(start, k);
 }

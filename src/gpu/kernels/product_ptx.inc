@@ -57,55 +57,43 @@ FUNCTION void mma_16x8x8_f16(vec4& c, uint a0, uint a1, uint b0) {
 }
 #endif
 
-FUNCTION float shfl_xor(float x, int lanes) { return __shfl_xor_sync(0xFFFFFFFFu, x, lanes); }
-
-#endif
-
-// A warp multiplies 16 rows by 8 columns over a depth of 32. Lane `4 * g + t` brings eight factors
-// each of rows `g` and `g + 8` and of column `g`. The order of a sum's terms is free, so these may
-// be any eight, if they are the same in all three and depend on `t` alone: plain 16-byte loads then
-// fetch them. The lane's sums are those of columns `2 * t` and `2 * t + 1`, for each of its rows.
-const int kFactorWords = HALVES != 0 ? 4 : 8;
-
-struct Factors {
-  uint words[kFactorWords];
-};
-
-FUNCTION Factors factors_of(vec4 low, vec4 high) {
-  Factors factors;
-#if HALVES
-  uvec4 halves = eight_halves(low, high);
-  UNROLL for (int i = 0; i < 4; ++i) factors.words[i] = halves[i];
-#else
-  UNROLL for (int i = 0; i < 4; ++i) {
-    factors.words[i] = cvt_tf32(low[i]);
-    factors.words[i + 4] = cvt_tf32(high[i]);
-  }
-#endif
-  return factors;
+// Four matrices of eight elements, whose addresses the lanes give in order. Lane `4 * g + t` gets
+// word `t` of element `g` of each.
+FUNCTION uvec4 ldmatrix_x4(const uvec4* element) {
+  uvec4 words;
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0,%1,%2,%3}, [%4];"
+               : "=r"(words.x), "=r"(words.y), "=r"(words.z), "=r"(words.w)
+               : "r"(uint(__cvta_generic_to_shared(element)))
+               : "memory");
+  return words;
 }
 
-FUNCTION void multiply(INOUT(vec4) sums, Factors top, Factors bottom, Factors column) {
-  UNROLL for (int i = 0; i < kFactorWords; i += 2) {
+// Lets `wgmma` see what this thread has written to shared memory.
+FUNCTION void fence_proxy_async() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+#endif
+
+// A warp adds the products of 16 rows and 8 columns, over 32 bytes of the depth.
+FUNCTION void mma(INOUT(vec4) sums, uvec4 rows, uint first, uint second) {
 #if FERRULE_SM < 80
-    mma_16x8x8_f16(sums, top.words[i], bottom.words[i], column.words[i]);
-    mma_16x8x8_f16(sums, top.words[i + 1], bottom.words[i + 1], column.words[i + 1]);
+  mma_16x8x8_f16(sums, rows.x, rows.y, first);
+  mma_16x8x8_f16(sums, rows.z, rows.w, second);
 #elif HALVES
-    mma_16x8x16_f16(sums, top.words[i], bottom.words[i], top.words[i + 1], bottom.words[i + 1],
-                    column.words[i], column.words[i + 1]);
+  mma_16x8x16_f16(sums, rows.x, rows.y, rows.z, rows.w, first, second);
 #else
-    mma_16x8x8_tf32(sums, top.words[i], bottom.words[i], top.words[i + 1], bottom.words[i + 1],
-                    column.words[i], column.words[i + 1]);
+  mma_16x8x8_tf32(sums, rows.x, rows.y, rows.z, rows.w, first, second);
 #endif
-  }
 }
 
-// Starts to copy four words of a buffer to shared memory, or zeros if they do not exist. Before
-// compute capability 8.0 the copy is made at once.
-#define START_COPY(to, b, at, exists, is_read_again)                                             \
-  start_copy(to, element_at<uvec4>(ADDRESS(b), b.index, 4LL * ((exists) ? int(at) : 0)), exists, \
-             is_read_again)
+// The 16 bytes from element `at` of a buffer, for a copy that reads them only if they exist.
+#ifdef DIALECT_CUDA
+#define SOURCE(b, at, size, exists) element_at<uvec4>(ADDRESS(b), b.index, int64(size) * int(at))
+#else
+#define SOURCE(b, at, size, exists) \
+  ((exists) ? element_at<uvec4>(ADDRESS(b), b.index, int64(size) * int(at)) : nullptr)
+#endif
 
+// Starts to copy them to shared memory, or else zeros. Before compute capability 8.0 the copy is
+// made at once.
 FUNCTION void start_copy(uvec4* to, const uvec4* from, bool exists, bool is_read_again) {
 #if FERRULE_SM < 80
   *to = exists ? *from : uvec4(0u);
@@ -118,8 +106,7 @@ FUNCTION void start_copy(uvec4* to, const uvec4* from, bool exists, bool is_read
 #endif
 }
 
-// Stages of a pipeline, whose first kStages - 1 steps only fetch. Copies that are made at once gain
-// nothing by a third, and other groups can use the memory.
+// Without copies that run by themselves, a third stage gains nothing.
 const int kStages = FERRULE_SM < 80 ? 2 : STAGES;
 
 FUNCTION void end_fetch() {
@@ -128,10 +115,13 @@ FUNCTION void end_fetch() {
 #endif
 }
 
-// Waits until the oldest fetch has arrived, and all threads have done with the stage before it.
+// Waits until the oldest of kFetches has arrived. Other threads see it after a barrier.
+template <int kFetches>
 FUNCTION void await_fetch() {
 #if FERRULE_SM >= 80
-  cp_async_wait_group<kStages - 2>();
+  cp_async_wait_group<kFetches - 1>();
 #endif
-  BARRIER();
+#ifdef UNFINISHED
+  fence_proxy_async();
+#endif
 }

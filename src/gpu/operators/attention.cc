@@ -23,6 +23,7 @@ class AttentionKernel final : public Kernel {
       : settings_(op.settings), factors_(factors) {}
 
   std::string_view name() const override { return "attention"; }
+  bool writes_halves() const override { return true; }
 
   std::optional<AxisOrder> needs_copy(std::size_t /*input*/,
                                       const Strided& /*view*/) const override {

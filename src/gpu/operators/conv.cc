@@ -1,5 +1,6 @@
 // Conv and FusedConv: as a product whose rows are gathered from the picture, or depthwise.
 #include <span>
+#include <string>
 #include <utility>
 
 #include "gpu/operators/conv_pictures.h"
@@ -44,6 +45,10 @@ class GatheredConv final : public ConvKernel {
 
   std::string_view name() const override { return "conv"; }
   bool has_packed(std::size_t input) const override { return input == 1 && weights_; }
+  Halves reads_halves(std::size_t input) const override {
+    return halves_in_product(factors_, input);
+  }
+  bool writes_halves() const override { return factors_ == Precision::Float16; }
 
   std::optional<AxisOrder> needs_copy(std::size_t input, const Strided& view) const override {
     if (input != 1) return ConvKernel::needs_copy(input, view);
@@ -88,14 +93,19 @@ class GatheredConv final : public ConvKernel {
   const Tile* tile_;
 };
 
-/// Its time goes into reading the picture, so it computes in float32 at any precision.
+/// Its time goes into reading the picture, which may be stored as halves. The weights and the
+/// arithmetic are float32 at any precision.
 class DepthwiseConv final : public ConvKernel {
  public:
-  DepthwiseConv(ops::FusedConv op, Shape shape, PackedColumns taps)
-      : op_(std::move(op)), shape_(std::move(shape)), taps_(std::move(taps)) {}
+  DepthwiseConv(ops::FusedConv op, Shape shape, Precision factors, PackedColumns taps)
+      : op_(std::move(op)), shape_(std::move(shape)), factors_(factors), taps_(std::move(taps)) {}
 
   std::string_view name() const override { return "conv depthwise"; }
   bool has_packed(std::size_t input) const override { return input == 1; }
+  Halves reads_halves(std::size_t input) const override {
+    return halves_in_product(factors_, input);
+  }
+  bool writes_halves() const override { return factors_ == Precision::Float16; }
 
   double flop(const Call& call) const override {
     return product_flop(call.outputs[0].shape, conv_depth(shape_));
@@ -110,10 +120,11 @@ class DepthwiseConv final : public ConvKernel {
     product.group_columns = to_divisor(shape_[0] / op_.conv.groups);
     const ConvAxis& across = product.across;
     product.line_tiles = to_divisor(ceil_divide(across.outputs.size, kPixels));
-    std::string_view variant = "conv_depthwise";
+    std::string variant = "conv_depthwise";
     if (product.group_columns.size == 1 && product.is_left_wide()) {
       const bool slides = std::cmp_equal(across.stride.size, across.dilation);
       variant = slides ? "conv_depthwise_sliding" : "conv_depthwise_wide";
+      if (product.arguments[kLeftSlot].is_half) variant += "_f16";
     }
     const int64_t lines = product.rows / across.outputs.size;
     product.launch_by_fours(encoder, variant, lines * product.line_tiles.size);
@@ -122,6 +133,7 @@ class DepthwiseConv final : public ConvKernel {
  private:
   ops::FusedConv op_;
   Shape shape_;
+  Precision factors_;
   PackedColumns taps_;
 };
 
@@ -137,7 +149,7 @@ KernelPtr lower_fused_conv(const ops::FusedConv& op, const Value& weights, Lower
   if (shape[1] == 1 && op.conv.groups > 1 && depth <= kMostLoopedTaps) {
     const Strided by_tap = Strided::dense({shape[0], depth}).permuted({1, 0});
     auto taps = pack_columns(lowering, weights, "depthwise", by_tap, 1, Precision::Float32);
-    return taps ? std::make_unique<DepthwiseConv>(op, shape, *std::move(taps)) : nullptr;
+    return taps ? std::make_unique<DepthwiseConv>(op, shape, factors, *std::move(taps)) : nullptr;
   }
   const Strided by_output = Strided::dense(shape).permuted(channels_last(shape.size()));
   auto columns = pack_columns(lowering, weights, "conv", by_output, 1, factors);

@@ -19,6 +19,10 @@ class TransposedConv final : public ConvKernel {
 
   std::string_view name() const override { return "conv transposed"; }
   bool has_packed(std::size_t input) const override { return input == 1; }
+  Halves reads_halves(std::size_t input) const override {
+    return halves_in_product(factors_, input);
+  }
+  bool writes_halves() const override { return factors_ == Precision::Float16; }
 
   double flop(const Call& call) const override {
     return product_flop(call.inputs[0].shape, group_columns_);

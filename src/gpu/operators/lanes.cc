@@ -30,8 +30,9 @@ int64_t power_of_two_from(int64_t least) {
 class Teams {
  public:
   /// The operands are x, and then any of y, the scale and the bias. `spanned` marks a lane's axes.
+  /// Where it can, a team is so large that each thread takes no more than `turns`.
   Teams(const Shape& shape, const std::vector<bool>& spanned, const std::vector<Strides>& operands,
-        const std::vector<Argument>& arguments)
+        const std::vector<Argument>& arguments, int64_t turns = 4)
       : lanes_(only(shape, spanned, false), operands),
         along_(only(shape, spanned, true), operands) {
     length_ = along_.count();
@@ -48,7 +49,7 @@ class Teams {
     constexpr int64_t kEnoughLanes = 1 << 15;
     const int64_t side_by_side = std::min<int64_t>(power_of_two_from(lanes_.count()),
                                                    lanes_.count() < kEnoughLanes ? 16 : 64);
-    team_ = std::min(power_of_two_from(ceil_divide(along_.count(), 4)),
+    team_ = std::min(power_of_two_from(ceil_divide(along_.count(), turns)),
                      kWalkThreads / (lies_across ? side_by_side : 1));
     apart_ = lies_across ? kWalkThreads / team_ : 1;
   }
@@ -104,6 +105,9 @@ class ReduceKernel final : public StridedKernel {
       : op_(std::move(op)), kind_(kind), finish_(finish) {}
 
   std::string_view name() const override { return "reduce"; }
+  Halves reads_halves(std::size_t input) const override {
+    return input == 0 ? Halves::Accepted : Halves::Refused;
+  }
 
   AxisOrder output_order(InputViews inputs, const Shape& output) const override {
     return inputs[0]->rank() == output.size() ? inputs[0]->order() : row_major(output.size());
@@ -250,6 +254,10 @@ class NormalizeKernel final : public StridedKernel {
   explicit NormalizeKernel(Normalization how) : how_(how) {}
 
   std::string_view name() const override { return "normalize"; }
+  Halves reads_halves(std::size_t input) const override {
+    return input == 0 ? Halves::Accepted : Halves::Refused;
+  }
+  bool writes_halves() const override { return true; }
 
   void encode(const Call& call, Encoder& encoder) const override {
     Shape shape = call.inputs[0].shape;
@@ -263,7 +271,8 @@ class NormalizeKernel final : public StridedKernel {
     }
     if (!how_.axis) split_channels(shape, strides);
     const std::size_t first = how_.axis ? resolve_axis(*how_.axis, shape.size()) : 2;
-    const Teams teams(shape, axes_between(first, shape.size(), shape.size()), strides, arguments);
+    const Teams teams(shape, axes_between(first, shape.size(), shape.size()), strides, arguments,
+                      kKeptTurns);
     LaneParameters parameters = teams.parameters((how_.centres ? kLaneCentres : 0) |
                                                  (arguments.size() == 4 ? kLaneHasBias : 0));
     parameters.epsilon = how_.epsilon;

@@ -88,6 +88,10 @@ class LinearKernel final : public MatrixKernel {
 
   std::string_view name() const override { return "linear"; }
   bool has_packed(std::size_t input) const override { return input == 1; }
+  Halves reads_halves(std::size_t input) const override {
+    return halves_in_product(factors_, input);
+  }
+  bool writes_halves() const override { return factors_ == Precision::Float16; }
 
   /// Each tile of columns reads all of x, so one copy is cheaper than reading across its rows.
   std::optional<AxisOrder> needs_copy(std::size_t input, const Strided& view) const override {
@@ -122,6 +126,10 @@ class MatMulKernel final : public MatrixKernel {
   MatMulKernel(const ops::Gemm& op, Precision factors) : op_(op), factors_(factors) {}
 
   std::string_view name() const override { return "matmul"; }
+  Halves reads_halves(std::size_t input) const override {
+    return halves_in_product(factors_, input == 2 ? kResidualSlot : input);
+  }
+  bool writes_halves() const override { return factors_ == Precision::Float16; }
 
   double flop(const Call& call) const override {
     return product_flop(call.outputs[0].shape,

@@ -8,6 +8,7 @@
 #include "ferrule/error.h"
 #include "gpu/operators/attention.h"
 #include "graph/evaluate.h"
+#include "ops/movement/pad.h"
 #include "ops/products/attention.h"
 #include "runtime/runner.h"
 
@@ -37,7 +38,8 @@ TileProblem conv_problem(const Tile& tile) {
   const ops::FusedConv conv({{.pads = {1, 1, 1, 1}}, 1}, {});
   return {tile.variant,
           std::make_shared<TileCheck>(conv, tile),
-          {mixed_eighths({1, 20, 7, 10}, 1), mixed_eighths({tile.columns + 4, 20, 3, 3}, 2)},
+          {mixed_eighths({1, 48, 7, (tile.rows / 7) + 1}, 1),
+           mixed_eighths({tile.columns + 4, 48, 3, 3}, 2)},
           0};
 }
 
@@ -55,7 +57,11 @@ bool is_solved(const TileProblem& problem, const std::shared_ptr<const runtime::
                Precision precision) {
   Graph graph;
   const Shape& shape = problem.operands[0].shape();
-  std::vector<Value*> inputs{graph.add_input("x", DataType::Float32, to_dims(shape))};
+  // It is computed, so that it lies as in a model.
+  Value* fed = graph.add_input("x", DataType::Float32, to_dims(shape));
+  Value* no_pads = graph.add_constant(Tensor(DataType::Int64, {2 * std::ssize(shape)}));
+  const auto copy = std::make_shared<ops::Pad>(ops::Pad::Mode::Constant);
+  std::vector<Value*> inputs = graph.add_node("copy", copy, {fed, no_pads}).outputs;
   for (const Tensor& operand : std::span(problem.operands).subspan(1)) {
     inputs.push_back(graph.add_constant(operand));
   }

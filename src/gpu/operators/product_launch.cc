@@ -19,9 +19,16 @@ float nearest_tf32(float x) {
   return std::bit_cast<float>(bits & 0xFFFFE000);
 }
 
-bool is_wide(const PixelRows& strides, int channels) {
-  return strides.channel == 1 && channels % 4 == 0 &&
-         (strides.image | strides.y | strides.x) % 4 == 0;
+/// An operand's `is_wide`, if it has so many channels and lies in this slot.
+int width_of(const PixelRows& strides, int channels, const Product& product, int slot) {
+  const Argument& argument = product.arguments[slot];
+  const auto comes_in = [&](uint count) {
+    return strides.channel == 1 &&
+           (channels | strides.image | strides.y | strides.x) % count == 0 &&
+           has_aligned_matrices(argument, product.batch, slot, count);
+  };
+  if (argument.is_half && comes_in(8)) return kEightHalves;
+  return comes_in(4) ? 1 : 0;
 }
 
 /// Whether a product's time goes into reading its columns, and they are long enough to share out.
@@ -36,10 +43,16 @@ Strided broadcast_over(const Strided& view, Shape leading, const Shape& last) {
   return view.broadcast(leading);
 }
 
-bool has_aligned_matrices(const Argument& argument, const Walk& batch, int slot) {
-  const auto is_aligned = [&](const WalkAxis& axis) { return axis.strides[slot] % 4 == 0; };
-  return argument.memory != nullptr && argument.origin % 16 == 0 &&
+bool has_aligned_matrices(const Argument& argument, const Walk& batch, int slot, uint elements) {
+  const auto is_aligned = [&](const WalkAxis& axis) { return axis.strides[slot] % elements == 0; };
+  const std::size_t bytes = std::size_t{elements} * (argument.is_half ? 2 : 4);
+  return argument.memory != nullptr && argument.origin % bytes == 0 &&
          std::ranges::all_of(batch.axes, is_aligned);
+}
+
+Halves halves_in_product(Precision factors, std::size_t input) {
+  if (factors != Precision::Float16 || input == kBiasSlot) return Halves::Refused;
+  return input == kResidualSlot ? Halves::Accepted : Halves::Wanted;
 }
 
 std::optional<PackedColumns> pack_columns(Lowering& lowering, const Value& weights,
@@ -135,10 +148,7 @@ void Product::launch_by_fours(Encoder& encoder, std::string_view variant, int64_
   run(encoder, variant, cut(row_tiles, 4, depth), kThreads);
 }
 
-bool Product::is_left_wide() const {
-  return is_wide(left, channels.size) &&
-         has_aligned_matrices(arguments[kLeftSlot], batch, kLeftSlot);
-}
+bool Product::is_left_wide() const { return width_of(left, channels.size, *this, kLeftSlot) != 0; }
 
 ProductParameters Product::cut(int64_t row_tiles, int64_t tile_columns, int64_t split_depth) const {
   const auto is_aligned = [&](int slot) {
@@ -146,12 +156,13 @@ ProductParameters Product::cut(int64_t row_tiles, int64_t tile_columns, int64_t 
   };
   ProductParameters all = *this;
   all.has_bias = arguments[kBiasSlot].memory != nullptr;
+  if (is_aligned(kBiasSlot) && columns % 4 == 0) all.has_bias = kWideBias;
   all.has_residual = arguments[kResidualSlot].memory != nullptr;
-  all.left.is_wide = is_left_wide();
+  all.left.is_wide = width_of(left, channels.size, *this, kLeftSlot);
   all.right.is_wide = right.is_packed != 0 || (right.depth == 1 && depth % 4 == 0 &&
                                                right.column % 4 == 0 && is_aligned(kRightSlot));
-  all.residual.is_wide = is_wide(residual, columns) && is_aligned(kResidualSlot);
-  all.result.is_wide = is_wide(result, columns) && is_aligned(kResultSlot);
+  all.residual.is_wide = width_of(residual, columns, *this, kResidualSlot);
+  all.result.is_wide = width_of(result, columns, *this, kResultSlot);
 
   const int64_t column_tiles = ceil_divide(columns, tile_columns);
   const int64_t splits = split_depth < depth ? ceil_divide(depth, split_depth) : 1;

@@ -21,8 +21,12 @@ inline uint wrapped_stride(const Strided& view, std::size_t axis) {
 /// The view repeated to the axes of `leading`, followed by those of `last`.
 Strided broadcast_over(const Strided& view, Shape leading, const Shape& last);
 
-/// Whether each of an operand's matrices starts at a multiple of 16 bytes. False if it is omitted.
-bool has_aligned_matrices(const Argument& argument, const Walk& batch, int slot);
+/// Whether each of an operand's matrices starts at a multiple of so many elements. False if it is
+/// omitted.
+bool has_aligned_matrices(const Argument& argument, const Walk& batch, int slot, uint elements = 4);
+
+/// `Kernel::reads_halves`, for a kernel whose inputs are in the order of the slots.
+Halves halves_in_product(Precision factors, std::size_t input);
 
 /// A constant right operand on the device. Each column's factors are consecutive, and rounded.
 struct PackedColumns {

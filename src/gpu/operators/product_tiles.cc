@@ -8,10 +8,11 @@
 namespace ferrule::gpu {
 namespace {
 
-constexpr int64_t kTileStep = 32;
+/// The deepest step of any tile. Costs are for half of it.
+constexpr int64_t kTileStep = 64;
 
 /// Keeps a thread's loops short, as kernels must.
-constexpr int64_t kMostTileSteps = 2048;
+constexpr int64_t kMostTileSteps = 1024;
 
 int64_t steps_over(int64_t depth) { return std::max<int64_t>(ceil_divide(depth, kTileStep), 1); }
 
@@ -51,8 +52,8 @@ double estimated_time(const ProductSizes& sizes, const Tiling& tiling, const Til
   const int64_t groups = sizes.matrices * ceil_divide(sizes.rows, tiling.tile->rows) *
                          ceil_divide(sizes.columns, tiling.tile->columns) * splits;
   const double busy =
-      real(ceil_divide(groups, multiprocessors)) * ((real(steps) * cost.busy) + cost.ends);
-  const double time = std::max(busy, (real(steps) * cost.lone) + cost.ends);
+      real(ceil_divide(groups, multiprocessors)) * ((real(2 * steps) * cost.busy) + cost.ends);
+  const double time = std::max(busy, (real(2 * steps) * cost.lone) + cost.ends);
   if (splits == 1) return time;
   const double addends = real(sizes.matrices * sizes.rows * sizes.columns) * real(splits);
   return time + cost.split + (cost.addend * addends / real(multiprocessors));

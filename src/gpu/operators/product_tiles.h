@@ -27,14 +27,30 @@ inline constexpr auto kTiles = std::to_array<Tile>({
     {"product_32x32", Precision::Float32, 32, 32, 420, 1000},
     {"product_64x64", Precision::Float32, 64, 64, 1370, 1600},
     {"product_128x64", Precision::Float32, 128, 64, 2470, 2700},
-    {"product_tf32_32x32", Precision::Tf32, 32, 32, 210, 300},
-    {"product_tf32_64x64", Precision::Tf32, 64, 64, 410, 520},
-    {"product_tf32_64x128", Precision::Tf32, 64, 128, 640, 800},
-    {"product_f16_32x32", Precision::Float16, 32, 32, 160, 260},
-    {"product_f16_64x64", Precision::Float16, 64, 64, 300, 400},
-    {"product_f16_64x128", Precision::Float16, 64, 128, 420, 560},
+    {"product_f16_32x32", Precision::Float16, 32, 32, 107, 147},
+    {"product_f16_64x64", Precision::Float16, 64, 64, 206, 246},
+    {"product_f16_128x32", Precision::Float16, 128, 32, 232, 272},
+    {"product_f16_128x64", Precision::Float16, 128, 64, 321, 361},
+    {"product_f16_128x128", Precision::Float16, 128, 128, 500, 540},
+    {"product_tf32_32x32", Precision::Tf32, 32, 32, 214, 294},
+    {"product_tf32_64x64", Precision::Tf32, 64, 64, 412, 492},
+    {"product_tf32_128x32", Precision::Tf32, 128, 32, 464, 544},
+    {"product_tf32_128x128", Precision::Tf32, 128, 128, 1001, 1081},
+    {"product_wgmma_64x32", Precision::Float16, 64, 32, 132, 172},
+    {"product_wgmma_64x64", Precision::Float16, 64, 64, 174, 214},
+    {"product_wgmma_64x64s", Precision::Float16, 64, 64, 174, 214},
+    {"product_wgmma_64x128", Precision::Float16, 64, 128, 257, 297},
+    {"product_wgmma_128x16", Precision::Float16, 128, 16, 171, 211},
+    {"product_wgmma_128x32", Precision::Float16, 128, 32, 200, 240},
+    {"product_wgmma_128x64", Precision::Float16, 128, 64, 257, 297},
+    {"product_wgmma_128x64s", Precision::Float16, 128, 64, 257, 297},
+    {"product_wgmma_128x96", Precision::Float16, 128, 96, 315, 355},
+    {"product_wgmma_128x128", Precision::Float16, 128, 128, 372, 412},
     {"product_cooperative_32x32", Precision::Float16, 32, 32, 200, 650},
     {"product_cooperative_64x64", Precision::Float16, 64, 64, 360, 800},
+    {"product_cooperative_32x32x", Precision::Float16, 32, 32, 200, 650},
+    {"product_cooperative_64x64x", Precision::Float16, 64, 64, 360, 800},
+    {"product_cooperative_128x64x", Precision::Float16, 128, 64, 560, 1000},
 });
 
 bool has_tiles(const Driver& driver, Precision factors);
@@ -51,7 +67,7 @@ struct ProductSizes {
 
 struct Tiling {
   const Tile* tile;
-  int64_t split_depth;  ///< The part of the depth that one group sums: a multiple of 32.
+  int64_t split_depth;  ///< The part of the depth that one group sums: a multiple of 64.
 };
 
 /// The tile's costs on cards of this `Driver::family`: those of the row whose family is the longest

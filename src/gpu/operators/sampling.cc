@@ -57,7 +57,16 @@ struct Sampling {
   Strides steps;  ///< In x, for each of the three.
 };
 
-class PoolKernel final : public StridedKernel {
+/// Its outputs are some of its first input's elements, or means of them.
+class SamplingKernel : public StridedKernel {
+ public:
+  Halves reads_halves(std::size_t input) const final {
+    return input == 0 ? Halves::Forwarded : Halves::Refused;
+  }
+  bool writes_halves() const final { return true; }
+};
+
+class PoolKernel final : public SamplingKernel {
  public:
   PoolKernel(std::shared_ptr<const ops::Pool> op, int kind) : op_(std::move(op)), kind_(kind) {}
 
@@ -74,8 +83,8 @@ class PoolKernel final : public StridedKernel {
       const ops::WindowAxis& axis = window[i];
       expect_few_taps(axis.kernel);
       taps *= axis.kernel;
-      parameters.axes[i] = {to_int(axis.input),       to_int(axis.kernel),    to_int(axis.stride),
-                            to_int(axis.dilation),    to_int(axis.pad_begin), to_int(axis.pad_end),
+      parameters.axes[i] = {to_int(axis.input),        to_int(axis.kernel),    to_int(axis.stride),
+                            to_divisor(axis.dilation), to_int(axis.pad_begin), to_int(axis.pad_end),
                             to_int(sampling.steps[i])};
       // The farthest that the kernel counts.
       to_int(axis.pad_begin + axis.input + axis.pad_end + axis.stride);
@@ -140,7 +149,7 @@ Argument table_of(float value, Encoder& encoder) {
   return encoder.table(std::as_bytes(std::span(&value, 1)));
 }
 
-class ResizeKernel final : public StridedKernel {
+class ResizeKernel final : public SamplingKernel {
  public:
   explicit ResizeKernel(const ops::Resize& op) : op_(op) {}
 
@@ -156,7 +165,7 @@ class ResizeKernel final : public StridedKernel {
   ops::Resize op_;
 };
 
-class PadKernel final : public StridedKernel {
+class PadKernel final : public SamplingKernel {
  public:
   explicit PadKernel(ops::Pad::Mode mode) : mode_(mode) {}
 

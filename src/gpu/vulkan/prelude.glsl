@@ -69,6 +69,7 @@ spirv_execution_mode(capabilities = [4466], 4461, 32);
 #define GROUP_Z int(gl_WorkGroupID.z)
 #define GROUPS_X int(gl_NumWorkGroups.x)
 #define BARRIER() barrier()
+#define AWAIT_INPUTS()
 #define UNROLL [[unroll]]
 
 #define SLOT(b) b##_slot

@@ -34,6 +34,8 @@ struct Counterpart<const Ours> {
 SAME_TYPE(Result, CUresult);
 SAME_TYPE(Attribute, CUdevice_attribute);
 SAME_TYPE(PointerAttribute, CUpointer_attribute);
+SAME_TYPE(FunctionAttribute, CUfunction_attribute);
+SAME_TYPE(EarlyEdge, CUgraphEdgeData);
 SAME_TYPE(MemoryType, CUmemorytype);
 SAME_TYPE(CaptureMode, CUstreamCaptureMode);
 SAME_TYPE(CaptureStatus, CUstreamCaptureStatus);
@@ -49,6 +51,7 @@ using TheirFunction = CUresult(Theirs<Parameters>...);
   static_assert(std::is_same_v<decltype(::name), TheirFunction<__VA_ARGS__>>); \
   static_assert(std::string_view(SYMBOL(name)) == #name #suffix);
 FERRULE_CUDA_FUNCTIONS(SAME_FUNCTION)
+FERRULE_CUDA_LATER_FUNCTIONS(SAME_FUNCTION)
 
 #define SAME_FIELD(Struct, ours, theirs)                                      \
   static_assert(offsetof(Struct, ours) == offsetof(Theirs<Struct>, theirs) && \
@@ -65,6 +68,10 @@ SAME_FIELD(KernelNode, arguments, kernelParams);
 SAME_FIELD(KernelNode, extra, extra);
 SAME_FIELD(KernelNode, kernel, kern);
 SAME_FIELD(KernelNode, context, ctx);
+
+SAME_FIELD(EarlyEdge, from_port, from_port);
+SAME_FIELD(EarlyEdge, to_port, to_port);
+SAME_FIELD(EarlyEdge, type, type);
 
 #define SAME_SIDE(ours, theirs)                        \
   SAME_FIELD(CopyNode, ours.x, theirs##XInBytes);      \
@@ -88,6 +95,9 @@ SAME(kOldestDriverForPtx, CUDA_VERSION);
 SAME(kComputeModeProhibited, CU_COMPUTEMODE_PROHIBITED);
 SAME(kStreamNonBlocking, CU_STREAM_NON_BLOCKING);
 SAME(kEventDisableTiming, CU_EVENT_DISABLE_TIMING);
+SAME(FunctionAttribute::MaxDynamicSharedBytes, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
+SAME(EarlyEdge{}.from_port, CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC);
+SAME(EarlyEdge{}.type, CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC);
 SAME(MemoryType::Host, CU_MEMORYTYPE_HOST);
 SAME(MemoryType::Device, CU_MEMORYTYPE_DEVICE);
 SAME(CaptureMode::Relaxed, CU_STREAM_CAPTURE_MODE_RELAXED);
@@ -96,7 +106,7 @@ SAME(CaptureStatus::None, CU_STREAM_CAPTURE_STATUS_NONE);
 SAME(Attribute::MaxGridX, CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X);
 SAME(Attribute::MaxGridY, CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y);
 SAME(Attribute::MaxGridZ, CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z);
-SAME(Attribute::SharedBytesPerBlock, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK);
+SAME(Attribute::SharedBytesPerBlock, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
 SAME(Attribute::Multiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
 SAME(Attribute::Integrated, CU_DEVICE_ATTRIBUTE_INTEGRATED);
 SAME(Attribute::ComputeMode, CU_DEVICE_ATTRIBUTE_COMPUTE_MODE);

@@ -8,7 +8,7 @@ using Size = decltype(sizeof 0);
 inline constexpr int kWarp = 32;
 inline constexpr int kSlots = 8;
 inline constexpr Size kMostExchanged = 64;
-inline constexpr Size kScratchBytes = 4096;
+inline constexpr Size kScratchBytes = 4352;
 
 struct Dimensions {
   unsigned x, y, z;
@@ -33,6 +33,7 @@ struct Kernel {
   Size argument_bytes;
   void (*run_thread)(const void* arguments);
   const Shared* const* shared;
+  const Size* dynamic_shared_bytes;
 };
 
 /// Makes a kernel known to `find`, for good.

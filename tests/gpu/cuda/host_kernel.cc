@@ -5,6 +5,7 @@
 #define FERRULE_EMULATED 1
 #define DIALECT_HOST 1
 #define UNROLL
+#define AWAIT_INPUTS()
 
 #define __device__
 #define __forceinline__ inline
@@ -74,6 +75,13 @@ struct SharedArray : emulator::Shared {
   alignas(16) type name[count];   \
   const SharedArray name##_is_shared(name, sizeof name);
 
+emulator::Size dynamic_shared_bytes = 0;
+
+#undef LARGE_SHARED
+#define LARGE_SHARED(type, name, count) \
+  alignas(1024) type name[count];       \
+  const SharedArray name##_is_shared(name, dynamic_shared_bytes = sizeof name);
+
 #undef END_KERNEL
 #define END_KERNEL \
   }                \
@@ -94,8 +102,9 @@ void run_emulated_thread(const void* bytes) {
   KernelBody{arguments, arguments.parameters}.run_thread();
 }
 
-const bool is_enlisted = emulator::enlist({ENTRY_NAME, FERRULE_SM, THREADS, sizeof(KernelArguments),
-                                           run_emulated_thread, &shared_arrays});
+const bool is_enlisted =
+    emulator::enlist({ENTRY_NAME, FERRULE_SM, THREADS, sizeof(KernelArguments), run_emulated_thread,
+                      &shared_arrays, &dynamic_shared_bytes});
 
 }  // namespace dialect
 }  // namespace

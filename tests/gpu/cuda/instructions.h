@@ -1,6 +1,6 @@
-// The instructions of gpu/kernels/product_ptx.inc, for the host. Which lane holds which element
-// follows the sections on matrix fragments in NVIDIA's PTX manual, and knows nothing of how the
-// kernels use them.
+// The instructions of gpu/kernels/product_ptx.inc and product_wgmma.inc, for the host. Which lane
+// holds which element follows the sections on matrix fragments in NVIDIA's PTX manual, and knows
+// nothing of how the kernels use them.
 #pragma once
 
 extern "C" char* getenv(const char* name) noexcept;
@@ -99,6 +99,15 @@ inline uint cvt_tf32(float x) {
 
 inline float shfl_xor(float x, int lanes) { return emulator::gather(x)[emulator::lane() ^ lanes]; }
 
+inline uvec4 ldmatrix_x4(const uvec4* element) {
+  const auto elements = emulator::gather(element);
+  uvec4 words;
+  for (int i = 0; i < 4; ++i) {
+    words[i] = (*elements[(8 * i) + (emulator::lane() / 4)])[emulator::lane() % 4];
+  }
+  return words;
+}
+
 /// A thread's copies that it has not waited for. Their targets hold NaNs from the start of the copy
 /// until the wait, so that a read which is too early or too late shows.
 struct PendingCopies {
@@ -140,12 +149,87 @@ void cp_async_wait_group() {
     const PendingCopies::Copy copy = pending.copies[i];
     if (copy.group < pending.committed - kPending) {
       __builtin_memset(copy.to, 0, 16);
-      __builtin_memcpy(copy.to, copy.from, copy.bytes);
+      if (copy.bytes > 0) __builtin_memcpy(copy.to, copy.from, copy.bytes);
     } else {
       pending.copies[kept++] = copy;
     }
   }
   pending.count = kept;
 }
+
+/// A thread's part of the `wgmma`s that it has not waited for. They read shared memory only at the
+/// wait, so that a stage which is filled again too early shows.
+struct PendingProducts {
+  struct Product {
+    vec4* sums;
+    const uvec4* rows;
+    const uvec4* columns;
+    int column_count;
+    int group;
+  };
+
+  static PendingProducts& mine() {
+    return *reinterpret_cast<PendingProducts*>(&PendingCopies::mine() + 1);
+  }
+
+  int committed;
+  int count;
+  Product products[32];
+};
+static_assert(sizeof(PendingCopies) + sizeof(PendingProducts) <= emulator::kScratchBytes);
+
+/// The 16 halves of a line. The swizzle exclusive-ors bits 7 to 9 of an address into bits 4 to 6.
+inline void read_swizzled(const uvec4* start, int line, float* values) {
+  for (int element = 0; element < 2; ++element) {
+    const auto address = reinterpret_cast<int64>(start + (8 * line) + element);
+    const auto* words = reinterpret_cast<const uint*>(address ^ ((address >> 3) & 0x70));
+    for (int i = 0; i < 8; ++i) values[(8 * element) + i] = half_element(words, i);
+  }
+}
+
+template <int kColumns>
+void wgmma_f16(vec4* c, const uvec4* memory, int rows, int columns) {
+  PendingProducts& pending = PendingProducts::mine();
+  if (pending.count == sizeof(pending.products) / sizeof(pending.products[0])) {
+    emulator::fault("too many wgmma are pending");
+  }
+  pending.products[pending.count++] = {c, memory + rows, memory + columns, kColumns,
+                                       pending.committed};
+}
+
+inline void finish_product(const PendingProducts::Product& product) {
+  const int row = (static_cast<int>(threadIdx.x) % 128 / 32 * 16) + (emulator::lane() / 4);
+  const int in_group = (emulator::lane() % 4) ^ (has_wrong_mma ? 1 : 0);
+  float a[2][16];
+  for (int i = 0; i < 2; ++i) read_swizzled(product.rows, row + (8 * i), a[i]);
+  for (int j = 0; j < product.column_count / 4; ++j) {
+    float b[16];
+    read_swizzled(product.columns, (j / 2 * 8) + (2 * in_group) + (j % 2), b);
+    for (int i = 0; i < 2; ++i) {
+      float& sum = product.sums[j / 2][(2 * i) + (j % 2)];
+      for (int k = 0; k < 16; ++k) sum += a[i][k] * b[k];
+    }
+  }
+}
+
+template <int kPending>
+void wgmma_wait_group() {
+  PendingProducts& pending = PendingProducts::mine();
+  int kept = 0;
+  for (int i = 0; i < pending.count; ++i) {
+    if (pending.products[i].group < pending.committed - kPending) {
+      finish_product(pending.products[i]);
+    } else {
+      pending.products[kept++] = pending.products[i];
+    }
+  }
+  pending.count = kept;
+}
+
+inline void wgmma_commit_group() { ++PendingProducts::mine().committed; }
+inline int warp_group() { return THREAD / 128; }
+inline void wgmma_fence() {}
+inline void fence_proxy_async() {}
+inline void pin(vec4& /*sums*/) {}
 
 }  // namespace dialect

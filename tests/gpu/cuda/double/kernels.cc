@@ -47,7 +47,7 @@ const emulator::Kernel* host_kernel(const char* name) {
   const char* const asked = std::getenv("CUDA_DOUBLE_SM");
   const emulator::Kernel* older =
       asked != nullptr ? emulator::find(name, std::atoi(asked)) : nullptr;
-  return older != nullptr ? older : emulator::find(name, 80);
+  return older != nullptr ? older : emulator::find(name, 90);
 }
 
 void run_kernel(const emulator::Kernel& kernel, emulator::Dimensions grid, const void* arguments,
@@ -101,7 +101,10 @@ Node launch_node(const CUDA_KERNEL_NODE_PARAMS& launch) {
           "a grid outside the card's limits");
   require(launch.blockDimX == kernel.threads && launch.blockDimY == 1 && launch.blockDimZ == 1,
           "a block of another size than the kernel's");
-  require(launch.sharedMemBytes == 0 && launch.extra == nullptr && launch.kern == nullptr,
+  require(launch.sharedMemBytes >= *kernel.dynamic_shared_bytes &&
+              launch.sharedMemBytes <= state().functions[launch.func].allowed_shared_bytes,
+          "less shared memory than the kernel uses, or more than it was allowed");
+  require(launch.extra == nullptr && launch.kern == nullptr,
           "a way to launch that the double does not know");
   if (state().functions[launch.func].is_wrong) grid.x /= 2;
   std::vector<CUdeviceptr> given(kernel.argument_bytes / sizeof(CUdeviceptr));
@@ -147,6 +150,15 @@ CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* 
   const char* const wrong = std::getenv("CUDA_DOUBLE_WRONG_KERNEL");
   const bool is_wrong = wrong != nullptr && name == "ferrule_" + std::string(wrong);
   *function = state().functions.add({current(), module, host_kernel(name), is_wrong});
+  return CUDA_SUCCESS;
+}
+
+CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute, int value) {
+  ENTER(0);
+  require(attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+          "an attribute that the double does not know");
+  if (value > most_shared_bytes(*current())) return CUDA_ERROR_INVALID_VALUE;
+  state().functions[function].allowed_shared_bytes = value;
   return CUDA_SUCCESS;
 }
 
@@ -206,6 +218,22 @@ CUresult cuGraphAddEventRecordNode(CUgraphNode* node, CUgraph graph, const CUgra
     state().events[event].time = -1;
     return Operation{[event] { state().events[event].time = ++state().counts["milliseconds"]; }};
   });
+}
+
+CUresult cuGraphAddDependencies_v2(CUgraph handle, const CUgraphNode* from, const CUgraphNode* to,
+                                   const CUgraphEdgeData* /*edge*/, std::size_t count) {
+  ENTER(0);
+  Graph& graph = state().graphs[handle];
+  const auto index_of = [&](CUgraphNode node) {
+    const auto found = std::ranges::lower_bound(graph.handles, node);
+    require(found != graph.handles.end() && *found == node, "a node of another graph");
+    return static_cast<std::size_t>(found - graph.handles.begin());
+  };
+  require(count == 1 && index_of(*from) < index_of(*to), "edges that the double does not know");
+  std::vector<std::size_t>& dependencies = graph.dependencies[index_of(*to)];
+  require(std::ranges::count(dependencies, index_of(*from)) == 0, "a dependency is listed twice");
+  dependencies.push_back(index_of(*from));
+  return CUDA_SUCCESS;
 }
 
 CUresult cuGraphInstantiateWithFlags(CUgraphExec* executable, CUgraph graph,

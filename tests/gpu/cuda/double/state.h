@@ -79,7 +79,12 @@ struct Function {
   CUmodule module;
   const emulator::Kernel* kernel;
   bool is_wrong;
+  unsigned allowed_shared_bytes = 48 << 10;
 };
+
+inline int most_shared_bytes(const CUctx_st& card) {
+  return (card.architecture < 80 ? 64 : card.architecture / 10 == 9 ? 227 : 99) << 10;
+}
 
 struct Graph {
   CUcontext context;
