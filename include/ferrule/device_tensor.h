@@ -76,6 +76,14 @@ class FERRULE_API DeviceTensor {
   std::shared_ptr<const State> state_;
 };
 
+/// A tensor on the host, whose elements the caller must fill. If `device` is a CUDA card its memory
+/// is pinned, so that a run on any card copies a large input straight from it, or an output of
+/// `Session::run_into` straight to it. On other devices it is an ordinary tensor.
+///
+/// It is valid as long as a copy lives, also while the process exits, but not in the child of a
+/// fork. Making one is slow, and freeing it may wait for the card.
+FERRULE_API Tensor pinned_tensor(const Device& device, DataType type, Shape shape);
+
 using AnyTensor = std::variant<Tensor, DeviceTensor>;
 
 /// The inputs and outputs of a run that lie on a card, by name. Those on the session's card are
@@ -90,6 +98,9 @@ struct DeviceIo {
 
   /// On the session's card.
   CudaStream stream = {};
+
+  /// Promises that no stream has work left on any tensor of the run, which then waits for none.
+  bool is_ready = false;
 };
 
 }  // namespace ferrule

@@ -95,6 +95,7 @@ class FERRULE_API Session {
  private:
   friend class DeviceTensor;
   friend class Plan;
+  friend Tensor pinned_tensor(const Device& device, DataType type, Shape shape);
   static const runtime::Device& back_end(const Device& device) { return *device.device_; }
 
   struct State;

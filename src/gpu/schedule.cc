@@ -42,11 +42,13 @@ std::size_t take(std::size_t& used, std::size_t bytes) {
 class Scheduler final : private Encoder {
  public:
   Scheduler(const runtime::SegmentRun& run, Driver& driver, const WorkingMemory& memory,
-            const runtime::Kernel& host_copier, Schedule::Checks checks)
+            const runtime::Kernel& host_copier, std::size_t least_bulk_bytes,
+            Schedule::Checks checks)
       : run_(run),
         driver_(driver),
         memory_(memory),
         host_copier_(host_copier),
+        least_bulk_bytes_(least_bulk_bytes),
         checks_(checks),
         buffers_(run.binding->buffers.size()),
         device_bytes_(padded(run.binding->arena_bytes)) {
@@ -72,6 +74,7 @@ class Scheduler final : private Encoder {
     end_phase();
     for (Phase& each : schedule_.phases) {
       place_barriers(each.commands, driver_.limits().argument_alignment);
+      if (!each.uploads.empty() && !each.commands.empty()) each.commands[0].barrier = true;
     }
     need(Memory::Kind::Device, device_bytes_);
     return std::move(schedule_);
@@ -172,7 +175,11 @@ class Scheduler final : private Encoder {
     PointerInfo& where = buffers_[id];
     if (!where.on_host || where.on_device || buffer(id).bytes == 0) return;
     const bool is_unshared = buffer(id).kind != Buffer::Kind::Arena && !where.is_output;
-    upload({HostStep::Kind::Send, id}, home(id), is_unshared);
+    if (is_unshared && buffer(id).bytes >= least_bulk_bytes_) {
+      phase().uploads.push_back({id, home(id)});
+    } else {
+      upload({HostStep::Kind::Send, id}, home(id), is_unshared);
+    }
     where.on_device = true;
   }
 
@@ -208,8 +215,13 @@ class Scheduler final : private Encoder {
       end_phase();
       schedule_.phases.emplace_back();
     }
-    const std::size_t staging = download(schedule_.phases.end()[-2], home(id));
-    phase().host_steps.push_back({HostStep::Kind::Receive, id, staging});
+    Phase& ended = schedule_.phases.end()[-2];
+    // In the arena, another buffer may have its place until now.
+    if (source.kind != Buffer::Kind::Arena && source.bytes >= least_bulk_bytes_) {
+      ended.downloads.push_back({id, home(id)});
+    } else {
+      phase().host_steps.push_back({HostStep::Kind::Receive, id, download(ended, home(id))});
+    }
     where.on_host = true;
   }
 
@@ -285,8 +297,9 @@ class Scheduler final : private Encoder {
     const auto at = [&](int64_t index) {
       return home.offset + (index * element_size(operand.type));
     };
-    return {{home.memory, at(lowest), at(highest + 1) - at(lowest)}, at(operand.offset),
- operand.type == DataType::Float16};
+    return {{home.memory, at(lowest), at(highest + 1) - at(lowest)},
+            at(operand.offset),
+            operand.type == DataType::Float16};
   }
 
   Argument scratch(std::size_t bytes) override {
@@ -354,6 +367,7 @@ class Scheduler final : private Encoder {
   Driver& driver_;
   WorkingMemory memory_;
   const runtime::Kernel& host_copier_;
+  const std::size_t least_bulk_bytes_;
   const Schedule::Checks checks_;
   Schedule schedule_;
   std::vector<PointerInfo> buffers_;
@@ -377,8 +391,9 @@ class Scheduler final : private Encoder {
 }  // namespace
 
 Schedule Schedule::make(const runtime::SegmentRun& run, Driver& driver, const WorkingMemory& memory,
-                        const runtime::Kernel& host_copier, Checks checks) {
-  return Scheduler(run, driver, memory, host_copier, checks).make();
+                        const runtime::Kernel& host_copier, std::size_t least_bulk_bytes,
+                        Checks checks) {
+  return Scheduler(run, driver, memory, host_copier, least_bulk_bytes, checks).make();
 }
 
 }  // namespace ferrule::gpu

@@ -27,10 +27,18 @@ struct HostStep {
   const runtime::Kernel* kernel = nullptr;  ///< What computes. Null for the plain kernel.
 };
 
+/// A large buffer of the binding's, which crosses outside the phase's recording.
+struct Crossing {
+  std::size_t buffer = 0;
+  Range home;
+};
+
 /// The host takes its steps, and then the device runs its commands while the host waits.
 struct Phase {
   std::vector<HostStep> host_steps;
+  std::vector<Crossing> uploads;
   std::vector<Command> commands;
+  std::vector<Crossing> downloads;
   std::vector<const runtime::Command*> sources;  ///< Per command; null for an upload or download.
   std::optional<std::size_t> fault;      ///< Where in Download memory a kernel may have complained.
   std::shared_ptr<Recording> recording;  ///< Once the schedule has repeated.
@@ -42,8 +50,10 @@ struct Schedule {
   /// Where the steps run that can find fault with their data.
   enum class Checks : std::uint8_t { OnDevice, OnHost };
 
+  /// Inputs and outputs of `least_bulk_bytes` or more become Crossings.
   static Schedule make(const runtime::SegmentRun& run, Driver& driver, const WorkingMemory& memory,
-                       const runtime::Kernel& host_copier, Checks checks);
+                       const runtime::Kernel& host_copier, std::size_t least_bulk_bytes,
+                       Checks checks);
 
   std::vector<Phase> phases;
   std::vector<std::vector<std::byte>> tables;

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <functional>
+#include <memory>
 #include <span>
 
 #include "gpu/driver.h"
@@ -17,6 +18,14 @@ class Sharing {
   virtual Range borrow(const void* address, std::size_t bytes) const = 0;
 
   virtual void* address(const Range& range) const = 0;
+
+  /// The host's memory, which is not empty, as a Range that copies can use and that does not own
+  /// it. It has no `memory` unless all of it is pinned, by whichever library.
+  virtual Range find_pinned(std::span<const std::byte> host) const = 0;
+
+  /// Pinned memory on the host, of any size but 0. It stays the host's to use as long as it is
+  /// held, whatever becomes of the driver.
+  virtual std::shared_ptr<std::byte> allocate_pinned(std::size_t bytes) const = 0;
 
   /// Waits for what is on the stream now. `checkpoint` is called meanwhile, and may throw.
   virtual void wait_for(void* stream, const std::function<void()>& checkpoint) const = 0;

@@ -9,6 +9,8 @@
 #include "gpu/schedule.h"
 #include "gpu/storage.h"
 #include "gpu/transfer.h"
+#include "gpu/transfer_queue.h"
+#include "gpu/value_pool.h"
 #include "runtime/caller.h"
 
 namespace ferrule::gpu {
@@ -35,6 +37,27 @@ std::size_t estimate_bytes(const Schedule& schedule) {
   return bytes;
 }
 
+StepProfile transfer_step() { return {"(transfer)", "transfer"}; }
+
+/// Where a schedule's buffers lie on the host, in one run.
+struct HostBuffers {
+  std::span<std::byte> operator[](std::size_t id) const {
+    runtime::Buffer& buffer = run.binding->buffers[id];
+    const std::optional<std::size_t>& place = schedule.host_places[id];
+    return {place ? arena + *place : buffer.address(arena, run.slots), buffer.bytes};
+  }
+
+  std::vector<BulkCopy> copies_for(std::span<const Crossing> crossings) const {
+    std::vector<BulkCopy> copies;
+    for (const Crossing& each : crossings) copies.push_back({(*this)[each.buffer], each.home});
+    return copies;
+  }
+
+  const Schedule& schedule;
+  const SegmentRun& run;
+  std::byte* arena;
+};
+
 /// Tells the caller about each step of a phase that was submitted at `start`.
 void tell_steps(const Phase& phase, const Recording& recording, const runtime::Caller& caller,
                 Clock::time_point start) {
@@ -45,8 +68,7 @@ void tell_steps(const Phase& phase, const Recording& recording, const runtime::C
     const runtime::Command* source = phase.sources[first];
     while (end < phase.commands.size() && phase.sources[end] == source) ++end;
     caller.stop_if_asked();
-    caller.tell(source != nullptr ? source->profile() : StepProfile{"(transfer)", "transfer"},
-                at(first), at(end));
+    caller.tell(source != nullptr ? source->profile() : transfer_step(), at(first), at(end));
   }
 }
 
@@ -55,17 +77,20 @@ class GpuStream final : public runtime::RemoteStream {
   GpuStream(Driver& driver, const runtime::Device& host, const runtime::DeviceOptions& options,
             runtime::MemoryBudget& budget)
       : driver_(driver),
-        queue_(driver.open_queue()),
+        queue_(driver, budget, [this] { return host_stream().workers(); }),
         host_stream_(host.open_stream(options, budget)),
         host_copier_(host.copier()),
         budget_(budget),
-        charge_(budget) {}
+        charge_(budget),
+        values_(driver, budget, [this](const runtime::Resident& gone) { forget(gone); }) {}
 
   void end() noexcept override {
     if (std::exchange(host_has_begun_, false)) host_stream_->end();
+    values_.end_run();
     if (++runs_since_needed_ <= runtime::kIdleRuns) return;
     runs_since_needed_ = 0;
     schedules_.clear();
+    queue_.trim();
     for (std::size_t kind = 0; kind < memory_.size(); ++kind) release(kind);
   }
 
@@ -79,7 +104,7 @@ class GpuStream final : public runtime::RemoteStream {
   }
 
   void run(const SegmentRun& run) override {
-    wait(run.caller);  // For what a run that was stopped has left behind.
+    queue_.finish(run.caller);  // For what a run that was stopped has left behind.
     Known& known = find_schedule(run);
     const bool repeats = std::exchange(known.has_run, true);
     if (follow(known.schedule, run, repeats)) return;
@@ -88,14 +113,26 @@ class GpuStream final : public runtime::RemoteStream {
     follow(careful, run, false);
   }
 
-  void download(const runtime::Resident& from, Tensor& to) override {
-    drain(*queue_);
-    gpu::download(driver_, *queue_, to_range(from, to.bytes().size()), to.bytes());
+  std::shared_ptr<const runtime::Resident> lend(std::size_t bytes) override {
+    return values_.lend(bytes);
   }
 
-  void upload(const Tensor& from, const runtime::Resident& to) override {
-    drain(*queue_);
-    gpu::upload(driver_, *queue_, from.bytes(), to_range(to, from.bytes().size()));
+  void copy(const runtime::Resident& from, const runtime::Resident& to, std::size_t bytes,
+            const runtime::Caller& caller) override {
+    const Command copy{.from = to_range(from, bytes), .to = to_range(to, bytes)};
+    queue_.run(
+        {.recording = queue_.record({&copy, 1}, Recording::Use::Once), .borrows_memory = true},
+        caller);
+  }
+
+  void download(const runtime::Resident& from, Tensor& to, const runtime::Caller& caller) override {
+    const BulkCopy copy{to.bytes(), to_range(from, to.bytes().size())};
+    queue_.run({.downloads = {&copy, 1}, .borrows_memory = true}, caller);
+  }
+
+  void upload(Tensor from, const runtime::Resident& to, const runtime::Caller& caller) override {
+    const BulkCopy copy{from.bytes(), to_range(to, from.bytes().size())};
+    queue_.run({.uploads = {&copy, 1}, .borrows_memory = true}, caller);
   }
 
  private:
@@ -128,6 +165,13 @@ class GpuStream final : public runtime::RemoteStream {
     return known.emplace_front(std::move(made));
   }
 
+  void forget(const runtime::Resident& gone) noexcept {
+    for (auto& [segment, known] : schedules_) {
+      known.remove_if(
+          [&](const Known& each) { return std::ranges::count(each.residents, gone) > 0; });
+    }
+  }
+
   /// False if there is no room to keep it beside the others.
   bool pay_for(Known& made) const {
     const std::size_t own = estimate_bytes(made.schedule);
@@ -143,9 +187,13 @@ class GpuStream final : public runtime::RemoteStream {
 
   /// If it needs more memory, all other schedules are forgotten.
   Schedule make_schedule(const SegmentRun& run, Schedule::Checks checks) {
+    const auto make = [&] {
+      return Schedule::make(run, driver_, memory_, *host_copier_, queue_.least_bulk_bytes(),
+                            checks);
+    };
     std::array<std::size_t, 3> needed{};
     {
-      Schedule schedule = Schedule::make(run, driver_, memory_, *host_copier_, checks);
+      Schedule schedule = make();
       needed = schedule.bytes;
       if (std::ranges::equal(needed, capacity_, std::less_equal())) return schedule;
     }
@@ -153,7 +201,7 @@ class GpuStream final : public runtime::RemoteStream {
     for (std::size_t kind = 0; kind < memory_.size(); ++kind) {
       if (needed[kind] > capacity_[kind]) grow(kind, needed[kind]);
     }
-    return Schedule::make(run, driver_, memory_, *host_copier_, checks);
+    return make();
   }
 
   void grow(std::size_t kind, std::size_t bytes) {
@@ -182,10 +230,10 @@ class GpuStream final : public runtime::RemoteStream {
   /// False if it has stopped at a fault.
   bool follow(Schedule& schedule, const SegmentRun& run, bool repeats) {
     if (schedule.bytes[0] >= capacity_[0] / 2) runs_since_needed_ = 0;
-    std::byte* arena = run.host_arena.reserve(schedule.host_bytes);
+    const HostBuffers on_host{schedule, run, run.host_arena.reserve(schedule.host_bytes)};
     for (Phase& phase : schedule.phases) {
-      for (const HostStep& host_step : phase.host_steps) do_chore(host_step, schedule, run, arena);
-      if (!phase.commands.empty()) run_commands(phase, run, repeats);
+      for (const HostStep& step : phase.host_steps) take_host_step(step, on_host);
+      run_commands(phase, on_host, repeats);
       if (!phase.fault) continue;
       std::array<std::byte, 4> word{};
       memory(Memory::Kind::Download).read(*phase.fault, word);
@@ -194,81 +242,89 @@ class GpuStream final : public runtime::RemoteStream {
     return true;
   }
 
-  void do_chore(const HostStep& host_step, const Schedule& schedule, const SegmentRun& run,
-                std::byte* arena) {
-    const auto on_host = [&](std::size_t id) {
-      runtime::Buffer& buffer = run.binding->buffers[id];
-      const std::optional<std::size_t>& place = schedule.host_places[id];
-      return std::span(place ? arena + *place : buffer.address(arena, run.slots), buffer.bytes);
-    };
-    switch (host_step.kind) {
+  void take_host_step(const HostStep& step, const HostBuffers& on_host) {
+    using enum Memory::Kind;
+    switch (step.kind) {
       case HostStep::Kind::Send:
-        return memory(Memory::Kind::Upload).write(host_step.staging, on_host(host_step.index));
+        return queue_.write(memory(Upload), step.staging, on_host[step.index]);
       case HostStep::Kind::SendTable:
-        return memory(Memory::Kind::Upload)
-            .write(host_step.staging, schedule.tables[host_step.index]);
+        return queue_.write(memory(Upload), step.staging, on_host.schedule.tables[step.index]);
       case HostStep::Kind::Receive:
-        return memory(Memory::Kind::Download).read(host_step.staging, on_host(host_step.index));
+        return queue_.read(memory(Download), step.staging, on_host[step.index]);
       case HostStep::Kind::Compute:
-        runtime::Command& command = run.binding->commands[host_step.index];
-        command.point_operands([&](std::size_t id) { return on_host(id).data(); });
-        return compute(command, host_step.kernel, run);
+        runtime::Command& command = on_host.run.binding->commands[step.index];
+        command.point_operands([&](std::size_t id) { return on_host[id].data(); });
+        return compute(command, step.kernel, on_host.run);
     }
+  }
+
+  runtime::Stream& host_stream() {
+    if (!host_has_begun_) host_stream_->begin();
+    host_has_begun_ = true;
+    return *host_stream_;
   }
 
   void compute(const runtime::Command& command, const runtime::Kernel* kernel,
                const SegmentRun& run) {
-    if (!host_has_begun_) host_stream_->begin();
-    host_has_begun_ = true;
     const auto call = [&] {
-      kernel != nullptr ? kernel->run(command.call, *host_stream_)
-                        : run_plain_in_floats(command, run.segment, *host_stream_);
+      kernel != nullptr ? kernel->run(command.call, host_stream())
+                        : run_plain_in_floats(command, run.segment, host_stream());
     };
     run.caller.take_step([&] { in_context([&] { return command.describe(); }, call); },
-                     [&] {
-                       StepProfile step = command.profile();
-                       if (kernel == nullptr)
-                         step.kernel = format("plain {}", command.step->op->name());
-                       step.kernel += " (host)";
-                       return step;
-                     });
+                         [&] {
+                           StepProfile step = command.profile();
+                           if (kernel == nullptr)
+                             step.kernel = format("plain {}", command.step->op->name());
+                           step.kernel += " (host)";
+                           return step;
+                         });
   }
 
-  void run_commands(Phase& phase, const SegmentRun& run, bool repeats) {
-    run.caller.stop_if_asked();
-    if (run.caller.wants_profile()) {
+  void run_commands(Phase& phase, const HostBuffers& on_host, bool repeats) {
+    if (phase.uploads.empty() && phase.commands.empty() && phase.downloads.empty()) return;
+    const runtime::Caller& caller = on_host.run.caller;
+    caller.stop_if_asked();
+    const std::vector<BulkCopy> uploads = on_host.copies_for(phase.uploads);
+    const std::vector<BulkCopy> downloads = on_host.copies_for(phase.downloads);
+    TransferQueue::Job job{uploads, nullptr, downloads, on_host.run.borrows_memory};
+    if (caller.wants_profile()) return profile(phase, job, caller);
+    if (!phase.commands.empty()) job.recording = recording_of(phase, repeats);
+    queue_.run(job, caller);
+    caller.stop_if_asked();
+  }
+
+  std::shared_ptr<Recording> recording_of(Phase& phase, bool repeats) {
+    if (!repeats) return queue_.record(phase.commands, Recording::Use::Once);
+    if (!phase.recording) phase.recording = queue_.record(phase.commands, Recording::Use::Repeated);
+    return phase.recording;
+  }
+
+  /// The job's parts one by one. Those that copy are timed on the host, with their staging.
+  void profile(const Phase& phase, const TransferQueue::Job& job, const runtime::Caller& caller) {
+    const auto run_part = [&](TransferQueue::Job part) {
+      part.borrows_memory = job.borrows_memory;
+      queue_.run(part, caller);
+    };
+    if (!job.uploads.empty()) {
+      caller.take_step([&] { run_part({.uploads = job.uploads}); }, transfer_step);
+    }
+    if (!phase.commands.empty()) {
       std::vector<Command> one_by_one = phase.commands;
       for (Command& command : one_by_one) command.barrier = true;
-      const auto recording = queue_->record(one_by_one, Recording::Use::Timed);
+      const auto recording = queue_.record(one_by_one, Recording::Use::Timed);
       const Clock::time_point start = Clock::now();
-      submit_and_wait(recording, run);
-      return tell_steps(phase, *recording, run.caller, start);
+      run_part({.recording = recording});
+      tell_steps(phase, *recording, caller, start);
     }
-    if (!repeats) return submit_and_wait(queue_->record(phase.commands, Recording::Use::Once), run);
-    if (!phase.recording)
-      phase.recording = queue_->record(phase.commands, Recording::Use::Repeated);
-    submit_and_wait(phase.recording, run);
-  }
-
-  void submit_and_wait(std::shared_ptr<Recording> recording, const SegmentRun& run) {
-    queue_->submit(std::move(recording));
-    is_busy_ = true;
-    // The caller may free its own memory on the device as soon as the run has thrown.
-    if (!run.residents.empty()) drain(*queue_);
-    wait(run.caller);
-    run.caller.stop_if_asked();
-  }
-
-  void wait(const runtime::Caller& caller) {
-    while (is_busy_ && !queue_->wait(kWaitSlice)) caller.stop_if_asked();
-    is_busy_ = false;
+    if (!job.downloads.empty()) {
+      caller.take_step([&] { run_part({.downloads = job.downloads}); }, transfer_step);
+    }
   }
 
   Driver& driver_;
-  const std::unique_ptr<Queue> queue_;
-  bool is_busy_ = false;
+  TransferQueue queue_;
 
-  const std::unique_ptr<runtime::Stream> host_stream_;  // Begun by the first step that needs it.
+  const std::unique_ptr<runtime::Stream> host_stream_;  // Begun by the first that needs it.
   const runtime::KernelPtr host_copier_;
   bool host_has_begun_ = false;
 
@@ -277,6 +333,7 @@ class GpuStream final : public runtime::RemoteStream {
   WorkingMemory memory_;
   std::array<std::size_t, 3> capacity_ = {};
   int runs_since_needed_ = 0;
+  ValuePool values_;
 
   // The last used come first. They all share the working memory.
   std::unordered_map<const runtime::Segment*, std::list<Known>> schedules_;

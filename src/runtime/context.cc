@@ -6,9 +6,11 @@
 #include "base/errors.h"
 #include "graph/control.h"
 #include "graph/evaluate.h"
+#include "ops/control.h"
 #include "ops/products/cache.h"
 #include "ops/random/random.h"
-#include "runtime/resident_slots.h"
+#include "runtime/residence.h"
+#include "runtime/resident_tensors.h"
 
 namespace ferrule::runtime {
 namespace {
@@ -57,6 +59,7 @@ struct Resources {
   const Caller& caller;
   Stream& stream;
   RemoteStream* remote;
+  ResidentTensors* residents;  ///< Null if `remote` is.
   Workspace& arena;
   Recycler& recycler;
   MemoryBudget& budget;
@@ -64,27 +67,37 @@ struct Resources {
   RunOptions* updating;  ///< What the caller reads, if the run updates inputs. Otherwise null.
 };
 
-/// One run of one plan.
+/// One run of one plan. On a remote device, a slot that the runtime reads is always on the host.
 class Execution {
  public:
+  /// On a remote device, `may_stay` says which of the outputs may be left there.
   Execution(const Plan& plan, Frame& frame, const Resources& resources,
-            ResidentSlots* residents = nullptr, const Places* places = nullptr)
+            const std::vector<bool>& may_stay, const Places* places = nullptr)
       : plan_(plan),
         frame_(frame),
         shared_(resources),
-        residents_(residents),
+        residents_(resources.residents),
+        outputs_may_stay_(may_stay),
         places_(places),
         slots_(plan.slot_count),
         charged_(resources.budget.is_limited() ? plan.slot_count : 0),
         charge_(resources.budget) {
     frame.bindings.resize(plan.segments.size());
     frame.bodies.resize(plan.body_count);
+    if (residents_ == nullptr) return;
+    for (const Readers readers : plan.slot_readers) may_stay_.push_back(readers <= Readers::Device);
+    for (std::size_t i = 0; i < plan.outputs.size(); ++i) {
+      if (!may_stay[i]) may_stay_[plan.outputs[i].slot] = false;
+    }
   }
 
   /// The outputs that the plan marks as shared are not copied.
   std::vector<Tensor> run(Inputs inputs) {
     std::ranges::copy(inputs, slots_.begin());
-    if (residents_ != nullptr) residents_->fetch_inputs(slots_);
+    for (std::size_t slot = 0; residents_ != nullptr && slot < inputs.size(); ++slot) {
+      if (places_ != nullptr) slots_[slot] = residents_->input(slot, inputs[slot]);
+      if (plan_.slot_readers[slot] == Readers::Runtime) bring_to_host(slot);
+    }
     for (const auto& [slot, tensor] : plan_.constants) slots_[slot] = tensor;
     for (std::size_t index = 0; index < plan_.segments.size(); ++index) {
       const Segment& segment = plan_.segments[index];
@@ -95,6 +108,7 @@ class Execution {
     std::vector<Tensor> outputs;
     outputs.reserve(plan_.outputs.size());
     for (const Plan::Output& output : plan_.outputs) {
+      if (residents_ != nullptr && !outputs_may_stay_[outputs.size()]) bring_to_host(output.slot);
       outputs.push_back(output.is_shared ? slots_[output.slot] : std::move(slots_[output.slot]));
     }
     return outputs;
@@ -116,6 +130,24 @@ class Execution {
     }
   }
 
+  bool is_resident(const Tensor& tensor) const {
+    return residents_ != nullptr && residents_->find(tensor) != nullptr;
+  }
+
+  void bring_to_host(std::size_t slot) {
+    if (!is_resident(slots_[slot])) return;
+    charge(slot, slots_[slot].bytes().size());
+    slots_[slot] = residents_->download(slots_[slot]);
+  }
+
+  /// Its place among the graph's outputs. None in a body.
+  std::optional<std::size_t> output_index(std::size_t slot) const {
+    if (places_ == nullptr) return std::nullopt;
+    const auto output = std::ranges::find(plan_.outputs, slot, &Plan::Output::slot);
+    if (output == plan_.outputs.end()) return std::nullopt;
+    return output - plan_.outputs.begin();
+  }
+
   Binding& bind(const Segment& segment, std::shared_ptr<Binding>& binding) {
     if (binding && binding->suits(segment, slots_)) return *binding;
     binding = shared_.remote != nullptr ? shared_.remote->recall(segment, slots_) : nullptr;
@@ -127,13 +159,10 @@ class Execution {
   }
 
   Tensor make_output(std::size_t slot, DataType type, const Shape& shape) {
-    if (places_ != nullptr && places_->lend_for_output) {
-      const auto output = std::ranges::find(plan_.outputs, slot, &Plan::Output::slot);
-      if (output != plan_.outputs.end()) {
-        const auto index = static_cast<std::size_t>(output - plan_.outputs.begin());
-        if (const std::byte* lent = places_->lend_for_output(index, type, shape)) {
-          return Tensor::view(type, shape, lent);
-        }
+    if (const auto index =
+            places_ && places_->lend_for_output ? output_index(slot) : std::nullopt) {
+      if (const std::byte* lent = places_->lend_for_output(*index, type, shape)) {
+        return Tensor::view(type, shape, lent);
       }
     }
     charge(slot, element_count(shape) * element_size(type));
@@ -142,22 +171,49 @@ class Execution {
                                        : shared_.recycler.make(type, shape);
   }
 
+  /// No tensor if this output of the segment goes to the host.
+  Tensor make_resident(const Segment& segment, const Segment::Output& output,
+                       const Binding::Output& bound) {
+    if (!may_stay_[output.slot]) return {};
+    if (const std::optional<std::size_t> index = output_index(output.slot)) {
+      return residents_->place_output(*index, bound.type, bound.shape);
+    }
+    using Source = Segment::Output::Source;
+    const auto is_there = [&](const Segment::Input& each) {
+      return is_resident(slots_[each.slot]);
+    };
+    const bool is_made_there =
+        output.source == Source::Device ||
+        (output.source == Source::Inputs && std::ranges::any_of(segment.inputs, is_there));
+    if (!is_made_there || element_count(bound.shape) == 0) return {};
+    return residents_->make(bound.type, bound.shape);
+  }
+
+  void run_remotely(const Segment& segment, const std::shared_ptr<Binding>& binding) {
+    std::vector<Resident> places;
+    const auto locate = [&](std::size_t slot) {
+      const Resident* const place = residents_->find(slots_[slot]);
+      if (place == nullptr) return;
+      places.resize(slots_.size());
+      places[slot] = *place;
+    };
+    for (const Segment::Input& input : segment.inputs) locate(input.slot);
+    for (const Segment::Output& output : segment.outputs) locate(output.slot);
+    shared_.remote->run({segment, binding, slots_, places, shared_.caller, shared_.arena,
+                         residents_->borrows_memory()});
+  }
+
   void run_segment(const Segment& segment, std::shared_ptr<Binding>& last_binding) {
     Binding& binding = bind(segment, last_binding);
     std::byte* arena =
         shared_.remote == nullptr ? shared_.arena.reserve(binding.arena_bytes) : nullptr;
     for (std::size_t i = 0; i < segment.outputs.size(); ++i) {
-      const auto& [type, shape] = binding.outputs[i];
+      const Binding::Output& bound = binding.outputs[i];
       const std::size_t slot = segment.outputs[i].slot;
-      if (residents_ != nullptr && residents_->place(slot, type, shape, slots_)) continue;
-      slots_[slot] = make_output(slot, type, shape);
+      if (residents_ != nullptr) slots_[slot] = make_resident(segment, segment.outputs[i], bound);
+      if (!slots_[slot]) slots_[slot] = make_output(slot, bound.type, bound.shape);
     }
-    if (shared_.remote != nullptr) {
-      return shared_.remote->run(
-          {segment, last_binding, slots_,
-           residents_ != nullptr ? residents_->all() : std::span<const Resident>(), shared_.caller,
-           shared_.arena});
-    }
+    if (shared_.remote != nullptr) return run_remotely(segment, last_binding);
     for (Command& command : binding.commands) {
       command.point_operands(
           [&](std::size_t id) { return binding.buffers[id].address(arena, slots_); });
@@ -173,7 +229,8 @@ class Execution {
     }
   }
 
-  std::vector<Tensor> run_control(const EagerStep& step, const ControlOp& op, Inputs inputs);
+  std::vector<Tensor> run_control(const EagerStep& step, const ControlOp& op,
+                                  std::span<Tensor> inputs);
 
   /// What the shape rule can tell is held against the limit before it is allocated.
   std::vector<Tensor> run_operator(const EagerStep& step, Inputs inputs) const {
@@ -216,8 +273,10 @@ class Execution {
       });
     }
     for (std::size_t i = 0; i < outputs.size(); ++i) {
-      if (!charged_.empty()) charge(step.outputs[i], footprint(outputs[i]));
-      slots_[step.outputs[i]] = std::move(outputs[i]);
+      const std::size_t slot = step.outputs[i];
+      if (!charged_.empty() && !is_resident(outputs[i])) charge(slot, footprint(outputs[i]));
+      slots_[slot] = std::move(outputs[i]);
+      if (residents_ != nullptr && !may_stay_[slot]) bring_to_host(slot);
     }
     release(step.finishes);
   }
@@ -225,8 +284,10 @@ class Execution {
   const Plan& plan_;
   Frame& frame_;
   const Resources& shared_;
-  ResidentSlots* residents_;
-  const Places* places_;  // Null in a body.
+  ResidentTensors* const residents_;
+  const std::vector<bool>& outputs_may_stay_;
+  std::vector<bool> may_stay_;  // Per slot, if the device is remote.
+  const Places* places_;        // Null in a body.
   std::vector<Tensor> slots_;
   std::vector<std::size_t> charged_;  // Per slot, if there is a limit.
   Charge charge_;
@@ -234,12 +295,18 @@ class Execution {
 
 class Execution::StepBodies final : public Bodies {
  public:
-  StepBodies(const EagerStep& step, Frame& frame, const Resources& resources)
-      : step_(step), frame_(frame), shared_(resources), held_(resources.budget) {}
+  StepBodies(const EagerStep& step, Frame& frame, const Resources& resources,
+             std::vector<bool> may_stay)
+      : step_(step),
+        frame_(frame),
+        shared_(resources),
+        may_stay_(std::move(may_stay)),
+        held_(resources.budget) {}
 
   std::vector<Tensor> run(std::size_t body, Inputs inputs) override {
     stop_if_asked();
-    return Execution(*step_.bodies[body], frame_.bodies[step_.first_body + body], shared_)
+    return Execution(*step_.bodies[body], frame_.bodies[step_.first_body + body], shared_,
+                     may_stay_)
         .run(inputs);
   }
 
@@ -259,12 +326,31 @@ class Execution::StepBodies final : public Bodies {
   const EagerStep& step_;
   Frame& frame_;
   const Resources& shared_;
+  const std::vector<bool> may_stay_;
   Charge held_;
 };
 
 std::vector<Tensor> Execution::run_control(const EagerStep& step, const ControlOp& op,
-                                           Inputs inputs) {
-  StepBodies bodies(step, frame_, shared_);
+                                           std::span<Tensor> inputs) {
+  // Smaller ones cost a body's recording less than a copy of their own would.
+  constexpr std::size_t kLeastUploadedBytes = 4096;
+  std::vector<bool> may_stay(residents_ != nullptr ? step.bodies[0]->outputs.size() : 0);
+  if (dynamic_cast<const ops::If*>(&op) != nullptr) {
+    for (std::size_t i = 0; i < may_stay.size(); ++i) may_stay[i] = may_stay_[step.outputs[i]];
+  } else if (residents_ != nullptr) {
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      Tensor& input = inputs[i];
+      const Readers readers = readers_of(step, i);
+      if (readers > Readers::Device || is_container(input.type())) continue;
+      if (is_loop_state(step, i)) {
+        may_stay[i - 1] = true;
+      } else if (readers == Readers::Device && input.bytes().size() >= kLeastUploadedBytes &&
+                 !is_resident(input)) {
+        input = residents_->upload(input);  // A capture, which every turn would upload again.
+      }
+    }
+  }
+  StepBodies bodies(step, frame_, shared_, std::move(may_stay));
   return op.run(inputs, bodies);
 }
 
@@ -286,17 +372,18 @@ std::vector<Tensor> Context::run(std::span<const Tensor> inputs, const RunOption
   const Caller caller(updating ? *updating : options, start);
   const RunScope scope(*stream_, arena_);
   ops::Draws draws(seed_, options.run_number.value_or(0));
-  const Resources resources{caller,    *stream_, remote_, arena_,
+  std::optional<ResidentTensors> residents;
+  if (remote_ != nullptr)
+    residents.emplace(*remote_, caller, places.residents, plan_->outputs.size());
+  const std::vector<bool> may_stay(residents ? plan_->outputs.size() : 0,
+                                   residents && residents->places_outputs());
+  const Resources resources{caller,    *stream_, remote_, residents ? &*residents : nullptr, arena_,
                             recycler_, budget_,  draws,   updating ? &*updating : nullptr};
-  std::optional<ResidentSlots> on_device;
-  if (places.residents != nullptr) on_device.emplace(*plan_, *places.residents, *remote_);
-  std::vector<Tensor> outputs =
-      Execution(*plan_, frame_, resources, on_device ? &*on_device : nullptr, &places).run(inputs);
-  if (on_device) on_device->deliver(outputs);
+  std::vector<Tensor> outputs = Execution(*plan_, frame_, resources, may_stay, &places).run(inputs);
   recycler_.end_run();
   Charge copies(budget_);
   for (std::size_t i = 0; i < outputs.size(); ++i) {
-    if (!plan_->outputs[i].is_shared) continue;
+    if ((residents && residents->deliver(i, outputs[i])) || !plan_->outputs[i].is_shared) continue;
     copies.add(footprint(outputs[i]));
     outputs[i] = outputs[i].clone();
   }

@@ -14,6 +14,7 @@
 #include "ops/movement/concat.h"
 #include "ops/products/cache.h"
 #include "runtime/plain.h"
+#include "runtime/residence.h"
 
 namespace ferrule::runtime {
 namespace {
@@ -169,6 +170,7 @@ class PlanBuilder {
   void build() {
     add_segment(0);
     for (const Value* input : graph_.inputs()) origins_[input].slot = plan_.slot_count++;
+    plan_.input_count = plan_.slot_count;
     for (Node* node : graph_.nodes()) {
       stop_if(load_.cancelled);
       if (is_eager(*node)) {
@@ -192,6 +194,7 @@ class PlanBuilder {
     }
     mark_last_uses();
     if (load_.loader == nullptr) return;
+    find_residence(plan_);
     for (Segment& segment : plan_.segments) {
       upload_constants(segment, *load_.loader);
       load_.loader->choose_storage(segment);

@@ -69,8 +69,12 @@ struct Segment {
     bool decides_shapes = false;  ///< Whether binding reads its elements.
   };
   struct Output {
+    /// Where its elements come from, if the device is remote.
+    enum class Source : std::uint8_t { Host, Inputs, Device };
+
     ValueId value;
     std::size_t slot;
+    Source source = Source::Host;
   };
   struct Constant {
     ValueId value;
@@ -86,6 +90,14 @@ struct Segment {
   std::vector<bool> halves;            ///< Per value, or empty: a float32 stored as float16.
   std::vector<std::size_t> finishes;   ///< The slots that nothing reads after these steps.
   std::vector<EagerStep> eager_steps;  ///< They run next.
+};
+
+/// Who reads a slot's elements. Each outranks those before it.
+enum class Readers : std::uint8_t {
+  None,
+  Device,       ///< A remote device's kernels.
+  HostKernels,  ///< Their stream can download it for them.
+  Runtime,      ///< A binding or an eager step, which needs it on the host.
 };
 
 /// The steps that compute a model's outputs, with weights packed for one device.
@@ -109,6 +121,10 @@ struct Plan {
 
   /// The graph's inputs fill the first slots.
   std::size_t slot_count = 0;
+  std::size_t input_count = 0;
+
+  /// Per slot, if the device is remote. To be an output of the plan is not to be read.
+  std::vector<Readers> slot_readers;
 
   /// The inputs of bools whose bytes must be 0 or 1.
   std::vector<std::size_t> strict_bools;

@@ -10,7 +10,7 @@
 #include "runtime/device_memory.h"
 
 // What the runtime asks of a remote device: one with memory of its own, which the host cannot
-// address. Values pass between segments through the host all the same.
+// address.
 namespace ferrule::runtime {
 
 struct Binding;
@@ -66,6 +66,9 @@ struct SegmentRun {
   std::span<const Resident> residents;  ///< For each slot, or empty.
   const Caller& caller;
   Workspace& host_arena;
+
+  /// Whether residents may be the caller's, who may free them as soon as the run has thrown.
+  bool borrows_memory = false;
 };
 
 /// The stream of a remote device. It runs whole segments.
@@ -77,8 +80,15 @@ class RemoteStream : public Stream {
 
   virtual void run(const SegmentRun& run) = 0;
 
-  virtual void download(const Resident& from, Tensor& to) = 0;
-  virtual void upload(const Tensor& from, const Resident& to) = 0;
+  /// Room for a value that is not empty, for as long as the result is held, which is within the
+  /// run. It counts against the memory limit.
+  virtual std::shared_ptr<const Resident> lend(std::size_t bytes) = 0;
+
+  /// These have ended when they return or throw.
+  virtual void download(const Resident& from, Tensor& to, const Caller& caller) = 0;
+  virtual void upload(Tensor from, const Resident& to, const Caller& caller) = 0;
+  virtual void copy(const Resident& from, const Resident& to, std::size_t bytes,
+                    const Caller& caller) = 0;
 };
 
 }  // namespace ferrule::runtime

@@ -68,13 +68,12 @@ runtime::Places BoundOutputs::places(const runtime::Plan& plan) {
   all.sort();
   runtime::Places places;
   for (const std::size_t i : bound_) {
-    // A run that feeds a weight has another plan.
-    const std::optional<std::size_t> input =
-        arguments_.weights.empty() ? plan.outputs[i].updates : std::nullopt;
+    // A run that feeds a weight has another plan, and one on a GPU may read its inputs again.
+    const std::optional<std::size_t> input = arguments_.weights.empty() && !plan.device->is_remote()
+                                                 ? plan.outputs[i].updates
+                                                 : std::nullopt;
     const bool updates = input && is_same_memory(arguments_.tensors[*input], *targets_[i]);
-    // A GPU may still be at work when a run gives up.
-    is_direct_[i] = !plan.device->is_remote() && targets_[i]->size() > 0 &&
-                    all.overlapping(*targets_[i]) == (updates ? 2 : 1);
+    is_direct_[i] = targets_[i]->size() > 0 && all.overlapping(*targets_[i]) == (updates ? 2 : 1);
     places.updates_inputs |= updates && is_direct_[i];
   }
   places.lend_for_output = [this](std::size_t output, DataType type, const Shape& shape) {

@@ -37,7 +37,7 @@ DeviceRun::DeviceRun(const ModelInfo& info, const Device& device, const DeviceIo
 }
 
 std::vector<AnyTensor> DeviceRun::run(ModelRunner& runner, Feeds feeds, RunOptions options) {
-  wait_for_stream(options);
+  if (!io_.is_ready) wait_for_stream(options);
   runtime::Residents residents{.inputs = std::vector<runtime::Resident>(info_.inputs.size())};
   for (const auto& [name, tensor] : io_.inputs) {
     const runtime::Resident place = feed(name, tensor, feeds);

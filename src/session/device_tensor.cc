@@ -25,6 +25,20 @@ std::size_t bytes_on_card(bool is_card, const Device& device, DataType type, con
 
 }  // namespace
 
+Tensor pinned_tensor(const Device& device, DataType type, Shape shape) {
+  return session::at_boundary([&] {
+    if (type == DataType::String || element_size(type) == 0) {
+      unsupported("a pinned tensor holds numbers, and this is {}", describe(type));
+    }
+    const auto card = gpu::sharing_of(Session::back_end(device));
+    const std::size_t bytes =
+        checked_multiply(element_count(shape), static_cast<int64_t>(element_size(type)));
+    if (card == nullptr || bytes == 0) return Tensor::uninitialized(type, std::move(shape));
+    const std::shared_ptr<std::byte> memory = card->allocate_pinned(bytes);
+    return Tensor::view(type, std::move(shape), memory.get(), memory);
+  });
+}
+
 DeviceTensor::DeviceTensor(std::shared_ptr<const State> state) : state_(std::move(state)) {}
 
 std::shared_ptr<const gpu::Sharing> DeviceTensor::card_of(const Device& device) {

@@ -5,7 +5,7 @@
 
 #include "base/errors.h"
 #include "gpu/device.h"
-#include "runtime/resident_slots.h"
+#include "runtime/residence.h"
 #include "session/bound_outputs.h"
 #include "session/boundary.h"
 #include "session/compile.h"

@@ -250,8 +250,10 @@ TEST_F(GpuRuns, RunTheBodyOfALoopOnTheDevice) {
   t.output(t.node("Loop", {t.feed(Tensor::from<int64_t>({}, {5})), "", rows_of(2000)},
                   {{"body", body.graph}}));
   load();
-  EXPECT_EQ(waits(), 5);
-  EXPECT_EQ(driver->recorded.size(), 2);
+  // The state comes from the host, takes turns between two places, and is downloaded at the end.
+  EXPECT_EQ(waits(), 6);
+  using enum Recording::Use;
+  EXPECT_THAT(driver->recorded, ElementsAre(Once, Once, Once, Repeated, Repeated, Once));
 }
 
 TEST_F(GpuRuns, UseTheHostPastTheLimitsOfTheDevice) {

@@ -149,6 +149,8 @@ struct CopyNode {
   X(cuMemFree, _v2, Address)                                                                       \
   X(cuMemHostAlloc, , void**, std::size_t, unsigned)                                               \
   X(cuMemFreeHost, , void*)                                                                        \
+  X(cuMemHostRegister, _v2, void*, std::size_t, unsigned)                                          \
+  X(cuMemHostUnregister, , void*)                                                                  \
   X(cuPointerGetAttributes, , unsigned, PointerAttribute*, void**, Address)                        \
   X(cuMemcpyHtoDAsync, _v2, Address, const void*, std::size_t, CUstream_st*)                       \
   X(cuMemcpyDtoHAsync, _v2, void*, Address, std::size_t, CUstream_st*)                             \

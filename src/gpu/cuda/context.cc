@@ -80,6 +80,7 @@ void Context::close() noexcept {
   const Result result = while_current([this] {
     if (!drain()) return Result::NotReady;
     for (const Resource& resource : resources_) destroy(resource);
+    has_released_all_ = true;
     return Result::Success;
   });
   if (result == Result::Success) api_.cuDevicePrimaryCtxRelease(device_);
@@ -100,15 +101,16 @@ bool Context::drain() const noexcept {
          within(500ms, [&] { return waiters_ == 0; });
 }
 
-void Context::release(Resource resource) noexcept {
+bool Context::release(Resource resource) noexcept {
   const Scope scope(*this, std::nothrow);
-  if (!scope) return;
+  if (!scope) return has_released_all_;
   {
     // First, because the driver may give the same handle to another thread at once.
     const std::scoped_lock lock(mutex_);
     resources_.erase(resource);
   }
   destroy(resource);
+  return true;
 }
 
 // These fail only in a context that is lost, which takes its resources with it.
@@ -134,6 +136,9 @@ void Context::destroy(Resource resource) const noexcept {
       break;
     case Resource::Kind::Pinned:
       api_.cuMemFreeHost(resource.handle);
+      break;
+    case Resource::Kind::Registered:
+      api_.cuMemHostUnregister(resource.handle);
       break;
   }
 }

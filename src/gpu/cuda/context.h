@@ -21,7 +21,16 @@ using Clock = std::chrono::steady_clock;
 /// Something that the driver has made.
 struct Resource {
   /// In the order of their release: none uses a kind before it.
-  enum class Kind : std::uint8_t { Stream, GraphExec, Graph, Event, Module, Device, Pinned };
+  enum class Kind : std::uint8_t {
+    Stream,
+    GraphExec,
+    Graph,
+    Event,
+    Module,
+    Device,
+    Pinned,
+    Registered
+  };
 
   Kind kind;
   void* handle;
@@ -47,6 +56,9 @@ class Context : public std::enable_shared_from_this<Context> {
   /// Waits for the work of all streams, other libraries' too.
   void synchronize();
 
+  /// For a resource that a Scope has kept. False if the driver may still have it.
+  bool release(Resource resource) noexcept;
+
   /// Waits a bounded time for calls and for work, and then releases everything. If the time runs
   /// out it releases nothing, since the card may still be using it.
   void close() noexcept;
@@ -55,7 +67,6 @@ class Context : public std::enable_shared_from_this<Context> {
   friend class Scope;
 
   [[noreturn]] void fail_as_hung() const;
-  void release(Resource resource) noexcept;
   void destroy(Resource resource) const noexcept;
   bool drain() const noexcept;
 
@@ -71,6 +82,7 @@ class Context : public std::enable_shared_from_this<Context> {
   Gate gate_;
   std::atomic<int> waiters_ = 0;  // The threads in `synchronize`.
   std::atomic<bool> hung_ = false;
+  std::atomic<bool> has_released_all_ = false;
   std::atomic<Result> loss_ = Result::Success;  // The first sticky error.
 
   std::mutex mutex_;

@@ -14,8 +14,9 @@ class Allocation final : public Memory {
  public:
   static std::shared_ptr<Allocation> make(Context& context, Kind kind, std::size_t bytes);
 
-  /// All of the card's addresses, for memory that others own: an offset in it is an address.
-  static std::shared_ptr<Allocation> everywhere(Context& context);
+  /// All of the card's addresses, or all pinned ones, for memory that others own: an offset in it
+  /// is an address.
+  static std::shared_ptr<Allocation> everywhere(Context& context, Kind kind);
 
   Allocation(Context& context, bool is_pinned, std::shared_ptr<void> start);
 
@@ -33,6 +34,9 @@ class Allocation final : public Memory {
   const bool is_pinned_;
   const std::shared_ptr<void> start_;
 };
+
+/// Memory of the process's own, pinned for all cards. Unlike the driver's, it outlasts the context.
+std::shared_ptr<std::byte> allocate_registered(Context& context, std::size_t bytes);
 
 inline const Allocation& allocation_of(const Range& range) {
   return static_cast<const Allocation&>(*range.memory);

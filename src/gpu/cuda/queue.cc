@@ -4,10 +4,11 @@
 #include <utility>
 
 #include "gpu/cuda/recording.h"
+#include "gpu/transfer_queue.h"
 
 namespace ferrule::gpu::cuda {
 
-class Queues::StreamQueue final : public Queue {
+class Queues::StreamQueue final : public ChainingQueue {
  public:
   explicit StreamQueue(std::shared_ptr<Queues> owner) : owner_(std::move(owner)), lanes_(1) {
     const Scope scope(context());
@@ -28,38 +29,56 @@ class Queues::StreamQueue final : public Queue {
 
   void submit(std::shared_ptr<Recording> recording) override {
     const Scope scope(context());
-    lane().in_flight = std::move(recording);
+    if (lane().in_flight) {
+      if (!boundary_) boundary_ = scope.make_event(kEventDisableTiming);
+      scope.call(&Api::cuEventRecord, boundary_.get(), lane().stream.get());
+    }
+    lane().earlier = std::exchange(lane().in_flight, std::move(recording));
     submitted_ = Clock::now();
     try {
       static_cast<const Work&>(*lane().in_flight).enqueue(scope, lane().stream.get());
     } catch (...) {
       // The caller takes it that nothing has started, and may use the memory again.
       scope.api().cuStreamSynchronize(lane().stream.get());
-      lane().in_flight.reset();
+      lane().earlier = lane().in_flight = nullptr;
       throw;
     }
   }
 
   bool wait(std::chrono::nanoseconds timeout) override {
+    if (!wait_for(&Api::cuStreamQuery, lane().stream.get(), timeout)) return false;
+    lane().earlier = lane().in_flight = nullptr;
+    return true;
+  }
+
+  bool wait_for_earlier(std::chrono::nanoseconds timeout) override {
+    if (lane().earlier && !wait_for(&Api::cuEventQuery, boundary_.get(), timeout)) return false;
+    lane().earlier = nullptr;
+    return true;
+  }
+
+  std::size_t least_bulk_bytes() const override { return std::size_t{256} << 10; }
+
+ private:
+  template <class Handle>
+  bool wait_for(Function<Handle*> Api::* query, Handle* handle, std::chrono::nanoseconds timeout) {
     // A Scope for each question, so that no wait holds up the exit.
-    const auto has_ended = [this] {
-      if (Scope(context()).has_ended(&Api::cuStreamQuery, lane().stream.get())) return true;
+    const auto has_ended = [&] {
+      if (Scope(context()).has_ended(query, handle)) return true;
       context().expect_progress(submitted_);
       return false;
     };
     const Clock::time_point now = Clock::now();
     const auto longest = std::min<Clock::duration>(timeout, Clock::time_point::max() - now);
-    if (!poll(has_ended, submitted_, now + longest)) return false;
-    lane().in_flight.reset();
-    return true;
+    return poll(has_ended, submitted_, now + longest);
   }
 
- private:
   Context& context() const { return *owner_->context_; }
   Lane& lane() { return lanes_.front(); }
 
   const std::shared_ptr<Queues> owner_;
   Lanes lanes_;
+  std::shared_ptr<CUevent_st> boundary_;  // Between the two submissions in flight.
   Clock::time_point submitted_;
 };
 

@@ -27,6 +27,7 @@ class Queues : public std::enable_shared_from_this<Queues> {
   struct Lane {
     std::shared_ptr<CUstream_st> stream;
     std::shared_ptr<Recording> in_flight;
+    std::shared_ptr<Recording> earlier;  ///< In flight ahead of it.
   };
   /// A list of one moves without allocating, and so in a destructor.
   using Lanes = std::list<Lane>;

@@ -37,7 +37,8 @@ PointerInfo locate(const Scope& scope, Address address) {
 CardSharing::CardSharing(std::shared_ptr<Context> context, int ordinal)
     : context_(std::move(context)),
       ordinal_(ordinal),
-      everywhere_(Allocation::everywhere(*context_)) {}
+      everywhere_(Allocation::everywhere(*context_, Memory::Kind::Device)),
+      all_pinned_(Allocation::everywhere(*context_, Memory::Kind::Upload)) {}
 
 Range CardSharing::borrow(const void* address, std::size_t bytes) const {
   const Scope scope(*context_);
@@ -63,6 +64,20 @@ Range CardSharing::borrow(const void* address, std::size_t bytes) const {
 }
 
 void* CardSharing::address(const Range& range) const { return as_pointer(address_of(range)); }
+
+Range CardSharing::find_pinned(std::span<const std::byte> host) const {
+  const Scope scope(*context_);
+  const auto address = reinterpret_cast<Address>(host.data());
+  const PointerInfo first = locate(scope, address);
+  if (first.type != MemoryType::Host) return {};
+  const PointerInfo last = locate(scope, address + host.size() - 1);
+  if (last.type != MemoryType::Host || last.start != first.start) return {};
+  return {all_pinned_, address, host.size()};
+}
+
+std::shared_ptr<std::byte> CardSharing::allocate_pinned(std::size_t bytes) const {
+  return allocate_registered(*context_, bytes);
+}
 
 CUstream_st* CardSharing::usable(const Scope& scope, void* stream) const {
   auto* const handle = static_cast<CUstream_st*>(stream);

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <chrono>
+#include <utility>
 
 #include "base/errors.h"
 #include "gpu/system.h"
+#include "gpu/transfer_queue.h"
 #include "gpu/vulkan/memory.h"
 #include "gpu/vulkan/pipelines.h"
 #include "gpu/vulkan/recording.h"
@@ -76,13 +78,16 @@ class Driver final : public gpu::Driver, public std::enable_shared_from_this<Dri
   Submissions submissions;
 };
 
-class Queue final : public gpu::Queue {
+class Queue final : public ChainingQueue {
  public:
   explicit Queue(std::shared_ptr<Driver> driver)
-      : driver_(std::move(driver)), lane_(driver_->submissions.open_lane()) {}
+      : driver_(std::move(driver)), last_(&driver_->submissions.open_lane()) {}
 
   ~Queue() override {
-    if (const Gate::Pass pass = device().gate().try_enter()) driver_->submissions.leave(lane_);
+    const Gate::Pass pass = device().gate().try_enter();
+    for (Submissions::Lane* lane : {earlier_, last_}) {
+      if (pass && lane != nullptr) driver_->submissions.leave(*lane);
+    }
   }
 
   std::shared_ptr<gpu::Recording> record(std::span<const Command> commands,
@@ -95,15 +100,31 @@ class Queue final : public gpu::Queue {
 
   void submit(std::shared_ptr<gpu::Recording> recording) override {
     const Gate::Pass pass = device().enter();
-    driver_->submissions.submit(lane_, std::static_pointer_cast<Recording>(std::move(recording)));
+    if (last_->in_flight) {
+      if (earlier_ == nullptr) earlier_ = &driver_->submissions.open_lane(last_);
+      std::swap(earlier_, last_);
+    }
+    driver_->submissions.submit(*last_, std::static_pointer_cast<Recording>(std::move(recording)));
     waited_ = {};
   }
 
   bool wait(std::chrono::nanoseconds timeout) override {
+    // The last one's fence waits for the earlier one too.
+    return wait_for(*last_, timeout) && wait_for_earlier(timeout);
+  }
+
+  bool wait_for_earlier(std::chrono::nanoseconds timeout) override {
+    return earlier_ == nullptr || wait_for(*earlier_, timeout);
+  }
+
+  std::size_t least_bulk_bytes() const override { return std::size_t{2} << 20; }
+
+ private:
+  bool wait_for(Submissions::Lane& lane, std::chrono::nanoseconds timeout) {
     do {
       const Gate::Pass pass = device().enter();
       const auto slice = std::min<std::chrono::nanoseconds>(timeout, kLongestWait);
-      if (driver_->submissions.wait(lane_, slice)) return true;
+      if (driver_->submissions.wait(lane, slice)) return true;
       timeout -= slice;
       waited_ += slice;
       if (waited_ >= driver_->patience) {
@@ -113,12 +134,12 @@ class Queue final : public gpu::Queue {
     return false;
   }
 
- private:
   Device& device() const { return *driver_->device; }
 
   const std::shared_ptr<Driver> driver_;
   const std::shared_ptr<SpareSheets> spares_ = std::make_shared<SpareSheets>();
-  Submissions::Lane& lane_;
+  Submissions::Lane* last_;
+  Submissions::Lane* earlier_ = nullptr;  ///< Opened for the first submission that joins another.
   std::chrono::nanoseconds waited_{};  ///< Not by the clock, which runs on while a laptop sleeps.
 };
 

@@ -12,14 +12,15 @@ Submissions::Submissions(std::shared_ptr<Device> device)
   }
 }
 
-Submissions::Lane& Submissions::open_lane() {
+Submissions::Lane& Submissions::open_lane(const Lane* beside) {
   const DeviceFunctions& vk = device_->vk();
   auto fence = device_->make<VkFence>("vkCreateFence", vk.CreateFence, vk.DestroyFence,
                                       VkFenceCreateInfo{VK_STRUCTURE_TYPE_FENCE_CREATE_INFO});
   const std::scoped_lock lock(mutex_);
   const auto emptiest = std::ranges::min_element(queues_, {}, &SharedQueue::lanes);
-  lanes_.push_back({static_cast<std::size_t>(emptiest - queues_.begin()), std::move(fence)});
-  ++emptiest->lanes;
+  const std::size_t queue = beside != nullptr ? beside->queue : emptiest - queues_.begin();
+  lanes_.push_back({queue, std::move(fence)});
+  ++queues_[queue].lanes;
   return lanes_.back();
 }
 

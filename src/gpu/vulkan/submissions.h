@@ -25,8 +25,8 @@ class Submissions {
 
   explicit Submissions(std::shared_ptr<Device> device);
 
-  /// On the queue that has the fewest lanes.
-  Lane& open_lane();
+  /// On the queue of `beside`, or else on the one that has the fewest lanes.
+  Lane& open_lane(const Lane* beside = nullptr);
 
   /// Work that is still in flight keeps the lane, until `collect` finds that it has ended.
   void leave(Lane& lane) noexcept;

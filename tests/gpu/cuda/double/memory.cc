@@ -58,7 +58,8 @@ char* bytes_in(CUdeviceptr address, std::size_t bytes, bool is_pinned,
   require(found != nullptr && found->second.is_pinned == is_pinned,
           is_pinned ? "host memory that is not pinned" : "an address outside every allocation");
   const auto& [start, allocation] = *found;
-  require(allocation.context == current(), "memory of another context than the current one");
+  require(is_pinned || allocation.context == current(),
+          "memory of another context than the current one");
   require(bytes <= allocation.size - (address - start), "a range past the end of its allocation");
   used.push_back(start);
   return allocation.bytes.get() + (address - start);
@@ -134,6 +135,24 @@ CUresult cuMemFree(CUdeviceptr address) {
 }
 
 CUresult cuMemFreeHost(void* pointer) {
+  ENTER(kSpoilsCaptures | kNeverFails);
+  return deallocate(reinterpret_cast<CUdeviceptr>(pointer), true);
+}
+
+CUresult cuMemHostRegister(void* pointer, std::size_t bytes, unsigned /*flags*/) {
+  ENTER(kSpoilsCaptures);
+  require(bytes > 0, "an allocation of no bytes");
+  const auto start = reinterpret_cast<CUdeviceptr>(pointer);
+  const auto next = state().allocations.lower_bound(start);
+  require(
+      !is_pinned(pointer) && (next == state().allocations.end() || next->first >= start + bytes),
+      "memory that is pinned already");
+  state().allocations[start] = {
+      current(), bytes, true, {std::shared_ptr<char>(), static_cast<char*>(pointer)}};
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemHostUnregister(void* pointer) {
   ENTER(kSpoilsCaptures | kNeverFails);
   return deallocate(reinterpret_cast<CUdeviceptr>(pointer), true);
 }

@@ -27,11 +27,14 @@ Stream& usable_stream(CUstream handle) {
   return stream;
 }
 
+bool seems_busy(Stream& stream) {
+  return state().is_held || !std::exchange(stream.was_asked, true);
+}
+
 CUresult query(CUstream handle) {
   Stream& stream = usable_stream(handle);
   if (stream.pending.empty()) return CUDA_SUCCESS;
-  if (state().is_held || !std::exchange(stream.was_asked, true)) return CUDA_ERROR_NOT_READY;
-  return finish(handle);
+  return seems_busy(stream) ? CUDA_ERROR_NOT_READY : finish(handle);
 }
 
 }  // namespace
@@ -155,8 +158,18 @@ CUresult cuEventRecord(CUevent event, CUstream stream) {
 
 CUresult cuEventQuery(CUevent event) {
   ENTER(kSpoilsCaptures);
-  CUstream stream = state().events[event].waits_in;
-  return stream != nullptr ? query(stream) : CUDA_SUCCESS;
+  CUstream handle = state().events[event].waits_in;
+  if (handle == nullptr) return CUDA_SUCCESS;
+  Stream& stream = usable_stream(handle);
+  if (seems_busy(stream)) return CUDA_ERROR_NOT_READY;
+  // What was queued after the event stays in flight.
+  while (state().events[event].waits_in != nullptr && !stream.pending.empty()) {
+    const Operation operation = std::move(stream.pending.front());
+    stream.pending.pop_front();
+    operation.run();
+    if (current()->sticky != CUDA_SUCCESS) return finish(handle);
+  }
+  return CUDA_SUCCESS;
 }
 
 /// A millisecond passes from each event to the next.
