@@ -12,7 +12,7 @@ if sys.platform == "win32":
 from ferrule import _core
 from ferrule._detector import Detection, Detector
 from ferrule._device import Device
-from ferrule._device_tensor import DeviceTensor
+from ferrule._device_tensor import DeviceTensor, pinned_empty
 from ferrule._errors import (
     Cancelled,
     Closed,
@@ -74,6 +74,7 @@ __all__ = [
     "WorkerCrashed",
     "get_available_providers",
     "install_as_onnxruntime",
+    "pinned_empty",
     "supported_operators",
 ]
 

@@ -158,6 +158,15 @@ class DeviceTensor:
         return f"<ferrule.DeviceTensor {described} on {self._device.name}>"
 
 
+def pinned_empty(shape: Sequence[int], dtype: DTypeLike, device: str | Device = "cuda") -> Array:
+    """A NumPy array whose elements are not set. For a CUDA card, its memory is pinned.
+
+    A run then copies a large input straight from it, or an output that `out` names straight to it.
+    On other devices it is an ordinary array. Making one is slow, so keep it from run to run.
+    """
+    return _core.pinned_empty(_opened(device)._device, _type_name(dtype), _sizes(shape))
+
+
 def is_on_card(value: object) -> bool:
     where = getattr(value, "__dlpack_device__", None)
     return where is not None and where()[0] in (_DLPACK_CUDA, _DLPACK_MANAGED)

@@ -6,6 +6,7 @@
 #include <nanobind/stl/vector.h>
 
 #include <cstdint>
+#include <memory>
 #include <utility>
 #include <vector>
 
@@ -56,6 +57,14 @@ nb::object make_view(const Device& device, std::string_view type, const Shape& s
       [&] { return DeviceTensor::view(device, type_called(type), shape, as_address(address)); }));
 }
 
+nb::object make_pinned(const Device& device, std::string_view type, const Shape& shape) {
+  // Only the array owns it, and so lets go with the GIL held. Freeing may wait for the card.
+  const std::shared_ptr<Tensor> pinned(
+      new Tensor(without_gil([&] { return pinned_tensor(device, type_called(type), shape); })),
+      [](Tensor* owned) { ReleasedGil::during([&](ReleasedGil&) { delete owned; }); });
+  return array_of(Tensor::view(pinned->type(), shape, pinned->bytes().data(), pinned));
+}
+
 nb::object download(const HeldTensor& held, std::uintptr_t stream) {
   return array_of(without_gil([&] { return held.tensor.to_host({as_address(stream)}); }));
 }
@@ -100,6 +109,8 @@ void define_device_tensors(nb::module_& module) {
       .def("download", &download)
       .def("upload", &upload)
       .def("export", &export_tensor, nb::rv_policy::reference);
+
+  module.def("pinned_empty", &make_pinned);
 
   nb::class_<ImportedTensor>(module, "Imported")
       .def(nb::init<nb::ndarray<nb::ro>>(), nb::arg().noconvert())

@@ -4,6 +4,7 @@
 
 #include "base/errors.h"
 #include "vision/candidates.h"
+#include "vision/card_feeder.h"
 #include "vision/hugging_face.h"
 #include "vision/layout.h"
 #include "vision/metadata.h"
@@ -119,6 +120,7 @@ struct Detector::State {
       invalid("the model has {} classes, but it was given {} names", own.size(),
               options.names.size());
     }
+    feeder = vision::CardFeeder::make(session, ports, canvas);
   }
 
   Layout choose_layout(const vision::Signature& signature, std::size_t names) const {
@@ -145,8 +147,10 @@ struct Detector::State {
                           RunOptions how) const {
     how.outputs.clear();
     for (const TensorInfo& output : ports.outputs) how.outputs.push_back(output.name);
-    const Tensor planes = placing.planes(picture, ports.picture.type);
-    return session.run(ports.feeds(planes, vision::size_of(picture)), how);
+    if (feeder) return feeder->run(picture, placing, how);
+    Feeds feeds = ports.other_feeds(placing.size(), vision::size_of(picture));
+    feeds[ports.picture.name] = placing.planes(picture, ports.picture.type);
+    return session.run(feeds, how);
   }
 
   Shape output_shape() const {
@@ -160,6 +164,7 @@ struct Detector::State {
   vision::Ports ports;
   vision::Canvas canvas;
   Layout layout = {};
+  std::unique_ptr<const vision::CardFeeder> feeder;  ///< Null unless it sends the pictures.
 };
 
 Detector::Detector(const Session& session, const DetectorOptions& options) {

@@ -10,6 +10,8 @@
 namespace ferrule::vision {
 namespace {
 
+constexpr std::uint8_t kGrey = 114;
+
 /// Halves round to even.
 int rounded_side(double side) { return std::max(1, static_cast<int>(std::nearbyint(side))); }
 
@@ -46,7 +48,20 @@ std::array<T, 256> levels(std::size_t channel, bool standardise) {
   return table;
 }
 
+template <class T>
+Tensor all_levels_of(bool standardise) {
+  Tensor all = Tensor::uninitialized(data_type_of<T>(), {kChannels * 256});
+  for (std::size_t channel = 0; channel < kChannels; ++channel) {
+    std::ranges::copy(levels<T>(channel, standardise), &all.data<T>()[channel * 256]);
+  }
+  return all;
+}
+
 }  // namespace
+
+Tensor all_levels(DataType type, bool standardise) {
+  return (type == DataType::Float16 ? all_levels_of<Float16> : all_levels_of<float>)(standardise);
+}
 
 Placing::Placing(Size picture, const Canvas& canvas)
     : picture_(picture), canvas_(canvas), scaled_(canvas.size) {
@@ -66,7 +81,6 @@ Placing::Placing(Size picture, const Canvas& canvas)
 
 template <class T>
 Tensor Placing::planes_of(const Picture& scaled) const {
-  constexpr std::size_t kGrey = 114;
   const Size size = canvas_.size;
   Tensor tensor = Tensor::uninitialized(data_type_of<T>(), {1, 3, size.height, size.width});
   for (std::size_t channel = 0; channel < kChannels; ++channel) {
@@ -88,8 +102,23 @@ Tensor Placing::planes(const Picture& picture, DataType type) const {
   const auto of = [&](const Picture& scaled) {
     return type == DataType::Float16 ? planes_of<Float16>(scaled) : planes_of<float>(scaled);
   };
-  if (picture_ == scaled_) return of(picture);
-  return of((canvas_.antialias ? resize_antialiased : resize_bilinear)(picture, scaled_));
+  return picture_ == scaled_ ? of(picture) : of(resized(picture));
+}
+
+void Placing::paint(const Picture& picture, std::span<std::uint8_t> pixels) const {
+  if (scaled_ != canvas_.size) std::ranges::fill(pixels, kGrey);
+  const auto copy_rows = [&](const Picture& scaled) {
+    const std::size_t row = scaled_.width * kChannels;
+    for (int y = 0; y < scaled_.height; ++y) {
+      const std::size_t start = (Size{canvas_.size.width, top_ + y}.area() + left_) * kChannels;
+      std::copy_n(&scaled.pixels()[y * row], row, &pixels[start]);
+    }
+  };
+  picture_ == scaled_ ? copy_rows(picture) : copy_rows(resized(picture));
+}
+
+Picture Placing::resized(const Picture& picture) const {
+  return (canvas_.antialias ? resize_antialiased : resize_bilinear)(picture, scaled_);
 }
 
 Box Placing::restore(const Box& box) const {

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <cstdint>
+#include <span>
+
 #include "ferrule/detector.h"
 #include "ferrule/tensor.h"
 #include "vision/size.h"
@@ -22,10 +25,20 @@ struct Canvas {
   bool standardise = false;  ///< With ImageNet's means and deviations.
 };
 
+/// What a model is fed for each byte of red, then of green and of blue: [768] in float32 or
+/// float16.
+Tensor all_levels(DataType type, bool standardise);
+
 /// Where a picture of some size lies on a canvas, rounded as in the family's training.
 class Placing {
  public:
   Placing(Size picture, const Canvas& canvas);
+
+  /// The canvas's, for this picture.
+  Size size() const { return canvas_.size; }
+
+  /// Fills the canvas, whose pixels lie as a Picture's do.
+  void paint(const Picture& picture, std::span<std::uint8_t> pixels) const;
 
   /// [1, 3, height, width] in float32 or float16: red, green and blue over 255.
   Tensor planes(const Picture& picture, DataType type) const;
@@ -34,6 +47,8 @@ class Placing {
   Box restore(const Box& box) const;
 
  private:
+  Picture resized(const Picture& picture) const;
+
   template <class T>
   Tensor planes_of(const Picture& scaled) const;
 

@@ -106,14 +106,14 @@ Ports::Ports(const ModelInfo& info)
       mask(named(info.inputs, "pixel_mask")),
       outputs(detector_outputs(info.outputs, original_size.has_value())) {}
 
-Feeds Ports::feeds(const Tensor& planes, Size original) const {
-  Feeds all = {{picture.name, planes}};
+Feeds Ports::other_feeds(Size canvas, Size original) const {
+  Feeds all;
   if (original_size) {
     all[original_size->name] = repeating(*original_size, {1, 2}, {original.width, original.height});
   }
   if (mask) {
     // Nothing is padding. Some exports fix the mask's size, and scale it themselves.
-    Shape shape = {1, planes.shape()[2], planes.shape()[3]};
+    Shape shape = {1, canvas.height, canvas.width};
     for (std::size_t i = 1; mask->shape && mask->shape->size() == 3 && i < 3; ++i) {
       shape[i] =
           std::min<std::int64_t>((*mask->shape)[i].size.value_or(shape[i]), Picture::kMaxSide);

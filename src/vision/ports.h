@@ -14,8 +14,8 @@ struct Ports {
   /// Throws Unsupported unless they are those of some layout.
   explicit Ports(const ModelInfo& info);
 
-  /// The inputs for a picture of size `original` that has become `planes`.
-  Feeds feeds(const Tensor& planes, Size original) const;
+  /// The inputs beside a picture of size `original` that lies on a canvas.
+  Feeds other_feeds(Size canvas, Size original) const;
 
   TensorInfo picture;  ///< Its shape has four axes.
   std::optional<TensorInfo> original_size;

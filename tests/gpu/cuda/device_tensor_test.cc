@@ -123,6 +123,16 @@ TEST(DeviceTensors, AreReadAfterTheWorkOnTheCallersStream) {
   }
 }
 
+TEST(DeviceTensors, ThatAreReadyWaitForNoStream) {
+  const Session session = increment_on("cuda");
+  const DeviceIo io = {.inputs = {{"x", on_card("cuda", {1})}}, .is_ready = true};
+  const Neighbour neighbour(0);
+  cuStreamBeginCapture(neighbour.stream, CU_STREAM_CAPTURE_MODE_GLOBAL);
+  EXPECT_THAT(std::get<Tensor>(session.run_on_device({}, io)[0]).data<float>(), ElementsAre(2));
+  CUgraph graph = nullptr;
+  cuStreamEndCapture(neighbour.stream, &graph);
+}
+
 TEST(DeviceTensors, OfBoolsAreNotReadOnTheHost) {
   constexpr std::int64_t kCount = 1 << 27;  // So many that reading them there would crash.
   ModelBuilder model;
@@ -189,6 +199,101 @@ TEST(DeviceTensors, RunFromManyThreadsOnTwoCards) {
       }
       EXPECT_THAT(values_of(count), ElementsAre((100 * thread) + 10));
     });
+  }
+}
+
+constexpr std::int64_t kLargeCount = 400'000;
+
+TEST(PinnedMemory, OfAnotherLibraryIsCopiedAsItLiesIfAllOfItIsPinned) {
+  const Session session = increment_on("cuda:1");
+  const Neighbour neighbour(0);
+  std::vector<float> x(kLargeCount, 4);
+  std::vector<float> y(kLargeCount);
+  const auto staging_for = [&](std::size_t pinned_bytes) {
+    for (auto* each : {&x, &y}) cuMemHostRegister(each->data(), pinned_bytes, 0);
+    const long before = cuda_double_count("cuMemHostAlloc");
+    x.back() += 1;
+    session.run_into({{"x", Tensor::view(kFloat, {kLargeCount}, x.data())}},
+                     {{output_name(session), Tensor::view(kFloat, {kLargeCount}, y.data())}});
+    EXPECT_EQ(y.back(), x.back() + 1);
+    for (auto* each : {&x, &y}) cuMemHostUnregister(each->data());
+    return cuda_double_count("cuMemHostAlloc") - before;
+  };
+  EXPECT_EQ(staging_for(kLargeCount * sizeof(float)), 0);
+  EXPECT_GT(staging_for((kLargeCount - 1) * sizeof(float)), 0);
+}
+
+TEST(PinnedMemory, CanBeFreedAsSoonAsAnyCallHasFailed) {
+  const Session session = increment_on("cuda");
+  // The double objects if it is freed under work in flight.
+  for (int passes = 0;; ++passes) {
+    Tensor x = pinned_tensor(session.device(), kFloat, {kLargeCount / 4});
+    std::ranges::fill(x.data<float>(), 1.0F);
+    cuda_double_fail("*", passes, CUDA_ERROR_INVALID_VALUE);
+    std::vector<Tensor> outputs;
+    try {
+      outputs = session.run({{"x", x}});
+    } catch (const Error& error) {
+      EXPECT_THAT(error.what(), HasSubstr("error 1"));
+    }
+    const bool has_failed = cuda_double_cancel_failure() == 0;
+    if (has_failed && outputs.empty()) continue;
+    ASSERT_EQ(outputs.size(), 1);
+    EXPECT_EQ(outputs[0].data<float>().back(), 2);
+    if (!has_failed) break;
+  }
+}
+
+TEST(PinnedMemory, OutlastsTheCardAtExit) {
+  // It is destroyed after the card has closed, and the process then crashes if its memory has gone.
+  static struct Held {
+    ~Held() { std::ranges::fill(tensor.bytes(), std::byte{1}); }
+    Tensor tensor;
+  } held;
+  const long before = cuda_double_count("allocations");
+  held.tensor = pinned_tensor(Device::open("cuda"), kFloat, {kLargeCount});
+  EXPECT_EQ(cuda_double_count("allocations"), before + 1);
+}
+
+/// Each pixel is a box, which depends on its red, green and blue and on its place.
+std::vector<std::byte> detector_of_pixels(DataType type) {
+  ModelBuilder model;
+  const std::string x = model.node("Cast", {model.input("x", type, {1, 3, 32, 32})}, {{"to", 1}});
+  const Tensor weights = Tensor::from<float>(
+      {5, 3, 1, 1}, {30, 0, 0, 0, 30, 0, 0, 0, 4, 1, 1, 1, 0.5F, 0.25F, 0.125F});
+  Tensor shifts(kFloat, {5, 32, 32});
+  for (int i = 0; i < 1024; ++i) shifts.data<float>()[i] = static_cast<float>(i % 13);
+  const std::string boxes =
+      model.node("Add", {model.node("Conv", {x, model.constant(weights)}), model.constant(shifts)});
+  model.output(model.node("Reshape", {boxes, model.integers({1, 5, 1024})}), kFloat,
+               {{1, 5, 1024}});
+  return model.bytes();
+}
+
+TEST(Detectors, SendBytesToTheCardAndFindWhatFloatsWould) {
+  for (const DataType type : {kFloat, DataType::Float16}) {
+    const DetectorOptions options{.iou = 1, .max_boxes = 1024, .layout = "yolov8"};
+    const Detector on_card(detector_of_pixels(type), options, {.device = Device::open("cuda")});
+    const Detector on_host(detector_of_pixels(type), options);
+    for (int round = 0; round < 2; ++round) on_card.detect(Picture(1, 1));
+    for (const auto& [width, height] : {std::pair{32, 32}, {50, 21}, {9, 32}}) {
+      Picture picture(width, height);
+      unsigned state = 1;
+      for (std::uint8_t& each : picture.pixels()) each = (state = (state * 69069) + 1) >> 24;
+      const long before = cuda_double_count("bytes uploaded");
+      const std::vector<Detection> found = on_card.detect(picture);
+      EXPECT_LT(cuda_double_count("bytes uploaded") - before, (32 * 32 * 3) + 1024);
+      const std::vector<Detection> expected = on_host.detect(picture);
+      ASSERT_GT(expected.size(), 500);
+      ASSERT_EQ(found.size(), expected.size());
+      // The two devices may round a sum differently, and so order near ties differently.
+      const auto total = [](const std::vector<Detection>& all) {
+        double sum = 0;
+        for (const Detection& each : all) sum += each.score * (each.box.left + each.box.bottom);
+        return sum;
+      };
+      EXPECT_NEAR(total(found), total(expected), total(expected) * 1e-6);
+    }
   }
 }
 

@@ -102,6 +102,33 @@ def test_run_takes_inputs_wherever_they_lie(device):
     np.testing.assert_array_equal(product, X * X, strict=True)
 
 
+def test_pinned_arrays_are_copied_as_they_lie_and_freed_with_their_last_view():
+    session = ferrule.InferenceSession(model(), device="cuda:1")
+    a, b, total, product = (ferrule.pinned_empty((200_000, 3), np.float32) for _ in range(4))
+    a[:], b[:] = np.arange(a.size).reshape(a.shape), 2
+    staging = count("cuMemHostAlloc")
+    session.run(None, {"a": a[1:], "b": b[1:]}, out={"sum": total[1:], "product": product[1:]})
+    assert count("cuMemHostAlloc") == staging
+    session.close()
+    np.testing.assert_array_equal(total[1:], a[1:] + 2)
+    np.testing.assert_array_equal(product[1:], a[1:] * 2)
+
+    before, row = count("allocations"), total[1]
+    del total
+    assert count("allocations") == before
+    del row
+    assert count("allocations") == before - 1
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+@pytest.mark.parametrize("dtype", [np.uint8, np.complex128, ml_dtypes.bfloat16])
+@pytest.mark.parametrize("shape", [(), (0, 2), (2, 3)])
+def test_pinned_arrays_have_any_shape_and_type(device, dtype, shape):
+    array = ferrule.pinned_empty(shape, dtype, device)
+    array[...] = 1
+    np.testing.assert_array_equal(array, np.ones(shape, dtype), strict=True)
+
+
 def test_bad_arguments_are_named():
     session = ferrule.InferenceSession(model(), device="cuda")
     x = DeviceTensor.from_numpy(X)
