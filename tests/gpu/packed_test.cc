@@ -58,6 +58,22 @@ TEST(GpuPackedWeights, AreUnpackedInSlabsThatFitTheDevice) {
   }
 }
 
+/// Each factor is then within 2^-11 of itself.
+TEST(GpuPackedWeights, ManyRowsAtALowerPrecision) {
+  for (const auto& driver : gpu_drivers()) {
+    for (const Precision precision : {Precision::Tf32, Precision::Float16}) {
+      for (const int64_t depth : {37, 256}) {
+        GpuTrial trial(0);
+        const std::string x = trial.node("Relu", {trial.feed(trial.random.floats({70, depth}))});
+        const std::string y = PackedSizes{depth, 72}.multiply(trial, x, "", trial.weights({72}));
+        trial.output(y);
+        std::set<std::string> kernels;
+        trial.check_on(driver, kernels, 0x1p-10F, precision);
+      }
+    }
+  }
+}
+
 TEST(GpuPackedWeights, OfADequantizeLinearInBlocks) {
   try_kernel(
       "linear packed", 2,
