@@ -95,6 +95,7 @@ enum class Halves : std::uint8_t {
   Accepted,
   Wanted,        ///< It rounds them so anyway.
   Forwarded,     ///< It only selects or blends them, so it wants them if its output is wanted so.
+  Copied,        ///< It moves their bits, so its output has the same type.
   IfOutputIsSo,  ///< It may magnify their error, which only a rounded output can hide.
 };
 

@@ -19,7 +19,8 @@ const Kernel* device_kernel(const Step& step) {
   return dynamic_cast<const Kernel*>(step.kernel.get());
 }
 
-/// Views and the parts of a Concat share their memory, so they share one decision.
+/// Views, the parts of a Concat and what a gather takes are not converted, so they share one
+/// decision with their source or their whole.
 class StorageChoice {
  public:
   explicit StorageChoice(const Segment& segment)
@@ -27,7 +28,7 @@ class StorageChoice {
     std::iota(leaders_.begin(), leaders_.end(), 0);
     for (const Step& step : segment.steps) {
       for (std::size_t i = 0; i < step.inputs.size(); ++i) {
-        if (!shares_memory(step, i)) continue;
+        if (!keeps_bits(step, i)) continue;
         for (const ValueId id : step.outputs) leaders_[leader(id)] = leader(step.inputs[i]);
       }
     }
@@ -44,7 +45,7 @@ class StorageChoice {
     for (const Segment::Output& output : segment_.outputs) refuse(output.value);
     for (const Step& step : segment_.steps) {
       const Kernel* kernel = device_kernel(step);
-      if (shares_memory(step, 0) || (kernel != nullptr && kernel->writes_halves())) continue;
+      if (keeps_bits(step, 0) || (kernel != nullptr && kernel->writes_halves())) continue;
       for (const ValueId id : step.outputs) refuse(id);
     }
     until_settled([&](const Step& step, std::size_t input, Halves halves) {
@@ -63,12 +64,14 @@ class StorageChoice {
     bool is_refused = false;
   };
 
-  static bool shares_memory(const Step& step, std::size_t input) {
+  static bool keeps_bits(const Step& step, std::size_t input) {
+    if (const Kernel* kernel = device_kernel(step))
+      return kernel->reads_halves(input) == Halves::Copied;
     return step.kind == Step::Kind::Concat || (step.kind == Step::Kind::View && input == 0);
   }
 
   static Halves reading_of(const Step& step, std::size_t input) {
-    if (shares_memory(step, input) || step.op->reads_only_shapes()) return Halves::Accepted;
+    if (keeps_bits(step, input) || step.op->reads_only_shapes()) return Halves::Accepted;
     const Kernel* kernel = device_kernel(step);
     return kernel != nullptr ? kernel->reads_halves(input) : Halves::Refused;
   }

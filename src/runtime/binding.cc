@@ -68,7 +68,11 @@ bool is_same(const Place& a, const Place& b) {
 class Binder {
  public:
   Binder(const Plan& plan, const Segment& segment, MemoryBudget& budget)
-      : plan_(plan), segment_(segment), values_(segment.readers.size()), binding_{Charge(budget)} {
+      : plan_(plan),
+        segment_(segment),
+        values_(segment.readers.size()),
+        binding_{Charge(budget)},
+        has_limit_(budget.is_limited()) {
     for (ValueId id = 0; id < segment.halves.size(); ++id) values_[id].is_half = segment.halves[id];
   }
 
@@ -355,8 +359,12 @@ class Binder {
     binding_.commands.push_back(std::move(command));
   }
 
-  /// A buffer lives from the first command that touches it to the last.
+  /// A buffer lives from the first command that touches it to the last. On a remote device a small
+  /// one lives a few commands longer, unless memory is limited: to use it again at once would make
+  /// branches take turns.
   void lay_out_arena() {
+    constexpr std::size_t kSmallBytes = std::size_t{16} << 20;
+    const std::size_t overlap = plan_.device->is_remote() && !has_limit_ ? 6 : 0;
     std::vector<Buffer>& buffers = binding_.buffers;
     const auto in_arena = [&](std::size_t id) {
       return id != kNoBuffer && buffers[id].kind == Buffer::Kind::Arena;
@@ -367,17 +375,24 @@ class Binder {
     }
     std::vector<bool> placed(buffers.size());
     ArenaPlanner planner;
-    const std::span<const Command> commands = binding_.commands;
-    const std::size_t delay =
-        plan_.device->is_remote() && getenv("DELAY") ? atoi(getenv("DELAY")) : 0;
-    for (std::size_t i = 0; i < commands.size(); ++i) {
-      for (const std::size_t id : commands[i].buffers | std::views::filter(in_arena)) {
+    std::vector<std::pair<std::size_t, const Buffer*>> resting;  // With the last command of each.
+    std::size_t freed = 0;
+    for (std::size_t i = 0; i < binding_.commands.size(); ++i) {
+      const std::vector<std::size_t>& touched = binding_.commands[i].buffers;
+      for (; freed < resting.size() && resting[freed].first + overlap < i; ++freed) {
+        planner.remove(resting[freed].second->place, resting[freed].second->bytes);
+      }
+      for (const std::size_t id : touched | std::views::filter(in_arena)) {
         if (!placed[id]) buffers[id].place = planner.add(buffers[id].bytes);
         placed[id] = true;
       }
-      if (i < delay) continue;
-      for (const std::size_t id : commands[i - delay].buffers | std::views::filter(in_arena)) {
-        if (--uses_left[id] == 0) planner.remove(buffers[id].place, buffers[id].bytes);
+      for (const std::size_t id : touched | std::views::filter(in_arena)) {
+        if (--uses_left[id] != 0) continue;
+        if (overlap > 0 && buffers[id].bytes <= kSmallBytes) {
+          resting.emplace_back(i, &buffers[id]);
+        } else {
+          planner.remove(buffers[id].place, buffers[id].bytes);
+        }
       }
     }
     binding_.arena_bytes = planner.size();
@@ -387,6 +402,7 @@ class Binder {
   const Segment& segment_;
   std::vector<BoundValue> values_;
   Binding binding_;
+  const bool has_limit_;
   std::vector<const Fact*> facts_;
   std::vector<const Strided*> views_;
   std::vector<Shape> shapes_;

@@ -43,6 +43,29 @@ TEST(GpuConv, AnyWindowOnEachTile) {
   });
 }
 
+TEST(GpuConv, StoredHalvesOnEachTile) {
+  for_each_half_tile([](Rig& rig) {
+    for_each_seed(10, [&](Random& random) {
+      ConvSizes sizes = any_window(random);
+      if (random.flip()) {
+        sizes.inputs = random.pick({8, 24});
+        sizes.outputs = random.pick({8, 40});
+      }
+      rig.check(random_conv(random, sizes), random);
+    });
+  });
+}
+
+TEST(GpuConv, StoredHalvesGoRoundEveryStage) {
+  for_each_half_tile([](Rig& rig) {
+    for_each_seed(3, [&](Random& random) {
+      const ConvSizes sizes{
+          .inputs = 56, .outputs = 24, .picture = {5, 7}, .kernel = {3, 3}, .pads = {1, 1, 1, 1}};
+      rig.check(random_conv(random, sizes), random);
+    });
+  });
+}
+
 TEST(GpuConv, SeveralTilesEachWay) {
   for_each_tile([](Rig& rig) {
     for_each_seed(3, [&](Random& random) {
@@ -135,6 +158,30 @@ TEST(GpuConv, DepthwiseIsFloat32AtAnyPrecision) {
   });
 }
 
+TEST(GpuConv, DepthwiseOverStoredHalves) {
+  for_each_driver(Precision::Float16, [](Rig& rig) {
+    if (!gpu::has_tiles(*rig.driver, Precision::Float16)) return;
+    rig.stores_halves = true;
+    for_each_seed(60, [&](Random& random) {
+      const int64_t side = random.pick({2, 3, 5});
+      const int64_t stride = random.integer(1, 2);
+      Problem problem = random_conv(random, {.batch = random.integer(1, 2),
+                                             .groups = random.pick({7, 8, 20}),
+                                             .outputs = 1,
+                                             .picture = random_sizes(random, 2, 5, 14),
+                                             .kernel = {side, side},
+                                             .strides = {stride, stride},
+                                             .pads = random_sizes(random, 4, 0, 2)});
+      problem.factors = 0;
+      rig.check(problem, random);
+    });
+    EXPECT_THAT(
+        rig.driver->launched,
+        IsSupersetOf({"conv_depthwise", "conv_depthwise_wide", "conv_depthwise_sliding",
+                      "conv_depthwise_3x3_1", "conv_depthwise_3x3_2", "conv_depthwise_5x5_1"}));
+  });
+}
+
 Problem random_transposed_conv(Random& random) {
   const std::size_t rank = random.integer(1, 2);
   const int64_t groups = random.pick({1, 1, 3});
@@ -164,6 +211,7 @@ TEST(GpuConv, Transposed) {
   };
   for_each_driver(Precision::Float32, [&](Rig& rig) { check(rig, 50); });
   for_each_tile([&](Rig& rig) { check(rig, 2); });
+  for_each_half_tile([&](Rig& rig) { check(rig, 2); });
 }
 
 }  // namespace

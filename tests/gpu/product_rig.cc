@@ -12,7 +12,9 @@
 #include "graph/evaluate.h"
 #include "ops/elements.h"
 #include "ops/movement/concat.h"
+#include "ops/movement/pad.h"
 #include "ops/movement/views.h"
+#include "ops/products/matmul.h"
 #include "runtime/plain.h"
 #include "runtime/runner.h"
 
@@ -70,7 +72,21 @@ class ScatteredGraph {
 
   Value* feed(const Tensor& value) {
     inputs.push_back(value);
-    return graph.add_input("x", DataType::Float32, to_dims(value.shape()));
+    Value* fed = graph.add_input("x", DataType::Float32, to_dims(value.shape()));
+    return stores_halves && value.size() > 0 && !value.shape().empty() ? wanted(copied(fed)) : fed;
+  }
+
+  /// By a kernel that can read and write halves.
+  Value* copied(Value* x) {
+    Value* no_pads = graph.add_constant(Tensor(DataType::Int64, {2 * std::ssize(x->dims())}));
+    return add(std::make_shared<ops::Pad>(ops::Pad::Mode::Constant), {x, no_pads});
+  }
+
+  /// Gives the value a reader that wants it as halves.
+  Value* wanted(Value* x) {
+    const Tensor column(DataType::Float32, {to_shape(x->dims())->back()});
+    graph.add_output(add(std::make_shared<ops::MatMul>(), {x, graph.add_constant(column)}));
+    return x;
   }
 
   /// The value lies in this order, and along one place in it after a gap and perhaps backwards.
@@ -94,6 +110,7 @@ class ScatteredGraph {
     return add(std::make_shared<ops::Transpose>(back), {cut});
   }
 
+  bool stores_halves = false;
   Graph graph;
   std::vector<Tensor> inputs;
 
@@ -117,11 +134,26 @@ Value* add_operand(ScatteredGraph& scattered, const Problem& problem, std::size_
   if (is_tidy) {
     const bool turns = !problem.has_pictures && index == 1 && rank > 1 && random.integer(0, 3) > 0;
     if (turns) std::swap(order[rank - 1], order[rank - 2]);
-    return scattered.scatter(value, order, rank - 1, random.pick({0, 4}), false);
+    return scattered.scatter(value, order, rank - 1, random.pick({0, 4, 8}), false);
   }
   if (random.flip()) std::swap(order[random.integer(0, rank - 1)], order.back());
   return scattered.scatter(value, order, random.integer(0, rank - 1), random.pick({0, 1, 4, 5}),
                            random.integer(0, 3) == 0);
+}
+
+void for_tiles(bool stores_halves, const std::function<void(Rig&)>& visit) {
+  for (const auto& driver : gpu_drivers()) {
+    for (const gpu::Tile& tile : gpu::kTiles) {
+      if (tile.factors != Precision::Float32 && !driver->has(tile.variant)) continue;
+      if (stores_halves && tile.factors != Precision::Float16) continue;
+      SCOPED_TRACE(driver->name() + " with " + std::string(tile.variant));
+      Rig rig(driver, tile.factors);
+      rig.driver->only_tile = &tile;
+      rig.stores_halves = stores_halves;
+      visit(rig);
+      EXPECT_THAT(rig.driver->launched, ::testing::Contains(tile.variant));
+    }
+  }
 }
 
 }  // namespace
@@ -151,7 +183,12 @@ Rig::Rig(const std::shared_ptr<gpu::Driver>& driver, Precision precision)
       device(gpu::make_device(this->driver, runtime::reference_device())),
       precision(precision) {}
 
-void Rig::check(const Problem& problem, Random& random) {
+void Rig::check(const Problem& given, Random& random) {
+  Problem problem = given;
+  for (std::size_t i = 0; stores_halves && i < problem.operands.size(); ++i) {
+    Tensor& operand = problem.operands[i];
+    if (operand && !problem.constants.contains(i)) operand = rounded_factors(operand, precision);
+  }
   std::vector<Tensor> operands = problem.operands;
   for (Tensor& factor : std::span(operands).first(problem.factors)) {
     factor = rounded_factors(factor, precision);
@@ -159,6 +196,7 @@ void Rig::check(const Problem& problem, Random& random) {
   Tensor expected = evaluate(*problem.op, operands)[0];
 
   ScatteredGraph scattered;
+  scattered.stores_halves = stores_halves;
   const bool is_tidy = random.flip();
   std::vector<Value*> inputs;
   for (std::size_t i = 0; i < problem.operands.size(); ++i) {
@@ -171,13 +209,14 @@ void Rig::check(const Problem& problem, Random& random) {
     const AxisOrder order = liked_order(problem, rank);
     const auto axis = static_cast<int64_t>(order[is_tidy ? rank - 1 : random.integer(0, rank - 1)]);
     Shape shape = expected.shape();
-    shape[axis] = std::min<int64_t>(shape[axis], is_tidy ? 4 : 1);
-    const Tensor beside = random.floats(shape);
+    shape[axis] = std::min<int64_t>(shape[axis], is_tidy ? random.pick({4, 8}) : 1);
+    const Tensor beside = rounded_factors(random.floats(shape), Precision::Float16);
     const auto concat = std::make_shared<ops::Concat>(axis);
     const auto transpose = std::make_shared<ops::Transpose>(order);
     Value* other = scattered.scatter(beside, order, 0, 0, false);
     result = scattered.add(transpose, {scattered.add(concat, {other, result, other})});
     expected = evaluate(*transpose, evaluate(*concat, {beside, expected, beside}))[0];
+    if (stores_halves) result = scattered.copied(scattered.wanted(result));
   }
   scattered.graph.add_output(result);
 
@@ -186,8 +225,13 @@ void Rig::check(const Problem& problem, Random& random) {
   const auto plan =
       runtime::Plan::build(std::move(scattered.graph), device, {.precision = precision});
   const std::set<std::string> earlier = std::exchange(driver->launched, {});
-  EXPECT_TRUE(
-      is_close(runtime::Runner(plan, 0).run(scattered.inputs, {})[0], expected, problem.tolerance));
+  const Tensor actual = runtime::Runner(plan, 0).run(scattered.inputs, {}).back();
+  if (stores_halves && !expected.shape().empty()) {
+    EXPECT_TRUE(is_close(actual, rounded_factors(actual, precision), 0)) << "it was not stored so";
+    EXPECT_TRUE(is_close(actual, expected, problem.tolerance + 0x1p-11F));
+  } else {
+    EXPECT_TRUE(is_close(actual, expected, problem.tolerance));
+  }
   const auto multiplies = [](const std::string& variant) {
     return variant.starts_with("product") || variant.starts_with("conv") ||
            variant.starts_with("attention");
@@ -196,18 +240,9 @@ void Rig::check(const Problem& problem, Random& random) {
   driver->launched.insert(earlier.begin(), earlier.end());
 }
 
-void for_each_tile(const std::function<void(Rig&)>& visit) {
-  for (const auto& driver : gpu_drivers()) {
-    for (const gpu::Tile& tile : gpu::kTiles) {
-      if (tile.factors != Precision::Float32 && !driver->has(tile.variant)) continue;
-      SCOPED_TRACE(driver->name() + " with " + std::string(tile.variant));
-      Rig rig(driver, tile.factors);
-      rig.driver->only_tile = &tile;
-      visit(rig);
-      EXPECT_THAT(rig.driver->launched, ::testing::Contains(tile.variant));
-    }
-  }
-}
+void for_each_tile(const std::function<void(Rig&)>& visit) { for_tiles(false, visit); }
+
+void for_each_half_tile(const std::function<void(Rig&)>& visit) { for_tiles(true, visit); }
 
 void for_each_driver(Precision precision, const std::function<void(Rig&)>& visit) {
   for (const auto& driver : gpu_drivers()) {

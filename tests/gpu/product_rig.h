@@ -67,10 +67,16 @@ class Rig {
   const std::shared_ptr<NarrowedDriver> driver;
   const std::shared_ptr<const runtime::Device> device;
   const Precision precision;
+
+  /// Whether the operands and the result are stored as float16 wherever the kernel lets them be.
+  bool stores_halves = false;
 };
 
 /// Calls `visit` with a rig for each tile of each driver, and expects it to launch that tile.
 void for_each_tile(const std::function<void(Rig&)>& visit);
+
+/// The same for those of float16, with `stores_halves` set.
+void for_each_half_tile(const std::function<void(Rig&)>& visit);
 
 /// Calls `visit` with a rig for each driver.
 void for_each_driver(Precision precision, const std::function<void(Rig&)>& visit);

@@ -46,6 +46,20 @@ TEST(GpuLinear, AnySizeOnEachTile) {
   });
 }
 
+TEST(GpuLinear, StoredHalvesOnEachTile) {
+  for_each_half_tile([](Rig& rig) {
+    for_each_seed(8, [&](Random& random) {
+      const int64_t rows = random.pick({2, 9});
+      const int64_t depth = random.pick({3, 44, 72});
+      const int64_t columns = random.pick({7, 12, 40});
+      const Problem computed{
+          std::make_shared<ops::MatMul>(),
+          {random.floats({rows, depth}), random_weights(random, {depth, columns}, depth)}};
+      rig.check(random.flip() ? computed : random_linear(random, {rows}, depth, columns), random);
+    });
+  });
+}
+
 TEST(GpuLinear, FewRowsRoundAsTheTilesDo) {
   for (const auto& driver : gpu_drivers()) {
     std::set<Precision> precisions;

@@ -46,7 +46,9 @@ def kernels(harness: Harness) -> Iterator[Check]:
             run(device, [test])
         return {}
 
-    suites = [each[: 1 if harness.options.quick else None] for each in kernel_tests(harness).values()]
+    suites = [
+        each[: 1 if harness.options.quick else None] for each in kernel_tests(harness).values()
+    ]
     # The first test of each suite comes first, so that the suites run side by side.
     for index in range(max(map(len, suites))):
         for tests in (each for each in suites if index < len(each)):

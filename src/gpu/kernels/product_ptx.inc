@@ -68,6 +68,11 @@ FUNCTION uvec4 ldmatrix_x4(const uvec4* element) {
   return words;
 }
 
+// Starts to bring a multiple of 16 bytes into the second cache. From compute capability 9.0.
+FUNCTION void prefetch_bulk(const void* from, int bytes) {
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from), "r"(bytes));
+}
+
 // Lets `wgmma` see what this thread has written to shared memory.
 FUNCTION void fence_proxy_async() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 #endif

@@ -68,6 +68,23 @@ FUNCTION void fetch_weights(INOUT(Fetched) fetched, Job job, Sources sources, in
   }
 }
 
+// While the launch before this one ends. Few groups would otherwise wait for the card's memory a
+// step at a time, so the first tiles of rows share out the asking for their columns.
+FUNCTION void prefetch_constants(Job job) {
+#if defined(DIALECT_CUDA) && FERRULE_SM >= 90
+  int columns = min(p.columns - job.column, TILE_COLUMNS);
+  if (p.has_bias != 0 && THREAD < columns) {
+    PREFETCH(bias, job.corners.at[kBiasSlot] + job.column + THREAD);
+  }
+  int column = job.row / TILE_ROWS + THREAD * min(p.jobs.row_tiles.size, TILE_COLUMNS);
+  if (p.right.is_packed != 0 && column < columns) {
+    int depth = (job.end - job.begin + kDepthBlock - 1) & -kDepthBlock;
+    uint at = column_start(job, column) + uint(job.begin >> HALVES);
+    prefetch_bulk(SOURCE(right, at, 4, true), depth * (4 >> HALVES));
+  }
+#endif
+}
+
 // An element of a row or of a column, from position `k` of the depth on. Rows of floats are rounded
 // when they are multiplied.
 #if HALVES

@@ -3,6 +3,7 @@
 #include <string>
 #include <utility>
 
+#include "base/format.h"
 #include "gpu/operators/conv_pictures.h"
 #include "gpu/operators/kernels.h"
 #include "gpu/operators/product_check.h"
@@ -112,19 +113,24 @@ class DepthwiseConv final : public ConvKernel {
   }
 
   void encode(const Call& call, Encoder& encoder) const override {
-    constexpr int64_t kPixels = 4;
     Product product = conv_product(op_, shape_, Precision::Float32, call, encoder);
     product.right = taps_.strides;
     product.arguments[kRightSlot] = taps_.words;
     product.channels = to_divisor(op_.conv.groups);
     product.group_columns = to_divisor(shape_[0] / op_.conv.groups);
+    const ConvAxis& down = product.down;
     const ConvAxis& across = product.across;
-    product.line_tiles = to_divisor(ceil_divide(across.outputs.size, kPixels));
+    product.line_tiles = to_divisor(ceil_divide(across.outputs.size, kDepthwisePixels));
     std::string variant = "conv_depthwise";
     if (product.group_columns.size == 1 && product.is_left_wide()) {
       const bool slides = std::cmp_equal(across.stride.size, across.dilation);
       variant = slides ? "conv_depthwise_sliding" : "conv_depthwise_wide";
-      if (product.arguments[kLeftSlot].is_half) variant += "_f16";
+      const std::string square =
+          format("conv_depthwise_{}x{}_{}", down.taps.size, across.taps.size, across.stride.size);
+      if (product.arguments[kLeftSlot].is_half && down.stride.size == across.stride.size &&
+          down.dilation == 1 && across.dilation == 1 && encoder.driver().has(square)) {
+        variant = square;
+      }
     }
     const int64_t lines = product.rows / across.outputs.size;
     product.launch_by_fours(encoder, variant, lines * product.line_tiles.size);

@@ -13,6 +13,7 @@
 
 namespace ferrule::gpu {
 
+#include "gpu/kernels/arithmetic.params"
 #include "gpu/kernels/map.params"
 
 namespace {
@@ -31,6 +32,12 @@ struct Mapping {
   void add(const Operation& operation, std::array<int, 3> operands, int result) {
     const int slots = operands[0] | (operands[1] << 8) | (operands[2] << 16) | (result << 24);
     parameters.instructions[parameters.count++] = {to_parameters(operation), slots};
+  }
+
+  bool is_plain_arithmetic() const {
+    const auto function = static_cast<Function>(parameters.instructions[0].operation.function);
+    return parameters.count == 1 && inputs[0] && inputs[1] &&
+           (function == Function::Add || function == Function::Sub || function == Function::Mul);
   }
 
   bool can_fault() const {
@@ -77,6 +84,13 @@ void launch_map(const Mapping& mapping, const Shape& shape, const std::vector<Te
   }
   if (is_wide) axes.take_fours();
   parameters.walk = axes.walk();
+  if (is_wide && mapping.is_plain_arithmetic()) {
+    encoder.launch(
+        "arithmetic", {arguments[1], arguments[2]}, {arguments[0]},
+        ArithmeticParameters{parameters.walk, parameters.instructions[0].operation.function},
+        axes.groups());
+    return;
+  }
   const std::string_view on_floats = is_wide ? "map_wide" : "map";
   encoder.launch(mapping.on_integers ? "map_integers" : on_floats,
                  {arguments[1], arguments[2], arguments[3], arguments[4]},

@@ -1,5 +1,6 @@
 // Operators that only move elements, of any type.
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include "base/errors.h"
@@ -32,8 +33,8 @@ struct Move {
   Shape indexed_sizes = {};
   Strides indexed_strides = {};
 
-  /// What a thread can move: words if the elements are made of them, and otherwise bytes.
-  int64_t unit() const { return element_size(type) % 4 == 0 ? 4 : 1; }
+  /// What a thread can move: words or halves if the elements are made of them, and otherwise bytes.
+  int64_t unit() const { return std::gcd<int64_t>(element_size(type), 4); }
   int64_t units() const { return static_cast<int64_t>(element_size(type)) / unit(); }
 
   /// In units, with an axis more for those of an element.
@@ -48,14 +49,14 @@ struct Move {
 
   MoveParameters parameters(Axes& axes, const Argument& from, const Argument& to) const {
     const bool is_wide =
-        unit() == 4 && axes.is_four_wide(0, to) && axes.is_four_wide(1, from) && axes.repeats(2) &&
+        unit() > 1 && axes.is_four_wide(0, to) && axes.is_four_wide(1, from) && axes.repeats(2) &&
         std::ranges::all_of(indexed_strides, [&](int64_t step) { return step * units() % 4 == 0; });
     if (is_wide) axes.take_fours();
-    return {axes.walk(), is_wide ? 16 : to_int(unit())};
+    return {axes.walk(), to_int(is_wide ? 4 * unit() : unit())};
   }
 };
 
-/// If y is consecutive along one long axis of words, and x along another.
+/// If y is consecutive along one long axis of words or halves, and x along another.
 bool launch_transpose(const Axes& axes, const Argument& x, const Argument& y, Encoder& encoder) {
   std::vector<Axes::Axis> tiles = axes.all();
   const auto is_long_run = [](const Axes::Axis& axis, std::size_t operand) {
@@ -82,7 +83,7 @@ bool launch_transpose(const Axes& axes, const Argument& x, const Argument& y, En
 void launch_copy(const Move& move, const Argument& x, Encoder& encoder) {
   const Argument y = encoder.output(0);
   Axes axes = move.axes(0);
-  if (move.unit() == 4 && launch_transpose(axes, x, y, encoder)) return;
+  if ((move.unit() == 4 || y.is_half) && launch_transpose(axes, x, y, encoder)) return;
   const MoveParameters parameters = move.parameters(axes, x, y);
   encoder.launch("copy", {x}, {y}, parameters, axes.groups());
 }
@@ -229,6 +230,9 @@ class GatherKernel final : public StridedKernel {
   GatherKernel(Describe describe, int64_t attribute) : describe_(describe), attribute_(attribute) {}
 
   std::string_view name() const override { return "gather"; }
+  Halves reads_halves(std::size_t input) const override {
+    return input == 0 ? Halves::Copied : Halves::Refused;
+  }
 
   AxisOrder output_order(InputViews /*inputs*/, const Shape& output) const override {
     return row_major(output.size());

@@ -48,9 +48,14 @@ inline constexpr auto kTiles = std::to_array<Tile>({
     {"product_wgmma_128x128", Precision::Float16, 128, 128, 372, 412},
     {"product_cooperative_32x32", Precision::Float16, 32, 32, 200, 650},
     {"product_cooperative_64x64", Precision::Float16, 64, 64, 360, 800},
-    {"product_cooperative_32x32x", Precision::Float16, 32, 32, 200, 650},
-    {"product_cooperative_64x64x", Precision::Float16, 64, 64, 360, 800},
-    {"product_cooperative_128x64x", Precision::Float16, 128, 64, 560, 1000},
+    {"product_cooperative_32x32g", Precision::Float16, 32, 32, 900, 1800},
+    {"product_cooperative_64x64g", Precision::Float16, 64, 64, 900, 1800},
+    {"product_cooperative_64x64l", Precision::Float16, 64, 64, 900, 1800},
+    {"product_cooperative_64x64s", Precision::Float16, 64, 64, 900, 1800},
+    {"product_cooperative_64x64u", Precision::Float16, 64, 64, 900, 1800},
+    {"product_cooperative_64x64d", Precision::Float16, 64, 64, 900, 1800},
+    {"product_cooperative_32x32d", Precision::Float16, 32, 32, 900, 1800},
+    {"product_cooperative_128x64d", Precision::Float16, 128, 64, 900, 1800},
 });
 
 bool has_tiles(const Driver& driver, Precision factors);
