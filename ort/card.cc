@@ -19,17 +19,6 @@ DeviceTensor view_on_card(const OrtValue& value, DataType type, const Shape& sha
                             value.numbers.get(), value.numbers);
 }
 
-bool overlap(const OrtValue& a, const OrtValue& b) {
-  if (!a.has_numbers() || !b.has_numbers()) return false;
-  const auto starts_within = [](const OrtValue& value, const OrtValue& other) {
-    const auto start = [](const OrtValue& v) {
-      return reinterpret_cast<std::uintptr_t>(v.numbers.get());
-    };
-    return start(value) - start(other) < byte_count(other.type, other.shape);
-  };
-  return starts_within(a, b) || starts_within(b, a);
-}
-
 bool can_lie_on_card(DataType type) { return OrtValue{type}.has_numbers() && !is_packed(type); }
 
 }  // namespace
@@ -74,9 +63,6 @@ DeviceIo tensors_on_card(const Model& model, const Request& request) {
     const auto info = std::ranges::find(declared, output.name, &TensorInfo::name);
     if (info == declared.end() || !can_lie_on_card(info->type)) continue;
     if (std::ranges::count(request.outputs, output.name, &Output::name) != 1) continue;
-    // Clients bind a recurrent state as an input and as an output.
-    const auto is_read = [&](const auto& input) { return overlap(input.second, target); };
-    if (std::ranges::any_of(request.inputs, is_read)) continue;
     io.outputs[output.name] =
         target.is_tensor() ? view_on_card(target, target.type, target.shape) : DeviceTensor();
   }

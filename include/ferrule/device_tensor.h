@@ -92,8 +92,9 @@ using AnyTensor = std::variant<Tensor, DeviceTensor>;
 struct DeviceIo {
   std::map<std::string, DeviceTensor, std::less<>> inputs = {};
 
-  /// Each has the type and shape that the run gives, and overlaps no other tensor of the run. For
-  /// one that is no tensor, the run makes one on the session's card.
+  /// Each has the type and shape that the run gives, and overlaps no other. One that overlaps an
+  /// input is written after the run, but a decoder's cache is updated in place. For one that is no
+  /// tensor, the run makes one on the session's card.
   std::map<std::string, DeviceTensor, std::less<>> outputs = {};
 
   /// On the session's card.

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "graph/control.h"
+#include "ops/products/cache.h"
 
 namespace ferrule::runtime {
 namespace {
@@ -70,6 +71,7 @@ void find_residence(Plan& plan) {
 }
 
 Readers readers_of(const EagerStep& step, std::size_t input) {
+  if (ops::is_only_measured(*step.op, input)) return Readers::None;
   if (step.bodies.empty() || (input < first_capture(step) && !is_loop_state(step, input))) {
     return Readers::Runtime;
   }
@@ -89,6 +91,19 @@ bool is_loop_state(const EagerStep& step, std::size_t input) {
 bool is_only_read_remotely(const Plan& plan, std::size_t input) {
   return plan.slot_readers[input] == Readers::Device &&
          std::ranges::count(plan.outputs, input, &Plan::Output::slot) == 0;
+}
+
+bool appends_remotely(const Plan& plan, std::size_t output) {
+  for (const Segment& segment : plan.segments) {
+    const auto made =
+        std::ranges::find(segment.outputs, plan.outputs[output].slot, &Segment::Output::slot);
+    if (made == segment.outputs.end()) continue;
+    return std::ranges::any_of(segment.steps, [&](const Step& step) {
+      return step.outputs.size() == 1 && step.outputs[0] == made->value &&
+             ops::writes_input(*step.op) && step.kernel && step.kernel->is_remote();
+    });
+  }
+  return false;
 }
 
 }  // namespace ferrule::runtime

@@ -21,4 +21,8 @@ bool is_loop_state(const EagerStep& step, std::size_t input);
 /// Whether a remote device reads this input of the graph, and the host does not.
 bool is_only_read_remotely(const Plan& plan, std::size_t input);
 
+/// Whether a remote device makes this output of the graph by appending to a cache that does not
+/// slide. That may be done in place: to do it again changes nothing.
+bool appends_remotely(const Plan& plan, std::size_t output);
+
 }  // namespace ferrule::runtime

@@ -101,8 +101,7 @@ void BoundOutputs::check(std::size_t output, DataType type, const Shape& shape) 
   const bool is_full = type == target.type() && element_count(shape) > std::ssize(target) &&
                        std::ranges::any_of(arguments_.tensors, is_fed);
   invalid("output \"{}\" is {} {}, but the tensor given for it is {}{}", info_.outputs[output].name,
-          describe(type), to_string(shape), describe(target),
-          is_full ? ": the cache is full, so give it a longer one or start a new sequence" : "");
+          describe(type), to_string(shape), describe(target), is_full ? kCacheIsFull : "");
 }
 
 }  // namespace ferrule::session

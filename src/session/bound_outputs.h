@@ -9,6 +9,10 @@
 
 namespace ferrule::session {
 
+/// Ends the error for an output that has outgrown the input whose memory it was to take.
+inline constexpr const char* kCacheIsFull =
+    ": the cache is full, so give it a longer one or start a new sequence";
+
 /// The tensors that the caller of one run has given for its outputs. Kernels write straight into
 /// those that overlap nothing, or that are just the input which they update. The others are filled
 /// once the run has ended.

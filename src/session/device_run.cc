@@ -6,6 +6,8 @@
 #include "base/errors.h"
 #include "base/shape.h"
 #include "runtime/caller.h"
+#include "runtime/residence.h"
+#include "session/bound_outputs.h"
 #include "session/signature.h"
 
 namespace ferrule::session {
@@ -16,6 +18,10 @@ bool share_bytes(const DeviceTensor& a, const DeviceTensor& b) {
   const auto first = reinterpret_cast<std::uintptr_t>(a.address());
   const auto second = reinterpret_cast<std::uintptr_t>(b.address());
   return first < second + b.size_in_bytes() && second < first + a.size_in_bytes();
+}
+
+bool is_same_memory(const DeviceTensor& a, const DeviceTensor& b) {
+  return a && b && a.address() == b.address() && a.type() == b.type() && a.shape() == b.shape();
 }
 
 }  // namespace
@@ -44,16 +50,27 @@ std::vector<AnyTensor> DeviceRun::run(ModelRunner& runner, Feeds feeds, RunOptio
     const auto declared = std::ranges::find(info_.inputs, name, &TensorInfo::name);
     if (place) residents.inputs[declared - info_.inputs.begin()] = place;
   }
+  const Arguments arguments = arrange_inputs(info_, feeds);
   std::vector<bool> is_written(targets_.size());
   residents.place_output = [&](std::size_t output, DataType type, const Shape& shape) {
     if (!targets_[output] || !is_in_place(target(output, type, shape))) return runtime::Resident{};
-    is_written[output] = true;
-    const gpu::Range& range = targets_[output]->state().range;
-    return runtime::Resident{range.memory, range.offset};
+    const DeviceTensor& tensor = *targets_[output];
+    const auto overlaps = [&](const auto& input) { return share_bytes(input.second, tensor); };
+    const auto shared = std::ranges::count_if(io_.inputs, overlaps);
+    runtime::Resident place{tensor.state().range.memory, tensor.state().range.offset};
+    if (shared > 0) {
+      // A run that feeds a weight has another plan.
+      const bool may_update = shared == 1 && arguments.weights.empty();
+      const std::optional<std::size_t> input =
+          may_update ? cache_updated_by(runner.plan(), output) : std::nullopt;
+      place = input ? residents.inputs[*input] : runtime::Resident{};
+    }
+    is_written[output] = static_cast<bool>(place);
+    return place;
   };
 
-  std::vector<Tensor> computed = runner.run(arrange_inputs(info_, feeds), options,
-                                            {.residents = card_ != nullptr ? &residents : nullptr});
+  std::vector<Tensor> computed =
+      runner.run(arguments, options, {.residents = card_ != nullptr ? &residents : nullptr});
 
   std::vector<AnyTensor> outputs;
   for (std::size_t i = 0; i < computed.size(); ++i) {
@@ -74,14 +91,21 @@ bool DeviceRun::is_in_place(const DeviceTensor& tensor) const {
 
 void DeviceRun::refuse_overlaps() const {
   for (const auto& [name, output] : io_.outputs) {
-    for (const auto* others : {&io_.inputs, &io_.outputs}) {
-      for (const auto& [other_name, other] : *others) {
-        if (&other == &output || !share_bytes(output, other)) continue;
-        invalid(R"(output "{}" overlaps {} "{}" on the card)", name,
-                others == &io_.inputs ? "input" : "output", other_name);
-      }
+    for (const auto& [other_name, other] : io_.outputs) {
+      if (&other != &output && share_bytes(output, other))
+        invalid(R"(output "{}" overlaps output "{}" on the card)", name, other_name);
     }
   }
+}
+
+/// The input that lies just where the output does, if the card only appends to it.
+std::optional<std::size_t> DeviceRun::cache_updated_by(const runtime::Plan& plan,
+                                                       std::size_t output) const {
+  const std::optional<std::size_t> input = plan.outputs[output].updates;
+  if (!input || !runtime::appends_remotely(plan, output)) return std::nullopt;
+  const auto fed = io_.inputs.find(info_.inputs[*input].name);
+  const bool is_same = fed != io_.inputs.end() && is_same_memory(fed->second, *targets_[output]);
+  return is_same ? input : std::nullopt;
 }
 
 /// A stream that the caller names may also be filling inputs on the host. The wait counts against
@@ -116,13 +140,18 @@ runtime::Resident DeviceRun::feed(const std::string& name, const DeviceTensor& t
 
 const DeviceTensor& DeviceRun::target(std::size_t output, DataType type, const Shape& shape) {
   DeviceTensor& tensor = *targets_[output];
-  in_context([&] { return format("output \"{}\"", info_.outputs[output].name); },
-             [&] {
-               if (!tensor) tensor = DeviceTensor::uninitialized(device_, type, shape);
-               if (tensor.type() == type && tensor.shape() == shape) return;
-               invalid("expected room for {} {}, got {} {}", describe(type), to_string(shape),
-                       describe(tensor.type()), to_string(tensor.shape()));
-             });
+  in_context(
+      [&] { return format("output \"{}\"", info_.outputs[output].name); },
+      [&] {
+        if (!tensor) tensor = DeviceTensor::uninitialized(device_, type, shape);
+        if (tensor.type() == type && tensor.shape() == shape) return;
+        const auto is_fed = [&](const auto& input) { return is_same_memory(input.second, tensor); };
+        const bool is_full = tensor.type() == type &&
+                             element_count(shape) > element_count(tensor.shape()) &&
+                             std::ranges::any_of(io_.inputs, is_fed);
+        invalid("expected room for {} {}, got {} {}{}", describe(type), to_string(shape),
+                describe(tensor.type()), to_string(tensor.shape()), is_full ? kCacheIsFull : "");
+      });
   return tensor;
 }
 

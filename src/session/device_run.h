@@ -28,7 +28,7 @@ namespace session {
 /// One run with tensors on cards. Its arguments outlive it.
 class DeviceRun {
  public:
-  /// Throws for names that the model lacks, and for outputs that overlap other tensors.
+  /// Throws for names that the model lacks, and for outputs that overlap each other.
   DeviceRun(const ModelInfo& info, const Device& device, const DeviceIo& io);
 
   /// The outputs, in the model's order.
@@ -37,6 +37,7 @@ class DeviceRun {
  private:
   bool is_in_place(const DeviceTensor& tensor) const;
   void refuse_overlaps() const;
+  std::optional<std::size_t> cache_updated_by(const runtime::Plan& plan, std::size_t output) const;
   void wait_for_stream(RunOptions& options) const;
   runtime::Resident feed(const std::string& name, const DeviceTensor& tensor, Feeds& feeds) const;
   const DeviceTensor& target(std::size_t output, DataType type, const Shape& shape);

@@ -7,6 +7,7 @@
 #include "base/format.h"
 #include "graph/control.h"
 #include "ops/products/attention.h"
+#include "ops/products/cache.h"
 #include "ops/products/fused.h"
 #include "ops/products/matmul.h"
 #include "ops/quantized/fused.h"
@@ -70,7 +71,7 @@ double work_of(const Node& node) {
   double work = volume(node.outputs[0]) * depth_of(node) / kProductsPerElement;
   for (const Value* output : node.outputs) work += volume(output);
   for (std::size_t i = 0; i < node.inputs.size(); ++i) {
-    if (!node.op->moves(i)) work += volume(node.inputs[i]);
+    if (!node.op->moves(i) && !ops::is_only_measured(*node.op, i)) work += volume(node.inputs[i]);
   }
   return work;
 }

@@ -133,6 +133,10 @@ std::vector<Tensor> CacheCapacity::run(Inputs inputs, std::size_t /*outputs*/,
   return {Tensor::from<int64_t>({1}, {std::max(inputs[1] ? inputs[1].shape()[2] : 0, total)})};
 }
 
+bool is_only_measured(const Op& op, std::size_t input) {
+  return input == 1 && dynamic_cast<const CacheCapacity*>(&op) != nullptr;
+}
+
 DataType CacheLayout::output_type(InputTypes inputs, std::size_t /*index*/) const {
   expect_type(inputs[kLastPositions], Types::Index, "seqlens_k");
   expect_type(inputs[kTotal], Types::Index, "total_sequence_length");

@@ -23,6 +23,9 @@ class CacheCapacity final : public EagerOp {
                           const Workers& workers) const override;
 };
 
+/// Whether it is a CacheCapacity's past, whose elements may lie anywhere.
+bool is_only_measured(const Op& op, std::size_t input);
+
 /// (sizes, last_positions [B], total_length, new_lengths [B]?, positions [B, S]?) to
 /// (writes [B, 3], spans [B, 1, 1, 1, 3], positions [B, S]), all int64: where one step's tokens go.
 /// The sizes are B, S, the number of new keys, which is S or 0, and a sliding cache's capacity. The

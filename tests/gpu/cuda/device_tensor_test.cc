@@ -7,6 +7,7 @@
 #include "gpu/cuda/double/control.h"
 #include "gpu/cuda/support.h"
 #include "support/model_builder.h"
+#include "support/tensors.h"
 
 namespace ferrule::testing {
 namespace {
@@ -317,6 +318,67 @@ TEST(DeviceTensors, RefuseMemoryThatIsNotTheirCards) {
       HasSubstr("holds numbers"));
 }
 
+TEST(DeviceTensors, MayBeBothAnInputAndAnOutput) {
+  ModelBuilder model;
+  const auto input = model.input("x", kFloat, {3});
+  model.output(model.node("Gather", {input, model.integers({2, 0, 1})}));
+  const Session session(model.bytes(), {.device = Device::open("cuda")});
+  const DeviceTensor x = on_card("cuda", {1, 2, 3});
+  session.run_on_device({}, {{{"x", x}}, {{output_name(session), x}}});
+  EXPECT_THAT(values_of(x), ElementsAre(3, 1, 2));
+}
+
+TEST(DeviceTensors, HoldADecodersCache) {
+  constexpr int64_t kSize = 64;
+  for (const int64_t window : {-1, 3}) {
+    ModelBuilder model;
+    const auto past = [&](const char* name) {
+      return model.input(name, kFloat, {1, 1, "past", kSize});
+    };
+    model.named_node(
+        "com.microsoft.GroupQueryAttention",
+        {model.input("x", kFloat, {1, 1, 3 * kSize}), "", "", past("k"), past("v"),
+         model.input("last", DataType::Int32, {1}), model.input("total", DataType::Int32, {1})},
+        {"y", "keys", "values"},
+        {{"num_heads", 1},
+         {"kv_num_heads", 1},
+         {"local_window_size", window},
+         {"sliding_window_cache", window > 0 ? 1 : 0}});
+    for (const char* name : {"y", "keys", "values"}) model.output(name);
+    const Session session(model.bytes(), {.device = Device::open("cuda")});
+    const Session on_cpu(model.bytes());
+
+    Random random(0);
+    const Tensor empty(kFloat, {1, 1, window > 0 ? 4 : 12, kSize});
+    const DeviceTensor keys = DeviceTensor::copy_of(session.device(), empty);
+    const DeviceTensor values = DeviceTensor::copy_of(session.device(), empty);
+    const DeviceIo io{{{"k", keys}, {"v", values}}, {{"keys", keys}, {"values", values}}};
+    const auto token = [&](std::int32_t last) {
+      return Feeds{{"x", random.floats({1, 1, 3 * kSize})},
+                   {"last", Tensor::from<std::int32_t>({1}, {last})},
+                   {"total", Tensor::from<std::int32_t>({1}, {last + 1})}};
+    };
+    std::vector<Tensor> expected{{}, empty, empty};
+    const long launched = cuda_double_count("cuGraphLaunch");
+    for (std::int32_t last = 0; last < 12; ++last) {
+      Feeds feeds = token(last);
+      const long moved = bytes_moved();
+      const Tensor y = std::get<Tensor>(session.run_on_device(feeds, io)[0]);
+      EXPECT_TRUE(window > 0 || bytes_moved() - moved < std::ssize(empty.bytes()));
+      feeds.insert({{"k", expected[1]}, {"v", expected[2]}});
+      expected = on_cpu.run(feeds);
+      EXPECT_TRUE(is_close(y, expected[0]));
+    }
+    if (window < 0) {
+      EXPECT_EQ(cuda_double_count("cuGraphLaunch"), launched + 11);
+      EXPECT_THAT([&] { session.run_on_device(token(12), io); },
+                  fails_with(ErrorCode::InvalidArgument, "the cache is full"));
+    }
+    EXPECT_TRUE(same_bits(keys.to_host(), expected[1]));
+    EXPECT_TRUE(same_bits(values.to_host(), expected[2]));
+  }
+}
+
 TEST(DeviceTensors, RefuseWhatARunCannotTake) {
   const Session session = increment_on("cuda");
   const std::string y = output_name(session);
@@ -324,7 +386,6 @@ TEST(DeviceTensors, RefuseWhatARunCannotTake) {
   const auto refusal = [&](const DeviceIo& io, const Feeds& feeds = {}) {
     return complaint(ErrorCode::InvalidArgument, [&] { session.run_on_device(feeds, io); });
   };
-  EXPECT_THAT(refusal({{{"x", x}}, {{y, x}}}), HasSubstr("overlaps input \"x\""));
   EXPECT_THAT(refusal({{{"x", x}}, {{y, on_card("cuda", {0})}}}),
               HasSubstr("expected room for float32 [2], got float32 [1]"));
   EXPECT_THAT(refusal({{{"x", x}}, {{"z", {}}}}), HasSubstr("no output \"z\""));

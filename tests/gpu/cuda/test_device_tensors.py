@@ -143,7 +143,7 @@ def test_bad_arguments_are_named():
         (lambda: DeviceTensor.empty([1], "datetime64"), "dtype"),
         (lambda: x.copy_from(X.T), r"expected float32 \[2, 3\], got float32 \[3, 2\]"),
         (lambda: session.run_on_device(None, feeds, {"sum": X}), 'output "sum".*not on a CUDA'),
-        (lambda: session.run_on_device(None, feeds, {"sum": x}), "overlaps"),
+        (lambda: session.run_on_device(None, feeds, {"sum": x, "product": x}), "overlaps"),
         (lambda: session.run_on_device(None, feeds, [x]), "tensors by name"),
         (lambda: session.run_on_device(None, feeds, stream=-1), "stream"),
     ]:

@@ -136,18 +136,16 @@ class IOBinding:
         if not self._targets:
             raise ferrule.InvalidArgument("no output is bound")
         own_card = self._session._sess.device.name
-        # A recurrent state may be bound as an input and as an output. It is written after the run.
-        fed = {value.data_ptr() for value in self._inputs.values() if _is_on_card(value)}
+        reads_card = any(map(_is_on_card, self._inputs.values()))
         on_card = {
             name: target._content if target else None
             for name, target in self._targets.items()
-            if (_is_on_card(target) and target.data_ptr() not in fed)
-            or f"cuda:{self._cards.get(name)}" == own_card
+            if _is_on_card(target) or f"cuda:{self._cards.get(name)}" == own_card
         }
         out = {
             name: target._content
             for name, target in self._targets.items()
-            if own_card == "cpu" and not fed and target and is_writable(target._content)
+            if own_card == "cpu" and not reads_card and target and is_writable(target._content)
         }
         outputs = self._session._compute(
             list(self._targets), self._inputs, run_options, on_card, out or None
