@@ -11,6 +11,7 @@
 #include "graph/contents.h"
 #include "graph/control.h"
 #include "ops/control.h"
+#include "ops/elements.h"
 #include "ops/movement/concat.h"
 #include "ops/products/cache.h"
 #include "runtime/plain.h"
@@ -81,6 +82,26 @@ NodeSet find_steady_nodes(const std::vector<Node*>& nodes) {
     if (std::ranges::any_of(node->inputs, is_steady)) steady.insert(node);
   }
   return steady;
+}
+
+/// The arithmetic on integers that gives a decoder its lengths. Only the host reads those, so a
+/// remote device would add nothing but a wait to each token.
+NodeSet find_length_nodes(const std::vector<Node*>& nodes) {
+  std::unordered_set<const Value*> lengths;
+  NodeSet found;
+  const auto is_length = [&](const Value* output) { return lengths.contains(output); };
+  const auto is_whole = [](const Value* x) { return x == nullptr || ops::is_integer(x->type); };
+  for (const Node* node : nodes | std::views::reverse) {
+    if (node->as<ops::CacheLayout>() != nullptr) {
+      lengths.insert(
+          {node->inputs[ops::CacheLayout::kLastPositions], node->inputs[ops::CacheLayout::kTotal]});
+    } else if (std::ranges::any_of(node->outputs, is_length) &&
+               std::ranges::all_of(node->inputs, is_whole)) {
+      found.insert(node);
+      lengths.insert(node->inputs.begin(), node->inputs.end());
+    }
+  }
+  return found;
 }
 
 /// Whether the node's shape rule takes its inputs, with `open_rank` for those whose rank is open.
@@ -165,7 +186,8 @@ class PlanBuilder {
         plan_(plan),
         load_(load),
         host_nodes_(find_host_nodes(graph.nodes())),
-        steady_nodes_(find_steady_nodes(graph.nodes())) {}
+        steady_nodes_(find_steady_nodes(graph.nodes())),
+        length_nodes_(find_length_nodes(graph.nodes())) {}
 
   void build() {
     add_segment(0);
@@ -263,7 +285,8 @@ class PlanBuilder {
   }
 
   KernelPtr lower(const Node& node) {
-    KernelPtr kernel = load_.loader != nullptr ? load_.loader->lower(node) : nullptr;
+    const bool may_be_remote = load_.loader != nullptr && !length_nodes_.contains(&node);
+    KernelPtr kernel = may_be_remote ? load_.loader->lower(node) : nullptr;
     return kernel ? std::move(kernel) : plan_.device->lower(node, plan_.options, load_.packed);
   }
 
@@ -399,6 +422,7 @@ class PlanBuilder {
   Load& load_;
   const NodeSet host_nodes_;
   const NodeSet steady_nodes_;
+  const NodeSet length_nodes_;
   std::unordered_map<const Value*, Origin> origins_;
   std::vector<std::unordered_map<const Value*, Local>> locals_;
 };

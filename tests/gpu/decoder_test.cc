@@ -12,15 +12,16 @@
 namespace ferrule::testing {
 namespace {
 
-constexpr const char* kLength = "length";  // The sum of the mask.
-
 Tensor cast_to(DataType type, const Tensor& x) { return evaluate(ops::Cast(type), {x})[0]; }
 
 std::vector<Tensor> run_on_device(runtime::Runner& runner, const std::vector<Tensor>& inputs,
                                   const runtime::Places& places = {}) {
   RunOptions profiled;
   profiled.profile = [](const StepProfile& step) {
-    if (!step.kernel.ends_with("(host)") || step.node == kLength) return;
+    const bool is_on_host = step.kernel.ends_with("(host)");
+    const bool is_length = step.node.starts_with("length");
+    EXPECT_TRUE(is_on_host || !is_length) << step.node;
+    if (!is_on_host || is_length) return;
     EXPECT_THAT(step.kernel, ::testing::AnyOf("plain CacheLayout (host)", "copy (host)"));
   };
   return runner.run(inputs, profiled, places);
@@ -175,11 +176,11 @@ class SmallDecoder : public GpuTrial {
   SmallDecoder() : GpuTrial(3) {
     const std::string tokens = input("tokens", DataType::Int64, {1, "steps"});
     const std::string mask = input("mask", DataType::Int64, {1, "total"});
-    const auto narrow = [&](const std::string& x) { return node("Cast", {x}, {{"to", 6}}); };
-    named_node("ReduceSum", {mask, integers({1})}, {kLength});
-    last_ = narrow(node("Sub", {kLength, integers({1})}));
-    total_ =
-        narrow(node("Gather", {node("Shape", {mask}), constant(Tensor::from<int64_t>({}, {1}))}));
+    named_node("ReduceSum", {mask, integers({1})}, {"length"});
+    named_node("Sub", {"length", integers({1})}, {"length less one"});
+    named_node("Cast", {"length less one"}, {last_}, {{"to", 6}});
+    named_node("Gather", {node("Shape", {mask}), integers({1})}, {"length of the mask"});
+    named_node("Cast", {"length of the mask"}, {total_}, {{"to", 6}});
     std::string x = node("com.microsoft.GatherBlockQuantized",
                          {constant(some_codes(random, {kWords, kWidth / 2})), tokens,
                           weights({kWords, kWidth / 32}, 0.2F)},
@@ -230,8 +231,8 @@ class SmallDecoder : public GpuTrial {
 
   const std::string cosines_ = weights({kPositions, 8});
   const std::string sines_ = weights({kPositions, 8});
-  std::string last_;
-  std::string total_;
+  const std::string last_ = "length as seqlens_k";
+  const std::string total_ = "length as total_sequence_length";
 };
 
 TEST(GpuDecoder, APromptAndSomeTokens) {
