@@ -79,6 +79,10 @@ FUNCTION uvec2 wide_halves(Window window, Tap tap) {
   return is_inside(window, tap) ? LOAD_WORD2(left, int(window.at + tap.at) >> 1) : uvec2(0u, 0u);
 }
 
+FUNCTION uvec4 whole_element(Window window, Tap tap) {
+  return is_inside(window, tap) ? LOAD_WORD4(left, int(window.at + tap.at) >> 1) : uvec4(0u);
+}
+
 // The factors from `k` to `k + 3`, of an operand of floats.
 FUNCTION vec4 gather_four(Window window, int k) {
   if (p.left.is_wide != 0) return wide_floats(window, tap_of(k));
@@ -103,10 +107,7 @@ FUNCTION Fours gather(Windows windows, int k) {
 
 // Those from `k` to `k + 7` as halves, of any operand. Each case has its loads side by side.
 FUNCTION uvec4 gather_halves(Window window, int k) {
-  if (p.left.is_wide == kEightHalves) {
-    Tap tap = tap_of(k);
-    return is_inside(window, tap) ? LOAD_WORD4(left, int(window.at + tap.at) >> 1) : uvec4(0u);
-  }
+  if (p.left.is_wide == kEightHalves) return whole_element(window, tap_of(k));
   if (p.left.is_wide != 0 && IS_HALF(left)) {
     uvec2 low = wide_halves(window, tap_of(k));
     uvec2 high = wide_halves(window, tap_of(k + 4));
@@ -138,12 +139,9 @@ FUNCTION vec4 right_four(uint start, int k) {
   return LOAD_SOME(right, at, p.right.depth, p.depth - k);
 }
 
+// Eight factors as halves.
+FUNCTION uvec4 packed_halves(uint start, int k) { return LOAD_WORD4(right, int(start) + (k >> 1)); }
+
 FUNCTION uvec4 unpacked_halves(uint start, int k) {
   return eight_halves(right_four(start, k), right_four(start, k + 4));
-}
-
-// For factors of float16.
-FUNCTION uvec4 right_halves(uint start, int k) {
-  if (p.right.is_packed != 0) return LOAD_WORD4(right, int(start) + (k >> 1));
-  return unpacked_halves(start, k);
 }

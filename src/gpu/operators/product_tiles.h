@@ -17,7 +17,7 @@ struct Tile {
   int columns;
 
   /// `TileCost`'s, for a card that tile_costs.h does not list. They are a multiprocessor's cycles,
-  /// estimated from the instructions and the bytes fetched, and count as nanoseconds.
+  /// estimated from the instructions or from an H100's times, and count as nanoseconds.
   int busy_cycles;
   int lone_cycles;
 };
@@ -27,35 +27,26 @@ inline constexpr auto kTiles = std::to_array<Tile>({
     {"product_32x32", Precision::Float32, 32, 32, 420, 1000},
     {"product_64x64", Precision::Float32, 64, 64, 1370, 1600},
     {"product_128x64", Precision::Float32, 128, 64, 2470, 2700},
-    {"product_f16_32x32", Precision::Float16, 32, 32, 107, 147},
-    {"product_f16_64x64", Precision::Float16, 64, 64, 206, 246},
-    {"product_f16_128x32", Precision::Float16, 128, 32, 232, 272},
-    {"product_f16_128x64", Precision::Float16, 128, 64, 321, 361},
-    {"product_f16_128x128", Precision::Float16, 128, 128, 500, 540},
-    {"product_tf32_32x32", Precision::Tf32, 32, 32, 214, 294},
-    {"product_tf32_64x64", Precision::Tf32, 64, 64, 412, 492},
-    {"product_tf32_128x32", Precision::Tf32, 128, 32, 464, 544},
-    {"product_tf32_128x128", Precision::Tf32, 128, 128, 1001, 1081},
-    {"product_wgmma_64x32", Precision::Float16, 64, 32, 132, 172},
-    {"product_wgmma_64x64", Precision::Float16, 64, 64, 174, 214},
-    {"product_wgmma_64x64s", Precision::Float16, 64, 64, 174, 214},
-    {"product_wgmma_64x128", Precision::Float16, 64, 128, 257, 297},
-    {"product_wgmma_128x16", Precision::Float16, 128, 16, 171, 211},
-    {"product_wgmma_128x32", Precision::Float16, 128, 32, 200, 240},
-    {"product_wgmma_128x64", Precision::Float16, 128, 64, 257, 297},
-    {"product_wgmma_128x64s", Precision::Float16, 128, 64, 257, 297},
-    {"product_wgmma_128x96", Precision::Float16, 128, 96, 315, 355},
-    {"product_wgmma_128x128", Precision::Float16, 128, 128, 372, 412},
+    {"product_tf32_32x32", Precision::Tf32, 32, 32, 240, 360},
+    {"product_tf32_64x64", Precision::Tf32, 64, 64, 440, 600},
+    {"product_tf32_128x32", Precision::Tf32, 128, 32, 530, 700},
+    {"product_tf32_128x128", Precision::Tf32, 128, 128, 1500, 1520},
+    {"product_f16_32x32", Precision::Float16, 32, 32, 120, 180},
+    {"product_f16_64x64", Precision::Float16, 64, 64, 220, 300},
+    {"product_f16_128x32", Precision::Float16, 128, 32, 260, 350},
+    {"product_f16_128x64", Precision::Float16, 128, 64, 390, 500},
+    {"product_f16_128x128", Precision::Float16, 128, 128, 800, 760},
+    {"product_wgmma_64x32", Precision::Float16, 64, 32, 160, 150},
+    {"product_wgmma_64x64_deep", Precision::Float16, 64, 64, 180, 200},
+    {"product_wgmma_64x64", Precision::Float16, 64, 64, 170, 230},
+    {"product_wgmma_64x128", Precision::Float16, 64, 128, 290, 360},
+    {"product_wgmma_128x16", Precision::Float16, 128, 16, 260, 390},
+    {"product_wgmma_128x32", Precision::Float16, 128, 32, 260, 400},
+    {"product_wgmma_128x64", Precision::Float16, 128, 64, 370, 510},
+    {"product_wgmma_128x96", Precision::Float16, 128, 96, 460, 330},
+    {"product_wgmma_128x128", Precision::Float16, 128, 128, 430, 570},
     {"product_cooperative_32x32", Precision::Float16, 32, 32, 200, 650},
     {"product_cooperative_64x64", Precision::Float16, 64, 64, 360, 800},
-    {"product_cooperative_32x32g", Precision::Float16, 32, 32, 900, 1800},
-    {"product_cooperative_64x64g", Precision::Float16, 64, 64, 900, 1800},
-    {"product_cooperative_64x64l", Precision::Float16, 64, 64, 900, 1800},
-    {"product_cooperative_64x64s", Precision::Float16, 64, 64, 900, 1800},
-    {"product_cooperative_64x64u", Precision::Float16, 64, 64, 900, 1800},
-    {"product_cooperative_64x64d", Precision::Float16, 64, 64, 900, 1800},
-    {"product_cooperative_32x32d", Precision::Float16, 32, 32, 900, 1800},
-    {"product_cooperative_128x64d", Precision::Float16, 128, 64, 900, 1800},
 });
 
 bool has_tiles(const Driver& driver, Precision factors);

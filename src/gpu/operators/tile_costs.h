@@ -20,21 +20,20 @@ struct TileCost {
 /// `make gpu-costs` prints rows for this from a card's results. A family must list all of its tiles
 /// for a precision or none, since measurements and estimates cannot be weighed against each other.
 inline constexpr auto kTileCosts = std::to_array<TileCost>({
-    {"cuda sm_90", "product_f16_32x32", 57.09, 80.15, 424, 420.4, 0.2862},
-    {"cuda sm_90", "product_f16_64x64", 114.8, 146.3, 744.9, 420.4, 0.2862},
-    {"cuda sm_90", "product_f16_128x32", 137.9, 184.2, 895.5, 420.4, 0.2862},
-    {"cuda sm_90", "product_f16_128x64", 203.7, 266.6, 1695, 420.4, 0.2862},
-    {"cuda sm_90", "product_f16_128x128", 402.6, 381.8, 2636, 420.4, 0.2862},
-    {"cuda sm_90", "product_wgmma_64x32", 75.16, 72.32, 662, 420.4, 0.2862},
-    {"cuda sm_90", "product_wgmma_64x64", 87, 89.98, 1100, 420.4, 0.2862},
-    {"cuda sm_90", "product_wgmma_64x64s", 94.87, 119.2, 729, 420.4, 0.2862},
-    {"cuda sm_90", "product_wgmma_64x128", 146.3, 180.5, 1336, 420.4, 0.2862},
-    {"cuda sm_90", "product_wgmma_128x16", 127.6, 211, 556.7, 420.4, 0.2862},
-    {"cuda sm_90", "product_wgmma_128x32", 138.4, 215.4, 830.1, 420.4, 0.2862},
-    {"cuda sm_90", "product_wgmma_128x64", 191.8, 287.5, 1395, 420.4, 0.2862},
-    {"cuda sm_90", "product_wgmma_128x64s", 159.6, 184.4, 1488, 420.4, 0.2862},
-    {"cuda sm_90", "product_wgmma_128x96", 232.6, 162.8, 1916, 420.4, 0.2862},
-    {"cuda sm_90", "product_wgmma_128x128", 209.5, 273, 2392, 420.4, 0.2862},
+{"cuda sm_90", "product_f16_32x32", 58.34, 91.27, 356.5, 1003, 0.2862},
+{"cuda sm_90", "product_f16_64x64", 111.1, 149.5, 721.1, 1003, 0.2862},
+{"cuda sm_90", "product_f16_128x32", 132.1, 174.5, 753, 1003, 0.2862},
+{"cuda sm_90", "product_f16_128x64", 193, 249.8, 1554, 1003, 0.2862},
+{"cuda sm_90", "product_f16_128x128", 398.3, 381.8, 2566, 1003, 0.2862},
+{"cuda sm_90", "product_wgmma_64x32", 77.64, 73.9, 550.7, 1003, 0.2862},
+{"cuda sm_90", "product_wgmma_64x64_deep", 90.85, 98.12, 925, 1003, 0.2862},
+{"cuda sm_90", "product_wgmma_64x64", 87, 115.4, 698.1, 1003, 0.2862},
+{"cuda sm_90", "product_wgmma_64x128", 143.2, 178.6, 1212, 1003, 0.2862},
+{"cuda sm_90", "product_wgmma_128x16", 129.7, 193.5, 278.4, 1003, 0.2862},
+{"cuda sm_90", "product_wgmma_128x32", 131.1, 201.8, 698, 1003, 0.2862},
+{"cuda sm_90", "product_wgmma_128x64", 183.7, 255.2, 1225, 1003, 0.2862},
+{"cuda sm_90", "product_wgmma_128x96", 227.6, 166.4, 1692, 1003, 0.2862},
+{"cuda sm_90", "product_wgmma_128x128", 216.4, 285.1, 2193, 1003, 0.2862},
 });
 
 }  // namespace ferrule::gpu
