@@ -107,8 +107,9 @@ bench: python models trained $(BENCH_VENV)/installed ## Run every benchmark, bes
 	$(WITH_FERRULE) -m bench.scaling
 	$(WITH_FERRULE) -m bench.behaviour
 
-bench-gpu: cli vulkan-tools models $(BENCH_VENV)/installed ## Count a GPU's steps and bytes.
+bench-gpu: cli vulkan-tools models $(VENV)/build.installed $(VENV)/disassembly.installed $(BENCH_VENV)/installed ## Count a GPU's steps, bytes and instructions.
 	VALIDATE=0 tools/with-lavapipe $(BENCH_VENV)/bin/python -m bench.gpu_counts
+	PYTHONPATH=tools $(BIN)/python -m gpu_opinions.main_loops
 
 bench-behaviour: python $(BENCH_VENV)/installed ## Idle CPU, Ctrl-C, memory.
 	$(WITH_FERRULE) -m bench.behaviour

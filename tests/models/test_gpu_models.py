@@ -14,7 +14,7 @@ import onnx
 import pytest
 
 import ferrule
-from bench import models
+from bench import models, samples, tasks
 from bench.accuracy import relative_error
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -132,7 +132,24 @@ def compare_quantized(name, device):
     assert share < 1e-3
 
 
+def compare_objects(name, device):
+    """With its activations in float16, a trained detector finds what it finds in float32."""
+    gpu = ferrule.InferenceSession(
+        models.path(name), ferrule.SessionOptions(precision="fast"), device=device
+    )
+    cpu = ferrule.InferenceSession(models.path(name), device="cpu")
+    for index in 0, 1:
+        photograph = samples.photograph(index)
+        actual = tasks.find_objects(lambda feeds: run_wholly_on_device(gpu, feeds)[0], photograph)
+        expected = tasks.find_objects(lambda feeds: cpu.run(None, feeds), photograph)
+        assert [label for label, _ in actual] == [label for label, _ in expected] != []
+        gap = np.abs(np.subtract([box for _, box in actual], [box for _, box in expected])).max()
+        print(f"{name} on {device}: the same {len(actual)} objects, within {gap:.2f} pixels")
+        assert gap < 0.005 * max(photograph.size)
+
+
 COMPARISONS = dict.fromkeys(NAMES, compare) | {
+    "detr": compare_objects,
     "yolov8n-nms": compare_detections,
     "yolov8n-qdq": compare_quantized,
 }

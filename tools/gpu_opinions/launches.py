@@ -83,9 +83,11 @@ def products(variant: Variant) -> Iterator[Launch]:
     tile_rows, tile_columns = macros.get("TILE_ROWS", 1), macros.get("TILE_COLUMNS", 4)
 
     def convolution(side: int, taps: int, channels: int, columns: int, wide: bool) -> Fields:
+        halves = wide and macros.get("HALVES")
+
         def pixels(count: int) -> Fields:
             strides = {"image": side * side * count, "y": side * count, "x": count, "channel": 1}
-            return strides | {"is_wide": wide}
+            return strides | {"is_wide": wide and (constant("kEightHalves") if halves else 1)}
 
         rows, depth = side * side, taps * taps * channels
         pitch = -(-depth // 32) * 32
@@ -98,6 +100,7 @@ def products(variant: Variant) -> Iterator[Launch]:
             "columns": columns,
             "depth": depth,
             "factors": constant(factors[macros.get("HALVES")]),
+            "halves": 0b11001 if halves else 0,
             "channels": channels,
             "down": axis,
             "across": axis,
@@ -114,9 +117,9 @@ def products(variant: Variant) -> Iterator[Launch]:
             "batch": walk(),
         }
 
-    # The depths take the longest pipeline, of four stages of 32, round more than once.
-    yield Launch("3x3 convolution", "ProductParameters", convolution(20, 3, 32, 128, True))
-    yield Launch("ragged product", "ProductParameters", convolution(5, 1, 170, 13, False))
+    # The depths take the longest pipeline, of six stages of 64, round more than once.
+    yield Launch("3x3 convolution", "ProductParameters", convolution(20, 3, 64, 128, True))
+    yield Launch("ragged product", "ProductParameters", convolution(5, 1, 450, 13, False))
 
 
 def attention(variant: Variant) -> Iterator[Launch]:

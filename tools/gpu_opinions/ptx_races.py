@@ -16,9 +16,10 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from compile_cuda import SOURCES, compile_variant, source_of, variants_of
+from compile_cuda import SOURCES, Variant, compile_variant, source_of, variants_of
 
-from gpu_opinions.launches import Launch, launches_of
+from gpu_opinions import launches, launches_decoders, launches_pools
+from gpu_opinions.launches import Launch
 
 ARCHITECTURES = 75, 80
 SLOTS = 8
@@ -58,6 +59,11 @@ def expand_bfi(ptx: str) -> str:
     return re.sub(r"\bbfi\.b32\s+(\S+), (\S+), (\S+), (\d+), (\d+);", parts, ptx)
 
 
+def fix_shared_size(ptx: str, size: int) -> str:
+    """Declares the memory that a launch asks for as a fixed array."""
+    return re.sub(r"\.extern (\.shared .*)\[\];", rf"\1[{size}];", ptx)
+
+
 def end_at(ptx: str, line: int) -> str | None:
     """Makes threads end at this line, if that hides no shared memory and no barrier."""
     lines = ptx.splitlines(keepends=True)
@@ -80,6 +86,12 @@ MUTATIONS: dict[str, Callable[[str], str]] = {
 }
 
 
+def launches_of(variant: Variant) -> list[Launch]:
+    if variant.name == "max_pool_series":
+        return list(launches_pools.max_pool_series(variant))
+    return launches.launches_of(variant) or launches_decoders.launches_of(variant)
+
+
 def find_builds(pattern: str) -> list[Build]:
     """Those whose threads share memory or wait for each other."""
     builds = []
@@ -87,14 +99,18 @@ def find_builds(pattern: str) -> list[Build]:
         for variant in variants_of(kernel):
             for architecture in ARCHITECTURES:
                 name = f"{variant.name} sm_{architecture}"
-                if architecture < variant.oldest_architecture or not re.search(pattern, name):
+                # The verifier does not know `wgmma`.
+                if variant.is_for_hopper or architecture < variant.oldest_architecture:
+                    continue
+                if not re.search(pattern, name):
                     continue
                 compiled = compile_variant(source_of(kernel, []), variant, architecture)
                 if not COOPERATES.search(compiled.ptx):
                     continue
-                if not (launches := launches_of(variant)):
+                if not (its_launches := launches_of(variant)):
                     sys.exit(f"{variant.name} needs a launch in tools/gpu_opinions/launches.py")
-                builds.append(Build(name, expand_bfi(compiled.ptx), compiled.threads, launches))
+                ptx = fix_shared_size(expand_bfi(compiled.ptx), compiled.dynamic_shared_bytes)
+                builds.append(Build(name, ptx, compiled.threads, its_launches))
     return builds
 
 
