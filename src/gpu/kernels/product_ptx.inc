@@ -26,17 +26,10 @@ FUNCTION uint cvt_tf32(float x) {
   return rounded;
 }
 
-// Copies 16 bytes, of which those past `bytes` are zeros. Only this one goes through the L1 cache.
-FUNCTION void cp_async_ca(void* to, const void* from, int bytes) {
-  asm volatile(
-      "cp.async.ca.shared.global [%0], [%1], 16, %2;" ::"r"(uint(__cvta_generic_to_shared(to))),
-      "l"(from), "r"(bytes)
-      : "memory");
-}
-
+// Copies 16 bytes, of which those past `bytes` are zeros.
 FUNCTION void cp_async_cg(void* to, const void* from, int bytes) {
   asm volatile(
-      "cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(uint(__cvta_generic_to_shared(to))),
+      "cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(uint(__cvta_generic_to_shared(to))),
       "l"(from), "r"(bytes)
       : "memory");
 }
@@ -99,15 +92,11 @@ FUNCTION void mma(INOUT(vec4) sums, uvec4 rows, uint first, uint second) {
 
 // Starts to copy them to shared memory, or else zeros. Before compute capability 8.0 the copy is
 // made at once.
-FUNCTION void start_copy(uvec4* to, const uvec4* from, bool exists, bool is_read_again) {
+FUNCTION void start_copy(uvec4* to, const uvec4* from, bool exists) {
 #if FERRULE_SM < 80
   *to = exists ? *from : uvec4(0u);
 #else
-  if (is_read_again) {
-    cp_async_ca(to, from, exists ? 16 : 0);
-  } else {
-    cp_async_cg(to, from, exists ? 16 : 0);
-  }
+  cp_async_cg(to, from, exists ? 16 : 0);
 #endif
 }
 

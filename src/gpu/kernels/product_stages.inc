@@ -40,8 +40,7 @@ FUNCTION void copy_line(INOUT(Fetched) fetched, int stage, int i, const uvec4* f
 #if FERRULE_SM < 80
   fetched.lines[i] = exists ? *from : uvec4(0u);
 #else
-  start_copy(&own_element(stage, i), from, exists,
-             i < FETCHED_ROWS);
+  start_copy(&own_element(stage, i), from, exists);
 #endif
 }
 

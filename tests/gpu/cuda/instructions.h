@@ -125,7 +125,7 @@ struct PendingCopies {
   Copy copies[128];
 };
 
-inline void cp_async_ca(void* to, const void* from, int bytes) {
+inline void cp_async_cg(void* to, const void* from, int bytes) {
   PendingCopies& pending = PendingCopies::mine();
   if ((reinterpret_cast<int64>(to) | reinterpret_cast<int64>(from)) % 16 != 0) {
     emulator::fault("cp.async needs addresses that are multiples of 16");
@@ -136,8 +136,6 @@ inline void cp_async_ca(void* to, const void* from, int bytes) {
     pending.copies[pending.count++] = {to, from, bytes, pending.committed};
   }
 }
-
-inline void cp_async_cg(void* to, const void* from, int bytes) { cp_async_ca(to, from, bytes); }
 
 inline void cp_async_commit_group() { ++PendingCopies::mine().committed; }
 
