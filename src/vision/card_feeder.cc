@@ -87,13 +87,16 @@ CardFeeder::~CardFeeder() {
 std::vector<Tensor> CardFeeder::run(const Picture& picture, const Placing& placing,
                                     RunOptions options) const {
   const Size size = placing.size();
-  std::unique_ptr<Buffers> buffers = borrow(size);
-  Tensor pixels = Tensor::view(DataType::UInt8, {1, size.height, size.width, 3},
-                               buffers->pixels.bytes().data());
-  placing.paint(picture, pixels.data<std::uint8_t>());
+  // Also if a run throws: it has let the card finish, and freeing would wait for others' work.
+  const auto keep = [this](Buffers* used) { give_back(used); };
+  const std::unique_ptr<Buffers, decltype(keep)> buffers(borrow(size).release(), keep);
+  // First, because it throws in the child of a fork, which lacks the pinned memory.
   const DeviceTensor planes =
       DeviceTensor::view(detector_.device(), ports_.picture.type, {1, 3, size.height, size.width},
                          buffers->planes.address());
+  Tensor pixels = Tensor::view(DataType::UInt8, {1, size.height, size.width, 3},
+                               buffers->pixels.bytes().data());
+  placing.paint(picture, pixels.data<std::uint8_t>());
 
   const auto start = std::chrono::steady_clock::now();
   RunOptions first = options;
@@ -108,7 +111,6 @@ std::vector<Tensor> CardFeeder::run(const Picture& picture, const Placing& placi
            {.inputs = {{ports_.picture.name, planes}}, .is_ready = true}, options)) {
     outputs.push_back(std::get<Tensor>(std::move(output)));
   }
-  give_back(std::move(buffers));
   return outputs;
 }
 
@@ -127,8 +129,7 @@ std::unique_ptr<CardFeeder::Buffers> CardFeeder::borrow(Size size) const {
               DeviceTensor::uninitialized(detector_.device(), ports_.picture.type, shape)});
 }
 
-void CardFeeder::give_back(std::unique_ptr<Buffers> buffers) const noexcept {
-  Buffers* const owned = buffers.release();
+void CardFeeder::give_back(Buffers* owned) const noexcept {
   for (std::atomic<Buffers*>& spare : spares_) {
     Buffers* vacant = nullptr;
     if (spare.compare_exchange_strong(vacant, owned)) return;

@@ -36,7 +36,7 @@ class CardFeeder {
 
   // These take no lock, which a fork might leave held.
   std::unique_ptr<Buffers> borrow(Size size) const;
-  void give_back(std::unique_ptr<Buffers> buffers) const noexcept;
+  void give_back(Buffers* owned) const noexcept;
 
   const Session detector_;
   const Ports ports_;

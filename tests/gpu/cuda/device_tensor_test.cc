@@ -3,6 +3,11 @@
 #include <chrono>
 #include <thread>
 
+#if !defined(_WIN32)
+#include <sys/wait.h>
+#include <unistd.h>
+#endif
+
 #include "ferrule/ferrule.h"
 #include "gpu/cuda/double/control.h"
 #include "gpu/cuda/support.h"
@@ -297,6 +302,32 @@ TEST(Detectors, SendBytesToTheCardAndFindWhatFloatsWould) {
     }
   }
 }
+
+TEST(Detectors, KeepTheirBuffersWhenARunTimesOut) {
+  const Detector detector(detector_of_pixels(kFloat), {.layout = "yolov8"},
+                          {.device = Device::open("cuda")});
+  detector.detect(Picture(1, 1));
+  const long before = cuda_double_count("cuMemFree");
+  complaint(ErrorCode::TimedOut, [&] { detector.detect(Picture(1, 1), {.timeout = 0s}); });
+  EXPECT_EQ(cuda_double_count("cuMemFree"), before);
+}
+
+#if !defined(_WIN32)
+TEST(Detectors, LeavePinnedMemoryAloneInTheChildOfAFork) {
+  const Detector detector(detector_of_pixels(kFloat), {.layout = "yolov8"},
+                          {.device = Device::open("cuda")});
+  detector.detect(Picture(1, 1));
+  const pid_t child = fork();
+  if (child == 0) {
+    const std::string said =
+        complaint(ErrorCode::DeviceUnavailable, [&] { detector.detect(Picture(1, 1)); });
+    _exit(said.find("forked") != std::string::npos ? 0 : 1);
+  }
+  int status = -1;
+  waitpid(child, &status, 0);
+  EXPECT_EQ(status, 0);
+}
+#endif
 
 TEST(DeviceTensors, RefuseMemoryThatIsNotTheirCards) {
   const Neighbour neighbour(0);

@@ -147,8 +147,11 @@ CUresult cuMemHostRegister(void* pointer, std::size_t bytes, unsigned /*flags*/)
   require(
       !is_pinned(pointer) && (next == state().allocations.end() || next->first >= start + bytes),
       "memory that is pinned already");
+  set_inherited(pointer, bytes, false);
   state().allocations[start] = {
-      current(), bytes, true, {std::shared_ptr<char>(), static_cast<char*>(pointer)}};
+      current(), bytes, true, {static_cast<char*>(pointer), [bytes](char* each) {
+                                 set_inherited(each, bytes, true);
+                               }}};
   return CUDA_SUCCESS;
 }
 

@@ -16,6 +16,8 @@ char* map_pages(std::size_t bytes) {
 
 void unmap_pages(char* start, std::size_t /*bytes*/) { VirtualFree(start, 0, MEM_RELEASE); }
 
+void set_inherited(void* /*start*/, std::size_t /*bytes*/, bool /*is_inherited*/) {}
+
 #else
 
 char* map_pages(std::size_t bytes) {
@@ -25,6 +27,10 @@ char* map_pages(std::size_t bytes) {
 }
 
 void unmap_pages(char* start, std::size_t bytes) { munmap(start, bytes); }
+
+void set_inherited(void* start, std::size_t bytes, bool is_inherited) {
+  madvise(start, bytes, is_inherited ? MADV_DOFORK : MADV_DONTFORK);
+}
 
 #endif
 
