@@ -35,11 +35,6 @@ class StorageChoice {
   }
 
   std::vector<bool> decide() {
-    until_settled([&](const Step& step, std::size_t input, Halves halves) {
-      const bool wants =
-          halves == Halves::Wanted || (halves == Halves::Forwarded && is_half(step.outputs[0]));
-      return wants && !std::exchange(state(step.inputs[input]).is_wanted, true);
-    });
     for (const Segment::Input& input : segment_.inputs) refuse(input.value);
     for (const Segment::Constant& constant : segment_.constants) refuse(constant.value);
     for (const Segment::Output& output : segment_.outputs) refuse(output.value);
@@ -48,11 +43,9 @@ class StorageChoice {
       if (keeps_bits(step, 0) || (kernel != nullptr && kernel->writes_halves())) continue;
       for (const ValueId id : step.outputs) refuse(id);
     }
-    until_settled([&](const Step& step, std::size_t input, Halves halves) {
-      const bool refuses = halves == Halves::Refused ||
-                           (halves == Halves::IfOutputIsSo && !is_half(step.outputs[0]));
-      return refuses && refuse(step.inputs[input]);
-    });
+    // A refusal takes back the wishes that were forwarded from its value, which may lead to more.
+    find_wishes();
+    while (find_refusals()) find_wishes();
     std::vector<bool> halves(leaders_.size());
     for (ValueId id = 0; id < halves.size(); ++id) halves[id] = is_half(id);
     return halves;
@@ -76,16 +69,37 @@ class StorageChoice {
     return kernel != nullptr ? kernel->reads_halves(input) : Halves::Refused;
   }
 
-  /// Visits each read, the last first, until `visit` reports no more changes.
+  void find_wishes() {
+    for (State& each : states_) each.is_wanted = false;
+    until_settled([&](const Step& step, std::size_t input, Halves halves) {
+      const bool wants =
+          halves == Halves::Wanted || (halves == Halves::Forwarded && is_half(step.outputs[0]));
+      return wants && !std::exchange(state(step.inputs[input]).is_wanted, true);
+    });
+  }
+
+  /// Returns whether there are new ones.
+  bool find_refusals() {
+    return until_settled([&](const Step& step, std::size_t input, Halves halves) {
+      const bool refuses = halves == Halves::Refused ||
+                           (halves == Halves::IfOutputIsSo && !is_half(step.outputs[0]));
+      return refuses && refuse(step.inputs[input]);
+    });
+  }
+
+  /// Visits each read, the last first, until `visit` reports no more changes. Returns whether it
+  /// reported any.
   template <class Visit>
-  void until_settled(const Visit& visit) {
-    for (bool has_changed = true; std::exchange(has_changed, false);) {
+  bool until_settled(const Visit& visit) {
+    int rounds = 0;
+    for (bool has_changed = true; std::exchange(has_changed, false); ++rounds) {
       for (const Step& step : segment_.steps | std::views::reverse) {
         for (std::size_t i = 0; i < step.inputs.size(); ++i) {
           if (step.passes(i) && visit(step, i, reading_of(step, i))) has_changed = true;
         }
       }
     }
+    return rounds > 1;
   }
 
   ValueId leader(ValueId id) {

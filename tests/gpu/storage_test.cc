@@ -107,6 +107,13 @@ TEST_F(GpuStorage, ASoftmaxReadsAndWritesFloat32) {
   expect_halves({});
 }
 
+TEST_F(GpuStorage, APoolWhoseResultStaysFloat32ReadsFloat32) {
+  const std::string pooled = pool(pool(features()));
+  t.output(conv(pooled));
+  t.output(pooled);
+  expect_halves({});
+}
+
 TEST_F(GpuStorage, TheHostPoolsHalvesIntoAPartOfAConcat) {
   const std::string large = features({1, 2, 92, 93});
   const std::string pooled = pool(large, 91);
