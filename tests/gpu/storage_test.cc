@@ -114,6 +114,16 @@ TEST_F(GpuStorage, APoolWhoseResultStaysFloat32ReadsFloat32) {
   expect_halves({});
 }
 
+TEST_F(GpuStorage, TheTermsOfAMeanMayBeBeyondTheRangeOfHalves) {
+  Tensor peak(DataType::Float32, {1, 8, 4, 4});
+  peak.data<float>()[0] = 300;
+  const std::string x = t.feed(peak);
+  const std::string mean =
+      t.node("AveragePool", {t.node("Mul", {x, x})}, {{"kernel_shape", Shape{4, 4}}});
+  t.output(conv(mean));
+  expect_halves({mean});
+}
+
 TEST_F(GpuStorage, TheHostPoolsHalvesIntoAPartOfAConcat) {
   const std::string large = features({1, 2, 92, 93});
   const std::string pooled = pool(large, 91);

@@ -60,7 +60,7 @@ struct Sampling {
 /// Its outputs are some of its first input's elements, or means of them.
 class SamplingKernel : public StridedKernel {
  public:
-  Halves reads_halves(std::size_t input) const final {
+  Halves reads_halves(std::size_t input) const override {
     return input == 0 ? Halves::Forwarded : Halves::Refused;
   }
   bool writes_halves() const final { return true; }
@@ -71,6 +71,11 @@ class PoolKernel final : public SamplingKernel {
   PoolKernel(std::shared_ptr<const ops::Pool> op, int kind) : op_(std::move(op)), kind_(kind) {}
 
   std::string_view name() const override { return "pool"; }
+
+  /// A mean may fit a float16 where its terms do not.
+  Halves reads_halves(std::size_t /*input*/) const override {
+    return kind_ == kPoolMax ? Halves::Forwarded : Halves::Accepted;
+  }
 
   void encode(const Call& call, Encoder& encoder) const override {
     const AxisOrder all = row_major(call.inputs[0].rank());
