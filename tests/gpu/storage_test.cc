@@ -100,6 +100,14 @@ TEST_F(GpuStorage, CoordinatesThatArithmeticReadsStayFloat32) {
   expect_halves({hidden});
 }
 
+TEST_F(GpuStorage, AnAngleStaysFloat32) {
+  const std::string angles = t.node("Mul", {t.feed(t.random.floats({2, 8, 5, 6})), t.scalar(640)});
+  const std::string waves = t.node("Sin", {angles});
+  t.output(conv(angles));
+  t.output(conv(waves));
+  expect_halves({waves});
+}
+
 TEST_F(GpuStorage, ASoftmaxReadsAndWritesFloat32) {
   const std::string logits = features();
   t.output(conv(logits));

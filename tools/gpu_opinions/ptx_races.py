@@ -12,7 +12,7 @@ import re
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -72,15 +72,18 @@ def end_at(ptx: str, line: int) -> str | None:
     return None if goes_back or COOPERATES.search(tail) else f"{head}ret;\n{tail}"
 
 
-def remove_barrier(ptx: str) -> str:
-    return re.sub(r"\bbar\.sync\s+0;", "", ptx, count=1)
+def remove_barrier(ptx: str) -> Iterator[str]:
+    """Each in turn, since a launch need not reach the first."""
+    for barrier in re.finditer(r"\bbar\.sync\s+0;", ptx):
+        yield ptx[: barrier.start()] + ptx[barrier.end() :]
 
 
-def loosen_wait(ptx: str) -> str:
-    return re.sub(r"(?<=cp\.async\.wait_group )\d+", lambda old: str(int(old[0]) + 1), ptx)
+def loosen_wait(ptx: str) -> Iterator[str]:
+    if "cp.async.wait_group" in ptx:
+        yield re.sub(r"(?<=cp\.async\.wait_group )\d+", lambda old: str(int(old[0]) + 1), ptx)
 
 
-MUTATIONS: dict[str, Callable[[str], str]] = {
+MUTATIONS: dict[str, Callable[[str], Iterator[str]]] = {
     "a barrier removed": remove_barrier,
     "a wait_group loosened": loosen_wait,
 }
@@ -166,11 +169,13 @@ def check(verifier: Path, build: Build) -> Outcome:
 
     # This also shows that the launch reaches the code that matters.
     for name, mutate in MUTATIONS.items():
-        if (mutant := mutate(ptx)) == ptx:
+        if not (mutants := list(mutate(ptx))):
             continue
-        verdict = verify(verifier, mutant, build.threads, build.launches[0])
-        if verdict.result in FINDINGS:
-            outcome.caught.add(name)
+        for mutant in mutants:
+            verdict = verify(verifier, mutant, build.threads, build.launches[0])
+            if verdict.result in FINDINGS:
+                outcome.caught.add(name)
+                break
         else:
             outcome.lines.append(f"not caught with {name}: {verdict.result} {verdict.reason}")
             outcome.state = "FAILED"

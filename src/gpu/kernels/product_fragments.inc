@@ -73,6 +73,10 @@ FUNCTION void activate_all(INOUT(Results) results, OperationParameters f) {
   }
 
 FUNCTION void add_residuals(INOUT(Results) results, Job job) {
+#ifdef DIALECT_CUDA
+  // Or else the compiler works out every case's addresses ahead of the loop that this is in.
+  asm volatile("" : "+r"(job.row), "+r"(job.column));
+#endif
   if (HALVES != 0 && kOwnFours == 2 && p.residual.is_wide == kEightHalves) {
     EACH_PLACE(p.residual, kResidualSlot, kOwnFours, {
       uvec4 words = count > 0 ? LOAD_WORD4(residual, int(at) >> 1) : uvec4(0u);

@@ -40,6 +40,16 @@ struct Mapping {
            (function == Function::Add || function == Function::Sub || function == Function::Mul);
   }
 
+  /// Whether it has no function such as Sin or Floor, whose result turns on an input's last bits.
+  bool is_smooth() const {
+    return std::ranges::all_of(parameters.instructions, [](const MapInstruction& instruction) {
+      using enum Function;
+      const auto function = static_cast<Function>(instruction.operation.function);
+      constexpr std::array kOthers = {Add, Sub, Mul, Div, Min, Max, Neg, Abs, PRelu, Mish, Elu, Cast};
+      return function <= GeluTanh || std::ranges::count(kOthers, function) > 0;
+    });
+  }
+
   bool can_fault() const {
     return std::ranges::any_of(parameters.instructions, [&](const MapInstruction& instruction) {
       const auto function = static_cast<Function>(instruction.operation.function);
@@ -105,7 +115,7 @@ class MapKernel final : public StridedKernel {
   std::string_view name() const override { return mapping_.on_integers ? "map integers" : "map"; }
 
   Halves reads_halves(std::size_t /*input*/) const override {
-    return mapping_.on_integers ? Halves::Refused : Halves::IfOutputIsSo;
+    return mapping_.on_integers || !mapping_.is_smooth() ? Halves::Refused : Halves::IfOutputIsSo;
   }
   bool writes_halves() const override { return !mapping_.on_integers; }
 

@@ -152,6 +152,10 @@ void Recording::describe_launches(std::span<const Command> commands) {
       bind(slot, VK_DESCRIPTOR_TYPE_STORAGE_BUFFER,
            {buffer_of(argument), start, argument.offset + argument.bytes - start});
     }
+    // A set that is used again must not go on naming memory that may be freed before it.
+    for (std::uint32_t slot = count; slot < kMaxArguments; ++slot) {
+      bind(slot, VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, buffers[0]);
+    }
     copy_range(command.parameters, block.parameters.begin());
     const std::size_t offset = launch * sheet_->block_stride;
     std::memcpy(&blocks[offset], &block, sizeof block);
