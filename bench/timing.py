@@ -20,6 +20,13 @@ def seconds_for(action: Action) -> float:
     return time.perf_counter() - start
 
 
+def median_ms(action: Action, seconds: float) -> float:
+    times, end = [seconds_for(action)], time.monotonic() + seconds
+    while time.monotonic() < end:
+        times.append(seconds_for(action))
+    return statistics.median(times) * 1e3
+
+
 def settle() -> None:
     """Waits for idle threads: an engine's spin after a run, and would slow the next engine."""
     pause = 0.01  # Longer than a scheduler's tick, by which other threads' time is counted.

@@ -80,6 +80,7 @@ def test_times_come_with_and_without_copies_and_for_each_step(rehearsal):
     for each in timed:
         assert min(each[key] for key in ("ms", "card_ms", "host_ms", "two_copies_ms")) > 0
         assert each["host_ms"] < each["ms"]
+        assert ("pinned_ms" in each) == each["device"].startswith("cuda")
         convolutions = [step for step in each["profile"]["steps"] if step["kernel"] == "conv"]
         assert convolutions and all(step["ms"] > 0 for step in convolutions)
     assert "| yolo-tiny | tf32 | cuda:0 |" in (out / "report.md").read_text()
@@ -96,7 +97,7 @@ def fit(results):
 def test_the_sweep_tries_every_tile_and_gives_rows_of_costs(rehearsal):
     out, results = rehearsal
     (sweep,) = having(results, stage="tiles", device="cuda:0", model="yolo-tiny", precision="tf32")
-    tiles = {"product_tf32_32x32", "product_tf32_64x64", "product_tf32_64x128"}
+    tiles = {f"product_tf32_{size}" for size in ("32x32", "64x64", "128x32", "128x128")}
     assert [each["sizes"] for each in sweep["products"]] == [[1, 16, 8, 8], [1, 256, 8, 48]]
     assert all({time[0] for time in each["times"]} == tiles for each in sweep["products"])
     costs, _ = fit(out / "results.jsonl")

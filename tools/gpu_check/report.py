@@ -18,6 +18,7 @@ TABLES = {
     },
     "Median milliseconds for a run": {
         "ms": "With copies",
+        "pinned_ms": "From pinned memory",
         "card_ms": "Without copies",
         "steps_ms": "Steps timed singly, in sum",
         "host_ms": "The host's part",

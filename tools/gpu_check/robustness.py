@@ -42,7 +42,19 @@ SCENARIO_SUCCESS = 42
 # How the names of the kernels' suites start.
 KERNEL_SUITES = tuple(
     f"Gpu{name}"
-    for name in "Attention Banded Conv Fusions Gemm Kernels Linear MatMul Packed Quantized Selection".split()
+    for name in [
+        "Attention",
+        "Banded",
+        "Conv",
+        "Fusions",
+        "Gemm",
+        "Kernels",
+        "Linear",
+        "MatMul",
+        "Packed",
+        "Quantized",
+        "Selection",
+    ]
 )
 
 
@@ -153,7 +165,11 @@ def sanitizer(harness: Harness) -> Iterator[Check]:
         yield Check("memcheck", functools.partial(run_model, *case), cards[0], *case)
 
     # racecheck is the slowest, so it comes last and takes one test at a time.
-    suites = {name: tests for name, tests in kernel_tests(harness).items() if name.startswith(KERNEL_SUITES)}
+    suites = {
+        name: tests
+        for name, tests in kernel_tests(harness).items()
+        if name.startswith(KERNEL_SUITES)
+    }
     trials = [(tool, f"{suite}.*") for tool in ("memcheck", "synccheck") for suite in suites]
     trials += [("racecheck", test) for tests in suites.values() for test in tests]
     for tool, tests in trials[: 2 if harness.options.quick else None]:

@@ -37,6 +37,9 @@ def time_runs(harness: Harness, *case: str) -> Figures:
     device, model, precision = case
     bench = harness.bench(device, model, precision, "--seconds", harness.seconds, "--profile")
     parts = probe(harness, device, model, precision, ["times", harness.seconds])
+    if device.startswith("cuda"):
+        words = [harness.model(model), device, precision, harness.seconds, *harness.inputs(model)]
+        parts |= harness.python("pinned", *words).json()
     latency, profile = bench["latency_ms"], bench["profile"]
     totals = {"ms": latency["p50"], "steps_ms": sum(step["ms"] for step in profile["steps"])}
     return totals | parts | {"latency_ms": latency, "profile": profile}

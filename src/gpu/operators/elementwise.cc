@@ -45,7 +45,8 @@ struct Mapping {
     return std::ranges::all_of(parameters.instructions, [](const MapInstruction& instruction) {
       using enum Function;
       const auto function = static_cast<Function>(instruction.operation.function);
-      constexpr std::array kOthers = {Add, Sub, Mul, Div, Min, Max, Neg, Abs, PRelu, Mish, Elu, Cast};
+      constexpr std::array kOthers = {Add, Sub, Mul,   Div,  Min, Max,
+                                      Neg, Abs, PRelu, Mish, Elu, Cast};
       return function <= GeluTanh || std::ranges::count(kOthers, function) > 0;
     });
   }

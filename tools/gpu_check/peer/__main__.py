@@ -2,10 +2,7 @@
 
 import argparse
 import json
-import statistics
-import time
 import traceback
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +11,6 @@ import numpy as np
 from bench import timing
 from gpu_check import networks
 from gpu_check.peer import import_torch
-
-
-def median_ms(action: Callable[[], object], seconds: float) -> float:
-    times, end = [timing.seconds_for(action)], time.monotonic() + seconds
-    while time.monotonic() < end:
-        times.append(timing.seconds_for(action))
-    return statistics.median(times) * 1e3
 
 
 def main() -> None:
@@ -49,8 +39,8 @@ def main() -> None:
         with_copies, without_copies = module.prepare(feeds)
         np.save(options.folder / f"{name}-pytorch-{precision}.npy", with_copies())
         return {
-            "ms": median_ms(with_copies, options.seconds),
-            "card_ms": median_ms(without_copies, options.seconds),
+            "ms": timing.median_ms(with_copies, options.seconds),
+            "card_ms": timing.median_ms(without_copies, options.seconds),
             "version": f"PyTorch {torch.__version__}, cuDNN {torch.backends.cudnn.version()}",
             "on": options.device,
         }
