@@ -143,7 +143,11 @@ TEST_F(CudaDriver, LoadsAKernelOnceAndOnlyWhenItIsAskedFor) {
 
 TEST_F(CudaDriver, TakesPtxForALaterCardAndForACubinThatIsRefused) {
   const auto later = open_card(1);
-  for (const Image& image : gpu::cuda::embedded_images()) later->load(image.variant);
+  for (const Image& image : gpu::cuda::embedded_images()) {
+    const bool is_for_hopper = image.variant.starts_with("product_wgmma");
+    ASSERT_EQ(later->has(image.variant), !is_for_hopper) << image.variant;
+    if (!is_for_hopper) later->load(image.variant);
+  }
   EXPECT_EQ(cuda_double_count("cubins"), 0);
 
   const long before = cuda_double_count("PTX images");
