@@ -1,7 +1,9 @@
 // The kernels that work on lanes and windows, against the plain ones.
 #include <numeric>
 
+#include "gpu/drivers.h"
 #include "gpu/kernel_trials.h"
+#include "gpu/product_rig.h"
 
 namespace ferrule::testing {
 namespace {
@@ -121,6 +123,22 @@ TEST(GpuKernels, Normalize) {
     t.output(t.node("LayerNormalization",
                     {t.feed(Tensor::from<float>({4}, {40000, 40001, 40002, 40003})), t.scalar(1)}));
   });
+}
+
+TEST(GpuKernels, NormalizeRowsInRegisters) {
+  for (const auto& card : gpu_drivers()) {
+    const auto driver = std::make_shared<NarrowedDriver>(card);
+    for (const int64_t length : {4, 20, 256, 388, 772, 4096, 4100}) {
+      GpuTrial t(length, 23);
+      const std::string x = t.feed(t.random.floats({t.random.pick({1, 19}), length}, 2, 4));
+      t.output(t.node("LayerNormalization", {x, t.weights({length}), t.weights({length})}));
+      t.output(t.node("RMSNormalization", {x, t.weights({length})}));
+      std::set<std::string> kernels;
+      t.check_on(driver, kernels);
+      EXPECT_THAT(std::exchange(driver->launched, {}),
+                  ::testing::ElementsAre(length <= 4096 ? "normalize_rows" : "normalize"));
+    }
+  }
 }
 
 TEST(GpuKernels, Pool) {

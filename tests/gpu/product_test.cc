@@ -157,7 +157,7 @@ TEST(GpuTileCheck, PassesTheDevicesTiles) {
       for (const gpu::Tile& tile : gpu::kTiles) {
         const std::string variant(tile.variant);
         EXPECT_EQ(rig.driver->launched.contains(variant),
-                  tile.factors == precision && rig.driver->has(variant));
+                  tile.factors == precision && gpu::uses_tile(*rig.driver, tile));
       }
     });
   }

@@ -100,6 +100,13 @@ TEST_F(GpuStorage, CoordinatesThatArithmeticReadsStayFloat32) {
   expect_halves({hidden});
 }
 
+TEST_F(GpuStorage, ANormReadsAndWritesHalves) {
+  const std::string x = t.node("MatMul", {t.feed(t.random.floats({5, 8})), t.weights({8, 24})});
+  const std::string y = t.node("LayerNormalization", {x, t.weights({24}), t.weights({24})});
+  for (const std::string& each : {x, y}) t.output(t.node("MatMul", {each, t.weights({24, 8})}));
+  expect_halves({x, y});
+}
+
 TEST_F(GpuStorage, AnAngleStaysFloat32) {
   const std::string angles = t.node("Mul", {t.feed(t.random.floats({2, 8, 5, 6})), t.scalar(640)});
   const std::string waves = t.node("Sin", {angles});

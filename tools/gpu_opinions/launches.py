@@ -5,6 +5,7 @@ A launch names the fields of the kernel's parameters, and those that it leaves o
 
 import dataclasses
 import functools
+import itertools
 import math
 import re
 import struct
@@ -155,6 +156,8 @@ def lanes(kind: str, finish: str = "0") -> Iterator[Launch]:
             "wide": not across,
             "team": team,
             "apart": 256 // team if across else 1,
+            "team_bits": team.bit_length() - 1,
+            "apart_bits": (256 // team).bit_length() - 1 if across else 0,
             "kind": constant(kind),
             "finish": constant(finish),
             "part": steps,
@@ -199,6 +202,7 @@ def launches_of(variant: Variant) -> list[Launch]:
     others = {
         "arg_extreme": lanes("kLaneMax", "kLaneLast"),
         "normalize": lanes("kLaneCentres"),
+        "normalize_rows": itertools.islice(lanes("kLaneCentres"), 1),
         "reduce": lanes("kLaneSum", "kLaneMean"),
         "softmax": lanes("kLaneLogSoftmax"),
         "top_k_sort": top_k(),

@@ -11,7 +11,7 @@ struct Job {
 // What the largest score starts as. It is finite, so that no infinity is taken from another.
 FUNCTION float lowest() { return uintBitsToFloat(0xFF7FFFFFu); }
 
-FUNCTION float weight_of(float score, float most) { return exp2((score - most) * 1.44269504f); }
+FUNCTION float weight_of(float score, float most) { return bare_exp2((score - most) * 1.44269504f); }
 
 BEGIN_KERNEL(AttentionParameters)
 INPUT(0, queries)
@@ -59,11 +59,10 @@ FUNCTION float mask_at(Job job, int query, int key) {
 // A NaN or a positive infinity makes all of a query's probabilities NaN. Only its total is told, so
 // that its sums can still become zeros.
 FUNCTION float score_of(float product, float added, int key, INOUT(float) total) {
-  if (key >= p.key_count) return -infinity();
-  float score = product * p.scale + added;
-  if (!is_nan(score) && score < infinity()) return score;
-  total = not_a_number();
-  return -infinity();
+  float score = key < p.key_count ? product * p.scale + added : -infinity();
+  bool spoils = is_nan(score) || score == infinity();
+  total = spoils ? not_a_number() : total;
+  return spoils ? -infinity() : score;
 }
 
 // What a query's sums are multiplied by. The total is zero if all its keys are masked.

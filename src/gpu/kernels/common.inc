@@ -30,6 +30,21 @@ FUNCTION float quick_exp(float x) { return exp(x); }
 FUNCTION float quick_divide(float a, float b) { return a / b; }
 #endif
 
+// One instruction each. They take denormals as zero.
+#ifdef DIALECT_CUDA
+FUNCTION float bare_exp2(float x) {
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+FUNCTION float bare_reciprocal(float x) {
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+#else
+FUNCTION float bare_exp2(float x) { return exp2(x); }
+FUNCTION float bare_reciprocal(float x) { return 1.0f / x; }
+#endif
+
 // This group's number among those of `flat_groups`.
 FUNCTION int flat_group() { return GROUP_Y * GROUPS_X + GROUP_X; }
 
@@ -71,10 +86,7 @@ FUNCTION float sigmoid(float x) {
 // `scale * sigmoid(alpha * x)`, in the fewest instructions. Denormal results may become zero.
 FUNCTION float scaled_sigmoid(float scale, float alpha, float x) {
 #ifdef DIALECT_CUDA
-  float e, share;
-  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(e) : "f"(x * (alpha * -1.44269504f)));
-  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(share) : "f"(1.0f + e));
-  return scale * share;
+  return scale * bare_reciprocal(1.0f + bare_exp2(x * (alpha * -1.44269504f)));
 #else
   return scale * sigmoid(alpha * x);
 #endif
@@ -92,9 +104,9 @@ FUNCTION float hyperbolic_tangent(float x) {
 
 // 1 - erf(x) for x >= 0, to within 1.5e-7: formula 7.1.26 of Abramowitz and Stegun.
 FUNCTION float error_function_tail(float x) {
-  float t = quick_divide(1.0f, 1.0f + 0.3275911f * x);
+  float t = bare_reciprocal(1.0f + 0.3275911f * x);
   float high = 1.421413741f + t * (-1.453152027f + t * 1.061405429f);
-  return t * (0.254829592f + t * (-0.284496736f + t * high)) * quick_exp(-x * x);
+  return t * (0.254829592f + t * (-0.284496736f + t * high)) * bare_exp2(x * x * -1.44269504f);
 }
 
 FUNCTION float gelu(float x) {

@@ -1,9 +1,10 @@
 // For a kernel with LaneParameters, x, and `SHARED(float, partials, THREADS)`.
 
-FUNCTION int team_member() { return (THREAD / p.apart) % p.team; }
+FUNCTION int team_member() { return (THREAD >> p.apart_bits) & (p.team - 1); }
 
 FUNCTION int lane_number() {
-  return flat_group() * (THREADS / p.team) + (p.apart == 1 ? THREAD / p.team : THREAD % p.apart);
+  return flat_group() * (THREADS >> p.team_bits) +
+         (p.apart == 1 ? THREAD >> p.team_bits : THREAD & (p.apart - 1));
 }
 
 // A team past the last lane does no work, but must come to the barriers.

@@ -19,7 +19,9 @@ FUNCTION int take_digit(INOUT(int) number, Divisor base) {
   (IS_HALF(b) ? from_single_halves(uvec4(SOME_OF(LOAD_SHORT, 0u, b, at, apart, count))) \
               : vec4(SOME_OF(LOAD, 0.0f, b, at, apart, count)))
 
-FUNCTION vec4 from_single_halves(uvec4 x) { return from_halves(x.x | (x.y << 16), x.z | (x.w << 16)); }
+FUNCTION vec4 from_single_halves(uvec4 x) {
+  return from_halves(x.x | (x.y << 16), x.z | (x.w << 16));
+}
 
 // The same in one load, if the operand is four-wide.
 #define LOAD_FOUR(b, is_wide, at, apart, count)                    \

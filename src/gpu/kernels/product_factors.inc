@@ -67,7 +67,9 @@ FUNCTION uint factor_bits(Window window, Tap tap, bool is_half) {
 
 FUNCTION uvec4 four_factors_bits(Window window, int k, bool is_half) {
   uvec4 bits;
-  UNROLL for (int lane = 0; lane < 4; ++lane) bits[lane] = factor_bits(window, tap_of(k + lane), is_half);
+  UNROLL for (int lane = 0; lane < 4; ++lane) {
+    bits[lane] = factor_bits(window, tap_of(k + lane), is_half);
+  }
   return bits;
 }
 

@@ -30,9 +30,8 @@ int64_t power_of_two_from(int64_t least) {
 class Teams {
  public:
   /// The operands are x, and then any of y, the scale and the bias. `spanned` marks a lane's axes.
-  /// Where it can, a team is so large that each thread takes no more than `turns`.
   Teams(const Shape& shape, const std::vector<bool>& spanned, const std::vector<Strides>& operands,
-        const std::vector<Argument>& arguments, int64_t turns = 4)
+        const std::vector<Argument>& arguments)
       : lanes_(only(shape, spanned, false), operands),
         along_(only(shape, spanned, true), operands) {
     length_ = along_.count();
@@ -49,7 +48,7 @@ class Teams {
     constexpr int64_t kEnoughLanes = 1 << 15;
     const int64_t side_by_side = std::min<int64_t>(power_of_two_from(lanes_.count()),
                                                    lanes_.count() < kEnoughLanes ? 16 : 64);
-    team_ = std::min(power_of_two_from(ceil_divide(along_.count(), turns)),
+    team_ = std::min(power_of_two_from(ceil_divide(along_.count(), kKeptTurns)),
                      kWalkThreads / (lies_across ? side_by_side : 1));
     apart_ = lies_across ? kWalkThreads / team_ : 1;
   }
@@ -58,12 +57,22 @@ class Teams {
   int64_t turns() const { return ceil_divide(steps(), team_); }
   int64_t group_count() const { return ceil_divide(lanes_.count(), kWalkThreads / team_); }
 
+  /// Whether the lanes have one axis, along which so many of the first operands are four-wide, and
+  /// their teams can keep them in registers.
+  bool has_short_rows(std::size_t operands) const {
+    const auto steps = std::span(along_.all()[0].strides).first(operands);
+    return is_wide_ && along_.all().size() == 1 && turns() <= kKeptTurns &&
+           std::ranges::count(steps, 4) == std::ssize(steps);
+  }
+
   LaneParameters parameters(int kind) const {
     return {.lanes = lanes_.walk(),
             .along = along_.walk(),
             .wide = is_wide_ ? 1 : 0,
             .team = to_int(team_),
             .apart = to_int(apart_),
+            .team_bits = std::countr_zero(static_cast<std::uint64_t>(team_)),
+            .apart_bits = std::countr_zero(static_cast<std::uint64_t>(apart_)),
             .kind = kind,
             .part = to_int(steps()),
             .share = 1 / static_cast<float>(length_),
@@ -271,14 +280,15 @@ class NormalizeKernel final : public StridedKernel {
     }
     if (!how_.axis) split_channels(shape, strides);
     const std::size_t first = how_.axis ? resolve_axis(*how_.axis, shape.size()) : 2;
-    const Teams teams(shape, axes_between(first, shape.size(), shape.size()), strides, arguments,
-                      kKeptTurns);
+    const Teams teams(shape, axes_between(first, shape.size(), shape.size()), strides, arguments);
     LaneParameters parameters = teams.parameters((how_.centres ? kLaneCentres : 0) |
                                                  (arguments.size() == 4 ? kLaneHasBias : 0));
     parameters.epsilon = how_.epsilon;
+    const bool has_rows = arguments.size() > 2 && teams.has_short_rows(arguments.size());
     arguments.resize(4);
-    encoder.launch("normalize", {arguments[0], arguments[2], arguments[3]}, {arguments[1]},
-                   parameters, teams.whole_groups());
+    encoder.launch(has_rows ? "normalize_rows" : "normalize",
+                   {arguments[0], arguments[2], arguments[3]}, {arguments[1]}, parameters,
+                   teams.whole_groups());
   }
 
  private:

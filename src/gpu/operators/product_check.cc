@@ -79,15 +79,14 @@ bool is_solved(const TileProblem& problem, const std::shared_ptr<const runtime::
 const char* find_faulty_tile(const std::shared_ptr<const runtime::Device>& device,
                              const Driver& driver, Precision precision) {
   if (precision == Precision::Float32) return "";
-  const auto is_used = [&](const auto& tile) {
-    return tile.factors == precision && driver.has(tile.variant);
-  };
   std::vector<TileProblem> problems;
   for (const Tile& tile : kTiles) {
-    if (is_used(tile)) problems.push_back(conv_problem(tile));
+    if (tile.factors == precision && uses_tile(driver, tile))
+      problems.push_back(conv_problem(tile));
   }
   for (const AttentionTile& tile : kTensorAttentionTiles) {
-    if (is_used(tile)) problems.push_back(attention_problem(tile));
+    if (tile.factors == precision && driver.has(tile.variant))
+      problems.push_back(attention_problem(tile));
   }
   for (const TileProblem& problem : problems) {
     try {

@@ -18,6 +18,12 @@ int64_t steps_over(int64_t depth) { return std::max<int64_t>(ceil_divide(depth, 
 
 }  // namespace
 
+bool uses_tile(const Driver& driver, const Tile& tile) {
+  const bool is_outdone = std::string_view(tile.variant).starts_with("product_f16") &&
+                          driver.has("product_wgmma_64x64");
+  return driver.has(tile.variant) && !is_outdone;
+}
+
 bool has_tiles(const Driver& driver, Precision factors) {
   return std::ranges::any_of(kTiles, [&](const Tile& tile) {
     return tile.factors == factors && driver.has(tile.variant);
@@ -65,7 +71,7 @@ Tiling choose_tiling(const Driver& driver, Precision factors, const ProductSizes
   Tiling best{};
   double least = std::numeric_limits<double>::infinity();
   for (const Tile& tile : kTiles) {
-    if (tile.factors != factors || !driver.has(tile.variant)) continue;
+    if (tile.factors != factors || !uses_tile(driver, tile)) continue;
     const TileCost cost = cost_of(tile, family);
     for (const int64_t parts : {1, 2, 3, 4, 6, 8, 12, 16, 24, 32}) {
       const int64_t steps = std::min(ceil_divide(steps_over(sizes.depth), parts), kMostTileSteps);

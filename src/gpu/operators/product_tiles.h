@@ -49,6 +49,9 @@ inline constexpr auto kTiles = std::to_array<Tile>({
     {"product_cooperative_64x64", Precision::Float16, 64, 64, 360, 800},
 });
 
+/// Whether the device has it, and has nothing better of its kind.
+bool uses_tile(const Driver& driver, const Tile& tile);
+
 bool has_tiles(const Driver& driver, Precision factors);
 
 /// The precision that the load asks for if the device has a tile for it, and otherwise Float32.

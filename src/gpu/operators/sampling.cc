@@ -92,7 +92,8 @@ class PoolKernel final : public SamplingKernel {
                             to_divisor(axis.dilation), to_int(axis.pad_begin), to_int(axis.pad_end),
                             to_int(sampling.steps[i])};
       // The farthest that the kernel counts.
-      to_int(axis.pad_begin + axis.input + axis.pad_end + axis.stride);
+      to_int(axis.pad_begin + axis.input + axis.pad_end + axis.stride +
+             ((axis.kernel - 1) * axis.dilation));
     }
     expect_few_taps(taps);
     const Argument x = encoder.input(0);

@@ -17,14 +17,10 @@ struct TileCost {
   double addend;  ///< For each of their parts, on one multiprocessor.
 };
 
-/// `make gpu-costs` prints rows for this from a card's results. A family must list all of its tiles
-/// for a precision or none, since measurements and estimates cannot be weighed against each other.
+/// `make gpu-costs` prints rows for this from a card's results. A family must list all the tiles
+/// that it uses for a precision or none, since measurements and estimates cannot be weighed against
+/// each other.
 inline constexpr auto kTileCosts = std::to_array<TileCost>({
-    {"cuda sm_90", "product_f16_32x32", 58.34, 91.27, 356.5, 1003, 0.2862},
-    {"cuda sm_90", "product_f16_64x64", 111.1, 149.5, 721.1, 1003, 0.2862},
-    {"cuda sm_90", "product_f16_128x32", 132.1, 174.5, 753, 1003, 0.2862},
-    {"cuda sm_90", "product_f16_128x64", 193, 249.8, 1554, 1003, 0.2862},
-    {"cuda sm_90", "product_f16_128x128", 398.3, 381.8, 2566, 1003, 0.2862},
     {"cuda sm_90", "product_wgmma_64x32", 77.64, 73.9, 550.7, 1003, 0.2862},
     {"cuda sm_90", "product_wgmma_64x64_deep", 90.85, 98.12, 925, 1003, 0.2862},
     {"cuda sm_90", "product_wgmma_64x64", 87, 115.4, 698.1, 1003, 0.2862},

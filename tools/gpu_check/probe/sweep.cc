@@ -87,7 +87,7 @@ Json sweep_tiles(const Subject& subject) {
   // The rule splits a sum further for a larger card, so other sizes give the splits worth trying.
   const std::uint32_t units = tap.card->limits().compute_units;
   for (const gpu::Tile& tile : gpu::kTiles) {
-    if (!precisions.contains(tile.factors) || !tap.card->has(tile.variant)) continue;
+    if (!precisions.contains(tile.factors) || !gpu::uses_tile(*tap.card, tile)) continue;
     tap.only_tile = &tile;
     for (const std::uint32_t stated : {1U, units / 2, units, 2 * units, 8 * units}) {
       tap.stated_limits.compute_units = stated;
