@@ -15,10 +15,6 @@ DataType some_type(Random& random) {
   return random.pick({Float32, Float32, Int64, Int32, Float16, UInt8, Float64});
 }
 
-std::string cast(GpuTrial& trial, const std::string& x, DataType type) {
-  return trial.node("Cast", {x}, {{"to", static_cast<int64_t>(type)}});
-}
-
 TEST(GpuKernels, CopyAnyTypeBetweenLayouts) {
   try_kernel("copy", 60, [](GpuTrial& t) {
     Shape shape = t.some_shape(1, 5);

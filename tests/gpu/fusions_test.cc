@@ -8,10 +8,6 @@ namespace {
 using enum DataType;
 using ::testing::ElementsAre;
 
-std::string cast(GpuTrial& t, const std::string& x, DataType type) {
-  return t.node("Cast", {x}, {{"to", static_cast<int64_t>(type)}});
-}
-
 std::string pointwise(GpuTrial& t, const std::string& x, int64_t inputs, int64_t outputs) {
   return t.node("Conv", {x, t.weights({outputs, inputs, 1, 1}, 0.2F), t.weights({outputs})});
 }

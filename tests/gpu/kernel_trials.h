@@ -19,6 +19,10 @@ inline void try_kernel(const std::string& kernel, unsigned count,
   EXPECT_THAT(kernels, ::testing::Contains(kernel));
 }
 
+inline std::string cast(GpuTrial& trial, const std::string& x, DataType type) {
+  return trial.node("Cast", {x}, {{"to", static_cast<int64_t>(type)}});
+}
+
 /// A shape that broadcasts to this one.
 inline Shape shrunk(Random& random, Shape shape) {
   if (random.flip()) return shape;

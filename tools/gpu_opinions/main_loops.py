@@ -1,6 +1,6 @@
 """Counts the machine instructions in the main loop of each tensor-core tile, with nvdisasm.
 
-The loop is the shortest one that multiplies, which is that for operands that are copied as they lie.
+The loop is the shortest one that multiplies, that for operands that are copied as they lie.
 """
 
 import argparse
