@@ -121,7 +121,9 @@ def test_the_fit_finds_the_costs_of_a_card_on_which_large_tiles_are_slow(tmp_pat
                 for tile in step_ns
             ],
         }
-        for sizes in [(r, c, d) for r in (49, 400, 6400) for c in (64, 256) for d in (32, 64, 1152)]
+        for sizes in [
+            (r, c, d) for r in (49, 400, 6400) for c in (64, 256) for d in (64, 128, 1152)
+        ]
     ]
     result = {"family": "some card", "multiprocessors": 10, "products": products}
     (tmp_path / "results.jsonl").write_text('{"stage": "kernels"}\n' + json.dumps(result) + "\n")
