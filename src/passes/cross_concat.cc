@@ -4,15 +4,12 @@
 #include "ops/guards.h"
 #include "ops/movement/concat.h"
 #include "ops/movement/views.h"
-#include "ops/products/fused.h"
+#include "passes/extend_epilogue.h"
 #include "passes/match.h"
 #include "passes/rewrites.h"
 
 namespace ferrule::passes {
 namespace {
-
-using ops::FusedConv;
-using ops::Linear;
 
 constexpr int kMaxMoves = 6;
 
@@ -21,18 +18,6 @@ std::vector<Value*> moved_inputs(const Node& node) {
   if (node.as<ops::Concat>()) return node.inputs;
   if (node.as<ops::Reshaping>() || node.as<ops::Transpose>()) return {node.inputs[0]};
   return {};
-}
-
-/// A product's operator with `activation` at the end of its epilogue. Null if there is no room.
-OpPtr followed_by(const Node& product, const Activation& activation) {
-  const auto* conv = product.as<FusedConv>();
-  const auto* linear = product.as<Linear>();
-  if (conv == nullptr && linear == nullptr) return nullptr;
-  ops::Epilogue epilogue = conv != nullptr ? conv->epilogue : linear->epilogue;
-  Activation& last = product.inputs[3] != nullptr ? epilogue.after : epilogue.before;
-  if (std::exchange(last, activation) != Activation{}) return nullptr;
-  if (conv != nullptr) return std::make_shared<FusedConv>(conv->conv, epilogue);
-  return std::make_shared<Linear>(linear->with(epilogue));
 }
 
 /// Adds the nodes that compute the elements of `value` to `sources`. Returns false if anything else
@@ -92,8 +77,7 @@ bool distribute(Graph& graph, Node& node, Value* whole) {
 bool hoist_activation(Graph& graph, Node& node) {
   const std::optional<Activation> activation = activation_of(&node);
   std::vector<Node*> products;
-  if (!activation || ops::is_denormal(activation->alpha) || ops::is_denormal(activation->beta) ||
-      !find_sources(node.inputs[0], kMaxMoves, products)) {
+  if (!activation || !find_sources(node.inputs[0], kMaxMoves, products)) {
     return false;
   }
   const auto has_room = [&](const Node* product) {

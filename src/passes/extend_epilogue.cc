@@ -1,3 +1,8 @@
+#include "passes/extend_epilogue.h"
+
+#include <memory>
+#include <utility>
+
 #include "ops/guards.h"
 #include "ops/products/fused.h"
 #include "passes/match.h"
@@ -20,17 +25,10 @@ const Node* product_behind(Value* value) {
 
 bool take_activation(Graph& graph, Node& node, const Activation& activation) {
   const Node* product = product_behind(node.inputs[0]);
-  if (product == nullptr) return false;
-  const auto* conv = product->as<FusedConv>();
-  const auto* linear = product->as<Linear>();
-  Epilogue epilogue = conv != nullptr ? conv->epilogue : linear->epilogue;
-  Activation& slot = product->inputs[kResidualInput] != nullptr ? epilogue.after : epilogue.before;
-  const bool guards = ops::is_denormal(activation.alpha) || ops::is_denormal(activation.beta);
-  if (slot != Activation{} || guards) return false;
-  slot = activation;
+  const OpPtr extended = product != nullptr ? followed_by(*product, activation) : nullptr;
+  if (!extended) return false;
   Patch patch(graph, node, product);
-  return patch.apply(conv != nullptr ? patch.add(FusedConv(conv->conv, epilogue), product->inputs)
-                                     : patch.add(linear->with(epilogue), product->inputs));
+  return patch.apply(patch.add(extended, product->inputs));
 }
 
 bool takes_as_residual(const Node& product, const Value* addend) {
@@ -50,6 +48,18 @@ bool take_residual(Graph& graph, Node& add, std::size_t side) {
 }
 
 }  // namespace
+
+OpPtr followed_by(const Node& product, const Activation& activation) {
+  const auto* conv = product.as<FusedConv>();
+  const auto* linear = product.as<Linear>();
+  if (conv == nullptr && linear == nullptr) return nullptr;
+  if (ops::is_denormal(activation.alpha) || ops::is_denormal(activation.beta)) return nullptr;
+  Epilogue epilogue = conv != nullptr ? conv->epilogue : linear->epilogue;
+  Activation& last = product.inputs[kResidualInput] != nullptr ? epilogue.after : epilogue.before;
+  if (std::exchange(last, activation) != Activation{}) return nullptr;
+  if (conv != nullptr) return std::make_shared<FusedConv>(conv->conv, epilogue);
+  return std::make_shared<Linear>(linear->with(epilogue));
+}
 
 bool extend_epilogue(Graph& graph, Node& node) {
   if (const auto activation = activation_of(&node))

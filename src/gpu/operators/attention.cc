@@ -30,11 +30,8 @@ class AttentionKernel final : public Kernel {
     return std::nullopt;
   }
 
-  /// As the queries lie, so that joining the heads again is free.
   AxisOrder output_order(InputViews inputs, const Shape& output) const override {
-    const AxisOrder order = inputs[0]->order();
-    const bool follows = order.size() == output.size() && order.back() == output.size() - 1;
-    return follows ? order : row_major(output.size());
+    return attended_order(*inputs[0], output);
   }
 
   bool can_write(const Strided& /*view*/) const override { return true; }
@@ -111,6 +108,12 @@ class AttentionKernel final : public Kernel {
 };
 
 }  // namespace
+
+AxisOrder attended_order(const Strided& queries, const Shape& output) {
+  const AxisOrder order = queries.order();
+  const bool follows = order.size() == output.size() && order.back() == output.size() - 1;
+  return follows ? order : row_major(output.size());
+}
 
 KernelPtr lower_attention(const Node& node, Lowering& lowering) {
   using ops::Attention;

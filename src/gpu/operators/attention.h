@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "base/strided.h"
 #include "ferrule/options.h"
 
 namespace ferrule::gpu {
@@ -20,5 +21,8 @@ inline constexpr auto kTensorAttentionTiles = std::to_array<AttentionTile>({
     {"attention_f16_32", Precision::Float16, 64, 32},
     {"attention_f16_64", Precision::Float16, 64, 64},
 });
+
+/// An attention's output lies as its queries do, so that joining the heads again is free.
+AxisOrder attended_order(const Strided& queries, const Shape& output);
 
 }  // namespace ferrule::gpu

@@ -51,6 +51,11 @@ class Axes {
   std::vector<Axis> axes_;
 };
 
+/// A view's stride, or 0 along an axis on which no step can be taken.
+inline int64_t step_along(const Strided& view, std::size_t axis) {
+  return view.shape[axis] > 1 ? view.strides[axis] : 0;
+}
+
 /// Strides whose offset is the position along one axis.
 Strides position_along(std::size_t axis, std::size_t rank);
 

@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "base/errors.h"
+#include "gpu/operators/attention.h"
 #include "gpu/operators/kernels.h"
 #include "gpu/operators/product_launch.h"
 #include "ops/products/attention.h"
@@ -16,17 +17,13 @@ namespace {
 /// By slot, over the output's leading axes. Keys and values have a row for each key.
 using Views = std::array<Strided, kBandedOperands>;
 
-int stride_of(const Strided& view, std::size_t axis) {
-  return view.shape[axis] > 1 ? to_int(view.strides[axis]) : 0;
-}
-
 /// Fills in the strides, and gives the number of matrices.
 int64_t arrange_heads(BandedParameters& p, const Views& views) {
   const std::size_t down = views[kBandedResult].rank() - 2;
   const auto axis_at = [&](std::size_t axis) {
     BandedAxis made{to_divisor(views[kBandedResult].shape[axis]), {}};
     for (int slot = 0; slot < kBandedOperands; ++slot)
-      made.strides[slot] = stride_of(views[slot], axis);
+      made.strides[slot] = to_int(step_along(views[slot], axis));
     return made;
   };
   std::ranges::copy(axis_at(down).strides, p.row_strides);
@@ -77,11 +74,8 @@ class BandedKernel final : public StridedKernel {
 
   std::string_view name() const override { return "attention banded"; }
 
-  /// As the queries lie, so that joining the heads again is free.
   AxisOrder output_order(InputViews inputs, const Shape& output) const override {
-    const AxisOrder order = inputs[0]->order();
-    const bool follows = order.size() == output.size() && order.back() == output.size() - 1;
-    return follows ? order : row_major(output.size());
+    return attended_order(*inputs[0], output);
   }
 
   void encode(const Call& call, Encoder& encoder) const override {

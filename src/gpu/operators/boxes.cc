@@ -103,7 +103,7 @@ class RoiAlignKernel final : public StridedKernel {
     if (element_count(x.shape) == 0 || std::max(x.shape[2], x.shape[3]) > kLongest) {
       unsupported("the picture is empty or too large");
     }
-    const auto stride = [&](std::size_t axis) { return x.shape[axis] > 1 ? x.strides[axis] : 0; };
+    const auto stride = [&](std::size_t axis) { return step_along(x, axis); };
     const auto along = [&](std::size_t axis, int64_t edge) {
       return RoiAxis{to_int(x.shape[axis]), to_int(stride(axis)), to_int(y.shape[axis]),
                      to_int(edge * boxes.strides[1]), to_int((edge + 2) * boxes.strides[1])};

@@ -45,9 +45,7 @@ class AppendKernel final : public Kernel {
     const auto units = static_cast<int64_t>(element_size(y.type) / 2);
     const int64_t row = y.shape[3] * units;
     const int64_t past_rows = call.inputs[kPast] ? call.inputs[kPast].shape[2] : 0;
-    const auto stride = [&](std::size_t axis) {
-      return update.shape[axis] > 1 ? update.strides[axis] * units : 0;
-    };
+    const auto stride = [&](std::size_t axis) { return step_along(update, axis) * units; };
     const Argument past = is_in_place ? Argument{} : encoder.input(kPast);
     const Argument added = encoder.input(kUpdate);
     const Argument to = encoder.output(output);

@@ -23,10 +23,8 @@ constexpr int64_t kLongestSide = 1 << 22;
 
 /// With zeros for the axes of size 1.
 Strides steps_of(const Strided& view) {
-  Strides steps = view.strides;
-  for (std::size_t axis = 0; axis < view.rank(); ++axis) {
-    if (view.shape[axis] == 1) steps[axis] = 0;
-  }
+  Strides steps(view.rank());
+  for (std::size_t axis = 0; axis < view.rank(); ++axis) steps[axis] = step_along(view, axis);
   return steps;
 }
 

@@ -54,8 +54,8 @@ class MaxPoolSeriesKernel final : public StridedKernel {
     return {.size = to_int(size),
             .radius = to_int(radius),
             .tile = to_int(size <= kSeriesSide ? size : kSeriesSide - (2 * radius * op_.count)),
-            .x_step = size > 1 ? to_int(call.inputs[0].strides[axis]) : 0,
-            .y_step = size > 1 ? to_int(call.outputs[0].strides[axis]) : 0};
+            .x_step = to_int(step_along(call.inputs[0], axis)),
+            .y_step = to_int(step_along(call.outputs[0], axis))};
   }
 
   ops::MaxPoolSeries op_;

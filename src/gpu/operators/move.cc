@@ -172,7 +172,7 @@ class TableKernel final : public Kernel {
 void index_axes(Move& move, const Operand& x, std::size_t first, std::size_t count) {
   for (std::size_t axis = first; axis < first + count; ++axis) {
     move.indexed_sizes.push_back(x.shape[axis]);
-    move.indexed_strides.push_back(x.shape[axis] > 1 ? x.strides[axis] : 0);
+    move.indexed_strides.push_back(step_along(x, axis));
   }
 }
 

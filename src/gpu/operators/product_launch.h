@@ -15,7 +15,7 @@ namespace ferrule::gpu {
 
 /// A stride as these kernels take it: modulo 2^32, and 0 where it means nothing.
 inline uint wrapped_stride(const Strided& view, std::size_t axis) {
-  return view.shape[axis] > 1 ? static_cast<uint>(view.strides[axis]) : 0;
+  return static_cast<uint>(step_along(view, axis));
 }
 
 /// The view repeated to the axes of `leading`, followed by those of `last`.

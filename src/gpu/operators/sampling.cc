@@ -49,7 +49,7 @@ struct Sampling {
     for (const std::size_t axis : sampled) {
       operands[1][axis] = 0;
       operands.push_back(position_along(axis, x.rank()));
-      steps.push_back(x.shape[axis] > 1 ? x.strides[axis] : 0);
+      steps.push_back(step_along(x, axis));
     }
   }
 
@@ -229,7 +229,7 @@ class GridSampleKernel final : public StridedKernel {
     if (element_count(x.shape) == 0 || std::max(x.shape[2], x.shape[3]) > kLongest) {
       unsupported("the picture is empty or too large");
     }
-    const Strides steps = {x.shape[2] > 1 ? x.strides[2] : 0, x.shape[3] > 1 ? x.strides[3] : 0};
+    const Strides steps = {step_along(x, 2), step_along(x, 3)};
     Axes axes(call.outputs[0].shape, {call.outputs[0].strides,
                                       {x.strides[0], x.strides[1], 0, 0},
                                       {grid.strides[0], 0, grid.strides[1], grid.strides[2]}});

@@ -25,7 +25,7 @@ class SoftmaxAverageKernel final : public StridedKernel {
     const Operand& x = call.inputs[0];
     const Axes axes(call.outputs[0].shape, {x.strides, call.outputs[0].strides});
     const int64_t length = x.shape[axis_];
-    const int64_t step = length > 1 ? x.strides[axis_] : 0;
+    const int64_t step = step_along(x, axis_);
     const bool is_wide =
         step == 1 && length % 4 == 0 && encoder.input(0).starts_on_four() && axes.keeps_fours(0);
     const SoftmaxAverageParameters parameters{.walk = axes.walk(),
