@@ -139,6 +139,17 @@ TEST_F(GpuStorage, TheTermsOfAMeanMayBeBeyondTheRangeOfHalves) {
   expect_halves({mean});
 }
 
+TEST_F(GpuStorage, TheTermsOfALinearResizeMayBeBeyondTheRangeOfHalves) {
+  Tensor peak(DataType::Float32, {1, 8, 4, 4});
+  peak.data<float>()[0] = 300;
+  const std::string x = t.feed(peak);
+  const std::string scales = t.constant(Tensor::from<float>({4}, {1, 1, 0.5F, 0.5F}));
+  const std::string blend =
+      t.node("Resize", {t.node("Mul", {x, x}), "", scales}, {{"mode", std::string("linear")}});
+  t.output(conv(blend));
+  expect_halves({blend});
+}
+
 TEST_F(GpuStorage, TheHostPoolsHalvesIntoAPartOfAConcat) {
   const std::string large = features({1, 2, 92, 93});
   const std::string pooled = pool(large, 91);

@@ -161,6 +161,12 @@ class ResizeKernel final : public SamplingKernel {
 
   std::string_view name() const override { return "resize"; }
 
+  /// The terms of a blend may be beyond the range of halves, though its result is not.
+  Halves reads_halves(std::size_t input) const override {
+    if (input == 0 && !op_.only_selects()) return Halves::Accepted;
+    return SamplingKernel::reads_halves(input);
+  }
+
   void encode(const Call& call, Encoder& encoder) const override {
     expect_short_axes(call.outputs[0]);
     launch_resample(call, op_.taps(CallFacts(call)),
