@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "ferrule/custom_operator.h"
 #include "ferrule/data_type.h"
 #include "ferrule/detector.h"
 #include "ferrule/device.h"

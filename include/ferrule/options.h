@@ -5,11 +5,14 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <map>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "ferrule/device.h"
+#include "ferrule/tensor.h"
 
 namespace ferrule {
 
@@ -27,6 +30,25 @@ enum class Precision {
   /// Float16 on a GPU. On an x86 processor, scaled 16-bit integers, about as exact and with the
   /// range of float32. Beside weights of 4 or 8 bits, int8 on any processor.
   Fast,
+};
+
+struct CustomNode;
+
+/// Computes one node on the host, on the thread that called `run`. An input that the node omits is
+/// no tensor. What it throws ends the run, with an error that names the node.
+using CustomKernel = std::function<std::vector<Tensor>(std::span<const Tensor> inputs)>;
+
+/// An operator of the caller's own. `ferrule/custom_operator.h` has the rest.
+struct CustomOperator {
+  /// With its domain, such as "com.example.Swish".
+  std::string type;
+
+  /// Called at the load for each node of this type. No two threads ever call one kernel at once:
+  /// when runs overlap in a node, this is called again, on their threads, for more kernels.
+  std::function<CustomKernel(CustomNode& node)> make_kernel;
+
+  /// The file that `load_operator_library` found it in. An isolated session's worker loads that.
+  std::filesystem::path library = {};
 };
 
 /// How to load a model.
@@ -72,6 +94,22 @@ struct SessionOptions {
   /// Asked all through the load, on the calling thread, and never after it. True makes the load
   /// throw Cancelled.
   std::function<bool()> cancelled = {};
+
+  /// For this session alone. They come before ferrule's own, and the last of one type counts.
+  std::vector<CustomOperator> operators = {};
+
+  /// Weights to use in place of those of the main graph, by name. Each has the type and shape of
+  /// the one that it replaces. The load copies them.
+  std::map<std::string, Tensor> weights = {};
+
+  /// Files of external weights that are in memory, by the name that the model has for them. They
+  /// are not needed after the load.
+  std::map<std::string, std::span<const std::byte>> data_files = {};
+
+  /// Fixed sizes for the inputs' dynamic axes, by an axis's name, or by its denotation, such as
+  /// "DATA_BATCH". Runs with other sizes are refused.
+  std::map<std::string, std::int64_t> axis_sizes = {};
+  std::map<std::string, std::int64_t> denoted_sizes = {};
 };
 
 /// What one step of a run did.

@@ -46,6 +46,9 @@ struct BuildOptions {
 
   /// Shapes for inputs and outputs, in place of those that the model declares. -1 is an open size.
   InputShapes declared_shapes = {};
+
+  /// A plan holds no code, so every session of it needs these again.
+  std::vector<CustomOperator> operators = {};
 };
 
 /// One reason why a model cannot be built.

@@ -258,13 +258,24 @@ constexpr auto kLowerings = std::to_array<Lowering>({
 
 static_assert(std::ranges::is_sorted(kLowerings, {}, &Lowering::type));
 
+std::array<std::span<const Lowering>, 3> lowering_tables() {
+  return {kLowerings, contrib_lowerings(), transformer_lowerings()};
+}
+
 }  // namespace
 
-std::span<const Lowering> lowerings() { return kLowerings; }
+std::vector<Lowering> lowerings() {
+  std::vector<Lowering> all;
+  for (const auto table : lowering_tables()) all.insert(all.end(), table.begin(), table.end());
+  return all;
+}
 
 const Lowering* find_lowering(std::string_view type) {
-  const auto found = std::ranges::equal_range(kLowerings, type, {}, &Lowering::type);
-  return found.empty() ? nullptr : &found.front();
+  for (const auto table : lowering_tables()) {
+    const auto found = std::ranges::equal_range(table, type, {}, &Lowering::type);
+    if (!found.empty()) return &found.front();
+  }
+  return nullptr;
 }
 
 }  // namespace ferrule::onnx

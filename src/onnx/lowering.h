@@ -21,7 +21,11 @@ struct Lowering {
   std::size_t typed_like = 0;
 };
 
-std::span<const Lowering> lowerings();
+std::vector<Lowering> lowerings();
+
+// The tables of two families, each in alphabetical order.
+std::span<const Lowering> contrib_lowerings();
+std::span<const Lowering> transformer_lowerings();
 
 /// Null for any other type.
 const Lowering* find_lowering(std::string_view type);

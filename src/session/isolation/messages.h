@@ -68,9 +68,10 @@ inline auto fields(Job& job) {
 }
 inline auto fields(SessionOptions& options) {
   auto& [device, threads, optimize, winograd, memory_limit, data_folder, extra_outputs, precision,
-         isolate, map_weights, seed, cancelled] = options;
+         isolate, map_weights, seed, cancelled, operators, weights, data_files, axis_sizes,
+         denoted_sizes] = options;
   return std::tie(threads, optimize, winograd, memory_limit, extra_outputs, precision, map_weights,
-                  seed);
+                  seed, axis_sizes, denoted_sizes);
 }
 inline auto fields(Description& description) {
   auto& [info, warnings, placements] = description;

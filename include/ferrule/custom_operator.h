@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "ferrule/error.h"
+#include "ferrule/export.h"
+#include "ferrule/model_info.h"
+#include "ferrule/options.h"
+#include "ferrule/tensor.h"
+
+namespace ferrule {
+
+/// A node of a custom operator, as `CustomOperator::make_kernel` sees it.
+struct CustomNode {
+  using Attribute =
+      std::variant<std::int64_t, float, std::string, Tensor, std::vector<std::int64_t>,
+                   std::vector<float>, std::vector<std::string>>;
+
+  std::string name;
+  std::int64_t version = 0;  ///< That of its domain, as the model imports it.
+  std::map<std::string, Attribute, std::less<>> attributes;
+
+  /// As far as the load knows them. One that the node omits has no name and no type.
+  std::vector<TensorInfo> inputs;
+
+  /// For each input, its value if it is a weight, and else no tensor.
+  std::vector<Tensor> weights;
+
+  /// Each starts with the type that the model declares for it, or else that of the first input, and
+  /// with an open shape. `make_kernel` may set both, and runs then hold the kernel to them.
+  std::vector<TensorInfo> outputs;
+
+  /// `fallback` if the node has no such attribute. Throws if it is not a `T`.
+  template <class T>
+  T attribute(std::string_view key, T fallback) const {
+    const auto found = attributes.find(key);
+    if (found == attributes.end()) return fallback;
+    if (const T* value = std::get_if<T>(&found->second)) return *value;
+    throw Error(ErrorCode::InvalidModel,
+                "attribute \"" + std::string(key) + "\" has the wrong type");
+  }
+};
+
+/// The operators for the CPU in a library that was written for ONNX Runtime's C interface. Its code
+/// stays in the process for good, so nothing that it has made can outlive it.
+FERRULE_API std::vector<CustomOperator> load_operator_library(const std::filesystem::path& path);
+
+}  // namespace ferrule
