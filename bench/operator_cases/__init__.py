@@ -5,13 +5,16 @@ from collections.abc import Iterable
 from bench.operator_cases import (
     classical,
     containers,
+    contrib,
     elementwise,
+    generation,
     movement,
     products,
     quantised,
     reductions,
     selection,
     signals,
+    transformers,
     windows,
 )
 
@@ -26,6 +29,9 @@ FAMILIES = (
     quantised,
     containers,
     classical,
+    contrib,
+    transformers,
+    generation,
 )
 CASES = [case for family in FAMILIES for case in family.CASES]
 
