@@ -57,6 +57,8 @@ struct OrtSessionOptions {
   std::optional<Provider> provider;
   DevicePolicy policy = DevicePolicy::Default;
 
+  SessionOptions engine;  ///< What a load starts from.
+
   bool optimize = true;
   int threads = 0;
   bool uses_env_threads = false;

@@ -27,11 +27,12 @@ Session load_session(Path path, const SessionOptions& options) {
 
 SessionOptions translated(const OrtEnv& env, const OrtSessionOptions& options,
                           const Provider& provider) {
-  SessionOptions ours = {.device = provider.device,
-                         .threads = options.uses_env_threads ? env.threads : options.threads,
-                         .optimize = options.optimize,
-                         .precision = provider.precision,
-                         .cancelled = [&options] { return options.cancelled.load(); }};
+  SessionOptions ours = options.engine;
+  ours.device = provider.device;
+  ours.threads = options.uses_env_threads ? env.threads : options.threads;
+  ours.optimize = options.optimize;
+  ours.precision = provider.precision;
+  ours.cancelled = [&options] { return options.cancelled.load(); };
   const auto* folder =
       find_entry(options.config, "session.model_external_initializers_file_folder_path");
   if (folder != nullptr) ours.data_folder = std::u8string(folder->begin(), folder->end());
