@@ -1,6 +1,7 @@
-// A quantised mixture of experts: each token goes through the few small networks that its router
-// rates highest.
+// A mixture of experts: each token goes through the few small networks that its router rates
+// highest.
 #include "onnx/lowering.h"
+#include "onnx/transformer_lowering.h"
 #include "ops/products/transformer.h"
 #include "ops/quantized/packing.h"
 #include "ops/rules.h"
@@ -24,7 +25,22 @@ Value* zeros_by_column(Composer& c, Value* zeros, int64_t bits, int64_t experts,
 }
 
 /// Layer 1, 2 or 3 of the experts in `chosen` [M, S], from x [M, K] to [M, S, N].
-Value* apply_experts(Composer& c, std::size_t layer, Value* x, Value* chosen) {
+using ExpertLayer = Value* (*)(Composer& c, std::size_t layer, Value* x, Value* chosen);
+
+/// The weights lie as [E, N, K], though older models declare [E, K, N].
+Value* apply_float_experts(Composer& c, std::size_t layer, Value* x, Value* chosen) {
+  Value* weights = c.widened(c.input(2 * layer));
+  const Dim depth = dim_of(x, 1);
+  const bool is_old = !differs(dim_of(weights, 1), depth);
+  ops::expect_shape(ranked(weights),
+                    {dim_of(c.input(kRouter), 1), Dim::unknown(), is_old ? Dim::unknown() : depth},
+                    format("fc{}_experts_weights", layer));
+  weights = c.reshape(weights, {c.size(weights, 0), c.integers({-1}), c.size(x, 1)});
+  return c("GroupedMatMul", {x, weights, chosen, c.widened(c.optional((2 * layer) + 1))},
+           {{"transB", 1}});
+}
+
+Value* apply_quantized_experts(Composer& c, std::size_t layer, Value* x, Value* chosen) {
   const ops::Attributes& attributes = c.attributes();
   const std::size_t first = (3 * layer) - 1;
   Value* codes = c.input(first);
@@ -80,17 +96,18 @@ Value* swiglu(Composer& c, Value* first, Value* third) {
 }
 
 /// Their ratings and their numbers. Of equal ones the last wins, as in ONNX Runtime.
-Values best_experts(Composer& c, Value* ratings) {
+Values best_experts(Composer& c) {
+  refuse_flags(c, {"use_sparse_mixer", "swiglu_limit_after_activation"});
+  Value* ratings = c.widened(c.input(kRouter));
+  ops::expect_shape(ranked(ratings), {Dim::unknown(), dim_of(c.input(2), 0)}, "router_probs");
   Value* reversed = c.slice(ratings, 1, c.integers({-1}), c.integers({INT64_MIN}), -1);
   const Values best =
       c.add("TopK", {reversed, c.integers({ops::bounded(c.attributes(), "k", 1, 1)})}, {}, 2);
   return {best[0], c("Sub", {c("Sub", {c.size(ratings, 1), c.integers({1})}), best[1]})};
 }
 
-Value* hidden_layer(Composer& c, Value* x, Value* chosen) {
-  constexpr std::size_t kThirdWeights = 8;
-  Value* first = apply_experts(c, 1, x, chosen);
-  Value* third = c.optional(kThirdWeights) != nullptr ? apply_experts(c, 3, x, chosen) : nullptr;
+/// `third` may be null.
+Value* hidden_layer(Composer& c, Value* first, Value* third) {
   const auto type = ops::choice<std::string_view>(c.attributes(), "activation_type",
                                                   {{"relu", "Relu"},
                                                    {"gelu", "Gelu"},
@@ -102,7 +119,29 @@ Value* hidden_layer(Composer& c, Value* x, Value* chosen) {
   return third != nullptr ? c("Mul", {y, third}) : y;
 }
 
+/// The sum of the chosen experts' results, each times its share.
+Values mix_experts(Composer& c, Value* chosen, Value* shares, ExpertLayer apply, bool has_third) {
+  const auto as_rows = [&](Value* x) { return c("Flatten", {x}, {{"axis", -1}}); };
+  Value* x = as_rows(c.widened(c.input(0)));
+  Value* first = apply(c, 1, x, chosen);
+  Value* hidden = hidden_layer(c, first, has_third ? apply(c, 3, x, chosen) : nullptr);
+  Value* each = apply(c, 2, as_rows(hidden), c("Flatten", {chosen}, {{"axis", 2}}));
+  Value* y = c("MatMul", {c.unsqueeze(shares, {1}),
+                          c.reshape(each, {c("Shape", {shares}), c.size(each, 2)})});
+  return {c.cast(c.reshape(y, {c("Shape", {c.input(0)})}), c.input(0)->type)};
+}
+
 }  // namespace
+
+// (x, router), then (weights, bias?) for each of three layers.
+Values lower_experts(Composer& c) {
+  const Values best = best_experts(c);
+  Value* shares = ops::flag(c.attributes(), "normalize_routing_weights")
+                      ? c("Softmax", {best[0]})
+                      : c("GatherElements", {c("Softmax", {c.widened(c.input(kRouter))}), best[1]},
+                          {{"axis", 1}});
+  return mix_experts(c, best[1], shares, apply_float_experts, c.optional(6) != nullptr);
+}
 
 // (x, router), then (weights, scales, bias?) for each of three layers, a zero point for each, and
 // router_weights.
@@ -112,25 +151,14 @@ Values lower_quantized_experts(Composer& c) {
     unsupported("attribute \"quant_type\": only \"int\" is supported");
   if (attributes.get<int64_t>("weights_prepacked", 0) > 0)
     unsupported("attribute \"weights_prepacked\" is not supported");
-  for (const char* name : {"use_sparse_mixer", "swiglu_limit_after_activation"}) {
-    if (ops::flag(attributes, name)) unsupported("attribute \"{}\" is not supported", name);
-  }
-  ops::expect_rank(ranked(c.input(kRouter)), 2, "router_probs");
-  ops::expect_shape(ranked(c.input(kRouter)), {Dim::unknown(), dim_of(c.input(2), 0)},
-                    "router_probs");
-  const Values best = best_experts(c, c.widened(c.input(kRouter)));
+  const Values best = best_experts(c);
   Value* shares = c("Softmax", {best[0]});
   if (Value* given = c.widened(c.optional(kRouterWeights))) {
     shares = c("GatherElements", {given, best[1]}, {{"axis", 1}});
     if (ops::flag(attributes, "normalize_routing_weights"))
       shares = c("Div", {shares, c("ReduceSum", {shares, c.integers({1})})});
   }
-  const auto as_rows = [&](Value* x) { return c("Flatten", {x}, {{"axis", -1}}); };
-  Value* hidden = hidden_layer(c, as_rows(c.widened(c.input(0))), best[1]);
-  Value* each = apply_experts(c, 2, as_rows(hidden), c("Flatten", {best[1]}, {{"axis", 2}}));
-  Value* y = c("MatMul", {c.unsqueeze(shares, {1}),
-                          c.reshape(each, {c("Shape", {shares}), c.size(each, 2)})});
-  return {c.cast(c.reshape(y, {c("Shape", {c.input(0)})}), c.input(0)->type)};
+  return mix_experts(c, best[1], shares, apply_quantized_experts, c.optional(8) != nullptr);
 }
 
 }  // namespace ferrule::onnx

@@ -1,6 +1,7 @@
 #include "onnx/heads.h"
 
 #include "onnx/lowering.h"
+#include "onnx/transformer_lowering.h"
 #include "ops/rules.h"
 
 namespace ferrule::onnx {
@@ -22,6 +23,45 @@ Value* embed_positions(Composer& c, Value* cosines, Value* sines, Value* positio
                           stated > 0 ? c.integers({stated}) : nullptr,
                           ops::flag(c.attributes(), "interleaved")};
   return c.cast(c.reshape(rotation.apply(c, x), {c("Shape", {c.input(0)})}), c.input(0)->type);
+}
+
+/// For (x, positions, cosines, sines). Unless an attribute says, the tables span a whole head.
+int64_t count_folded_heads(Composer& c) {
+  const int64_t heads = ops::bounded(c.attributes(), "num_heads", 0, 0);
+  if (heads > 0) return heads;
+  const Dim width = dim_of(c.input(0), 2);
+  const Dim pairs = dim_of(c.input(2), 1);
+  ops::expect_rank(c.input(0), 3, "input");
+  ops::expect_rank(ranked(c.input(2)), 2, "cos_cache");
+  if (!width.is_constant() || !pairs.is_constant()) throw LeftOpen();
+  return std::max<int64_t>(width.value() / std::max<int64_t>(2 * pairs.value(), 1), 1);
+}
+
+/// Which of a token's three positions turns each pair. The sections follow each other, or take
+/// turns until the second and the third run out.
+Value* sections_of_pairs(Composer& c) {
+  const Shape sections = ops::bounded_list(c.attributes(), "mrope_section", 0);
+  if (sections.size() != 3)
+    invalid("attribute \"mrope_section\": expected 3 sizes, got {}", sections.size());
+  const int64_t layout = ops::bounded(c.attributes(), "mrope_layout", 0, 0);
+  if (layout > 1) invalid("attribute \"mrope_layout\": expected 0 or 1, got {}", layout);
+  const Dim count = dim_of(c.input(2), 1);
+  if (!count.is_constant()) throw LeftOpen();
+  if (count != sections[0] + sections[1] + sections[2]) {
+    invalid("attribute \"mrope_section\": expected a sum of {}, got {}", count.value(),
+            to_string(sections));
+  }
+  const DataType type = DataType::Int64;
+  Value* pairs = count_to(c, c.size(c.input(2), 1));
+  if (layout == 0) {
+    const auto reach = [&](int64_t start) {
+      return c.cast(c("GreaterOrEqual", {pairs, c.integers({start})}), type);
+    };
+    return c("Add", {reach(sections[0]), reach(sections[0] + sections[1])});
+  }
+  Value* turn = c("Mod", {pairs, c.integers({3})});
+  Value* ends = c("Gather", {c.integers({0, 3 * sections[1], 3 * sections[2]}), turn});
+  return c("Where", {c("Less", {pairs, ends}), turn, c.integers({0})});
 }
 
 }  // namespace
@@ -74,24 +114,37 @@ Values lower_rotary_embedding(Composer& c) {
 Values lower_microsoft_rotary_embedding(Composer& c) {
   Value* x = c.input(0);
   const bool is_folded = known_rank(x) != 4;
-  int64_t heads = ops::bounded(c.attributes(), "num_heads", 0, 0);
-  if (is_folded && heads == 0) {
-    const Dim width = dim_of(x, 2);
-    const Dim pairs = dim_of(c.input(2), 1);
-    ops::expect_rank(x, 3, "input");
-    ops::expect_rank(ranked(c.input(2)), 2, "cos_cache");
-    if (!width.is_constant() || !pairs.is_constant()) throw LeftOpen();
-    heads = std::max<int64_t>(width.value() / std::max<int64_t>(2 * pairs.value(), 1), 1);
-  }
+  const int64_t heads = is_folded ? count_folded_heads(c) : 0;
   Value* positions = c.input(1);
   ops::expect_type(positions->type, ops::Types::Index, "position_ids");
   if (known_rank(positions) < 2) {
-    const DataType type = DataType::Int64;
-    Value* length = c.reshape(c.size(x, is_folded ? 1 : 2), {});
-    positions = c("Add", {c.reshape(c.cast(positions, type), {c.integers({1, 1})}),
-                          c("Range", {c.number(0, type), length, c.number(1, type)})});
+    positions = c("Add", {c.reshape(c.cast(positions, DataType::Int64), {c.integers({1, 1})}),
+                          count_to(c, c.size(x, is_folded ? 1 : 2))});
   }
   return {embed_positions(c, c.input(2), c.input(3), positions, is_folded, heads)};
+}
+
+// (x, positions [3, B, L], cosines, sines). A token has a time, a row and a column.
+Values lower_multimodal_rotary_embedding(Composer& c) {
+  Value* x = c.input(0);
+  const bool is_folded = known_rank(x) != 4;
+  const int64_t heads = is_folded ? count_folded_heads(c) : 0;
+  ops::expect_type(c.input(1)->type, ops::Types::Index, "position_ids");
+  ops::expect_shape(ranked(c.input(1)), {3, dim_of(x, 0), dim_of(x, is_folded ? 1 : 2)},
+                    "position_ids");
+  ops::expect_rank(ranked(c.input(2)), 2, "cos_cache");
+  ops::expect_shape(ranked(c.input(3)), {dim_of(c.input(2), 0), dim_of(c.input(2), 1)},
+                    "sin_cache");
+  Value* positions =
+      c("Gather", {c.transpose(c.input(1), {1, 2, 0}), sections_of_pairs(c)}, {{"axis", 2}});
+  const auto for_each_token = [&](Value* table) {
+    Value* rows = c("GatherElements", {table, c("Flatten", {positions}, {{"axis", 2}})});
+    rows = c.widened(c.reshape(rows, {c("Shape", {positions})}));
+    const float scale = c.attributes().get("scale", 1.0F);
+    return scale == 1 ? rows : c("Mul", {rows, c.number(scale, rows->type)});
+  };
+  return {embed_positions(c, for_each_token(c.input(2)), for_each_token(c.input(3)), nullptr,
+                          is_folded, heads)};
 }
 
 }  // namespace ferrule::onnx

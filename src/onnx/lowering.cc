@@ -6,6 +6,7 @@
 
 #include "onnx/old_operators.h"
 #include "onnx/quantized_lowering.h"
+#include "onnx/transformer_lowering.h"
 #include "ops/rules.h"
 
 namespace ferrule::onnx {
@@ -25,37 +26,6 @@ Values gated(Composer& c, std::string_view activation) {
 
 Values lower_ge_glu(Composer& c) { return gated(c, "Gelu"); }
 Values lower_swi_glu(Composer& c) { return gated(c, "Swish"); }
-
-/// (x [B, C, L], weights [C, 1, K], bias?, past [B, C, (K - 1) * dilation]?) to (y, present).
-Values lower_causal_conv(Composer& c) {
-  Value* x = c.input(0);
-  Value* weights = c.input(1);
-  ops::expect_rank(ranked(x), 3, "input");
-  ops::expect_shape(ranked(weights), {dim_of(x, 1), 1, Dim::unknown()}, "weight");
-  const Dim channels = ops::merge(dim_of(x, 1), dim_of(weights, 0));
-  if (!channels.is_constant()) throw LeftOpen();
-  const int64_t dilation = ops::bounded(c.attributes(), "dilation", 1, 1);
-  const bool has_silu = ops::choice<bool>(c.attributes(), "activation",
-                                          {{"none", false}, {"silu", true}, {"swish", true}});
-  Value* history =
-      c("Mul", {c("Sub", {c.size(weights, 2), c.integers({1})}), c.integers({dilation})});
-  Value* shape = c.join({c.sizes(x, 0, 2), history});
-  ops::expect_shape(ranked(c.optional(3)),
-                    {dim_of(x, 0), channels, (dim_of(weights, 2) - 1) * dilation}, "past_state");
-  Value* past = c.optional(3) != nullptr ? c.reshape(c.input(3), {shape})
-                                         : c("Expand", {c.number(0, x->type), shape});
-  Value* padded = c.join({past, x}, 2);
-  // One more place, which is cut off again, lets the window fit where x is empty.
-  const bool may_be_empty = !differs(dim_of(x, 2), 0);
-  const ops::Attributes window{{{"group", channels.value()},
-                                {"dilations", Shape{dilation}},
-                                {"pads", Shape{0, may_be_empty ? 1 : 0}}}};
-  Value* y =
-      c.add("Conv", {c.widened(padded), c.widened(weights), c.widened(c.optional(2))}, window)[0];
-  if (has_silu) y = c("Mul", {y, c("Sigmoid", {y})});
-  if (may_be_empty) y = c.slice(y, 2, c.integers({0}), c.size(x, 2));
-  return {c.cast(y, x->type), c.slice(padded, 2, c.size(x, 2), c.integers({INT64_MAX}))};
-}
 
 Values lower_gelu(Composer& c) { return {c("Gelu", {c.plus(c.input(0), c.optional(1))})}; }
 
@@ -168,21 +138,35 @@ Values lower_skip_simplified_layer_normalization(Composer& c) {
   return {all[0], c("Expand", {c.number(0, all[1]->type), c("Shape", {all[1]})}), all[1], sum};
 }
 
-/// (ids, segment_ids?, words, positions, segments?, gamma, beta, mask?, position_ids?) to
-/// (y, lengths, sum).
-Values lower_embed_layer_normalization(Composer& c) {
+/// (ids, segment_ids?, words, positions, segments?, gamma, beta, mask?) to (y, lengths, sum).
+/// `decoded(x, input)` gives the floats for x, which is taken from that input. `places` may be
+/// null.
+Values embedded(Composer& c, Value* places, const auto& decoded) {
   Value* ids = c.input(0);
   ops::expect_rank(ranked(ids), 2, "input_ids");
-  Value* places = c.optional(8);
-  if (places == nullptr) {
-    places = c("Range", {c.number(0, DataType::Int64), c.reshape(c.size(ids, 1), {}),
-                         c.number(1, DataType::Int64)});
-  }
-  Value* sum = c("Add", {c("Gather", {c.input(2), ids}), c("Gather", {c.input(3), places})});
-  if (c.optional(1) != nullptr) sum = c("Add", {sum, c("Gather", {c.input(4), c.input(1)})});
+  if (places == nullptr) places = count_to(c, c.size(ids, 1));
+  const auto rows = [&](std::size_t table, Value* indices) {
+    return decoded(c("Gather", {c.input(table), indices}), table);
+  };
+  Value* sum = c("Add", {rows(2, ids), rows(3, places)});
+  if (c.optional(1) != nullptr) sum = c("Add", {sum, rows(4, c.input(1))});
   Value* mask = c.optional(7) != nullptr ? c.input(7) : c("Mul", {ids, c.number(0, ids->type)});
-  return {normalized(c, "LayerNormalization", {sum, c.input(5), c.input(6)})[0],
+  const Values inputs{sum, decoded(c.input(5), 5), decoded(c.input(6), 6)};
+  return {normalized(c, "LayerNormalization", inputs)[0],
           c("ReduceSum", {mask, c.integers({1})}, {{"keepdims", 0}}), sum};
+}
+
+/// The next input is position_ids.
+Values lower_embed_layer_normalization(Composer& c) {
+  return embedded(c, c.optional(8), [](Value* x, std::size_t /*input*/) { return x; });
+}
+
+/// The next inputs are the scales of inputs 2 to 6, and then their zero points.
+Values lower_q_embed_layer_normalization(Composer& c) {
+  return embedded(c, nullptr, [&](Value* x, std::size_t input) {
+    ops::expect_scalar(ranked(c.input(input + 6)), "scale");
+    return c("DequantizeLinear", {x, c.input(input + 6), c.input(input + 11)});
+  });
 }
 
 /// (scores, labels, weights?) to (loss, log probabilities).
@@ -237,6 +221,7 @@ constexpr auto kLowerings = std::to_array<Lowering>({
     {"com.microsoft.MatMulNBits", 6, lower_mat_mul_n_bits},
     {"com.microsoft.MultiHeadAttention", 10, lower_multi_head_attention},
     {"com.microsoft.QAttention", 9, lower_q_attention, 4},
+    {"com.microsoft.QEmbedLayerNormalization", 18, lower_q_embed_layer_normalization},
     {"com.microsoft.QGemm", 9, lower_q_gemm},
     {"com.microsoft.QLinearAdd", 8, lower_q_linear_add},
     {"com.microsoft.QLinearAveragePool", 5, lower_q_linear_average_pool},
