@@ -5,6 +5,7 @@
 
 #include "ops/containers/optional.h"
 #include "ops/containers/sequence.h"
+#include "ops/contrib/contrib.h"
 #include "ops/elementwise/bits.h"
 #include "ops/elementwise/cast.h"
 #include "ops/elementwise/elementwise.h"
@@ -36,8 +37,10 @@
 #include "ops/selection/ranking.h"
 #include "ops/selection/unique.h"
 #include "ops/signal/signal.h"
+#include "ops/text/hash.h"
 #include "ops/text/ngrams.h"
 #include "ops/text/text.h"
+#include "ops/text/tokenizer.h"
 #include "ops/training/loss.h"
 #include "ops/training/optimizers.h"
 #include "ops/windows/conv.h"
@@ -92,6 +95,7 @@ constexpr auto kTable = std::to_array<TableEntry>({
     {"Det", make_det},
     {"Dropout", make_dropout},
     {"DynamicQuantizeLinear", make_dynamic_quantize_linear},
+    {"EfficientNMS_TRT", make_efficient_nms},
     {"Expand", plain<Expand>},
     {"EyeLike", make_eye_like},
     {"Flatten", make_flatten},
@@ -213,6 +217,13 @@ constexpr auto kTable = std::to_array<TableEntry>({
     {"ai.onnx.preview.training.Adagrad", make_adagrad},
     {"ai.onnx.preview.training.Adam", make_adam},
     {"ai.onnx.preview.training.Momentum", make_momentum},
+    {"com.microsoft.AttnLSTM", make_attention_lstm},
+    {"com.microsoft.CropAndResize", make_crop_and_resize},
+    {"com.microsoft.DynamicTimeWarping", make_dynamic_time_warping},
+    {"com.microsoft.Inverse", make_inverse},
+    {"com.microsoft.MaxpoolWithMask", make_max_pool_with_mask},
+    {"com.microsoft.MurmurHash3", make_murmur_hash},
+    {"com.microsoft.Tokenizer", make_tokenizer},
 });
 
 static_assert(std::ranges::is_sorted(kTable, {}, &TableEntry::type));

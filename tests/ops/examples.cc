@@ -49,6 +49,25 @@ std::optional<Example> text_example(std::string_view type) {
                  {whole({2, 3})}};
 }
 
+Example microsoft_example(std::string_view type) {
+  const Tensor picture = real({2, 2, 3, 3});
+  if (type == "AttnLSTM") {
+    Example example = recurrent(4);
+    example.inputs[1] = real({2, 4, 3});
+    example.inputs.insert(example.inputs.end(), {real({2, 1, 3}), real({2, 2, 3}), real({2, 3}),
+                                                 real({2, 3, 2}), whole({2}), real({2, 3, 2})});
+    return example;
+  }
+  if (type == "CropAndResize") return {{}, {picture, real({1, 4}), whole({1}), sizes({2, 3})}};
+  if (type == "MaxpoolWithMask")
+    return {{{"kernel_shape", Shape{2, 2}}}, {picture, whole({1, 2, 3, 3})}};
+  if (type == "Tokenizer") {
+    return {{{"mark", 1}, {"pad_value", "#"}, {"mincharnum", 1}, {"tokenexp", "[a-z]+"}},
+            {Tensor::from<std::string>({2}, {"one word", ""})}};
+  }
+  return {{}, {real({2, 2})}};
+}
+
 /// One set of attributes serves all of ai.onnx.ml: two features, two classes, and a tree of one
 /// test.
 Example ml_example(std::string_view type) {
@@ -93,6 +112,7 @@ std::optional<Example> example_of(std::string_view type) {
   if (type.starts_with("ai.onnx.ml.")) return ml_example(unqualified);
   if (std::optional<Example> example = text_example(type)) return example;
   if (type.starts_with("ai.onnx.preview.training.")) return optimizer_example(unqualified);
+  if (type.starts_with("com.microsoft.")) return microsoft_example(unqualified);
   const auto node = [](std::initializer_list<Tensor> inputs) { return Example{{}, inputs}; };
   const Tensor picture = real({2, 2, 3, 3});
   if (type == "AffineGrid") return node({real({1, 2, 3}), sizes({1, 1, 2, 3})});
@@ -101,6 +121,8 @@ std::optional<Example> example_of(std::string_view type) {
   if (type == "DFT") return node({real({2, 3, 2}), sizes({3}), whole()});
   if (type == "DeformConv")
     return node({real({1, 2, 3}), real({2, 2, 2}), real({1, 2, 2}), real({2}), real({1, 2, 2})});
+  if (type == "EfficientNMS_TRT")
+    return node({real({2, 3, 2, 4}), real({2, 3, 2}), real({1, 3, 4})});
   if (type == "GRU") return recurrent(3);
   if (type == "GroupedMatMul")
     return node({real({2, 3}), real({2, 3, 3}), whole({2, 2}), real({2, 3})});

@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <limits>
+#include <map>
 
 #include "ops/loops.h"
 #include "ops/rules.h"
@@ -109,6 +110,146 @@ Box box_from(const float* numbers, bool centered) {
   return box;
 }
 
+/// Some exporters write each number as a list of one.
+template <class T>
+T plugin_field(const Attributes& attributes, std::string_view name, T fallback) {
+  const auto found = attributes.values.find(name);
+  const auto* list =
+      found != attributes.values.end() ? std::get_if<std::vector<T>>(&found->second) : nullptr;
+  return list != nullptr && list->size() == 1 ? list->front() : attributes.get(name, fallback);
+}
+
+class EfficientNms final : public Op {
+ public:
+  explicit EfficientNms(const Attributes& attributes)
+      : least_score_(plugin_field(attributes, "score_threshold", 0.5F)),
+        least_overlap_(plugin_field(attributes, "iou_threshold", 0.5F)),
+        limit_(plugin_field<int64_t>(attributes, "max_output_boxes", 100)),
+        background_(plugin_field<int64_t>(attributes, "background_class", -1)),
+        coding_(plugin_field<int64_t>(attributes, "box_coding", 0)),
+        takes_logits_(plugin_field<int64_t>(attributes, "score_activation", 0) != 0),
+        ignores_classes_(plugin_field<int64_t>(attributes, "class_agnostic", 0) != 0) {
+    if (limit_ < 1 || limit_ > INT32_MAX)
+      invalid("attribute \"max_output_boxes\": expected 1 to {}, got {}", INT32_MAX, limit_);
+    if (coding_ != 0 && coding_ != 1)
+      invalid("attribute \"box_coding\": expected 0 or 1, got {}", coding_);
+    if (takes_logits_)
+      least_score_ = least_score_ > 0 ? std::log(least_score_ / (1 - least_score_)) : -INFINITY;
+  }
+
+  std::string_view name() const override { return "EfficientNMS_TRT"; }
+  Arity arity() const override { return {2, 3, 4}; }
+
+  DataType output_type(InputTypes inputs, std::size_t index) const override {
+    const DataType type = common_type(inputs, Types::Float);
+    return index == 0 || index == 3 ? DataType::Int32 : type;
+  }
+
+  void infer(InputFacts inputs, OutputFacts outputs) const override {
+    const Dim open = Dim::unknown();
+    expect_shape(inputs[1], inputs[1]->rank() == 4 ? Dims{open, open, open, 1} : unknown_dims(3),
+                 "scores");
+    const Dims& scores = inputs[1]->dims();
+    const auto one_or = [](const Fact* fact, std::size_t axis, const Dim& size) {
+      return fact != nullptr && axis < fact->rank() && differs(fact->dims()[axis], 1)
+                 ? size
+                 : Dim::unknown();
+    };
+    Dims boxes{scores[0], scores[1], 4};
+    if (inputs[0]->rank() == 4) boxes.insert(boxes.begin() + 2, one_or(inputs[0], 2, scores[2]));
+    expect_shape(inputs[0], boxes, "boxes");
+    expect_shape(inputs[2], {one_or(inputs[2], 0, scores[0]), scores[1], 4}, "anchors");
+    for (Fact& output : outputs) output.shape = {scores[0], limit_};
+    outputs[0].shape = {scores[0], 1};
+    if (outputs.size() > 1) outputs[1].shape = {scores[0], limit_, 4};
+  }
+
+  void compute(Inputs inputs, Outputs outputs, const Workers& workers) const override {
+    for (Tensor& output : outputs) std::ranges::fill(output.bytes(), std::byte{0});
+    if (inputs[1].size() == 0) return;
+    Tensor scores = inputs[1];
+    if (scores.type() != DataType::Float32) {
+      scores = Tensor::uninitialized(DataType::Float32, scores.shape());
+      convert(inputs[1], scores);
+    }
+    const int64_t batch = scores.shape()[0];
+    const int64_t each = std::ssize(scores) / batch;
+    workers.share(batch, 2 * each, [&](int64_t begin, int64_t end) {
+      for (int64_t n = begin; n < end; ++n)
+        select(n, std::as_const(scores).data<float>().subspan(n * each, each), inputs, outputs);
+    });
+  }
+
+ private:
+  using Corners = std::array<float, 4>;
+
+  /// The plugin looks at no more of a picture's scores.
+  static constexpr int64_t kMostCandidates = 5000;
+
+  void select(int64_t n, std::span<const float> scores, Inputs inputs, Outputs outputs) const {
+    const int64_t classes = inputs[1].shape()[2];
+    const float most_overlap = std::nextafter(least_overlap_, -INFINITY);
+    std::map<int64_t, KeptBoxes> kept;
+    int64_t candidates = 0;
+    int64_t count = 0;
+    for (const int64_t index : ranked_candidates(scores, least_score_)) {
+      const int64_t label = index % classes;
+      if (label == background_) continue;
+      if (count == limit_ || candidates++ == kMostCandidates) break;
+      const Corners corners = decoded(inputs, n, index / classes, label);
+      const Box box = box_from(corners.data(), false);
+      KeptBoxes& rivals = kept[ignores_classes_ ? 0 : label];
+      if (least_overlap_ <= 0 ? rivals.size() > 0 : rivals.hides(box, most_overlap)) continue;
+      rivals.add(box);
+      const int64_t place = (n * limit_) + count++;
+      const double score =
+          takes_logits_ ? 1 / (1 + std::exp(-double{scores[index]})) : scores[index];
+      const std::array<double, 4> numbers{corners[0], corners[1], corners[2], corners[3]};
+      if (outputs.size() > 1) store<double>(numbers, outputs[1], place * 4);
+      if (outputs.size() > 2) store<double>({&score, 1}, outputs[2], place);
+      if (outputs.size() > 3) store<int64_t>({&label, 1}, outputs[3], place);
+    }
+    store<int64_t>({&count, 1}, outputs[0], n);
+  }
+
+  Corners decoded(Inputs inputs, int64_t n, int64_t anchor, int64_t label) const {
+    const auto read = [](const Tensor& tensor, int64_t row) {
+      std::array<double, 4> numbers{};
+      load<double>(tensor, numbers, row * 4);
+      return numbers;
+    };
+    const Shape& shape = inputs[0].shape();
+    const int64_t row = (n * shape[1]) + anchor;
+    const bool is_shared = shape.size() == 3 || shape[2] == 1;
+    const auto box = read(inputs[0], is_shared ? row : (row * shape[2]) + label);
+    const bool has_anchors = static_cast<bool>(inputs[2]);
+    const auto base = has_anchors ? read(inputs[2], inputs[2].shape()[0] == 1 ? anchor : row) : box;
+    Corners corners{};
+    for (const int axis : {0, 1}) {
+      std::pair pair{box[axis], box[axis + 2]};
+      auto& [a, b] = pair;
+      const double base_a = base[axis];
+      const double base_b = base[axis + 2];
+      if (has_anchors && coding_ == 0)
+        pair = {std::min(a, b) + std::min(base_a, base_b),
+                std::max(a, b) + std::max(base_a, base_b)};
+      if (has_anchors && coding_ == 1) pair = {(a * base_b) + base_a, base_b * std::exp(b)};
+      if (coding_ == 1) pair = {a - (b / 2), a + (b / 2)};
+      corners[axis] = static_cast<float>(a);
+      corners[axis + 2] = static_cast<float>(b);
+    }
+    return corners;
+  }
+
+  float least_score_;    // A logit, if the scores are.
+  float least_overlap_;  // That hides a box.
+  int64_t limit_;
+  int64_t background_;
+  int64_t coding_;  // 0 for corners, 1 for a centre and a size.
+  bool takes_logits_;
+  bool ignores_classes_;
+};
+
 }  // namespace
 
 DataType NonMaxSuppression::output_type(InputTypes inputs, std::size_t /*index*/) const {
@@ -186,6 +327,10 @@ void PaddedNonMaxSuppression::compute(Inputs inputs, Outputs outputs,
   const std::span<int64_t> padded = outputs[0].data<int64_t>();
   std::fill(std::ranges::copy(rows.data<int64_t>(), padded.begin()).out, padded.end(), 0);
   outputs[1].data<int64_t>()[0] = rows.shape()[0];
+}
+
+OpPtr make_efficient_nms(const Attributes& attributes) {
+  return std::make_shared<EfficientNms>(attributes);
 }
 
 OpPtr make_non_max_suppression(const Attributes& attributes) {

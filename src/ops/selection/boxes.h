@@ -38,6 +38,10 @@ class PaddedNonMaxSuppression final : public Op {
   const bool centered;
 };
 
+/// TensorRT's plugin: (boxes [N, B, 4] or [N, B, 1 or C, 4], scores [N, B, C], anchors [1 or N, B,
+/// 4]?) to (counts [N, 1], corners [N, K, 4], scores [N, K], classes [N, K]), padded with zeros.
+OpPtr make_efficient_nms(const Attributes& attributes);
+
 OpPtr make_non_max_suppression(const Attributes& attributes);
 
 }  // namespace ferrule::ops

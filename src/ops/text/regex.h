@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -66,6 +67,12 @@ class Regex::Matcher {
   /// Whether the whole text matches. Throws unless it is valid UTF-8.
   bool matches(std::string_view text);
 
+  /// Takes a match, and returns where the search goes on, which is after the match's beginning.
+  using Visit = std::function<std::size_t(std::size_t begin, std::size_t end)>;
+
+  /// Visits the leftmost match, at its longest, and so on through the text.
+  void search(std::u32string_view text, const Visit& visit);
+
  private:
   /// Where the paths are, and a character that assertions cannot tell from the last one read.
   using Paths = std::pair<std::vector<std::int32_t>, char32_t>;
@@ -74,19 +81,30 @@ class Regex::Matcher {
     const Paths* paths = nullptr;
     std::array<State*, 128> next{};
     std::optional<bool> accepts;
+    std::size_t number = 0;    ///< No other state has had it, and it is not 0.
+    bool has_matched = false;  ///< Just before the last character.
+    bool has_ended = false;    ///< Whether no path goes on.
   };
 
   void forget();
   State* state_of(Paths paths);
-  State* step(State* from, char32_t character);
+  State* start_after(char32_t character);
+  State* new_step(State* from, char32_t character);
 
-  /// Gives the paths that get past `character`. Past kNoCharacter get those that have matched.
+  State* step(State* from, char32_t character) {
+    State* const known = character < from->next.size() ? from->next[character] : nullptr;
+    return known != nullptr ? known : new_step(from, character);
+  }
+
+  /// Gives the paths that get past `character`. One that has matched before it goes past the end
+  /// of the program, and no other gets past kNoCharacter.
   std::vector<std::int32_t> follow(const Paths& paths, char32_t character);
 
   const Regex& regex_;
   std::map<Paths, State> states_;
-  std::size_t bytes_ = 0;  // Of the states, roughly.
-  State* start_ = nullptr;
+  std::size_t bytes_ = 0;                // Of the states, roughly.
+  std::size_t made_ = 0;                 // States, the forgotten ones too.
+  std::array<State*, 4> starts_{};       // After each kind of character.
   std::vector<std::size_t> last_visit_;  // For each instruction, a number of `visits_`.
   std::size_t visits_ = 0;
 };

@@ -1,0 +1,97 @@
+"""Convolutional models that ONNX Runtime has optimised and saved, with channels in blocks."""
+
+import json
+import subprocess
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+
+import ferrule
+from bench.operator_cases.graphs import Builder, Domain, op, real, weight
+from places import PROGRAM
+
+nchwc = Domain("com.microsoft.nchwc.")
+
+
+def conv(x, inputs, outputs, size=1, **attributes):
+    filters = weight(outputs, inputs // attributes.get("group", 1), size, size)
+    return op.Conv(x, filters, weight(outputs), pads=[size // 2] * 4, **attributes)
+
+
+def residual():
+    x = op.MaxPool(op.Relu(conv(real(2, 3, 12, 10), 3, 32, 3)), kernel_shape=[2, 2], strides=[2, 2])
+    x = op.Relu(conv(op.Clip(conv(x, 32, 32, 3, group=32), 0.0, 6.0), 32, 32) + x)
+    x = op.BatchNormalization(x, weight(32), weight(32), weight(32), [1.5] * 32, epsilon=1e-3)
+    return op.Flatten(op.GlobalAveragePool(conv(x, 32, 64, group=2)))
+
+
+def detector():
+    x = conv(real(1, 20, 6, 4), 20, 32, 3)
+    x = x * op.Sigmoid(x)
+    small = op.LeakyRelu(conv(x, 32, 16, 3, strides=[2, 2]))
+    modes = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+    large = op.Resize(small, None, [1.0, 1, 2, 2], **modes)
+    x = op.Concat(x, large, op.Tanh(x) + x, axis=1)
+    return op.Transpose(conv(op.Gelu(conv(x, 80, 24)), 24, 5), perm=[0, 2, 3, 1])
+
+
+def squeeze_and_excite():
+    x = op.Relu(conv(real(2, 3, 5, 6), 3, 32))
+    return conv(x * op.Sigmoid(conv(op.GlobalAveragePool(x), 32, 32)), 32, 16)
+
+
+def build(root, is_dynamic=False):
+    builder = Builder()
+    model = builder.model(root, 21)
+    for axis in (0, 2, 3) if is_dynamic else ():
+        model.graph.input[0].type.tensor_type.shape.dim[axis].dim_param = f"axis{axis}"
+    return model, builder.feeds
+
+
+def kernels_of(model, feeds, folder):
+    ((name, x),) = feeds.items()
+    np.save(folder / "x.npy", x)
+    words = [
+        "bench",
+        model,
+        "--threads=1",
+        "--runs=1",
+        "--profile",
+        "--json",
+        f"--input={name}=x.npy",
+    ]
+    printed = subprocess.check_output([PROGRAM, *words], cwd=folder, timeout=60)
+    return [step["kernel"] for step in json.loads(printed)["profile"]["steps"]]
+
+
+@pytest.mark.parametrize("is_dynamic", [False, True])
+@pytest.mark.parametrize("network", [residual, detector, squeeze_and_excite])
+def test_a_saved_model_runs_on_tuned_kernels(network, is_dynamic, tmp_path):
+    model, feeds = build(network(), is_dynamic)
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 3
+    options.optimized_model_filepath = saved = str(tmp_path / "saved.onnx")
+    (expected,) = onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, feeds)
+    assert "com.microsoft.nchwc" in {node.domain for node in onnx.load(saved).graph.node}
+
+    (y,) = ferrule.InferenceSession(saved).run(None, feeds)
+    np.testing.assert_allclose(y, expected, rtol=1e-4, atol=1e-6, strict=True)
+    assert not any("plain" in kernel for kernel in kernels_of(saved, feeds, tmp_path))
+
+
+@pytest.mark.parametrize(
+    "between",
+    [
+        lambda x: op.Softmax(x),
+        lambda x: x + weight(32, 1, 1),
+        lambda x: op.Concat(x, x, axis=2),
+        lambda x: x * nchwc.GlobalMaxPool(x),
+    ],
+)
+def test_other_operators_see_the_blocks_as_in_onnx_runtime(between):
+    blocked = between(nchwc.ReorderInput(real(1, 32, 3, 2)))
+    model, feeds = build(nchwc.ReorderOutput(blocked, channels=32))
+    sessions = (each.InferenceSession(model.SerializeToString()) for each in (ferrule, onnxruntime))
+    np.testing.assert_allclose(*(each.run(None, feeds) for each in sessions), rtol=1e-5)
