@@ -6,9 +6,26 @@ add_library(ferrule_ort_code OBJECT ${sources})
 set_target_properties(ferrule_ort_code PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 target_include_directories(ferrule_ort_code PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 target_compile_definitions(ferrule_ort_code PRIVATE FERRULE_VERSION="${PROJECT_VERSION}")
-target_link_libraries(ferrule_ort_code PRIVATE ferrule::protozero)
+target_link_libraries(ferrule_ort_code PRIVATE ferrule::protozero ${CMAKE_DL_LIBS})
 
-add_library(ferrule_ort SHARED $<TARGET_OBJECTS:ferrule_ort_code>)
+foreach(entry engine exports)
+  add_library(ferrule_ort_${entry} OBJECT ${PROJECT_SOURCE_DIR}/ort/entries/${entry}.cc)
+  target_include_directories(ferrule_ort_${entry} PRIVATE
+    ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
+endforeach()
+
+# Libraries of custom operators call this interface, so the engine has it too, without the exports.
+target_compile_definitions(ferrule_ort_engine PRIVATE FERRULE_EXPORTS)
+foreach(target ferrule_shared ferrule_static)
+  target_link_libraries(${target} PRIVATE ferrule_ort_code ferrule_ort_engine)
+endforeach()
+if(NOT SKBUILD)
+  target_link_libraries(ferrule_worker_program PRIVATE ferrule_ort_code ferrule_ort_engine)
+endif()
+
+set(objects $<TARGET_OBJECTS:ferrule_ort_code> $<TARGET_OBJECTS:ferrule_ort_exports>)
+add_library(ferrule_ort SHARED ${objects})
+target_link_libraries(ferrule_ort PRIVATE ${CMAKE_DL_LIBS})
 set_target_properties(ferrule_ort PROPERTIES OUTPUT_NAME onnxruntime SOVERSION 1)
 target_include_directories(ferrule_ort INTERFACE ${PROJECT_SOURCE_DIR})
 ferrule_link_engine(ferrule_ort ${FERRULE_ENGINE_OF_DROP_IN} .. ../..)  # The second is from `link`.
@@ -51,7 +68,7 @@ install(FILES ${link}/libonnxruntime.pc DESTINATION ${FERRULE_DROP_IN}/link)
 
 if(NOT SKBUILD)  # In a wheel, the link name would be a copy, and the archive another engine.
   install(FILES $<TARGET_LINKER_FILE:ferrule_ort> DESTINATION ${FERRULE_DROP_IN})
-  add_library(ferrule_ort_static STATIC $<TARGET_OBJECTS:ferrule_ort_code>)
+  add_library(ferrule_ort_static STATIC ${objects})
   ferrule_link_modules(ferrule_ort_static session)
   set_target_properties(ferrule_ort_static PROPERTIES
     OUTPUT_NAME onnxruntime ARCHIVE_OUTPUT_DIRECTORY $<1:${PROJECT_BINARY_DIR}/static>)

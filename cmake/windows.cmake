@@ -28,7 +28,7 @@ endforeach()
 list(JOIN names "\n" names)
 file(CONFIGURE OUTPUT ${exports} CONTENT "EXPORTS\n${names}\n")
 target_sources(ferrule_shared PRIVATE ${exports})
-target_link_libraries(ferrule_shared PRIVATE ferrule_ort_code ferrule_trt ferrule_trt_c)
+target_link_libraries(ferrule_shared PRIVATE ferrule_ort_exports ferrule_trt ferrule_trt_c)
 
 if(MINGW)  # The import libraries of GNU's tools fail with Microsoft's linker, when it optimises.
   find_program(FERRULE_DLLTOOL NAMES llvm-dlltool-19 llvm-dlltool REQUIRED)

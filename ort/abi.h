@@ -37,13 +37,19 @@ enum class AllocatorKind : int { Device = 0, Arena = 1 };
 enum class MemoryUse : int { HostInput = -2, HostOutput = -1, Default = 0 };
 enum class MemoryAccess : int { Default = 0, Host = 5 };
 enum class DeviceKind : int { Cpu = 0, Gpu = 1 };
+enum class Presence : int { Required = 0, Optional, Variadic };
 
 // Clients hold these by pointer alone.
+struct OrtApi;
 struct OrtArenaCfg;
+struct OrtCustomOpDomain;
 struct OrtEnv;
 struct OrtEpDevice;
 struct OrtIoBinding;
+struct OrtKernelContext;
+struct OrtKernelInfo;
 struct OrtKeyValuePairs;
+struct OrtLogger;
 struct OrtMemoryInfo;
 struct OrtModelMetadata;
 struct OrtPrepackedWeightsContainer;
@@ -60,6 +66,7 @@ struct OrtValue;
 using LogFunction = void (*)(void* user, Severity severity, const char* category, const char* id,
                              const char* place, const char* message);
 using RunCallback = void (*)(void* user, OrtValue** outputs, std::size_t count, OrtStatus* status);
+using TaskFunction = void (*)(void* user, std::size_t index);
 using AnyFunction = void (*)();
 
 /// Clients call through this, and may make their own. Theirs may end after `Info`.
@@ -72,6 +79,34 @@ struct OrtAllocator {
   AnyFunction GetStats;
   AnyFunction AllocOnStream;
   AnyFunction Shrink;
+};
+
+/// A client's, which ends with the members of its `version`. These are as many as are read.
+struct OrtCustomOp {
+  using Self = const OrtCustomOp*;
+
+  std::uint32_t version;
+  void* (*CreateKernel)(Self, const OrtApi*, const OrtKernelInfo*);
+  const char* (*GetName)(Self);
+  const char* (*GetExecutionProviderType)(Self);
+  ElementType (*GetInputType)(Self, std::size_t index);
+  std::size_t (*GetInputTypeCount)(Self);
+  ElementType (*GetOutputType)(Self, std::size_t index);
+  std::size_t (*GetOutputTypeCount)(Self);
+  void (*KernelCompute)(void* kernel, OrtKernelContext*);
+  void (*KernelDestroy)(void* kernel);
+  Presence (*GetInputCharacteristic)(Self, std::size_t index);
+  Presence (*GetOutputCharacteristic)(Self, std::size_t index);
+  AnyFunction GetInputMemoryType;
+  int (*GetVariadicInputMinArity)(Self);
+  int (*GetVariadicInputHomogeneity)(Self);
+  int (*GetVariadicOutputMinArity)(Self);
+  int (*GetVariadicOutputHomogeneity)(Self);
+  OrtStatus* (*CreateKernelV2)(Self, const OrtApi*, const OrtKernelInfo*, void** kernel);
+  OrtStatus* (*KernelComputeV2)(void* kernel, OrtKernelContext*);
+  AnyFunction InferOutputShapeFn;
+  int (*GetStartVersion)(Self);
+  int (*GetEndVersion)(Self);
 };
 
 struct OrtEnvCreationOptions {

@@ -45,6 +45,9 @@ struct OrtApiBase {
   const char* (*GetVersionString)();
 };
 
+const OrtApi& api_table();
+const OrtApiBase& api_base();
+
 struct OrtDmlApi {
   Slot<OrtSessionOptions&, int> SessionOptionsAppendExecutionProvider_DML;
   RefusedSlot SessionOptionsAppendExecutionProvider_DML1;

@@ -1,5 +1,5 @@
 // The calls of the table, as the files of this folder write them. A CALL is plain C++: it returns
-// nothing, and throws. api.cc checks its arguments and turns what it throws into a status.
+// nothing, and throws. guarded.h checks its arguments and turns what it throws into a status.
 #pragma once
 
 #include <cstddef>

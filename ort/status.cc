@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <memory>
 #include <new>
 
 namespace ferrule::ort {
@@ -62,6 +63,14 @@ OrtStatus* status_of_exception(Text call) noexcept {
   } catch (...) {
     return make_status(StatusCode::Fail, {call, ": a callback threw an unknown exception"});
   }
+}
+
+void throw_if_failed(OrtStatus* status) {
+  if (status == nullptr) return;
+  const std::unique_ptr<OrtStatus, void (*)(OrtStatus*)> owned(status, ReleaseStatus);
+  if (status->code == StatusCode::Ok) return;
+  const bool is_invalid = status->code == StatusCode::InvalidArgument;
+  throw Error(is_invalid ? ErrorCode::InvalidArgument : ErrorCode::Failed, status->message);
 }
 
 OrtStatus* CreateStatus(StatusCode code, const char* message) noexcept {

@@ -24,6 +24,9 @@ OrtStatus* make_status(StatusCode code, std::initializer_list<Text> message) noe
 /// For the exception that is being handled, which `call` threw.
 OrtStatus* status_of_exception(Text call) noexcept;
 
+/// For a status that a client's function returned. Frees it.
+void throw_if_failed(OrtStatus* status);
+
 /// Joins words and integers.
 template <class... Parts>
 std::string joined(const Parts&... parts) {

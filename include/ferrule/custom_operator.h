@@ -17,7 +17,7 @@
 
 namespace ferrule {
 
-/// A node of a custom operator, as `CustomOperator::make_kernel` sees it.
+/// A node of a custom operator. Each kernel gets its own, which lives as long as it does.
 struct CustomNode {
   using Attribute =
       std::variant<std::int64_t, float, std::string, Tensor, std::vector<std::int64_t>,
@@ -36,6 +36,11 @@ struct CustomNode {
   /// Each starts with the type that the model declares for it, or else that of the first input, and
   /// with an open shape. `make_kernel` may set both, and runs then hold the kernel to them.
   std::vector<TensorInfo> outputs;
+
+  /// For the kernel: calls `body` for stretches that cover `count` tasks, on the run's threads.
+  std::function<void(std::int64_t count,
+                     const std::function<void(std::int64_t begin, std::int64_t end)>& body)>
+      parallel_for;
 
   /// `fallback` if the node has no such attribute. Throws if it is not a `T`.
   template <class T>

@@ -8,12 +8,15 @@
 #include <variant>
 
 #include "onnx/control_flow.h"
+#include "onnx/import.h"
 #include "onnx/late_lowering.h"
 #include "onnx/lowering.h"
 #include "onnx/old_operators.h"
 #include "onnx/opsets.h"
 #include "onnx/order.h"
 #include "onnx/problems.h"
+#include "onnx/types.h"
+#include "ops/custom.h"
 #include "ops/table.h"
 
 namespace ferrule::onnx {
@@ -64,8 +67,13 @@ const Lowering* lowering_of(const Draft& node) {
 /// Adds the nodes of one GraphProto to a Graph, and knows what its names stand for.
 class Builder {
  public:
-  Builder(const GraphProto& proto, TensorReader& reader, Graph& graph, bool trusts_shapes)
-      : proto_(proto), reader_(reader), graph_(graph), trusts_shapes_(trusts_shapes) {
+  Builder(const GraphProto& proto, TensorReader& reader, const CustomOperators& custom,
+          Graph& graph, bool trusts_shapes)
+      : proto_(proto),
+        reader_(reader),
+        custom_(custom),
+        graph_(graph),
+        trusts_shapes_(trusts_shapes) {
     if (proto.outputs.empty()) invalid("the graph has no outputs");
     // Some exporters write a weight twice. The last one counts.
     for (const TensorProto& weight : proto.initializers) names_[weight.name] = {.weight = &weight};
@@ -107,7 +115,8 @@ class Builder {
       const bool has_known_inputs = std::ranges::none_of(node->inputs, is_unknown) &&
                                     std::ranges::none_of(captured_names(*node), is_unknown);
       const auto check = [&] { has_known_inputs ? add_node(*node) : check_attributes(*node); };
-      if (problems.knows_operators(*node) && problems.passes(node, check) && has_known_inputs)
+      if (problems.knows_operators(*node, custom_) && problems.passes(node, check) &&
+          has_known_inputs)
         continue;
       for (const std::string& name : node->outputs) names_[name] = {unknown};
     }
@@ -134,7 +143,11 @@ class Builder {
     Names names = without_omitted_tail(node.outputs);
     if (names.empty() && !node.outputs.empty()) return;
     Values outputs;
-    if (draft.type == "Constant") {
+    if (const CustomOperator* custom = custom_.find(node.type)) {
+      OpPtr op =
+          in_context(where, [&] { return ops::make_custom(*custom, describe_node(node, draft)); });
+      outputs = graph_.add_node(node.name, std::move(op), draft.inputs, names.size()).outputs;
+    } else if (draft.type == "Constant") {
       outputs = {
           graph_.add_constant(in_context(where, [&] { return constant_value(draft.attributes); }))};
     } else if (draft.type == "Identity" && draft.inputs.size() == 1 &&
@@ -159,7 +172,44 @@ class Builder {
     in_context(where, [&] { name_outputs(names, outputs); });
   }
 
+  CustomNode describe_node(const NodeProto& node, const Draft& draft) {
+    CustomNode seen{
+        .name = node.name, .version = node.opset, .attributes = draft.attributes.values};
+    if (const std::size_t dot = node.type.rfind('.'); dot != std::string::npos) {
+      const auto imported = custom_.opsets.find(node.type.substr(0, dot));
+      seen.version = imported != custom_.opsets.end() ? imported->second : 1;
+    }
+    for (std::size_t i = 0; i < draft.inputs.size(); ++i) {
+      const Value* input = draft.inputs[i];
+      TensorInfo& info = seen.inputs.emplace_back(TensorInfo{node.inputs[i]});
+      seen.weights.push_back(input != nullptr ? input->data : Tensor());
+      if (input == nullptr) continue;
+      info.type = input->type;
+      complete_shape(info, *input);
+    }
+    for (const std::string& name : Names(node.outputs).first(draft.outputs)) {
+      DataType type = declared_type(name);
+      if (type == DataType::Undefined && !seen.inputs.empty()) type = seen.inputs[0].type;
+      seen.outputs.push_back({name, type});
+    }
+    return seen;
+  }
+
+  DataType declared_type(const std::string& name) {
+    if (declared_types_.empty()) {
+      for (const Extent annotation : proto_.annotations) {
+        const TensorInfo info = parse_value_info({reader_.source(), annotation});
+        declared_types_[info.name] = info.type;
+      }
+      for (const TensorInfo& output : proto_.outputs) {
+        if (output.type != DataType::Undefined) declared_types_[output.name] = output.type;
+      }
+    }
+    return declared_types_[name];
+  }
+
   void check_attributes(const NodeProto& node) {
+    if (custom_.find(node.type) != nullptr) return;
     Draft draft;
     try {
       draft = make_draft(node);
@@ -229,7 +279,7 @@ class Builder {
       invalid("expected a graph of {} inputs, got {}", inputs.size(), proto.inputs.size());
     }
     Graph body;
-    Builder builder(proto, reader_, body, trusts_shapes);
+    Builder builder(proto, reader_, custom_, body, trusts_shapes);
     for (std::size_t i = 0; i < inputs.size(); ++i)
       builder.add_formal_input(proto.inputs[i], inputs[i]);
     for (const auto& [name, value] : captures) {
@@ -263,7 +313,7 @@ class Builder {
     if (body->inputs.size() != 1 || body->outputs.size() != 1) {
       invalid("attribute \"{}\": expected a graph of one input and one output", attribute);
     }
-    Builder builder(*body, reader_, graph_, trusts_shapes_);
+    Builder builder(*body, reader_, custom_, graph_, trusts_shapes_);
     builder.define(body->inputs[0].name, x);
     for (const auto& [name, value] : captures_of(node)) builder.captures_[name] = value;
     return builder.add_nodes()[0];
@@ -272,6 +322,10 @@ class Builder {
   Draft make_draft(const NodeProto& node) {
     Draft draft{node.name, node.type, {.opset = node.opset}};
     for (const AttributeProto& attribute : node.attributes) {
+      if (attribute.graph) {
+        draft.declared_inputs[attribute.name] = attribute.graph->inputs;
+        draft.declared_outputs[attribute.name] = attribute.graph->outputs;
+      }
       // Tools keep their own notes under such names.
       if (attribute.graph || attribute.name.starts_with("__")) continue;
       draft.attributes.values[attribute.name] = value_of(attribute);
@@ -287,7 +341,8 @@ class Builder {
     draft.apply_body = [this, &node](std::string_view attribute, Value* x) {
       return apply_body(node, attribute, x);
     };
-    if (draft.type.find('.') == std::string::npos) make_current(draft, graph_);
+    const bool is_standard = draft.type.find('.') == std::string::npos;
+    if (is_standard && custom_.find(draft.type) == nullptr) make_current(draft, graph_);
     return draft;
   }
 
@@ -336,33 +391,42 @@ class Builder {
 
   const GraphProto& proto_;
   TensorReader& reader_;
+  const CustomOperators& custom_;
   Graph& graph_;
   const bool trusts_shapes_;
 
   // The keys lie in the model.
   std::unordered_map<std::string_view, Meaning> names_;
   std::unordered_map<std::string_view, Value*> captures_;
+
+  std::unordered_map<std::string, DataType> declared_types_;  // Read when first needed.
 };
 
 }  // namespace
 
-bool is_supported(const std::string& type) {
-  return ops::find_operator(type) != nullptr || find_lowering(type) != nullptr ||
-         std::ranges::count(kImporterOperators, type) != 0 ||
+const CustomOperator* CustomOperators::find(std::string_view type) const {
+  const auto last = std::ranges::find(all.rbegin(), all.rend(), type, &CustomOperator::type);
+  return last != all.rend() ? &*last : nullptr;
+}
+
+bool is_supported(const std::string& type, const CustomOperators& custom) {
+  return custom.find(type) != nullptr || ops::find_operator(type) != nullptr ||
+         find_lowering(type) != nullptr || std::ranges::count(kImporterOperators, type) != 0 ||
          std::ranges::count(kControlOperators, type) != 0;
 }
 
-Graph build_graph(const GraphProto& proto, TensorReader& reader) {
+Graph build_graph(const GraphProto& proto, TensorReader& reader, const CustomOperators& custom) {
   Graph graph;
-  Builder builder(proto, reader, graph, true);
+  Builder builder(proto, reader, custom, graph, true);
   for (const TensorInfo& input : proto.inputs) builder.add_declared_input(input);
   builder.finish();
   return graph;
 }
 
-std::vector<BuildProblem> problems_in(const GraphProto& proto, TensorReader& reader) {
+std::vector<BuildProblem> problems_in(const GraphProto& proto, TensorReader& reader,
+                                      const CustomOperators& custom) {
   Graph graph;
-  return Builder(proto, reader, graph, true).survey();
+  return Builder(proto, reader, custom, graph, true).survey();
 }
 
 }  // namespace ferrule::onnx

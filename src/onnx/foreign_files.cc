@@ -33,7 +33,6 @@ constexpr auto kSignatures = std::to_array<Signature>({
     {0, "ftrt", "a TensorRT engine", kUseOriginal},
     {0, "ptrt", "a TensorRT engine", kUseOriginal},
     {4, "{\"", "a TensorRT engine with a JSON header", kUseOriginal},
-    {4, "ORTM", "in ONNX Runtime's .ort format", kUseOriginal},
     {4, "TFL3", "a TensorFlow Lite model", kConvert},
     {0, "\x89HDF", "a Keras model or another HDF5 file", kConvert},
     {0, "GGUF", "a GGUF model", "get an ONNX export of the network"},

@@ -8,23 +8,44 @@
 #include <utility>
 
 #include "base/shape.h"
+#include "onnx/axis_sizes.h"
 #include "onnx/build_graph.h"
 #include "onnx/control_flow.h"
 #include "onnx/foreign_files.h"
 #include "onnx/functions.h"
 #include "onnx/lowering.h"
 #include "onnx/opsets.h"
+#include "onnx/ort_format.h"
 #include "onnx/split.h"
 #include "ops/table.h"
 
 namespace ferrule::onnx {
 namespace {
 
-void refuse_unknown_operators(const std::vector<NodeProto>& nodes) {
+/// What a user can do about an operator that is missing.
+const char* next_step(std::string_view type) {
+  if (type.starts_with("ai.onnx.contrib.") || type.starts_with("com.microsoft.extensions.")) {
+    return "Register the library of onnxruntime-extensions, with register_custom_ops_library or "
+           "--custom-ops.";
+  }
+  if (type.starts_with("org.pytorch.aten.") || type == "ATen") {
+    return "PyTorch's exporter had no ONNX operator for a part: export the model again, with a "
+           "newer opset and without the ATen fallback.";
+  }
+  if (type.starts_with("com.microsoft.") || type.starts_with("com.ms.internal.")) {
+    return "ONNX Runtime's tools wrote this for one of its providers: load the model as it was "
+           "before they optimised it, or add a custom operator.";
+  }
+  return "If a library has them, register it with register_custom_ops_library or --custom-ops. "
+         "Otherwise export the model without them, or write them as custom operators, in "
+         "SessionOptions' operators.";
+}
+
+void refuse_unknown_operators(const std::vector<NodeProto>& nodes, const CustomOperators& custom) {
   constexpr std::size_t kNamesShown = 3;
   std::map<std::string_view, std::vector<std::string_view>> unknown;
   for_each_node(nodes, [&](const NodeProto& node) {
-    if (!is_supported(node.type)) unknown[node.type].push_back(node.name);
+    if (!is_supported(node.type, custom)) unknown[node.type].push_back(node.name);
   });
   if (unknown.empty()) return;
   std::string list;
@@ -36,7 +57,7 @@ void refuse_unknown_operators(const std::vector<NodeProto>& nodes) {
     if (names.size() > kNamesShown) list += format(" and {} more", names.size() - kNamesShown);
     list += ")";
   }
-  unsupported("these operators are not supported: {}", list);
+  unsupported("these operators are not supported: {}. {}", list, next_step(unknown.begin()->first));
 }
 
 std::vector<std::string> version_warnings(const ModelProto& model) {
@@ -85,27 +106,38 @@ std::optional<std::vector<Dimension>> inferred_shape(const Fact& fact) {
 }
 
 /// The graph with all the weights fed that may be. None if it cannot run so.
-std::optional<Graph> with_all_fed(GraphProto graph, TensorReader& reader) {
+std::optional<Graph> with_all_fed(GraphProto graph, TensorReader& reader,
+                                  const CustomOperators& custom) {
   make_inputs(graph, std::exchange(graph.weight_inputs, {}));
   try {
-    return build_graph(graph, reader);
+    return build_graph(graph, reader, custom);
   } catch (const Error& error) {
     if (error.code() != ErrorCode::Unsupported && error.code() != ErrorCode::InvalidArgument) throw;
     return std::nullopt;
   }
 }
 
-Model import_parsed(ModelProto proto, TensorReader& reader,
-                    std::span<const std::string> extra_outputs) {
+/// Inlines the functions, but for those that a custom operator takes the place of.
+CustomOperators flatten(ModelProto& proto, const SessionOptions& options) {
+  CustomOperators custom{options.operators, proto.info.opsets};
+  std::erase_if(proto.functions,
+                [&](const auto& function) { return custom.find(function.first.first) != nullptr; });
+  proto.graph.nodes = inline_functions(std::move(proto.graph.nodes), proto.functions);
+  return custom;
+}
+
+Model import_parsed(ModelProto proto, TensorReader& reader, const SessionOptions& options) {
   GraphProto& graph = proto.graph;
-  add_outputs(graph, extra_outputs);
-  graph.nodes = inline_functions(std::move(graph.nodes), proto.functions);
-  refuse_unknown_operators(graph.nodes);
-  Model model{.graph = build_graph(graph, reader), .warnings = version_warnings(proto)};
+  add_outputs(graph, options.extra_outputs);
+  fix_axes(proto, options);
+  const CustomOperators custom = flatten(proto, options);
+  refuse_unknown_operators(graph.nodes, custom);
+  Model model{.graph = build_graph(graph, reader, custom), .warnings = version_warnings(proto)};
   model.info = std::move(proto.info);
   // The shapes that are reported must hold whatever a run feeds.
-  const std::optional<Graph> open =
-      model.info.overridable_initializers.empty() ? std::nullopt : with_all_fed(graph, reader);
+  const std::optional<Graph> open = model.info.overridable_initializers.empty()
+                                        ? std::nullopt
+                                        : with_all_fed(graph, reader, custom);
   std::vector<TensorInfo>& outputs = model.info.outputs;
   for (std::size_t i = 0; i < graph.outputs.size(); ++i) {
     if (i == outputs.size()) outputs.push_back({graph.outputs[i].name});
@@ -116,11 +148,11 @@ Model import_parsed(ModelProto proto, TensorReader& reader,
   return model;
 }
 
-Model import_from(Source& source, TensorReader reader, std::span<const std::string> extra_outputs) {
-  ModelProto proto = parse(source);
-  if (proto.info.overridable_initializers.empty())
-    return import_parsed(std::move(proto), reader, extra_outputs);
-  return import_split(split_off_weights(source, reader), extra_outputs, reader.cancelled());
+Model import_from(TensorReader reader, const SessionOptions& options) {
+  ModelProto proto = parse(reader.source());
+  if (proto.info.overridable_initializers.empty() && options.weights.empty())
+    return import_parsed(std::move(proto), reader, options);
+  return import_split(split_off_weights(reader, options.weights), options);
 }
 
 File open_model(const std::filesystem::path& path) {
@@ -131,18 +163,26 @@ File open_model(const std::filesystem::path& path) {
 }
 
 template <class Read>
+auto as_onnx(Source& source, const Read& read) {
+  if (!is_ort_format(source)) return read(source);
+  const std::string converted = ort_format_to_onnx(source);
+  Source onnx(std::as_bytes(std::span(converted)));
+  return read(onnx);
+}
+
+template <class Read>
 auto with_source(const std::filesystem::path& path, const Read& read) {
   return reading(name_of(path), [&] {
     File file = open_model(path);
     Source source(file);
-    return read(source);
+    return as_onnx(source, read);
   });
 }
 
 template <class Read>
 auto with_source(std::span<const std::byte> bytes, const Read& read, const std::string& name = {}) {
   Source source(bytes);
-  return reading(name.empty() ? name_of(bytes) : name, [&] { return read(source); });
+  return reading(name.empty() ? name_of(bytes) : name, [&] { return as_onnx(source, read); });
 }
 
 /// Links are not resolved first: in Hugging Face's cache, only the links have the files' names.
@@ -152,11 +192,9 @@ std::filesystem::path data_folder_of(const std::filesystem::path& model,
   return model.has_parent_path() ? model.parent_path() : ".";
 }
 
-SplitModel split_from(Source& source, const std::filesystem::path& data_folder,
-                      const Cancellation& cancelled) {
-  parse(source);
-  TensorReader reader(source, data_folder, cancelled);
-  return split_off_weights(source, reader);
+SplitModel split_from(TensorReader reader, const SessionOptions& options) {
+  parse(reader.source());
+  return split_off_weights(reader, options.weights);
 }
 
 std::vector<std::filesystem::path> data_files_in(Source& source,
@@ -185,19 +223,18 @@ std::string name_of(std::span<const std::byte> bytes) {
   return format("model of {} bytes", bytes.size());
 }
 
-Model import_model(const std::filesystem::path& path, const std::filesystem::path& data_folder,
-                   std::span<const std::string> extra_outputs, const Cancellation& cancelled) {
+Model import_model(const std::filesystem::path& path, const SessionOptions& options) {
+  const std::filesystem::path folder = data_folder_of(path, options.data_folder);
   return with_source(path, [&](Source& source) {
-    return import_from(source, {source, data_folder_of(path, data_folder), cancelled},
-                       extra_outputs);
+    return import_from({source, folder, options.data_files, options.cancelled}, options);
   });
 }
 
-Model import_model(std::span<const std::byte> bytes, const std::filesystem::path& data_folder,
-                   std::span<const std::string> extra_outputs, const std::string& name,
-                   const Cancellation& cancelled) {
+Model import_model(std::span<const std::byte> bytes, const SessionOptions& options,
+                   const std::string& name) {
   const auto read = [&](Source& source) {
-    return import_from(source, {source, data_folder, cancelled}, extra_outputs);
+    return import_from({source, options.data_folder, options.data_files, options.cancelled},
+                       options);
   };
   return with_source(bytes, read, name);
 }
@@ -218,37 +255,44 @@ std::vector<std::filesystem::path> data_files(std::span<const std::byte> bytes,
   return with_source(bytes, [&](Source& source) { return data_files_in(source, data_folder); });
 }
 
-SplitModel split_model(const std::filesystem::path& path, const std::filesystem::path& data_folder,
-                       const Cancellation& cancelled) {
+SplitModel split_model(const std::filesystem::path& path, const SessionOptions& options) {
+  const std::filesystem::path folder = data_folder_of(path, options.data_folder);
   return with_source(path, [&](Source& source) {
-    return split_from(source, data_folder_of(path, data_folder), cancelled);
+    return split_from({source, folder, options.data_files, options.cancelled}, options);
   });
 }
 
-SplitModel split_model(std::span<const std::byte> bytes, const std::filesystem::path& data_folder,
-                       const Cancellation& cancelled) {
-  return with_source(bytes,
-                     [&](Source& source) { return split_from(source, data_folder, cancelled); });
+SplitModel split_model(std::span<const std::byte> bytes, const SessionOptions& options) {
+  return with_source(bytes, [&](Source& source) {
+    return split_from({source, options.data_folder, options.data_files, options.cancelled},
+                      options);
+  });
 }
 
-Model import_split(const SplitModel& split, std::span<const std::string> extra_outputs,
-                   const Cancellation& cancelled) {
+SplitModel with_given_weights(SplitModel split, const SessionOptions& options) {
+  if (options.weights.empty()) return split;
   Source source(split.model.bytes());
-  TensorReader reader(source, split.weights, cancelled);
-  Model model = import_parsed(parse(source), reader, extra_outputs);
+  return split_from({source, split.weights, options.cancelled}, options);
+}
+
+Model import_split(const SplitModel& split, const SessionOptions& options) {
+  Source source(split.model.bytes());
+  TensorReader reader(source, split.weights, options.cancelled);
+  Model model = import_parsed(parse(source), reader, options);
+  model.warnings.insert(model.warnings.end(), split.warnings.begin(), split.warnings.end());
   if (!model.info.overridable_initializers.empty()) model.source = split;
   return model;
 }
 
-Model import_with_fed_weights(const SplitModel& split, std::span<const std::string> extra_outputs,
-                              std::span<const std::size_t> fed, const Cancellation& cancelled) {
+Model import_with_fed_weights(const SplitModel& split, std::span<const std::size_t> fed,
+                              const SessionOptions& options) {
   Source source(split.model.bytes());
-  TensorReader reader(source, split.weights, cancelled);
+  TensorReader reader(source, split.weights, options.cancelled);
   ModelProto proto = parse(source);
   const std::vector<TensorInfo> all = std::exchange(proto.info.overridable_initializers, {});
   for (const std::size_t position : fed) proto.info.inputs.push_back(all.at(position));
   make_inputs(proto.graph, std::span(proto.info.inputs).last(fed.size()));
-  return import_parsed(std::move(proto), reader, extra_outputs);
+  return import_parsed(std::move(proto), reader, options);
 }
 
 ModelInfo read_split_info(const Blob& model) {
@@ -257,13 +301,13 @@ ModelInfo read_split_info(const Blob& model) {
 }
 
 std::vector<BuildProblem> find_problems(const SplitModel& split, const InputShapes& shapes,
-                                        const Cancellation& cancelled) {
+                                        const SessionOptions& options) {
   Source source(split.model.bytes());
   ModelProto proto = parse(source);
   narrow_inputs(proto.graph.inputs, shapes);
-  proto.graph.nodes = inline_functions(std::move(proto.graph.nodes), proto.functions);
-  TensorReader reader(source, split.weights, cancelled);
-  std::vector<BuildProblem> problems = problems_in(proto.graph, reader);
+  const CustomOperators custom = flatten(proto, options);
+  TensorReader reader(source, split.weights, options.cancelled);
+  std::vector<BuildProblem> problems = problems_in(proto.graph, reader, custom);
   std::ranges::stable_sort(problems, {}, &BuildProblem::node_index);
   return problems;
 }

@@ -21,6 +21,7 @@ namespace ferrule::onnx {
 struct SplitModel {
   Blob model;
   std::vector<Blob> weights;
+  std::vector<std::string> warnings = {};  ///< About given weights that it had no place for.
 };
 
 /// A model that no longer needs its file. The graph's inputs and outputs are those of `info`, in
@@ -56,14 +57,11 @@ auto reading(const std::string& name, const Read& read) {
 std::string name_of(const std::filesystem::path& path);
 std::string name_of(std::span<const std::byte> bytes);
 
-/// Reads a model, with old opsets made current. External data is looked for in `data_folder`, or
-/// beside the file if that is empty. The extra outputs follow the model's own.
-Model import_model(const std::filesystem::path& path, const std::filesystem::path& data_folder,
-                   std::span<const std::string> extra_outputs = {},
-                   const Cancellation& cancelled = {});
-Model import_model(std::span<const std::byte> bytes, const std::filesystem::path& data_folder,
-                   std::span<const std::string> extra_outputs = {}, const std::string& name = {},
-                   const Cancellation& cancelled = {});
+/// Reads a model, with old opsets made current, and as the options change it: their data, weights,
+/// axes, operators and extra outputs.
+Model import_model(const std::filesystem::path& path, const SessionOptions& options);
+Model import_model(std::span<const std::byte> bytes, const SessionOptions& options,
+                   const std::string& name = {});
 
 /// Reads the description alone.
 ModelInfo read_info(const std::filesystem::path& path);
@@ -75,25 +73,26 @@ std::vector<std::filesystem::path> data_files(const std::filesystem::path& path,
 std::vector<std::filesystem::path> data_files(std::span<const std::byte> bytes,
                                               const std::filesystem::path& data_folder);
 
-SplitModel split_model(const std::filesystem::path& path, const std::filesystem::path& data_folder,
-                       const Cancellation& cancelled = {});
-SplitModel split_model(std::span<const std::byte> bytes, const std::filesystem::path& data_folder,
-                       const Cancellation& cancelled = {});
+/// With the options' data and weights.
+SplitModel split_model(const std::filesystem::path& path, const SessionOptions& options);
+SplitModel split_model(std::span<const std::byte> bytes, const SessionOptions& options);
 
-// The errors of these four do not name the model.
+// The errors of these five do not name the model.
 
-/// The graph's constants share the weights' memory.
-Model import_split(const SplitModel& split, std::span<const std::string> extra_outputs = {},
-                   const Cancellation& cancelled = {});
+SplitModel with_given_weights(SplitModel split, const SessionOptions& options);
+
+/// With the options' axes, operators and extra outputs. The graph's constants share the weights'
+/// memory.
+Model import_split(const SplitModel& split, const SessionOptions& options);
 ModelInfo read_split_info(const Blob& model);
 
 /// The overridable initializers at these positions become inputs, behind the model's own.
-Model import_with_fed_weights(const SplitModel& split, std::span<const std::string> extra_outputs,
-                              std::span<const std::size_t> fed, const Cancellation& cancelled);
+Model import_with_fed_weights(const SplitModel& split, std::span<const std::size_t> fed,
+                              const SessionOptions& options);
 
 /// All that keeps the graph from being imported with inputs of these shapes, in the nodes' order.
 std::vector<BuildProblem> find_problems(const SplitModel& split, const InputShapes& shapes,
-                                        const Cancellation& cancelled = {});
+                                        const SessionOptions& options);
 
 /// Gives the inputs that `shapes` names those shapes. Throws BadOption unless they allow them.
 void narrow_inputs(std::vector<TensorInfo>& inputs, const InputShapes& shapes);

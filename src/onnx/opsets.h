@@ -3,11 +3,13 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "ferrule/model_info.h"
 #include "graph/graph.h"
 #include "ops/attributes.h"
 
@@ -24,6 +26,9 @@ struct Draft {
   ops::Attributes attributes;
   std::vector<Value*> inputs;
   std::size_t outputs = 1;  ///< Up to the last that has a name.
+
+  /// What the graphs in its attributes declare, by attribute.
+  std::map<std::string, std::vector<TensorInfo>> declared_inputs = {}, declared_outputs = {};
 
   /// The shapes that the graph in the attribute "body" declares for its outputs.
   std::vector<std::optional<Dims>> declared_results = {};

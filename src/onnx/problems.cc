@@ -38,10 +38,10 @@ bool Problems::passes(const NodeProto* node, const std::function<void()>& check)
   }
 }
 
-bool Problems::knows_operators(const NodeProto& node) {
+bool Problems::knows_operators(const NodeProto& node, const CustomOperators& custom) {
   const std::size_t before = all.size();
   const auto check = [&](const NodeProto& each) {
-    if (is_supported(each.type)) return;
+    if (is_supported(each.type, custom)) return;
     all.push_back({node.index, each.name, each.type, "the operator is not supported",
                    ErrorCode::Unsupported});
   };

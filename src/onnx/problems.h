@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "ferrule/plan.h"
+#include "onnx/build_graph.h"
 #include "onnx/proto.h"
 
 namespace ferrule::onnx {
@@ -14,7 +15,7 @@ struct Problems {
   bool passes(const NodeProto* node, const std::function<void()>& check);
 
   /// Notes each operator that is not supported, those in the node's bodies too.
-  bool knows_operators(const NodeProto& node);
+  bool knows_operators(const NodeProto& node, const CustomOperators& custom);
 
   std::vector<BuildProblem> all;
 };

@@ -183,26 +183,29 @@ void set_weight_inputs_apart(GraphProto& graph) {
 }
 
 /// Some writers give an input's type only among the annotations of the inner values.
-void complete_inputs(Message m, std::vector<TensorInfo>& inputs) {
-  constexpr std::uint32_t kValueInfo = 13;
+void complete_inputs(Source& source, GraphProto& graph) {
   std::unordered_map<std::string, TensorInfo*> untyped;
-  for (TensorInfo& input : inputs) {
+  for (TensorInfo& input : graph.inputs) {
     if (input.type == DataType::Undefined) untyped[input.name] = &input;
   }
-  while (!untyped.empty() && m.next()) {
-    if (m.field() != kValueInfo) continue;
-    TensorInfo info = parse_value_info(m.message());
+  for (const Extent annotation : graph.annotations) {
+    if (untyped.empty()) return;
+    TensorInfo info = parse_value_info({source, annotation});
     if (const auto input = untyped.extract(info.name)) *input.mapped() = std::move(info);
   }
 }
 
 void parse_graph(Message m, Scope scope, GraphProto& graph) {
-  enum : std::uint8_t { kNode = 1, kInitializer = 5, kInput = 11, kOutput, kSparse = 15 };
+  enum : std::uint8_t { kNode = 1, kInitializer = 5, kInput = 11, kOutput, kInner, kSparse = 15 };
   while (m.next()) {
     if (m.field() == kNode) parse_node(m.message(), scope, graph.nodes);
     if (m.field() == kInitializer) graph.initializers.push_back(parse_tensor(m));
-    if (m.field() == kInput) graph.inputs.push_back(parse_value_info(m.message()));
+    if (m.field() == kInput) {
+      const TensorInfo& input = graph.inputs.emplace_back(parse_value_info(m.message()));
+      if (scope.depth == 0) graph.denotations[input.name] = parse_denotations(m.message());
+    }
     if (m.field() == kOutput) graph.outputs.push_back(parse_value_info(m.message()));
+    if (m.field() == kInner) graph.annotations.push_back(m.bytes());
     if (m.field() == kSparse) graph.initializers.push_back(parse_sparse_tensor(m));
   }
 }
@@ -224,7 +227,6 @@ std::shared_ptr<const GraphProto> parse_body(Message m, Scope scope) {
 void parse_main_graph(Message m, Scope scope, ModelProto& model) {
   enum : std::uint8_t { kName = 2, kDoc = 10 };
   parse_graph(m, scope, model.graph);
-  complete_inputs(m, model.graph.inputs);
   while (m.next()) {
     if (m.field() == kName) model.info.graph_name = m.text();
     if (m.field() == kDoc) model.info.graph_description = m.text();
@@ -338,6 +340,7 @@ ModelProto parse_model(Source& source) {
     invalid("it has no {}: it is truncated, or not an ONNX model", has_graph ? "opset" : "graph");
   }
 
+  complete_inputs(source, model.graph);
   settle_weights(model.graph);
   info.inputs = model.graph.inputs;
   // Earlier versions had to list every weight as an input, which so meant nothing.

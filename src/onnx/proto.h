@@ -13,8 +13,8 @@
 #include "onnx/wire.h"
 #include "ops/attributes.h"
 
-// The parts of onnx.proto that ferrule reads. Shape annotations on inner values are not among
-// them: they are often stale, and the graph infers its own.
+// The parts of onnx.proto that ferrule reads. Annotations on inner values are often stale, so
+// the graph infers its own, and they serve only for the types that a custom operator gives.
 namespace ferrule::onnx {
 
 /// A tensor whose elements have not been read.
@@ -62,6 +62,9 @@ struct GraphProto {
   std::vector<TensorProto> initializers;
   std::vector<TensorInfo> weight_inputs;  ///< The listed inputs that are weights or Constants.
   std::size_t height = 1;  ///< Of the nest of graphs that it heads, for one that inlining has made.
+
+  std::vector<Extent> annotations = {};  ///< Those of its inner values, unread.
+  std::map<std::string, std::vector<std::string>> denotations = {};  ///< Of its inputs' axes.
 };
 
 struct FunctionProto {

@@ -7,12 +7,22 @@
 #include <optional>
 
 #include "base/errors.h"
+#include "base/shape.h"
 
 namespace ferrule::onnx {
 namespace {
 
 /// The messages of onnx.proto on the way to a tensor.
-enum class Part : std::uint8_t { Model, Function, Graph, Node, Attribute, Sparse, Tensor };
+enum class Part : std::uint8_t {
+  Model,
+  Function,
+  MainGraph,
+  Graph,
+  Node,
+  Attribute,
+  Sparse,
+  Tensor
+};
 
 struct Nesting {
   Part outer;
@@ -21,7 +31,7 @@ struct Nesting {
 };
 
 constexpr auto kNestings = std::to_array<Nesting>({
-    {Part::Model, 7, Part::Graph},
+    {Part::Model, 7, Part::MainGraph},
     {Part::Model, 25, Part::Function},
     {Part::Function, 7, Part::Node},
     {Part::Function, 11, Part::Attribute},
@@ -37,6 +47,7 @@ constexpr auto kNestings = std::to_array<Nesting>({
 });
 
 std::optional<Part> part_in(Part outer, std::uint32_t field) {
+  if (outer == Part::MainGraph) outer = Part::Graph;
   const auto nesting = std::ranges::find_if(kNestings, [&](const Nesting& known) {
     return known.outer == outer && known.field == field;
   });
@@ -66,7 +77,8 @@ bool is_weight(const TensorProto& tensor) {
 
 class Splitter {
  public:
-  Splitter(Source& source, TensorReader& reader) : source_(source), reader_(reader) {}
+  Splitter(TensorReader& reader, std::map<std::string, Tensor> given)
+      : source_(reader.source()), reader_(reader), given_(std::move(given)) {}
 
   /// The parser has bounded the depth.
   std::string copy(Part part, Message m) {
@@ -74,7 +86,7 @@ class Splitter {
     while (m.next()) {
       if (const std::optional<Part> inner = part_in(part, m.field())) {
         append_bytes(message, m.field(),
-                     inner == Part::Tensor ? copy_tensor(m) : copy(*inner, m.message()));
+                     inner == Part::Tensor ? copy_tensor(part, m) : copy(*inner, m.message()));
       } else {
         m.append_field(message);
       }
@@ -82,13 +94,56 @@ class Splitter {
     return message;
   }
 
+  std::vector<std::string> warnings() const {
+    std::vector<std::string> all;
+    for (const auto& [name, tensor] : given_) {
+      if (used_.contains(name)) continue;
+      all.push_back(format(
+          "the given weight \"{}\" is not used: the model's main graph has none of that name",
+          name));
+    }
+    return all;
+  }
+
   std::vector<Blob> weights;
 
  private:
+  enum : std::uint8_t { kDims = 1, kType, kFloatData = 4, kStrings = 6, kName = 8, kRaw };
+  enum : std::uint8_t { kExternal = 13, kLocation };
+
+  static void refer_to_weight(std::size_t number, std::string& message) {
+    std::string entry;
+    append_bytes(entry, 1, "location");
+    append_bytes(entry, 2, format("{}", number));
+    append_bytes(message, kExternal, entry);
+    append_number(message, kLocation, 1);
+  }
+
+  std::string replace(const TensorProto& own, const Tensor& given) {
+    if (given.type() != own.type || given.shape() != own.shape) {
+      throw BadOption(format("weight \"{}\": expected {} {}, got {}", own.name, type_name(own.type),
+                             to_string(own.shape), given ? describe(given) : "no tensor"));
+    }
+    used_.insert(own.name);
+    std::string message;
+    for (const std::int64_t size : own.shape) append_number(message, kDims, size);
+    append_number(message, kType, static_cast<std::uint64_t>(own.type));
+    append_bytes(message, kName, own.name);
+    if (own.type == DataType::String) {
+      for (const auto text : given.data<std::string_view>()) append_bytes(message, kStrings, text);
+    } else {
+      refer_to_weight(weights.size(), message);
+      weights.push_back(to_stored(given));
+    }
+    return message;
+  }
+
   /// From the field that holds it.
-  std::string copy_tensor(const Message& parent) {
-    enum : std::uint8_t { kFloatData = 4, kRaw = 9, kExternal = 13, kLocation = 14 };
+  std::string copy_tensor(Part outer, const Message& parent) {
     const TensorProto tensor = parse_tensor(parent);
+    if (outer == Part::MainGraph && given_.contains(tensor.name)) {
+      return replace(tensor, given_.at(tensor.name));
+    }
     std::string message;
     if (!is_weight(tensor)) {
       source_.append(tensor.extent, message);
@@ -101,11 +156,7 @@ class Splitter {
       m.append_field(message);
     }
     const auto [number, is_new] = numbers_.try_emplace(storage_key(tensor), weights.size());
-    std::string entry;
-    append_bytes(entry, 1, "location");
-    append_bytes(entry, 2, format("{}", number->second));
-    append_bytes(message, kExternal, entry);
-    append_number(message, kLocation, 1);
+    refer_to_weight(number->second, message);
     if (!is_new) return message;
     weights.push_back(in_context([&] { return format("weight \"{}\"", tensor.name); },
                                  [&] { return reader_.read_as_stored(tensor); }));
@@ -114,15 +165,18 @@ class Splitter {
 
   Source& source_;
   TensorReader& reader_;
+  const std::map<std::string, Tensor> given_;
+  std::set<std::string> used_;
   std::map<std::string, std::size_t> numbers_;  // In `weights`, by storage key.
 };
 
 }  // namespace
 
-SplitModel split_off_weights(Source& source, TensorReader& reader) {
-  Splitter splitter(source, reader);
+SplitModel split_off_weights(TensorReader& reader, const std::map<std::string, Tensor>& given) {
+  Source& source = reader.source();
+  Splitter splitter(reader, given);
   Blob model = Blob::of(splitter.copy(Part::Model, Message(source, {0, source.size()})));
-  return {std::move(model), std::move(splitter.weights)};
+  return {std::move(model), std::move(splitter.weights), splitter.warnings()};
 }
 
 std::set<std::string> external_locations(Source& source) {

@@ -138,6 +138,25 @@ std::string storage_key(const TensorProto& proto) {
   return key;
 }
 
+Blob to_stored(const Tensor& tensor) {
+  const std::size_t bits = ops::element_bits(tensor.type());
+  const std::size_t size = byte_count({.type = tensor.type(), .shape = tensor.shape()});
+  const std::shared_ptr<std::byte> memory = allocate_returnable(size);
+  const std::span<std::byte> stored(memory.get(), size);
+  if (bits >= 8) {
+    copy_range(tensor.bytes(), stored.begin());
+    return {memory, size};
+  }
+  std::ranges::fill(stored, std::byte{});
+  for (std::size_t i = 0; i < tensor.size(); ++i) {
+    const std::byte element = tensor.bytes()[i] & static_cast<std::byte>((1 << bits) - 1);
+    const std::size_t shift = i * bits % 8;
+    stored[i * bits / 8] |= element << shift;
+    if (shift + bits > 8) stored[(i * bits / 8) + 1] |= element >> (8 - shift);
+  }
+  return {memory, size};
+}
+
 Tensor TensorReader::read(const TensorProto& proto) {
   expect_supported(proto.type);
   Tensor& tensor = tensors_[storage_key(proto)];
@@ -254,7 +273,12 @@ Tensor TensorReader::read_list(const TensorProto& proto) {
 Blob TensorReader::read_external(const TensorProto& proto) {
   expect_supported(proto.type);
   const std::filesystem::path location = external_location(proto);
-  if (data_folder_.empty()) {
+  const auto in_memory = std::ranges::find_if(*files_, [&](const auto& file) {
+    const std::filesystem::path name = std::u8string(file.first.begin(), file.first.end());
+    return name.lexically_normal() == location.lexically_normal();
+  });
+  const bool is_in_memory = in_memory != files_->end();
+  if (!is_in_memory && data_folder_.empty()) {
     fail(ErrorCode::NotFound,
          "it is in the external file \"{}\"; load the model by its path, or set data_folder",
          display(location));
@@ -262,15 +286,15 @@ Blob TensorReader::read_external(const TensorProto& proto) {
   if (const auto length = external_number(proto, "length")) expect_bytes(proto, *length);
   const std::uint64_t offset = external_number(proto, "offset").value_or(0);
   const std::uint64_t needed = offset + byte_count(proto);
-  const std::filesystem::path path = join(data_folder_, location);
+  const std::filesystem::path path = is_in_memory ? location : join(data_folder_, location);
   const auto where = [&] {
     return format("external data \"{}\", which needs at least {} bytes", display(path), needed);
   };
   return in_context(where, [&] {
-    File& file = open(path);
-    if (file.size() < needed) invalid("it has {}; download or copy it again", file.size());
+    Source data = is_in_memory ? Source(in_memory->second) : Source(open(path));
+    if (data.size() < needed) invalid("it has {}; download or copy it again", data.size());
     const std::shared_ptr<std::byte> memory = allocate_returnable(byte_count(proto));
-    file.read(offset, {memory.get(), byte_count(proto)});
+    data.copy(offset, {memory.get(), byte_count(proto)});
     return Blob{memory, byte_count(proto)};
   });
 }

@@ -10,6 +10,7 @@
 #include "base/blob.h"
 #include "base/cancellation.h"
 #include "base/files.h"
+#include "ferrule/options.h"
 #include "onnx/proto.h"
 
 namespace ferrule::onnx {
@@ -21,17 +22,29 @@ void expect_supported(DataType type);
 /// function's calls, or tied weights in external data.
 std::string storage_key(const TensorProto& proto);
 
+/// The bytes that raw_data would hold for a tensor of numbers.
+Blob to_stored(const Tensor& tensor);
+
 /// Reads tensors' elements into memory of their own, from the model or from external data. It
 /// allocates nothing until it has seen that the bytes are there.
 class TensorReader {
  public:
-  /// With an empty `data_folder`, external data is refused.
-  TensorReader(Source& source, std::filesystem::path data_folder, Cancellation cancelled)
-      : source_(source), cancelled_(std::move(cancelled)), data_folder_(std::move(data_folder)) {}
+  using Files = decltype(SessionOptions::data_files);
+
+  /// External data is in `files`, which must outlive the reader, or else in `data_folder`. If that
+  /// is empty, it is refused.
+  TensorReader(Source& source, std::filesystem::path data_folder, const Files& files,
+               Cancellation cancelled)
+      : source_(source),
+        cancelled_(std::move(cancelled)),
+        data_folder_(std::move(data_folder)),
+        files_(&files) {}
 
   /// For a SplitModel. Its tensors share the memory of `weights`, which must outlive the reader.
   TensorReader(Source& source, const std::vector<Blob>& weights, Cancellation cancelled)
       : source_(source), cancelled_(std::move(cancelled)), weights_(&weights) {}
+
+  Source& source() const { return source_; }
 
   /// That of the load. The reader asks it before it reads a weight.
   const Cancellation& cancelled() const { return cancelled_; }
@@ -55,6 +68,7 @@ class TensorReader {
   Cancellation cancelled_;
   std::map<std::string, Tensor> tensors_;
   std::filesystem::path data_folder_;
+  const Files* files_ = nullptr;
   const std::vector<Blob>* weights_ = nullptr;
 
   // Only the last file stays open: a model may have one for each of thousands of weights.

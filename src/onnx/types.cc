@@ -1,5 +1,7 @@
 #include "onnx/types.h"
 
+#include <array>
+#include <functional>
 #include <utility>
 
 namespace ferrule::onnx {
@@ -63,6 +65,15 @@ TensorInfo parse_type_within(Message type, std::uint32_t outer) {
   return {};
 }
 
+/// The messages that these fields lead to, each within the one before.
+void for_each_within(Message m, std::span<const std::uint32_t> path,
+                     const std::function<void(Message)>& visit) {
+  if (path.empty()) return visit(m);
+  while (m.next()) {
+    if (m.field() == path[0]) for_each_within(m.message(), path.subspan(1), visit);
+  }
+}
+
 }  // namespace
 
 DataType element_type(std::int64_t number) {
@@ -82,6 +93,19 @@ TensorInfo parse_value_info(Message value_info) {
   }
   info.name = std::move(name);
   return info;
+}
+
+std::vector<std::string> parse_denotations(Message value_info) {
+  enum : std::uint8_t { kType = 2, kShape = 2, kDim = 1, kDenotation = 3 };
+  std::vector<std::string> denotations;
+  for_each_within(value_info, std::to_array<std::uint32_t>({kType, kTensor, kShape, kDim}),
+                  [&](Message axis) {
+                    std::string& denotation = denotations.emplace_back();
+                    while (axis.next()) {
+                      if (axis.field() == kDenotation) denotation = axis.text();
+                    }
+                  });
+  return denotations;
 }
 
 }  // namespace ferrule::onnx

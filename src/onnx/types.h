@@ -13,4 +13,7 @@ TensorInfo parse_type(Message type);
 
 TensorInfo parse_value_info(Message value_info);
 
+/// What each axis of a tensor stands for, such as "DATA_BATCH". Most are empty.
+std::vector<std::string> parse_denotations(Message value_info);
+
 }  // namespace ferrule::onnx

@@ -12,6 +12,7 @@
 #include "session/devices.h"
 #include "session/fallbacks.h"
 #include "session/plan_contents.h"
+#include "session/process.h"
 
 namespace ferrule::session {
 namespace {
@@ -34,6 +35,10 @@ std::optional<std::string> why_stale(const BuildNote& note, const runtime::Devic
     return was_fast ? "was built with precision fast" : "was built without precision fast";
   }
   if (!options.extra_outputs.empty()) return "was built without the extra outputs";
+  if (!options.weights.empty()) return "was built without the given weights";
+  if (!options.axis_sizes.empty() || !options.denoted_sizes.empty()) {
+    return "was built without the fixed axes";
+  }
   return std::nullopt;
 }
 
@@ -41,7 +46,7 @@ std::optional<std::string> why_stale(const BuildNote& note, const runtime::Devic
 std::optional<Compiled> compile_from_form(const PlanReader& plan, const PlanReader::Loop& loop,
                                           const DevicePtr& device, const SessionOptions& options) {
   PlanContents contents = read_contents(plan, true, loop);
-  onnx::Model model = onnx::import_split(contents.split, {}, options.cancelled);
+  onnx::Model model = onnx::import_split(contents.split, options);
   if (model.source) model.source = read_contents(plan, false, loop).split;  // Without stand-ins.
   // From here on only the graph holds the real weights, and frees each that a pass replaces.
   std::vector<Blob>& weights = contents.split.weights;
@@ -69,8 +74,8 @@ Compiled compile_plan(const PlanReader& plan, const DevicePtr& device, SessionOp
       stale = "has a compiled form that does not fit its model";
     }
   }
-  onnx::Model model = onnx::import_split(read_contents(plan, false, loop).split,
-                                         options.extra_outputs, options.cancelled);
+  onnx::Model model = onnx::import_split(
+      onnx::with_given_weights(read_contents(plan, false, loop).split, options), options);
   Compiled compiled = compile(std::move(model), device, options, nullptr);
   if (stale) {
     compiled.warnings.push_back(
@@ -79,11 +84,29 @@ Compiled compile_plan(const PlanReader& plan, const DevicePtr& device, SessionOp
   return compiled;
 }
 
+std::vector<std::string> write_frozen(const BuildNote& note, const onnx::SplitModel& split,
+                                      const Sink& sink) {
+  write_plan(sections_of(note, {split}), sink);
+  return split.warnings;
+}
+
 template <class Source>
-void freeze_source(const Source& source, const std::filesystem::path& data_folder, const Sink& sink,
-                   const Cancellation& cancelled) {
-  if (const std::optional<PlanReader> plan = PlanReader::open(source)) return plan->copy_to(sink);
-  write_plan(sections_of({}, {onnx::split_model(source, data_folder, cancelled)}), sink);
+std::vector<std::string> freeze_source(const Source& source, const SessionOptions& options,
+                                       const Sink& sink) {
+  const std::optional<PlanReader> plan = PlanReader::open(source);
+  if (!plan) return write_frozen({}, onnx::split_model(source, options), sink);
+  if (options.weights.empty()) {
+    plan->copy_to(sink);
+    return {};
+  }
+  return onnx::reading(plan->name(), [&] {
+    BuildNote note = read_note(*plan);
+    note.target.clear();  // It keeps its options, and loses its compiled form.
+    const DevicePtr device = shared_cpu();
+    const PlanReader::Loop loop = loop_on(*device, options.threads, options.cancelled);
+    return write_frozen(
+        note, onnx::with_given_weights(read_contents(*plan, false, loop).split, options), sink);
+  });
 }
 
 /// It takes the model's graph, and may add to its warnings.
@@ -116,7 +139,9 @@ ModelRunner::PlanPtr plan_of(onnx::Model& model, DevicePtr device, const Session
 
 ModelRunner::Compile variant_compiler(onnx::SplitModel source, DevicePtr device,
                                       SessionOptions options) {
-  options.cancelled = {};  // A variant answers to the run that needs it.
+  options.cancelled = {};   // A variant answers to the run that needs it.
+  options.weights.clear();  // `source` has them.
+  options.data_files.clear();
   return [source = std::move(source), device = std::move(device), options](
              std::span<const std::size_t> weights, const RunOptions& run) {
     const runtime::Caller caller(run, runtime::Clock::now());
@@ -127,8 +152,7 @@ ModelRunner::Compile variant_compiler(onnx::SplitModel source, DevicePtr device,
     };
     return in_context([] { return "the model with these weights fed"; },
                       [&] {
-                        onnx::Model model = onnx::import_with_fed_weights(source, own.extra_outputs,
-                                                                          weights, own.cancelled);
+                        onnx::Model model = onnx::import_with_fed_weights(source, weights, own);
                         return plan_of(model, device, own, nullptr);
                       });
   };
@@ -150,9 +174,7 @@ Compiled compile(const std::filesystem::path& path, DevicePtr device,
   if (const std::optional<PlanReader> plan = PlanReader::open(path, options.map_weights)) {
     return onnx::reading(plan->name(), [&] { return compile_plan(*plan, device, options); });
   }
-  return compile(
-      onnx::import_model(path, options.data_folder, options.extra_outputs, options.cancelled),
-      std::move(device), options, nullptr);
+  return compile(onnx::import_model(path, options), std::move(device), options, nullptr);
 }
 
 Compiled compile(std::span<const std::byte> bytes, DevicePtr device, const SessionOptions& options,
@@ -160,9 +182,8 @@ Compiled compile(std::span<const std::byte> bytes, DevicePtr device, const Sessi
   if (const std::optional<PlanReader> plan = PlanReader::open(bytes, origin.owner, origin.name)) {
     return onnx::reading(plan->name(), [&] { return compile_plan(*plan, device, options); });
   }
-  return compile(onnx::import_model(bytes, options.data_folder, options.extra_outputs, origin.name,
-                                    options.cancelled),
-                 std::move(device), options, nullptr);
+  return compile(onnx::import_model(bytes, options, origin.name), std::move(device), options,
+                 nullptr);
 }
 
 PlanReader::Loop loop_on(const runtime::Device& device, int threads, Cancellation cancelled) {
@@ -177,14 +198,14 @@ PlanReader::Loop loop_on(const runtime::Device& device, int threads, Cancellatio
   };
 }
 
-void freeze(const std::filesystem::path& path, const std::filesystem::path& data_folder,
-            const Sink& sink, const Cancellation& cancelled) {
-  freeze_source(path, data_folder, sink, cancelled);
+std::vector<std::string> freeze(const std::filesystem::path& path, const SessionOptions& options,
+                                const Sink& sink) {
+  return freeze_source(path, options, sink);
 }
 
-void freeze(std::span<const std::byte> bytes, const std::filesystem::path& data_folder,
-            const Sink& sink, const Cancellation& cancelled) {
-  freeze_source(bytes, data_folder, sink, cancelled);
+std::vector<std::string> freeze(std::span<const std::byte> bytes, const SessionOptions& options,
+                                const Sink& sink) {
+  return freeze_source(bytes, options, sink);
 }
 
 }  // namespace ferrule::session

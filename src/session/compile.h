@@ -45,10 +45,10 @@ Compiled compile(onnx::Model model, std::shared_ptr<const runtime::Device> devic
 PlanReader::Loop loop_on(const runtime::Device& device, int threads, Cancellation cancelled);
 
 /// Gives the sink bytes that `compile` takes with no other file: a plan as it is, and a model as a
-/// plan that was never compiled.
-void freeze(const std::filesystem::path& path, const std::filesystem::path& data_folder,
-            const Sink& sink, const Cancellation& cancelled = {});
-void freeze(std::span<const std::byte> bytes, const std::filesystem::path& data_folder,
-            const Sink& sink, const Cancellation& cancelled = {});
+/// plan that was never compiled. They have the options' weights. Returns the warnings.
+std::vector<std::string> freeze(const std::filesystem::path& path, const SessionOptions& options,
+                                const Sink& sink);
+std::vector<std::string> freeze(std::span<const std::byte> bytes, const SessionOptions& options,
+                                const Sink& sink);
 
 }  // namespace ferrule::session

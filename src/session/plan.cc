@@ -14,14 +14,25 @@
 #include "session/boundary.h"
 #include "session/compile.h"
 #include "session/devices.h"
+#include "session/operator_libraries.h"
 #include "session/plan_contents.h"
 
 namespace ferrule::session {
 namespace {
 
+SessionOptions as_session(const BuildOptions& options) {
+  return {.threads = options.threads,
+          .optimize = options.optimize,
+          .winograd = options.winograd,
+          .data_folder = options.data_folder,
+          .precision = options.precision,
+          .cancelled = options.cancelled,
+          .operators = options.operators};
+}
+
 /// Those of the model itself, or else those that it has with each set of shapes.
 std::vector<BuildProblem> problems_of(const onnx::SplitModel& split, const BuildOptions& options) {
-  std::vector<BuildProblem> problems = onnx::find_problems(split, {}, options.cancelled);
+  std::vector<BuildProblem> problems = onnx::find_problems(split, {}, as_session(options));
   if (!problems.empty()) return problems;
   std::vector<InputShapes> to_check;
   const auto add = [&](const InputShapes& shapes) {
@@ -36,7 +47,7 @@ std::vector<BuildProblem> problems_of(const onnx::SplitModel& split, const Build
     for (const auto& [name, shape] : shapes) {
       listed += format("{}\"{}\" as {}", listed.empty() ? "" : ", ", name, to_string(shape));
     }
-    for (BuildProblem& problem : onnx::find_problems(split, shapes, options.cancelled)) {
+    for (BuildProblem& problem : onnx::find_problems(split, shapes, as_session(options))) {
       problem.reason = format("with {}: {}", listed, problem.reason);
       problem.code = ErrorCode::InvalidArgument;
       problems.push_back(std::move(problem));
@@ -71,8 +82,7 @@ template <class Source>
 Ingredients gather(const Source& source, const runtime::Device& device, BuildOptions options) {
   const std::optional<PlanReader> plan = PlanReader::open(source);
   if (!plan)
-    return {onnx::name_of(source),
-            onnx::split_model(source, options.data_folder, options.cancelled), options};
+    return {onnx::name_of(source), onnx::split_model(source, as_session(options)), options};
   return onnx::reading(plan->name(), [&] {
     const BuildNote note = read_note(*plan);
     apply_kept_options(note, options);
@@ -109,14 +119,8 @@ std::vector<Section> compile_sections(Ingredients given, const DevicePtr& device
                                       std::vector<std::string>& warnings) {
   const BuildOptions& options = given.options;
   PackedCache cache({}, given.split.weights);
-  const SessionOptions as_session{.threads = options.threads,
-                                  .optimize = options.optimize,
-                                  .winograd = options.winograd,
-                                  .precision = options.precision,
-                                  .cancelled = options.cancelled};
-  warnings =
-      compile(onnx::import_split(given.split, {}, options.cancelled), device, as_session, &cache)
-          .warnings;
+  const SessionOptions load = as_session(options);
+  warnings = compile(onnx::import_split(given.split, load), device, load, &cache).warnings;
   const bool is_for_gpus =
       options.precision == Precision::Tf32 || options.precision == Precision::Float16;
   if (is_for_gpus && !device->is_remote()) {
@@ -170,6 +174,7 @@ struct Plan::State {
     using namespace session;
     options.cancelled = in_this_mode(std::move(options.cancelled));
     if (options.threads < 0) invalid("threads: expected 0 or more, got {}", options.threads);
+    options.operators = safe_at_exit(std::move(options.operators));
     const Device chosen = options.device ? *options.device : Device::cpu();
     const FloatModeScope mode(standard_float_mode());
     return at_boundary([&] {

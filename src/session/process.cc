@@ -49,6 +49,10 @@ struct ProcessState {
   std::atomic<std::uint64_t> calls = 0;  ///< Since a GPU was last loaded or opened.
   std::atomic<std::thread::id> exiting;  ///< The thread that runs the exit hook.
   std::atomic<bool> gpus_closed = false;
+  std::atomic<bool> has_libraries = false;  ///< Of custom operators.
+  std::atomic<int> library_calls = 0;       ///< In flight.
+
+  bool has_foreign_code() const { return gpus != nullptr || has_libraries; }
 };
 
 ProcessState& process_state() {
@@ -57,11 +61,14 @@ ProcessState& process_state() {
 }
 
 /// The exit hook.
-void close_gpus() {
+void begin_exit() {
   if (is_detaching()) return;
   ProcessState& state = process_state();
   // First, so that GPUs which this does not find are never opened.
-  state.exiting = std::this_thread::get_id();
+  if (state.exiting.exchange(std::this_thread::get_id()) == std::thread::id()) {
+    for (int turn = 0; turn < 1000 && state.library_calls > 0; ++turn)
+      nap(std::chrono::milliseconds(10));
+  }
   if (Gpus* const made = state.gpus) made->close();
   state.gpus_closed = true;
 }
@@ -74,17 +81,21 @@ void close_gpus() {
 // A driver's handlers run as its DLL is detached, after all of the program's, so one registration
 // is enough. It is made at the start, since `atexit` waits for an `exit` in progress, which may be
 // joining the caller.
-[[maybe_unused]] const bool kExitHookIsArmed = at_program_exit(close_gpus);
+[[maybe_unused]] const bool kExitHookIsArmed = at_program_exit(begin_exit);
 
 void arm_exit_hook() {}
 #else
-void arm_exit_hook() { std::atexit(close_gpus); }
+void arm_exit_hook() { std::atexit(begin_exit); }
 
 [[gnu::constructor]] void on_library_load() {
   // A fork waits for the lock, so that no child inherits it from a thread that the child lacks.
   const auto unlock = [] { process_state().mutex.unlock(); };
   process_state();
-  pthread_atfork([] { process_state().mutex.lock(); }, unlock, unlock);
+  pthread_atfork([] { process_state().mutex.lock(); }, unlock,
+                 [] {
+                   process_state().library_calls = 0;
+                   process_state().mutex.unlock();
+                 });
   watch_for_exit();
 #if defined(__GLIBC__)
   if (ferrule_before_exit != nullptr) ferrule_before_exit(watch_for_exit);
@@ -109,7 +120,7 @@ bool is_inside_exit() {
 
 /// Only `exit` calls this on the main thread. On another, it is also called when that just ends.
 void at_thread_end(void* is_main) {
-  if (*static_cast<bool*>(is_main) || is_inside_exit()) close_gpus();
+  if (*static_cast<bool*>(is_main) || is_inside_exit()) begin_exit();
 }
 #endif
 
@@ -164,8 +175,8 @@ void watch_for_exit() noexcept {
   thread_local bool is_main = syscall(SYS_gettid) == getpid();
   thread_local bool is_watched = false;
   // Registering a destructor waits for any `dlopen`, in which a constructor may be joining this
-  // thread. A process that has no use for a GPU is spared that.
-  if (is_watched || (!is_main && process_state().gpus == nullptr)) return;
+  // thread. A process that has no use for a GPU or a library of operators is spared that.
+  if (is_watched || (!is_main && !process_state().has_foreign_code())) return;
   is_watched = true;
   if (__cxa_thread_atexit_impl != nullptr) {
     __cxa_thread_atexit_impl(at_thread_end, &is_main, reinterpret_cast<void*>(&at_thread_end));
@@ -175,9 +186,19 @@ void watch_for_exit() noexcept {
 
 bool is_exiting() { return process_state().exiting != std::thread::id(); }
 
+LibraryCall::LibraryCall() noexcept {
+  ProcessState& state = process_state();
+  state.has_libraries = true;
+  ++state.library_calls;  // First, so that the exit hook sees this call, or this call the hook.
+  const std::thread::id exiting = state.exiting;
+  is_allowed_ = exiting == std::thread::id() || exiting == std::this_thread::get_id();
+}
+
+LibraryCall::~LibraryCall() { --process_state().library_calls; }
+
 void keep_exit_hook_first() noexcept {
   ProcessState& state = process_state();
-  if (state.gpus == nullptr || is_exiting()) return;
+  if (!state.has_foreign_code() || is_exiting()) return;
   // No handler can be taken back, so this is done ever more seldom.
   const std::uint64_t calls = ++state.calls;
   if (calls <= 32 || std::has_single_bit(calls)) arm_exit_hook();

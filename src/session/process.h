@@ -32,13 +32,29 @@ void watch_for_exit() noexcept;
 /// Whether the exit hook has begun.
 bool is_exiting();
 
+/// Brackets a call into a library of custom operators. The exit hook waits some seconds for those
+/// in flight, since the library's static objects are destroyed after it.
+class LibraryCall {
+ public:
+  LibraryCall() noexcept;
+  LibraryCall(const LibraryCall&) = delete;
+  LibraryCall& operator=(const LibraryCall&) = delete;
+  ~LibraryCall();
+
+  /// False if another thread is ending the process.
+  bool is_allowed() const { return is_allowed_; }
+
+ private:
+  bool is_allowed_;
+};
+
 /// For the end of a call, in case a thread that is not watched calls `exit`: puts the exit hook
 /// before the handlers that a driver has registered so far.
 void keep_exit_hook_first() noexcept;
 
-/// For a thread that has been refused a device. If that is because another thread is ending the
-/// process, this gives it some seconds to end: an error that nobody expects would abort it. The
-/// wait is bounded, since an exit handler may be joining this thread.
+/// For a thread that has been refused a device or a call. If that is because another thread is
+/// ending the process, this gives it some seconds to end: an error that nobody expects would abort
+/// it. The wait is bounded, since an exit handler may be joining this thread.
 void linger_if_exiting();
 
 }  // namespace ferrule::session

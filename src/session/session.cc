@@ -17,6 +17,7 @@
 #include "session/isolation/snapshot.h"
 #include "session/isolation/supervisor.h"
 #include "session/model_runner.h"
+#include "session/operator_libraries.h"
 #include "session/signature.h"
 
 namespace ferrule {
@@ -84,6 +85,7 @@ struct Session::State {
   static std::shared_ptr<State> load(const Source& source, SessionOptions options) {
     options.cancelled = session::in_this_mode(std::move(options.cancelled));
     if (options.threads < 0) invalid("threads: expected 0 or more, got {}", options.threads);
+    options.operators = session::safe_at_exit(std::move(options.operators));
     stop_if(options.cancelled);
     const Device device = options.device ? *options.device : Device::cpu();
     const bool is_stand_in = isolation::is_stand_in(*device.device_);

@@ -7,11 +7,24 @@
 
 #include "base/errors.h"
 #include "cpu/device.h"
+#include "ferrule/custom_operator.h"
 #include "gpu/device.h"
 #include "session/boundary.h"
 #include "session/devices.h"
 
 namespace ferrule::isolation {
+namespace {
+
+SessionOptions with_libraries(const Job& job) {
+  SessionOptions options = job.options;
+  for (const std::string& path : job.libraries) {
+    std::ranges::move(load_operator_library(std::u8string(path.begin(), path.end())),
+                      std::back_inserter(options.operators));
+  }
+  return options;
+}
+
+}  // namespace
 
 void Server::serve() {
   for (;;) {
@@ -85,8 +98,9 @@ void Server::load(const Job& job) {
       });
       model_ = session::while_loading([&] {
         const Parent::Mapped model = parent_.map_model();
-        return session::compile(model.bytes, device, job.options, {job.name, model.owner});
+        return session::compile(model.bytes, device, with_libraries(job), {job.name, model.owner});
       });
+      model_->warnings.insert(model_->warnings.end(), job.warnings.begin(), job.warnings.end());
     } catch (const Error& error) {
       load_error_ = error;
     }

@@ -113,8 +113,9 @@ TEST_F(Files, BytesNeedADataFolder) {
   const std::string text = model({{"location", "w.bin"}});
   const auto bytes = std::as_bytes(std::span(text));
   write("data/w.bin", data);
-  EXPECT_TRUE(gives_weight(onnx::import_model(bytes, folder / "data")));
-  EXPECT_TRUE(gives_weight(onnx::import_model(write("model.onnx", text), folder / "data")));
+  EXPECT_TRUE(gives_weight(onnx::import_model(bytes, {.data_folder = folder / "data"})));
+  EXPECT_TRUE(gives_weight(
+      onnx::import_model(write("model.onnx", text), {.data_folder = folder / "data"})));
   EXPECT_THAT([&] { onnx::import_model(bytes, {}); }, fails_with(NotFound, "data_folder"));
 }
 

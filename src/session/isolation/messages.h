@@ -39,6 +39,8 @@ struct Job {
   std::string device;
   int pool_threads = 0;  ///< For the CPU.
   SessionOptions options;
+  std::vector<std::string> libraries = {};  ///< Of custom operators, in UTF-8.
+  std::vector<std::string> warnings = {};   ///< From the copying of the model.
 };
 
 struct Description {
@@ -63,8 +65,8 @@ struct Failure {
 // The fields that cross. Each names them all, so that a new one cannot be forgotten here.
 
 inline auto fields(Job& job) {
-  auto& [name, device, pool_threads, options] = job;
-  return std::tie(name, device, pool_threads, options);
+  auto& [name, device, pool_threads, options, libraries, warnings] = job;
+  return std::tie(name, device, pool_threads, options, libraries, warnings);
 }
 inline auto fields(SessionOptions& options) {
   auto& [device, threads, optimize, winograd, memory_limit, data_folder, extra_outputs, precision,

@@ -1,0 +1,111 @@
+// Loading libraries of custom operators. None is ever unloaded: its kernels may be running, or wait
+// to be destroyed, on any thread.
+#if defined(_WIN32)
+#include <windows.h>
+// After the above.
+#include <psapi.h>
+#else
+#include <dlfcn.h>
+#endif
+
+#include <array>
+#include <system_error>
+
+#include "ort/api.h"
+#include "ort/custom.h"
+#include "ort/options.h"
+#include "ort/status.h"
+
+namespace ferrule::ort {
+namespace {
+
+using Register = OrtStatus* (*)(OrtSessionOptions*, const OrtApiBase*);
+
+std::string in_quotes(Path path) {
+  const std::u8string text = path.u8string();
+  return joined("\"", std::string(text.begin(), text.end()), "\"");
+}
+
+[[noreturn]] void cannot_load(Path path, Text cause) {
+  throw Error(ErrorCode::NotFound,
+              joined("cannot load the library of operators ", in_quotes(path), ": ", cause));
+}
+
+#if defined(_WIN32)
+
+void* open_for_good(Path path) {
+  const HMODULE library =
+      LoadLibraryExW(path.c_str(), nullptr, path.is_absolute() ? LOAD_WITH_ALTERED_SEARCH_PATH : 0);
+  if (library == nullptr) {
+    cannot_load(path, std::system_category().message(static_cast<int>(GetLastError())));
+  }
+  HMODULE pinned = nullptr;
+  GetModuleHandleExW(GET_MODULE_HANDLE_EX_FLAG_PIN | GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS,
+                     reinterpret_cast<LPCWSTR>(library), &pinned);
+  return library;
+}
+
+/// A null library stands for all that are loaded.
+Register find_function(void* library, const char* name) {
+  std::array<HMODULE, 1024> modules = {static_cast<HMODULE>(library)};
+  DWORD bytes = 0;
+  if (library == nullptr) {
+    K32EnumProcessModules(GetCurrentProcess(), modules.data(), sizeof modules, &bytes);
+  }
+  for (const HMODULE each : modules) {
+    const FARPROC found = each != nullptr ? GetProcAddress(each, name) : nullptr;
+    if (found != nullptr) return reinterpret_cast<Register>(reinterpret_cast<AnyFunction>(found));
+  }
+  return nullptr;
+}
+
+#else
+
+void* open_for_good(Path path) {
+  void* const library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
+  if (library == nullptr) cannot_load(path, dlerror());
+  return library;
+}
+
+/// A null library stands for all that are loaded.
+Register find_function(void* library, const char* name) {
+  return reinterpret_cast<Register>(dlsym(library != nullptr ? library : RTLD_DEFAULT, name));
+}
+
+#endif
+
+/// A bare name that is no file here is left to the system's search.
+void* register_library(OrtSessionOptions& options, Path given) {
+  if (given.empty()) invalid("the path of the library of operators is empty");
+  std::error_code ignored;
+  const bool is_file = given.has_parent_path() || std::filesystem::exists(given, ignored);
+  const std::filesystem::path path = is_file ? std::filesystem::absolute(given) : given;
+  void* const library = open_for_good(path);
+  const Register function = find_function(library, "RegisterCustomOps");
+  if (function == nullptr) {
+    invalid(in_quotes(path), " is no library of operators: it does not export RegisterCustomOps");
+  }
+  const size_t before = options.engine.operators.size();
+  throw_if_failed(function(&options, &api_base()));
+  for (CustomOperator& each : std::span(options.engine.operators).subspan(before))
+    each.library = path;
+  return library;
+}
+
+}  // namespace
+
+void RegisterCustomOpsLibrary(OrtSessionOptions& options, Text path, void*& library) {
+  library = register_library(options, std::u8string(path.begin(), path.end()));
+}
+
+void RegisterCustomOpsLibrary_V2(OrtSessionOptions& options, Path path) {
+  register_library(options, path);
+}
+
+void RegisterCustomOpsUsingFunction(OrtSessionOptions& options, Text name) {
+  const Register function = find_function(nullptr, std::string(name).c_str());
+  if (function == nullptr) invalid("no loaded library exports \"", name, "\"");
+  throw_if_failed(function(&options, &api_base()));
+}
+
+}  // namespace ferrule::ort

@@ -1,0 +1,157 @@
+#include "ops/custom.h"
+
+#include <algorithm>
+#include <chrono>
+#include <new>
+#include <thread>
+#include <utility>
+
+#include "base/errors.h"
+#include "base/shape.h"
+#include "base/spares.h"
+
+namespace ferrule::ops {
+namespace {
+
+/// Calls the caller's code. What it throws becomes an Error, which can then name the node.
+template <class Action>
+auto call_foreign(ErrorCode code, const Action& action) {
+  try {
+    return action();
+  } catch (const Error&) {
+    throw;
+  } catch (const std::bad_alloc&) {
+    throw;
+  } catch (const std::exception& error) {
+    fail(code, "{}", error.what());
+  } catch (...) {
+    // No C++ exception: an exiting Python is ending this thread, which would abort the process.
+    while (!std::current_exception()) std::this_thread::sleep_for(std::chrono::hours(1));
+    fail(code, "it threw something that is not a std::exception");
+  }
+}
+
+bool has_shape(const Tensor& tensor, const TensorInfo& promised) {
+  const auto fits = [](const Dimension& axis, int64_t size) {
+    return axis.size.value_or(size) == size;
+  };
+  return !promised.shape || is_container(promised.type) ||
+         std::ranges::equal(*promised.shape, tensor.shape(), fits);
+}
+
+class Custom final : public EagerOp {
+ public:
+  Custom(CustomOperator definition, CustomNode node)
+      : definition_(std::move(definition)), node_(std::move(node)) {
+    std::unique_ptr<Instance> first = instantiate(ErrorCode::InvalidArgument);
+    outputs_ = first->node.outputs;
+    if (outputs_.size() != node_.outputs.size()) {
+      invalid("it has {} outputs, and its operator gave types for {}", node_.outputs.size(),
+              outputs_.size());
+    }
+    for (const TensorInfo& output : outputs_) {
+      if (element_size(output.type) != 0 || is_container(output.type)) continue;
+      invalid("output \"{}\" has no type: declare one in the model, or in the operator",
+              output.name);
+    }
+    idle_.give_back(std::move(first));
+  }
+
+  std::string_view name() const override { return definition_.type; }
+  Arity arity() const override { return {0, node_.inputs.size(), outputs_.size()}; }
+  bool is_random() const override { return true; }
+
+  DataType output_type(InputTypes /*inputs*/, std::size_t index) const override {
+    return outputs_[index].type;
+  }
+
+  void infer(InputFacts /*inputs*/, OutputFacts outputs) const override {
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
+      const std::optional<std::vector<Dimension>>& promised = outputs_[i].shape;
+      if (!promised || is_container(outputs_[i].type)) continue;
+      Dims& dims = outputs[i].shape.emplace();
+      for (const Dimension& axis : *promised) {
+        dims.push_back(axis.size ? *axis.size : Dim::unknown());
+      }
+    }
+  }
+
+  std::vector<Tensor> run(Inputs inputs, std::size_t /*outputs*/,
+                          const Workers& workers) const override {
+    std::unique_ptr<Instance> instance = idle_.take();
+    if (!instance) instance = instantiate(ErrorCode::Failed);
+    instance->workers = &workers;
+    const auto give_back = [this](Instance* used) {
+      used->workers = nullptr;
+      idle_.give_back(std::unique_ptr<Instance>(used));
+    };
+    const std::unique_ptr<Instance, decltype(give_back)> held(instance.release(), give_back);
+    std::vector<Tensor> results =
+        call_foreign(ErrorCode::Failed, [&] { return held->kernel(inputs); });
+    settle(results);
+    return results;
+  }
+
+ private:
+  /// A kernel, with the node that it may refer to for as long as it lives.
+  struct Instance {
+    CustomNode node;
+    const Workers* workers = nullptr;  ///< During a call.
+    CustomKernel kernel = {};
+  };
+
+  std::unique_ptr<Instance> instantiate(ErrorCode code) const {
+    auto made = std::make_unique<Instance>(Instance{node_});
+    made->node.parallel_for = [&workers = made->workers](int64_t count, const auto& body) {
+      constexpr int64_t kWorthAThread = 1 << 16;
+      // A body that calls this again stays on its thread.
+      thread_local bool is_inside = false;
+      if (workers == nullptr || is_inside) return Workers().share(count, 1, body);
+      workers->share(count, kWorthAThread, [&](int64_t begin, int64_t end) {
+        struct Inside {
+          Inside() { is_inside = true; }
+          ~Inside() { is_inside = false; }
+        } const inside;
+        body(begin, end);
+      });
+    };
+    made->kernel = call_foreign(code, [&] { return definition_.make_kernel(made->node); });
+    if (!made->kernel) fail(code, "its operator made no kernel");
+    return made;
+  }
+
+  /// The nodes that follow were compiled for these types and shapes.
+  void settle(std::vector<Tensor>& results) const {
+    if (results.size() < outputs_.size()) {
+      fail(ErrorCode::Failed, "expected {} outputs from the operator, got {}", outputs_.size(),
+           results.size());
+    }
+    results.resize(outputs_.size());
+    for (std::size_t i = 0; i < results.size(); ++i) {
+      Tensor& result = results[i];
+      const TensorInfo& promised = outputs_[i];
+      if (promised.name.empty()) {
+        result = Tensor(DataType::Bool, {0});  // Nothing reads it.
+      } else if (result.type() != promised.type || !has_shape(result, promised)) {
+        fail(ErrorCode::Failed, "output \"{}\": expected {} from the operator, got {}",
+             promised.name, describe(promised), result ? describe(result) : "nothing");
+      } else if (result.type() == DataType::Bool) {
+        result = result.clone();  // To read any other byte as a bool is undefined.
+        for (std::byte& truth : result.bytes()) truth = std::min(truth, std::byte{1});
+      }
+    }
+  }
+
+  const CustomOperator definition_;
+  const CustomNode node_;
+  std::vector<TensorInfo> outputs_;
+  mutable Spares<Instance> idle_;
+};
+
+}  // namespace
+
+OpPtr make_custom(CustomOperator definition, CustomNode node) {
+  return std::make_shared<Custom>(std::move(definition), std::move(node));
+}
+
+}  // namespace ferrule::ops
