@@ -22,6 +22,12 @@ class Bodies {
   /// Counts a tensor against the memory limit until the node is done.
   virtual void hold(const Tensor& tensor) = 0;
 
+  /// The same for memory that is yet to be allocated.
+  virtual void reserve(std::size_t bytes) = 0;
+
+  /// The run's threads, for the node's own work between bodies.
+  virtual Workers workers() const = 0;
+
  protected:
   ~Bodies() = default;
 };

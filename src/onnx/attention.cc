@@ -1,6 +1,7 @@
 #include <array>
 #include <cmath>
 
+#include "onnx/generation.h"
 #include "onnx/heads.h"
 #include "onnx/lowering.h"
 #include "ops/products/attention.h"
@@ -156,6 +157,12 @@ struct Attention {
   std::optional<DataType> precision = {};
 };
 
+/// From zero up to a size.
+Value* numbers_below(Composer& c, Value* size) {
+  const DataType type = DataType::Int64;
+  return c("Range", {c.number(0, type), c.reshape(size, {}), c.number(1, type)});
+}
+
 /// Which keys a mask of `com.microsoft` hides. It holds each sequence's end and perhaps then each
 /// one's start, or is [B, S] or [B, L, S] with zeros where keys are hidden.
 Value* hidden_keys(Composer& c, Value* mask, Value* keys) {
@@ -174,13 +181,13 @@ Value* hidden_keys(Composer& c, Value* mask, Value* keys) {
   Value* rows =
       c.reshape(c.cast(mask, type), {c.integers({-1}), c.size(keys, 0), c.integers({1, 1, 1})});
   rows = c("Pad", {rows, c.integers({0, 1}), nullptr, c.integers({0})});
-  Value* places =
-      c("Range", {c.number(0, type), c.reshape(c.size(keys, 2), {}), c.number(1, type)});
+  Value* places = numbers_below(c, c.size(keys, 2));
   return c("Or", {c("GreaterOrEqual", {places, c("Gather", {rows, c.number(0, type)})}),
                   c("Less", {places, c("Gather", {rows, c.number(1, type)})})});
 }
 
-Value* run_as_microsoft(Composer& c, Attention attention, Value* mask, Value* bias) {
+/// The result, and the scores with their biases.
+Values run_as_microsoft(Composer& c, Attention attention, Value* mask, Value* bias) {
   attention.mask = c.widened(bias);
   if (mask != nullptr) {
     const DataType type = bias != nullptr ? attention.mask->type : DataType::Float32;
@@ -191,7 +198,40 @@ Value* run_as_microsoft(Composer& c, Attention attention, Value* mask, Value* bi
   }
   if (ops::flag(c.attributes(), "unidirectional")) attention.band.after = 0;
   if (const float scale = c.attributes().get("scale", 0.0F); scale != 0) attention.scale = scale;
-  return merge_heads(c, attention.run(c)[0]);
+  const Values results = attention.run(c);
+  return {merge_heads(c, results[0]), results[3]};
+}
+
+/// Queries, keys or values, as `part` is 0, 1 or 2, with their share of `bias`. Keys and values
+/// whose heads are already split have had theirs.
+Value* biased_heads(Composer& c, Values operands, int64_t part, Value* bias) {
+  Value* x = operands[part];
+  if (part > 0 && known_rank(x) == 4) return x;
+  if (bias != nullptr) {
+    Value* start = c("Mul", {c.size(operands[0], -1), c.integers({part})});
+    x = c("Add", {x, c.slice(bias, 0, start, c("Add", {start, c.size(x, -1)}))});
+  }
+  return split_heads(c, x, ops::bounded(c.attributes(), "num_heads", 1),
+                     std::array{"query", "key", "value"}[part]);
+}
+
+/// The indices as int64. A run fails unless they are from zero to below `size`.
+Value* checked_indices(Composer& c, Value* indices, Value* size, std::string_view what) {
+  ops::expect_type(indices->type, ops::Types::Index, what);
+  indices = c.cast(indices, DataType::Int64);
+  Value* is_negative = c("Less", {indices, c.number(0, DataType::Int64)});
+  return c("Gather", {numbers_below(c, size), c("Where", {is_negative, size, indices})});
+}
+
+/// For each row and each of `length` past positions, the row of the cache that holds it, as
+/// [B, 1, length, 1]. `indirection` is [B / beams, beams, capacity], and numbers a prompt's beams.
+Value* rows_of_beams(Composer& c, Value* indirection, Value* rows, Value* length) {
+  ops::expect_rank(ranked(indirection), 3, "cache_indirection");
+  Value* beams = c.size(indirection, 1);
+  Value* own = checked_indices(c, c.slice(indirection, 2, c.integers({0}), length), beams,
+                               "cache_indirection");
+  Value* firsts = c("Mul", {c.unsqueeze(numbers_below(c, c.size(indirection, 0)), {1, 2}), beams});
+  return c.reshape(c("Add", {own, firsts}), {rows, c.integers({1}), length, c.integers({1})});
 }
 
 }  // namespace
@@ -272,7 +312,7 @@ Values attend_projected(Composer& c, Value* projected, Value* mask, Value* past,
     };
     attention.remember(c, half(0), half(1));
   }
-  Values outputs{run_as_microsoft(c, attention, mask, bias)};
+  Values outputs{run_as_microsoft(c, attention, mask, bias)[0]};
   if (widths.empty() || widths[1] == widths[2]) {
     outputs.push_back(
         c.join({c.unsqueeze(attention.keys, {0}), c.unsqueeze(attention.values, {0})}));
@@ -287,26 +327,60 @@ Values lower_microsoft_attention(Composer& c) {
 }
 
 // (q, k, v, bias?, mask?, attention_bias?, past_key?, past_value?) to (y, present_key,
-// present_value). Keys and values whose heads are already split have had their bias.
+// present_value).
 Values lower_multi_head_attention(Composer& c) {
   if (c.optional(1) == nullptr || c.optional(2) == nullptr)
     unsupported("packed queries, keys and values are not supported");
   if (c.input_count() > 8)
     unsupported("a cache that is shared between past and present is not supported");
-  const int64_t heads = ops::bounded(c.attributes(), "num_heads", 1);
-  const auto operand = [&](std::size_t input, std::string_view what) {
-    Value* x = c.input(input);
-    if (input > 0 && known_rank(x) == 4) return x;
-    if (Value* bias = c.optional(3)) {
-      Value* start = c("Mul", {c.size(c.input(0), -1), c.integers({static_cast<int64_t>(input)})});
-      x = c("Add", {x, c.slice(bias, 0, start, c("Add", {start, c.size(x, -1)}))});
-    }
-    return split_heads(c, x, heads, what);
+  const auto operand = [&](int64_t part) {
+    return biased_heads(c, {c.input(0), c.input(1), c.input(2)}, part, c.optional(3));
   };
-  Attention attention{operand(0, "query"), operand(1, "key"), operand(2, "value")};
+  Attention attention{operand(0), operand(1), operand(2)};
   attention.remember(c, c.optional(6), c.optional(7));
-  return {run_as_microsoft(c, attention, c.optional(4), c.optional(5)), attention.keys,
+  return {run_as_microsoft(c, attention, c.optional(4), c.optional(5))[0], attention.keys,
           attention.values};
+}
+
+// (q, k?, v?, mask?, attention_bias?, past_key?, past_value?, past_length?, beam_width?,
+// cache_indirection?, bias?) to (y, present_key, present_value, scores), for one new token. Without
+// k and v, q holds all three. The caches have a fixed capacity.
+Values lower_decoder_masked_attention(Composer& c) {
+  const bool is_packed = c.optional(1) == nullptr && c.optional(2) == nullptr;
+  const Values operands = is_packed ? c.add("Split", {c.input(0)}, {{{"axis", -1}}}, 3)
+                                    : Values{c.input(0), c.input(1), c.input(2)};
+  const auto operand = [&](int64_t part) {
+    return biased_heads(c, operands, part, c.optional(10));
+  };
+  Attention attention{operand(0), operand(1), operand(2)};
+  const Dims one_token{dim_of(attention.q, 0), dim_of(attention.q, 1), 1, dim_of(attention.q, 3)};
+  ops::expect_shape(ranked(attention.q), one_token, "query");
+  Values presents{attention.keys, attention.values};
+  if (c.optional(5) != nullptr || c.optional(6) != nullptr) {
+    if (!ops::flag(c.attributes(), "past_present_share_buffer"))
+      unsupported("a cache needs the attribute \"past_present_share_buffer\"");
+    if (c.optional(8) != nullptr && c.optional(9) == nullptr)
+      invalid("beam_width needs cache_indirection");
+    Value* length = checked_indices(c, c.reshape(c.input(7), {c.integers({1})}),
+                                    c.size(c.input(5), 2), "past_sequence_length");
+    Value* rows = c.optional(9) != nullptr
+                      ? rows_of_beams(c, c.input(9), c.size(attention.q, 0), length)
+                      : nullptr;
+    Values pasts;
+    for (std::size_t i = 0; i < 2; ++i) {
+      Value* cache = c.input(5 + i);
+      ops::expect_shape(ranked(presents[i]), one_token, i == 0 ? "key" : "value");
+      Value* place = c("Expand", {length, c.sizes(presents[i], 0, 4)});
+      presents[i] = c("ScatterElements", {cache, place, presents[i]}, {{"axis", 2}});
+      Value* past = c.slice(cache, 2, c.integers({0}), length);
+      pasts.push_back(rows != nullptr
+                          ? c("GatherElements", {past, c("Expand", {rows, c.sizes(past, 0, 4)})})
+                          : past);
+    }
+    attention.remember(c, pasts[0], pasts[1]);
+  }
+  const Values results = run_as_microsoft(c, attention, c.optional(3), c.optional(4));
+  return {results[0], presents[0], presents[1], results[1]};
 }
 
 }  // namespace ferrule::onnx

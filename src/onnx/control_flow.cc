@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "onnx/generation.h"
 #include "ops/control.h"
 #include "ops/rules.h"
 
@@ -163,6 +164,8 @@ class ControlMaker {
 
 ControlNode make_control_node(const Draft& draft, std::size_t captures, bool trusts_shapes,
                               const BuildBody& build, Graph& graph) {
+  if (draft.type.starts_with("com.microsoft."))
+    return make_generation_node(draft, captures, build, graph);
   return ControlMaker(draft, captures, trusts_shapes, build, graph).make();
 }
 

@@ -10,7 +10,9 @@
 
 namespace ferrule::onnx {
 
-inline constexpr auto kControlOperators = std::to_array({"If", "Loop", "Scan", "SequenceMap"});
+inline constexpr auto kControlOperators = std::to_array(
+    {"If", "Loop", "Scan", "SequenceMap", "com.microsoft.BeamSearch", "com.microsoft.GreedySearch",
+     "com.microsoft.Sampling", "com.microsoft.WhisperBeamSearch"});
 
 /// Builds the graph in an attribute, for formal inputs of which this much is known. It is for one
 /// node, and adds that node's captures to the graph's inputs.

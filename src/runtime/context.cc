@@ -321,6 +321,8 @@ class Execution::StepBodies final : public Bodies {
   }
 
   void hold(const Tensor& tensor) override { held_.add(footprint(tensor)); }
+  void reserve(std::size_t bytes) override { held_.add(bytes); }
+  Workers workers() const override { return shared_.stream.workers(); }
 
  private:
   const EagerStep& step_;
@@ -334,7 +336,9 @@ std::vector<Tensor> Execution::run_control(const EagerStep& step, const ControlO
                                            std::span<Tensor> inputs) {
   // Smaller ones cost a body's recording less than a copy of their own would.
   constexpr std::size_t kLeastUploadedBytes = 4096;
-  std::vector<bool> may_stay(residents_ != nullptr ? step.bodies[0]->outputs.size() : 0);
+  std::size_t most_outputs = 0;
+  for (const auto& body : step.bodies) most_outputs = std::max(most_outputs, body->outputs.size());
+  std::vector<bool> may_stay(residents_ != nullptr ? most_outputs : 0);
   if (dynamic_cast<const ops::If*>(&op) != nullptr) {
     for (std::size_t i = 0; i < may_stay.size(); ++i) may_stay[i] = may_stay_[step.outputs[i]];
   } else if (residents_ != nullptr) {
