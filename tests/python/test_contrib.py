@@ -76,9 +76,7 @@ def masked_pool(*shape, **attributes):
 
 
 def word_embedding(window, **attributes):
-    words = i32(
-        [[1, 2, 3, 4, 5], [3, 0, 0, 0, 0], [0, 2, 0, 0, 0], [5, 1, 1, 0, 0], [2, 0, 4, 1, 0]]
-    )
+    words = i32([[1, 2, 3, 4, 5], [3, 0, 0, 0, 0], [5, 1, 1, 0, 0], [2, 0, 4, 1, 0]])
     inputs = [words, real(4, 1, window, 3) / 3, real(4), real(6, 3)]
     return microsoft("WordConvEmbedding", *inputs, **attributes)
 
@@ -271,6 +269,13 @@ def test_a_token_that_never_ends_is_not_sought_again_from_each_character():
 
 def test_no_strings_still_get_an_axis_of_tokens():
     assert tokenizer(np.empty((0, 1)), tokenexp="a").run()[0].shape == (0, 1, 0)
+
+
+def test_an_empty_word_gives_zeros():
+    """ONNX Runtime never writes its row."""
+    node = word_embedding(2)
+    node.feeds["x0"][1] = [0, 2, 0, 0, 0]
+    assert node.run()[0].any(axis=1).tolist() == [True, False, True, True]
 
 
 def test_each_plane_of_a_mask_serves_its_channel():
