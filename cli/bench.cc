@@ -4,6 +4,7 @@
 #include "commands.h"
 #include "feeds.h"
 #include "ferrule/ferrule.h"
+#include "ferrule/policy.h"
 #include "json.h"
 #include "outputs.h"
 #include "profile.h"
@@ -104,7 +105,7 @@ int execute(const BenchArguments& arguments) {
     const Profile profile = measure_profile(session, feeds, budget);
     if (outputs) {
       OutputFile trace = outputs->create(arguments.trace);
-      trace.write(trace_json(profile.median_run) + '\n');
+      trace.write(policy::trace_json(profile.median_run, session.device()) + '\n');
       trace.commit();
     }
     if (arguments.profile) result.profile = profile;

@@ -67,17 +67,6 @@ Json kernel_json(const Cost& total) {
           {"gflops", total.gflops()}};
 }
 
-Json event_json(const StepProfile& step) {
-  using Microseconds = std::chrono::duration<double, std::micro>;
-  return {{"name", step.kernel},
-          {"ph", "X"},
-          {"pid", 1},
-          {"tid", 1},
-          {"ts", Microseconds(step.start).count()},
-          {"dur", Microseconds(step.duration).count()},
-          {"args", {{"node", step.node}, {"shapes", step.shapes}, {"flop", step.flop}}}};
-}
-
 Json placement_json(const StepPlacement& step) {
   return {{"node", step.node},
           {"op", step.op},
@@ -140,10 +129,6 @@ void print_json(const Benchmark& benchmark) {
                        {"kernels", array_of(profile->kernels, kernel_json)}};
   }
   print_lines(dump(json));
-}
-
-std::string trace_json(const std::vector<StepProfile>& steps) {
-  return dump({{"traceEvents", array_of(steps, event_json)}, {"displayTimeUnit", "ms"}});
 }
 
 }  // namespace ferrule::cli

@@ -20,7 +20,4 @@ void print_json(const Benchmark& benchmark);
 /// Without a line's end.
 std::string json_line(const PictureResult& result);
 
-/// In Chrome's trace format, which Perfetto opens.
-std::string trace_json(const std::vector<StepProfile>& steps);
-
 }  // namespace ferrule::cli

@@ -24,6 +24,8 @@ endfunction()
 
 ferrule_headers(fmt HEADER fmt/core.h
   REPOSITORY https://github.com/fmtlib/fmt TAG 9.1.0 FOLDER include)
+ferrule_headers(json HEADER nlohmann/json.hpp
+  REPOSITORY https://github.com/nlohmann/json TAG v3.11.2 FOLDER single_include)
 ferrule_headers(protozero HEADER protozero/pbf_reader.hpp
   REPOSITORY https://github.com/mapbox/protozero TAG v1.7.1 FOLDER include)
 ferrule_headers(xxhash HEADER xxhash.h

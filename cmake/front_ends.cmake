@@ -3,8 +3,6 @@
 if(FERRULE_CLI)
   ferrule_headers(cli11 HEADER CLI/CLI.hpp
     REPOSITORY https://github.com/CLIUtils/CLI11 TAG v2.1.2 FOLDER include)
-  ferrule_headers(json HEADER nlohmann/json.hpp
-    REPOSITORY https://github.com/nlohmann/json TAG v3.11.2 FOLDER single_include)
 
   file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/cli/*.cc)
   add_executable(ferrule_cli ${sources})

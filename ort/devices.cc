@@ -13,7 +13,7 @@ namespace ferrule::ort {
 struct OrtEpDevice {
   using Pairs = std::unique_ptr<OrtKeyValuePairs, decltype(&ReleaseKeyValuePairs)>;
 
-  explicit OrtEpDevice(const Offer& offer)
+  explicit OrtEpDevice(const policy::Offer& offer)
       : offer(offer),
         metadata(make_pairs({{"device", offer.device}}), ReleaseKeyValuePairs),
         options(make_pairs(is_gpu() ? Entries{{"device_id", offer.id}} : Entries()),
@@ -25,7 +25,7 @@ struct OrtEpDevice {
   bool is_gpu() const { return !offer.id.empty(); }
   bool is_cuda() const { return offer.device.starts_with("cuda"); }
 
-  Offer offer;
+  policy::Offer offer;
   Pairs metadata;
   Pairs options;
   OrtMemoryInfo memory;
@@ -34,7 +34,7 @@ struct OrtEpDevice {
 
 struct DeviceList {
   DeviceList() {
-    for (const Offer& offer : offers()) devices.emplace_back(offer);
+    for (const policy::Offer& offer : policy::offers()) devices.emplace_back(offer);
     for (const OrtEpDevice& device : devices) pointers.push_back(&device);
   }
 
@@ -53,7 +53,7 @@ void SessionOptionsAppendExecutionProvider_V2(OrtSessionOptions& options, OrtEnv
                                               EpDevices devices, size_t device_count, Names keys,
                                               Names values, size_t count) {
   if (device_count == 0) invalid("expected at least one device");
-  const Offer& offer = pointers_to("devices", devices, device_count)[0]->offer;
+  const policy::Offer& offer = pointers_to("devices", devices, device_count)[0]->offer;
   std::vector<const char*> all_keys = {"device_id"};
   std::vector<const char*> all_values = {offer.id.c_str()};
   std::ranges::copy(array_of("keys", keys, count), std::back_inserter(all_keys));

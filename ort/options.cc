@@ -28,27 +28,26 @@ void SetSessionGraphOptimizationLevel(OrtSessionOptions& options, OptimizationLe
   if ((level < None || level > Layout) && level != All) {
     invalid("expected a level of 0, 1, 2, 3 or 99, got ", static_cast<int>(level));
   }
-  options.optimize = level != None;
+  options.engine.optimize = level != None;
 }
 
 void SetIntraOpNumThreads(OrtSessionOptions& options, int threads) {
-  options.threads = std::max(threads, 0);  // Clients pass -1 for the default.
+  options.engine.threads = std::max(threads, 0);  // Clients pass -1 for the default.
 }
 
 void DisablePerSessionThreads(OrtSessionOptions& options) { options.uses_env_threads = true; }
 
 void SetOptimizedModelFilePath(OrtSessionOptions& options, Path path) {
-  if (!path.empty()) options.warnings.emplace_back("no optimised model is written");
+  options.settings.optimized_model = path;
 }
 
-void AddFreeDimensionOverride(OrtSessionOptions& options, Text denotation, int64_t /*size*/) {
-  options.warnings.push_back(
-      joined("axes with the denotation \"", denotation, "\" stay dynamic: override them by name"));
+void AddFreeDimensionOverride(OrtSessionOptions& options, Text denotation, int64_t size) {
+  options.engine.denoted_sizes[std::string(denotation)] = size;
 }
 
 void AddFreeDimensionOverrideByName(OrtSessionOptions& options, Text name, int64_t size) {
   if (size < 0) invalid("axis \"", name, "\": expected a size of 0 or more, got ", size);
-  options.sizes[std::string(name)] = size;
+  options.engine.axis_sizes[std::string(name)] = size;
 }
 
 void EnableProfiling(OrtSessionOptions& options, Path prefix) { options.profile_prefix = prefix; }
@@ -88,15 +87,15 @@ void GetMemPatternEnabled(const OrtSessionOptions& options, int& out) {
 }
 
 void AddSessionConfigEntry(OrtSessionOptions& options, Text key, Text value) {
-  set_entry(options.config, key, value);
+  set_entry(options.settings.config, key, value);
 }
 
 void HasSessionConfigEntry(const OrtSessionOptions& options, Text key, int& out) {
-  out = options.config.contains(key) ? 1 : 0;
+  out = options.settings.config.contains(key) ? 1 : 0;
 }
 
 void GetSessionConfigEntry(const OrtSessionOptions& options, Text key, char* out, size_t& size) {
-  const std::string* const value = find_entry(options.config, key);
+  const std::string* const value = find_entry(options.settings.config, key);
   if (value == nullptr) invalid("there is no entry \"", key, "\"");
   const size_t room = size;
   size = value->size() + 1;
@@ -106,7 +105,7 @@ void GetSessionConfigEntry(const OrtSessionOptions& options, Text key, char* out
 }
 
 void GetSessionOptionsConfigEntries(const OrtSessionOptions& options, OrtKeyValuePairs*& out) {
-  out = make_pairs(options.config);
+  out = make_pairs(options.settings.config);
 }
 
 void CreateArenaCfg(size_t, int, int, int, OrtArenaCfg*& out) { out = new OrtArenaCfg; }

@@ -113,8 +113,8 @@ std::optional<OrtRunOptions> copy_of(const OrtRunOptions* options) {
 std::vector<OrtValue> run_request(const Model& model, const Request& request,
                                   const OrtRunOptions* given) {
   const OrtRunOptions options = given != nullptr ? *given : OrtRunOptions();
-  std::optional<Profile> own_profile;
-  if (options.profile_prefix) own_profile.emplace(*options.profile_prefix, model.provider.name);
+  std::optional<policy::Profile> own_profile;
+  if (options.profile_prefix) own_profile.emplace(*options.profile_prefix);
 
   RunOptions ours;
   std::vector<StepProfile> steps;
@@ -123,7 +123,7 @@ std::vector<OrtValue> run_request(const Model& model, const Request& request,
     ours.profile = [&](const StepProfile& step) { steps.push_back(step); };
   }
 
-  const auto began = Profile::Clock::now();
+  const auto began = policy::Profile::Clock::now();
   std::vector<OrtValue> values;
   try {
     if (ours.cancelled && ours.cancelled()) throw Error(ErrorCode::Cancelled, "");
@@ -134,14 +134,16 @@ std::vector<OrtValue> run_request(const Model& model, const Request& request,
     throw Error(error.code(), "stopped, since the terminate flag is set");
   }
 
-  if (model.profile) model.profile->add_run(began, steps);
+  if (model.profile) model.profile->add_run(began, steps, model.provider.name);
   if (own_profile) {
-    own_profile->add_run(began, steps);
+    own_profile->add_run(began, steps, model.provider.name);
     own_profile->end();
   }
+  if (policy::trims_after_run(options.config)) model.session.trim();
   const Severity level = options.log_level != Severity::Unset ? options.log_level : model.log_level;
   if (model.log->wants(Severity::Verbose, level)) {
-    const auto time = std::chrono::floor<std::chrono::microseconds>(Profile::Clock::now() - began);
+    const auto time =
+        std::chrono::floor<std::chrono::microseconds>(policy::Profile::Clock::now() - began);
     model.log->write(Severity::Verbose, level, options.tag.empty() ? model.log_id : options.tag,
                      joined("ran on ", model.provider.device.name(), " in ", time.count(), " us"));
   }

@@ -4,75 +4,30 @@
 #include <algorithm>
 #include <utility>
 
-#include "ferrule/ferrule.h"
 #include "ort/memory.h"
-#include "ort/ort_format.h"
 #include "ort/status.h"
 #include "ort/type_info.h"
 
 namespace ferrule::ort {
 namespace {
 
-Session load_session(std::span<const std::byte> bytes, const SessionOptions& options) {
-  if (!is_ort_format(bytes)) return Session(bytes, options);
-  const std::string onnx = ort_format_to_onnx(bytes);
-  return Session(std::as_bytes(std::span(onnx)), options);
-}
-
-Session load_session(Path path, const SessionOptions& options) {
-  const std::string file = read_if_ort_format(path);
-  if (file.empty()) return Session(path, options);
-  return load_session(std::as_bytes(std::span(file)), options);
-}
-
-SessionOptions translated(const OrtEnv& env, const OrtSessionOptions& options,
-                          const Provider& provider) {
-  SessionOptions ours = options.engine;
-  ours.device = provider.device;
-  ours.threads = options.uses_env_threads ? env.threads : options.threads;
-  ours.optimize = options.optimize;
-  ours.precision = provider.precision;
-  ours.cancelled = [&options] { return options.cancelled.load(); };
-  const auto* folder =
-      find_entry(options.config, "session.model_external_initializers_file_folder_path");
-  if (folder != nullptr) ours.data_folder = std::u8string(folder->begin(), folder->end());
-  return ours;
-}
-
-void refuse_unwanted_cpu(const OrtSessionOptions& options, const Provider& provider) {
-  constexpr Text kKey = "session.disable_cpu_ep_fallback";
-  const std::string* const setting = find_entry(options.config, kKey);
-  if (setting != nullptr && *setting == "1" && provider.device.name() == "cpu") {
-    throw Error(ErrorCode::Failed, joined(kKey, " is set, and no GPU is in use"));
-  }
-}
-
+/// `source` is a path or bytes, here and below.
 template <class Source>
-Session load_unless_cancelled(const Source& source, const SessionOptions& options) {
+policy::Loaded load_source(const OrtEnv& env, const Source& source,
+                           const OrtSessionOptions& options) {
+  SessionOptions engine = options.engine;
+  if (options.uses_env_threads) engine.threads = env.threads;
+  engine.cancelled = [&options] { return options.cancelled.load(); };
+  policy::Choice choice = options.providers;
+  choice.select(static_cast<int>(options.selection));
   try {
-    return load_session(source, options);
+    return policy::load(source, engine, choice, options.settings);
   } catch (const Error& error) {
     if (error.code() != ErrorCode::Cancelled) throw;
     throw Failure(StatusCode::LoadCancelled, error.what());
   }
 }
 
-void log_load(const Model& model, const OrtSessionOptions& options) {
-  const auto write = [&](Severity severity, const std::string& message) {
-    model.log->write(severity, model.log_level, model.log_id, message);
-  };
-  const Precision precision = model.provider.precision;
-  write(Severity::Info, joined("ferrule ", version(), " runs this session on ",
-                               model.provider.device.description(), ", as ", model.provider.name,
-                               precision == Precision::Tf32      ? ", with TF32 allowed"
-                               : precision == Precision::Float16 ? ", with float16 allowed"
-                               : precision == Precision::Fast    ? ", at precision fast"
-                                                                 : ""));
-  for (const std::string& warning : options.warnings) write(Severity::Warning, warning);
-  for (const std::string& warning : model.session.warnings()) write(Severity::Warning, warning);
-}
-
-/// `source` is a path or bytes.
 template <class Source>
 OrtSession* new_session(const OrtEnv& env, const Source& source, const OrtSessionOptions* given) {
   const OrtSessionOptions defaults;
@@ -82,19 +37,19 @@ OrtSession* new_session(const OrtEnv& env, const Source& source, const OrtSessio
       owns_log ? std::make_shared<Log>(options.log_function, options.log_user, env.log->level())
                : env.log;
   std::string log_id = options.log_id.empty() ? env.log_id : options.log_id;
-  const Provider provider = chosen_provider(options);
-  refuse_unwanted_cpu(options, provider);
+  std::unique_ptr<policy::Profile> profile;
+  if (options.profile_prefix) profile = std::make_unique<policy::Profile>(*options.profile_prefix);
 
-  const Session session = load_unless_cancelled(source, translated(env, options, provider));
+  const policy::Loaded loaded = load_source(env, source, options);
 
-  auto model = std::make_shared<Model>(
-      Model{session, provider, std::move(log), std::move(log_id), options.log_level});
-  model->backlog = std::make_shared<Backlog>();
-  if (options.profile_prefix) {
-    model->profile = std::make_unique<Profile>(*options.profile_prefix, provider.name);
+  if (profile) profile->add_load();
+  for (const auto& [is_warning, message] : loaded.log) {
+    log->write(is_warning ? Severity::Warning : Severity::Info, options.log_level, log_id, message);
   }
-  log_load(*model, options);
-  return new OrtSession{std::move(model), options.sizes, owns_log};
+  auto model = std::make_shared<Model>(Model{loaded.session, loaded.provider, std::move(log),
+                                             std::move(log_id), options.log_level,
+                                             std::move(profile), std::make_shared<Backlog>()});
+  return new OrtSession{std::move(model), owns_log};
 }
 
 const std::vector<TensorInfo>& inputs_of(const OrtSession& session) {
@@ -112,16 +67,6 @@ const std::vector<TensorInfo>& overridable_of(const OrtSession& session) {
 const TensorInfo& info_at(const std::vector<TensorInfo>& list, size_t index) {
   if (index >= list.size()) invalid("expected an index below ", list.size(), ", got ", index);
   return list[index];
-}
-
-OrtTypeInfo* new_type_info(const OrtSession& session, TensorInfo info) {
-  if (info.shape) {
-    for (Dimension& axis : *info.shape) {
-      const auto found = session.sizes.find(axis.name);
-      if (!axis.size && found != session.sizes.end()) axis = {found->second};
-    }
-  }
-  return new OrtTypeInfo(info);
 }
 
 /// A tensor on the host suits every device.
@@ -187,7 +132,7 @@ void SessionGetOverridableInitializerName(const OrtSession& session, size_t inde
 
 void SessionGetOverridableInitializerTypeInfo(const OrtSession& session, size_t index,
                                               OrtTypeInfo*& out) {
-  out = new_type_info(session, info_at(overridable_of(session), index));
+  out = new OrtTypeInfo(info_at(overridable_of(session), index));
 }
 
 void SessionGetInputName(const OrtSession& session, size_t index, OrtAllocator& allocator,
@@ -201,11 +146,11 @@ void SessionGetOutputName(const OrtSession& session, size_t index, OrtAllocator&
 }
 
 void SessionGetInputTypeInfo(const OrtSession& session, size_t index, OrtTypeInfo*& out) {
-  out = new_type_info(session, info_at(inputs_of(session), index));
+  out = new OrtTypeInfo(info_at(inputs_of(session), index));
 }
 
 void SessionGetOutputTypeInfo(const OrtSession& session, size_t index, OrtTypeInfo*& out) {
-  out = new_type_info(session, info_at(outputs_of(session), index));
+  out = new OrtTypeInfo(info_at(outputs_of(session), index));
 }
 
 void SessionGetMemoryInfoForInputs(const OrtSession& session, const OrtMemoryInfo** out,
@@ -223,7 +168,9 @@ void SessionGetProfilingStartTimeNs(const OrtSession& session, uint64_t& out) {
 }
 
 void SessionEndProfiling(OrtSession& session, OrtAllocator& allocator, char*& out) {
-  out = copy_text(allocator, session.model->profile ? session.model->profile->end() : "").release();
+  const std::u8string name =
+      session.model->profile ? session.model->profile->end().u8string() : u8"";
+  out = copy_text(allocator, std::string(name.begin(), name.end())).release();
 }
 
 }  // namespace ferrule::ort

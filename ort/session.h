@@ -7,7 +7,6 @@
 #include "ort/backlog.h"
 #include "ort/env.h"
 #include "ort/options.h"
-#include "ort/profile.h"
 #include "ort/staging.h"
 
 namespace ferrule::ort {
@@ -15,13 +14,13 @@ namespace ferrule::ort {
 /// All that a run needs. Each run holds it, so the client may release its session meanwhile.
 struct Model {
   Session session;
-  Provider provider;
+  policy::Provider provider;
 
   std::shared_ptr<Log> log;
   std::string log_id;
   Severity log_level;
 
-  std::unique_ptr<Profile> profile;  ///< Null if none was asked for.
+  std::unique_ptr<policy::Profile> profile;  ///< Null if none was asked for.
   std::shared_ptr<Backlog> backlog;
   std::shared_ptr<SpareStagings> stagings = std::make_shared<SpareStagings>();
 };
@@ -31,7 +30,6 @@ struct OrtSession {
   ~OrtSession();
 
   std::shared_ptr<const Model> model;
-  std::map<std::string, int64_t> sizes;  ///< What named dynamic axes are reported to have.
   bool owns_log;
 };
 

@@ -4,6 +4,7 @@ import operator
 import os
 from collections.abc import Iterable, Mapping
 from numbers import Real
+from typing import Any
 
 from ferrule import _core
 from ferrule._errors import InvalidArgument
@@ -67,6 +68,15 @@ def tensor_names(what: str, names: Iterable[str]) -> list[str]:
         return [name.encode().decode() for name in output_names(names)]
     except (InvalidArgument, UnicodeError):
         raise InvalidArgument(f"{what}: expected a list of names, got {names!r:.80}") from None
+
+
+def entries(settings: Mapping[Any, Any]) -> dict[str, str]:
+    """Keys and values as text that UTF-8 can hold."""
+
+    def text(value: object) -> str:
+        return str(value).encode(errors="backslashreplace").decode()
+
+    return {text(key): text(value) for key, value in settings.items()}
 
 
 def feeds(inputs: Mapping[str, object]) -> dict[str, object]:

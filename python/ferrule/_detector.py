@@ -119,9 +119,10 @@ class Detector:
         self._load()
 
     def _load(self) -> None:
-        source = self._session._source
+        engine = self._session._sess
+        source = engine.source
         folder = os.path.dirname(source) if isinstance(source, str) else ""
-        self._detector = _core.Detector(self._session._session, *self._settings, folder)
+        self._detector = _core.Detector(engine.session, *self._settings, folder)
 
 
 def _share(what: str, value: object) -> float:

@@ -27,10 +27,15 @@ class Device:
         """The CPU: with the pool that the process shares, or with its own of `threads` threads."""
         if threads is None:
             return cls("cpu")
+        threads = _arguments.whole_number("threads", threads, 1, _arguments.MAX_THREADS)
+        return cls._of(_core.Device.cpu(threads), threads=threads)
+
+    @classmethod
+    def _of(
+        cls, native: _core.Device, isolated: bool = False, threads: int | None = None
+    ) -> "Device":
         device = cls.__new__(cls)
-        device._threads = _arguments.whole_number("threads", threads, 1, _arguments.MAX_THREADS)
-        device._device = _core.Device.cpu(device._threads)
-        device._isolated = False
+        device._device, device._isolated, device._threads = native, isolated, threads
         return device
 
     @staticmethod

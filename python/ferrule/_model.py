@@ -60,13 +60,13 @@ def element_text(numpy_name: str) -> str:
     return _ONNX_TYPE_NAMES.get(numpy_name, numpy_name.replace("_", ""))
 
 
-def _type_text(declared: _core.Type) -> str:
+def type_text(declared: _core.Type) -> str:
     if declared.name == "sequence":
-        return f"seq({_type_text(declared.item)})"
+        return f"seq({type_text(declared.item)})"
     if declared.name == "optional":
-        return f"optional({_type_text(declared.item)})"
+        return f"optional({type_text(declared.item)})"
     if declared.name == "map":
-        return f"map({element_text(declared.key.name)},{_type_text(declared.item)})"
+        return f"map({element_text(declared.key.name)},{type_text(declared.item)})"
     return f"tensor({element_text(declared.name)})"
 
 
@@ -77,7 +77,7 @@ def _node_arg(name: str, text: str, shape: list[int | str | None]) -> NodeArg:
 def model_info(fields: dict[str, Any]) -> ModelInfo:
     for key in ("inputs", "outputs", "overridable_initializers"):
         fields[key] = [
-            _node_arg(name, _type_text(declared), shape) for name, declared, shape in fields[key]
+            _node_arg(name, type_text(declared), shape) for name, declared, shape in fields[key]
         ]
     return ModelInfo(**fields)
 

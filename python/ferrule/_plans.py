@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from ferrule import _arguments, _core
 from ferrule._device import Device
+from ferrule._engine import checked_copy, handles_signals
 from ferrule._errors import Error, InvalidArgument
 from ferrule._options import GraphOptimizationLevel, SessionOptions
-from ferrule._session import _checked_copy, _handles_signals
 
 Shapes = Mapping[str, Sequence[int]]
 
@@ -56,7 +56,9 @@ class Plan(bytes):
         The plan keeps the options' `graph_optimization_level`, `winograd` and `precision`. The
         build fails if the model cannot take `shapes`; the plan serves every shape regardless.
         """
-        options = _checked_copy(sess_options)
+        options = checked_copy(sess_options)
+        if options._weights or options._data_files:
+            raise InvalidArgument("a plan cannot be built with weights that the options give")
         problems: list[tuple[int | None, str, str, str, bool]] = []
         try:
             data, notes, sources = _core.build_plan(
@@ -68,7 +70,7 @@ class Plan(bytes):
                 data_folder=None if options.data_folder is None else str(options.data_folder),
                 precision=_arguments.precision(options.precision),
                 shapes=_shape_sets(shapes),
-                interruptible=_handles_signals(),
+                interruptible=handles_signals(),
                 problems=problems,
             )
         except Error as error:
@@ -77,6 +79,8 @@ class Plan(bytes):
             raise BuildError(str(error), map(BuildProblem._make, problems)) from None
         if options.extra_outputs:
             notes.append("a plan does not keep extra_outputs: give them to the session")
+        if options._axis_sizes or options._denoted_sizes:
+            notes.append("a plan does not keep free dimension overrides: give them to the session")
         for note in notes:
             warnings.warn(note, stacklevel=2)
         plan = cls(data)

@@ -1,28 +1,26 @@
 """A loaded model, and the ways to run it."""
 
-import dataclasses
-import sys
-import threading
 import time
-import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
-from ferrule import _arguments, _background, _core, _providers, _values
+from ferrule import _arguments, _background, _core, _log, _providers, _values
+from ferrule._base_session import BaseSession, Callback, call_back
 from ferrule._device import Device
-from ferrule._device_tensor import DeviceTensor, is_on_card, shared, stream_handle
+from ferrule._device_tensor import stream_handle
+from ferrule._engine import Engine, checked_copy
 from ferrule._errors import Closed, InvalidArgument
-from ferrule._model import ModelInfo, NodeArg, model_info
-from ferrule._options import GraphOptimizationLevel, RunOptions, SessionOptions
+from ferrule._model import NodeArg
+from ferrule._options import RunOptions, SessionOptions
 from ferrule._providers import ProviderOptions, Providers
 
 Self = TypeVar("Self", bound="InferenceSession")
-Callback = Callable[[list[Any], Any, str], object]
-Step = tuple[str, str, str, int, int]  # Node, kernel, shapes, and start and duration in ns.
+
+_IGNORED_KEYWORDS = {"disabled_optimizers", "read_config_from_model"}  # For ONNX Runtime's insides.
 
 
-class InferenceSession:
+class InferenceSession(BaseSession):
     """A model compiled for a device. Every method may be called from many threads at once."""
 
     def __init__(
@@ -34,6 +32,8 @@ class InferenceSession:
         *,
         device: str | Device | None = None,
         isolate: bool = False,
+        enable_fallback: bool = False,
+        **kwargs: Any,
     ) -> None:
         """Loads a model.
 
@@ -41,27 +41,16 @@ class InferenceSession:
         preference: one that is not there gives a warning. `isolate` runs the model in a worker
         process, as `SessionOptions.isolate` does.
         """
-        self._source: str | bytes | None = _arguments.source(path_or_bytes)  # None once closed.
-        self._options = _checked_copy(sess_options)
-        isolate = self._options.isolate = bool(isolate or self._options.isolate)
-        notes = [
-            f"SessionOptions.{name} is ignored: ferrule writes no such file"
-            for name in ("enable_profiling", "optimized_model_filepath")
-            if getattr(self._options, name)
-        ]
-        if device is None:
-            asked = _providers.paired(providers or (), provider_options)
-            choice = _providers.choose(asked, isolate)
-            self._device = choice.device
-            self._options.precision = choice.precision or self._options.precision
-            notes += [f"{name} is not available: {why}" for name, why in choice.passed_over.items()]
-        elif providers:
+        source, options = _arguments.source(path_or_bytes), checked_copy(sess_options)
+        options.isolate = bool(isolate or options.isolate)
+        for name in sorted(kwargs.keys() - _IGNORED_KEYWORDS):  # ONNX Runtime takes any.
+            _log.warn(f"InferenceSession has no argument {name!r}, so it is ignored")
+        if device is not None and providers:
             raise InvalidArgument("expected either device or providers, got both")
-        else:
-            self._device = device if isinstance(device, Device) else Device(device, isolate)
-        self._load()
-        for note in notes + self._session.warnings():
-            self._warn(note)
+        if device is not None and not isinstance(device, Device):
+            device = Device(device, options.isolate)
+        self._enable_fallback = bool(enable_fallback)
+        self._open(source, options, providers, provider_options, device)
 
     def run(
         self,
@@ -86,9 +75,9 @@ class InferenceSession:
         return self._run(
             () if output_names is None else _arguments.output_names(output_names),
             input_feed if type(input_feed) is dict else _arguments.feeds(input_feed),
-            () if run_options is None else _stop_flags(run_options),
-            None if timeout is None else _arguments.seconds(timeout),
+            seconds=None if timeout is None else _arguments.seconds(timeout),
             out=None if out is None else _values.writable(out),
+            options=None if run_options is None else self._checked(run_options),
         )
 
     def run_on_device(
@@ -108,18 +97,18 @@ class InferenceSession:
 
         The run starts after the work that is queued on `stream`, and has ended when it returns.
         """
-        names = () if output_names is None else _arguments.output_names(output_names)
+        names = self._names(output_names)
         if outputs is None:
-            outputs = dict.fromkeys(names or self._output_names)
+            outputs = dict.fromkeys(names or self._sess.output_names)
         elif not isinstance(outputs, Mapping) or not all(isinstance(key, str) for key in outputs):
             raise InvalidArgument(f"outputs: expected tensors by name, got {outputs!r:.80}")
         return self._run(
             names,
             _arguments.feeds(input_feed),
-            _stop_flags(run_options),
-            None if timeout is None else _arguments.seconds(timeout),
+            seconds=None if timeout is None else _arguments.seconds(timeout),
             targets=outputs,
             stream=stream_handle(stream),
+            options=self._checked(run_options),
         )
 
     def run_async(
@@ -139,8 +128,8 @@ class InferenceSession:
         """
         future: Future[list[Any]] = Future()
         if callback is not None:
-            future.add_done_callback(lambda done: _call_back(callback, done, user_data))
-        self._start(future, output_names, input_feed, _stop_flags(run_options), timeout)
+            future.add_done_callback(lambda done: call_back(callback, done, user_data))
+        self._start(future, output_names, input_feed, run_options, (), timeout)
         return future
 
     async def arun(
@@ -156,8 +145,7 @@ class InferenceSession:
 
         future: Future[list[Any]] = Future()
         abandoned = _core.Flag()
-        flags = (abandoned, *_stop_flags(run_options))
-        self._start(future, output_names, input_feed, flags, timeout)
+        self._start(future, output_names, input_feed, run_options, (abandoned,), timeout)
         try:
             return await asyncio.wrap_future(future)
         finally:
@@ -173,31 +161,24 @@ class InferenceSession:
         """The weights that a run may feed, as it does inputs."""
         return self.get_modelmeta().overridable_initializers
 
-    def get_modelmeta(self) -> ModelInfo:
-        return model_info(self._session.info())
-
-    def get_providers(self) -> list[str]:
-        """The providers that really run the model."""
-        return _providers.providers_of(self._device)
-
     @property
     def device(self) -> Device:
-        return self._device
+        return self._sess.device
 
     @property
     def worker_pid(self) -> int | None:
         """The process that an isolated session runs in. None for any other session, for a closed
         one, and from a worker's death until a run starts the next."""
-        return self._session.worker_pid()
+        return self._sess.session.worker_pid()
 
     def trim(self) -> None:
         """Frees the working memory that is kept between runs."""
-        self._session.trim()
+        self._sess.session.trim()
 
     def close(self) -> None:
         """Frees the model. Runs in flight finish, and later ones raise Closed."""
-        self._source = None
-        self._session.close()
+        self._sess.source = None
+        self._sess.session.close()
 
     def __enter__(self: Self) -> Self:
         return self
@@ -207,159 +188,38 @@ class InferenceSession:
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle has the model's path or bytes, and unpickling loads it again."""
-        loaded = ("_session", "_input_types", "_output_names")
-        state = {key: value for key, value in vars(self).items() if key not in loaded}
-        if state["_source"] is None:
+        engine = self._sess
+        if engine.source is None:
             raise Closed("the session is closed, so it cannot be pickled")
-        return state
+        rest = {key: value for key, value in vars(self).items() if key not in ("_sess", "_profile")}
+        return rest | {
+            "_source": engine.source,
+            "_options": engine.options,
+            "_device": engine.device,
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self._load()
-
-    def _warn(self, note: str) -> None:
-        warnings.warn(note, stacklevel=3)
-
-    def _load(self) -> None:
-        assert self._source is not None
-        options = self._options
-        self._session = _core.Session(
-            self._source,
-            self._device._device,
-            threads=options.intra_op_num_threads,
-            optimize=options.graph_optimization_level != GraphOptimizationLevel.ORT_DISABLE_ALL,
-            winograd=bool(options.winograd),
-            memory_limit=options.memory_limit,
-            data_folder=None if options.data_folder is None else str(options.data_folder),
-            extra_outputs=options.extra_outputs,
-            precision=_arguments.precision(options.precision),
-            isolate=options.isolate,
-            map_weights=bool(options.map_weights),
-            seed=options.seed,
-            flags=options._load_flags(),
-            interruptible=_handles_signals(),
-        )
-        info = self._session.info()
-        inputs = info["inputs"] + info["overridable_initializers"]
-        self._input_types = {name: declared for name, declared, _ in inputs}
-        self._output_names = [name for name, _, _ in info["outputs"]]
-        _values.import_dtypes(declared for _, declared, _ in inputs + info["outputs"])
-
-    def _run(
-        self,
-        names: Sequence[str],
-        feeds: Mapping[str, Any],
-        flags: Sequence[_core.Flag],
-        seconds: float | None,
-        steps: list[Step] | None = None,
-        targets: Mapping[str, Any] | None = None,
-        stream: int = 0,
-        out: dict[str, _values.Array] | None = None,
-    ) -> list[Any]:
-        handles_signals = _handles_signals()
-        if not targets and not stream:
-            outputs = self._session.run(
-                names, feeds, flags, seconds, handles_signals, steps, None, out
-            )
-            if outputs is not None:
-                return self._with_own_arrays(names, outputs, out) if out else outputs
-
-        # These keep foreign memory alive until the run has ended.
-        fed = {
-            name: shared(f'input "{name}"', value, stream)
-            for name, value in feeds.items()
-            if isinstance(name, str) and is_on_card(value)
-        }
-        filled = {
-            name: None if value is None else shared(f'output "{name}"', value, stream)
-            for name, value in (targets or {}).items()
-        }
-        on_card = (
-            {name: tensor._tensor for name, tensor in fed.items()},
-            {name: tensor._tensor if tensor else None for name, tensor in filled.items()},
-            stream,
-        )
-        if out and (fed or filled or stream):
-            raise InvalidArgument("out: beside tensors on a card, use run_on_device")
-        on_host = {name: value for name, value in feeds.items() if name not in fed}
-        outputs = self._session.run(
-            names,
-            _values.readable(on_host, self._input_types),
-            flags,
-            seconds,
-            handles_signals,
-            steps,
-            on_card if fed or filled or stream else None,
-            out,
-        )
-        if outputs is None:
-            raise InvalidArgument(f"input_feed: expected names in UTF-8, got {list(feeds)!r}")
-        if out:
-            return self._with_own_arrays(names, outputs, out)
-        return [
-            (filled[name] or DeviceTensor(output, self._device)) if name in filled else output
-            for name, output in zip(names or self._output_names, outputs, strict=True)
-        ]
-
-    def _with_own_arrays(
-        self, names: Sequence[str], outputs: list[Any], out: Mapping[str, _values.Array]
-    ) -> list[Any]:
-        """The extension's arrays over that memory do not keep it alive."""
-        return list(map(out.get, names or self._output_names, outputs))
+        rest = dict(state)
+        source, options, device = map(rest.pop, ("_source", "_options", "_device"))
+        self._sess_options = options  # A pickle of release 0.2 has no others.
+        vars(self).update(rest)
+        self._sess = Engine(source, options, _providers.standing_for(device))
 
     def _start(
         self,
         future: Future[list[Any]],
         output_names: Iterable[str] | None,
         input_feed: Mapping[str, Any],
+        options: RunOptions | None,
         flags: Sequence[_core.Flag],
         timeout: float | None,
     ) -> None:
-        names = () if output_names is None else _arguments.output_names(output_names)
-        feeds = _arguments.feeds(input_feed)
+        names = self._names(output_names)
+        feeds, options = _arguments.feeds(input_feed), self._checked(options)
         deadline = None if timeout is None else time.monotonic() + _arguments.seconds(timeout)
 
         def job() -> list[Any]:
             left = None if deadline is None else max(0.0, deadline - time.monotonic())
-            return self._run(names, feeds, flags, left)
+            return self._run(names, feeds, flags, left, options=options)
 
         _background.start(self, job, future, deadline)
-
-
-def _checked_copy(options: SessionOptions | None) -> SessionOptions:
-    if options is None:
-        return SessionOptions()
-    if not isinstance(options, SessionOptions):
-        raise InvalidArgument(f"sess_options: expected ferrule.SessionOptions, got {type(options)}")
-    folder, seed = options.data_folder, options.seed
-    return dataclasses.replace(
-        options,
-        intra_op_num_threads=_arguments.whole_number(
-            "intra_op_num_threads", options.intra_op_num_threads, 0, _arguments.MAX_THREADS
-        ),
-        memory_limit=_arguments.whole_number("memory_limit", options.memory_limit, 0, sys.maxsize),
-        data_folder=None if folder is None else _arguments.path("data_folder", folder),
-        extra_outputs=_arguments.tensor_names("extra_outputs", options.extra_outputs),
-        seed=None if seed is None else _arguments.whole_number("seed", seed, 0, 2**64 - 1),
-    )
-
-
-def _handles_signals() -> bool:
-    return threading.get_ident() == threading.main_thread().ident
-
-
-def _stop_flags(options: RunOptions | None) -> tuple[_core.Flag, ...]:
-    if options is None:
-        return ()
-    if not isinstance(options, RunOptions):
-        raise InvalidArgument(f"run_options: expected ferrule.RunOptions, got {type(options)}")
-    return (options._stop,)
-
-
-def _call_back(callback: Callback, done: Future[list[Any]], user_data: Any) -> None:
-    if done.cancelled():
-        callback([], user_data, "the run was cancelled before it began")
-    elif error := done.exception():
-        callback([], user_data, str(error) or repr(error))
-    else:
-        callback(done.result(), user_data, "")

@@ -19,6 +19,7 @@
 #include "ferrule/ferrule.h"
 #include "gil.h"
 #include "plans.h"
+#include "policy.h"
 #include "source.h"
 #include "tensorrt.h"
 #include "values.h"
@@ -143,36 +144,18 @@ bool is_any_raised(const std::vector<const Flag*>& flags) {
 /// A Session that never works, or frees its weights, with the GIL held.
 class UnlockedSession {
  public:
-  UnlockedSession(const Source& source, const Device& device, int threads, bool optimize,
-                  bool winograd, std::size_t memory_limit,
-                  const std::optional<std::filesystem::path>& data_folder,
-                  std::vector<std::string> extra_outputs, Precision precision, bool isolate,
-                  bool map_weights, std::optional<std::uint64_t> seed,
-                  const std::vector<const Flag*>& flags, bool interruptible) {
-    SessionOptions options{.device = device,
-                           .threads = threads,
-                           .optimize = optimize,
-                           .winograd = winograd,
-                           .memory_limit = memory_limit,
-                           .data_folder = data_folder.value_or(""),
-                           .extra_outputs = std::move(extra_outputs),
-                           .precision = precision,
-                           .isolate = isolate,
-                           .map_weights = map_weights,
-                           .seed = seed};
-    read_source(source, [&](const auto& model, ReleasedGil& gil) {
-      options.cancelled = [&] {
-        return is_any_raised(flags) || (interruptible && gil.interrupted());
-      };
-      session_ = std::make_unique<Session>(model, options);
-    });
-  }
+  UnlockedSession(const Source& source, const policy::Choice& choice, const nb::dict& fields,
+                  const std::vector<const Flag*>& flags, bool interruptible)
+      : loaded_(
+            std::make_unique<policy::Loaded>(load(source, choice, fields, [&](ReleasedGil& gil) {
+              return is_any_raised(flags) || (interruptible && gil.interrupted());
+            }))) {}
 
   UnlockedSession(const UnlockedSession&) = delete;
   UnlockedSession& operator=(const UnlockedSession&) = delete;
 
   ~UnlockedSession() {
-    ReleasedGil::during([&](ReleasedGil&) { session_.reset(); });
+    ReleasedGil::during([&](ReleasedGil&) { loaded_.reset(); });
   }
 
   /// The outputs, or None if a value in `inputs` is not one that `tensor_of` takes. If given,
@@ -181,8 +164,8 @@ class UnlockedSession {
   nb::object run(std::vector<std::string> names, const nb::dict& inputs,
                  const std::vector<const Flag*>& flags, std::optional<double> seconds,
                  bool interruptible, std::optional<nb::list> steps,
-                 const std::optional<nb::tuple>& on_card,
-                 const std::optional<nb::dict>& out) const {
+                 const std::optional<nb::tuple>& on_card, const std::optional<nb::dict>& out,
+                 policy::Profile* profile) const {
     Feeds feeds;
     std::vector<nb::object> arrays;  // Another thread may empty the dictionary meanwhile.
     for (const auto& [key, value] : inputs) {
@@ -205,8 +188,12 @@ class UnlockedSession {
       options.timeout = std::chrono::duration_cast<std::chrono::nanoseconds>(
           std::chrono::duration<double>(std::min(*seconds, kNever)));
     }
-    std::vector<StepProfile> profile;
-    if (steps) options.profile = [&](const StepProfile& step) { profile.push_back(step); };
+    std::vector<StepProfile> timed;
+    policy::Profile::Clock::time_point began;
+    if (steps || profile != nullptr) {
+      options.profile = [&](const StepProfile& step) { timed.push_back(step); };
+      began = policy::Profile::Clock::now();
+    }
     const DeviceIo io = on_card ? device_io_of(*on_card) : DeviceIo();
     std::vector<Tensor> outputs;
     std::vector<AnyTensor> mixed_outputs;
@@ -216,15 +203,18 @@ class UnlockedSession {
       };
       options.cancelled = std::cref(cancelled);
       if (on_card) {
-        mixed_outputs = session_->run_on_device(feeds, io, options);
+        mixed_outputs = session().run_on_device(feeds, io, options);
       } else {
-        outputs = out ? session_->run_into(feeds, bound, options) : session_->run(feeds, options);
+        outputs = out ? session().run_into(feeds, bound, options) : session().run(feeds, options);
       }
     });
 
-    for (const StepProfile& step : profile) {
-      steps->append(nb::make_tuple(text(step.node), text(step.kernel), text(step.shapes),
-                                   step.start.count(), step.duration.count()));
+    if (profile != nullptr) profile->add_run(began, timed, loaded_->provider.name);
+    if (steps) {
+      for (const StepProfile& step : timed) {
+        steps->append(nb::make_tuple(text(step.node), text(step.kernel), text(step.shapes),
+                                     step.start.count(), step.duration.count()));
+      }
     }
     nb::list results;
     for (Tensor& output : outputs) results.append(object_of(std::move(output)));
@@ -234,38 +224,46 @@ class UnlockedSession {
     return results;
   }
 
-  const Session& session() const { return *session_; }
+  const Session& session() const { return loaded_->session; }
 
-  nb::dict info() const { return fields(session_->info()); }
+  nb::dict info() const { return fields(session().info()); }
 
-  nb::list warnings() const {
-    nb::list all;
-    for (const std::string& warning : session_->warnings()) all.append(text(warning));
-    return all;
+  nb::list log() const {
+    nb::list lines;
+    for (const auto& [is_warning, message] : loaded_->log) {
+      lines.append(nb::make_tuple(is_warning, text(message)));
+    }
+    return lines;
+  }
+
+  std::optional<Precision> precision() const { return loaded_->provider.precision; }
+
+  std::uintptr_t stream() const {
+    return reinterpret_cast<std::uintptr_t>(loaded_->provider.stream);
   }
 
   nb::list card_inputs() const {
     nb::list all;
-    for (const std::string& name : session_->card_inputs()) all.append(text(name));
+    for (const std::string& name : session().card_inputs()) all.append(text(name));
     return all;
   }
 
   std::optional<std::int64_t> worker_pid() const {
     std::optional<std::int64_t> id;
-    ReleasedGil::during([&](ReleasedGil&) { id = session_->worker_pid(); });
+    ReleasedGil::during([&](ReleasedGil&) { id = session().worker_pid(); });
     return id;
   }
 
   void trim() const {
-    ReleasedGil::during([&](ReleasedGil&) { session_->trim(); });
+    ReleasedGil::during([&](ReleasedGil&) { session().trim(); });
   }
 
   void close() const {
-    ReleasedGil::during([&](ReleasedGil&) { session_->close(); });
+    ReleasedGil::during([&](ReleasedGil&) { session().close(); });
   }
 
  private:
-  std::unique_ptr<Session> session_;
+  std::unique_ptr<policy::Loaded> loaded_;
 };
 
 void synchronize_device(const Device& device) {
@@ -310,6 +308,7 @@ void define(nb::module_& module) {
                   [](Type of, nb::handle dict) { return Container::of_dict(of.type, dict); });
 
   define_device_tensors(module);
+  define_policy(module);
 
   nb::class_<Flag>(module, "Flag")
       .def(nb::init<>())
@@ -318,17 +317,15 @@ void define(nb::module_& module) {
           [](Flag& flag, bool raised) { flag.raised = raised; });
 
   nb::class_<UnlockedSession>(module, "Session")
-      .def(nb::init<const Source&, const Device&, int, bool, bool, std::size_t,
-                    const std::optional<std::filesystem::path>&, std::vector<std::string>,
-                    Precision, bool, bool, std::optional<std::uint64_t>,
-                    const std::vector<const Flag*>&, bool>(),
-           "source"_a, "device"_a, "threads"_a, "optimize"_a, "winograd"_a, "memory_limit"_a,
-           "data_folder"_a.none(), "extra_outputs"_a, "precision"_a, "isolate"_a, "map_weights"_a,
-           "seed"_a.none(), "flags"_a, "interruptible"_a)
+      .def(nb::init<const Source&, const policy::Choice&, const nb::dict&,
+                    const std::vector<const Flag*>&, bool>())
       .def("run", &UnlockedSession::run, "names"_a, "inputs"_a, "flags"_a, "seconds"_a.none(),
-           "interruptible"_a, "steps"_a.none(), "on_card"_a = nb::none(), "out"_a = nb::none())
+           "interruptible"_a, "steps"_a.none(), "on_card"_a = nb::none(), "out"_a = nb::none(),
+           "profile"_a = nb::none())
       .def("info", &UnlockedSession::info)
-      .def("warnings", &UnlockedSession::warnings)
+      .def("log", &UnlockedSession::log)
+      .def("precision", &UnlockedSession::precision)
+      .def("stream", &UnlockedSession::stream)
       .def("card_inputs", &UnlockedSession::card_inputs)
       .def("worker_pid", &UnlockedSession::worker_pid)
       .def("trim", &UnlockedSession::trim)

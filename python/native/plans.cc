@@ -59,23 +59,6 @@ void save_plan(const nanobind::bytes& plan, const std::filesystem::path& path,
   ReleasedGil::during([&](ReleasedGil&) { Plan::save(bytes, path, sources); });
 }
 
-void write_file(const nanobind::bytes& content, const std::filesystem::path& path, bool replace,
-                const Paths& sources) {
-  const std::span bytes(static_cast<const std::byte*>(content.data()), content.size());
-  ReleasedGil::during([&](ReleasedGil&) {
-    using enum OutputFile::Existing;
-    OutputFile file(path, replace ? Replace : Refuse, sources);
-    file.write(bytes);
-    file.commit();
-  });
-}
-
-Paths files_of_model(const std::filesystem::path& model, const std::filesystem::path& data_folder) {
-  Paths files;
-  ReleasedGil::during([&](ReleasedGil&) { files = model_files(model, data_folder); });
-  return files;
-}
-
 }  // namespace
 
 void list_problems(const BuildError& error, nanobind::list problems) {
@@ -91,8 +74,6 @@ void define_plans(nanobind::module_& module) {
              "winograd"_a, "data_folder"_a.none(), "precision"_a, "shapes"_a, "interruptible"_a,
              "problems"_a);
   module.def("save_plan", &save_plan);
-  module.def("write_file", &write_file, "content"_a, "path"_a, "replace"_a, "sources"_a);
-  module.def("model_files", &files_of_model);
 }
 
 }  // namespace ferrule::python

@@ -26,6 +26,18 @@ TEST(Providers, OneThatFailsLeavesTheCpu) {
               ::testing::ThrowsMessage<std::runtime_error>(HasSubstr("no GPU is in use")));
 }
 
+TEST(Providers, TheLogSaysWhyOneIsSkipped) {
+  const Held<OrtSessionOptions> options = new_options();
+  std::vector<std::string> lines;
+  ok(api().SetUserLoggingFunction(options, collect_log, &lines));
+  ok(api().SetSessionLogSeverityLevel(options, Severity::Warning));
+  EXPECT_THAT(outcome(OrtSessionOptionsAppendExecutionProvider_Tensorrt(options, 99)),
+              ::testing::StartsWith("11 "));
+  load(doubling().bytes(), options);
+  EXPECT_THAT(lines, ElementsAre(AllOf(HasSubstr("TensorrtExecutionProvider is skipped: "),
+                                       HasSubstr("cuda:99"))));
+}
+
 TEST(Providers, OptionsTakeAnyKey) {
   const auto cuda = make(api().ReleaseCUDAProviderOptions, api().CreateCUDAProviderOptions);
   const char* const key = "a_key_of_next_year";
@@ -100,7 +112,7 @@ std::vector<std::string> try_listed_devices() {
       new_tensor(element(DataType::Float32), {1},
                  make(api().ReleaseAllocator, api().CreateAllocator, session, memory));
     }
-    EXPECT_THAT(logged_load(options), AllOf(HasSubstr("session on " + names.back()),
+    EXPECT_THAT(logged_load(options), AllOf(HasSubstr("bytes on " + names.back()),
                                             HasSubstr(api().EpDevice_EpName(devices[i]))));
   }
   return names;
@@ -125,7 +137,7 @@ TEST(Dml, IsVulkan) {
   EXPECT_THAT(outcome(dml->SessionOptionsAppendExecutionProvider_DML(options, 99)),
               HasSubstr("vulkan:99"));
   ok(dml->SessionOptionsAppendExecutionProvider_DML2(options, &gpu));
-  EXPECT_THAT(logged_load(options), HasSubstr("session on vulkan:0"));
+  EXPECT_THAT(logged_load(options), HasSubstr("bytes on vulkan:0"));
 }
 
 TEST(Dml, ThreadsShareOneSessionWhileOthersHaveTheirOwn) {
@@ -134,7 +146,7 @@ TEST(Dml, ThreadsShareOneSessionWhileOthersHaveTheirOwn) {
     ok(OrtSessionOptionsAppendExecutionProvider_DML(options, 0));
     return options;
   };
-  EXPECT_THAT(logged_load(directml()), HasSubstr("session on vulkan:0"));
+  EXPECT_THAT(logged_load(directml()), HasSubstr("bytes on vulkan:0"));
 
   const Held<OrtSession> shared = load(doubling().bytes(), directml());
   std::vector<std::jthread> threads;
@@ -158,11 +170,11 @@ TEST(Cuda, IsListedAndChosen) {
 
   const Held<OrtSessionOptions> by_policy = new_options();
   ok(api().SessionOptionsSetEpSelectionPolicy(by_policy, DevicePolicy::PreferGpu));
-  EXPECT_THAT(logged_load(by_policy), HasSubstr("session on cuda:0"));
+  EXPECT_THAT(logged_load(by_policy), HasSubstr("bytes on cuda:0"));
 
   const Held<OrtSessionOptions> cpu_first = options_for("CPU");
   ok(api().SessionOptionsAppendExecutionProvider(cpu_first, "CUDA", nullptr, nullptr, 0));
-  EXPECT_THAT(logged_load(cpu_first), HasSubstr("session on cpu"));
+  EXPECT_THAT(logged_load(cpu_first), HasSubstr("bytes on cpu"));
 }
 
 TEST(Cuda, OptionsChooseThePrecision) {

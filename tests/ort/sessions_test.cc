@@ -92,6 +92,27 @@ TEST(Sessions, OptionsAreCopiedAndReadBack) {
       "12 CreateSessionFromArray: the load was cancelled");
 }
 
+TEST(Sessions, SaveAModelThatLoadsAgain) {
+  const std::filesystem::path path = ::testing::TempDir() + "ferrule-ort-optimised.onnx";
+  const Held<OrtSessionOptions> options = new_options();
+  ok(api().SetOptimizedModelFilePath(options, path.c_str()));
+  load(doubling().bytes(), options);
+  auto session = make(api().ReleaseSession, api().CreateSession, new_env(), path.c_str(), options);
+  std::filesystem::remove(path);
+  EXPECT_THAT(elements(run(session, list_of({1}))), ElementsAre(2));
+}
+
+TEST(Sessions, KeepToAnOverriddenDimension) {
+  const Held<OrtSessionOptions> options = new_options();
+  ok(api().AddFreeDimensionOverrideByName(options, "n", 2));
+  const Held<OrtSession> session = load(doubling().bytes(), options);
+  const auto info = make(api().ReleaseTypeInfo, api().SessionGetOutputTypeInfo, session, 0);
+  const auto* tensor = get<const OrtTensorTypeAndShapeInfo*>(api().CastTypeInfoToTensorInfo, info);
+  EXPECT_EQ(get<size_t>(api().GetTensorShapeElementCount, tensor), 2U);
+  EXPECT_THAT(elements(run(session, list_of({1, 2}))), ElementsAre(2, 4));
+  EXPECT_THROW(run(session, list_of({1})), std::runtime_error);
+}
+
 TEST(Logs, SayWhatRunsUntilTheirOwnerGoes) {
   std::vector<std::string> lines;
   auto env = make(api().ReleaseEnv, api().CreateEnvWithCustomLogger, collect_log, &lines,
@@ -103,7 +124,7 @@ TEST(Logs, SayWhatRunsUntilTheirOwnerGoes) {
   env.reset();
   run(session, list_of({1}));
   ASSERT_EQ(lines.size(), 2U);
-  EXPECT_THAT(lines[0], HasSubstr("runs this session on cpu"));
+  EXPECT_THAT(lines[0], HasSubstr("bytes on cpu"));
   EXPECT_THAT(lines[1], HasSubstr("app: ran on cpu"));
 
   lines.clear();
@@ -111,9 +132,10 @@ TEST(Logs, SayWhatRunsUntilTheirOwnerGoes) {
   ok(api().SetUserLoggingFunction(options, collect_log, &lines));
   ok(api().SetSessionLogId(options, "own"));
   ok(api().SetSessionLogSeverityLevel(options, Severity::Warning));
-  ok(api().SetOptimizedModelFilePath(options, std::filesystem::path("best.onnx").c_str()));
+  ok(api().SetOptimizedModelFilePath(options, std::filesystem::path("best.ort").c_str()));
   load(doubling().bytes(), options);
-  EXPECT_THAT(lines, ElementsAre("own: no optimised model is written"));
+  EXPECT_THAT(lines,
+              ElementsAre("own: best.ort is not written: ferrule does not write the .ort format"));
 }
 
 TEST(Runs, WriteIntoTheCallersTensor) {

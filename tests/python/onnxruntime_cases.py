@@ -252,6 +252,36 @@ def overridden_dimensions():
 
 
 @case
+def denoted_dimensions():
+    model = onnx.load_from_string(MODEL)
+    for each in model.graph.input:
+        each.type.tensor_type.shape.dim[0].denotation = "DATA_BATCH"
+    made = ort.SessionOptions()
+    made.add_free_dimension_override_by_denotation("data_batch", 2)
+    session = Session(model.SerializeToString(), made)
+    yield session.get_inputs()[0].shape, session.run(None, FEEDS)
+
+
+@case
+def given_weights():
+    node = helper.make_node("Add", ["x", "w"], ["y"])
+    inline = build([node], [tensor("x", [2, 3])], [tensor("y", [2, 3])], {"w": A})
+    external = {"save_as_external_data": True, "location": "w.bin", "size_threshold": 0}
+    onnx.save(onnx.load_from_string(inline), "given.onnx", **external)
+    os.remove("w.bin")
+    weight, file = Value.ortvalue_from_numpy(FEEDS["b"]), FEEDS["b"].tobytes()
+    for model, method, arguments in (
+        (inline, "add_initializer", ("w", weight)),
+        (inline, "add_initializer", ("absent", weight)),
+        ("given.onnx", "add_external_initializers", (["w"], [weight])),
+        ("given.onnx", "add_external_initializers_from_files_in_memory", (["w.bin"], [file], [24])),
+    ):
+        made = ort.SessionOptions()
+        getattr(made, method)(*arguments)
+        yield Session(model, made).run(None, {"x": A})
+
+
+@case
 def optimized_model():
     Session(MODEL, options(optimized_model_filepath="optimized.onnx"))
     yield Session("optimized.onnx").run(None, FEEDS)
@@ -366,6 +396,9 @@ def refuses_options():
     yield lambda: ort.RunOptions().get_run_config_entry("absent")
     yield lambda: ort.SessionOptions().add_provider("AbacusProvider", {})
     yield lambda: ort.set_default_logger_severity(7)
+    weight = Value.ortvalue_from_numpy(A)
+    yield lambda: ort.SessionOptions().add_external_initializers(["w", "w"], [weight, weight])
+    yield lambda: ort.SessionOptions().add_external_initializers(["w", "b"], [weight])
     yield lambda: Session(MODEL, providers=[3], enable_fallback=False)
     yield lambda: Session(MODEL, None, [CPU], [{}, {}], enable_fallback=False)
     cancelled, no_cpu = ort.SessionOptions(), ort.SessionOptions()

@@ -119,12 +119,6 @@ def test_options_keep_the_result(fields):
     assert_allclose(actual, onnxruntime.InferenceSession(model).run(None, feeds), atol=1e-3)
 
 
-@pytest.mark.parametrize("fields", [{"enable_profiling": True}, {"optimized_model_filepath": "a"}])
-def test_an_option_that_asks_for_a_file_warns(fields):
-    with pytest.warns(UserWarning, match=next(iter(fields))):
-        ferrule.InferenceSession(one_node("Relu"), ferrule.SessionOptions(**fields))
-
-
 def test_the_librarys_warnings_point_at_the_caller():
     with pytest.warns(UserWarning, match="opset") as caught:
         ferrule.InferenceSession(one_node("Relu", opset=99))
@@ -197,7 +191,10 @@ def test_bad_files(tmp_path):
         ({"path_or_bytes": None}, "a path or bytes, got NoneType"),
         ({"path_or_bytes": "a\0b"}, "null character"),
         ({"sess_options": ["CPUExecutionProvider"]}, "sess_options"),
-        ({"sess_options": ferrule.SessionOptions(intra_op_num_threads=-1)}, "intra_op_num_threads"),
+        (
+            {"sess_options": ferrule.SessionOptions(intra_op_num_threads=0.5)},
+            "intra_op_num_threads",
+        ),
         ({"sess_options": ferrule.SessionOptions(memory_limit="1 GB")}, "memory_limit"),
         ({"sess_options": ferrule.SessionOptions(data_folder=3)}, "data_folder"),
         ({"sess_options": ferrule.SessionOptions(precision="half")}, "precision.*tf32"),

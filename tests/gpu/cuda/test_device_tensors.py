@@ -373,7 +373,7 @@ def test_tensorrts_variable_counts_where_there_are_no_options(
     monkeypatch, provider, setting, precision
 ):
     monkeypatch.setenv("ORT_TENSORRT_FP16_ENABLE", setting)
-    assert ort.InferenceSession(model(), providers=[provider])._sess._options.precision == precision
+    assert ort.InferenceSession(model(), providers=[provider])._sess.options.precision == precision
 
 
 def test_exit_while_threads_run_on_two_cards(tmp_path):

@@ -9,22 +9,8 @@ import pkgutil
 import ferrule
 from ferrule import ExecutionMode, ExecutionOrder, GraphOptimizationLevel, get_available_providers
 from ferrule import ModelInfo as ModelMetadata
-
-from ._binding import IOBinding
-from ._devices import (
-    OrtAllocatorType,
-    OrtDevice,
-    OrtEpDevice,
-    OrtExecutionProviderDevicePolicy,
-    OrtHardwareDevice,
-    OrtHardwareDeviceType,
-    OrtMemoryInfo,
-    OrtMemType,
-    get_all_providers,
-    get_device,
-    get_ep_devices,
-)
-from ._environment import (
+from ferrule._binding import IOBinding
+from ferrule._environment import (
     OrtArenaCfg,
     create_and_register_allocator,
     create_and_register_allocator_v2,
@@ -38,14 +24,18 @@ from ._environment import (
     set_global_thread_pool_sizes,
     set_seed,
 )
-from ._log import (
-    set_default_logger_callback,
-    set_default_logger_severity,
-    set_default_logger_verbosity,
+from ferrule._ep_devices import (
+    OrtAllocatorType,
+    OrtDevice,
+    OrtEpDevice,
+    OrtExecutionProviderDevicePolicy,
+    OrtHardwareDevice,
+    OrtHardwareDeviceType,
+    OrtMemoryInfo,
+    OrtMemType,
+    get_ep_devices,
 )
-from ._options import RunOptions, SessionOptions
-from ._session import InferenceSession, NodeArg
-from ._unsupported import (
+from ferrule._lacking import (
     AdapterFormat,
     LoraAdapter,
     ModelCompiler,
@@ -56,7 +46,16 @@ from ._unsupported import (
     register_execution_provider_library,
     unregister_execution_provider_library,
 )
-from ._value import OrtValue, copy_tensors
+from ferrule._log import (
+    set_default_logger_callback,
+    set_default_logger_severity,
+    set_default_logger_verbosity,
+)
+from ferrule._ort_value import OrtValue, copy_tensors
+from ferrule._providers import get_all_providers, get_device
+
+from ._options import RunOptions, SessionOptions
+from ._session import InferenceSession, NodeArg
 
 __version__ = get_version_string()
 ferrule_version = ferrule.__version__  # The real package has no such name.

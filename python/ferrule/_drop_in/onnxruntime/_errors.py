@@ -1,8 +1,9 @@
 """ONNX Runtime's exceptions. As there, they have no base in common but Exception."""
 
-from typing import NoReturn
+import os
 
 import ferrule
+from ferrule._lacking import NotImplemented as NotImplemented
 
 
 class Fail(Exception): ...
@@ -27,9 +28,6 @@ class InvalidProtobuf(Exception): ...
 
 
 class ModelLoaded(Exception): ...
-
-
-class NotImplemented(Exception): ...
 
 
 class InvalidGraph(Exception): ...
@@ -78,5 +76,15 @@ def translated(error: ferrule.Error) -> Exception:
     return status(_COUNTERPARTS.get(type(error), Fail), error)
 
 
-def refuse(what: str) -> NoReturn:
-    raise status(NotImplemented, f"ferrule stands in for ONNX Runtime here, and has no {what}")
+def translated_for_load(error: ferrule.Error, model: str | bytes) -> Exception:
+    if isinstance(error, ferrule.Cancelled):
+        return status(ModelLoadCanceled, error)
+    if not isinstance(error, ferrule.InvalidModel):
+        return translated(error)
+    if os.name == "nt" and isinstance(model, str) and os.path.isdir(model):
+        return status(Fail, error)  # There a folder cannot even be opened.
+    try:
+        ferrule.ModelInfo.read(model)
+    except ferrule.Error:
+        return status(InvalidProtobuf, error)
+    return status(InvalidGraph, error)

@@ -1,8 +1,9 @@
 # ruff: noqa: F401
-from .._binding import IOBinding
-from .._devices import OrtDevice, get_ort_device_type
+from ferrule._binding import IOBinding
+from ferrule._ep_devices import OrtDevice, get_ort_device_type
+from ferrule._lacking import SparseTensor
+from ferrule._ort_value import OrtValue
+
 from .._session import InferenceSession
-from .._unsupported import SparseTensor
-from .._value import OrtValue
 
 Session = InferenceSession

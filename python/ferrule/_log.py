@@ -2,7 +2,10 @@
 
 import os
 import sys
+import warnings
 from collections.abc import Callable
+
+from ferrule._options import SessionOptions
 
 Callback = Callable[[int, str, str, str, str], object]
 
@@ -35,17 +38,28 @@ def set_default_logger_callback(callback: Callback | None, severity: int = WARNI
     _callback = callback
 
 
-def write(severity: int, message: str, logid: str, least_severity: int) -> None:
-    """A negative `least_severity` means the default one."""
-    wanted, callback = _wants(severity, least_severity), _callback
-    if wanted and callback:
-        callback(severity, "onnxruntime", logid, "ferrule", message)
-    if _FORCED or (wanted and not callback):
-        line = f"[{_LETTERS[severity]}:onnxruntime:{logid}, ferrule] {message}\n"
+def write(severity: int, message: str, options: SessionOptions, warns: bool = False) -> None:
+    """With `warns`, a Python warning takes the place of the line on standard error."""
+    wanted, callback = _wants(severity, options.log_severity_level), _callback
+    if _FORCED or (wanted and not callback and not warns):
+        line = f"[{_LETTERS[severity]}:onnxruntime:{options.logid}, ferrule] {message}\n"
         print(line, end="", file=sys.stderr)  # In one piece, since threads share the stream.
+    if wanted and callback:
+        callback(severity, "onnxruntime", options.logid, "ferrule", message)
+    elif wanted and warns:
+        warn(message)
+
+
+def warn(message: str) -> None:
+    """A warning that points at the code that called this package."""
+    package, frame, level = os.path.dirname(__file__) + os.sep, sys._getframe(), 1
+    while frame.f_back and frame.f_code.co_filename.startswith(package):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, stacklevel=level)
 
 
 def shows(severity: int, least_severity: int) -> bool:
+    """A negative `least_severity` means the default one."""
     return _FORCED or _wants(severity, least_severity)
 
 

@@ -2,7 +2,22 @@
 
 from typing import NoReturn
 
-from ._errors import refuse
+from ferrule._errors import Unsupported
+
+
+class NotImplemented(Exception):
+    """ONNX Runtime's exception of this name."""
+
+
+class _Lacking(Unsupported, NotImplemented):
+    """Programs for either package catch it."""
+
+
+def refuse(what: str) -> NoReturn:
+    raise _Lacking(
+        "[ONNXRuntimeError] : 9 : NOT_IMPLEMENTED : "
+        f"ferrule stands in for ONNX Runtime here, and has no {what}"
+    )
 
 
 class _Refusing(type):

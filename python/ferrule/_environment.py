@@ -2,9 +2,9 @@
 
 import operator
 
-import ferrule
+from ferrule import _core
 
-API_VERSION = "1.32.0"  # The release that this package follows, as in the metadata beside it.
+API_VERSION = "1.32.0"  # The release that this package follows, as in the stand-in's metadata.
 
 _global_threads = 0
 _seed: int | None = None
@@ -15,12 +15,12 @@ def get_version_string() -> str:
 
 
 def get_build_info() -> str:
-    return f"ferrule {ferrule.__version__}, standing in for ONNX Runtime {API_VERSION}"
+    return f"ferrule {_core.version()}, standing in for ONNX Runtime {API_VERSION}"
 
 
 def print_debug_info() -> None:
     print(get_build_info())
-    print("Devices:", ", ".join(ferrule.Device.available()))
+    print("Devices:", ", ".join(_core.Device.available()))
 
 
 def has_collective_ops() -> bool:
@@ -32,10 +32,10 @@ def set_global_thread_pool_sizes(
 ) -> None:
     """The most threads for a run of a session whose `use_per_session_threads` is off."""
     global _global_threads
-    _global_threads = intra_op_num_threads
+    _global_threads = max(operator.index(intra_op_num_threads), 0)
 
 
-def global_threads() -> int:
+def threads() -> int:
     return _global_threads
 
 
@@ -45,7 +45,7 @@ def set_seed(seed: int, /) -> None:
     _seed = operator.index(seed) % 2**64
 
 
-def global_seed() -> int | None:
+def seed() -> int | None:
     return _seed
 
 

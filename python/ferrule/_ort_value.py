@@ -4,20 +4,19 @@ import contextlib
 import ctypes
 import importlib
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-import ferrule
-from ferrule import DeviceTensor, _providers
-from ferrule._device_tensor import is_on_card
+from ferrule import _providers
+from ferrule._device_tensor import DeviceTensor, is_on_card
+from ferrule._ep_devices import OrtMemoryInfo, get_ort_device_type
+from ferrule._errors import Error, InvalidArgument
+from ferrule._lacking import refuse
 from ferrule._model import element_text
 from ferrule._values import Array
-
-from ._devices import OrtMemoryInfo, get_ort_device_type
-from ._errors import refuse
 
 ElementType = DTypeLike | int
 
@@ -192,13 +191,21 @@ class OrtValue:
         if output is target or isinstance(output, DeviceTensor):
             return  # The run has written it in place.
         if _describe(target) != _describe(output):
-            raise ferrule.InvalidArgument(
+            raise InvalidArgument(
                 f'output "{name}" is bound to {_describe(target)}, and is {_describe(output)}'
             )
         if isinstance(target, DeviceTensor):
             target.copy_from(np.asarray(output))
         else:
             target[...] = output
+
+
+def contents(feeds: Mapping[str, Any]) -> dict[str, Any]:
+    """The feeds, with each OrtValue unwrapped."""
+    return {
+        name: value._content if isinstance(value, OrtValue) else value
+        for name, value in feeds.items()
+    }
 
 
 def copy_tensors(src: Sequence[OrtValue], dst: Sequence[OrtValue], stream: object = None) -> None:
@@ -223,7 +230,7 @@ class _Export:
 def _as_runtime_error() -> Iterator[None]:
     try:
         yield
-    except ferrule.Error as error:
+    except Error as error:
         raise RuntimeError(str(error)) from None
 
 
@@ -235,7 +242,7 @@ def _host_backed(device_type: str) -> str:
     """Checks a device whose values lie in host memory. Python cannot look into DirectML's."""
     get_ort_device_type(device_type)
     if device_type == "cpu" or (
-        device_type == "dml" and _providers.DIRECTML in ferrule.get_available_providers()
+        device_type == "dml" and _providers.DIRECTML in _providers.get_available_providers()
     ):
         return device_type
     raise RuntimeError(f"ferrule cannot allocate {device_type} memory here")

@@ -3,8 +3,8 @@
 import collections
 import weakref
 
-import ferrule
-from ferrule import DeviceTensor
+from ferrule._device_tensor import DeviceTensor
+from ferrule._engine import Engine
 from ferrule._values import Array
 
 _MOST_SPARES = 16
@@ -12,7 +12,7 @@ _MOST_SPARES = 16
 _Blocks = dict[str, DeviceTensor | None]
 
 # What each session's bindings have left for the next, since many clients make one for each run.
-_spares: weakref.WeakKeyDictionary[ferrule.InferenceSession, collections.deque[_Blocks]]
+_spares: weakref.WeakKeyDictionary[Engine, collections.deque[_Blocks]]
 _spares = weakref.WeakKeyDictionary()
 
 
@@ -23,19 +23,19 @@ class Staging:
     freed, which would wait for the whole card.
     """
 
-    def __init__(self, engine: ferrule.InferenceSession) -> None:
+    def __init__(self, engine: Engine) -> None:
         self.engine = engine
         spares = _spares.setdefault(engine, collections.deque(maxlen=_MOST_SPARES))
         try:
             self._blocks = spares.pop()
         except IndexError:
-            self._blocks = dict.fromkeys(engine._session.card_inputs())
+            self._blocks = dict.fromkeys(engine.session.card_inputs())
         # Not at exit, when this binding may still be in use.
         weakref.finalize(self, spares.append, self._blocks).atexit = False
 
     def copy(self, name: str, array: Array) -> Array | DeviceTensor:
         """On the card, if that is where runs read the input. It then overwrites the last copy."""
-        fits = name in self._blocks and array.dtype.name == self.engine._input_types[name].name
+        fits = name in self._blocks and array.dtype.name == self.engine.input_types[name].name
         if not fits or array.size == 0:
             return array.copy()
         card, block = self.engine.device, self._blocks[name]

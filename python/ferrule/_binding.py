@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING, Any, TypeGuard
 
 import numpy as np
 
-import ferrule
+from ferrule._device_tensor import DeviceTensor
+from ferrule._ep_devices import get_ort_device_type
+from ferrule._errors import InvalidArgument
+from ferrule._options import RunOptions
+from ferrule._ort_value import ElementType, OrtValue, _as_runtime_error, _is_cuda, contents
+from ferrule._staging import Staging
 from ferrule._values import Array, is_writable
 
-from ._devices import get_ort_device_type
-from ._options import RunOptions
-from ._staging import Staging
-from ._value import ElementType, OrtValue, _as_runtime_error, _is_cuda
-
 if TYPE_CHECKING:
-    from ._session import InferenceSession
+    from ferrule._base_session import BaseSession
 
 
 def _is_on_card(value: object) -> TypeGuard[OrtValue]:
@@ -29,7 +29,7 @@ class IOBinding:
     read when the run starts.
     """
 
-    def __init__(self, session: "InferenceSession") -> None:
+    def __init__(self, session: "BaseSession") -> None:
         self._session = session
         self._inputs: dict[str, Any] = {}
         self._targets: dict[str, OrtValue | None] = {}  # None where each run makes the output.
@@ -110,9 +110,8 @@ class IOBinding:
         self._targets, self._cards, self._made = {}, {}, {}
 
     def _bind_input(self, name: str, value: Array | OrtValue) -> None:
-        names = [each.name for each in self._session.get_inputs()]
-        weights = self._session.get_overridable_initializers()
-        if name not in names and all(each.name != name for each in weights):
+        if name not in self._session._sess.input_types:
+            names = [each.name for each in self._session.get_modelmeta().inputs]
             raise RuntimeError(f"the model has no input {name!r} to bind; its inputs are {names}")
         content = value._content if isinstance(value, OrtValue) else value
         is_for_gpu = self._session._sess.device.name != "cpu"
@@ -120,7 +119,7 @@ class IOBinding:
         is_copied = is_for_gpu and is_on_host and isinstance(content, np.ndarray)
         self._inputs[name] = self._copy(name, content) if is_copied else value
 
-    def _copy(self, name: str, array: Array) -> Array | ferrule.DeviceTensor:
+    def _copy(self, name: str, array: Array) -> Array | DeviceTensor:
         engine = self._session._sess
         if self._staging is None or self._staging.engine is not engine:
             self._staging = Staging(engine)
@@ -134,7 +133,7 @@ class IOBinding:
 
     def _run(self, run_options: RunOptions | None) -> None:
         if not self._targets:
-            raise ferrule.InvalidArgument("no output is bound")
+            raise InvalidArgument("no output is bound")
         own_card = self._session._sess.device.name
         reads_card = any(map(_is_on_card, self._inputs.values()))
         on_card = {
@@ -147,8 +146,9 @@ class IOBinding:
             for name, target in self._targets.items()
             if own_card == "cpu" and not reads_card and target and is_writable(target._content)
         }
-        outputs = self._session._compute(
-            list(self._targets), self._inputs, run_options, on_card, out or None
+        feeds = contents({name: value for name, value in self._inputs.items() if value is not None})
+        outputs = self._session._run(
+            list(self._targets), feeds, targets=on_card, out=out or None, options=run_options
         )
         for (name, target), output in zip(self._targets.items(), outputs, strict=True):
             if target is not None:

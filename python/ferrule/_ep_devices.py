@@ -4,8 +4,7 @@ import enum
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-import ferrule
-from ferrule import _providers
+from ferrule import _core, _providers
 
 
 class OrtAllocatorType(enum.IntEnum):
@@ -93,22 +92,8 @@ class OrtEpDevice:
 def get_ep_devices() -> list[OrtEpDevice]:
     """The CPU, then each CUDA card, then each Vulkan one."""
     found = [OrtEpDevice(_providers.CPU, OrtHardwareDevice(OrtHardwareDeviceType.CPU, 0), {})]
-    names = ferrule.Device.available()
-    for provider in (_providers.CUDA, _providers.DIRECTML):
-        for kind, _, number in (name.partition(":") for name in names):
-            if kind == _providers.KINDS[provider] and number:
-                card = OrtHardwareDevice(OrtHardwareDeviceType.GPU, int(number))
-                found.append(OrtEpDevice(provider, card, {"device_id": number}))
+    for provider, number in _core.offers():
+        if provider in (_providers.CUDA, _providers.DIRECTML):
+            card = OrtHardwareDevice(OrtHardwareDeviceType.GPU, int(number))
+            found.append(OrtEpDevice(provider, card, {"device_id": number}))
     return found
-
-
-def get_all_providers() -> list[str]:
-    return list(_providers.KINDS)
-
-
-def get_device() -> str:
-    """What ONNX Runtime's package for this machine's best provider says."""
-    available = ferrule.get_available_providers()
-    if _providers.CUDA in available:
-        return "GPU"
-    return "CPU-DML" if _providers.DIRECTML in available else "CPU"
