@@ -3,8 +3,11 @@
 
 ferrule_module(policy USES base LINKS ferrule::json)
 
-foreach(library ferrule_shared ferrule_static ferrule_ort_static)
-  if(TARGET ${library})
-    target_link_libraries(${library} PRIVATE ferrule_policy)
-  endif()
+# All that holds the C interface.
+set(users ferrule_shared ferrule_static)
+if(NOT SKBUILD)
+  list(APPEND users ferrule_ort_static ferrule_worker_program)
+endif()
+foreach(user IN LISTS users)
+  target_link_libraries(${user} PRIVATE ferrule_policy)
 endforeach()

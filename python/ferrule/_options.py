@@ -53,6 +53,19 @@ class LoadFlag:
         return LoadFlag, (self.flag.raised,)
 
 
+class OperatorLibrary:
+    """A pickle has its path, and unpickling loads it again."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        absolute = _arguments.path("the library", path)
+        is_file = os.path.dirname(path) or os.path.exists(absolute)
+        self._path = absolute if is_file else os.fsdecode(path)  # The system searches for a name.
+        self.native = _core.OperatorLibrary(self._path)
+
+    def __reduce__(self) -> tuple[type["OperatorLibrary"], tuple[str]]:
+        return OperatorLibrary, (self._path,)
+
+
 @dataclass(slots=True, kw_only=True)
 class SessionOptions:
     """How to load a model. A session takes a copy, so later changes do not reach it."""
@@ -107,6 +120,7 @@ class SessionOptions:
     _denoted_sizes: dict[str, int] = field(default_factory=dict, repr=False)
     _weights: dict[str, Array] = field(default_factory=dict, repr=False, compare=False)
     _data_files: dict[str, Array] = field(default_factory=dict, repr=False, compare=False)
+    _libraries: tuple[OperatorLibrary, ...] = field(default=(), repr=False, compare=False)
     _added: tuple[tuple[str, Mapping[str, str]], ...] = field(default=(), repr=False)
     _policy: OrtExecutionProviderDevicePolicy | Delegate | None = field(default=None, repr=False)
     _load_cancelled: LoadFlag = field(default_factory=LoadFlag, repr=False, compare=False)
@@ -185,8 +199,9 @@ class SessionOptions:
         """While it is set, loads with these options stop."""
         self._load_cancelled.flag.raised = bool(cancelled)
 
-    def register_custom_ops_library(self, path: str, /) -> NoReturn:
-        refuse(f"custom operators, such as those of {path}")
+    def register_custom_ops_library(self, path: str | os.PathLike[str], /) -> None:
+        """Loads a library of custom operators that was written for ONNX Runtime."""
+        self._libraries += (OperatorLibrary(path),)
 
     def _extended(
         self, arrays: dict[str, Array], names: Iterable[str], added: list[Array]

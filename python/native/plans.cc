@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "ferrule/ferrule.h"
+#include "policy.h"
 #include "source.h"
 
 namespace ferrule::python {
@@ -20,7 +21,8 @@ using Paths = std::vector<std::filesystem::path>;
 /// list.
 nanobind::tuple build_plan(const Source& source, const Device& device, int threads, bool optimize,
                            bool winograd, const std::optional<std::filesystem::path>& data_folder,
-                           Precision precision, std::vector<InputShapes> shapes, bool interruptible,
+                           Precision precision, std::vector<InputShapes> shapes,
+                           const nanobind::list& libraries, bool interruptible,
                            nanobind::list problems) {
   BuildOptions options{.device = device,
                        .threads = threads,
@@ -29,6 +31,7 @@ nanobind::tuple build_plan(const Source& source, const Device& device, int threa
                        .winograd = winograd,
                        .precision = precision,
                        .shapes = std::move(shapes)};
+  options.operators = operators_of(libraries);
   std::optional<Plan> plan;
   try {
     read_source(source, [&](const auto& model, ReleasedGil& gil) {
@@ -71,8 +74,8 @@ void list_problems(const BuildError& error, nanobind::list problems) {
 void define_plans(nanobind::module_& module) {
   using namespace nanobind::literals;
   module.def("build_plan", &build_plan, "source"_a, "device"_a, "threads"_a, "optimize"_a,
-             "winograd"_a, "data_folder"_a.none(), "precision"_a, "shapes"_a, "interruptible"_a,
-             "problems"_a);
+             "winograd"_a, "data_folder"_a.none(), "precision"_a, "shapes"_a, "libraries"_a,
+             "interruptible"_a, "problems"_a);
   module.def("save_plan", &save_plan);
 }
 

@@ -3,12 +3,16 @@
 #include <nanobind/nanobind.h>
 
 #include <functional>
+#include <vector>
 
 #include "ferrule/policy.h"
 #include "source.h"
 
 /// Providers, options and profiles: `ferrule/policy.h` for Python.
 namespace ferrule::python {
+
+/// Those of each `_core.OperatorLibrary` in a list.
+std::vector<CustomOperator> operators_of(const nanobind::list& libraries);
 
 /// `fields` is what `_engine.py` makes of the options. `cancelled` is asked without the GIL.
 policy::Loaded load(const Source& source, const policy::Choice& choice,

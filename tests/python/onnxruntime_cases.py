@@ -396,6 +396,7 @@ def refuses_options():
     yield lambda: ort.RunOptions().get_run_config_entry("absent")
     yield lambda: ort.SessionOptions().add_provider("AbacusProvider", {})
     yield lambda: ort.set_default_logger_severity(7)
+    yield lambda: ort.SessionOptions().register_custom_ops_library("./absent.so")
     weight = Value.ortvalue_from_numpy(A)
     yield lambda: ort.SessionOptions().add_external_initializers(["w", "w"], [weight, weight])
     yield lambda: ort.SessionOptions().add_external_initializers(["w", "b"], [weight])

@@ -81,7 +81,6 @@ def test_installing_too_late_is_refused():
 def test_what_ferrule_lacks_is_refused():
     options = ort.SessionOptions()
     for call in (
-        lambda: options.register_custom_ops_library("libcustom.so"),
         lambda: ort.RunOptions().add_active_adapter(None),
         lambda: ort.ModelCompiler(options, MODEL),
         lambda: ort.SparseTensor.sparse_coo_from_numpy,

@@ -1,9 +1,12 @@
 """ferrule's options, with ONNX Runtime's exceptions and its default precision."""
 
+import os
 from dataclasses import dataclass
 
 import ferrule
 from ferrule._options import Precision
+
+from . import _errors
 
 
 @dataclass(slots=True, kw_only=True, eq=False)
@@ -13,6 +16,12 @@ class SessionOptions(ferrule.SessionOptions):
     _Mistake = RuntimeError
     __hash__ = object.__hash__
     __eq__ = object.__eq__
+
+    def register_custom_ops_library(self, path: str | os.PathLike[str], /) -> None:
+        try:
+            ferrule.SessionOptions.register_custom_ops_library(self, path)
+        except ferrule.Error as error:
+            raise _errors.status(_errors.Fail, error) from None
 
 
 class RunOptions(ferrule.RunOptions):
