@@ -1,10 +1,15 @@
 """ONNX Runtime's layers of recent language models."""
 
+from typing import Any
+
 from bench.operator_cases.case import Case
 from bench.operator_cases.graphs import Tensor, below, between, data, given, microsoft, real, weight
 
 STARTS = given([0, 64, 96, 128], "int32")
 GATES = between(-1, 0, 1, 128, 16), between(0, 1, 1, 128, 16)
+STREAMS = real(1, 128, 4, 1024)
+HASHING = given([1_000_003, 998_244_353, 7919]).fixed(), given([65521] * 16).fixed()
+NGRAMS: dict[str, Any] = {"max_ngram_size": 3, "n_head_per_ngram": 8, "pad_id": 0, "outputs": 2}
 
 
 def table(*shape: int) -> Tensor:
@@ -102,4 +107,29 @@ CASES = [
         ),
         check="no peer",  # ONNX Runtime runs it only with its cache bound in place.
     ),
+    Case(
+        microsoft.GatherPacked(
+            below(60, 8192, 576, dtype="uint8").fixed(),  # Any two such bytes are a finite scale.
+            below(8192, 1, 128),
+            packed_type=2,
+            K=1024,
+            output_dtype=1,
+        )
+    ),
+    Case(microsoft.ScaledSiLU(real(1, 128, 2048), alpha=0.25)),
+    Case(microsoft.BranchwiseRMSNorm(STREAMS, weight(4, 1024))),
+    Case(microsoft.HyperConnectionPreMix(STREAMS, real(1, 128, 4))),
+    Case(
+        microsoft.HyperConnectionPostMix(
+            STREAMS, real(1, 128, 1024), real(1, 128, 4), real(1, 128, 4, 4)
+        )
+    ),
+    Case(microsoft.MoEGroupRouter(real(128, 256), weight(256), top_k=8, n_group=8, topk_group=4)),
+    Case(
+        microsoft.EngramGate(
+            STREAMS, real(1, 128, 4, 1024), real(1, 128, 1024), weight(4, 1024), weight(4, 1024)
+        )
+    ),
+    Case(microsoft.NGramHashMapping(below(32000, 8, 128), *HASHING, **NGRAMS)),
+    Case(microsoft.VarlenNGramHashMapping(below(32000, 128), *HASHING, STARTS, **NGRAMS)),
 ]

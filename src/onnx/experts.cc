@@ -1,5 +1,7 @@
 // A mixture of experts: each token goes through the few small networks that its router rates
 // highest.
+#include <limits>
+
 #include "onnx/lowering.h"
 #include "onnx/transformer_lowering.h"
 #include "ops/products/transformer.h"
@@ -131,7 +133,45 @@ Values mix_experts(Composer& c, Value* chosen, Value* shares, ExpertLayer apply,
   return {c.cast(c.reshape(y, {c("Shape", {c.input(0)})}), c.input(0)->type)};
 }
 
+/// x with `others` everywhere but at the `count` places where `ratings` are highest, in each row.
+Value* keep_best(Composer& c, Value* x, Value* ratings, Value* count, Value* others) {
+  Value* places = c.add("TopK", {ratings, count}, {}, 2)[1];
+  return c("ScatterElements",
+           {c("Expand", {others, c("Shape", {x})}), places,
+            c("GatherElements", {x, places}, {{"axis", 1}})},
+           {{"axis", 1}});
+}
+
 }  // namespace
+
+// (logits, bias, projection?) to (router, biased scores, scores). The router has the logarithms of
+// the best scores within the best groups of experts. A group is rated by its few best.
+Values lower_expert_group_router(Composer& c) {
+  const ops::Attributes& attributes = c.attributes();
+  const DataType type = DataType::Float32;
+  Value* logits = c("Flatten", {c.widened(c.input(0))}, {{"axis", -1}});
+  if (Value* projection = c.widened(c.optional(2)))
+    logits = c("Gemm", {logits, projection}, {{"transB", 1}});
+  ops::expect_shape(ranked(c.input(1)), {dim_of(logits, 1)}, "expert_bias");
+  Value* scores = c("Sigmoid", {logits});
+  Value* biased = c("Add", {scores, c.widened(c.input(1))});
+
+  const auto count = [&](std::string_view name, std::optional<int64_t> fallback) {
+    return c.integers({ops::bounded(attributes, name, 1, fallback)});
+  };
+  Value* size = quotient(c, c.size(biased, 1), count("n_group", 1));
+  Value* groups = split_last_axis(c, biased, {count("n_group", 1), size});
+  Value* leaders = c.add("TopK", {groups, c("Min", {count("group_topk", 2), size})}, {}, 2)[0];
+  Value* ratings = c("ReduceSum", {leaders, c.integers({2})}, {{"keepdims", 0}});
+  Value* bars =
+      keep_best(c, c("Expand", {c.number(0, type), c("Shape", {ratings})}), ratings,
+                count("topk_group", 1), c.number(-std::numeric_limits<double>::infinity(), type));
+  Value* eligible = c.reshape(c("Add", {groups, c.unsqueeze(bars, {2})}), {c("Shape", {biased})});
+  Value* chosen = c("Min", {count("top_k", {}), c("Mul", {count("topk_group", 1), size})});
+  Value* router = keep_best(c, c("Log", {c("Max", {scores, c.number(1e-20, type)})}), eligible,
+                            chosen, c.number(attributes.get("router_sentinel", -10000.0F), type));
+  return {c.cast(router, c.input(0)->type), biased, scores};
+}
 
 // (x, router), then (weights, bias?) for each of three layers.
 Values lower_experts(Composer& c) {

@@ -130,6 +130,58 @@ def sparse_attention(steps, lengths, is_packed=True, **named):
     return microsoft("SparseAttention", *inputs, outputs=3, **named)
 
 
+def packed_table(packed_type, row_bytes, indices=((0, 4, -1), (5, 2, 2)), output_dtype=1):
+    # Without this bit, no float among the bytes is a NaN or large.
+    inputs = byte(5, row_bytes) & 0xBF, i32(indices)
+    named = {"packed_type": packed_type, "K": 256, "output_dtype": output_dtype}
+    return microsoft("GatherPacked", *inputs, **named)
+
+
+def router(logits, *projection, **named):
+    return microsoft("MoEGroupRouter", logits, real(12) / 4, *projection, **named)
+
+
+def engram_gate(outputs):
+    inputs = real(2, 3, 4, 5), real(2, 3, 4, 5), real(2, 3, 5), real(4, 5), real(4, 5)
+    return microsoft("EngramGate", *inputs, *[real(4, 5)][: outputs - 1], outputs=outputs)
+
+
+def ngrams(*optional, starts=None, dtype=np.int64, outputs=2, **named):
+    """Ids are small, so that 2 ends many a text, and the multipliers make the products wrap."""
+
+    def ids(*shape):
+        return RANDOM.integers(0, 5, shape, dtype)
+
+    tokens = [starts[-1]] if starts else [3, 9]
+    sizes = np.array([7, 11, 101, 1009, 1, 65521], dtype)
+    inputs = [ids(*tokens), byte(5, dtype=dtype), sizes, *([i32(starts)] if starts else [])]
+    available = {
+        "past": ids(3, 3),
+        "offsets": sizes.cumsum(dtype=dtype),
+        "eos": np.array(2, dtype),
+        "segments": i32(ids(*tokens) // 4),
+    }
+    available |= {"past segments": i32(ids(3, 3) // 4)} if starts else {}
+    inputs += [x if name in optional else None for name, x in available.items()]
+    named |= {"max_ngram_size": 4, "n_head_per_ngram": 2, "pad_id": 77}
+    operator = "VarlenNGramHashMapping" if starts else "NGramHashMapping"
+    return microsoft(operator, *inputs, outputs=outputs, **named)
+
+
+ROW_BYTES = {
+    0: 1024,
+    1: 512,
+    2: 144,
+    6: 176,
+    8: 272,
+    13: 176,
+    14: 210,
+    20: 144,
+    23: 136,
+    30: 512,
+    42: 72,
+}
+STARTS = [0, 1, 12, 14]
 SWIGLU = {"activation_type": "swiglu", "swiglu_fusion": 1, "k": 2}
 BUILT_IN = {"gate_activation": "softplus", "beta_activation": "sigmoid", "qk_l2_norm": 1}
 NODES = [
@@ -181,6 +233,42 @@ NODES = [
     sparse_attention(60, [60], do_rotary=1),
     sparse_attention(1, [50, 50], is_packed=False, do_rotary=1, rotary_interleaved=1),
     sparse_attention(20, [55, 55], scale=0.1),
+    *(packed_table(*each) for each in ROW_BYTES.items()),
+    packed_table(2, 144, 3, output_dtype=10),
+    microsoft("ScaledSiLU", real(3, 5), alpha=1.7),
+    microsoft("ScaledSiLU", real(5), f32(-0.3), alpha=1.7),
+    microsoft("BranchwiseRMSNorm", real(2, 3, 5), real(15), epsilon=0.5),
+    microsoft("BranchwiseRMSNorm", real(2, 15), real(3, 5), num_branches=3),
+    microsoft("BranchwiseRMSNorm", real(15), real(5), num_branches=3),
+    microsoft("BranchwiseRMSNorm", real(3, 5)),
+    *(
+        microsoft("HyperConnectionPreMix", real(2, 3, 5), real(2, *gates), reduction_scale=0.3)
+        for gates in ([3], [3, 1], [3, 5])
+    ),
+    *(
+        microsoft("HyperConnectionPreMix", real(2, 15), real(2, *gates), num_branches=3)
+        for gates in ([3], [15], [3, 5])
+    ),
+    microsoft("HyperConnectionPostMix", real(2, 3, 5), real(2, 5), real(2, 3), real(2, 3, 3)),
+    microsoft(
+        "HyperConnectionPostMix", real(2, 4, 15), real(2, 4, 5), real(2, 4, 3, 5), num_branches=3
+    ),
+    router(real(2, 5, 12), top_k=3, n_group=3, topk_group=2),
+    router(real(5, 12), top_k=5, n_group=6, topk_group=2, group_topk=3, router_sentinel=-50.0),
+    changed(router(real(1, 12) * 0, top_k=4, n_group=4, topk_group=2), x1=f32([0] * 11 + [1])),
+    router(real(5, 12), top_k=2, outputs=(0, 1, 1)),
+    router(real(5, 256), real(12, 256) / 16, top_k=2, outputs=(0, 1, 1)),
+    engram_gate(2),
+    changed(engram_gate(1), x0=real(2, 3, 4, 5) * 0, epsilon=0.1),
+    ngrams(),
+    ngrams("past", "offsets", "eos", dtype=np.int32),
+    ngrams("past", "eos", reset_on_eos=1),
+    ngrams("past", "segments", reset_on_eos=1),
+    ngrams("eos", "segments"),
+    ngrams("past", "eos", "segments", reset_on_eos=1),
+    ngrams(starts=STARTS, dtype=np.int32),
+    ngrams("past", "offsets", "eos", "segments", starts=STARTS, outputs=3, reset_on_eos=1),
+    ngrams("past", "segments", "past segments", starts=STARTS, outputs=3),
 ]
 COMPARED = {f"{node.domain}.{node.type}" for node in NODES}
 FIRST = {node.type: node for node in reversed(NODES)}
@@ -228,6 +316,12 @@ def test_agrees_with_onnx_runtime(node):
         ("GatedRMSNorm", "012"),
         ("GatedDeltaNet", "012"),
         ("MRotaryEmbedding", "023"),
+        ("ScaledSiLU", "0"),
+        ("BranchwiseRMSNorm", "0"),
+        ("HyperConnectionPreMix", "0"),
+        ("HyperConnectionPostMix", "0123"),
+        ("MoEGroupRouter", "0"),
+        ("EngramGate", "012345"),
     ],
 )
 def test_float16(operator, halves):
@@ -313,11 +407,19 @@ def test_no_tokens_leave_the_state(node):
         ("SparseAttention", {"x5": i32([[0, 1, 3, 5, 9]] * 2)}, "block_row_indices"),
         ("SparseAttention", {"x6": np.full((2, 8), 4, np.int32)}, "block_col_indices"),
         ("SparseAttention", {"sparse_block_size": 8}, "outside the layout"),
+        ("GatherPacked", {"packed_type": 16}, "packed_type"),
+        ("GatherPacked", {"packed_type": 2}, "rows of 144 bytes"),
+        ("HyperConnectionPreMix", {"x1": real(2, 3, 4)}, "pre_mix"),
+        ("MoEGroupRouter", {"topk_group": 4}, "4"),
+        ("NGramHashMapping", {"max_ngram_size": 10**9}, "at most 64"),
+        ("NGramHashMapping", {"x1": np.int64([1, 3, 5])}, "multipliers"),
+        ("NGramHashMapping", {"x2": np.int64([7, 7, 0, 7, 7, 7])}, "vocab_sizes"),
+        ("VarlenNGramHashMapping", {"state_update_capacity": 1}, "state_update_capacity"),
     ],
 )
 def test_bad_input_is_named(operator, parts, message):
     with pytest.raises(REFUSALS, match=message):
-        changed(FIRST[operator], **parts).run()
+        changed(FIRST[operator], **parts).run("weights")
 
 
 @pytest.mark.parametrize("node", NODES, ids=lambda node: node.type)
