@@ -1,56 +1,15 @@
-"""Unmodified programs, each run on the real ONNX Runtime and then under `ferrule exec`.
-
-`make test-clients` installs them, and names their Python in CLIENTS_PYTHON.
-"""
+"""Unmodified programs, each run on the real ONNX Runtime and then under `ferrule exec`."""
 
 import json
 import os
-import subprocess
-from collections import Counter
-from pathlib import Path
-from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
-import pytest
 import small_decoder
+from both_engines import ROOT, on_both
 from numpy.testing import assert_allclose
 from onnx import numpy_helper
 from PIL import Image, ImageDraw, ImageFont
-
-HERE = Path(__file__).resolve().parent
-ROOT = HERE.parents[2]
-FERRULE = ROOT / "build" / "release" / "ferrule"
-PYTHON = ROOT / os.environ.get("CLIENTS_PYTHON", ".cache/clients-all-venv/bin/python")
-OFFLINE = {
-    "ORT_DISABLE_TELEMETRY": "1",
-    "YOLO_AUTOINSTALL": "false",
-    "YOLO_OFFLINE": "true",
-}
-RUN_LINE = "ferrule] a run has ended on "
-
-
-class Outcome(NamedTuple):
-    real: Any
-    ours: Any
-    runs: Counter
-    """ferrule's, by the device that they ran on."""
-
-
-def on_both(folder, program, *arguments, around_ours=()):
-    env = os.environ | OFFLINE | {"FERRULE_LOG": "1", "YOLO_CONFIG_DIR": str(folder)}
-    command = [PYTHON, HERE / "launch.py", HERE / "programs" / program, *arguments]
-    results = []
-    for before in ([], [*around_ours, FERRULE, "exec", "--"]):
-        done = subprocess.run(
-            before + command, cwd=folder, env=env, capture_output=True, text=True, timeout=300
-        )
-        assert done.returncode == 0, done.stderr
-        report = json.loads(done.stdout.splitlines()[-1])
-        assert report["real_engine"] == (not before)
-        results.append(report["result"])
-    devices = [line.split(RUN_LINE)[1] for line in done.stderr.splitlines() if RUN_LINE in line]
-    return Outcome(*results, Counter(devices))
 
 
 def small_network(path):
@@ -129,33 +88,6 @@ def test_rapidocr(tmp_path):
     assert ours["boxes"] == real["boxes"]
     assert_allclose(ours["scores"], real["scores"], rtol=0, atol=1e-4)
     assert runs["cpu"] >= 3  # It finds, turns and reads the lines.
-
-
-@pytest.fixture(scope="module")
-def speech(tmp_path_factory):
-    voice = [ROOT / ".cache" / "models" / name for name in ("piper.onnx", "piper.json")]
-    text = "Please open the window and close the door."
-    return on_both(tmp_path_factory.mktemp("speech"), "speak.py", *voice, text)
-
-
-def test_piper(speech):
-    real, ours, runs = speech
-    assert 1 < len(ours["samples"]) / ours["rate"] < 5
-    assert_allclose(ours["samples"], real["samples"], rtol=0, atol=1e-3)  # The loudest is 1.
-    assert runs == {"cpu": 1}
-
-
-def test_silero_vad(tmp_path, speech):
-    rate, spoken = 16000, speech.real["samples"]
-    times = np.arange(0, len(spoken), speech.real["rate"] / rate)
-    samples = np.pad(np.interp(times, np.arange(len(spoken)), spoken), rate).astype(np.float32)
-    np.save(tmp_path / "samples.npy", samples)
-    real, ours, runs = on_both(tmp_path, "find_speech.py", "samples.npy")
-    assert ours["spans"] == real["spans"]
-    assert_allclose(ours["probabilities"], real["probabilities"], rtol=0, atol=1e-4)
-    (span,) = ours["spans"]  # Between a second of silence at each end.
-    assert_allclose([span["start"], span["end"]], [rate, len(samples) - rate], atol=0.3 * rate)
-    assert runs == {"cpu": 2 * len(ours["probabilities"])}
 
 
 def test_onnxruntime_genai(tmp_path):
