@@ -10,6 +10,7 @@ if sys.platform == "win32":
         from ferrule import _core
 
 from ferrule import _core
+from ferrule._compare import Comparison, compare
 from ferrule._detector import Detection, Detector
 from ferrule._device import Device
 from ferrule._device_tensor import DeviceTensor, pinned_empty
@@ -50,6 +51,7 @@ __all__ = [
     "BuildProblem",
     "Cancelled",
     "Closed",
+    "Comparison",
     "Detection",
     "Detector",
     "Device",
@@ -72,6 +74,7 @@ __all__ = [
     "TimedOut",
     "Unsupported",
     "WorkerCrashed",
+    "compare",
     "get_available_providers",
     "install_as_onnxruntime",
     "pinned_empty",

@@ -1,0 +1,386 @@
+"""Finds the nodes at which two engines part on one model, and why."""
+
+import dataclasses
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ferrule._compare.difference import Difference, Tolerance, describe, greatest, is_float, measure
+from ferrule._compare.engine import Engine, EngineFailed
+from ferrule._compare.graph import Graph, Node, Values
+from ferrule._compare.report import Cause, Finding
+
+_CHOOSERS = {"ArgMax", "ArgMin", "Hardmax", "NonMaxSuppression", "TopK"}
+_RANDOM = {"Bernoulli", "Multinomial"} | {
+    f"Random{kind}{like}" for kind in ("Normal", "Uniform") for like in ("", "Like")
+}
+# These round nothing: they pass on elements of their first input.
+_MOVERS = {"Expand", "Flatten", "Gather", "Identity", "Reshape", "Slice", "Split", "Squeeze"}
+_MOVERS |= {"Pad", "Tile", "Transpose", "Unsqueeze"}
+
+_MOST_FINDINGS = 8
+_STRETCH_BYTES = 2**27  # What the values of one stretch of nodes should come to.
+_LONGEST_STRETCH = 128
+
+
+@dataclass(frozen=True)
+class Model:
+    """A model on an engine."""
+
+    engine: Engine
+    graph: Graph
+    folder: str | None
+
+    def compute(self, wanted: list[str], known: Values, optimize: bool = False) -> Values:
+        return self.engine.compute(self.graph, self.folder, wanted, known, optimize)
+
+
+def bisect(graph: Graph, name: str, known: Values, differs: Callable[[str], bool | None]) -> str:
+    """From a value that differs, an earlier one that does although none that it reads does.
+
+    `differs` gives None for a value that it cannot judge.
+    """
+    cleared: set[str] = set(known)
+    skipped: set[str] = set()
+    while True:
+        nodes = [node for node in graph.needed_for([name], cleared) if node.operator != "Constant"]
+        read = dict.fromkeys(each for node in nodes for each in node.inputs)
+        left = [n for node in nodes for n in node.outputs if n in read]
+        left = [each for each in left if each not in cleared and each not in skipped]
+        if not left:
+            return name
+        middle = left[len(left) // 2]
+        found = differs(middle)
+        if found:
+            name = middle
+        else:
+            (skipped if found is None else cleared).add(middle)
+
+
+class Diagnosis:
+    """Values that may rightly differ are *pinned*: both engines go on from the baseline's."""
+
+    def __init__(
+        self,
+        subject: Model,
+        baseline: Model,
+        referee: Callable[[], Model] | None,
+        feeds: Values,
+        tolerance: Tolerance,
+        progress: Callable[[str], None],
+    ) -> None:
+        """`referee` gives a third engine, for a node that the two compute differently."""
+        self.findings: list[Finding] = []
+        self.notes: list[str] = []
+        self._subject, self._baseline, self._referee = subject, baseline, referee
+        self._graph = subject.graph
+        self._feeds = feeds
+        self._tolerance, self._node_tolerance = (
+            tolerance,
+            tolerance.with_limit(tolerance.node_limit),
+        )
+        self._progress = progress
+        self._pins: Values = {}
+
+    def explain(self, outputs: list[str], error: float) -> bool:
+        """Finds why these outputs differ by `error`. True if it is only ties and random numbers."""
+        nodes = self._graph.needed_for(outputs)
+        free = [node for node in nodes if node.operator in _CHOOSERS or _is_random(node)]
+        watched = outputs + [name for node in free for name in node.inputs]
+        differing = outputs
+        if free:
+            self._progress("looking for ties and random numbers")
+            differing = self._check_free_nodes(free, outputs, watched)
+            if not differing:
+                return all(each.cause in ("tie", "random") for each in self.findings)
+        # On the way, a value often strays a little and comes back. That explains no gross error.
+        notable = max(self._tolerance.limit, min(error, 1) / 100)
+        sources = self._walk(differing, self._tolerance.with_limit(notable))
+        if any(each.cause == "wrong" for each in self.findings):
+            return False
+        if sources:
+            self._progress("running both from equal values there")
+            self._pin(sources)
+            differing = self._differing(*self._run_both(watched + sources))
+        if not differing:
+            self.notes.append(
+                "No node is wrong on equal inputs, and the outputs agree when both go on from the "
+                "same values at those places. The model itself is sensitive to rounding."
+            )
+        elif len(self.findings) < _MOST_FINDINGS:
+            self._search_optimised(differing[0])
+        else:
+            self.notes.append("They part at more nodes. None is wrong alone on equal inputs.")
+        return False
+
+    @property
+    def _known(self) -> Values:
+        return self._feeds | self._pins
+
+    def _pin(self, names: list[str]) -> None:
+        self._pins |= self._baseline.compute(names, self._known, optimize=True)
+
+    def _run_both(self, names: list[str]) -> tuple[Values, Values]:
+        """With each engine's fusions."""
+        names = [name for name in names if name in self._graph.producers]
+        sides = (self._subject, self._baseline)
+        ours, theirs = (side.compute(names, self._known, optimize=True) for side in sides)
+        return ours, theirs
+
+    def _measure(self, names: Iterable[str], ours: Values, theirs: Values) -> Difference:
+        quantised = self._tolerance.quantised
+        return greatest([measure(ours[n], theirs[n], quantised) for n in names if n in ours])
+
+    def _differing(self, ours: Values, theirs: Values) -> list[str]:
+        """Apart from the results of ties and of random nodes."""
+        return [
+            name
+            for name in ours
+            if not self._is_free(name)
+            and not self._measure([name], ours, theirs).within(self._tolerance)
+        ]
+
+    def _is_free(self, name: str) -> bool:
+        node = self._graph.producers[name]
+        return name in self._pins and (node.operator in _CHOOSERS or _is_random(node))
+
+    def _add(self, node: Node, cause: Cause, text: str, sources: Iterable[Node] = ()) -> None:
+        names = [each.name for each in sources]
+        self.findings.append(
+            Finding(
+                node=node.name, operator=node.operator, cause=cause, explanation=text, sources=names
+            )
+        )
+
+    def _check_free_nodes(
+        self, free: list[Node], outputs: list[str], watched: list[str]
+    ) -> list[str]:
+        """Pins their results, and returns the watched values that differ even so."""
+        results = [name for node in free for name in node.outputs]
+        self._pin(results)
+        ours, theirs = self._run_both(watched + results)
+        if differing := self._differing(ours, theirs):
+            return differing
+        alone = self._baseline.compute(results, self._feeds | ours | self._pins)
+        for node in free:
+            if _is_random(node):
+                self._check_random(node, ours, theirs)
+            elif not self._chooses_alike(node, ours, alone):
+                self._blame(node, self._feeds | ours | self._pins, ours, alone)
+            elif not self._measure(node.outputs, ours, theirs).within(self._tolerance):
+                self._add(
+                    node,
+                    "tie",
+                    "It chooses among scores that are equal within the tolerance, so either choice "
+                    "is right. Given the same choice, the outputs agree.",
+                )
+        if not self.findings:  # Cutting the graph has hidden the difference.
+            self._pins = {}
+            return outputs
+        return []
+
+    def _check_random(self, node: Node, ours: Values, theirs: Values) -> None:
+        if any(describe(ours[name]) != describe(theirs[name]) for name in node.outputs):
+            found = self._measure(node.outputs, ours, theirs)
+            self._add(node, "wrong", f"Its random result is {found.note}.")
+        elif not self._measure(node.outputs, ours, theirs).within(self._tolerance):
+            self._add(
+                node,
+                "random",
+                "It draws random numbers, so only the type and shape of its result are compared. "
+                "Given the same numbers, the outputs agree.",
+            )
+
+    def _chooses_alike(self, node: Node, ours: Values, alone: Values) -> bool:
+        """On equal inputs. TopK may take any of equal scores, and need not sort."""
+        if self._measure(node.outputs, ours, alone).within(self._node_tolerance):
+            return True
+        scores = (self._feeds | ours | self._pins).get(node.inputs[0])
+        if node.operator != "TopK" or scores is None or len(node.outputs) != 2:
+            return False
+        axis = node.integer("axis", -1)
+        values, indices = (ours[name] for name in node.outputs)
+        expected = alone[node.outputs[0]]
+        if (
+            indices.shape != expected.shape
+            or indices.min() < 0
+            or indices.max() >= scores.shape[axis]
+        ):
+            return False
+        if not np.array_equal(np.take_along_axis(scores, indices, axis), values, equal_nan=True):
+            return False
+        if not node.integer("sorted", 1):
+            values, expected = np.sort(values, axis), np.sort(expected, axis)
+        distinct = np.diff(np.sort(indices, axis), axis=axis).all()
+        return bool(distinct and np.array_equal(values, expected, equal_nan=True))
+
+    def _walk(self, targets: list[str], notable: Tolerance) -> list[str]:
+        """Runs both engines through the graph without fusions, a stretch of nodes at a time, and
+        checks each node. Returns the values whose rounding was amplified."""
+        nodes = self._graph.needed_for(targets, self._pins)
+        nodes = [node for node in nodes if node.operator != "Constant"]
+        last_read = {name: index for index, node in enumerate(nodes) for name in node.inputs}
+        ours, theirs = self._known, self._known
+        sources: list[str] = []
+        done, length = 0, 16
+        while done < len(nodes):
+            self._progress(f"checking node {done + 1} of {len(nodes)}")
+            stretch = nodes[done : done + length]
+            names = [name for node in stretch for name in node.outputs]
+            new = self._subject.compute(names, ours)
+            size = sum(getattr(value, "nbytes", 0) for value in new.values())
+            length = min(
+                max(length * _STRETCH_BYTES // (size + 1), 1), 2 * length, _LONGEST_STRETCH
+            )
+            ours |= new
+            theirs |= self._baseline.compute(names, theirs)
+            alone = self._baseline.compute(names, ours)  # Each node on the subject's inputs.
+            for node in stretch:
+                done += 1
+                if _is_random(node, inside=True):
+                    self.notes.append(
+                        f'{node.operator} "{node.name}" draws random numbers inside, so nothing '
+                        "after it can be compared."
+                    )
+                    raise Inconclusive
+                right = self._measure(node.outputs, ours, alone).within(self._node_tolerance)
+                if not right and not self._is_unstable(node, ours, alone):
+                    self._blame(node, ours, ours, alone)
+                    return sources
+                allowed = notable if set(node.outputs).isdisjoint(targets) else self._tolerance
+                parted = not self._measure(node.outputs, ours, theirs).within(allowed)
+                if parted and len(self.findings) < _MOST_FINDINGS:
+                    origins = self._amplifies(node, ours, theirs) + ([] if right else node.outputs)
+                    sources += origins
+                    # The next stretch starts here, with the baseline's values since the origins.
+                    reached = {*origins, *node.outputs}
+                    for earlier in nodes[:done]:
+                        if not reached.isdisjoint(earlier.inputs):
+                            reached.update(earlier.outputs)
+                    ours |= {name: theirs[name] for name in reached if name in theirs}
+                    break
+            ahead = {name for node in nodes[done:] for name in node.outputs} - self._pins.keys()
+            ours, theirs = (
+                {n: v for n, v in side.items() if last_read.get(n, -1) >= done and n not in ahead}
+                | self._pins
+                for side in (ours, theirs)
+            )
+        return list(dict.fromkeys(sources))
+
+    def _is_unstable(self, node: Node, ours: Values, alone: Values) -> bool:
+        """Whether the last bits of its inputs move its result as far as the engines are apart, as
+        in a sum whose terms cancel."""
+        random = np.random.default_rng(0)
+
+        def nudged(value: Any) -> Any:
+            """Settings and round numbers are exact, and stay."""
+            if not isinstance(value, np.ndarray) or not is_float(value) or value.size <= 8:
+                return value
+            with np.errstate(all="ignore"):
+                steps = random.integers(-2, 3, value.shape) * (np.abs(value) % 0.25 != 0)
+                return np.asarray(value * (1 + self._tolerance.step * steps), value.dtype)
+
+        apart = self._measure(node.outputs, ours, alone)
+        if not np.isfinite(apart.error):
+            return False
+        inputs = {name: nudged(ours[name]) for name in node.inputs if name in ours}
+        moved = self._measure(node.outputs, self._baseline.compute(node.outputs, inputs), alone)
+        return bool(np.isfinite(moved.error)) and moved.excess * 10 >= apart.excess
+
+    def _amplifies(self, node: Node, ours: Values, theirs: Values) -> list[str]:
+        """Reports it, and returns the values in which the rounding began."""
+        origins = []
+        for name in node.inputs:
+            if self._measure([name], ours, theirs).absolute > 0:
+                while (source := self._graph.producers[name]).operator in _MOVERS:
+                    if source.inputs[0] not in self._graph.producers:
+                        break
+                    name = source.inputs[0]
+                origins.append(name)
+        sources = list(dict.fromkeys(self._graph.producers[name] for name in origins))
+        listed = " and ".join(f'{each.operator} "{each.name}"' for each in sources)
+        before = self._measure(node.inputs, ours, theirs)
+        after = self._measure(node.outputs, ours, theirs)
+        text = "It is right on equal inputs, and only amplifies "
+        if sources:
+            text += f"the rounding of {listed}. Its inputs: {before}."
+        else:
+            text += "its own rounding."
+        self._add(node, "rounding", f"{text} Its result: {after}.", sources)
+        return origins or node.outputs
+
+    def _blame(self, node: Node, inputs: Values, ours: Values, alone: Values) -> None:
+        found = self._measure(node.outputs, ours, alone)
+        if node.inside:
+            self._add(
+                node,
+                "wrong",
+                f"It differs on equal inputs: {found}. One of the {len(node.inside)} nodes "
+                "inside it is wrong, or amplifies rounding.",
+            )
+            return
+        text = f"It is wrong on equal inputs: {found}."
+        if self._referee:
+            inputs = {name: inputs[name] for name in node.inputs if name in inputs}
+            try:
+                plain = self._referee().compute(node.outputs, inputs)
+            except EngineFailed as failure:
+                self.notes.append(str(failure))
+            else:
+                sides = ((self._subject, ours), (self._baseline, alone))
+                backed = [
+                    side.engine.name
+                    for side, values in sides
+                    if self._measure(node.outputs, values, plain).within(self._node_tolerance)
+                ]
+                text += (
+                    f" ferrule's reference device agrees with {' and '.join(backed) or 'neither'}."
+                )
+        self._add(node, "wrong", text)
+
+    def _search_optimised(self, name: str) -> None:
+        """Asks for one value at a time, which leaves the fusions before it as they are."""
+
+        def differs(name: str) -> bool:
+            self._progress(f'searching with fusions on, at "{name}"')
+            return bool(self._differing(*self._run_both([name])))
+
+        if name not in self._graph.producers or not differs(name):
+            self.notes.append("No node was found: the difference shows only in the whole model.")
+            return
+        name = bisect(self._graph, name, self._known, differs)
+        node = self._graph.producers[name]
+        results = self._run_both([name])
+        # One at a time, as they were compared.
+        inputs = [self._run_both([each]) for each in node.inputs if each not in self._pins]
+        ours, theirs = (
+            self._known | {k: v for each in inputs for k, v in each[side].items()} | results[side]
+            for side in (0, 1)
+        )
+        only = dataclasses.replace(node, outputs=[name])
+        for side, values in ((self._subject, ours), (self._baseline, theirs)):
+            alone = side.compute([name], values)
+            found = self._measure([name], values, alone)
+            if not found.within(self._node_tolerance) and not self._is_unstable(
+                only, values, alone
+            ):
+                self._add(
+                    node,
+                    "fusion",
+                    f"It is right alone, and wrong on equal inputs once {side.engine.name} has "
+                    f"optimised it with the nodes before it: {found}.",
+                )
+                return
+        self._amplifies(only, ours, theirs)
+
+
+class Inconclusive(Exception):
+    """The model cannot be compared. The notes say why."""
+
+
+def _is_random(node: Node, inside: bool = False) -> bool:
+    if inside:
+        return any(each.operator in _RANDOM for each in node.inside)
+    return node.operator in _RANDOM or (node.operator == "Dropout" and len(node.inputs) == 3)
