@@ -96,6 +96,12 @@ struct ExecArguments {
 /// Returns only if the command cannot be started.
 int execute(const ExecArguments& arguments);
 
+struct CompareArguments {
+  std::vector<std::string> words;  ///< For the Python package, which has this command's flags.
+};
+/// Returns only by throwing.
+int execute(const CompareArguments& arguments);
+
 struct DropInArguments {};
 int execute(const DropInArguments& arguments);
 

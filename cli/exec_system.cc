@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <sstream>
 #include <string_view>
+#include <utility>
 
 #if defined(_WIN32)
 #include <windows.h>
@@ -47,14 +48,13 @@ std::wstring take_word(std::wstring_view& line) {
   return word;
 }
 
-/// What follows `ferrule exec` or `ferrule exec --`, as it was typed: on Windows each program has
-/// its own rules for quotes and wildcards.
-std::wstring typed_command() {
+/// What follows the subcommand, as it was typed: on Windows each program has its own rules for
+/// quotes and wildcards.
+std::wstring_view typed_words() {
   std::wstring_view line = GetCommandLineW();
   take_word(line);
   take_word(line);
-  std::wstring_view rest = line;
-  return std::wstring(take_word(rest) == L"--" ? rest : line);
+  return line;
 }
 
 /// Makes `process` end if this one is killed. Those that it starts are left alone.
@@ -68,6 +68,27 @@ void tie_to_this_process(HANDLE process) {
 }
 
 BOOL WINAPI leave_to_the_command(DWORD /*such as Ctrl-C*/) { return TRUE; }
+
+/// Windows cannot replace a process, so this one waits for the command and ends as it did.
+std::error_code end_as(std::wstring line) {
+  STARTUPINFOW streams{.cb = sizeof streams,
+                       .dwFlags = STARTF_USESTDHANDLES,
+                       .hStdInput = GetStdHandle(STD_INPUT_HANDLE),
+                       .hStdOutput = GetStdHandle(STD_OUTPUT_HANDLE),
+                       .hStdError = GetStdHandle(STD_ERROR_HANDLE)};
+  PROCESS_INFORMATION child{};
+  if (CreateProcessW(nullptr, line.data(), nullptr, nullptr, /*bInheritHandles=*/TRUE,
+                     CREATE_SUSPENDED, nullptr, nullptr, &streams, &child) == 0) {
+    return windows_error();
+  }
+  tie_to_this_process(child.hProcess);
+  SetConsoleCtrlHandler(leave_to_the_command, TRUE);
+  ResumeThread(child.hThread);
+  DWORD status = 1;
+  WaitForSingleObject(child.hProcess, INFINITE);
+  GetExitCodeProcess(child.hProcess, &status);
+  ExitProcess(status);
+}
 
 }  // namespace
 
@@ -105,26 +126,17 @@ std::filesystem::path find_program(const std::filesystem::path& name) {
 
 bool changes_user(const std::filesystem::path& /*program*/) { return false; }
 
-// Windows cannot replace a process, so this one waits for the command and ends as it did.
 std::error_code become(std::vector<std::string> /*command*/) {
-  std::wstring line = typed_command();
-  STARTUPINFOW streams{.cb = sizeof streams,
-                       .dwFlags = STARTF_USESTDHANDLES,
-                       .hStdInput = GetStdHandle(STD_INPUT_HANDLE),
-                       .hStdOutput = GetStdHandle(STD_OUTPUT_HANDLE),
-                       .hStdError = GetStdHandle(STD_ERROR_HANDLE)};
-  PROCESS_INFORMATION child{};
-  if (CreateProcessW(nullptr, line.data(), nullptr, nullptr, /*bInheritHandles=*/TRUE,
-                     CREATE_SUSPENDED, nullptr, nullptr, &streams, &child) == 0) {
-    return windows_error();
-  }
-  tie_to_this_process(child.hProcess);
-  SetConsoleCtrlHandler(leave_to_the_command, TRUE);
-  ResumeThread(child.hThread);
-  DWORD status = 1;
-  WaitForSingleObject(child.hProcess, INFINITE);
-  GetExitCodeProcess(child.hProcess, &status);
-  ExitProcess(status);
+  const std::wstring_view line = typed_words();
+  std::wstring_view rest = line;
+  return end_as(std::wstring(take_word(rest) == L"--" ? rest : line));
+}
+
+std::error_code become(std::vector<std::string> start, const std::vector<std::string>& /*words*/) {
+  std::wstring line;
+  for (const std::string& word : start)
+    line += L'"' + std::filesystem::path(word).wstring() + L"\" ";
+  return end_as(line.append(typed_words()));
 }
 
 #else
@@ -177,6 +189,11 @@ std::error_code become(std::vector<std::string> command) {
   words.push_back(nullptr);
   execvp(words.front(), words.data());
   return {errno, std::generic_category()};
+}
+
+std::error_code become(std::vector<std::string> start, const std::vector<std::string>& words) {
+  start.insert(start.end(), words.begin(), words.end());
+  return become(std::move(start));
 }
 
 #endif

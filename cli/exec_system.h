@@ -47,4 +47,8 @@ bool changes_user(const std::filesystem::path& program);
 /// Returns only if that fails, with the cause. `command` must be the end of the command line.
 std::error_code become(std::vector<std::string> command);
 
+/// The same for the command `start`, followed by the `words` after this program's subcommand. None
+/// in `start` may have a double quote.
+std::error_code become(std::vector<std::string> start, const std::vector<std::string>& words);
+
 }  // namespace ferrule::cli

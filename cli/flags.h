@@ -4,17 +4,22 @@
 
 #include <cstdlib>
 #include <map>
+#include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "commands.h"
 #include "precisions.h"
+#include "spelling.h"
 #include "text.h"
 
 /// The flags that several subcommands take.
 namespace ferrule::cli {
 
 inline constexpr int kMostThreads = 4096;
+inline constexpr std::string_view kDeviceNames =
+    "cpu, auto, cuda, vulkan, a card such as cuda:1, or reference";
 
 /// CLI11's own Range lets NaN through, and leaves "abc" to a vaguer error.
 inline CLI::Validator between(double least, double most) {
@@ -31,6 +36,18 @@ template <class T>
 void add_number(CLI::App& command, const char* name, T& value, double least, double most,
                 const char* help) {
   command.add_option(name, value, help)->check(between(least, most))->capture_default_str();
+}
+
+inline void add_size(CLI::App& command, const char* name, std::size_t& bytes, const char* help) {
+  const auto parse = [&bytes, name](const std::string& text) {
+    const std::optional<std::size_t> size = parse_size(text);
+    if (!size) {
+      throw CLI::ValidationError(
+          name, formatted("expected a size such as 512M or 1.5G, got \"{}\"", text));
+    }
+    bytes = *size;
+  };
+  command.add_option_function<std::string>(name, parse, help)->type_name("SIZE");
 }
 
 /// A flag that may be repeated. Each takes one word, so that the model may come after it.
@@ -60,7 +77,8 @@ inline void add_precision_flag(CLI::App& command, ModelArguments& model) {
 }
 
 inline void add_device_flags(CLI::App& command, ModelArguments& model) {
-  command.add_option("--device", model.device, "Where to run")->capture_default_str();
+  command.add_option("--device", model.device, formatted("Where to run: {}", kDeviceNames))
+      ->capture_default_str();
   add_precision_flag(command, model);
   add_load_flags(command, model.options);
 }
@@ -77,8 +95,8 @@ inline void add_model_and_device(CLI::App& command, ModelArguments& model) {
 inline void add_session_flags(CLI::App& command, SessionOptions& options) {
   add_number(command, "--threads", options.threads, 0, kMostThreads,
              "The most threads for one run; 0 means all");
-  add_number(command, "--memory-limit", options.memory_limit, 0, 1e18,
-             "The most bytes of working memory; 0 means no limit");
+  add_size(command, "--memory-limit", options.memory_limit,
+           "The most working memory, in bytes or as 512M or 1G; by default no limit");
   command.add_flag_callback(
       "--no-optimize", [&] { options.optimize = false; }, "Run every node as the model has it");
   command.add_flag_callback(

@@ -10,6 +10,7 @@
 #include "detect_flags.h"
 #include "ferrule/ferrule.h"
 #include "flags.h"
+#include "spelling.h"
 #include "text.h"
 
 namespace ferrule::cli {
@@ -26,8 +27,9 @@ void add_flags(CLI::App& command, DoctorArguments& arguments) {
 void add_flags(CLI::App& command, InspectArguments& arguments) {
   command.footer("Example:\n  ferrule inspect model.onnx --device cpu");
   add_model(command, arguments.model);
-  command.add_option("--device", arguments.model.device,
-                     "Also show where each step runs with this device");
+  command.add_option(
+      "--device", arguments.model.device,
+      formatted("Also show where each step runs with this device:\n{}", kDeviceNames));
   add_precision_flag(command, arguments.model);
   add_load_flags(command, arguments.model.options);
   command.add_flag("--json", arguments.json, "Print JSON");
@@ -116,6 +118,8 @@ void add_flags(CLI::App& command, ExecArguments& arguments) {
       ->required();
 }
 
+void add_flags(CLI::App& /*command*/, CompareArguments& /*arguments*/) {}
+
 void add_flags(CLI::App& command, DropInArguments& /*arguments*/) {
   command.footer("Example:\n  ferrule drop-in    # What a Rust build links is in its `link`.");
 }
@@ -130,6 +134,25 @@ std::vector<std::string> command_to_exec(std::span<char*> words) {
   return {words.begin() + 2, words.end()};
 }
 
+/// For a word that is no command, or no flag of the command. Empty for any other mistake.
+std::string unknown_word(const CLI::App& program) {
+  const bool has_command = !program.get_subcommands().empty();
+  const CLI::App& command = has_command ? *program.get_subcommands().front() : program;
+  const std::vector<std::string> words = command.remaining();
+  if (words.empty()) return "";
+  const std::string word = words.front().substr(0, words.front().find('='));
+  const bool is_flag = word.starts_with('-');
+  if (has_command && !is_flag) return "";
+  std::vector<std::string> known;
+  for (const CLI::App* each : command.get_subcommands({})) known.push_back(each->get_name());
+  for (const CLI::Option* flag : command.get_options()) {
+    for (const std::string& name : flag->get_lnames()) known.push_back("--" + name);
+  }
+  const std::string nearest = nearest_word(word, known);
+  return formatted("There is no {} \"{}\".{}", is_flag ? "flag" : "command", word,
+                   nearest.empty() ? "" : formatted(" Did you mean \"{}\"?", nearest));
+}
+
 template <class Arguments>
 void add_command(CLI::App& program, const char* name, const char* help, int& status) {
   const auto arguments = std::make_shared<Arguments>();
@@ -142,6 +165,9 @@ int run_program(int argc, char** argv) {
   if (const ExecArguments exec{command_to_exec({argv, argv + argc})}; !exec.command.empty()) {
     return execute(exec);
   }
+  if (argc > 1 && std::string_view(argv[1]) == "compare") {
+    return execute(CompareArguments{{argv + 2, argv + argc}});
+  }
   CLI::App program("Runs ONNX models.", "ferrule");
   program.set_version_flag("--version", formatted("ferrule {}", version()));
   program.footer(
@@ -149,11 +175,15 @@ int run_program(int argc, char** argv) {
       "Exits with 0 on success, 1 on an error, and 2 on a wrong command line.");
   program.require_subcommand(0, 1);
   program.allow_windows_style_options(false);  // A path may start with a slash.
-  program.failure_message([](const CLI::App*, const CLI::Error& error) {
-    return printable(error.what()) + "\nRun with --help for more information.\n";
+  program.failure_message([](const CLI::App* parsed, const CLI::Error& error) {
+    const std::string unknown = unknown_word(*parsed);
+    return printable(unknown.empty() ? error.what() : unknown) +
+           "\nRun with --help for more information.\n";
   });
   int status = 0;
   add_command<InspectArguments>(program, "inspect", "Describe a model", status);
+  add_command<CompareArguments>(program, "compare",
+                                "Check a model's results and speed against ONNX Runtime", status);
   add_command<BuildArguments>(program, "build", "Save models as plans, which load faster", status);
   add_command<RunArguments>(program, "run", "Run a model on .npy files", status);
   add_command<DetectArguments>(program, "detect", "Find objects in pictures", status);

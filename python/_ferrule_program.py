@@ -31,7 +31,7 @@ if sys.platform == "win32":
         kernel32.SetInformationJobObject(job, extended_limits, limits, len(limits))
         kernel32.AssignProcessToJobObject(job, ctypes.c_void_p(process))
 
-    def main() -> None:
+    def start_program() -> None:
         program = os.path.join(PACKAGE, "lib", "ferrule", "ferrule.exe")
         signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is the program's to answer.
         child = subprocess.Popen(f'"{program}" {typed_arguments()}', close_fds=False)
@@ -40,7 +40,7 @@ if sys.platform == "win32":
 
 else:
 
-    def main() -> None:
+    def start_program() -> None:
         program = os.path.join(PACKAGE, "bin", "ferrule")
         for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
             signal.signal(ignored_by_python, signal.SIG_DFL)
@@ -51,3 +51,11 @@ else:
                     if name == b"LC_CTYPE":
                         os.environb[name] = value
         os.execv(program, [program, *sys.argv[1:]])
+
+
+def main() -> None:
+    if sys.argv[1:2] == ["compare"]:  # The program would have to guess which Python this is.
+        from ferrule._compare import command
+
+        sys.exit(command.main(sys.argv[2:]))
+    start_program()

@@ -1,0 +1,57 @@
+// Hands `compare` to the Python package, since that is where most people have ONNX Runtime.
+
+#include <filesystem>
+#include <fstream>
+#include <string>
+#include <system_error>
+
+#include "commands.h"
+#include "exec_system.h"
+#include "text.h"
+
+namespace ferrule::cli {
+namespace {
+
+/// Its first argument is a folder with the package, which takes the place of the current folder
+/// in the search for modules. It is empty where the package must be installed.
+constexpr const char* kCompareScript = R"(
+import sys
+folder = sys.argv.pop(1)
+sys.path[:] = filter(None, [folder] + sys.path)
+try:
+    from ferrule._compare import command
+except ImportError as error:
+    sys.exit(
+        'ferrule: error: compare needs the ferrule package, which %s cannot import (%s). Run '
+        '`pip install .` in the source folder of ferrule, or set FERRULE_PYTHON to another Python.'
+        % (sys.executable, error))
+sys.exit(command.main(sys.argv[1:]))
+)";
+
+/// `built` is the folder of a package that was built beside this program.
+std::string python_for_compare(const std::filesystem::path& built) {
+  std::string python = get_variable("FERRULE_PYTHON");
+  if (python.empty()) std::getline(std::ifstream(built / "interpreter"), python);
+  for (const char* name : {"python3", "python"}) {
+    if (python.empty()) python = find_program(name).string();
+  }
+  if (python.empty()) {
+    fail(
+        "compare needs Python 3.10 or later, with the ferrule package: install both, or set "
+        "FERRULE_PYTHON to such a Python");
+  }
+  return python;
+}
+
+}  // namespace
+
+int execute(const CompareArguments& arguments) {
+  const std::filesystem::path built = own_file().parent_path() / "python";
+  const std::string python = python_for_compare(built);
+  const std::string folder = std::filesystem::exists(built / "interpreter") ? built.string() : "";
+  const std::error_code error = become({python, "-c", kCompareScript, folder}, arguments.words);
+  fail("cannot run {}: {}. Set FERRULE_PYTHON to a Python that has the ferrule package", python,
+       error.message());
+}
+
+}  // namespace ferrule::cli
