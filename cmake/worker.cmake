@@ -23,7 +23,7 @@ install(TARGETS ferrule_worker_program EXPORT ferrule-targets DESTINATION ${FERR
 # The other folders of the build tree that hold the library's code.
 set(folders drop_in)
 if(FERRULE_TESTS AND NOT WIN32)
-  list(APPEND folders tests tests/session)
+  list(APPEND folders tests tests/ort tests/session)
 endif()
 foreach(folder IN LISTS folders)
   set(folder ${PROJECT_BINARY_DIR}/${folder})

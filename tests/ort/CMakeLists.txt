@@ -6,7 +6,18 @@ if(WIN32)
 endif()
 target_include_directories(ort_test PRIVATE ..)
 target_link_libraries(ort_test PRIVATE
-  ferrule_ort ferrule::static ferrule::protozero GTest::gmock_main)
+  ferrule_ort ferrule::static ferrule::protozero session_support GTest::gmock_main)
+
+add_library(operator_library MODULE programs/operator_library.cc)
+target_include_directories(operator_library PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
+add_executable(exit_in_operator programs/exit_in_operator.cc)
+target_include_directories(exit_in_operator PRIVATE ..)
+target_link_libraries(exit_in_operator PRIVATE ferrule::static ferrule::protozero)
+add_dependencies(ort_test operator_library exit_in_operator)
+target_compile_definitions(ort_test PRIVATE
+  OPERATOR_LIBRARY="$<TARGET_FILE:operator_library>"
+  NO_OPERATOR_LIBRARY="$<TARGET_FILE:ferrule_ort>"
+  EXIT_IN_OPERATOR="$<TARGET_FILE:exit_in_operator>")
 
 # Listing the providers loads the drivers, so every suite runs with the stand-ins for both.
 set(stand_ins)
