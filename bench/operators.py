@@ -18,7 +18,7 @@ import ferrule
 from bench import engines, report, timing
 from bench.accuracy import REFERENCE
 from bench.models import Array, Feeds
-from bench.operator_cases import CASES, without_a_case
+from bench.operator_cases import CASES, contrib, without_a_case
 from bench.operator_cases.case import Case, difference
 
 # A case is listed as slow if it takes longer than this, and its ratio is lower than that.
@@ -54,7 +54,7 @@ def action(engine: str, model: bytes, feeds: Feeds, threads: int) -> timing.Acti
 
 def evaluate(model: bytes, feeds: Feeds) -> list[Array]:
     """By onnx's own evaluator, which leaves some results of float32 in float64."""
-    outputs: Any = ReferenceEvaluator(model).run(None, feeds)
+    outputs: Any = ReferenceEvaluator(model, new_ops=contrib.REFERENCES).run(None, feeds)
     timing.settle()  # NumPy's threads spin too.
     return [y.astype(np.float32) if y.dtype == np.float64 else y for y in outputs]
 

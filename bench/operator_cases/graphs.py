@@ -17,6 +17,7 @@ from numpy.random import Generator
 from onnx import helper, numpy_helper
 
 DOMAINS = {"com.microsoft": 1, "ai.onnx.ml": 3, "ai.onnx.preview": 1, "ai.onnx.preview.training": 1}
+DOMAINS |= {"TRT": 1, "trt.plugins": 1}
 
 
 class Value:

@@ -154,7 +154,7 @@ class Builder {
                is_container(draft.inputs[0]->type)) {
       outputs = draft.inputs;
     } else if (std::ranges::count(kControlOperators, draft.type) != 0) {
-      names = node.outputs;
+      if (!draft.type.starts_with("com.microsoft.")) names = node.outputs;
       ControlNode made = in_context(where, [&] { return make_control(node, draft); });
       outputs = graph_
                     .add_node(node.name, std::move(made.op), std::move(made.inputs), names.size(),

@@ -14,6 +14,7 @@
 #include "onnx/foreign_files.h"
 #include "onnx/functions.h"
 #include "onnx/lowering.h"
+#include "onnx/nchwc.h"
 #include "onnx/opsets.h"
 #include "onnx/ort_format.h"
 #include "onnx/split.h"
@@ -132,6 +133,7 @@ Model import_parsed(ModelProto proto, TensorReader& reader, const SessionOptions
   fix_axes(proto, options);
   const CustomOperators custom = flatten(proto, options);
   refuse_unknown_operators(graph.nodes, custom);
+  mark_block_size(graph, reader);
   Model model{.graph = build_graph(graph, reader, custom), .warnings = version_warnings(proto)};
   model.info = std::move(proto.info);
   // The shapes that are reported must hold whatever a run feeds.
@@ -307,6 +309,7 @@ std::vector<BuildProblem> find_problems(const SplitModel& split, const InputShap
   narrow_inputs(proto.graph.inputs, shapes);
   const CustomOperators custom = flatten(proto, options);
   TensorReader reader(source, split.weights, options.cancelled);
+  mark_block_size(proto.graph, reader);
   std::vector<BuildProblem> problems = problems_in(proto.graph, reader, custom);
   std::ranges::stable_sort(problems, {}, &BuildProblem::node_index);
   return problems;

@@ -43,24 +43,7 @@ Values lower_quick_gelu(Composer& c) {
 Values lower_fused_conv(Composer& c) {
   Value* y = c.plus(c.add("Conv", {c.input(0), c.input(1), c.optional(2)}, c.attributes())[0],
                     c.optional(3));
-  const std::optional<std::string> name = c.attributes().find<std::string>("activation");
-  if (!name) return {y};
-  const auto count = ops::choice<std::size_t>(c.attributes(), "activation",
-                                              {{"Relu", 0},
-                                               {"Tanh", 0},
-                                               {"Sigmoid", 0},
-                                               {"HardSwish", 0},
-                                               {"LeakyRelu", 1},
-                                               {"HardSigmoid", 2},
-                                               {"Clip", 2}});
-  const auto numbers = c.attributes().get("activation_params", std::vector<float>{});
-  if (numbers.size() < count)
-    invalid("attribute \"activation_params\": expected {} numbers, got {}", count, numbers.size());
-  if (name == "Clip")
-    return {c("Clip", {y, c.number(numbers[0], y->type), c.number(numbers[1], y->type)})};
-  ops::Attributes parameters;
-  for (std::size_t i = 0; i < count; ++i) parameters.values[i == 0 ? "alpha" : "beta"] = numbers[i];
-  return c.add(*name, {y}, parameters);
+  return {with_fused_activation(c, y)};
 }
 
 /// A Gemm and then the activation, whose attributes have the prefix "activation_".
@@ -248,6 +231,27 @@ std::array<std::span<const Lowering>, 3> lowering_tables() {
 }
 
 }  // namespace
+
+Value* with_fused_activation(Composer& c, Value* y) {
+  const std::optional<std::string> name = c.attributes().find<std::string>("activation");
+  if (!name) return y;
+  const auto count = ops::choice<std::size_t>(c.attributes(), "activation",
+                                              {{"Relu", 0},
+                                               {"Tanh", 0},
+                                               {"Sigmoid", 0},
+                                               {"HardSwish", 0},
+                                               {"LeakyRelu", 1},
+                                               {"HardSigmoid", 2},
+                                               {"Clip", 2}});
+  const auto numbers = c.attributes().get("activation_params", std::vector<float>{});
+  if (numbers.size() < count)
+    invalid("attribute \"activation_params\": expected {} numbers, got {}", count, numbers.size());
+  if (name == "Clip")
+    return c("Clip", {y, c.number(numbers[0], y->type), c.number(numbers[1], y->type)});
+  ops::Attributes parameters;
+  for (std::size_t i = 0; i < count; ++i) parameters.values[i == 0 ? "alpha" : "beta"] = numbers[i];
+  return c.add(*name, {y}, parameters)[0];
+}
 
 std::vector<Lowering> lowerings() {
   std::vector<Lowering> all;

@@ -30,6 +30,9 @@ std::span<const Lowering> transformer_lowerings();
 /// Null for any other type.
 const Lowering* find_lowering(std::string_view type);
 
+/// The activation that the attributes of a FusedConv name, applied to y.
+Value* with_fused_activation(Composer& c, Value* y);
+
 /// The attention of `com.microsoft`, from queries, keys and values side by side to (y, present).
 /// The others may be null; `past` is [2, B, heads, P, D].
 Values attend_projected(Composer& c, Value* projected, Value* mask, Value* past, Value* bias);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "onnx/lowering.h"
 #include "ops/elements.h"
 #include "ops/elementwise/elementwise.h"
 #include "ops/movement/concat.h"
@@ -138,27 +139,6 @@ Values blocked_pool(Composer& c, std::string_view type) {
 }
 
 }  // namespace
-
-Value* with_fused_activation(Composer& c, Value* y) {
-  const std::optional<std::string> name = c.attributes().find<std::string>("activation");
-  if (!name) return y;
-  const auto count = ops::choice<std::size_t>(c.attributes(), "activation",
-                                              {{"Relu", 0},
-                                               {"Tanh", 0},
-                                               {"Sigmoid", 0},
-                                               {"HardSwish", 0},
-                                               {"LeakyRelu", 1},
-                                               {"HardSigmoid", 2},
-                                               {"Clip", 2}});
-  const auto numbers = c.attributes().get("activation_params", std::vector<float>{});
-  if (numbers.size() < count)
-    invalid("attribute \"activation_params\": expected {} numbers, got {}", count, numbers.size());
-  if (name == "Clip")
-    return c("Clip", {y, c.number(numbers[0], y->type), c.number(numbers[1], y->type)});
-  ops::Attributes parameters;
-  for (std::size_t i = 0; i < count; ++i) parameters.values[i == 0 ? "alpha" : "beta"] = numbers[i];
-  return c.add(*name, {y}, parameters)[0];
-}
 
 // (x, filters, bias?, sum?). Filters [O, I, H, W] lie as [O / B, I / B, H, W, B of I, B of O], or
 // with fewer than B inputs as [O / B, I, H, W, B]. An x of fewer than B channels is not blocked.

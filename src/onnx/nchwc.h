@@ -17,9 +17,6 @@ inline constexpr const char* kBlockSize = "block_size";
 /// Gives every node of the domain that attribute, if the model's shapes or weights show it.
 void mark_block_size(GraphProto& graph, TensorReader& reader);
 
-/// The activation that the attributes of a FusedConv name, applied to y.
-Value* with_fused_activation(Composer& c, Value* y);
-
 Values lower_nchwc_average_pool(Composer& c);
 Values lower_nchwc_conv(Composer& c);
 Values lower_nchwc_global_average_pool(Composer& c);

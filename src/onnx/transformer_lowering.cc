@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "onnx/generation.h"
 #include "onnx/lowering.h"
 #include "ops/quantized/bnb4.h"
 #include "ops/quantized/packed_rows.h"
@@ -77,8 +78,10 @@ Values lower_scaled_silu(Composer& c) {
 }
 
 constexpr auto kTransformerLowerings = std::to_array<Lowering>({
+    {"com.microsoft.BifurcationDetector", 4, lower_bifurcation_detector},
     {"com.microsoft.BranchwiseRMSNorm", 2, lower_branchwise_rms_normalization},
     {"com.microsoft.CausalConvWithState", 4, lower_microsoft_causal_conv},
+    {"com.microsoft.DecoderMaskedMultiHeadAttention", 11, lower_decoder_masked_attention},
     {"com.microsoft.EngramGate", 6, lower_engram_gate},
     {"com.microsoft.GatedAdd", 4, lower_gated_add},
     {"com.microsoft.GatedDeltaNet", 11, lower_gated_delta_net},
@@ -93,6 +96,7 @@ constexpr auto kTransformerLowerings = std::to_array<Lowering>({
     {"com.microsoft.MoE", 8, lower_experts},
     {"com.microsoft.MoEGroupRouter", 3, lower_expert_group_router},
     {"com.microsoft.NGramHashMapping", 7, lower_ngram_hashes},
+    {"com.microsoft.NGramRepeatBlock", 2, lower_ngram_repeat_block},
     {"com.microsoft.ScaledSiLU", 2, lower_scaled_silu},
     {"com.microsoft.SparseAttention", 11, lower_sparse_attention},
     {"com.microsoft.VarlenCausalConvWithState", 8, lower_ragged_causal_conv},

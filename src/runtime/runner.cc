@@ -21,7 +21,7 @@ Runner::Runner(std::shared_ptr<const Plan> plan, std::size_t memory_limit,
 Runner::Runner(std::shared_ptr<const Plan> plan, const Runner& sibling)
     : plan_(std::move(plan)), budget_(sibling.budget_), seed_(sibling.seed_) {}
 
-Runner::~Runner() { trim(); }
+Runner::~Runner() = default;
 
 std::vector<Tensor> Runner::run(std::span<const Tensor> inputs, const RunOptions& options,
                                 const Places& places) {
@@ -51,12 +51,12 @@ std::vector<Tensor> Runner::run_once(std::span<const Tensor> inputs, const RunOp
         error.code() == ErrorCode::Cancelled || error.code() == ErrorCode::TimedOut;
     if (stopped && plan_->device->is_remote()) {
       spare->last_run = ++runs_;
-      give_back(std::move(spare));
+      spares_.give_back(std::move(spare));
     }
     throw;
   }
   const std::uint64_t run = spare->last_run = ++runs_;
-  give_back(std::move(spare));
+  spares_.give_back(std::move(spare));
   if (run % kIdleRuns == 0) free_unused_since(run - kIdleRuns);
   return outputs;
 }
@@ -64,28 +64,12 @@ std::vector<Tensor> Runner::run_once(std::span<const Tensor> inputs, const RunOp
 void Runner::trim() noexcept { free_unused_since(UINT64_MAX); }
 
 std::unique_ptr<Runner::Spare> Runner::borrow() {
-  for (std::atomic<Spare*>& slot : spares_) {
-    if (slot.load(std::memory_order_relaxed) == nullptr) continue;
-    if (Spare* spare = slot.exchange(nullptr)) return std::unique_ptr<Spare>(spare);
-  }
-  return std::make_unique<Spare>(plan_, *budget_, seed_);
-}
-
-void Runner::give_back(std::unique_ptr<Spare> spare) noexcept {
-  Spare* owned = spare.release();
-  for (std::atomic<Spare*>& slot : spares_) {
-    Spare* vacant = nullptr;
-    if (slot.compare_exchange_strong(vacant, owned)) return;
-  }
-  delete owned;
+  std::unique_ptr<Spare> spare = spares_.take();
+  return spare ? std::move(spare) : std::make_unique<Spare>(plan_, *budget_, seed_);
 }
 
 void Runner::free_unused_since(std::uint64_t run) noexcept {
-  for (std::atomic<Spare*>& slot : spares_) {
-    if (slot.load(std::memory_order_relaxed) == nullptr) continue;
-    std::unique_ptr<Spare> spare(slot.exchange(nullptr));
-    if (spare && spare->last_run > run) give_back(std::move(spare));
-  }
+  spares_.keep_if([run](const Spare& spare) { return spare.last_run > run; });
 }
 
 }  // namespace ferrule::runtime

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
@@ -9,6 +8,7 @@
 #include <span>
 #include <vector>
 
+#include "base/spares.h"
 #include "runtime/context.h"
 
 namespace ferrule::runtime {
@@ -45,14 +45,13 @@ class Runner {
   std::vector<Tensor> run_once(std::span<const Tensor> inputs, const RunOptions& options,
                                Clock::time_point start, const Places& places);
   std::unique_ptr<Spare> borrow();
-  void give_back(std::unique_ptr<Spare> spare) noexcept;
   void free_unused_since(std::uint64_t run) noexcept;
 
   std::shared_ptr<const Plan> plan_;
   std::shared_ptr<MemoryBudget> budget_;
   std::optional<std::uint64_t> seed_;
   std::atomic<std::uint64_t> runs_ = 0;
-  std::array<std::atomic<Spare*>, 64> spares_{};  // Owned. The first are taken and filled first.
+  Spares<Spare> spares_;
 };
 
 }  // namespace ferrule::runtime

@@ -139,6 +139,15 @@ def random_request(rng, batch, vocabulary, has_beams=True):
     }
 
 
+def prompt_by_prompt(session, feeds):
+    """In a batch, ONNX Runtime ends a prompt's search by the scores of its neighbours."""
+    rows = [
+        session.run(None, {name: x[[row]] if x.ndim > 1 else x for name, x in feeds.items()})
+        for row in range(len(feeds["input_ids"]))
+    ]
+    return [np.concatenate(parts) for parts in zip(*rows, strict=True)]
+
+
 def compare_on(requests, operator, attributes, outputs):
     """Returns the sequences of each request."""
     all_feeds = [feeds_of(**request) for request in requests]
@@ -147,7 +156,8 @@ def compare_on(requests, operator, attributes, outputs):
     sequences = []
     for feeds in all_feeds:
         results = ours.run(None, feeds)
-        expected = theirs.run(None, feeds)
+        may_mix = operator == "BeamSearch" and outputs < 3 and not attributes.get("early_stopping")
+        expected = prompt_by_prompt(theirs, feeds) if may_mix else theirs.run(None, feeds)
         if operator == "GreedySearch":  # ONNX Runtime writes nothing once every row has ended.
             ended = np.all(expected[0] == 0, axis=0) & np.all(results[0][:, -1] == 0)
             expected[0][:, np.cumsum(ended) > 0] = 0

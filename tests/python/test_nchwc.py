@@ -7,9 +7,10 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+from onnx import helper, numpy_helper
 
 import ferrule
-from bench.operator_cases.graphs import Builder, Domain, op, real, weight
+from bench.operator_cases.graphs import Builder, Domain, Tensor, op, real, weight
 from places import PROGRAM
 
 nchwc = Domain("com.microsoft.nchwc.")
@@ -95,3 +96,55 @@ def test_other_operators_see_the_blocks_as_in_onnx_runtime(between):
     model, feeds = build(nchwc.ReorderOutput(blocked, channels=32))
     sessions = (each.InferenceSession(model.SerializeToString()) for each in (ferrule, onnxruntime))
     np.testing.assert_allclose(*(each.run(None, feeds) for each in sessions), rtol=1e-5)
+
+
+def saved_with_blocks(model, block):
+    """What a machine with this block size saves for one convolution."""
+    (node,), (stored, _) = model.graph.node, model.graph.initializer
+    filters = numpy_helper.to_array(stored)
+    outputs, inputs, *kernel = filters.shape
+    inner = 1 if inputs < block else block
+    filters = filters.reshape(outputs // block, block, inputs // inner, inner, *kernel)
+    filters = filters.transpose(0, 2, 4, 5, 3, 1).reshape(stored.dims)
+    stored.CopyFrom(numpy_helper.from_array(filters, stored.name))
+    x, y, domain = node.input[0], node.output[0], nchwc.prefix[:-1]
+    node.domain, node.output[0] = domain, "blocked y"
+    last = helper.make_node("ReorderOutput", ["blocked y"], [y], domain=domain, channels=outputs)
+    model.graph.node.append(last)
+    if inner > 1:
+        node.input[0] = "blocked x"
+        model.graph.node.insert(
+            0, helper.make_node("ReorderInput", [x], ["blocked x"], domain=domain)
+        )
+    return model
+
+
+def trained(*shape):
+    """Filters and input channels both differ in size."""
+
+    def draw(rng):
+        scales = rng.lognormal(0, 0.5, (shape[0], 1, 1, 1)) * rng.lognormal(0, 1, (shape[1], 1, 1))
+        return rng.standard_normal(shape) * scales / 20
+
+    return Tensor(shape, "float32", draw).fixed()
+
+
+@pytest.mark.parametrize(
+    ("block", "filters"),
+    [
+        (8, weight(24, 3, 3, 3)),
+        (8, weight(16, 24, 1, 1)),
+        (8, weight(16, 8, 3, 3)),
+        (16, weight(16, 8, 3, 3)),
+        (16, weight(32, 12, 1, 1)),
+        (8, trained(256, 32, 3, 3)),
+        (16, trained(256, 32, 3, 3)),
+    ],
+    ids=str,
+)
+def test_a_model_from_another_processor_shows_its_block_size(block, filters):
+    outputs, inputs = filters.shape[:2]
+    model, feeds = build(op.Conv(real(1, inputs, 4, 5), filters, weight(outputs)))
+    expected = onnxruntime.InferenceSession(model.SerializeToString()).run(None, feeds)
+    session = ferrule.InferenceSession(saved_with_blocks(model, block).SerializeToString())
+    np.testing.assert_allclose(session.run(None, feeds), expected, rtol=1e-4, atol=1e-4)

@@ -145,7 +145,7 @@ def test_members_print_their_names_and_are_true():
 
 def test_the_parser_lists_every_wrong_node():
     model = model_of(
-        "(float[4] x) => (float[4] y, float[4] z) { y = x.EfficientNMS_TRT(x) z = Add(x) }"
+        "(float[4] x) => (float[4] y, float[4] z) { y = x.BatchedNMS_TRT(x) z = Add(x) }"
     )
     parser = trt.OnnxParser(trt.Builder(logger := Logger()).create_network(), logger)
     assert not parser.parse(model.SerializeToString())
@@ -154,7 +154,7 @@ def test_the_parser_lists_every_wrong_node():
         trt.ErrorCode.UNSUPPORTED_NODE,
         trt.ErrorCode.INVALID_NODE,
     ]
-    assert "EfficientNMS_TRT" in str(errors[0]) and "EfficientNMS_TRT" in logger.text
+    assert "BatchedNMS_TRT" in str(errors[0]) and "BatchedNMS_TRT" in logger.text
 
 
 def test_what_ferrule_lacks_is_refused_by_name():

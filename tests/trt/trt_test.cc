@@ -285,7 +285,7 @@ TEST_F(TensorRt, TheFlagsChooseThePrecision) {
 TEST_F(TensorRt, TheParserListsEveryWrongNode) {
   ModelBuilder model;
   const auto x = model.input("x", DataType::Float32, {4});
-  model.named_node("EfficientNMS_TRT", {model.node("Neg", {x})}, {"kept"});
+  model.named_node("BatchedNMS_TRT", {model.node("Neg", {x})}, {"kept"});
   model.named_node("Add", {x, model.constant(Tensor(DataType::Float32, {3}))}, {"sum"});
   model.output("kept");
   model.output("sum");
@@ -295,7 +295,7 @@ TEST_F(TensorRt, TheParserListsEveryWrongNode) {
   EXPECT_EQ(parser->getError(0)->code(), nvonnxparser::ErrorCode::kUNSUPPORTED_NODE);
   EXPECT_EQ(parser->getError(0)->node(), 1);
   EXPECT_EQ(parser->getError(1)->code(), nvonnxparser::ErrorCode::kINVALID_NODE);
-  EXPECT_THAT(logger.take(), AllOf(HasSubstr("EfficientNMS_TRT"), HasSubstr("\"sum\" (Add)")));
+  EXPECT_THAT(logger.take(), AllOf(HasSubstr("BatchedNMS_TRT"), HasSubstr("\"sum\" (Add)")));
   EXPECT_FALSE(builds());
   EXPECT_THAT(logger.take(), HasSubstr("the network is empty"));
 

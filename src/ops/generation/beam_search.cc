@@ -77,10 +77,7 @@ class BeamSearch final : public Search {
           end(prompt, sequences[choice.parent], score);
         }
       }
-      // ONNX Runtime looks for the best candidate here, and not among the prompt's own, which start
-      // twice as far in. That can change where a batch stops, so its results need the same.
-      const auto nearby = std::span(candidates).subspan(beams * prompt, 2 * beams);
-      const float best = std::ranges::max(nearby, {}, &Continuation::score).score;
+      const float best = candidates[2 * beams * prompt].score;
       is_done_[prompt] =
           ended_[prompt].is_full() &&
           (settings_.stops_early || !ended_[prompt].takes(penalised(best, sequences[0])));
