@@ -1,8 +1,8 @@
 """ONNX Runtime's option classes, and ferrule's own fields."""
 
 import enum
+import operator
 import os
-import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, NoReturn
@@ -142,11 +142,11 @@ class SessionOptions:
 
     def add_free_dimension_override_by_name(self, name: str, size: int, /) -> None:
         """Fixes the size of the inputs' axes that the model calls `name`."""
-        self._axis_sizes = self._axis_sizes | _axis_size(name, size)
+        self._axis_sizes = self._axis_sizes | self._axis_size(name, size)
 
     def add_free_dimension_override_by_denotation(self, denotation: str, size: int, /) -> None:
         """Fixes the size of the inputs' axes with a denotation, such as "DATA_BATCH"."""
-        self._denoted_sizes = self._denoted_sizes | _axis_size(denotation, size)
+        self._denoted_sizes = self._denoted_sizes | self._axis_size(denotation, size)
 
     def add_initializer(self, name: str, value: OrtValue | Array, /) -> None:
         """A weight to use in place of the model's. Each load reads it, and makes a copy."""
@@ -202,6 +202,11 @@ class SessionOptions:
     def register_custom_ops_library(self, path: str | os.PathLike[str], /) -> None:
         """Loads a library of custom operators that was written for ONNX Runtime."""
         self._libraries += (OperatorLibrary(path),)
+
+    def _axis_size(self, name: str, size: int) -> dict[str, int]:
+        if not 0 <= operator.index(size) < 2**63:
+            raise self._Mistake(f'axis "{name}": expected a size of 0 or more, got {size}')
+        return dict.fromkeys(_arguments.tensor_names("the axis", [name]), operator.index(size))
 
     def _extended(
         self, arrays: dict[str, Array], names: Iterable[str], added: list[Array]
@@ -277,8 +282,3 @@ def _entry(options: SessionOptions | RunOptions, key: str) -> str:
     if key not in options._entries:
         raise options._Mistake(f"the options have no entry {key!r}")
     return options._entries[key]
-
-
-def _axis_size(name: str, size: int) -> dict[str, int]:
-    (checked,) = _arguments.tensor_names("the axis", [name])
-    return {checked: _arguments.whole_number(f'axis "{checked}"', size, 0, sys.maxsize)}
