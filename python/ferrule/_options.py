@@ -81,10 +81,9 @@ class SessionOptions:
     """Where external weights are. By default that is the model file's folder."""
     extra_outputs: list[str] = field(default_factory=list)
     """Tensors inside the model to make outputs too, by name. They follow the model's own."""
-    precision: Precision | None = "float32"
+    precision: Precision = "float32"
     """What the factors of convolutions, matrix products and attention may be rounded to. "fast" is
-    the quickest 16-bit arithmetic that the device has. "tf32" and "float16" are for GPUs. None is
-    FERRULE_PRECISION, or else as in ONNX Runtime: TF32 on CUDA, and float32 elsewhere."""
+    the quickest 16-bit arithmetic that the device has. "tf32" and "float16" are for GPUs."""
     isolate: bool = False
     """Runs the model in a worker process, so that a driver's crash there is an error here."""
     map_weights: bool = False

@@ -11,7 +11,8 @@ from . import _errors
 
 @dataclass(slots=True, kw_only=True, eq=False)
 class SessionOptions(ferrule.SessionOptions):
-    precision: Precision | None = None
+    precision: Precision | None = None  # type: ignore[assignment]
+    """None is FERRULE_PRECISION, or else as in ONNX Runtime: TF32 on CUDA, float32 elsewhere."""
 
     _Mistake = RuntimeError
     __hash__ = object.__hash__
