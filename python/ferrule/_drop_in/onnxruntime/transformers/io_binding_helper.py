@@ -11,8 +11,9 @@ import numpy as np
 import torch
 from numpy.typing import DTypeLike
 
+from ferrule._ort_value import _DTYPES, _NUMBERS
+
 from .._session import InferenceSession, NodeArg
-from .._value import _DTYPES, _NUMBERS
 
 Converted = TypeVar("Converted")
 
