@@ -63,11 +63,12 @@ def measure(
     case: Case, model: bytes, feeds: Feeds, threads: int, rounds: int
 ) -> tuple[Result, str | None]:
     """The times, and how ferrule's outputs are wrong if they are."""
-    names = ["ferrule"] if case.check == "no peer" else ["ferrule", REFERENCE]
+    names = ["ferrule"] if case.check in ("no peer", "no judge") else ["ferrule", REFERENCE]
     actions = {engine: action(engine, model, feeds, threads) for engine in names}
-    peer_judges = case.check not in ("no peer", "inexact peer")
+    peer_judges = REFERENCE in actions and case.check != "inexact peer"
     judge = actions[REFERENCE] if peer_judges else partial(evaluate, model, feeds)
-    mismatch = difference(actions["ferrule"](), judge(), case.check)
+    results = actions["ferrule"]()
+    mismatch = None if case.check == "no judge" else difference(results, judge(), case.check)
 
     pause = 0 if threads == 1 else 1.5e-6 * SPIN_MICROSECONDS
     times = timing.brief_turns(actions, rounds, pause)

@@ -17,6 +17,7 @@ Check = Literal[
     "shapes",  # The values are random, or the engines differ by design.
     "inexact peer",  # ONNX Runtime misses the tolerance, so onnx's own evaluator is the judge.
     "no peer",  # ONNX Runtime cannot run it, so the same.
+    "no judge",  # Neither can run it, so it is only timed.
 ]
 
 

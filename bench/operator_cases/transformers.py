@@ -105,7 +105,7 @@ CASES = [
             kv_num_heads=2,
             sparse_block_size=64,
         ),
-        check="no peer",  # ONNX Runtime runs it only with its cache bound in place.
+        check="no judge",  # ONNX Runtime runs it only with its cache bound in place.
     ),
     Case(
         microsoft.GatherPacked(

@@ -1,7 +1,9 @@
 #include "ops/custom.h"
 
 #include <algorithm>
+#include <atomic>
 #include <chrono>
+#include <functional>
 #include <new>
 #include <thread>
 #include <utility>
@@ -37,6 +39,14 @@ bool has_shape(const Tensor& tensor, const TensorInfo& promised) {
   };
   return !promised.shape || is_container(promised.type) ||
          std::ranges::equal(*promised.shape, tensor.shape(), fits);
+}
+
+/// Calls `body` on the workers that are `offered`, if any. A body that calls this again finds none.
+void share_once(std::atomic<const Workers*>& offered, int64_t count, const Workers::Body& body) {
+  constexpr int64_t kWorthAThread = 1 << 16;
+  const auto put_back = [&](const Workers* taken) { offered = taken; };
+  const std::unique_ptr<const Workers, decltype(put_back)> workers(offered.exchange(nullptr), put_back);
+  workers ? workers->share(count, kWorthAThread, body) : Workers().share(count, 1, body);
 }
 
 class Custom final : public EagerOp {
@@ -96,25 +106,14 @@ class Custom final : public EagerOp {
   /// A kernel, with the node that it may refer to for as long as it lives.
   struct Instance {
     CustomNode node;
-    const Workers* workers = nullptr;  ///< During a call.
-    CustomKernel kernel = {};
+    std::atomic<const Workers*> workers = nullptr;  ///< During a call.
+    CustomKernel kernel;
   };
 
   std::unique_ptr<Instance> instantiate(ErrorCode code) const {
-    auto made = std::make_unique<Instance>(Instance{node_});
-    made->node.parallel_for = [&workers = made->workers](int64_t count, const auto& body) {
-      constexpr int64_t kWorthAThread = 1 << 16;
-      // A body that calls this again stays on its thread.
-      thread_local bool is_inside = false;
-      if (workers == nullptr || is_inside) return Workers().share(count, 1, body);
-      workers->share(count, kWorthAThread, [&](int64_t begin, int64_t end) {
-        struct Inside {
-          Inside() { is_inside = true; }
-          ~Inside() { is_inside = false; }
-        } const inside;
-        body(begin, end);
-      });
-    };
+    auto made = std::make_unique<Instance>();
+    made->node = node_;
+    made->node.parallel_for = std::bind_front(share_once, std::ref(made->workers));
     made->kernel = call_foreign(code, [&] { return definition_.make_kernel(made->node); });
     if (!made->kernel) fail(code, "its operator made no kernel");
     return made;

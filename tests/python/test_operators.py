@@ -7,6 +7,9 @@ import onnxruntime
 import pytest
 
 import ferrule
+import test_contrib
+import test_generation
+import test_transformer_operators
 from decoder_nodes import DECODER_NODES
 from quantized_nodes import QUANTIZED_NODES
 from single_node import (
@@ -238,6 +241,8 @@ def test_inputs_need_no_declared_rank(node):
 def test_every_operator_of_microsoft_is_compared():
     nodes = LIKE_ONNX_RUNTIME + QUANTIZED_NODES + DECODER_NODES
     compared = {f"{node.domain}.{node.type}" for node in nodes if node.domain}
+    for family in (test_contrib, test_generation, test_transformer_operators):
+        compared |= {name for name in family.COMPARED if MICROSOFT in name}
     assert compared == {name for name in ferrule.supported_operators() if MICROSOFT in name}
 
 

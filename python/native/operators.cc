@@ -1,0 +1,117 @@
+// Custom operators: those of a library, and Python's functions. A kernel holds no Python object,
+// only a key, so it may be destroyed on any thread and at any time.
+#include "operators.h"
+
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include <utility>
+
+#include "arrays.h"
+#include "ferrule/custom_operator.h"
+#include "gil.h"
+#include "source.h"
+#include "values.h"
+
+namespace ferrule::python {
+namespace {
+
+struct Operators {
+  std::vector<CustomOperator> all;
+};
+
+nanobind::object attribute_object(const CustomNode::Attribute& attribute) {
+  const auto convert = []<class T>(const T& value) -> nanobind::object {
+    if constexpr (std::is_same_v<T, Tensor>) {
+      return array_of(value.clone());
+    } else if constexpr (std::is_same_v<T, std::string>) {
+      return text(value);
+    } else if constexpr (std::is_same_v<T, std::vector<std::string>>) {
+      nanobind::list texts;
+      for (const std::string& each : value) texts.append(text(each));
+      return texts;
+    } else {
+      return nanobind::cast(value);
+    }
+  };
+  return std::visit(convert, attribute);
+}
+
+/// Copies of the inputs, since the function may keep them or write to them.
+nanobind::tuple arguments_for(std::int64_t key, const CustomNode& node,
+                              std::span<const Tensor> inputs) {
+  nanobind::list arrays;
+  for (const Tensor& input : inputs) {
+    arrays.append(input ? object_of(input.clone()) : nanobind::none());
+  }
+  nanobind::dict attributes;
+  for (const auto& [name, value] : node.attributes) attributes[text(name)] = attribute_object(value);
+  nanobind::list outputs;
+  for (const TensorInfo& output : node.outputs) {
+    outputs.append(output.name.empty() ? nanobind::none() : text(type_name(output.type)));
+  }
+  return nanobind::make_tuple(key, arrays, attributes, outputs);
+}
+
+/// `dispatch` is `_operators.call`. The function's exception stays pending, as the error's cause.
+std::vector<Tensor> call_function(PyObject* dispatch, std::int64_t key, const CustomNode& node,
+                                  std::span<const Tensor> inputs) {
+  const HeldGil gil;
+  const nanobind::tuple arguments = arguments_for(key, node, inputs);
+  const nanobind::object result = nanobind::steal(
+      unless_exiting([&] { return PyObject_CallObject(dispatch, arguments.ptr()); }));
+  if (!result.is_valid()) throw Error(ErrorCode::Cancelled, "the run was interrupted");
+  if (PyTuple_Check(result.ptr())) {
+    const auto message = nanobind::cast<std::string>(result[0]);
+    const nanobind::object cause = result[1];
+    PyErr_SetObject(cause.type().ptr(), cause.ptr());
+    throw Error(ErrorCode::Failed, message);
+  }
+  std::vector<Tensor> outputs;
+  for (const nanobind::handle array : result) {
+    const Tensor view = view_of(array);
+    outputs.push_back(view ? view.clone() : view);
+  }
+  return outputs;
+}
+
+/// Each of `examples` has the type of an output.
+Operators of_function(std::string type, std::int64_t key, const nanobind::list& examples) {
+  std::vector<DataType> types;
+  for (const nanobind::handle example : examples) types.push_back(view_of(example).type());
+  nanobind::object call = nanobind::module_::import_("ferrule._operators").attr("call");
+  PyObject* const dispatch = call.release().ptr();  // Kept for good.
+  const auto make_kernel = [=](CustomNode& node) {
+    for (std::size_t i = 0; i < std::min(types.size(), node.outputs.size()); ++i) {
+      node.outputs[i].type = types[i];
+    }
+    return [dispatch, key, &node](std::span<const Tensor> inputs) {
+      return call_function(dispatch, key, node, inputs);
+    };
+  };
+  return {{{std::move(type), make_kernel}}};
+}
+
+Operators of_library(const std::filesystem::path& path) {
+  return {without_gil([&] { return load_operator_library(path); })};
+}
+
+}  // namespace
+
+std::vector<CustomOperator> operators_of(const nanobind::list& groups) {
+  std::vector<CustomOperator> all;
+  for (const nanobind::handle group : groups) {
+    const auto& operators = nanobind::cast<const Operators&>(group).all;
+    all.insert(all.end(), operators.begin(), operators.end());
+  }
+  return all;
+}
+
+void define_operators(nanobind::module_& module) {
+  nanobind::class_<Operators>(module, "Operators")
+      .def_static("of_function", &of_function)
+      .def_static("of_library", &of_library);
+}
+
+}  // namespace ferrule::python
