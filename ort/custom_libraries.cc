@@ -85,10 +85,10 @@ void* register_library(OrtSessionOptions& options, Path given) {
   if (function == nullptr) {
     invalid(in_quotes(path), " is no library of operators: it does not export RegisterCustomOps");
   }
-  const size_t before = options.engine.operators.size();
+  const size_t before = options.domains.size();
   throw_if_failed(function(&options, &api_base()));
-  for (CustomOperator& each : std::span(options.engine.operators).subspan(before))
-    each.library = path;
+  for (OrtCustomOpDomain& domain : std::span(options.domains).subspan(before))
+    domain.library = path;
   return library;
 }
 

@@ -223,7 +223,7 @@ void CustomOpDomain_Add(OrtCustomOpDomain& domain, const OrtCustomOp& op) {
 }
 
 void AddCustomOpDomain(OrtSessionOptions& options, OrtCustomOpDomain& domain) {
-  std::ranges::move(operators_in({domain}), std::back_inserter(options.engine.operators));
+  options.domains.push_back(domain);
 }
 
 }  // namespace ferrule::ort

@@ -10,6 +10,7 @@
 #include "ferrule/options.h"
 #include "ferrule/policy.h"
 #include "ort/calls.h"
+#include "ort/custom.h"
 
 namespace ferrule::ort {
 
@@ -38,6 +39,7 @@ struct OrtSessionOptions {
   DevicePolicy selection = DevicePolicy::Default;
 
   SessionOptions engine;  ///< What a load starts from.
+  std::vector<OrtCustomOpDomain> domains;
   policy::Settings settings;
   bool uses_env_threads = false;
   std::optional<std::filesystem::path> profile_prefix;

@@ -16,6 +16,7 @@ template <class Source>
 policy::Loaded load_source(const OrtEnv& env, const Source& source,
                            const OrtSessionOptions& options) {
   SessionOptions engine = options.engine;
+  engine.operators = operators_in(options.domains);
   if (options.uses_env_threads) engine.threads = env.threads;
   engine.cancelled = [&options] { return options.cancelled.load(); };
   policy::Choice choice = options.providers;

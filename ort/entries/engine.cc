@@ -7,7 +7,7 @@ namespace ferrule {
 std::vector<CustomOperator> load_operator_library(const std::filesystem::path& path) {
   ort::OrtSessionOptions options;
   ort::RegisterCustomOpsLibrary_V2(options, path);
-  return options.engine.operators;
+  return ort::operators_in(options.domains);
 }
 
 }  // namespace ferrule

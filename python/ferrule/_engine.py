@@ -77,7 +77,7 @@ def _load(source: str | bytes, options: SessionOptions, choice: Choice) -> _core
         "denoted_sizes": options._denoted_sizes,
         "weights": options._weights,
         "data_files": options._data_files,
-        "libraries": [each.native for each in options._libraries],
+        "operators": [each.native for each in options._operators],
         "config": _arguments.entries(options._entries),
         "precision": None if precision is None else _arguments.precision(precision),
         "optimized_model": _arguments.path("optimized_model_filepath", copy) if copy else "",

@@ -60,7 +60,7 @@ def call(
         results = _functions[key].function(*inputs, **attributes)
         outputs = results if isinstance(results, tuple) else (results,)
         return [
-            _values.array(f"output {index}", output, declared) if declared else None
+            _values.to_array(f"output {index}", output, declared) if declared else None
             for index, (output, declared) in enumerate(zip(outputs, output_types, strict=False))
         ]
     except Exception as error:

@@ -8,12 +8,14 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, NoReturn
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ferrule import _arguments, _core, _providers
 from ferrule._ep_devices import OrtEpDevice, OrtExecutionProviderDevicePolicy, get_ep_devices
 from ferrule._errors import InvalidArgument
 from ferrule._lacking import refuse
 from ferrule._model import ModelInfo
+from ferrule._operators import OperatorFunction, OperatorLibrary
 from ferrule._ort_value import OrtValue
 from ferrule._values import Array
 
@@ -51,19 +53,6 @@ class LoadFlag:
 
     def __reduce__(self) -> tuple[type["LoadFlag"], tuple[bool]]:
         return LoadFlag, (self.flag.raised,)
-
-
-class OperatorLibrary:
-    """A pickle has its path, and unpickling loads it again."""
-
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        absolute = _arguments.path("the library", path)
-        is_file = os.path.dirname(path) or os.path.exists(absolute)
-        self._path = absolute if is_file else os.fsdecode(path)  # The system searches for a name.
-        self.native = _core.OperatorLibrary(self._path)
-
-    def __reduce__(self) -> tuple[type["OperatorLibrary"], tuple[str]]:
-        return OperatorLibrary, (self._path,)
 
 
 @dataclass(slots=True, kw_only=True)
@@ -119,7 +108,9 @@ class SessionOptions:
     _denoted_sizes: dict[str, int] = field(default_factory=dict, repr=False)
     _weights: dict[str, Array] = field(default_factory=dict, repr=False, compare=False)
     _data_files: dict[str, Array] = field(default_factory=dict, repr=False, compare=False)
-    _libraries: tuple[OperatorLibrary, ...] = field(default=(), repr=False, compare=False)
+    _operators: tuple[OperatorLibrary | OperatorFunction, ...] = field(
+        default=(), repr=False, compare=False
+    )
     _added: tuple[tuple[str, Mapping[str, str]], ...] = field(default=(), repr=False)
     _policy: OrtExecutionProviderDevicePolicy | Delegate | None = field(default=None, repr=False)
     _load_cancelled: LoadFlag = field(default_factory=LoadFlag, repr=False, compare=False)
@@ -200,7 +191,18 @@ class SessionOptions:
 
     def register_custom_ops_library(self, path: str | os.PathLike[str], /) -> None:
         """Loads a library of custom operators that was written for ONNX Runtime."""
-        self._libraries += (OperatorLibrary(path),)
+        self._operators += (OperatorLibrary(path),)
+
+    def register_custom_op(
+        self, op_type: str, function: Callable[..., Any], output_types: Iterable[DTypeLike] = ()
+    ) -> None:
+        """Computes the nodes of a type such as "com.example.Swish" by `function(*inputs,
+        **attributes)`, which returns an array or a tuple of them.
+
+        Without `output_types`, an output has the type that the model declares for it, or else that
+        of the first input.
+        """
+        self._operators += (OperatorFunction(op_type, function, output_types),)
 
     def _axis_size(self, name: str, size: int) -> dict[str, int]:
         if not 0 <= operator.index(size) < 2**63:

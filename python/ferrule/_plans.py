@@ -70,7 +70,7 @@ class Plan(bytes):
                 data_folder=None if options.data_folder is None else str(options.data_folder),
                 precision=_arguments.precision(options.precision),
                 shapes=_shape_sets(shapes),
-                libraries=[each.native for each in options._libraries],
+                operators=[each.native for each in options._operators],
                 interruptible=handles_signals(),
                 problems=problems,
             )

@@ -91,14 +91,14 @@ def _value(what: str, value: object, declared: _core.Type) -> Array | _core.Cont
             _value(f"{what}, values", list(value.values()), declared.item),
         ]
     else:
-        return _array(what, value, declared.name)
+        return to_array(what, value, declared.name)
     try:
         return _core.Container(declared, items)
     except InvalidArgument as error:
         raise InvalidArgument(f"{what}: {error}") from None
 
 
-def _array(what: str, value: object, declared: str) -> Array:
+def to_array(what: str, value: object, declared: str) -> Array:
     """Python's numbers and lists have no type of their own, so they take the `declared` one."""
     expected = f"{what}: expected an array of {declared}"
     try:

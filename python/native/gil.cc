@@ -1,18 +1,9 @@
 #include "gil.h"
 
-#include <thread>
-
 namespace ferrule::python {
 
 void ReleasedGil::take() {
-  try {
-    PyEval_RestoreThread(thread_);
-  } catch (...) {
-    // The interpreter is exiting, and before 3.14 it ends a daemon thread by unwinding it. The
-    // frames above hold Python objects and some are noexcept, so wait here for the process to end,
-    // as 3.14 itself does.
-    for (;;) std::this_thread::sleep_for(std::chrono::hours(1));
-  }
+  unless_exiting([&] { PyEval_RestoreThread(thread_); });
 }
 
 bool ReleasedGil::interrupted() {

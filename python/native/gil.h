@@ -5,9 +5,34 @@
 #include <chrono>
 #include <exception>
 #include <optional>
+#include <thread>
 #include <utility>
 
 namespace ferrule::python {
+
+/// For a call of Python's C interface that may wait for the GIL. Before 3.14, an exiting
+/// interpreter ends a daemon thread there by unwinding it. The frames above hold Python objects and
+/// some are noexcept, so this waits for the process to end, as 3.14 itself does.
+template <class Call>
+auto unless_exiting(const Call& call) {
+  try {
+    return call();
+  } catch (...) {
+    for (;;) std::this_thread::sleep_for(std::chrono::hours(1));
+  }
+}
+
+/// The GIL, for any thread that lacks it.
+class HeldGil {
+ public:
+  HeldGil() = default;
+  HeldGil(const HeldGil&) = delete;
+  HeldGil& operator=(const HeldGil&) = delete;
+  ~HeldGil() { PyGILState_Release(state_); }
+
+ private:
+  PyGILState_STATE state_ = unless_exiting([] { return PyGILState_Ensure(); });
+};
 
 /// The calling thread's right to run Python, given up for a while.
 class ReleasedGil {

@@ -1,5 +1,6 @@
 // ferrule._core: the C++ API, as plainly as Python can have it. The package checks arguments and
-// converts arrays, so that no Python code runs, and loses the GIL, above a C++ frame.
+// converts arrays, so that no Python code runs, and loses the GIL, above a C++ frame. The exception
+// is a custom operator, in operators.cc.
 
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/filesystem.h>
@@ -18,6 +19,7 @@
 #include "device_tensors.h"
 #include "ferrule/ferrule.h"
 #include "gil.h"
+#include "operators.h"
 #include "plans.h"
 #include "policy.h"
 #include "source.h"
@@ -62,10 +64,18 @@ void translate(const std::exception_ptr& exception, void* errors_module) {
   try {
     std::rethrow_exception(exception);
   } catch (const Error& error) {
-    if (PyErr_Occurred() != nullptr) return;  // A signal handler's exception stopped the call.
+    // What is pending is a custom operator's exception, or a signal handler's that stopped the
+    // call.
+    std::optional<nb::python_error> cause;
+    if (PyErr_Occurred() != nullptr) {
+      if (error.code() != ErrorCode::Failed) return;
+      cause.emplace();
+    }
     const nb::object type =
         nb::getattr(static_cast<PyObject*>(errors_module), exception_name(error.code()));
-    PyErr_SetObject(type.ptr(), text(error.what()).ptr());
+    const nb::object raised = type(text(error.what()));
+    if (cause) raised.attr("__cause__") = cause->value();
+    PyErr_SetObject(type.ptr(), raised.ptr());
   }
 }
 
@@ -308,6 +318,7 @@ void define(nb::module_& module) {
                   [](Type of, nb::handle dict) { return Container::of_dict(of.type, dict); });
 
   define_device_tensors(module);
+  define_operators(module);
   define_policy(module);
 
   nb::class_<Flag>(module, "Flag")

@@ -46,7 +46,8 @@ nanobind::tuple arguments_for(std::int64_t key, const CustomNode& node,
     arrays.append(input ? object_of(input.clone()) : nanobind::none());
   }
   nanobind::dict attributes;
-  for (const auto& [name, value] : node.attributes) attributes[text(name)] = attribute_object(value);
+  for (const auto& [name, value] : node.attributes)
+    attributes[text(name)] = attribute_object(value);
   nanobind::list outputs;
   for (const TensorInfo& output : node.outputs) {
     outputs.append(output.name.empty() ? nanobind::none() : text(type_name(output.type)));

@@ -9,7 +9,7 @@
 #include <utility>
 
 #include "ferrule/ferrule.h"
-#include "policy.h"
+#include "operators.h"
 #include "source.h"
 
 namespace ferrule::python {
@@ -22,7 +22,7 @@ using Paths = std::vector<std::filesystem::path>;
 nanobind::tuple build_plan(const Source& source, const Device& device, int threads, bool optimize,
                            bool winograd, const std::optional<std::filesystem::path>& data_folder,
                            Precision precision, std::vector<InputShapes> shapes,
-                           const nanobind::list& libraries, bool interruptible,
+                           const nanobind::list& operators, bool interruptible,
                            nanobind::list problems) {
   BuildOptions options{.device = device,
                        .threads = threads,
@@ -31,7 +31,7 @@ nanobind::tuple build_plan(const Source& source, const Device& device, int threa
                        .winograd = winograd,
                        .precision = precision,
                        .shapes = std::move(shapes)};
-  options.operators = operators_of(libraries);
+  options.operators = operators_of(operators);
   std::optional<Plan> plan;
   try {
     read_source(source, [&](const auto& model, ReleasedGil& gil) {
@@ -74,7 +74,7 @@ void list_problems(const BuildError& error, nanobind::list problems) {
 void define_plans(nanobind::module_& module) {
   using namespace nanobind::literals;
   module.def("build_plan", &build_plan, "source"_a, "device"_a, "threads"_a, "optimize"_a,
-             "winograd"_a, "data_folder"_a.none(), "precision"_a, "shapes"_a, "libraries"_a,
+             "winograd"_a, "data_folder"_a.none(), "precision"_a, "shapes"_a, "operators"_a,
              "interruptible"_a, "problems"_a);
   module.def("save_plan", &save_plan);
 }

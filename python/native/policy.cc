@@ -9,20 +9,13 @@
 #include <utility>
 
 #include "arrays.h"
-#include "ferrule/custom_operator.h"
 #include "ferrule/error.h"
+#include "operators.h"
 
 namespace ferrule::python {
 namespace {
 
 using Requests = std::vector<std::pair<std::string, policy::Entries>>;
-
-struct OperatorLibrary {
-  explicit OperatorLibrary(const std::filesystem::path& path)
-      : operators(without_gil([&] { return load_operator_library(path); })) {}
-
-  std::vector<CustomOperator> operators;
-};
 
 policy::Choice choose(const Requests& requests, int device_policy, bool isolate) {
   return without_gil([&] {
@@ -73,15 +66,6 @@ std::map<std::string, Tensor> views_of(const nanobind::dict& arrays) {
 
 }  // namespace
 
-std::vector<CustomOperator> operators_of(const nanobind::list& libraries) {
-  std::vector<CustomOperator> all;
-  for (const nanobind::handle library : libraries) {
-    const auto& operators = nanobind::cast<const OperatorLibrary&>(library).operators;
-    all.insert(all.end(), operators.begin(), operators.end());
-  }
-  return all;
-}
-
 policy::Loaded load(const Source& source, const policy::Choice& choice,
                     const nanobind::dict& fields,
                     const std::function<bool(ReleasedGil&)>& cancelled) {
@@ -103,7 +87,7 @@ policy::Loaded load(const Source& source, const policy::Choice& choice,
   options.weights = views_of(fields["weights"]);
   const std::map<std::string, Tensor> files = views_of(fields["data_files"]);
   for (const auto& [name, file] : files) options.data_files[name] = file.bytes();
-  options.operators = operators_of(fields["libraries"]);
+  options.operators = operators_of(fields["operators"]);
 
   policy::Settings settings;
   read("config", settings.config);
@@ -133,9 +117,6 @@ void define_policy(nanobind::module_& module) {
       .def("device", [](const Choice& choice) { return choice.provider().device; })
       .def("in_use", &Choice::in_use)
       .def("missing", &missing_providers);
-
-  nanobind::class_<OperatorLibrary>(module, "OperatorLibrary")
-      .def(nanobind::init<const std::filesystem::path&>());
 
   nanobind::class_<Profile>(module, "Profile")
       .def(nanobind::init<const std::filesystem::path&>())

@@ -11,9 +11,6 @@
 /// Providers, options and profiles: `ferrule/policy.h` for Python.
 namespace ferrule::python {
 
-/// Those of each `_core.OperatorLibrary` in a list.
-std::vector<CustomOperator> operators_of(const nanobind::list& libraries);
-
 /// `fields` is what `_engine.py` makes of the options. `cancelled` is asked without the GIL.
 policy::Loaded load(const Source& source, const policy::Choice& choice,
                     const nanobind::dict& fields,

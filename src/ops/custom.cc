@@ -45,7 +45,8 @@ bool has_shape(const Tensor& tensor, const TensorInfo& promised) {
 void share_once(std::atomic<const Workers*>& offered, int64_t count, const Workers::Body& body) {
   constexpr int64_t kWorthAThread = 1 << 16;
   const auto put_back = [&](const Workers* taken) { offered = taken; };
-  const std::unique_ptr<const Workers, decltype(put_back)> workers(offered.exchange(nullptr), put_back);
+  const std::unique_ptr<const Workers, decltype(put_back)> workers(offered.exchange(nullptr),
+                                                                   put_back);
   workers ? workers->share(count, kWorthAThread, body) : Workers().share(count, 1, body);
 }
 

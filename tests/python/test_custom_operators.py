@@ -85,7 +85,7 @@ def test_a_function_may_keep_and_change_its_arrays():
 @pytest.mark.parametrize(
     ("result", "cause"),
     [
-        (X.astype(np.float64), r"expected float32 from the operator, got float64 \[3\]"),
+        (X.astype(np.float64), r"expected float32 of any shape from the operator, got float64 \[3\]"),
         (None, "output 0: expected an array of float32"),
         ((), "expected 1 outputs from the operator, got 0"),
     ],
