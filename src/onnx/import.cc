@@ -127,6 +127,14 @@ CustomOperators flatten(ModelProto& proto, const SessionOptions& options) {
   return custom;
 }
 
+/// optimum's exporter loads a model without optimising it, to find the axes that have only a name.
+void keep_named_axes(TensorInfo& output, const TensorInfo& declared) {
+  if (!declared.shape || declared.shape->size() != output.shape->size()) return;
+  for (std::size_t axis = 0; axis < declared.shape->size(); ++axis) {
+    if (!(*declared.shape)[axis].name.empty()) (*output.shape)[axis] = (*declared.shape)[axis];
+  }
+}
+
 Model import_parsed(ModelProto proto, TensorReader& reader, const SessionOptions& options) {
   GraphProto& graph = proto.graph;
   add_outputs(graph, options.extra_outputs);
@@ -143,7 +151,9 @@ Model import_parsed(ModelProto proto, TensorReader& reader, const SessionOptions
   std::vector<TensorInfo>& outputs = model.info.outputs;
   for (std::size_t i = 0; i < graph.outputs.size(); ++i) {
     if (i == outputs.size()) outputs.push_back({graph.outputs[i].name});
+    const TensorInfo declared = outputs[i];
     complete_shape(outputs[i], *(open ? *open : model.graph).outputs()[i]);
+    if (!options.optimize) keep_named_axes(outputs[i], declared);
     // Callers size their buffers by this type, so a stale annotation must not stand.
     outputs[i].type = model.graph.outputs()[i]->type;
   }
