@@ -1,7 +1,7 @@
 """Finds the nodes at which two engines part on one model, and why."""
 
 import dataclasses
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -95,21 +95,31 @@ class Diagnosis:
             differing = self._check_free_nodes(free, outputs, watched)
             if not differing:
                 return all(each.cause in ("tie", "random") for each in self.findings)
-        # On the way, a value often strays a little and comes back. That explains no gross error.
+        # On the way, values stray a little and come back. That explains no gross error.
         notable = max(self._tolerance.limit, min(error, 1) / 100)
-        sources = self._walk(differing, self._tolerance.with_limit(notable))
+        amplified: list[str] = []
+        for origins in self._walk(differing, notable):
+            self._progress("running both from equal values there")
+            self._pin(origins)
+            amplified += origins
+            ours, theirs = self._run_both(watched + amplified)
+            errors = {name: self._measure([name], ours, theirs) for name in ours}
+            differing = [
+                name
+                for name in self._differing(ours, theirs)
+                if errors[name].error > notable
+                or (name in watched and error < 100 * errors[name].error)
+            ]
+            if not differing:
+                left = greatest([errors[name] for name in outputs if not self._is_free(name)])
+                self.notes.append(
+                    "No node up to there is wrong: the model is sensitive to rounding. When both "
+                    f"go on from equal values there, the outputs are left with {left}."
+                )
+                return False
         if any(each.cause == "wrong" for each in self.findings):
             return False
-        if sources:
-            self._progress("running both from equal values there")
-            self._pin(sources)
-            differing = self._differing(*self._run_both(watched + sources))
-        if not differing:
-            self.notes.append(
-                "No node is wrong on equal inputs, and the outputs agree when both go on from the "
-                "same values at those places. The model itself is sensitive to rounding."
-            )
-        elif len(self.findings) < _MOST_FINDINGS:
+        if len(self.findings) < _MOST_FINDINGS:
             self._search_optimised(differing[0])
         else:
             self.notes.append("They part at more nodes. None is wrong alone on equal inputs.")
@@ -216,14 +226,14 @@ class Diagnosis:
         distinct = np.diff(np.sort(indices, axis), axis=axis).all()
         return bool(distinct and np.array_equal(values, expected, equal_nan=True))
 
-    def _walk(self, targets: list[str], notable: Tolerance) -> list[str]:
+    def _walk(self, targets: list[str], notable: float) -> Iterator[list[str]]:
         """Runs both engines through the graph without fusions, a stretch of nodes at a time, and
-        checks each node. Returns the values whose rounding was amplified."""
-        nodes = self._graph.needed_for(targets, self._pins)
+        checks each node. Where one amplifies rounding, it yields the values in which that began."""
+        pins = dict(self._pins)
+        nodes = self._graph.needed_for(targets, pins)
         nodes = [node for node in nodes if node.operator != "Constant"]
         last_read = {name: index for index, node in enumerate(nodes) for name in node.inputs}
         ours, theirs = self._known, self._known
-        sources: list[str] = []
         done, length = 0, 16
         while done < len(nodes):
             self._progress(f"checking node {done + 1} of {len(nodes)}")
@@ -248,12 +258,13 @@ class Diagnosis:
                 right = self._measure(node.outputs, ours, alone).within(self._node_tolerance)
                 if not right and not self._is_unstable(node, ours, alone):
                     self._blame(node, ours, ours, alone)
-                    return sources
-                allowed = notable if set(node.outputs).isdisjoint(targets) else self._tolerance
-                parted = not self._measure(node.outputs, ours, theirs).within(allowed)
+                    return
+                apart = self._measure(node.outputs, ours, theirs)
+                is_target = not set(node.outputs).isdisjoint(targets)
+                parted = not apart.within(self._tolerance) if is_target else apart.error > notable
                 if parted and len(self.findings) < _MOST_FINDINGS:
                     origins = self._amplifies(node, ours, theirs) + ([] if right else node.outputs)
-                    sources += origins
+                    yield origins
                     # The next stretch starts here, with the baseline's values since the origins.
                     reached = {*origins, *node.outputs}
                     for earlier in nodes[:done]:
@@ -261,13 +272,12 @@ class Diagnosis:
                             reached.update(earlier.outputs)
                     ours |= {name: theirs[name] for name in reached if name in theirs}
                     break
-            ahead = {name for node in nodes[done:] for name in node.outputs} - self._pins.keys()
+            ahead = {name for node in nodes[done:] for name in node.outputs} - pins.keys()
             ours, theirs = (
                 {n: v for n, v in side.items() if last_read.get(n, -1) >= done and n not in ahead}
-                | self._pins
+                | pins
                 for side in (ours, theirs)
             )
-        return list(dict.fromkeys(sources))
 
     def _is_unstable(self, node: Node, ours: Values, alone: Values) -> bool:
         """Whether the last bits of its inputs move its result as far as the engines are apart, as

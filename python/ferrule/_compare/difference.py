@@ -83,7 +83,8 @@ def measure(
 ) -> Difference:
     """With `any_float`, two types of floating point count as the same type."""
     if any_float and all(isinstance(x, np.ndarray) and is_float(x) for x in (got, expected)):
-        got, expected = _wide(got), _wide(expected)
+        common = np.result_type(_wide(got), _wide(expected))
+        got, expected = got.astype(common), expected.astype(common)
     if describe(got) != describe(expected):
         return _unlike(f"{describe(got)}, expected {describe(expected)}")
     if isinstance(got, list):
@@ -128,7 +129,8 @@ def _is_text(array: Array) -> bool:
 
 
 def _wide(array: Array) -> Array:
-    return array.astype(np.complex128 if array.dtype.kind == "c" else np.float64, copy=False)
+    """In a type that NumPy computes with."""
+    return array if array.dtype.kind in "fc" and array.itemsize >= 4 else array.astype(np.float32)
 
 
 def _unlike(note: str) -> Difference:
@@ -145,7 +147,8 @@ def _count(unequal: Array, got: Array, expected: Array) -> str:
 
 @np.errstate(all="ignore")
 def _between_numbers(got: Array, expected: Array, step: float) -> Difference:
-    equal = np.asarray(got == expected)
+    got, expected = np.atleast_1d(got, expected)
+    equal = got == expected
     if equal.all():
         return Difference()
     finite = np.isfinite(got) & np.isfinite(expected)
@@ -156,18 +159,26 @@ def _between_numbers(got: Array, expected: Array, step: float) -> Difference:
     counted = finite & ~(equal & (expected.real <= _MASK))
     if not counted.all():
         got, expected = np.where(counted, got, 0), np.where(counted, expected, 0)
-    distance, size = np.abs(got - expected), np.abs(expected)
-    absolute = float(distance.max())
-    if not step and expected.real.min() >= 0 and size.max() <= 1:
+    errors, size = np.abs(got - expected), np.abs(expected)
+    absolute, largest = float(errors.max()), float(size.max())
+    if not step and largest <= 1 and expected.real.min() >= 0:
         step = _PROBABILITY_STEP
     if absolute <= step:
         return Difference(absolute=absolute)
-    unit = size.max() or absolute  # So that no square overflows.
-    size = size / unit
-    errors = np.maximum(distance - step, 0) / unit / (size + (_typical(size) if size.any() else 1))
-    gain = float(np.linalg.norm(got / unit) / np.linalg.norm(size))
-    note = f"{gain:.2f} times the expected size" if 0.02 < abs(gain - 1) < math.inf else ""
-    return Difference(float(np.sqrt(np.mean(errors**2))), float(errors.max()), absolute, note)
+    unit = largest or absolute  # So that no square overflows.
+    size /= unit
+    gain = _root_mean_square(np.abs(got) / unit) / _root_mean_square(size) if largest else 1
+    size += _typical(size) if largest else 1
+    if step:
+        errors = np.maximum(errors - step, 0)
+    errors /= unit
+    errors /= size
+    note = f"{gain:.2f} times the expected size" if 0.02 < abs(gain - 1) < 1000 else ""
+    return Difference(_root_mean_square(errors), float(errors.max()), absolute, note)
+
+
+def _root_mean_square(array: Array) -> float:
+    return math.sqrt(np.square(array).mean())
 
 
 def _typical(size: Array) -> Any:

@@ -57,6 +57,7 @@ class OrtPackage:
         if hasattr(onnxruntime, "ferrule_version"):
             raise ImportError(f"{onnxruntime.__file__} is ferrule's stand-in")
         onnxruntime.disable_telemetry_events()
+        onnxruntime.set_default_logger_severity(4)  # Its errors come as exceptions.
         self._module = onnxruntime
         self._settings = settings
         self.description = f"ONNX Runtime {onnxruntime.__version__} on the CPU"
