@@ -113,8 +113,8 @@ class _File:
         else:
             data = self.source
         self.graph: Graph | None = None  # A plan has none that can be cut.
-        with contextlib.suppress(ValueError):
-            self.graph = Graph(data)
+        with contextlib.suppress(ValueError, RecursionError):
+            self.graph = Graph(data, self.folder)
 
     def tolerance(self, precision: str) -> Tolerance:
         return tolerance_for(self.graph, list(self.info.operators), precision)
@@ -134,7 +134,19 @@ class _Contender:
 
     def model(self) -> Model:
         assert self.file.graph is not None
-        return Model(self.engine, self.file.graph, self.file.folder)
+        self.file.graph.follow_links()
+        return Model(self.engine, self.file.graph)
+
+
+class _Progress:
+    def __init__(self, listener: Callable[[str], object] | None) -> None:
+        self._listener, self._step = listener, ""
+
+    def __call__(self, step: str = "") -> None:
+        """Without a new step, it repeats the last."""
+        self._step = step or self._step
+        if self._listener:
+            self._listener(self._step)
 
 
 class _Run:
@@ -145,8 +157,8 @@ class _Run:
         timeout: float,
         progress: Callable[[str], object] | None,
     ) -> None:
-        self._stack, self._plain, self._timeout, self._progress = stack, plain, timeout, progress
-        self._step = "starting"
+        self._stack, self._plain, self._timeout = stack, plain, timeout
+        self._tell = _Progress(progress)
 
     def start(
         self, ours: _File, theirs: _File, settings: Settings, against: str, tolerance: Tolerance
@@ -200,7 +212,7 @@ class _Run:
         if len(self._working()) < 2:
             if self._working() == [self._ours] and self._against == "onnxruntime":
                 self.report.notes.append(
-                    "ferrule runs the model. `--against reference` checks it against plain kernels."
+                    "ferrule runs the model. `--against` takes another baseline, such as reference."
                 )
             return
         self._judge(bool(self._ours.feeds.keys() - given))
@@ -294,7 +306,7 @@ class _Run:
         ours, theirs, report = self._ours, self._theirs, self.report
         differing = [each.name for each in report.outputs if not each.agrees]
         if ours.file.graph is None or theirs.file.graph is None:
-            report.notes.append("To find the node, compare the ONNX file and not its plan.")
+            report.notes.append("To find the node, compare the model's .onnx file.")
         elif ours.file is not theirs.file:
             outputs = (differing[0], theirs.names[ours.names.index(differing[0])])
             feeds = (ours.feeds, theirs.feeds)
@@ -345,14 +357,9 @@ class _Run:
         return self._engine(name, dataclasses.replace(self._plain, device=device))
 
     def _engine(self, name: str, settings: Settings) -> Engine:
-        engine = Engine(name, settings, self._timeout, lambda: self._tell(self._step))
+        engine = Engine(name, settings, self._timeout, self._tell)
         self._stack.callback(engine.close)
         return engine
-
-    def _tell(self, step: str) -> None:
-        self._step = step
-        if self._progress:
-            self._progress(step)
 
 
 def _existing(path: Path) -> str:

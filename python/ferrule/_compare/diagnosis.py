@@ -31,10 +31,13 @@ class Model:
 
     engine: Engine
     graph: Graph
-    folder: str | None
 
     def compute(self, wanted: list[str], known: Values, optimize: bool = False) -> Values:
-        return self.engine.compute(self.graph, self.folder, wanted, known, optimize)
+        """Runs a cut of the graph, in place of what the engine had loaded."""
+        wanted = list(dict.fromkeys(wanted))
+        model, feeds = self.graph.cut(wanted, known)
+        self.engine.load(model, self.graph.folder, optimize)
+        return dict(zip(wanted, self.engine.run(None, feeds)[0], strict=True))
 
 
 def bisect(graph: Graph, name: str, known: Values, differs: Callable[[str], bool | None]) -> str:
@@ -111,10 +114,9 @@ class Diagnosis:
                 or (name in watched and error < 100 * errors[name].error)
             ]
             if not differing:
-                left = greatest([errors[name] for name in outputs if not self._is_free(name)])
                 self.notes.append(
-                    "No node up to there is wrong: the model is sensitive to rounding. When both "
-                    f"go on from equal values there, the outputs are left with {left}."
+                    "No node up to there is wrong: the model is sensitive to rounding. "
+                    + self._what_is_left(outputs, ours, theirs)
                 )
                 return False
         if any(each.cause == "wrong" for each in self.findings):
@@ -184,12 +186,18 @@ class Diagnosis:
                     node,
                     "tie",
                     "It chooses among scores that are equal within the tolerance, so either choice "
-                    "is right. Given the same choice, the outputs agree.",
+                    "is right.",
                 )
         if not self.findings:  # Cutting the graph has hidden the difference.
             self._pins = {}
             return outputs
+        if all(each.cause != "wrong" for each in self.findings):
+            self.notes.append(self._what_is_left(outputs, ours, theirs))
         return []
+
+    def _what_is_left(self, outputs: list[str], ours: Values, theirs: Values) -> str:
+        left = self._measure([name for name in outputs if not self._is_free(name)], ours, theirs)
+        return f"When both go on from equal values there, the outputs are left with {left}."
 
     def _check_random(self, node: Node, ours: Values, theirs: Values) -> None:
         if any(describe(ours[name]) != describe(theirs[name]) for name in node.outputs):
@@ -199,8 +207,7 @@ class Diagnosis:
             self._add(
                 node,
                 "random",
-                "It draws random numbers, so only the type and shape of its result are compared. "
-                "Given the same numbers, the outputs agree.",
+                "It draws random numbers, so only the type and shape of its result are compared.",
             )
 
     def _chooses_alike(self, node: Node, ours: Values, alone: Values) -> bool:
@@ -313,11 +320,12 @@ class Diagnosis:
         listed = " and ".join(f'{each.operator} "{each.name}"' for each in sources)
         before = self._measure(node.inputs, ours, theirs)
         after = self._measure(node.outputs, ours, theirs)
-        text = "It is right on equal inputs, and only amplifies "
+        verb = "amplifies" if after.error > 2 * before.error else "passes on"
+        text = f"It is right on equal inputs, and only {verb} "
         if sources:
             text += f"the rounding of {listed}. Its inputs: {before}."
         else:
-            text += "its own rounding."
+            text += "its own rounding, to which its result is sensitive."
         self._add(node, "rounding", f"{text} Its result: {after}.", sources)
         return origins or node.outputs
 

@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from ferrule._compare.graph import Graph, Values
+from ferrule._compare.graph import Values
 from ferrule._compare.worker import Settings
 
 _START = "import sys; sys.path[:] = sys.argv[1:]; from ferrule._compare.worker import main; main()"
@@ -61,17 +61,6 @@ class Engine:
     ) -> tuple[list[Any], list[float]]:
         outputs, times = self._ask("run the model again", "time", names, feeds, seconds)
         return outputs, times
-
-    def compute(
-        self, graph: Graph, folder: str | None, wanted: list[str], known: Values, optimize: bool
-    ) -> Values:
-        """Runs a cut of the graph, in place of the model that was loaded."""
-        if not wanted:
-            return {}
-        wanted = list(dict.fromkeys(wanted))
-        model, feeds = graph.cut(wanted, known)
-        self.load(model, folder, optimize)
-        return dict(zip(wanted, self.run(None, feeds)[0], strict=True))
 
     @property
     def alive(self) -> bool:

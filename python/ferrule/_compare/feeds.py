@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,8 +12,18 @@ from ferrule._model import ModelInfo, NodeArg
 
 Axes = list[int | str | None]
 
-# The length of a dynamic axis, and the side of a picture. The first pair that runs is used.
-_GUESSES = ((16, 224), (512, 64), (1, 1))
+
+class Guess(NamedTuple):
+    """Sizes for dynamic axes."""
+
+    length: int = 16
+    side: int = 224
+    """Of a picture."""
+    head: int = 64
+    """Of a decoder's cache."""
+
+
+_GUESSES = (Guess(), Guess(head=128), Guess(512, 64), Guess(1, 1))
 _WORDS = ("the quick brown fox", "jumps over", "the lazy dog", "1")
 _DTYPES = {"float": "float32", "double": "float64", "string": "object"}
 
@@ -46,27 +56,27 @@ def guesses(
     }
     missing = [each for each in info.inputs if each.name not in given]
     tried = []
-    for length, side in _GUESSES:
+    for guess in _GUESSES:
         sizes = dict(named)
         guessed = [
             known[each.name]
             if each.name in known
-            else _shape(each, declared[each.name], sizes, length, side)
+            else _shape(each, declared[each.name], sizes, guess)
             for each in missing
         ]
-        if guessed in tried and (length > 1 or not missing):
+        if guessed in tried and (guess.length > 1 or not missing):
             continue
         tried.append(guessed)
         random = np.random.default_rng(seed)
         made = {
-            each.name: _value(each.name.lower(), each.type, shape, random, plain=length == 1)
+            each.name: _value(each.name.lower(), each.type, shape, random, guess.length == 1)
             for each, shape in zip(missing, guessed, strict=True)
         }
         yield made | dict(given)
 
 
 def _shape(
-    declared: NodeArg, axes: Axes | None, sizes: dict[str, int], length: int, side: int
+    declared: NodeArg, axes: Axes | None, sizes: dict[str, int], guess: Guess
 ) -> tuple[int, ...]:
     """Adds to `sizes` what it chooses for a named axis."""
     if "map(" in declared.type:
@@ -82,10 +92,12 @@ def _shape(
             size = 1
         elif "past" in name and "+" not in name:  # A decoder's first step.
             size = 0
+        elif "cache_dim" in name or "head_" in name:
+            size = guess.head
         elif len(axes) == 4 and "seq" not in name:
-            size = 3 if "channel" in name or (index == 1 and axes[3] not in (1, 3)) else side
+            size = 3 if "channel" in name or (index == 1 and axes[3] not in (1, 3)) else guess.side
         else:
-            size = length
+            size = guess.length
         shape.append(sizes.setdefault(axis, size) if isinstance(axis, str) else size)
     return tuple(shape)
 

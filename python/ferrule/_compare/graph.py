@@ -1,5 +1,6 @@
 """An ONNX model's nodes, and smaller models that are cut out of it."""
 
+import os
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -17,7 +18,8 @@ _FUNCTION_NAME, _FUNCTION_NODE, _FUNCTION_DOMAIN = 1, 7, 10
 _NODE, _GRAPH_NAME, _WEIGHT, _INPUT, _OUTPUT, _SPARSE_WEIGHT = 1, 2, 5, 11, 12, 15
 _NODE_INPUT, _NODE_OUTPUT, _NODE_NAME, _NODE_OPERATOR, _ATTRIBUTE, _NODE_DOMAIN = 1, 2, 3, 4, 5, 7
 _ATTRIBUTE_NAME, _ATTRIBUTE_INT, _ATTRIBUTE_TENSOR, _ATTRIBUTE_GRAPH = 1, 3, 5, 6
-_WEIGHT_TYPE, _WEIGHT_NAME, _SPARSE_VALUES = 2, 8, 1
+_WEIGHT_TYPE, _WEIGHT_NAME, _EXTERNAL, _SPARSE_VALUES = 2, 8, 13, 1
+_KEY, _TEXT = 1, 2
 _VALUE_NAME, _VALUE_TYPE = 1, 2
 _TENSOR, _SEQUENCE, _MAP, _OPTIONAL = 1, 4, 5, 9
 _ELEMENT, _SHAPE, _MAP_VALUE = 1, 2, 2
@@ -72,7 +74,9 @@ class Node:
 class Graph:
     """The main graph of a model. Raises ValueError for bytes that are no ONNX model."""
 
-    def __init__(self, model: Bytes) -> None:
+    def __init__(self, model: Bytes, folder: str | None = None) -> None:
+        self.folder = folder
+        """Where the external weights of its cuts are."""
         self._model = Message(model)
         if not self._model.has(_MODEL_GRAPH):
             raise ValueError("it has no graph")
@@ -86,6 +90,34 @@ class Graph:
         self._weights = dict(_weights_of(graph))
         self.nodes = [self._node(each, ()) for each in graph.messages(_NODE)]
         self.producers = {name: node for node in self.nodes for name in node.outputs}
+
+    def follow_links(self) -> None:
+        """Names the files of external weights by their real paths. ONNX Runtime follows a link out
+        of a folder, as in Hugging Face's cache, only for a model that is a file. So call this only
+        for a model that the engines have accepted."""
+        if not self.folder:
+            return
+        external = {
+            name: {each.text(_KEY): each.text(_TEXT) for each in weight.messages(_EXTERNAL)}
+            for name, (field, weight) in self._weights.items()
+            if field == _WEIGHT and weight.has(_EXTERNAL)
+        }
+        paths = {
+            name: os.path.join(self.folder, entries.get("location", ""))
+            for name, entries in external.items()
+        }
+        if not any(map(os.path.islink, paths.values())):
+            return
+        paths = {name: os.path.realpath(path) for name, path in paths.items()}
+        self.folder = os.path.commonpath([os.path.dirname(path) for path in paths.values()])
+        for name, entries in external.items():
+            entries["location"] = os.path.relpath(paths[name], self.folder)
+            pairs = (encode(_KEY, key) + encode(_TEXT, text) for key, text in entries.items())
+            fields = b"".join(encode(_EXTERNAL, pair) for pair in pairs)
+            self._weights[name] = (
+                _WEIGHT,
+                Message(self._weights[name][1].without(_EXTERNAL) + fields),
+            )
 
     def all_nodes(self) -> list[Node]:
         return [each for node in self.nodes for each in (node, *node.inside)]

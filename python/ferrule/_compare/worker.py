@@ -14,6 +14,8 @@ from typing import IO, Any
 import ferrule
 from ferrule._compare.graph import Values
 
+DATA_FOLDER = "session.model_external_initializers_file_folder_path"
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -74,9 +76,6 @@ class OrtPackage:
         return self._module.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
 
-DATA_FOLDER = "session.model_external_initializers_file_folder_path"
-
-
 class Worker:
     """Its methods are the requests."""
 
@@ -95,6 +94,8 @@ class Worker:
 
     def load(self, model: str | bytes, folder: str | None, optimize: bool) -> None:
         self._session = None  # So that two are never in memory.
+        if isinstance(model, bytes) and folder:
+            os.chdir(folder)  # Where older releases of ONNX Runtime look for its weights.
         self._session = self._engine.load(model, folder, optimize)
 
     def run(self, names: list[str] | None, feeds: Values) -> tuple[list[Any], float]:
