@@ -122,7 +122,8 @@ Plan build_plan(const BuildArguments& arguments, const std::string& model, const
                        .threads = given.threads,
                        .optimize = given.optimize,
                        .winograd = given.winograd,
-                       .precision = given.precision};
+                       .precision = given.precision,
+                       .operators = given.operators};
   if (has_shapes(arguments)) add_shapes(options, arguments, ModelInfo::read(model));
   return Plan::build(model, options);
 }

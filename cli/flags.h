@@ -2,7 +2,9 @@
 
 #include <CLI/CLI.hpp>
 
+#include <algorithm>
 #include <cstdlib>
+#include <iterator>
 #include <map>
 #include <optional>
 #include <string>
@@ -10,6 +12,7 @@
 #include <vector>
 
 #include "commands.h"
+#include "ferrule/custom_operator.h"
 #include "precisions.h"
 #include "spelling.h"
 #include "text.h"
@@ -61,6 +64,16 @@ inline void add_load_flags(CLI::App& command, SessionOptions& options) {
   command.add_flag("--isolate", options.isolate, "Run the model in a worker process");
   command.add_flag("--map-weights", options.map_weights,
                    "Share a plan's weights with other processes");
+  const auto load_libraries = [&options](const std::vector<std::string>& paths) {
+    for (const std::string& path : paths) {
+      std::ranges::move(load_operator_library(path), std::back_inserter(options.operators));
+    }
+  };
+  command
+      .add_option_function<std::vector<std::string>>(
+          "--custom-ops", load_libraries, "A library of custom operators for ONNX Runtime")
+      ->allow_extra_args(false)
+      ->type_name("LIBRARY");
 }
 
 inline void add_precision_flag(CLI::App& command, ModelArguments& model) {

@@ -35,7 +35,8 @@ std::string describe_plan(const PlanInfo& plan) {
                    plan.optimize ? "" : ", --no-optimize", plan.winograd ? "" : ", --no-winograd");
 }
 
-void print_info(const ModelInfo& info, const std::optional<PlanInfo>& plan) {
+void print_info(const ModelInfo& info, const std::optional<PlanInfo>& plan,
+                const std::vector<CustomOperator>& custom) {
   std::string opsets;
   for (const auto& [domain, number] : info.opsets) {
     opsets += formatted(", {} {}", domain.empty() ? "opset" : domain, number);
@@ -58,7 +59,9 @@ void print_info(const ModelInfo& info, const std::optional<PlanInfo>& plan) {
   Table operators;
   for (const auto& [name, count] : info.operators) {
     const bool known = std::ranges::find(supported, name) != supported.end();
-    operators.push_back({name, formatted("{}", count), known ? "" : "not built in"});
+    const bool given = std::ranges::find(custom, name, &CustomOperator::type) != custom.end();
+    const char* otherwise = known ? "" : "not built in";
+    operators.push_back({name, formatted("{}", count), given ? "custom" : otherwise});
   }
   print_section("Operators", operators, "<><");
 }
@@ -86,7 +89,7 @@ int execute(const InspectArguments& arguments) {
   if (arguments.json) {
     print_json(info, steps);
   } else {
-    print_info(info, PlanInfo::read(model.path));
+    print_info(info, PlanInfo::read(model.path), model.options.operators);
     if (steps) print_steps(*steps);
   }
   return 0;

@@ -7,12 +7,13 @@ from pathlib import Path
 
 import ml_dtypes
 import numpy as np
+import onnx
 import pytest
 from numpy.testing import assert_array_equal
 from onnx import helper
 
 import ferrule
-from places import PROGRAM
+from places import PROGRAM, ROOT, on_linux
 from small_models import (
     FLOATS,
     MAP,
@@ -24,6 +25,8 @@ from small_models import (
     sum_and_difference,
     tensor,
 )
+
+OPERATOR_LIBRARY = ROOT / "build/release/tests/ort/liboperator_library.so"
 
 
 @pytest.fixture(autouse=True)
@@ -59,7 +62,11 @@ def test_version():
     [
         ([], "inspect"),
         (["dance"], "dance"),
+        (["inpsect", "m"], 'There is no command "inpsect". Did you mean "inspect"?'),
+        (["benchmark"], 'Did you mean "bench"?'),
+        (["run", "m", "--devcie=cpu"], 'There is no flag "--devcie". Did you mean "--device"?'),
         (["run"], "model"),
+        *((["run", "m", "--memory-limit", size], "512M") for size in ("1X", "G", "nan", "1e9T")),
         (["bench", "m", "--callers", "0"], "--callers"),
         (["bench", "m", "--seconds", "nan"], "--seconds"),
         (["detect", "m", "p", "--iou", "2"], "--iou"),
@@ -282,6 +289,41 @@ def test_bench_profile_and_trace():
     events = json.loads(Path("trace.json").read_text())["traceEvents"]
     assert [event["args"]["node"] for event in events] == nodes
     assert "GFLOP/s" in call(*words).stdout
+
+
+@pytest.mark.parametrize("size", ["1536", "1.5K", "1.5kB", "1.5KiB"])
+def test_a_size_takes_a_unit(size):
+    words = ["bench", products(3), "--shapes", "x:64x64", "--runs", 1, "--memory-limit"]
+    assert "1536" in error(*words, size)
+    call(*words, "1G")
+
+
+def test_help_lists_the_choices():
+    text = call("bench", "--help").stdout
+    assert all(word in text for word in ("vulkan", "reference", "tf32", "512M", "--custom-ops"))
+    assert "compare" in call("--help").stdout
+
+
+def scaling():
+    """Triples its input, with an operator of OPERATOR_LIBRARY."""
+    node = helper.make_node("Scale", ["x"], ["y"], domain="test", factor=3.0)
+    model = onnx.load_from_string(build([node], [tensor("x", [4])], [tensor("y", [4])]))
+    model.opset_import.append(helper.make_opsetid("test", 1))
+    return model.SerializeToString()
+
+
+@on_linux
+def test_custom_operators():
+    library = ["--custom-ops", OPERATOR_LIBRARY]
+    assert "not built in" in call("inspect", scaling()).stdout
+    assert "not built in" not in call("inspect", *library, scaling()).stdout
+    np.save("x.npy", np.arange(4, dtype=np.float32))
+    assert "--custom-ops" in error("run", scaling(), "x.npy")
+    call("build", scaling(), *library)
+    for more in ([], ["--isolate"]):
+        call("run", "model.plan", "x.npy", *library, "--overwrite", *more)
+        assert_array_equal(np.load("outputs/y.npy"), [0, 3, 6, 9])
+    assert "absent.so" in error("run", scaling(), "--custom-ops", "absent.so")
 
 
 def test_no_winograd_reaches_the_compiler():

@@ -23,6 +23,7 @@ from ferrule._compare.graph import Graph
 from ferrule._compare.tolerances import FLOAT32
 from places import PACKAGES, PROGRAM, on_linux
 from small_models import MAP, build, convolution, one_node, tensor
+from test_cli import OPERATOR_LIBRARY, scaling
 
 RANDOM = np.random.default_rng(0)
 W = RANDOM.standard_normal((32, 32), np.float32) / 4
@@ -191,6 +192,25 @@ def test_ties_hide_no_fault(plant):
     plant('plant("ferrule", lambda model, _: swap(model, "Tanh", "Atan"))')
     report = compare(*choosing(), against="reference")
     assert not report and found(report) == [("after", "wrong")]
+
+
+def test_ties_hide_no_fault_that_only_the_whole_model_has(plant):
+    plant("""
+        def fault(model, _):
+            return swap(model, "Tanh", "Atan") if b"About the graph" in model else model
+        plant("ferrule", fault)
+    """)
+    assert compare(*choosing(), against="reference").verdict == "differ"
+
+
+def test_a_later_run_counts_too(plant):
+    plant("""
+        import itertools, ferrule
+        run, count = ferrule.InferenceSession.run, itertools.count()
+        ferrule.InferenceSession.run = lambda *given: [run(*given)[0] + next(count)]
+    """)
+    report = compare(chain("Abs"), seconds=0.01)
+    assert not report and report.notes == ["A later run of ferrule differs from its first one."]
 
 
 def test_a_wrong_choice_is_no_tie(plant):
@@ -444,3 +464,18 @@ def test_no_child_outlives_the_command(plant, name, status):
 def test_a_python_without_the_package_is_named(monkeypatch):
     monkeypatch.setenv("FERRULE_PYTHON", "no-such-python")
     assert "cannot run no-such-python" in command("m", status=1).stderr
+
+
+@on_linux
+def test_a_library_of_operators_serves_both_engines(plant):
+    plant("""
+        import onnxruntime  # This library is too bare for the real one.
+        def register(options, path):
+            raise ValueError(f"given {path}")
+        onnxruntime.SessionOptions.register_custom_ops_library = register
+    """)
+    report = compare(scaling(), custom_ops=[OPERATOR_LIBRARY])
+    assert report.baseline.failure.endswith(f"given {OPERATOR_LIBRARY}")
+    command(
+        saved(scaling()), "--custom-ops", OPERATOR_LIBRARY, "--against=reference", "--seconds=0"
+    )

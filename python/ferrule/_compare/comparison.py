@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from ferrule._compare.diagnosis import Diagnosis, Inconclusive, Model
+from ferrule._compare.diagnosis import Diagnosis, Inconclusive, Model, is_random
 from ferrule._compare.difference import Tolerance, describe, greatest, measure, proves_little
 from ferrule._compare.engine import Engine, EngineFailed
 from ferrule._compare.feeds import dtype_of, guesses
@@ -75,7 +75,7 @@ def compare(
         )
     with contextlib.ExitStack() as stack:
         plain = SessionOptions(intra_op_num_threads=options.intra_op_num_threads)
-        run = _Run(stack, Settings(plain, None, libraries, library), timeout + seconds, progress)
+        run = _Run(stack, Settings(plain, None, libraries, library), timeout, progress)
         ours = _File(model, options.data_folder)
         is_engine = isinstance(against, str) and against in BASELINES
         if isinstance(against, str) and not is_engine and not os.path.exists(against):
@@ -305,7 +305,9 @@ class _Run:
     def _diagnose(self) -> None:
         ours, theirs, report = self._ours, self._theirs, self.report
         differing = [each.name for each in report.outputs if not each.agrees]
-        if ours.file.graph is None or theirs.file.graph is None:
+        if not self._repeats() and not (ours.file.graph and is_random(ours.file.graph)):
+            report.notes.append(f"A later run of {ours.side.name} differs from its first one.")
+        elif ours.file.graph is None or theirs.file.graph is None:
             report.notes.append("To find the node, compare the model's .onnx file.")
         elif ours.file is not theirs.file:
             outputs = (differing[0], theirs.names[ours.names.index(differing[0])])
@@ -323,7 +325,9 @@ class _Run:
                 ours.model(), theirs.model(), referee, ours.feeds, self._tolerance, self._tell
             )
             try:
-                if diagnosis.explain(differing, max(each.error for each in report.outputs)):
+                results = dict(zip(ours.names, ours.runs[0], strict=True))
+                error = max(each.error for each in report.outputs)
+                if diagnosis.explain({name: results[name] for name in differing}, error):
                     report.verdict = "agree"
                     report.outputs = [
                         each
@@ -336,6 +340,9 @@ class _Run:
             finally:
                 report.findings += diagnosis.findings
                 report.notes += diagnosis.notes
+
+    def _repeats(self) -> bool:
+        return measure(self._ours.runs[-1], self._ours.runs[0]).within(self._tolerance)
 
     def _referee(self) -> Model:
         engine = self._plain_engine(BASELINES["reference"], "reference")

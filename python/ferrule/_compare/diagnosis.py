@@ -87,15 +87,16 @@ class Diagnosis:
         self._progress = progress
         self._pins: Values = {}
 
-    def explain(self, outputs: list[str], error: float) -> bool:
-        """Finds why these outputs differ by `error`. True if it is only ties and random numbers."""
+    def explain(self, results: Values, error: float) -> bool:
+        """Finds why the subject's `results` are off by `error`. True if they are right even so."""
+        outputs = list(results)
         nodes = self._graph.needed_for(outputs)
         free = [node for node in nodes if node.operator in _CHOOSERS or _is_random(node)]
         watched = outputs + [name for node in free for name in node.inputs]
         differing = outputs
         if free:
             self._progress("looking for ties and random numbers")
-            differing = self._check_free_nodes(free, outputs, watched)
+            differing = self._check_free_nodes(free, results, watched)
             if not differing:
                 return all(each.cause in ("tie", "random") for each in self.findings)
         # On the way, values stray a little and come back. That explains no gross error.
@@ -166,9 +167,7 @@ class Diagnosis:
             )
         )
 
-    def _check_free_nodes(
-        self, free: list[Node], outputs: list[str], watched: list[str]
-    ) -> list[str]:
+    def _check_free_nodes(self, free: list[Node], outputs: Values, watched: list[str]) -> list[str]:
         """Pins their results, and returns the watched values that differ even so."""
         results = [name for node in free for name in node.outputs]
         self._pin(results)
@@ -188,12 +187,20 @@ class Diagnosis:
                     "It chooses among scores that are equal within the tolerance, so either choice "
                     "is right.",
                 )
-        if not self.findings:  # Cutting the graph has hidden the difference.
-            self._pins = {}
-            return outputs
-        if all(each.cause != "wrong" for each in self.findings):
-            self.notes.append(self._what_is_left(outputs, ours, theirs))
+        causes = {each.cause for each in self.findings}
+        if "wrong" in causes:
+            return []
+        if "random" not in causes and not (causes and self._follow_from(results, outputs)):
+            self._pins, self.findings = {}, []  # Cutting the graph has hidden a difference.
+            return list(outputs)
+        self.notes.append(self._what_is_left(list(outputs), ours, theirs))
         return []
+
+    def _follow_from(self, choices: list[str], outputs: Values) -> bool:
+        """Whether the baseline, given the subject's choices, has the subject's `outputs`."""
+        chosen = self._subject.compute(choices, self._feeds, optimize=True)
+        theirs = self._baseline.compute(list(outputs), self._feeds | chosen, optimize=True)
+        return self._measure(outputs, outputs, theirs | chosen).within(self._tolerance)
 
     def _what_is_left(self, outputs: list[str], ours: Values, theirs: Values) -> str:
         left = self._measure([name for name in outputs if not self._is_free(name)], ours, theirs)
@@ -396,6 +403,10 @@ class Diagnosis:
 
 class Inconclusive(Exception):
     """The model cannot be compared. The notes say why."""
+
+
+def is_random(graph: Graph) -> bool:
+    return any(map(_is_random, graph.all_nodes()))
 
 
 def _is_random(node: Node, inside: bool = False) -> bool:

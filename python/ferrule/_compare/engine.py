@@ -14,6 +14,7 @@ from typing import Any
 
 from ferrule._compare.graph import Values
 from ferrule._compare.worker import Settings
+from ferrule._errors import InvalidArgument
 
 _START = "import sys; sys.path[:] = sys.argv[1:]; from ferrule._compare.worker import main; main()"
 
@@ -59,7 +60,9 @@ class Engine:
     def time(
         self, names: list[str], feeds: Values, seconds: float
     ) -> tuple[list[Any], list[float]]:
-        outputs, times = self._ask("run the model again", "time", names, feeds, seconds)
+        outputs, times = self._ask(
+            "run the model again", "time", names, feeds, seconds, extra=seconds
+        )
         return outputs, times
 
     @property
@@ -78,7 +81,7 @@ class Engine:
         if self._process.stderr and not self._logger.is_alive():
             self._process.stderr.close()
 
-    def _ask(self, job: str, method: str, *arguments: object) -> Any:
+    def _ask(self, job: str, method: str, *arguments: object, extra: float = 0) -> Any:
         answers = []
         faults: list[Exception] = []
 
@@ -93,7 +96,7 @@ class Engine:
 
         thread = threading.Thread(target=exchange, daemon=True)
         thread.start()
-        deadline = time.monotonic() + self._timeout
+        deadline = time.monotonic() + self._timeout + extra
         while thread.is_alive():
             if time.monotonic() > deadline:
                 self.close()
@@ -102,7 +105,9 @@ class Engine:
             thread.join(0.1)
         if faults:
             if not isinstance(faults[0], OSError | EOFError | pickle.UnpicklingError):
-                raise faults[0]
+                raise InvalidArgument(
+                    f"cannot send this to another process: {faults[0]}"
+                ) from faults[0]
             raise EngineFailed(f"{self.name} crashed when it was to {job}: {self._last_words()}")
         error, result = answers[0]
         if error is not None:

@@ -72,6 +72,10 @@ def guesses(
             each.name: _value(each.name.lower(), each.type, shape, random, guess.length == 1)
             for each, shape in zip(missing, guessed, strict=True)
         }
+        lengths = [shape[1] for shape in (*known.values(), *guessed) if len(shape) > 1]
+        for each in missing:  # Such as "input_lengths", beside a batch of sequences.
+            if "length" in each.name.lower() and each.type.startswith("tensor(int") and lengths:
+                made[each.name][...] = lengths[0] if guess.length > 1 else 1
         yield made | dict(given)
 
 
