@@ -38,6 +38,7 @@ enum class MemoryUse : int { HostInput = -2, HostOutput = -1, Default = 0 };
 enum class MemoryAccess : int { Default = 0, Host = 5 };
 enum class DeviceKind : int { Cpu = 0, Gpu = 1 };
 enum class Presence : int { Required = 0, Optional, Variadic };
+enum class AttributeKind : int { Int = 1, Ints, Float, Floats, String, Strings };
 
 // Clients hold these by pointer alone.
 struct OrtApi;
@@ -52,6 +53,8 @@ struct OrtKeyValuePairs;
 struct OrtLogger;
 struct OrtMemoryInfo;
 struct OrtModelMetadata;
+struct OrtOp;
+struct OrtOpAttr;
 struct OrtPrepackedWeightsContainer;
 struct OrtProviderOptions;
 struct OrtRunOptions;

@@ -3,6 +3,7 @@
 
 #include <cstdio>
 
+#include "ort/built_in_operators.h"
 #include "ort/custom.h"
 #include "ort/env.h"
 #include "ort/guarded.h"

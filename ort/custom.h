@@ -18,6 +18,9 @@ struct OrtCustomOpDomain {
   std::filesystem::path library = {};  ///< If one registered it.
 };
 
+/// Such as "com.example.Swish", or "Relu" in the default domain.
+std::string qualified_type(Text domain, Text type);
+
 /// Those for the CPU.
 std::vector<CustomOperator> operators_in(const std::vector<OrtCustomOpDomain>& domains);
 
@@ -25,6 +28,7 @@ std::vector<CustomOperator> operators_in(const std::vector<OrtCustomOpDomain>& d
 struct OrtKernelInfo {
   std::string domain;
   std::string type;
+  int since_version;
   CustomNode node;
   std::vector<OrtValue> weights;
 };

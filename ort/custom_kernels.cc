@@ -109,7 +109,8 @@ void KernelInfo_GetInputTypeInfo(const OrtKernelInfo& info, size_t index, OrtTyp
 }
 
 void KernelInfo_GetOutputTypeInfo(const OrtKernelInfo& info, size_t index, OrtTypeInfo*& out) {
-  out = new OrtTypeInfo(item_at(info.node.outputs, index));
+  const TensorInfo& output = item_at(info.node.outputs, index);
+  out = new OrtTypeInfo({output.name, output.type, info.node.declared_outputs[index].shape});
 }
 
 void KernelInfo_GetNodeName(const OrtKernelInfo& info, char* out, size_t& size) {
@@ -125,7 +126,7 @@ void KernelInfo_GetOperatorType(const OrtKernelInfo& info, char* out, size_t& si
 }
 
 void KernelInfo_GetOperatorSinceVersion(const OrtKernelInfo& info, int& out) {
-  out = static_cast<int>(info.node.version);
+  out = info.since_version;
 }
 
 void CopyKernelInfo(const OrtKernelInfo& info, OrtKernelInfo*& out) {

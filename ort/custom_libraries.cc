@@ -74,6 +74,17 @@ Register find_function(void* library, const char* name) {
 
 #endif
 
+/// A function that fails registers nothing. One in C++ may throw.
+void call_to_register(Register function, OrtSessionOptions& options, Text name) {
+  const size_t before = options.domains.size();
+  try {
+    throw_if_failed(function(&options, &api_base()));
+  } catch (const std::exception& error) {
+    options.domains.resize(before);
+    throw Error(ErrorCode::Failed, joined(name, " did not register its operators: ", error.what()));
+  }
+}
+
 /// A bare name that is no file here is left to the system's search.
 void* register_library(OrtSessionOptions& options, Path given) {
   if (given.empty()) invalid("the path of the library of operators is empty");
@@ -86,7 +97,7 @@ void* register_library(OrtSessionOptions& options, Path given) {
     invalid(in_quotes(path), " is no library of operators: it does not export RegisterCustomOps");
   }
   const size_t before = options.domains.size();
-  throw_if_failed(function(&options, &api_base()));
+  call_to_register(function, options, in_quotes(path));
   for (OrtCustomOpDomain& domain : std::span(options.domains).subspan(before))
     domain.library = path;
   return library;
@@ -105,7 +116,7 @@ void RegisterCustomOpsLibrary_V2(OrtSessionOptions& options, Path path) {
 void RegisterCustomOpsUsingFunction(OrtSessionOptions& options, Text name) {
   const Register function = find_function(nullptr, std::string(name).c_str());
   if (function == nullptr) invalid("no loaded library exports \"", name, "\"");
-  throw_if_failed(function(&options, &api_base()));
+  call_to_register(function, options, name);
 }
 
 }  // namespace ferrule::ort

@@ -16,10 +16,21 @@ constexpr uint32_t kVariadicSince = 14;
 constexpr uint32_t kStatusSince = 16;
 constexpr uint32_t kVersionsSince = 17;
 
-bool returns_status(const OrtCustomOp& op) {
-  return op.version >= kStatusSince && op.CreateKernelV2 != nullptr &&
-         op.KernelComputeV2 != nullptr;
+// An operator may have either without the other, as those of the "lite" interface do.
+bool creates_with_status(const OrtCustomOp& op) {
+  return op.version >= kStatusSince && op.CreateKernelV2 != nullptr;
 }
+bool computes_with_status(const OrtCustomOp& op) {
+  return op.version >= kStatusSince && op.KernelComputeV2 != nullptr;
+}
+
+bool has_versions(const OrtCustomOp& op) {
+  return op.version >= kVersionsSince && op.GetStartVersion != nullptr &&
+         op.GetEndVersion != nullptr;
+}
+
+/// Of the operator's domain.
+int first_version(const OrtCustomOp& op) { return has_versions(op) ? op.GetStartVersion(&op) : 1; }
 
 /// The inputs or the outputs that an operator declares.
 struct Parameters {
@@ -56,8 +67,7 @@ std::string count_mismatch(const Parameters& declared, size_t count, Text what) 
 
 /// Why the operator does not serve the node. Empty if it does.
 std::string mismatch(const OrtCustomOp& op, const CustomNode& node) {
-  if (op.version >= kVersionsSince && op.GetStartVersion != nullptr &&
-      op.GetEndVersion != nullptr &&
+  if (has_versions(op) &&
       (node.version < op.GetStartVersion(&op) || node.version > op.GetEndVersion(&op))) {
     return joined("its operator is not for version ", node.version, " of the domain");
   }
@@ -112,14 +122,13 @@ class LibraryKernel {
  public:
   LibraryKernel(const std::string& domain, const OrtCustomOp& op, const CustomNode& node)
       : op_(op),
-        info_{domain, op.GetName(&op), node},
+        info_{domain, op.GetName(&op), first_version(op), node},
         declared_outputs_(parameters_of(op, false)),
-        has_status_(returns_status(op)),
         destroy_(op.KernelDestroy) {
     for (const Tensor& weight : node.weights) {
       info_.weights.push_back(weight ? to_value(weight) : OrtValue());
     }
-    if (has_status_) {
+    if (creates_with_status(op)) {
       throw_if_failed(op.CreateKernelV2(&op, &api_table(), &info_, &state_));
     } else {
       state_ = op.CreateKernel(&op, &api_table(), &info_);
@@ -140,7 +149,7 @@ class LibraryKernel {
     for (size_t i = context.outputs.size(); i < declared_outputs_.types.size(); ++i) {
       context.outputs.push_back({declared_outputs_.types[i]});
     }
-    if (has_status_) {
+    if (computes_with_status(op_)) {
       throw_if_failed(op_.KernelComputeV2(state_, &context));
     } else {
       op_.KernelCompute(state_, &context);
@@ -156,7 +165,6 @@ class LibraryKernel {
   const OrtCustomOp& op_;
   OrtKernelInfo info_;
   const Parameters declared_outputs_;
-  const bool has_status_;
   void (*const destroy_)(void*);  // A client may free its operator before its session.
   void* state_ = nullptr;
 };
@@ -180,6 +188,10 @@ bool is_for_cpu(const OrtCustomOp& op) {
 
 }  // namespace
 
+std::string qualified_type(Text domain, Text type) {
+  return domain.empty() || domain == "ai.onnx" ? std::string(type) : joined(domain, ".", type);
+}
+
 std::vector<CustomOperator> operators_in(const std::vector<OrtCustomOpDomain>& domains) {
   struct Overloads {
     const OrtCustomOpDomain* domain;
@@ -187,10 +199,9 @@ std::vector<CustomOperator> operators_in(const std::vector<OrtCustomOpDomain>& d
   };
   std::map<std::string, Overloads> by_type;
   for (const OrtCustomOpDomain& domain : domains) {
-    const bool is_default = domain.name.empty() || domain.name == "ai.onnx";
     for (const OrtCustomOp* op : *domain.operators) {
       if (!is_for_cpu(*op)) continue;
-      const std::string type = joined(is_default ? "" : domain.name + ".", op->GetName(op));
+      const std::string type = qualified_type(domain.name, op->GetName(op));
       by_type.try_emplace(type, Overloads{&domain}).first->second.all.push_back(op);
     }
   }
@@ -216,7 +227,8 @@ void CustomOpDomain_Add(OrtCustomOpDomain& domain, const OrtCustomOp& op) {
                 " of ONNX Runtime's C interface, and ferrule serves those up to ", kApiVersion);
   }
   if (op.GetInputTypeCount == nullptr || op.GetOutputTypeCount == nullptr ||
-      !(returns_status(op) || (op.CreateKernel != nullptr && op.KernelCompute != nullptr))) {
+      (op.CreateKernel == nullptr && !creates_with_status(op)) ||
+      (op.KernelCompute == nullptr && !computes_with_status(op))) {
     invalid(op.GetName(&op), " lacks a function that every operator must have");
   }
   domain.operators->push_back(&op);

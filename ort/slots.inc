@@ -217,7 +217,12 @@ CALL(GetCUDAProviderOptionsAsString, const OrtProviderOptions&, OrtAllocator&, c
 RELEASE(ReleaseCUDAProviderOptions, OrtProviderOptions)
 REFUSED(SessionOptionsAppendExecutionProvider_MIGraphX)
 CALL(AddExternalInitializers, OrtSessionOptions&, Names, Values, size_t)
-REFUSED(CreateOpAttr) ABSENT(ReleaseOpAttr) REFUSED(CreateOp) REFUSED(InvokeOp) ABSENT(ReleaseOp)
+CALL(CreateOpAttr, Text, const void*, int, AttributeKind, OrtOpAttr*&)
+RELEASE(ReleaseOpAttr, OrtOpAttr)
+CALL(CreateOp, const OrtKernelInfo&, Text, Text, int, const char**, const ElementType*, int,
+     const OrtOpAttr* const*, int, int, int, OrtOp*&)
+CALL(InvokeOp, const OrtKernelContext&, const OrtOp&, Values, int, OrtValue* const*, int)
+RELEASE(ReleaseOp, OrtOp)
 CALL(SessionOptionsAppendExecutionProvider, OrtSessionOptions&, Text, Names, Names, size_t)
 CALL(CopyKernelInfo, const OrtKernelInfo&, OrtKernelInfo*&)
 RELEASE(ReleaseKernelInfo, OrtKernelInfo)

@@ -37,6 +37,9 @@ struct CustomNode {
   /// with an open shape. `make_kernel` may set both, and runs then hold the kernel to them.
   std::vector<TensorInfo> outputs;
 
+  /// What the model says about them, if anything. Nothing checks it, and it may be stale.
+  std::vector<TensorInfo> declared_outputs;
+
   /// For the kernel: calls `body` for stretches that cover `count` tasks, on the run's threads.
   std::function<void(std::int64_t count,
                      const std::function<void(std::int64_t begin, std::int64_t end)>& body)>

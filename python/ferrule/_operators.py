@@ -39,11 +39,18 @@ class OperatorFunction:
         if not callable(function):
             raise InvalidArgument(f"{op_type}: expected a function, got {function!r:.80}")
         self.function = function
+        if isinstance(output_types, str | type | np.dtype):
+            raise InvalidArgument(f"output_types: expected a list of dtypes, got {output_types!r}")
         try:
             self._dtypes = [np.dtype(each) for each in output_types]
-        except TypeError as error:
+        except (TypeError, ValueError) as error:
             raise InvalidArgument(f"output_types: expected a list of dtypes: {error}") from None
-        examples = [np.empty(0, object if each.kind in "US" else each) for each in self._dtypes]
+        examples = [
+            _values.to_array(
+                "output_types", np.empty(0, each), "string" if each.kind in "OUS" else "numbers"
+            )
+            for each in self._dtypes
+        ]
         key = next(_keys)
         _functions[key] = self
         self.native = _core.Operators.of_function(op_type, key, examples)
@@ -53,14 +60,16 @@ class OperatorFunction:
 
 
 def call(
-    key: int, inputs: list[Any], attributes: dict[str, Any], output_types: list[str | None]
-) -> list[_values.Array | None] | tuple[str, Exception]:
+    key: int, inputs: list[Any], attributes: dict[str, Any], output_types: list[_core.Type | None]
+) -> list[_values.Array | _core.Container | None] | tuple[str, Exception]:
     """For the extension: the outputs, or else a message and its cause."""
     try:
         results = _functions[key].function(*inputs, **attributes)
         outputs = results if isinstance(results, tuple) else (results,)
         return [
-            _values.to_array(f"output {index}", output, declared) if declared else None
+            None
+            if output is None or declared is None
+            else _values.to_value(f"output {index}", output, declared)
             for index, (output, declared) in enumerate(zip(outputs, output_types, strict=False))
         ]
     except Exception as error:

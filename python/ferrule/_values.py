@@ -51,9 +51,9 @@ def readable(feeds: Mapping[str, object], types: Mapping[str, _core.Type]) -> di
         if declared is None:
             result[name] = np.empty(0)  # The run refuses the name, and lists the right ones.
         elif declared.name != "optional":
-            result[name] = _value(f'input "{name}"', value, declared)
+            result[name] = to_value(f'input "{name}"', value, declared)
         elif value is not None:
-            result[name] = _value(f'input "{name}"', value, declared.item)
+            result[name] = to_value(f'input "{name}"', value, declared.item)
     return result
 
 
@@ -76,19 +76,19 @@ def writable(arrays: Mapping[str, Array]) -> dict[str, Array]:
     return checked
 
 
-def _value(what: str, value: object, declared: _core.Type) -> Array | _core.Container:
+def to_value(what: str, value: object, declared: _core.Type) -> Array | _core.Container:
     if declared.name == "sequence":
         if not isinstance(value, list | tuple):
             raise InvalidArgument(f"{what}: expected a list, got {type(value).__name__}")
-        items = [_value(f"{what}, item {i}", item, declared.item) for i, item in enumerate(value)]
+        items = [to_value(f"{what}, item {i}", item, declared.item) for i, item in enumerate(value)]
     elif declared.name == "map":
         if not isinstance(value, Mapping):
             raise InvalidArgument(f"{what}: expected a dict, got {type(value).__name__}")
         if (simple := _core.Container.of_dict(declared, value)) is not None:
             return simple
         items = [
-            _value(f"{what}, keys", list(value.keys()), declared.key),
-            _value(f"{what}, values", list(value.values()), declared.item),
+            to_value(f"{what}, keys", list(value.keys()), declared.key),
+            to_value(f"{what}, values", list(value.values()), declared.item),
         ]
     else:
         return to_array(what, value, declared.name)

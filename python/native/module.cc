@@ -79,11 +79,6 @@ void translate(const std::exception_ptr& exception, void* errors_module) {
   }
 }
 
-/// A class, since DataType has more values than names.
-struct Type {
-  DataType type;
-};
-
 nb::list describe_all(const std::vector<TensorInfo>& tensors) {
   nb::list described;
   for (const TensorInfo& tensor : tensors) {

@@ -21,15 +21,20 @@ struct Operators {
   std::vector<CustomOperator> all;
 };
 
+/// A string attribute may hold any bytes, such as a tokenizer's model, and this loses none.
+nanobind::object exact_text(const std::string& bytes) {
+  return element_of(Tensor::from<std::string>({}, {bytes}), 0);
+}
+
 nanobind::object attribute_object(const CustomNode::Attribute& attribute) {
   const auto convert = []<class T>(const T& value) -> nanobind::object {
     if constexpr (std::is_same_v<T, Tensor>) {
       return array_of(value.clone());
     } else if constexpr (std::is_same_v<T, std::string>) {
-      return text(value);
+      return exact_text(value);
     } else if constexpr (std::is_same_v<T, std::vector<std::string>>) {
       nanobind::list texts;
-      for (const std::string& each : value) texts.append(text(each));
+      for (const std::string& each : value) texts.append(exact_text(each));
       return texts;
     } else {
       return nanobind::cast(value);
@@ -50,7 +55,7 @@ nanobind::tuple arguments_for(std::int64_t key, const CustomNode& node,
     attributes[text(name)] = attribute_object(value);
   nanobind::list outputs;
   for (const TensorInfo& output : node.outputs) {
-    outputs.append(output.name.empty() ? nanobind::none() : text(type_name(output.type)));
+    outputs.append(output.name.empty() ? nanobind::none() : nanobind::cast(Type{output.type}));
   }
   return nanobind::make_tuple(key, arrays, attributes, outputs);
 }
@@ -71,8 +76,7 @@ std::vector<Tensor> call_function(PyObject* dispatch, std::int64_t key, const Cu
   }
   std::vector<Tensor> outputs;
   for (const nanobind::handle array : result) {
-    const Tensor view = view_of(array);
-    outputs.push_back(view ? view.clone() : view);
+    outputs.push_back(tensor_of(array).clone());
   }
   return outputs;
 }

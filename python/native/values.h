@@ -12,6 +12,11 @@
 /// keeps it.
 namespace ferrule::python {
 
+/// A class, since DataType has more values than names.
+struct Type {
+  DataType type;
+};
+
 /// A sequence or a map that is ready to be fed. It keeps alive the arrays that it reads.
 struct Container {
   /// The items of a map are its keys and its values. Each must be what `tensor_of` takes.

@@ -1,9 +1,11 @@
 #include "onnx/build_graph.h"
 
 #include <algorithm>
+#include <optional>
 #include <string_view>
 #include <type_traits>
 #include <unordered_map>
+#include <unordered_set>
 #include <utility>
 #include <variant>
 
@@ -63,6 +65,44 @@ const Lowering* lowering_of(const Draft& node) {
   const Lowering* old = find_old_form(node);
   return old != nullptr ? old : find_lowering(node.type);
 }
+
+/// What a graph says about its values, and which of them it reads.
+class Usage {
+ public:
+  Usage(const GraphProto& graph, Source& source) {
+    for (const Extent annotation : graph.annotations)
+      declare(parse_value_info({source, annotation}));
+    for (const TensorInfo& output : graph.outputs) {
+      declare(output);
+      read_.insert(output.name);
+    }
+    for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+      read_.insert(node->inputs.begin(), node->inputs.end());
+      for (const std::string_view name : captured_names(*node)) read_.insert(name);
+      // An inlined function gives its results through these.
+      if (node->type != "Identity" || node->inputs.size() != 1 || node->outputs.size() != 1)
+        continue;
+      const auto result = declared_.find(node->outputs[0]);
+      if (result != declared_.end()) declared_.try_emplace(node->inputs[0], result->second);
+    }
+  }
+
+  TensorInfo declaration_of(const std::string& name) const {
+    const auto found = declared_.find(name);
+    if (found == declared_.end()) return {name};
+    return {name, found->second.type, found->second.shape};
+  }
+
+  bool is_read(std::string_view name) const { return !name.empty() && read_.contains(name); }
+
+ private:
+  void declare(const TensorInfo& info) {
+    if (info.type != DataType::Undefined) declared_[info.name] = info;
+  }
+
+  std::unordered_map<std::string, TensorInfo> declared_;
+  std::unordered_set<std::string_view> read_;  // They lie in the model.
+};
 
 /// Adds the nodes of one GraphProto to a Graph, and knows what its names stand for.
 class Builder {
@@ -144,8 +184,7 @@ class Builder {
     if (names.empty() && !node.outputs.empty()) return;
     Values outputs;
     if (const CustomOperator* custom = custom_.find(node.type)) {
-      OpPtr op =
-          in_context(where, [&] { return ops::make_custom(*custom, describe_node(node, draft)); });
+      OpPtr op = in_context(where, [&] { return make_custom(*custom, node, draft); });
       outputs = graph_.add_node(node.name, std::move(op), draft.inputs, names.size()).outputs;
     } else if (draft.type == "Constant") {
       outputs = {
@@ -172,7 +211,8 @@ class Builder {
     in_context(where, [&] { name_outputs(names, outputs); });
   }
 
-  CustomNode describe_node(const NodeProto& node, const Draft& draft) {
+  OpPtr make_custom(const CustomOperator& custom, const NodeProto& node, const Draft& draft) {
+    if (!usage_) usage_.emplace(proto_, reader_.source());
     CustomNode seen{
         .name = node.name, .version = node.opset, .attributes = draft.attributes.values};
     if (const std::size_t dot = node.type.rfind('.'); dot != std::string::npos) {
@@ -187,25 +227,14 @@ class Builder {
       info.type = input->type;
       complete_shape(info, *input);
     }
+    std::vector<bool> is_read;
     for (const std::string& name : Names(node.outputs).first(draft.outputs)) {
-      DataType type = declared_type(name);
+      DataType type = seen.declared_outputs.emplace_back(usage_->declaration_of(name)).type;
       if (type == DataType::Undefined && !seen.inputs.empty()) type = seen.inputs[0].type;
       seen.outputs.push_back({name, type});
+      is_read.push_back(usage_->is_read(name));
     }
-    return seen;
-  }
-
-  DataType declared_type(const std::string& name) {
-    if (declared_types_.empty()) {
-      for (const Extent annotation : proto_.annotations) {
-        const TensorInfo info = parse_value_info({reader_.source(), annotation});
-        declared_types_[info.name] = info.type;
-      }
-      for (const TensorInfo& output : proto_.outputs) {
-        if (output.type != DataType::Undefined) declared_types_[output.name] = output.type;
-      }
-    }
-    return declared_types_[name];
+    return ops::make_custom(custom, std::move(seen), std::move(is_read));
   }
 
   void check_attributes(const NodeProto& node) {
@@ -399,7 +428,7 @@ class Builder {
   std::unordered_map<std::string_view, Meaning> names_;
   std::unordered_map<std::string_view, Value*> captures_;
 
-  std::unordered_map<std::string, DataType> declared_types_;  // Read when first needed.
+  std::optional<Usage> usage_;  // Made for the first custom node.
 };
 
 }  // namespace

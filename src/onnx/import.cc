@@ -24,7 +24,16 @@ namespace ferrule::onnx {
 namespace {
 
 /// What a user can do about an operator that is missing.
-const char* next_step(std::string_view type) {
+std::string next_step(std::string_view type, const CustomOperators& custom) {
+  const auto without_domain = [](std::string_view of) {
+    return of.substr(of.find_last_of(".:") + 1);
+  };
+  for (const CustomOperator& each : custom.all) {
+    if (without_domain(each.type) != without_domain(type)) continue;
+    return format(
+        "The options have an operator \"{}\", and the model needs \"{}\", with that domain.",
+        each.type, type);
+  }
   if (type.starts_with("ai.onnx.contrib.") || type.starts_with("com.microsoft.extensions.")) {
     return "Register the library of onnxruntime-extensions, with register_custom_ops_library or "
            "--custom-ops.";
@@ -58,7 +67,8 @@ void refuse_unknown_operators(const std::vector<NodeProto>& nodes, const CustomO
     if (names.size() > kNamesShown) list += format(" and {} more", names.size() - kNamesShown);
     list += ")";
   }
-  unsupported("these operators are not supported: {}. {}", list, next_step(unknown.begin()->first));
+  unsupported("these operators are not supported: {}. {}", list,
+              next_step(unknown.begin()->first, custom));
 }
 
 std::vector<std::string> version_warnings(const ModelProto& model) {

@@ -52,8 +52,8 @@ void share_once(std::atomic<const Workers*>& offered, int64_t count, const Worke
 
 class Custom final : public EagerOp {
  public:
-  Custom(CustomOperator definition, CustomNode node)
-      : definition_(std::move(definition)), node_(std::move(node)) {
+  Custom(CustomOperator definition, CustomNode node, std::vector<bool> is_read)
+      : definition_(std::move(definition)), node_(std::move(node)), is_read_(std::move(is_read)) {
     std::unique_ptr<Instance> first = instantiate(ErrorCode::InvalidArgument);
     outputs_ = first->node.outputs;
     if (outputs_.size() != node_.outputs.size()) {
@@ -79,7 +79,7 @@ class Custom final : public EagerOp {
   void infer(InputFacts /*inputs*/, OutputFacts outputs) const override {
     for (std::size_t i = 0; i < outputs.size(); ++i) {
       const std::optional<std::vector<Dimension>>& promised = outputs_[i].shape;
-      if (!promised || is_container(outputs_[i].type)) continue;
+      if (!promised || !is_read_[i] || is_container(outputs_[i].type)) continue;
       Dims& dims = outputs[i].shape.emplace();
       for (const Dimension& axis : *promised) {
         dims.push_back(axis.size ? *axis.size : Dim::unknown());
@@ -130,8 +130,8 @@ class Custom final : public EagerOp {
     for (std::size_t i = 0; i < results.size(); ++i) {
       Tensor& result = results[i];
       const TensorInfo& promised = outputs_[i];
-      if (promised.name.empty()) {
-        result = Tensor(DataType::Bool, {0});  // Nothing reads it.
+      if (!is_read_[i]) {
+        result = Tensor(DataType::Bool, {0});
       } else if (result.type() != promised.type || !has_shape(result, promised)) {
         fail(ErrorCode::Failed, "output \"{}\": expected {} from the operator, got {}",
              promised.name, describe(promised), result ? describe(result) : "nothing");
@@ -144,14 +144,15 @@ class Custom final : public EagerOp {
 
   const CustomOperator definition_;
   const CustomNode node_;
+  const std::vector<bool> is_read_;
   std::vector<TensorInfo> outputs_;
   mutable Spares<Instance> idle_;
 };
 
 }  // namespace
 
-OpPtr make_custom(CustomOperator definition, CustomNode node) {
-  return std::make_shared<Custom>(std::move(definition), std::move(node));
+OpPtr make_custom(CustomOperator definition, CustomNode node, std::vector<bool> is_read) {
+  return std::make_shared<Custom>(std::move(definition), std::move(node), std::move(is_read));
 }
 
 }  // namespace ferrule::ops

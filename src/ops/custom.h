@@ -5,7 +5,8 @@
 
 namespace ferrule::ops {
 
-/// One node of a caller's own operator. It makes the first kernel, and throws what that throws.
-OpPtr make_custom(CustomOperator definition, CustomNode node);
+/// One node of a caller's own operator. It makes the first kernel, and throws what that throws. A
+/// kernel need not give an output that `is_read` is false for.
+OpPtr make_custom(CustomOperator definition, CustomNode node, std::vector<bool> is_read);
 
 }  // namespace ferrule::ops

@@ -24,9 +24,13 @@ void destroy_unless_exiting(CustomKernel* kernel) {
 
 }  // namespace
 
-std::vector<CustomOperator> safe_at_exit(std::vector<CustomOperator> operators) {
+std::vector<CustomOperator> prepare_operators(std::vector<CustomOperator> operators) {
   for (CustomOperator& each : operators) {
     if (!each.make_kernel) invalid("operators: \"{}\" has no make_kernel", each.type);
+    constexpr std::string_view kDefault = "ai.onnx.";  // The importer leaves it out.
+    if (each.type.starts_with(kDefault) && each.type.rfind('.') < kDefault.size()) {
+      each.type.erase(0, kDefault.size());
+    }
     if (each.library.empty()) continue;
     each.make_kernel = [make = std::move(each.make_kernel)](CustomNode& node) -> CustomKernel {
       const std::shared_ptr<CustomKernel> kernel(

@@ -174,7 +174,7 @@ struct Plan::State {
     using namespace session;
     options.cancelled = in_this_mode(std::move(options.cancelled));
     if (options.threads < 0) invalid("threads: expected 0 or more, got {}", options.threads);
-    options.operators = safe_at_exit(std::move(options.operators));
+    options.operators = prepare_operators(std::move(options.operators));
     const Device chosen = options.device ? *options.device : Device::cpu();
     const FloatModeScope mode(standard_float_mode());
     return at_boundary([&] {

@@ -85,7 +85,7 @@ struct Session::State {
   static std::shared_ptr<State> load(const Source& source, SessionOptions options) {
     options.cancelled = session::in_this_mode(std::move(options.cancelled));
     if (options.threads < 0) invalid("threads: expected 0 or more, got {}", options.threads);
-    options.operators = session::safe_at_exit(std::move(options.operators));
+    options.operators = session::prepare_operators(std::move(options.operators));
     stop_if(options.cancelled);
     const Device device = options.device ? *options.device : Device::cpu();
     const bool is_stand_in = isolation::is_stand_in(*device.device_);

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from onnx import TensorProto, helper, numpy_helper
+from onnx import TensorProto, helper, numpy_helper, parser
 
 import ferrule
 
@@ -29,6 +29,11 @@ def model_of(inputs=("x",), outputs=("y",), **attributes):
     )
     opsets = [helper.make_opsetid("", 18), helper.make_opsetid("my.domain", 1)]
     return helper.make_model(graph, opset_imports=opsets).SerializeToString()
+
+
+def parsed(text):
+    header = '<ir_version: 8, opset_import: ["": 18, "my.domain": 1, "local": 1]>'
+    return parser.parse_model(header + text).SerializeToString()
 
 
 def options_with(function, output_types=()):
@@ -69,6 +74,54 @@ def test_outputs_have_the_given_types():
     assert (count.dtype, count.tolist(), words.tolist()) == (np.int32, 3, ["a", "bc"])
 
 
+def test_an_attribute_keeps_bytes_that_are_not_text():
+    def codes(x, blob):
+        return list(blob.encode(errors="surrogateescape"))
+
+    session = session_of(codes, model_of(blob=b"\xff\0a"), [np.uint8])
+    assert session.run(None, {"x": X})[0].tolist() == [255, 0, 97]
+
+
+def test_an_output_may_be_a_sequence():
+    model = parsed("g (float[n] x) => (seq(float[m]) y) { y = my.domain.Mine(x) }")
+    (y,) = session_of(lambda x: [x[:1], x[1:]], model).run(None, {"x": X})
+    assert [each.tolist() for each in y] == [[1], [-2, 3]]
+
+
+def test_a_declared_type_reaches_into_a_local_function():
+    model = parsed("""
+    g (float[n] x) => (int64[n] y) { y = local.Outer(x) }
+    <domain: "local", opset_import: ["local": 1]> Outer (a) => (b) { b = local.Inner(a) }
+    <domain: "local", opset_import: ["my.domain": 1]> Inner (a) => (b) { b = my.domain.Mine(a) }""")
+    (y,) = session_of(lambda x: x.astype(np.int64), model).run(None, {"x": X})
+    np.testing.assert_array_equal(y, np.int64([1, -2, 3]), strict=True)
+
+
+def test_an_output_that_nothing_reads_may_be_left_out():
+    model = parsed("g (float[n] x) => (float[n] y) { y, spare = my.domain.Mine(x) }")
+    options = options_with(lambda x: (2 * x, None))
+    assert ferrule.InferenceSession(model, options).run(None, {"x": X})[0].tolist() == [2, -4, 6]
+    options.extra_outputs = ["spare"]
+    with pytest.raises(ferrule.Error, match=r'output "spare".*got nothing'):
+        ferrule.InferenceSession(model, options).run(None, {"x": X})
+
+
+@pytest.mark.parametrize("op_type", ["Relu", "ai.onnx.Relu"])
+def test_the_default_domain_may_be_named(op_type):
+    options = ferrule.SessionOptions()
+    options.register_custom_op(op_type, doubled)
+    session = ferrule.InferenceSession(parsed("g (float[n] x) => (y) { y = Relu(x) }"), options)
+    assert session.run(None, {"x": X})[0].tolist() == [2, -4, 6]
+
+
+@pytest.mark.parametrize("op_type", ["Mine", "my.domain::Mine"])
+def test_a_type_without_its_domain_is_pointed_out(op_type):
+    options = ferrule.SessionOptions()
+    options.register_custom_op(op_type, doubled)
+    with pytest.raises(ferrule.Unsupported, match=f'"{op_type}".*needs "my.domain.Mine"'):
+        ferrule.InferenceSession(model_of(), options)
+
+
 def test_a_function_may_keep_and_change_its_arrays():
     kept = []
 
@@ -85,8 +138,12 @@ def test_a_function_may_keep_and_change_its_arrays():
 @pytest.mark.parametrize(
     ("result", "cause"),
     [
-        (X.astype(np.float64), r"expected float32 of any shape from the operator, got float64 \[3\]"),
-        (None, "output 0: expected an array of float32"),
+        (
+            X.astype(np.float64),
+            r"expected float32 of any shape from the operator, got float64 \[3\]",
+        ),
+        (None, "expected float32 of any shape from the operator, got nothing"),
+        ("text", "output 0: expected an array of float32"),
         ((), "expected 1 outputs from the operator, got 0"),
     ],
 )
@@ -113,7 +170,9 @@ def test_ctrl_c_in_a_function_stays_what_it_is():
 
 
 @pytest.mark.parametrize(
-    "arguments", [(3, doubled), ("a.B", None), ("a.B", doubled, ["nonsense"]), ("a.B", doubled, 1)]
+    "arguments",
+    [(3, doubled), ("a.B", None)]
+    + [("a.B", doubled, types) for types in (["nonsense"], ["M8[s]"], 1, "int64", np.int64)],
 )
 def test_a_wrong_registration_is_refused(arguments):
     with pytest.raises(ferrule.InvalidArgument):

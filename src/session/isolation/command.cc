@@ -1,5 +1,6 @@
 #include "session/isolation/command.h"
 
+#include <algorithm>
 #include <string>
 #include <system_error>
 
@@ -52,6 +53,13 @@ bool isolates_all() {
   return value == "1";
 }
 
-Command worker_command() { return {find_program(), worker_environment()}; }
+Command worker_command() {
+  Command command{find_program(), worker_environment()};
+  // A session that a custom kernel makes in the worker needs no worker of its own.
+  std::erase_if(command.environment, [](const auto& variable) {
+    return std::ranges::equal(variable, std::string_view("FERRULE_ISOLATE=1"));
+  });
+  return command;
+}
 
 }  // namespace ferrule::isolation

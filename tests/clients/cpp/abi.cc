@@ -124,6 +124,9 @@ VALUE(OrtDeviceAllocator, AllocatorKind::Device);
 VALUE(OrtMemTypeDefault, MemoryUse::Default);
 VALUE(OrtDeviceMemoryType_HOST_ACCESSIBLE, MemoryAccess::Host);
 VALUE(OrtMemoryInfoDeviceType_GPU, DeviceKind::Gpu);
+VALUE(ORT_OP_ATTR_INT, AttributeKind::Int);
+VALUE(ORT_OP_ATTR_FLOATS, AttributeKind::Floats);
+VALUE(ORT_OP_ATTR_STRINGS, AttributeKind::Strings);
 VALUE(INPUT_OUTPUT_OPTIONAL, Presence::Optional);
 VALUE(INPUT_OUTPUT_VARIADIC, Presence::Variadic);
 #if ORT_API_VERSION >= 31
