@@ -63,8 +63,14 @@ Register find_function(void* library, const char* name) {
 
 void* open_for_good(Path path) {
   void* const library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
-  if (library == nullptr) cannot_load(path, dlerror());
-  return library;
+  if (library != nullptr) return library;
+  std::string cause = dlerror();
+  if (cause.find("symbol: Py") != Text::npos || cause.find("symbol: _Py") != Text::npos) {
+    cause +=
+        ". It needs Python in its process, so a command, a C++ program or an isolated session "
+        "needs a build of it without Python";
+  }
+  cannot_load(path, cause);
 }
 
 /// A null library stands for all that are loaded.

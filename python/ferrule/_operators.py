@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ferrule import _arguments, _core, _values
+from ferrule import _arguments, _core, _library_copy, _values
 from ferrule._errors import InvalidArgument
 
 _keys = itertools.count()
@@ -23,7 +23,8 @@ class OperatorLibrary:
         absolute = _arguments.path("the library", path)
         is_file = os.path.dirname(path) or os.path.exists(absolute)
         self._path = absolute if is_file else os.fsdecode(path)  # The system searches for a name.
-        self.native = _core.Operators.of_library(self._path)
+        copy = _library_copy.load(absolute) if is_file and _library_copy.is_needed() else None
+        self.native = copy or _core.Operators.of_library(self._path, None)
 
     def __reduce__(self) -> tuple[object, ...]:
         return OperatorLibrary, (self._path,)

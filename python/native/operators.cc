@@ -3,6 +3,7 @@
 #include "operators.h"
 
 #include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
@@ -98,8 +99,12 @@ Operators of_function(std::string type, std::int64_t key, const nanobind::list& 
   return {{{std::move(type), make_kernel}}};
 }
 
-Operators of_library(const std::filesystem::path& path) {
-  return {without_gil([&] { return load_operator_library(path); })};
+/// If it is a copy, workers load the `original`.
+Operators of_library(const std::filesystem::path& path,
+                     const std::optional<std::filesystem::path>& original) {
+  Operators operators = {without_gil([&] { return load_operator_library(path); })};
+  for (CustomOperator& each : operators.all) each.library = original.value_or(each.library);
+  return operators;
 }
 
 }  // namespace
@@ -116,7 +121,7 @@ std::vector<CustomOperator> operators_of(const nanobind::list& groups) {
 void define_operators(nanobind::module_& module) {
   nanobind::class_<Operators>(module, "Operators")
       .def_static("of_function", &of_function)
-      .def_static("of_library", &of_library);
+      .def_static("of_library", &of_library, nanobind::arg(), nanobind::arg().none());
 }
 
 }  // namespace ferrule::python

@@ -34,6 +34,14 @@ std::string next_step(std::string_view type, const CustomOperators& custom) {
         "The options have an operator \"{}\", and the model needs \"{}\", with that domain.",
         each.type, type);
   }
+  const std::string_view domain = type.substr(0, type.rfind('.') + 1);
+  for (const CustomOperator& each : custom.all) {
+    if (domain.empty() || each.library.empty() || !each.type.starts_with(domain)) continue;
+    return format(
+        "The library \"{}\" serves that domain, and lacks {}: register a release that has it, or "
+        "write it as a custom operator.",
+        display(each.library), type);
+  }
   if (type.starts_with("ai.onnx.contrib.") || type.starts_with("com.microsoft.extensions.")) {
     return "Register the library of onnxruntime-extensions, with register_custom_ops_library or "
            "--custom-ops.";

@@ -1,6 +1,7 @@
 """A library of custom operators that is built with ONNX Runtime's own headers."""
 
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -49,6 +50,23 @@ def test_both_engines_agree(library, engine, graph):
     assert results(session_of(engine, library, graph)) == GRAPHS[graph]
 
 
+def test_both_engines_use_one_library_at_once(library):
+    graph = next(iter(GRAPHS))
+    sessions = [session_of(engine, library, graph) for engine in (onnxruntime, ferrule) * 2]
+    assert list(map(results, sessions)) == [GRAPHS[graph]] * 4
+
+
+def test_an_operator_that_the_library_lacks_is_told_from_a_missing_library(library):
+    with pytest.raises(ferrule.Unsupported, match=r"operators.so.* lacks test.Unheard"):
+        session_of(ferrule, library, "(float[n] y) { y = test.Unheard(x) }")
+
+
+def test_a_command_says_why_it_cannot_load_an_extension_of_python():
+    command = [ROOT / "build/release/ferrule", "inspect", ROOT / "demo/shapes.onnx", "--custom-ops"]
+    done = subprocess.run([*command, ferrule._core.__file__], capture_output=True, text=True)
+    assert "It needs Python in its process" in done.stderr
+
+
 def test_a_worker_calls_built_in_operators_itself(library, monkeypatch):
     monkeypatch.setenv("FERRULE_ISOLATE", "1")
     *_, graph = GRAPHS
@@ -68,7 +86,7 @@ def test_a_wrong_call_of_a_built_in_operator_names_both_nodes(library):
         results(session_of(ferrule, library, graph.format("Relu")))
 
 
-def test_a_library_that_throws_as_it_registers_is_named(library, monkeypatch):
+def test_a_library_that_throws_as_it_registers_is_named(library, monkeypatch, tmp_path):
     monkeypatch.setenv("TEST_FAILS_TO_REGISTER", "1")
     with pytest.raises(ferrule.Error, match=r"operators.so.*did not register.*no licence"):
-        ferrule.SessionOptions().register_custom_ops_library(library)
+        ferrule.SessionOptions().register_custom_ops_library(shutil.copy(library, tmp_path))
