@@ -157,12 +157,6 @@ struct Attention {
   std::optional<DataType> precision = {};
 };
 
-/// From zero up to a size.
-Value* numbers_below(Composer& c, Value* size) {
-  const DataType type = DataType::Int64;
-  return c("Range", {c.number(0, type), c.reshape(size, {}), c.number(1, type)});
-}
-
 /// Which keys a mask of `com.microsoft` hides. It holds each sequence's end and perhaps then each
 /// one's start, or is [B, S] or [B, L, S] with zeros where keys are hidden.
 Value* hidden_keys(Composer& c, Value* mask, Value* keys) {
@@ -181,7 +175,7 @@ Value* hidden_keys(Composer& c, Value* mask, Value* keys) {
   Value* rows =
       c.reshape(c.cast(mask, type), {c.integers({-1}), c.size(keys, 0), c.integers({1, 1, 1})});
   rows = c("Pad", {rows, c.integers({0, 1}), nullptr, c.integers({0})});
-  Value* places = numbers_below(c, c.size(keys, 2));
+  Value* places = count_to(c, c.size(keys, 2));
   return c("Or", {c("GreaterOrEqual", {places, c("Gather", {rows, c.number(0, type)})}),
                   c("Less", {places, c("Gather", {rows, c.number(1, type)})})});
 }
@@ -220,7 +214,7 @@ Value* checked_indices(Composer& c, Value* indices, Value* size, std::string_vie
   ops::expect_type(indices->type, ops::Types::Index, what);
   indices = c.cast(indices, DataType::Int64);
   Value* is_negative = c("Less", {indices, c.number(0, DataType::Int64)});
-  return c("Gather", {numbers_below(c, size), c("Where", {is_negative, size, indices})});
+  return c("Gather", {count_to(c, size), c("Where", {is_negative, size, indices})});
 }
 
 /// For each row and each of `length` past positions, the row of the cache that holds it, as
@@ -230,7 +224,7 @@ Value* rows_of_beams(Composer& c, Value* indirection, Value* rows, Value* length
   Value* beams = c.size(indirection, 1);
   Value* own = checked_indices(c, c.slice(indirection, 2, c.integers({0}), length), beams,
                                "cache_indirection");
-  Value* firsts = c("Mul", {c.unsqueeze(numbers_below(c, c.size(indirection, 0)), {1, 2}), beams});
+  Value* firsts = c("Mul", {c.unsqueeze(count_to(c, c.size(indirection, 0)), {1, 2}), beams});
   return c.reshape(c("Add", {own, firsts}), {rows, c.integers({1}), length, c.integers({1})});
 }
 

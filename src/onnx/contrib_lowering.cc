@@ -13,14 +13,7 @@ namespace {
 
 /// An operator of the table that goes by another name too.
 Values same_as(Composer& c, std::string_view type, std::size_t outputs = 1) {
-  Values inputs;
-  while (inputs.size() < c.input_count()) inputs.push_back(c.optional(inputs.size()));
-  return c.add(type, inputs, c.attributes(), outputs);
-}
-
-Value* counting(Composer& c, Value* limit, int64_t step = 1) {
-  return c("Range",
-           {c.number(0, DataType::Int64), c.reshape(limit, {}), c.reshape(c.integers({step}), {})});
+  return c.add(type, all_inputs(c), c.attributes(), outputs);
 }
 
 /// An operator of the table, on a first input and a result that have their channels last.
@@ -31,8 +24,8 @@ Values with_channels_last(Composer& c, std::string_view type, std::size_t rank) 
   Shape last = first;
   std::rotate(first.begin() + 1, first.end() - 1, first.end());
   std::rotate(last.begin() + 1, last.begin() + 2, last.end());
-  Values inputs{c.transpose(c.input(0), first)};
-  while (inputs.size() < c.input_count()) inputs.push_back(c.optional(inputs.size()));
+  Values inputs = all_inputs(c);
+  inputs[0] = c.transpose(inputs[0], first);
   return {c.transpose(c.add(type, inputs, c.attributes())[0], last)};
 }
 
@@ -141,7 +134,7 @@ Values lower_unfold_tensor(Composer& c) {
   // There is always one window, so that Gather refuses an axis that is too short.
   Value* room = c("Max", {c("Sub", {c.size(x, axis), c.integers({size - 1})}), c.integers({1})});
   Value* places =
-      c("Add", {c.unsqueeze(counting(c, room, step), {1}), counting(c, c.integers({size}))});
+      c("Add", {c.unsqueeze(count_to(c, room, step), {1}), count_to(c, c.integers({size}))});
   Shape order(rank + 1);
   std::iota(order.begin(), order.end(), 0);
   std::rotate(order.begin() + axis + 1, order.begin() + axis + 2, order.end());
@@ -171,7 +164,7 @@ Values lower_word_conv_embedding(Composer& c) {
   Value* is_used = c("Greater", {characters, zero});
   Value* length = c("ReduceSum", {c.cast(is_used, DataType::Int64), c.integers({1})});
   Value* last = c("Max", {c("Sub", {length, c.size(filters, 2)}), zero});
-  Value* fits = c("LessOrEqual", {counting(c, c.size(sums, 2)), c.unsqueeze(last, {1})});
+  Value* fits = c("LessOrEqual", {count_to(c, c.size(sums, 2)), c.unsqueeze(last, {1})});
   Value* best =
       c("ReduceMax", {c("Where", {fits, sums, c.number(-INFINITY, sums->type)}), c.integers({2})},
         {{"keepdims", 0}});

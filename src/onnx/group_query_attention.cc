@@ -228,9 +228,7 @@ class GroupQueryAttention {
 }  // namespace
 
 Values lower_group_query_attention(Composer& c) {
-  Values inputs;
-  while (inputs.size() < c.input_count()) inputs.push_back(c.optional(inputs.size()));
-  return GroupQueryAttention(c, std::move(inputs)).lower();
+  return GroupQueryAttention(c, all_inputs(c)).lower();
 }
 
 // (q, k?, v?, past_key, past_value, block_rows, block_columns, total, lengths, cosines?, sines?).

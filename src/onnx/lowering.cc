@@ -232,6 +232,35 @@ std::array<std::span<const Lowering>, 3> lowering_tables() {
 
 }  // namespace
 
+Values all_inputs(const Composer& c) {
+  Values inputs;
+  while (inputs.size() < c.input_count()) inputs.push_back(c.optional(inputs.size()));
+  return inputs;
+}
+
+void refuse_flags(Composer& c, std::initializer_list<std::string_view> names) {
+  for (const std::string_view name : names) {
+    if (ops::flag(c.attributes(), name)) unsupported("attribute \"{}\" is not supported", name);
+  }
+}
+
+Value* count_to(Composer& c, Value* size, int64_t step) {
+  return c("Range", {c.number(0, DataType::Int64), c.reshape(size, {}),
+                     c.constant(Tensor::from<int64_t>({}, {step}))});
+}
+
+Value* quotient(Composer& c, Value* a, Value* b) {
+  const auto dividend = a->integers();
+  const auto divisor = b->integers();
+  if (!dividend || !divisor || divisor->front() <= 0) return c("Div", {a, b});
+  return c.integers({dividend->front() / divisor->front()});
+}
+
+Value* split_last_axis(Composer& c, Value* x, Values sizes) {
+  sizes.insert(sizes.begin(), c.sizes(x, 0, -1));
+  return c.reshape(x, std::move(sizes));
+}
+
 Value* with_fused_activation(Composer& c, Value* y) {
   const std::optional<std::string> name = c.attributes().find<std::string>("activation");
   if (!name) return y;

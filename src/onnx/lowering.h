@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstddef>
+#include <initializer_list>
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -29,6 +31,21 @@ std::span<const Lowering> transformer_lowerings();
 
 /// Null for any other type.
 const Lowering* find_lowering(std::string_view type);
+
+/// The node's inputs, with null for those that it omits.
+Values all_inputs(const Composer& c);
+
+/// Throws Unsupported if the node sets one of these integer attributes.
+void refuse_flags(Composer& c, std::initializer_list<std::string_view> names);
+
+/// The int64 numbers from 0 up to a size.
+Value* count_to(Composer& c, Value* size, int64_t step = 1);
+
+/// One size over another, as a constant if both are.
+Value* quotient(Composer& c, Value* a, Value* b);
+
+/// `x` without its last axis, and with axes of these sizes in its place.
+Value* split_last_axis(Composer& c, Value* x, Values sizes);
 
 /// The activation that the attributes of a FusedConv name, applied to y.
 Value* with_fused_activation(Composer& c, Value* y);

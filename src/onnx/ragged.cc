@@ -1,6 +1,6 @@
 #include "onnx/ragged.h"
 
-#include "onnx/transformer_lowering.h"
+#include "onnx/lowering.h"
 #include "ops/products/ragged.h"
 
 namespace ferrule::onnx {

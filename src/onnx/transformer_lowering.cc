@@ -107,29 +107,6 @@ static_assert(std::ranges::is_sorted(kTransformerLowerings, {}, &Lowering::type)
 
 }  // namespace
 
-void refuse_flags(Composer& c, std::initializer_list<std::string_view> names) {
-  for (const std::string_view name : names) {
-    if (ops::flag(c.attributes(), name)) unsupported("attribute \"{}\" is not supported", name);
-  }
-}
-
-Value* count_to(Composer& c, Value* size) {
-  const DataType type = DataType::Int64;
-  return c("Range", {c.number(0, type), c.reshape(size, {}), c.number(1, type)});
-}
-
-Value* quotient(Composer& c, Value* a, Value* b) {
-  const auto dividend = a->integers();
-  const auto divisor = b->integers();
-  if (!dividend || !divisor || divisor->front() <= 0) return c("Div", {a, b});
-  return c.integers({dividend->front() / divisor->front()});
-}
-
-Value* split_last_axis(Composer& c, Value* x, Values sizes) {
-  sizes.insert(sizes.begin(), c.sizes(x, 0, -1));
-  return c.reshape(x, std::move(sizes));
-}
-
 std::span<const Lowering> transformer_lowerings() { return kTransformerLowerings; }
 
 }  // namespace ferrule::onnx

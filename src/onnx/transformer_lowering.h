@@ -1,24 +1,9 @@
 #pragma once
 
-#include <initializer_list>
-#include <string_view>
+#include "onnx/lowering.h"
 
-#include "onnx/composer.h"
-
-// The layers of recent language models, and what their lowerings share.
+// The layers of recent language models.
 namespace ferrule::onnx {
-
-/// Throws Unsupported if the node sets one of these integer attributes.
-void refuse_flags(Composer& c, std::initializer_list<std::string_view> names);
-
-/// The int64 numbers from 0 up to a size.
-Value* count_to(Composer& c, Value* size);
-
-/// One size over another, as a constant if both are.
-Value* quotient(Composer& c, Value* a, Value* b);
-
-/// `x` without its last axis, and with axes of these sizes in its place.
-Value* split_last_axis(Composer& c, Value* x, Values sizes);
 
 Values lower_branchwise_rms_normalization(Composer& c);
 Values lower_causal_conv(Composer& c);
