@@ -102,7 +102,7 @@ Strings are UTF-8, and the locale of the process changes nothing.
 |---|---|
 | `RegexFullMatch` | RE2's syntax without `\\p`, `\\P` and `\\C`, in time linear in the text. A pattern may have 100,000 bytes, 100,000 instructions and groups 1,000 deep. |
 | `StringNormalizer` | Unicode's one-to-one case changes, so `ß` stays as it is. The Turkish and Azerbaijani locales are refused. |
-| `Tokenizer` | The patterns of `RegexFullMatch`. It takes the leftmost match, at its longest. |
+| `Tokenizer` | The patterns of `RegexFullMatch`. It takes the leftmost match, at its longest. Its time may be quadratic in the text if a pattern repeats a group of more than 32 characters, or if `mincharnum` is huge. |
 | `StringSplit` | Without a delimiter, it splits at ASCII white space, and drops that at both ends. An empty string has no parts. |
 
 ## Not supported
@@ -131,6 +131,7 @@ wrong, inexact or arbitrary.
 | The other sizes of an empty result | An empty axis stays empty in a pool, in `GroupNormalization`, and for a -1 beside a 0 in `Reshape` with `allowzero`. A `Loop` that takes no step keeps its body's rank. | Invents a size, or drops the rank. |
 | A pool with `SAME_*`, and dilations or gaps between windows | Pads as TensorFlow does. | Ignores the dilations, which shrinks the result, or pads by less than 0. |
 | A pool's window that lies wholly on the padding | The maximum is minus infinity, and the mean NaN. | The lowest float, and 0. |
+| `QLinearAveragePool` with `ceil_mode` and `count_include_pad` | Divides as `AveragePool` does. | Also counts the part of a window beyond the padding. |
 | `FusedMatMul` of a transposed matrix and a vector | The product. | Misreads the matrix. |
 | An invalid node whose result would be empty | Refuses a `DeformConv` whose kernel does not fit, and a softmax along an axis that does not exist. | Skips the check. |
 | `Softplus` of a large `float16` | That number. | Overflows to infinity. |

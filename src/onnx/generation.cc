@@ -119,9 +119,9 @@ class GenerationMaker {
     return composer.cast(composer.add("RandomUniform", {}, uniform)[0], DataType::Int64);
   }
 
-  std::int32_t token(std::string_view name, bool is_required = false) const {
-    return static_cast<std::int32_t>(is_required ? ops::bounded(attributes_, name, 0)
-                                                 : ops::bounded(attributes_, name, -1, -1));
+  /// -1 is none. Without a fallback it is required.
+  std::int32_t token(std::string_view name, std::optional<int64_t> fallback = -1) const {
+    return static_cast<std::int32_t>(ops::bounded(attributes_, name, -1, fallback));
   }
 
   float real(std::string_view name, float fallback) const {
@@ -131,7 +131,8 @@ class GenerationMaker {
   }
 
   ops::generation::Settings read_settings(bool has_prompt) const {
-    const bool needs_start = network_.family != Family::Gpt && !has_prompt;
+    if (network_.family != Family::Gpt && !has_prompt && token("decoder_start_token_id") < 0)
+      invalid("attribute \"decoder_start_token_id\" is missing");
     // ONNX Runtime's custom sampling differs only in having no such minimum.
     const int64_t least_kept = ops::flag(attributes_, "custom")
                                    ? 1
@@ -139,9 +140,9 @@ class GenerationMaker {
     return {
         .method = schema_.method,
         .network = network_,
-        .tokens = {.end = token("eos_token_id", true),
-                   .padding = token("pad_token_id", true),
-                   .start = token("decoder_start_token_id", needs_start),
+        .tokens = {.end = token("eos_token_id", std::nullopt),
+                   .padding = token("pad_token_id", std::nullopt),
+                   .start = token("decoder_start_token_id"),
                    .translate = token("translate_token_id"),
                    .transcribe = token("transcribe_token_id"),
                    .start_of_lm = token("start_of_lm_token_id"),

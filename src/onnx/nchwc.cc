@@ -195,15 +195,9 @@ Values lower_nchwc_reorder_output(Composer& c) {
   if (stored.is_constant() &&
       (stored.value() < channels || stored.value() >= channels + block_size(c)))
     refuse_blocks(format("input of {} channels", channels), y->dims(), block_size(c));
-  if (!stored.is_constant()) {  // Unlike a Slice, a Gather checks that the channels are there.
-    y = c("Gather",
-          {y, c("Range", {c.number(0, DataType::Int64),
-                          c.number(static_cast<double>(channels), DataType::Int64),
-                          c.number(1, DataType::Int64)})},
-          {{"axis", 1}});
-  } else if (stored != channels) {
-    y = c.slice(y, 1, c.integers({0}), c.integers({channels}));
-  }
+  if (stored != channels) y = c.slice(y, 1, c.integers({0}), c.integers({channels}));
+  if (!stored.is_constant())  // A Slice does not check that the channels are there.
+    y = c.reshape(y, {c.size(y, 0), c.integers({channels}), c.sizes(y, 2, 4)});
   if (ops::flag(c.attributes(), "channels_last")) return {c.transpose(y, {0, 2, 3, 1})};
   return {c("Identity", {y})};  // Each output needs a value of its own, for its name.
 }

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <unordered_map>
 #include <unordered_set>
+#include <variant>
 
 #include "onnx/nchwc.h"
 
@@ -57,6 +58,7 @@ class BlockEvidence {
     const bool is_own = node.type.starts_with(kBlockedDomain);
     if (is_own ? !node.type.ends_with(".ReorderOutput") : reads_blocks)
       blocked_.insert(node.outputs[0]);
+    if (is_own && node.type.ends_with(".ReorderOutput")) add_padding(node);
     if (!is_own || !node.type.ends_with(".Conv") || node.inputs.size() < 2) return;
     const auto found = weights_.find(node.inputs[1]);
     if (found == weights_.end() || found->second->shape.size() != 4) return;
@@ -65,6 +67,17 @@ class BlockEvidence {
     if (shape[1] >= 8 && shape[1] < 16) proven_ = reads_blocks ? 8 : 16;
     if (shape[0] % 16 != 0 || (shape[1] > 16 && shape[1] % 16 != 0)) proven_ = 8;
     if (found->second->type == DataType::Float32) filters_.insert(found->second);
+    channels_[node.outputs[0]] = shape[0];
+  }
+
+  /// Less than one block is added to a convolution's channels, and cut off again.
+  void add_padding(const NodeProto& reorder) {
+    const auto padded = channels_.find(reorder.inputs[0]);
+    const auto attribute = std::ranges::find(reorder.attributes, "channels", &AttributeProto::name);
+    if (padded == channels_.end() || attribute == reorder.attributes.end()) return;
+    const auto* kept = attribute->value ? std::get_if<int64_t>(&*attribute->value) : nullptr;
+    if (kept != nullptr && padded->second >= 8 && *kept <= padded->second - 8)
+      proven_ = proven_.value_or(16);
   }
 
   /// Training leaves some filters larger than others, in all their elements. Take the elements of
@@ -93,6 +106,7 @@ class BlockEvidence {
 
   std::unordered_map<std::string_view, const TensorProto*> weights_;
   std::unordered_set<std::string_view> blocked_;
+  std::unordered_map<std::string_view, int64_t> channels_;  // Of each convolution's result.
   std::unordered_set<const TensorProto*> filters_;
   std::optional<int64_t> proven_;  // By a shape that the other size cannot give.
 };

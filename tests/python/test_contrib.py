@@ -237,7 +237,8 @@ def test_misshapen_inputs_are_refused_by_name_or_run(node):
         (word_embedding(6), "6"),
         (nchwc("Conv", real(1, 3, 4, 4), real(12, 3, 1, 1)), "does not suit blocks"),
         (nchwc("MaxPool", real(1, 12, 4, 4), kernel_shape=[1, 1]), "does not suit blocks"),
-        (nchwc("ReorderOutput", real(1, 16, 2, 2), channels=17), "17 channels|index 16"),
+        (nchwc("ReorderOutput", real(1, 16, 2, 2), channels=17), "17"),
+        (nchwc("ReorderOutput", real(1, 16, 2, 2), channels=2**31 - 1), "2147483647"),
         (nchwc("Upsample", real(1, 16, 2, 2), scales=[1, 2, 2, 2]), "scales"),
         (Node("EfficientNMS_TRT", real(1, 3, 2, 4), real(1, 3, 5)), "boxes"),
         (Node("EfficientNMS_TRT", real(1, 3, 4), real(1, 3, 5), real(2, 3, 4)), "anchors"),
@@ -263,8 +264,39 @@ def test_random_patterns_find_the_tokens_that_onnx_runtime_does():
         assert node.run()[0].tolist() == node.run(engine=onnxruntime)[0].tolist(), use
 
 
-def test_a_token_that_never_ends_is_not_sought_again_from_each_character():
-    assert tokenizer(["a" * 1_000_000 + " aab"], tokenexp="a+b").run()[0].tolist() == [["aab"]]
+@pytest.mark.parametrize("pattern", ["a+b", "(aa)+b", "(aaa)*aab"])
+def test_a_token_that_never_ends_is_not_sought_again_from_each_character(pattern):
+    assert tokenizer(["a" * 1_000_000 + " aab"], tokenexp=pattern).run()[0].tolist() == [["aab"]]
+
+
+@pytest.mark.parametrize("pattern", ["(aa)+b", "a{40}(aaa)+b|a b", "a(aaaaa)*$|b"])
+def test_long_tokens_are_those_of_onnx_runtime(pattern):
+    lines = ["a" * length + "b a" + "a" * length for length in range(150)]
+    node = tokenizer(lines, tokenexp=pattern)
+    assert node.run()[0].tolist() == node.run(engine=onnxruntime)[0].tolist()
+
+
+def test_crops_of_float16():
+    node = crop_and_resize([4, 5])
+    node.feeds |= {name: node.feeds[name].astype(np.float16) for name in ("x0", "x1")}
+    np.testing.assert_allclose(node.run(), node.run(engine=onnxruntime), atol=2e-3, strict=True)
+
+
+def test_a_long_memory_without_elements_is_refused():
+    node = attention_lstm(is_whole=False)
+    node.feeds |= {"x1": real(1, 20, 2), "x9": real(1, 0, 7), "x11": real(3, 2**31, 0)}
+    with pytest.raises(REFUSALS, match="M: expected a last axis"):
+        node.run()
+
+
+def test_a_quantised_average_pool_is_that_of_floats():
+    """ONNX Runtime also divides by the part of a window that lies beyond the padding."""
+    x, encoding = np.full((1, 1, 4, 4), 100, np.uint8), [f32(1), np.array(0, np.uint8)]
+    window = {"kernel_shape": [3, 3], "strides": [2, 2], "ceil_mode": 1, "count_include_pad": 1}
+    (y,) = microsoft("QLinearAveragePool", x, *encoding, *encoding, **window).run()
+    np.testing.assert_array_equal(
+        y, Node("AveragePool", f32(x), **window).run(engine=onnxruntime)[0]
+    )
 
 
 def test_no_strings_still_get_an_axis_of_tokens():

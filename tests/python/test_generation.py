@@ -368,6 +368,18 @@ def test_logits_beyond_vocab_size_do_not_count():
     )
 
 
+def test_a_huge_vocab_size_is_refused_before_it_takes_memory():
+    with pytest.raises(ferrule.InvalidArgument, match="expected logits for 2147483647 tokens"):
+        generate("BeamSearch", GPT | {"vocab_size": 2**31 - 1}, **BEAM_REQUEST)
+
+
+@pytest.mark.parametrize("operator", ["BeamSearch", "GreedySearch"])
+def test_a_model_may_have_no_tokens_for_the_end_and_for_padding(operator):
+    attributes = GPT | {"eos_token_id": -1, "pad_token_id": -1}
+    request = {name: x for name, x in BEAM_REQUEST.items() if name in INPUTS[operator]}
+    assert_same(*(generate(operator, attributes, 1, f, **request) for f in (load, load_peer)))
+
+
 def test_a_decoder_in_float16_gives_scores_in_float16():
     halves = onnx.GraphProto()
     halves.CopyFrom(DIE["decoder"])

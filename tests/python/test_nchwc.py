@@ -146,5 +146,18 @@ def test_a_model_from_another_processor_shows_its_block_size(block, filters):
     outputs, inputs = filters.shape[:2]
     model, feeds = build(op.Conv(real(1, inputs, 4, 5), filters, weight(outputs)))
     expected = onnxruntime.InferenceSession(model.SerializeToString()).run(None, feeds)
-    session = ferrule.InferenceSession(saved_with_blocks(model, block).SerializeToString())
-    np.testing.assert_allclose(session.run(None, feeds), expected, rtol=1e-4, atol=1e-4)
+    saved = saved_with_blocks(model, block).SerializeToString()
+    for source in (saved, ferrule.Plan.build(saved)):
+        actual = ferrule.InferenceSession(source).run(None, feeds)
+        np.testing.assert_allclose(actual, expected, rtol=1e-4, atol=1e-4)
+
+
+def test_channels_that_were_added_show_the_block_size():
+    model, feeds = build(op.Conv(real(1, 16, 4, 5), weight(16, 16, 1, 1), weight(16)))
+    (expected,) = onnxruntime.InferenceSession(model.SerializeToString()).run(None, feeds)
+    nodes = saved_with_blocks(model, 16).graph.node
+    nodes[-1].attribute[0].i = 8
+    for node in nodes:  # What a machine without AVX-512 would take, if nothing showed.
+        node.attribute.append(helper.make_attribute("block_size", 8))
+    (y,) = ferrule.InferenceSession(model.SerializeToString()).run(None, feeds)
+    np.testing.assert_allclose(y, expected[:, :8], rtol=1e-4, atol=1e-4)

@@ -60,6 +60,7 @@ class AttentionLstm final : public Op {
     expect_shape(inputs[kMemoryLengths], {x[1]}, "memory_seq_lens");
     expect_shape(inputs[kScore], {ways, open}, "V");
     const Dim depth = inputs[kMemory]->dims()[2];
+    if (depth == 0) invalid("M: expected a last axis that is not empty");
     expect_shape(inputs[kQuery], {ways, hidden, inputs[kScore]->dims()[1]}, "QW");
     expect_shape(inputs[kKeys], {ways, depth, inputs[kScore]->dims()[1]}, "MW");
     expect_shape(inputs[kLayer], {ways, hidden + depth, open}, "AW");

@@ -11,7 +11,8 @@ namespace ferrule::ops {
 OpPtr make_attention_lstm(const Attributes& attributes);
 
 /// TensorFlow's: (x [N, C, H, W], boxes [R, 4], batch indices [R], size [2]) to [R, C, size...].
-/// A box is (y1, x1, y2, x2), where 0 and 1 are the centres of the first and the last pixel.
+/// A box is (y1, x1, y2, x2), where 0 and 1 are the centres of the first and the last pixel. It
+/// computes in float32.
 OpPtr make_crop_and_resize(const Attributes& attributes);
 
 /// Costs [M, N] or [1, M, N] to the rows and the columns [2, L] of the cheapest path through them.

@@ -1,6 +1,7 @@
 #include <array>
 #include <cmath>
 
+#include "ops/as_type.h"
 #include "ops/contrib/contrib.h"
 #include "ops/rules.h"
 
@@ -18,11 +19,10 @@ class CropAndResize final : public Op {
   bool shape_needs_data(std::size_t input) const override { return input == 3; }
 
   DataType output_type(InputTypes inputs, std::size_t /*index*/) const override {
-    if (common_type(inputs.first(2), Types::Float) != DataType::Float32)
-      invalid("expected float32, got {}", describe(inputs[0]));
+    if (inputs[0] == DataType::Float64) invalid("expected float32, got float64");
     expect_type(inputs[2], Types::Index, "batch_indices");
     expect_type(inputs[3], Types::Index, "crop_size");
-    return DataType::Float32;
+    return common_type(inputs.first(2), Types::Float);
   }
 
   void infer(InputFacts inputs, OutputFacts outputs) const override {
@@ -35,6 +35,11 @@ class CropAndResize final : public Op {
   }
 
   void compute(Inputs inputs, Outputs outputs, const Workers& workers) const override {
+    const DataType type = DataType::Float32;
+    const Tensor x = as_type(inputs[0], type);
+    const Tensor boxes = as_type(inputs[1], type);
+    const bool is_direct = outputs[0].type() == type;
+    Tensor crops = is_direct ? outputs[0] : Tensor::uninitialized(type, outputs[0].shape());
     const Shape& from = inputs[0].shape();
     const Shape& to = outputs[0].shape();
     const std::vector<int64_t> pictures = to_integers(inputs[2]);
@@ -43,12 +48,12 @@ class CropAndResize final : public Op {
       for (int64_t r = begin; r < end; ++r) {
         if (pictures[r] < 0 || pictures[r] >= from[0])
           invalid("batch_indices: expected 0 to {}, got {}", from[0] - 1, pictures[r]);
-        const auto box = inputs[1].data<float>().subspan(r * 4, 4);
+        const auto box = boxes.data<float>().subspan(r * 4, 4);
         const std::vector<Sample> rows = samples(box[0], box[2], from[2], to[2]);
         const std::vector<Sample> columns = samples(box[1], box[3], from[3], to[3]);
         const int64_t plane_size = from[2] * from[3];
-        const float* plane = inputs[0].data<float>().data() + (pictures[r] * from[1] * plane_size);
-        float* y = &outputs[0].data<float>()[r * crop_size];
+        const float* plane = x.data<float>().data() + (pictures[r] * from[1] * plane_size);
+        float* y = &crops.data<float>()[r * crop_size];
         for (int64_t c = 0; c < to[1]; ++c, plane += plane_size) {
           for (const Sample& row : rows) {
             for (const Sample& column : columns) *y++ = value_at(plane, from[3], row, column);
@@ -56,6 +61,7 @@ class CropAndResize final : public Op {
         }
       }
     });
+    if (!is_direct) convert(crops, outputs[0]);
   }
 
  private:

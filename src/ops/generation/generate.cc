@@ -6,6 +6,7 @@
 
 #include "base/errors.h"
 #include "base/shape.h"
+#include "ops/as_type.h"
 #include "ops/elements.h"
 #include "ops/generation/decoder.h"
 #include "ops/generation/scores.h"
@@ -107,9 +108,15 @@ std::vector<Sequence> read_prompts(const Settings& settings, const Request& requ
   return prompts;
 }
 
+void expect_logits_for(int64_t tokens, const Tensor& logits) {
+  if (logits.shape()[2] < tokens)
+    invalid("expected logits for {} tokens, got {}", tokens, describe(logits));
+}
+
 /// The size of the vocabulary. Throws unless all that depends on it agrees.
 int64_t check_vocabulary(const Tensor& logits, const Settings& settings, const Request& request) {
   const int64_t size = settings.vocabulary > 0 ? settings.vocabulary : logits.shape()[2];
+  expect_logits_for(size, logits);
   if (size > INT32_MAX) invalid("a vocabulary of {} tokens is too large", size);
   expect_tensor_shape(request.vocabulary_mask, {size}, "vocab_mask");
   expect_tensor_shape(request.prefix_mask, {request.batch, size}, "prefix_vocab_mask");
@@ -120,13 +127,6 @@ int64_t check_vocabulary(const Tensor& logits, const Settings& settings, const R
             size - 1, timestamp);
   }
   return size;
-}
-
-Tensor as_float_type(Tensor tensor, DataType type) {
-  if (tensor.type() == type) return tensor;
-  Tensor converted = Tensor::uninitialized(type, tensor.shape());
-  convert(tensor, converted);
-  return converted;
 }
 
 class Generate final : public ControlOp {
@@ -168,8 +168,8 @@ class Generate final : public ControlOp {
     std::vector<Sequence> sequences;
     for (const Sequence& prompt : prompts) sequences.insert(sequences.end(), request.beams, prompt);
     for (bool is_first = true;; is_first = false) {
-      score(as_float_type(std::move(logits), DataType::Float32), sequences, is_first, request,
-            scores, bodies.workers());
+      score(as_type(std::move(logits), DataType::Float32), sequences, is_first, request, scores,
+            bodies.workers());
       const std::vector<Choice> choices = search->choose(scores, sequences);
       std::vector<Sequence> longer;
       for (const Choice& choice : choices)
@@ -182,7 +182,7 @@ class Generate final : public ControlOp {
     std::vector<Tensor> outputs = search->finish(sequences);
     outputs.resize(outputs_);
     for (Tensor& output : std::span(outputs).subspan(1))
-      output = as_float_type(output, bodies.output(0, 0).type);
+      output = as_type(output, bodies.output(0, 0).type);
     return outputs;
   }
 
@@ -194,7 +194,7 @@ class Generate final : public ControlOp {
     const int64_t size = scores.shape()[1];
     const int64_t length = logits.shape()[1];
     const int64_t width = logits.shape()[2];
-    if (width < size) invalid("expected logits for {} tokens, got {}", size, describe(logits));
+    expect_logits_for(size, logits);
     workers.share(request.rows(), 16 * size, [&](int64_t begin, int64_t end) {
       for (int64_t row = begin; row < end; ++row) {
         const int64_t prompt = row / request.beams;

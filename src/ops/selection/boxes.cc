@@ -4,6 +4,7 @@
 #include <limits>
 #include <map>
 
+#include "ops/as_type.h"
 #include "ops/loops.h"
 #include "ops/rules.h"
 #include "ops/selection/radix_sort.h"
@@ -167,16 +168,12 @@ class EfficientNms final : public Op {
   void compute(Inputs inputs, Outputs outputs, const Workers& workers) const override {
     for (Tensor& output : outputs) std::ranges::fill(output.bytes(), std::byte{0});
     if (inputs[1].size() == 0) return;
-    Tensor scores = inputs[1];
-    if (scores.type() != DataType::Float32) {
-      scores = Tensor::uninitialized(DataType::Float32, scores.shape());
-      convert(inputs[1], scores);
-    }
+    const Tensor scores = as_type(inputs[1], DataType::Float32);
     const int64_t batch = scores.shape()[0];
     const int64_t each = std::ssize(scores) / batch;
     workers.share(batch, 2 * each, [&](int64_t begin, int64_t end) {
       for (int64_t n = begin; n < end; ++n)
-        select(n, std::as_const(scores).data<float>().subspan(n * each, each), inputs, outputs);
+        select(n, scores.data<float>().subspan(n * each, each), inputs, outputs);
     });
   }
 

@@ -66,16 +66,18 @@ bool Regex::Matcher::matches(std::string_view text) {
 }
 
 void Regex::Matcher::search(std::u32string_view text, const Visit& visit) {
-  // Each start is tried in turn. One that comes to a place in the same state as the last did,
+  // Each start is tried in turn. One that comes to a place in the same state as an earlier one did,
   // beyond every match so far, can match no more either. So `a+b` takes linear time over "aaa...".
-  std::vector<std::size_t> last_state(text.size() + 1);
+  // Neighbouring starts note their states at different places, so `(aa)+b` does too.
+  constexpr std::size_t kBetweenNotes = 32;
+  std::vector<std::size_t> noted(text.size() + 1);
   std::size_t matched_up_to = 0;
   for (std::size_t begin = 0; begin <= text.size();) {
     State* state = start_after(begin > 0 ? text[begin - 1] : kNoCharacter);
     std::optional<std::size_t> end;
     for (std::size_t at = begin; !state->has_ended; ++at) {
-      if (std::exchange(last_state[at], state->number) == state->number && at > matched_up_to)
-        break;
+      if (noted[at] == state->number && at > matched_up_to) break;
+      if ((at - begin) % kBetweenNotes == 0) noted[at] = state->number;
       state = step(state, at < text.size() ? text[at] : kNoCharacter);
       if (state->has_matched) end = at;
     }
