@@ -1,9 +1,9 @@
 #include <array>
 #include <cmath>
 
-#include "ops/as_type.h"
 #include "ops/contrib/contrib.h"
 #include "ops/rules.h"
+#include "ops/with_type.h"
 
 namespace ferrule::ops {
 namespace {
@@ -36,8 +36,8 @@ class CropAndResize final : public Op {
 
   void compute(Inputs inputs, Outputs outputs, const Workers& workers) const override {
     const DataType type = DataType::Float32;
-    const Tensor x = as_type(inputs[0], type);
-    const Tensor boxes = as_type(inputs[1], type);
+    const Tensor x = with_type(inputs[0], type);
+    const Tensor boxes = with_type(inputs[1], type);
     const bool is_direct = outputs[0].type() == type;
     Tensor crops = is_direct ? outputs[0] : Tensor::uninitialized(type, outputs[0].shape());
     const Shape& from = inputs[0].shape();

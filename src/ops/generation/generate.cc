@@ -6,12 +6,12 @@
 
 #include "base/errors.h"
 #include "base/shape.h"
-#include "ops/as_type.h"
 #include "ops/elements.h"
 #include "ops/generation/decoder.h"
 #include "ops/generation/scores.h"
 #include "ops/generation/search.h"
 #include "ops/rules.h"
+#include "ops/with_type.h"
 
 namespace ferrule::ops::generation {
 namespace {
@@ -168,7 +168,7 @@ class Generate final : public ControlOp {
     std::vector<Sequence> sequences;
     for (const Sequence& prompt : prompts) sequences.insert(sequences.end(), request.beams, prompt);
     for (bool is_first = true;; is_first = false) {
-      score(as_type(std::move(logits), DataType::Float32), sequences, is_first, request, scores,
+      score(with_type(std::move(logits), DataType::Float32), sequences, is_first, request, scores,
             bodies.workers());
       const std::vector<Choice> choices = search->choose(scores, sequences);
       std::vector<Sequence> longer;
@@ -182,7 +182,7 @@ class Generate final : public ControlOp {
     std::vector<Tensor> outputs = search->finish(sequences);
     outputs.resize(outputs_);
     for (Tensor& output : std::span(outputs).subspan(1))
-      output = as_type(output, bodies.output(0, 0).type);
+      output = with_type(output, bodies.output(0, 0).type);
     return outputs;
   }
 

@@ -4,10 +4,10 @@
 #include <limits>
 #include <map>
 
-#include "ops/as_type.h"
 #include "ops/loops.h"
 #include "ops/rules.h"
 #include "ops/selection/radix_sort.h"
+#include "ops/with_type.h"
 
 namespace ferrule::ops {
 namespace {
@@ -168,7 +168,7 @@ class EfficientNms final : public Op {
   void compute(Inputs inputs, Outputs outputs, const Workers& workers) const override {
     for (Tensor& output : outputs) std::ranges::fill(output.bytes(), std::byte{0});
     if (inputs[1].size() == 0) return;
-    const Tensor scores = as_type(inputs[1], DataType::Float32);
+    const Tensor scores = with_type(inputs[1], DataType::Float32);
     const int64_t batch = scores.shape()[0];
     const int64_t each = std::ssize(scores) / batch;
     workers.share(batch, 2 * each, [&](int64_t begin, int64_t end) {

@@ -5,7 +5,7 @@
 namespace ferrule::ops {
 
 /// The tensor itself if it has this type, or else a converted copy.
-inline Tensor as_type(Tensor tensor, DataType type) {
+inline Tensor with_type(Tensor tensor, DataType type) {
   if (tensor.type() == type) return tensor;
   Tensor converted = Tensor::uninitialized(type, tensor.shape());
   convert(tensor, converted);
