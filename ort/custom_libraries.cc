@@ -46,7 +46,7 @@ void* open_for_good(Path path) {
 }
 
 /// A null library stands for all that are loaded.
-Register find_function(void* library, const char* name) {
+AnyFunction find_function(void* library, const char* name) {
   std::array<HMODULE, 1024> modules = {static_cast<HMODULE>(library)};
   DWORD bytes = 0;
   if (library == nullptr) {
@@ -54,7 +54,7 @@ Register find_function(void* library, const char* name) {
   }
   for (const HMODULE each : modules) {
     const FARPROC found = each != nullptr ? GetProcAddress(each, name) : nullptr;
-    if (found != nullptr) return reinterpret_cast<Register>(reinterpret_cast<AnyFunction>(found));
+    if (found != nullptr) return reinterpret_cast<AnyFunction>(found);
   }
   return nullptr;
 }
@@ -74,17 +74,27 @@ void* open_for_good(Path path) {
 }
 
 /// A null library stands for all that are loaded.
-Register find_function(void* library, const char* name) {
-  return reinterpret_cast<Register>(dlsym(library != nullptr ? library : RTLD_DEFAULT, name));
+AnyFunction find_function(void* library, const char* name) {
+  return reinterpret_cast<AnyFunction>(dlsym(library != nullptr ? library : RTLD_DEFAULT, name));
 }
 
 #endif
 
+/// Such a library would pass ferrule's objects to that engine's table, and crash there.
+bool is_linked_to_other_engine(void* library) {
+  AnyFunction entry = find_function(library, "OrtGetApiBase");
+  if (entry == nullptr) return false;
+  if (const AnyFunction global = find_function(nullptr, "OrtGetApiBase")) entry = global;
+  const OrtApiBase& base = *reinterpret_cast<const OrtApiBase* (*)()>(entry)();
+  return Text(base.GetVersionString()) != kRelease ||
+         !Text(base.GetApi(kApiVersion)->GetBuildInfoString()).starts_with("ferrule");
+}
+
 /// A function that fails registers nothing. One in C++ may throw.
-void call_to_register(Register function, OrtSessionOptions& options, Text name) {
+void call_to_register(AnyFunction function, OrtSessionOptions& options, Text name) {
   const size_t before = options.domains.size();
   try {
-    throw_if_failed(function(&options, &api_base()));
+    throw_if_failed(reinterpret_cast<Register>(function)(&options, &api_base()));
   } catch (const std::exception& error) {
     options.domains.resize(before);
     throw Error(ErrorCode::Failed, joined(name, " did not register its operators: ", error.what()));
@@ -98,11 +108,16 @@ void* register_library(OrtSessionOptions& options, Path given) {
   const bool is_file = given.has_parent_path() || std::filesystem::exists(given, ignored);
   const std::filesystem::path path = is_file ? std::filesystem::absolute(given) : given;
   void* const library = open_for_good(path);
-  const Register function = find_function(library, "RegisterCustomOps");
+  const AnyFunction function = find_function(library, "RegisterCustomOps");
   if (function == nullptr) {
     invalid(in_quotes(path), " is no library of operators: it does not export RegisterCustomOps");
   }
   const size_t before = options.domains.size();
+  if (is_linked_to_other_engine(library)) {
+    unsupported(in_quotes(path),
+                " is linked to ONNX Runtime's own library: run the program under `ferrule exec`, "
+                "or build it with ORT_API_MANUAL_INIT and without that link");
+  }
   call_to_register(function, options, in_quotes(path));
   for (OrtCustomOpDomain& domain : std::span(options.domains).subspan(before))
     domain.library = path;
@@ -120,7 +135,7 @@ void RegisterCustomOpsLibrary_V2(OrtSessionOptions& options, Path path) {
 }
 
 void RegisterCustomOpsUsingFunction(OrtSessionOptions& options, Text name) {
-  const Register function = find_function(nullptr, std::string(name).c_str());
+  const AnyFunction function = find_function(nullptr, std::string(name).c_str());
   if (function == nullptr) invalid("no loaded library exports \"", name, "\"");
   call_to_register(function, options, name);
 }

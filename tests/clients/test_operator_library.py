@@ -14,6 +14,7 @@ import ferrule
 
 ROOT = Path(__file__).resolve().parents[2]
 HEADERS = ROOT / "build/clients/onnxruntime/include/onnxruntime/core/session"
+FERRULE = ROOT / "build/release/ferrule"
 FEEDS = {"x": np.float32([1, -2, 3])}
 GRAPHS = {
     "(float[n] y, float[n] z) { y, z = test.Reverse(x, x) }": [[3, -2, 1], [3, -2, 1]],
@@ -62,9 +63,22 @@ def test_an_operator_that_the_library_lacks_is_told_from_a_missing_library(libra
 
 
 def test_a_command_says_why_it_cannot_load_an_extension_of_python():
-    command = [ROOT / "build/release/ferrule", "inspect", ROOT / "demo/shapes.onnx", "--custom-ops"]
+    command = [FERRULE, "inspect", ROOT / "demo/shapes.onnx", "--custom-ops"]
     done = subprocess.run([*command, ferrule._core.__file__], capture_output=True, text=True)
     assert "It needs Python in its process" in done.stderr
+
+
+def test_a_library_that_is_linked_to_the_real_engine_needs_exec(tmp_path):
+    real = next((Path(onnxruntime.__file__).parent / "capi").glob("libonnxruntime.so.1*"))
+    (tmp_path / "libonnxruntime.so.1").symlink_to(real)
+    source = "void* OrtGetApiBase(void); void* RegisterCustomOps() { OrtGetApiBase(); return 0; }"
+    linked = tmp_path / "linked.so"
+    build = ["cc", "-shared", "-fPIC", "-Wl,--no-as-needed", real, f"-Wl,-rpath,{tmp_path}"]
+    subprocess.run([*build, "-xc", "-", "-o", linked], input=source, text=True, check=True)
+    command = [FERRULE, "inspect", ROOT / "demo/shapes.onnx", "--custom-ops", linked]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert "is linked to ONNX Runtime's own library" in done.stderr
+    subprocess.run([FERRULE, "exec", "--", *command], check=True)
 
 
 def test_a_worker_calls_built_in_operators_itself(library, monkeypatch):
