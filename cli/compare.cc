@@ -1,5 +1,6 @@
 // Hands `compare` to the Python package, since that is where most people have ONNX Runtime.
 
+#include <array>
 #include <filesystem>
 #include <fstream>
 #include <string>
@@ -11,6 +12,12 @@
 
 namespace ferrule::cli {
 namespace {
+
+#if defined(_WIN32)
+constexpr std::array kPythonNames = {"python"};  // There, python3 often opens the Store.
+#else
+constexpr std::array kPythonNames = {"python3", "python"};
+#endif
 
 /// Its first argument is a folder with the package, which takes the place of the current folder
 /// in the search for modules. It is empty where the package must be installed.
@@ -32,7 +39,7 @@ sys.exit(command.main(sys.argv[1:]))
 std::string python_for_compare(const std::filesystem::path& built) {
   std::string python = get_variable("FERRULE_PYTHON");
   if (python.empty()) std::getline(std::ifstream(built / "interpreter"), python);
-  for (const char* name : {"python3", "python"}) {
+  for (const char* name : kPythonNames) {
     if (python.empty()) python = find_program(name).string();
   }
   if (python.empty()) {

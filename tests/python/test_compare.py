@@ -50,6 +50,8 @@ def plant(name, fault):
 @pytest.fixture(autouse=True)
 def in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    if "FERRULE_PROGRAM" in os.environ:  # Only in the build folder does it know its Python.
+        monkeypatch.setenv("FERRULE_PYTHON", sys.executable)
 
 
 @pytest.fixture
@@ -263,6 +265,30 @@ def test_external_weights_behind_links_bodies_and_unsorted_nodes(plant):
         ferrule.InferenceSession = wrong
     """)
     assert found(compare("snapshot/m.onnx")) == [("last", "wrong")]
+
+
+def test_the_search_enters_a_branch(plant):
+    plant('plant("ferrule", lambda model, _: swap(model, "Tanh", "Atan"))')
+    inside = [
+        make_node("MatMul", ["x", "w"], ["product"]),
+        make_node("Add", ["product", "one"], ["sum"]),
+        make_node("Tanh", ["sum"], ["t"], name="inside"),
+        make_node("Neg", ["t"], ["result"]),
+    ]
+    branches = {
+        key: helper.make_graph(nodes, key, [], [tensor("result", None)])
+        for key, nodes in (
+            ("then_branch", inside),
+            ("else_branch", [make_node("Abs", ["x"], ["result"])]),
+        )
+    }
+    nodes = [
+        make_node("Constant", [], ["one"], value_float=1.0),
+        make_node("If", ["c"], ["y"], **branches),
+    ]
+    inputs = [tensor("x", [4, 32]), tensor("c", [], bool)]
+    report = compare(build(nodes, inputs, [tensor("y", None)], {"w": W}))
+    assert not report and found(report) == [("inside", "wrong")]
 
 
 def every_kind_of_value():

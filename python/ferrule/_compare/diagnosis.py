@@ -34,6 +34,8 @@ class Model:
 
     def compute(self, wanted: list[str], known: Values, optimize: bool = False) -> Values:
         """Runs a cut of the graph, in place of what the engine had loaded."""
+        if not wanted:
+            return {}
         wanted = list(dict.fromkeys(wanted))
         model, feeds = self.graph.cut(wanted, known)
         self.engine.load(model, self.graph.folder, optimize)
@@ -86,6 +88,7 @@ class Diagnosis:
         )
         self._progress = progress
         self._pins: Values = {}
+        self._settled = False  # Whether a finding has ended the search.
 
     def explain(self, results: Values, error: float) -> bool:
         """Finds why the subject's `results` are off by `error`. True if they are right even so."""
@@ -120,7 +123,7 @@ class Diagnosis:
                     + self._what_is_left(outputs, ours, theirs)
                 )
                 return False
-        if any(each.cause == "wrong" for each in self.findings):
+        if self._settled:
             return False
         if len(self.findings) < _MOST_FINDINGS:
             self._search_optimised(differing[0])
@@ -270,8 +273,12 @@ class Diagnosis:
                     )
                     raise Inconclusive
                 right = self._measure(node.outputs, ours, alone).within(self._node_tolerance)
-                if not right and not self._is_unstable(node, ours, alone):
+                if not right and node.operator == "If" and self._search_branch(node, ours, alone):
+                    self._settled = True
+                elif not right and not self._is_unstable(node, ours, alone):
                     self._blame(node, ours, ours, alone)
+                    self._settled = True
+                if self._settled:
                     return
                 apart = self._measure(node.outputs, ours, theirs)
                 is_target = not set(node.outputs).isdisjoint(targets)
@@ -292,6 +299,35 @@ class Diagnosis:
                 | pins
                 for side in (ours, theirs)
             )
+
+    def _search_branch(self, node: Node, ours: Values, alone: Values) -> bool:
+        """Searches the body that an If has run, as a model of its own. True if it finds a node."""
+        if node.inputs[0] not in ours:
+            return False
+        graph = self._graph.branch(node, bool(ours[node.inputs[0]]))
+        results = {
+            inner: ours[outer]
+            for inner, outer in zip(graph.outputs, node.outputs, strict=False)
+            if inner in graph.producers
+            and not self._measure([outer], ours, alone).within(self._node_tolerance)
+        }
+        if not results:
+            return False
+        referee = self._referee
+        search = Diagnosis(
+            Model(self._subject.engine, graph),
+            Model(self._baseline.engine, graph),
+            None if referee is None else lambda: Model(referee().engine, graph),
+            {name: ours[name] for name in node.inputs if name in ours},
+            self._node_tolerance,
+            self._progress,
+        )
+        error = self._measure(node.outputs, ours, alone).error
+        if search.explain(results, error) or not search.findings:
+            return False
+        self.findings += search.findings
+        self.notes += [f'That is inside If "{node.name}".', *search.notes]
+        return True
 
     def _is_unstable(self, node: Node, ours: Values, alone: Values) -> bool:
         """Whether the last bits of its inputs move its result as far as the engines are apart, as

@@ -1,5 +1,6 @@
 """An ONNX model's nodes, and smaller models that are cut out of it."""
 
+import copy
 import os
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -84,11 +85,26 @@ class Graph:
             _operator(each.text(_FUNCTION_DOMAIN), each.text(_FUNCTION_NAME)): each
             for each in self._model.messages(_MODEL_FUNCTION)
         }
-        graph = self._model.message(_MODEL_GRAPH)
+        self._weights: dict[str, tuple[int, Message]] = {}
+        self._read(self._model.message(_MODEL_GRAPH), [])
+
+    def branch(self, node: Node, condition: bool) -> "Graph":
+        """The body that an If runs. What it reads from outside must be known, or be a constant."""
+        body = node.attributes["then_branch" if condition else "else_branch"]
+        constants = [each for each in self.nodes if each.operator == "Constant"]
+        branch = copy.copy(self)
+        branch._read(body.message(_ATTRIBUTE_GRAPH), constants)
+        return branch
+
+    @property
+    def outputs(self) -> list[str]:
+        return [each.text(_VALUE_NAME) for each in self._outputs]
+
+    def _read(self, graph: Message, constants: list[Node]) -> None:
         self._inputs = {each.text(_VALUE_NAME): each for each in graph.messages(_INPUT)}
-        self._outputs = {each.text(_VALUE_NAME): each for each in graph.messages(_OUTPUT)}
-        self._weights = dict(_weights_of(graph))
-        self.nodes = [self._node(each, ()) for each in graph.messages(_NODE)]
+        self._outputs = graph.messages(_OUTPUT)
+        self._weights = self._weights | dict(_weights_of(graph))
+        self.nodes = constants + [self._node(each, ()) for each in graph.messages(_NODE)]
         self.producers = {name: node for node in self.nodes for name in node.outputs}
 
     def follow_links(self) -> None:
@@ -125,7 +141,7 @@ class Graph:
     def element_types(self) -> set[str]:
         """Those of the inputs, outputs, weights, constants and casts."""
         numbers = {weight.number(_WEIGHT_TYPE) for _, weight in self._weights.values()}
-        for value in (*self._inputs.values(), *self._outputs.values()):
+        for value in (*self._inputs.values(), *self._outputs):
             numbers.add(_tensor_type(value).number(_ELEMENT))
         for node in self.all_nodes():
             if node.operator == "Cast":

@@ -121,7 +121,7 @@ class Comparison:
         rows = [["", side.name, f"{side.milliseconds:.4g} ms"] for side in sides]
         if self.speedup:
             rows.append(
-                ["", "ratio", f"{self.speedup:.2f} (above 1, {self.subject.name} is faster)"]
+                ["", "ratio", f"{self.speedup:.3g} (above 1, {self.subject.name} is faster)"]
             )
         if rows:
             rows[0][0] = "Latency"
