@@ -408,7 +408,7 @@ def test_two_models_part_at_the_value_that_was_changed():
     [
         ("os._exit(3)", 60, "crashed when it was to load the model: status 3"),
         ("b'no model'", 60, "could not load the model"),
-        ("time.sleep(600)", 3, "did not load the model within 3 s"),
+        ("time.sleep(600)", 2, "did not load the model within 2 s"),
     ],
 )
 def test_the_peers_failure_is_a_result(plant, fault, timeout, message):

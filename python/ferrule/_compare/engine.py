@@ -16,6 +16,7 @@ from ferrule._compare.graph import Values
 from ferrule._compare.worker import Settings
 from ferrule._errors import InvalidArgument
 
+_IMPORTS = 60  # The seconds that a start gets beyond the timeout.
 _START = "import sys; sys.path[:] = sys.argv[1:]; from ferrule._compare.worker import main; main()"
 
 
@@ -47,7 +48,7 @@ class Engine:
 
     def start(self) -> str | None:
         """Its description. None if it is ONNX Runtime, and that is not installed."""
-        description: str | None = self._ask("start", "start", self._settings)
+        description: str | None = self._ask("start", "start", self._settings, extra=_IMPORTS)
         return description
 
     def load(self, model: str | bytes, folder: str | None, optimize: bool = True) -> None:
