@@ -6,16 +6,17 @@ REAL_HEADERS := $(REAL_ORT)/include/onnxruntime/core/session
 CONDA := $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
 export CARGO := $(firstword $(shell command -v cargo) $(wildcard $(HOME)/.cargo/bin/cargo))
 CHECK_ABI = $(CXX) -std=c++20 -fsyntax-only -Wno-ignored-attributes -I. tests/clients/cpp/abi.cc -isystem
+NATIVE_TESTS := tests/clients/test_native.py tests/clients/test_operator_library.py
 
 .PHONY: test-clients test-clients-ci test-clients-tsan native-clients rust-clients go-client \
 	test-bystanders
 
 test-clients: native-clients go-client test-bystanders $(EXPORT_VENV)/installed ## Run real ONNX Runtime clients.
 	$(EXPORT_VENV)/bin/python -m bench.export_models yolov8n rtdetr-l
-	$(BIN)/pytest -q tests/clients/test_native.py
+	$(BIN)/pytest -q $(NATIVE_TESTS)
 
 test-clients-ci: native-clients test-bystanders ## The quick part of that, without Go.
-	$(BIN)/pytest -q tests/clients/test_native.py -k 'not test_full'
+	$(BIN)/pytest -q $(NATIVE_TESTS) -k 'not test_full'
 
 # Programs that never touch ONNX, under `ferrule exec`.
 test-bystanders: configured $(VENV)/test.installed
@@ -38,7 +39,7 @@ test-clients-tsan: sanitizers-build $(CLIENTS)/cpp $(VENV)/test.installed ## The
 	$(BIN)/pytest -q tests/clients/test_tsan.py
 
 native-clients: configured rust-clients $(CLIENTS)/cpp $(VENV)/test.installed
-	$(call compile,$(BUILD),ferrule_cli cuda_double)
+	$(call compile,$(BUILD),ferrule_cli ferrule_python cuda_double)
 	$(CHECK_ABI) $(REAL_HEADERS)
 
 rust-clients: packages

@@ -214,7 +214,8 @@ ONNX Runtime writes these when it saves an optimised model. They become ordinary
 Their weights lie in blocks of 8 or 16 channels, depending on the processor that saved them, and the
 file does not say which. ferrule tells from the weights' shapes, or from the sizes of trained filters.
 If neither shows it, as in a tiny or untrained model, it takes this machine's size, as ONNX Runtime
-does, and refuses the model off x86. So move the original model between machines, not the saved one.""",  # noqa: E501
+does, and refuses the model off x86. So move the original model between machines, not the saved one.
+A [plan](plans.md) keeps the size that its build took.""",  # noqa: E501
     "TRT": """\
 It is also known in the default domain and in `trt.plugins`. As TensorRT's plugin does, it looks at
 each picture's 5,000 highest scores, and pads its outputs with zeros. It is tested against a NumPy

@@ -183,7 +183,7 @@ class Builder {
     Names names = without_omitted_tail(node.outputs);
     if (names.empty() && !node.outputs.empty()) return;
     Values outputs;
-    if (const CustomOperator* custom = custom_.find(node.type)) {
+    if (const CustomOperator* custom = node.is_added ? nullptr : custom_.find(node.type)) {
       OpPtr op = in_context(where, [&] { return make_custom(*custom, node, draft); });
       outputs = graph_.add_node(node.name, std::move(op), draft.inputs, names.size()).outputs;
     } else if (draft.type == "Constant") {

@@ -77,7 +77,8 @@ class Call {
     // By way of Identity, since a function may return an input, or one value twice.
     for (std::size_t i = 0; i < call_.outputs.size(); ++i) {
       if (call_.outputs[i].empty()) continue;
-      NodeProto identity{.type = "Identity", .inputs = {function_.outputs[i]}, .opset = 1};
+      NodeProto identity{
+          .type = "Identity", .inputs = {function_.outputs[i]}, .opset = 1, .is_added = true};
       nodes.emplace_back(instantiate(identity)).outputs = {call_.outputs[i]};
     }
     return nodes;
@@ -97,7 +98,8 @@ class Call {
     NodeProto copy{.name = format("{}/{}", call_.name, node.name),
                    .type = node.type,
                    .overload = node.overload,
-                   .opset = node.opset};
+                   .opset = node.opset,
+                   .is_added = node.is_added};
     budget_.spend(sizeof(NodeProto) + copy.name.size() + copy.type.size() + copy.overload.size());
     for (const std::string& name : node.inputs) copy.inputs.push_back(rename(name));
     for (const std::string& name : node.outputs) copy.outputs.push_back(rename(name));

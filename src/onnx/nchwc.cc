@@ -20,12 +20,9 @@ int64_t block_size(const Composer& c) {
       invalid("attribute \"{}\": expected 8 or 16, got {}", kBlockSize, *marked);
     return *marked;
   }
-#ifdef __x86_64__
-  return __builtin_cpu_supports("avx512f") ? 16 : 8;
-#else
+  if (const auto native = native_block_size()) return *native;
   unsupported(
       "the model does not show which processor ONNX Runtime optimised it for: load the original");
-#endif
 }
 
 [[noreturn]] void refuse_blocks(std::string_view what, const Dims& shape, int64_t block) {
@@ -139,6 +136,14 @@ Values blocked_pool(Composer& c, std::string_view type) {
 }
 
 }  // namespace
+
+std::optional<int64_t> native_block_size() {
+#ifdef __x86_64__
+  return __builtin_cpu_supports("avx512f") ? 16 : 8;
+#else
+  return std::nullopt;
+#endif
+}
 
 // (x, filters, bias?, sum?). Filters [O, I, H, W] lie as [O / B, I / B, H, W, B of I, B of O], or
 // with fewer than B inputs as [O / B, I, H, W, B]. An x of fewer than B channels is not blocked.

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "onnx/composer.h"
 #include "onnx/proto.h"
 #include "onnx/tensors.h"
@@ -13,6 +15,9 @@ namespace ferrule::onnx {
 
 /// The attribute in which `mark_block_size` notes B. A node without it takes this machine's.
 inline constexpr const char* kBlockSize = "block_size";
+
+/// B for this machine. None off x86.
+std::optional<int64_t> native_block_size();
 
 /// Gives every node of the domain that attribute, if the model's shapes or weights show it.
 void mark_block_size(GraphProto& graph, TensorReader& reader);

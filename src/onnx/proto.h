@@ -53,6 +53,7 @@ struct NodeProto {
   std::vector<AttributeProto> attributes;
   std::int64_t opset = 0;  ///< That of the default domain where the node stands.
   std::size_t index = 0;   ///< Its place in its graph; once inlined, that of the call.
+  bool is_added = false;   ///< By inlining. No custom operator takes its place.
 };
 
 struct GraphProto {

@@ -8,6 +8,7 @@
 
 #include "base/errors.h"
 #include "base/shape.h"
+#include "onnx/nchwc.h"
 
 namespace ferrule::onnx {
 namespace {
@@ -75,6 +76,23 @@ bool is_weight(const TensorProto& tensor) {
   return tensor.type == DataType::Float32 && tensor.extent.size >= kLeastWeightBytes;
 }
 
+/// For a node with blocked channels, an attribute with this machine's block size, so that a plan
+/// means the same elsewhere. It goes first: a later one, or what the model shows, overrides it.
+std::string block_size_note(Message node) {
+  enum : std::uint8_t { kName = 1, kInteger = 3, kAttribute = 5, kDomain = 7, kKind = 20 };
+  const std::optional<std::int64_t> block = native_block_size();
+  std::string note;
+  while (block && node.next()) {
+    if (node.field() != kDomain || node.text() != "com.microsoft.nchwc") continue;
+    std::string attribute;
+    append_bytes(attribute, kName, kBlockSize);
+    append_number(attribute, kInteger, *block);
+    append_number(attribute, kKind, 2);  // An integer.
+    append_bytes(note, kAttribute, attribute);
+  }
+  return note;
+}
+
 class Splitter {
  public:
   Splitter(TensorReader& reader, std::map<std::string, Tensor> given)
@@ -82,7 +100,7 @@ class Splitter {
 
   /// The parser has bounded the depth.
   std::string copy(Part part, Message m) {
-    std::string message;
+    std::string message = part == Part::Node ? block_size_note(m) : "";
     while (m.next()) {
       if (const std::optional<Part> inner = part_in(part, m.field())) {
         append_bytes(message, m.field(),

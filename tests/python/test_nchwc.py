@@ -161,3 +161,15 @@ def test_channels_that_were_added_show_the_block_size():
         node.attribute.append(helper.make_attribute("block_size", 8))
     (y,) = ferrule.InferenceSession(model.SerializeToString()).run(None, feeds)
     np.testing.assert_allclose(y, expected[:, :8], rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("block", [8, 16])
+def test_a_plan_notes_a_block_size_that_the_model_does_not_show(block):
+    model, feeds = build(op.Conv(real(1, 16, 4, 5), weight(16, 16, 1, 1), weight(16)))
+    expected = onnxruntime.InferenceSession(model.SerializeToString()).run(None, feeds)
+    saved = saved_with_blocks(model, block)
+    assert ferrule.Plan.build(saved.SerializeToString()).count(b"block_size") == 3
+    for node in saved.graph.node:  # As the plan of another machine has it.
+        node.attribute.append(helper.make_attribute("block_size", block))
+    session = ferrule.InferenceSession(ferrule.Plan.build(saved.SerializeToString()))
+    np.testing.assert_allclose(session.run(None, feeds), expected, rtol=1e-4, atol=1e-4)

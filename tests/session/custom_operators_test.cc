@@ -78,6 +78,19 @@ TEST(CustomOperators, ComeBeforeFerrulesOwnEvenInAPlanThatPackedTheirWeights) {
   EXPECT_TRUE(same_bits(session.run({{"x", noise({1, 64}, 2)}})[0], weight));
 }
 
+TEST(CustomOperators, TakeOnlyTheNodesThatTheModelHas) {
+  ModelBuilder model;  // Its function has no Identity, but inlining adds one.
+  model.model.add(
+      25, Proto().add(1, "Flip").add(4, "a").add(5, "b").add(7, node_proto("Neg", {"a"}, {"b"})));
+  model.output(model.node("Flip", {model.input("x", DataType::Float32, {1})}));
+  const auto twice = [](CustomNode& node) {
+    node.attributes["k"] = 2.F;
+    return times_kernel(node);
+  };
+  EXPECT_THAT(result_for(Session(model.bytes(), {.operators = {{"Identity", twice}}}), {3}),
+              ElementsAre(-3));
+}
+
 TEST(CustomOperators, AreNeverFoldedAndTakeTheTypesThatTheModelDeclares) {
   ModelBuilder model;
   model.named_node("mine.Times", {model.scalar(1)}, {"count"});
