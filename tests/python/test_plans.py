@@ -22,7 +22,18 @@ from places import PROGRAM, ROOT, on_linux
 from small_models import build, tensor
 
 DETECTOR = ROOT / "demo" / "shapes.onnx"
-COMMANDS = ["inspect", "build", "run", "detect", "bench", "stress", "exec", "drop-in", "doctor"]
+COMMANDS = [
+    "inspect",
+    "compare",
+    "build",
+    "run",
+    "detect",
+    "bench",
+    "stress",
+    "exec",
+    "drop-in",
+    "doctor",
+]
 
 # Built from lasting_model(), with precision="float16" and winograd=False. Never build it again:
 # every later release must open this very file.
