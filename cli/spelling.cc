@@ -46,7 +46,7 @@ std::optional<std::size_t> parse_size(const std::string& text) {
       unit.empty() ? std::string::npos : std::string_view("kmgt").find(unit[0]);
   if (power != std::string::npos) {
     bytes = std::ldexp(bytes, 10 * static_cast<int>(power + 1));
-    unit.erase(0, unit.substr(1) == "ib" ? 2 : 1);
+    unit.erase(0, unit.substr(1).starts_with('i') ? 2 : 1);
   }
   const bool fits = (unit.empty() || unit == "b") && bytes >= 0 && bytes <= 1e18;
   // Rounded up, since 0 means no limit.

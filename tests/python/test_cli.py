@@ -291,7 +291,7 @@ def test_bench_profile_and_trace():
     assert "GFLOP/s" in call(*words).stdout
 
 
-@pytest.mark.parametrize("size", ["1536", "1.5K", "1.5kB", "1.5KiB"])
+@pytest.mark.parametrize("size", ["1536", "1.5K", "1.5kB", "1.5KiB", "1.5Ki"])
 def test_a_size_takes_a_unit(size):
     words = ["bench", products(3), "--shapes", "x:64x64", "--runs", 1, "--memory-limit"]
     assert "1536" in error(*words, size)
