@@ -17,6 +17,8 @@ from onnx import TensorProto, helper
 from onnx.helper import make_node
 
 import ferrule
+from ferrule._compare import worker
+from ferrule._compare.command import main
 from ferrule._compare.difference import measure
 from ferrule._compare.feeds import guesses
 from ferrule._compare.graph import Graph
@@ -24,6 +26,7 @@ from ferrule._compare.tolerances import FLOAT32
 from places import PACKAGES, PROGRAM, on_linux
 from small_models import MAP, build, convolution, one_node, tensor
 from test_cli import OPERATOR_LIBRARY, scaling
+from test_generation import BEAM_REQUEST, GPT, PROMPTS, feeds_of, model_of
 
 RANDOM = np.random.default_rng(0)
 W = RANDOM.standard_normal((32, 32), np.float32) / 4
@@ -129,11 +132,54 @@ def test_the_command_names_a_wrong_kernel(plant):
         (["--shapes", "x:1xq"], 2, "expected NAME:1x3x640x640"),
         (["--shapes", "z:1"], 1, 'there is no input "z": the model\'s are "x"'),
         (["--input", "x=model.onnx"], 1, "expected a .npy file"),
+        (["--input", "x=absent.npy"], 1, "cannot read absent.npy: No such file"),
+        (["--shapes", f"x:{10**30}x1x32"], 1, 'cannot make up input "x"'),
+        (["--timeout", "0"], 1, "expected a number above 0"),
         (["--against", "ort"], 1, "expected onnxruntime, cpu, reference or a model"),
     ],
 )
 def test_bad_arguments(words, status, message):
     assert message in command(saved(LAYERS), *words, status=status).stderr
+
+
+@pytest.mark.parametrize(
+    ("save", "array", "message"),
+    [
+        (np.save, np.array(["a"], object), "it holds pickled objects"),
+        (np.save, np.array([b"\xff"]), "expected text in UTF-8"),
+        (np.savez, W, "it is an archive"),
+    ],
+)
+def test_a_file_that_cannot_be_an_input(save, array, message, capsys):
+    with open("x.npy", "wb") as file:
+        save(file, array)
+    assert main([saved(LAYERS), "--input", "x.npy"]) == 1
+    assert message in capsys.readouterr().err
+
+
+@on_linux
+def test_an_output_that_takes_nothing(monkeypatch):
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
+    line = [PROGRAM, "compare", saved(chain("Abs")), "--seconds=0"]
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "wb") as gone, open("/dev/full", "wb") as full:
+        results = [subprocess.run(line, stdout=to, stderr=subprocess.PIPE) for to in (gone, full)]
+    assert [(each.returncode, each.stderr) for each in results] == [
+        (0, b""),
+        (1, b"ferrule: error: cannot write the output: No space left on device\n"),
+    ]
+
+
+def test_the_peer_gets_no_more_threads_than_cores(plant):
+    plant("""
+        import onnxruntime
+        def refuse(model, options, **_):
+            raise ValueError(f"{options.intra_op_num_threads} threads")
+        onnxruntime.InferenceSession = refuse
+    """)
+    report = compare(LAYERS, options=ferrule.SessionOptions(intra_op_num_threads=4000))
+    assert report.baseline.failure.endswith(f": {os.cpu_count()} threads")
 
 
 def test_a_wrong_peer_is_told_from_a_wrong_subject(plant):
@@ -171,6 +217,11 @@ def test_amplified_rounding_is_traced_to_its_source():
     assert "the model is sensitive to rounding" in report.notes[0]
 
 
+def test_a_node_is_named_once():
+    report = compare(chain("MatMul", "Tanh"), tolerance=0)
+    assert report.findings and len(set(map(repr, report.findings))) == len(report.findings)
+
+
 def choosing():
     """All the scores are equal but for rounding."""
     nodes = [
@@ -205,6 +256,26 @@ def test_ties_hide_no_fault_that_only_the_whole_model_has(plant):
     assert compare(*choosing(), against="reference").verdict == "differ"
 
 
+@pytest.mark.parametrize(("label", "cause"), [("bb", "tie"), ("cc", "wrong")])
+def test_a_classifier_may_take_any_of_its_best_labels(plant, label, cause):
+    plant(f"""
+        import ferrule, numpy
+        run = ferrule.InferenceSession.run
+        def relabelled(*given):
+            results = run(*given)
+            return [numpy.full_like(y, "{label}") if y.dtype == object else y for y in results]
+        ferrule.InferenceSession.run = relabelled
+    """)
+    settings = {"coefficients": [1.0, 1.0, -1.0], "classlabels_strings": ["aa", "bb", "cc"]}
+    settings |= {"intercepts": [0.0] * 3, "name": "only", "domain": "ai.onnx.ml"}
+    node = make_node("LinearClassifier", ["x"], ["label", "scores"], **settings)
+    outputs = [helper.make_empty_tensor_value_info(name) for name in node.output]
+    model = onnx.load_from_string(build([node], [tensor("x", [4, 1])], outputs))
+    model.opset_import.append(helper.make_opsetid("ai.onnx.ml", 3))
+    report = compare(model.SerializeToString())
+    assert found(report) == [("only", cause)] and bool(report) == (cause == "tie")
+
+
 def test_a_later_run_counts_too(plant):
     plant("""
         import itertools, ferrule
@@ -234,6 +305,44 @@ def test_random_numbers_are_no_difference_and_hide_none(plant):
     plant('plant("ferrule", lambda model, _: swap(model, "Tanh", "Atan"))')
     report = compare(model)
     assert not report and found(report) == [("before", "wrong")]
+
+
+def in_ort_format(model):
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.optimized_model_filepath = "model.ort"
+    onnxruntime.InferenceSession(model, options)
+    return "model.ort"
+
+
+def test_random_numbers_that_cannot_be_shared_are_no_difference():
+    model = one_node("RandomNormalLike", [50])
+    feeds = feeds_of(input_ids=PROMPTS, max_length=12)
+    for report in (
+        compare(in_ort_format(model)),
+        compare(model, against=model),
+        compare(model_of("Sampling", GPT, feeds).SerializeToString(), feeds),
+    ):
+        assert report.verdict == "failed" and "draws random numbers" in report.notes[0]
+
+
+def test_an_ort_file_gets_the_tolerance_of_its_arithmetic():
+    def tolerance(nodes, weights):
+        model = build(nodes, [tensor("x", [4, 32])], [tensor("y", None)], weights)
+        model = onnx.load_from_string(model)
+        model.opset_import.append(helper.make_opsetid("com.microsoft", 1))
+        return compare(in_ort_format(model.SerializeToString())).tolerance
+
+    halves = [
+        make_node("Cast", ["x"], ["half"], to=TensorProto.FLOAT16),
+        make_node("MatMul", ["half", "w"], ["product"]),
+        make_node("Cast", ["product"], ["y"], to=TensorProto.FLOAT),
+    ]
+    sizes = {"K": 32, "N": 2, "bits": 4, "block_size": 32, "accuracy_level": 4}
+    packed = make_node("MatMulNBits", ["x", "w", "s"], ["y"], domain="com.microsoft", **sizes)
+    assert tolerance([make_node("MatMul", ["x", "w"], ["y"])], {"w": W}) == 1e-4
+    assert tolerance(halves, {"w": W.astype(np.float16)}) == 0.02
+    assert tolerance([packed], {"w": np.ones((2, 1, 16), np.uint8), "s": floats(1, 2)}) == 0.1
 
 
 def test_external_weights_behind_links_bodies_and_unsorted_nodes(plant):
@@ -344,6 +453,7 @@ def detections(score):
         (floats(1e-7, 0), floats(0, 1e-7), True),
         (floats(0.01, 0), floats(0, 0), False),
         (floats(-3e38, 1), floats(-3e38, 1.01), False),
+        (floats(3e38, 1), floats(3e38, 2), False),
         (detections(0.5), detections(0.501), False),
         (np.float32(1), np.float32(1.1), False),
         (floats(1), floats(1)[None], False),
@@ -388,6 +498,27 @@ def test_other_made_up_inputs_are_tried():
     assert compare(build([node], inputs, [tensor("y", None)], {"table": W[:2]}))
 
 
+def test_made_up_inputs_suit_a_beam_search():
+    report = compare(model_of("BeamSearch", GPT, feeds_of(**BEAM_REQUEST)).SerializeToString())
+    assert report, str(report)
+
+
+def test_a_name_that_is_not_utf8_is_a_result():
+    model = build([], [tensor("x??", [3])], [tensor("x??", [3])]).replace(b"??", b"\xff\xfe")
+    assert compare(model).verdict == "failed"
+
+
+def test_the_command_says_that_exec_would_take_another_precision(monkeypatch):
+    monkeypatch.setenv("FERRULE_PRECISION", "fast")
+    report = json.loads(command(saved(chain("Abs")), "--seconds=0", "--json").stdout)
+    assert report["notes"][0].endswith("give --precision fast.")
+
+
+def test_a_precision_that_the_cpu_lacks_widens_no_tolerance():
+    report = compare(LAYERS, options=ferrule.SessionOptions(precision="float16"))
+    assert report.tolerance == 1e-4 and "The CPU has no float16" in report.notes[0]
+
+
 def test_a_precision_gets_its_own_tolerance():
     fast = ferrule.SessionOptions(precision="fast")
     report = compare(*convolution(), against="cpu", options=fast)
@@ -430,6 +561,19 @@ def test_without_a_peer_the_reference_device_stands_in(plant, monkeypatch):
     report = compare(LAYERS)
     assert report and "on reference" in report.baseline.description
     assert "pip install onnxruntime" in report.notes[0]
+
+
+def test_a_mere_folder_is_not_the_peer(tmp_path, monkeypatch):
+    (tmp_path / "onnxruntime").mkdir()
+    monkeypatch.setattr(sys, "path", [str(tmp_path)])
+    monkeypatch.delitem(sys.modules, "onnxruntime")
+    assert not worker._has_ort_package()
+
+
+def test_the_command_imports_nothing_from_the_current_folder():
+    for name in ("json", "numpy", "onnxruntime", "ferrule"):
+        Path(f"{name}.py").write_text("raise SystemExit(3)")
+    assert "agrees with ONNX Runtime" in command(saved(LAYERS), "--seconds=0").stdout
 
 
 @on_linux

@@ -1,6 +1,7 @@
 """`ferrule compare`."""
 
 import argparse
+import contextlib
 import difflib
 import math
 import os
@@ -8,7 +9,8 @@ import re
 import shutil
 import sys
 import time
-from typing import Any, NoReturn, get_args
+import zipfile
+from typing import Any, NoReturn, TextIO, get_args
 
 import numpy as np
 
@@ -34,12 +36,15 @@ class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise UsageError(message)
 
+    def print_help(self, file: object = None) -> None:
+        _write(sys.stdout, self.format_help())
+
 
 class Progress:
     """Silent for the first seconds. Then it keeps a line up to date, or in a log adds a few."""
 
     def __init__(self) -> None:
-        self._terminal = sys.stderr.isatty()
+        self._terminal = sys.stderr is not None and sys.stderr.isatty()
         self._start = time.monotonic()
         self._next = 1.0 if self._terminal else 10.0
         self._width = 0
@@ -52,32 +57,54 @@ class Progress:
         line = f"{elapsed:.0f} s: {printable(step)}"
         if self._terminal:
             line = line[: shutil.get_terminal_size().columns - 1]
-            print(f"\r{line:{self._width}}", end="", file=sys.stderr, flush=True)
+            _tell(f"\r{line:{self._width}}")
             self._width = len(line)
         else:
-            print(f"ferrule: {line}", file=sys.stderr, flush=True)
+            _tell(f"ferrule: {line}\n")
 
     def clear(self) -> None:
         if self._width:
-            print(f"\r{'':{self._width}}\r", end="", file=sys.stderr, flush=True)
+            _tell(f"\r{'':{self._width}}\r")
 
 
 def main(words: list[str]) -> int:
     try:
         arguments = _parse(words)
         comparison = _compare(arguments)
+        if (served := os.environ.get("FERRULE_PRECISION")) and served != arguments.precision:
+            comparison.notes.append(
+                f"Under `ferrule exec`, FERRULE_PRECISION would choose {served}. To check that, "
+                f"give --precision {served}."
+            )
+        _write(sys.stdout, f"{comparison.to_json() if arguments.json else comparison}\n")
     except UsageError as error:
-        print(f"{printable(str(error))}\nRun with --help for more information.", file=sys.stderr)
+        _tell(f"{printable(str(error))}\nRun with --help for more information.\n")
         return _BAD_USAGE
     except (ferrule.Error, OSError) as error:
-        print(f"ferrule: error: {printable(str(error))}", file=sys.stderr)
+        _tell(f"ferrule: error: {printable(str(error))}\n")
         return _FAILURE
     except KeyboardInterrupt:
         return _INTERRUPTED
-    text = comparison.to_json() if arguments.json else str(comparison)
-    encoding = sys.stdout.encoding
-    print(text.encode(encoding, "backslashreplace").decode(encoding))
     return 0 if comparison else _FAILURE
+
+
+def _write(stream: TextIO | None, text: str) -> None:
+    """A reader that has gone, as `head` does, is no error."""
+    if stream is None or stream.closed:
+        return
+    try:
+        stream.write(text.encode(stream.encoding, "backslashreplace").decode(stream.encoding))
+        stream.flush()
+    except OSError as error:
+        with contextlib.suppress(OSError):
+            stream.close()  # Or Python would try again at the exit.
+        if not isinstance(error, BrokenPipeError):
+            raise OSError(f"cannot write the output: {error.strerror}") from None
+
+
+def _tell(text: str) -> None:
+    with contextlib.suppress(OSError):
+        _write(sys.stderr, text)
 
 
 def _parse(words: list[str]) -> argparse.Namespace:
@@ -102,7 +129,7 @@ def _parse(words: list[str]) -> argparse.Namespace:
     def add_list(flag: str, about: str, metavar: str) -> None:
         add(flag, about, metavar, action="append", default=[])
 
-    add("model", "An ONNX file")
+    add("model", "An ONNX file, an .ort file or a plan")
     add(
         "--against",
         "onnxruntime, cpu (in float32), reference, or another model",
@@ -198,13 +225,22 @@ def _inputs(words: list[str], names: list[str]) -> dict[str, Any]:
 
 
 def _read(path: str) -> Any:
-    with open(path, "rb") as file:
-        try:
-            array = np.lib.format.read_array(file)
-        except ValueError as error:
-            raise ferrule.InvalidArgument(f"{path}: expected a .npy file: {error}") from None
-    if array.dtype.kind in "SU":
-        return (np.char.decode(array) if array.dtype.kind == "S" else array).astype(object)
+    try:
+        with open(path, "rb") as file:
+            array = np.lib.format.read_array(file, allow_pickle=False)
+        if array.dtype.kind in "SU":
+            return (np.char.decode(array) if array.dtype.kind == "S" else array).astype(object)
+    except OSError as error:
+        raise OSError(f"cannot read {path}: {error.strerror or error}") from None
+    except UnicodeError as error:
+        raise ferrule.InvalidArgument(f"{path}: expected text in UTF-8: {error}") from None
+    except Exception as error:  # NumPy has many kinds for a damaged header.
+        cause = str(error)
+        if "allow_pickle" in cause:
+            cause = "it holds pickled objects. Save strings as `array.astype(str)`"
+        elif zipfile.is_zipfile(path):
+            cause = "it is an archive. Save each array with `numpy.save`"
+        raise ferrule.InvalidArgument(f"{path}: expected a .npy file: {cause}") from None
     return array.astype(array.dtype.newbyteorder("="), order="C")
 
 

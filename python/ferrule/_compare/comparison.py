@@ -1,6 +1,7 @@
 """The steps of a comparison."""
 
 import contextlib
+import copy
 import dataclasses
 import functools
 import math
@@ -13,11 +14,12 @@ from typing import Any
 
 import numpy as np
 
-from ferrule._compare.diagnosis import Diagnosis, Inconclusive, Model, is_random
+from ferrule._compare.diagnosis import Diagnosis, Inconclusive, Model, draws, is_random
 from ferrule._compare.difference import Tolerance, describe, greatest, measure, proves_little
 from ferrule._compare.engine import Engine, EngineFailed
 from ferrule._compare.feeds import dtype_of, guesses
 from ferrule._compare.graph import Graph, Values
+from ferrule._compare.ort_format import OrtFile
 from ferrule._compare.report import Comparison, Output, Side
 from ferrule._compare.tolerances import tolerance_for
 from ferrule._compare.two_models import where_models_part
@@ -66,6 +68,8 @@ def compare(
     for name, number in (("tolerance", tolerance or 0), ("seconds", seconds), ("timeout", timeout)):
         if not 0 <= number < math.inf:
             raise InvalidArgument(f"{name}: expected a number from 0, got {number}")
+    if not timeout:
+        raise InvalidArgument("timeout: expected a number above 0, got 0")
     options = options or SessionOptions()
     libraries = [_existing(each) for each in custom_ops]
     library = _existing(onnxruntime_library) if onnxruntime_library else None
@@ -74,13 +78,20 @@ def compare(
             "expected either ONNX Runtime's library or another baseline, got both"
         )
     with contextlib.ExitStack() as stack:
-        plain = SessionOptions(intra_op_num_threads=options.intra_op_num_threads)
+        # ONNX Runtime starts as many as it is told, which would slow it or exhaust the machine.
+        threads = min(options.intra_op_num_threads, os.cpu_count() or 1)
+        plain = SessionOptions(intra_op_num_threads=threads)
         run = _Run(stack, Settings(plain, None, libraries, library), timeout, progress)
         ours = _File(model, options.data_folder)
         is_engine = isinstance(against, str) and against in BASELINES
         if isinstance(against, str) and not is_engine and not os.path.exists(against):
             raise NotFound(f'against: expected {", ".join(BASELINES)} or a model, got "{against}"')
         theirs = ours if is_engine else _File(against, None)
+        asked = options.precision
+        lacking = getattr(device, "name", device) == "cpu" and asked in ("tf32", "float16")
+        if lacking:  # Or a wide tolerance would pass a precision that never ran.
+            options = copy.copy(options)
+            options.precision = "float32"
         suited = max(
             (ours.tolerance(options.precision), theirs.tolerance("float32")),
             key=lambda each: each.limit,
@@ -95,6 +106,11 @@ def compare(
             str(against) if is_engine else "cpu",
             suited,
         )
+        if lacking:
+            run.report.notes.append(
+                f"The CPU has no {asked}, so ferrule ran in float32. To check {asked}, choose a "
+                "GPU as the device."
+            )
         run.compare(tries, set(inputs or ()), seconds)
         return run.report
 
@@ -112,12 +128,19 @@ class _File:
                 data = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
         else:
             data = self.source
-        self.graph: Graph | None = None  # A plan has none that can be cut.
+        self.graph: Graph | None = None  # A plan or an .ort file has none that can be cut.
+        self._ort: OrtFile | None = None
         with contextlib.suppress(ValueError, RecursionError):
-            self.graph = Graph(data, self.folder)
+            self._ort = OrtFile(data)
+        with contextlib.suppress(ValueError, RecursionError):
+            self.graph = None if self._ort else Graph(data, self.folder)
+
+    @property
+    def is_random(self) -> bool:
+        return is_random(self.graph) if self.graph else any(map(draws, self.info.operators))
 
     def tolerance(self, precision: str) -> Tolerance:
-        return tolerance_for(self.graph, list(self.info.operators), precision)
+        return tolerance_for(self.graph or self._ort, list(self.info.operators), precision)
 
 
 @dataclasses.dataclass
@@ -212,7 +235,8 @@ class _Run:
         if len(self._working()) < 2:
             if self._working() == [self._ours] and self._against == "onnxruntime":
                 self.report.notes.append(
-                    "ferrule runs the model. `--against` takes another baseline, such as reference."
+                    "ferrule runs the model. `--against` takes another baseline: reference, or for "
+                    "a plan its .onnx file."
                 )
             return
         self._judge(bool(self._ours.feeds.keys() - given))
@@ -305,7 +329,14 @@ class _Run:
     def _diagnose(self) -> None:
         ours, theirs, report = self._ours, self._theirs, self.report
         differing = [each.name for each in report.outputs if not each.agrees]
-        if not self._repeats() and not (ours.file.graph and is_random(ours.file.graph)):
+        is_drawn = ours.file.is_random or theirs.file.is_random
+        if is_drawn and (ours.file is not theirs.file or ours.file.graph is None):
+            report.verdict = "failed"
+            report.notes.append(
+                "The model draws random numbers. Both sides can be given the same ones only if "
+                "they run the same .onnx file."
+            )
+        elif not is_drawn and not self._repeats():
             report.notes.append(f"A later run of {ours.side.name} differs from its first one.")
         elif ours.file.graph is None or theirs.file.graph is None:
             report.notes.append("To find the node, compare the model's .onnx file.")

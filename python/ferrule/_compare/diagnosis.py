@@ -12,10 +12,13 @@ from ferrule._compare.engine import Engine, EngineFailed
 from ferrule._compare.graph import Graph, Node, Values
 from ferrule._compare.report import Cause, Finding
 
-_CHOOSERS = {"ArgMax", "ArgMin", "Hardmax", "NonMaxSuppression", "TopK"}
+# These give labels, which they choose, and scores, which must agree.
+_CLASSIFIERS = {"ai.onnx.ml.LinearClassifier", "ai.onnx.ml.TreeEnsembleClassifier"}
+_CHOOSERS = _CLASSIFIERS | {"ArgMax", "ArgMin", "Hardmax", "NonMaxSuppression", "TopK"}
 _RANDOM = {"Bernoulli", "Multinomial"} | {
     f"Random{kind}{like}" for kind in ("Normal", "Uniform") for like in ("", "Like")
 }
+_SAMPLERS = {"com.microsoft.Sampling"}  # They draw between the runs of their bodies.
 # These round nothing: they pass on elements of their first input.
 _MOVERS = {"Expand", "Flatten", "Gather", "Identity", "Reshape", "Slice", "Split", "Squeeze"}
 _MOVERS |= {"Pad", "Tile", "Transpose", "Unsqueeze"}
@@ -82,10 +85,8 @@ class Diagnosis:
         self._subject, self._baseline, self._referee = subject, baseline, referee
         self._graph = subject.graph
         self._feeds = feeds
-        self._tolerance, self._node_tolerance = (
-            tolerance,
-            tolerance.with_limit(tolerance.node_limit),
-        )
+        self._tolerance = tolerance
+        self._node_tolerance = dataclasses.replace(tolerance, limit=tolerance.node_limit)
         self._progress = progress
         self._pins: Values = {}
         self._settled = False  # Whether a finding has ended the search.
@@ -94,8 +95,9 @@ class Diagnosis:
         """Finds why the subject's `results` are off by `error`. True if they are right even so."""
         outputs = list(results)
         nodes = self._graph.needed_for(outputs)
-        free = [node for node in nodes if node.operator in _CHOOSERS or _is_random(node)]
+        free = [node for node in nodes if _choices(node)]
         watched = outputs + [name for node in free for name in node.inputs]
+        watched += [name for node in free for name in node.outputs if name not in _choices(node)]
         differing = outputs
         if free:
             self._progress("looking for ties and random numbers")
@@ -154,30 +156,30 @@ class Diagnosis:
         return [
             name
             for name in ours
-            if not self._is_free(name)
+            if not self._is_excused(name)
             and not self._measure([name], ours, theirs).within(self._tolerance)
         ]
 
-    def _is_free(self, name: str) -> bool:
-        node = self._graph.producers[name]
-        return name in self._pins and (node.operator in _CHOOSERS or _is_random(node))
+    def _is_excused(self, name: str) -> bool:
+        return name in self._pins and name in _choices(self._graph.producers[name])
 
     def _add(self, node: Node, cause: Cause, text: str, sources: Iterable[Node] = ()) -> None:
         names = [each.name for each in sources]
-        self.findings.append(
-            Finding(
-                node=node.name, operator=node.operator, cause=cause, explanation=text, sources=names
-            )
+        finding = Finding(
+            node=node.name, operator=node.operator, cause=cause, explanation=text, sources=names
         )
+        if finding not in self.findings:
+            self.findings.append(finding)
 
     def _check_free_nodes(self, free: list[Node], outputs: Values, watched: list[str]) -> list[str]:
         """Pins their results, and returns the watched values that differ even so."""
-        results = [name for node in free for name in node.outputs]
+        results = [name for node in free for name in _choices(node)]
         self._pin(results)
         ours, theirs = self._run_both(watched + results)
         if differing := self._differing(ours, theirs):
             return differing
-        alone = self._baseline.compute(results, self._feeds | ours | self._pins)
+        every = [name for node in free for name in node.outputs]
+        alone = self._baseline.compute(every, self._feeds | ours | self._pins)
         for node in free:
             if _is_random(node):
                 self._check_random(node, ours, theirs)
@@ -206,7 +208,7 @@ class Diagnosis:
         return self._measure(outputs, outputs, theirs | chosen).within(self._tolerance)
 
     def _what_is_left(self, outputs: list[str], ours: Values, theirs: Values) -> str:
-        left = self._measure([name for name in outputs if not self._is_free(name)], ours, theirs)
+        left = self._measure([name for name in outputs if not self._is_excused(name)], ours, theirs)
         return f"When both go on from equal values there, the outputs are left with {left}."
 
     def _check_random(self, node: Node, ours: Values, theirs: Values) -> None:
@@ -224,6 +226,8 @@ class Diagnosis:
         """On equal inputs. TopK may take any of equal scores, and need not sort."""
         if self._measure(node.outputs, ours, alone).within(self._node_tolerance):
             return True
+        if node.operator in _CLASSIFIERS:
+            return self._labels_tie(node, ours, alone)
         scores = (self._feeds | ours | self._pins).get(node.inputs[0])
         if node.operator != "TopK" or scores is None or len(node.outputs) != 2:
             return False
@@ -242,6 +246,23 @@ class Diagnosis:
             values, expected = np.sort(values, axis), np.sort(expected, axis)
         distinct = np.diff(np.sort(indices, axis), axis=axis).all()
         return bool(distinct and np.array_equal(values, expected, equal_nan=True))
+
+    def _labels_tie(self, node: Node, ours: Values, alone: Values) -> bool:
+        """Whether the scores agree, and are equal for any two labels that the engines part on."""
+        if len(node.outputs) != 2:
+            return False
+        label, score = node.outputs
+        columns = {each: index for index, each in enumerate(node.labels())}
+        scores, sides = alone[score], (ours[label], alone[label])
+        if (
+            not self._measure([score], ours, alone).within(self._node_tolerance)
+            or any(scores.shape != (*side.shape, len(columns)) for side in sides)
+            or any(each not in columns for side in sides for each in side)
+        ):
+            return False
+        rows = np.flatnonzero(sides[0] != sides[1])
+        chosen = (scores[rows, [columns[each] for each in side[rows]]] for side in sides)
+        return measure(next(chosen), next(chosen)).worst <= self._node_tolerance.limit
 
     def _walk(self, targets: list[str], notable: float) -> Iterator[list[str]]:
         """Runs both engines through the graph without fusions, a stretch of nodes at a time, and
@@ -266,7 +287,7 @@ class Diagnosis:
             alone = self._baseline.compute(names, ours)  # Each node on the subject's inputs.
             for node in stretch:
                 done += 1
-                if _is_random(node, inside=True):
+                if _draws_inside(node):
                     self.notes.append(
                         f'{node.operator} "{node.name}" draws random numbers inside, so nothing '
                         "after it can be compared."
@@ -441,11 +462,24 @@ class Inconclusive(Exception):
     """The model cannot be compared. The notes say why."""
 
 
+def draws(operator: str) -> bool:
+    return operator in _RANDOM or operator in _SAMPLERS
+
+
 def is_random(graph: Graph) -> bool:
-    return any(map(_is_random, graph.all_nodes()))
+    return any(_is_random(node) or _draws_inside(node) for node in graph.all_nodes())
 
 
-def _is_random(node: Node, inside: bool = False) -> bool:
-    if inside:
-        return any(each.operator in _RANDOM for each in node.inside)
+def _draws_inside(node: Node) -> bool:
+    return node.operator in _SAMPLERS or any(draws(each.operator) for each in node.inside)
+
+
+def _choices(node: Node) -> list[str]:
+    """Its results in which two right engines may differ, on nearly equal inputs."""
+    if node.operator in _CLASSIFIERS:
+        return node.outputs[:1]
+    return node.outputs if node.operator in _CHOOSERS or _is_random(node) else []
+
+
+def _is_random(node: Node) -> bool:
     return node.operator in _RANDOM or (node.operator == "Dropout" and len(node.inputs) == 3)

@@ -14,6 +14,7 @@ WORST_FACTOR = 10
 
 _PROBABILITY_STEP = 2.0**-22  # A sigmoid near 0 is often computed as a difference from 1.
 _MASK = -1e4  # Values from here down stand for minus infinity.
+_FILLER = 1e9  # And from here up for infinity, as in a padded list of distances.
 _SHORTEST_SLICE = 16  # Fewer elements say little of their typical size.
 _SLICE_FLOOR = 1e-3  # A slice counts as at least this share of the whole tensor's size.
 
@@ -28,9 +29,6 @@ class Tolerance:
     """The relative size of one rounding."""
     quantised: bool = False
     """Whether 8-bit integers are rounded numbers, which may be one apart."""
-
-    def with_limit(self, limit: float) -> "Tolerance":
-        return replace(self, limit=limit)
 
 
 @dataclass(frozen=True)
@@ -156,7 +154,7 @@ def _between_numbers(got: Array, expected: Array, step: float) -> Difference:
         unequal = ~(finite | equal | (np.isnan(got) & np.isnan(expected)))
         if unequal.any():
             return _unlike(f"NaN or infinity: {_count(unequal, got, expected)}")
-    counted = finite & ~(equal & (expected.real <= _MASK))
+    counted = finite & ~(equal & ((expected.real <= _MASK) | (expected.real >= _FILLER)))
     if not counted.all():
         got, expected = np.where(counted, got, 0), np.where(counted, expected, 0)
     errors, size = np.abs(got - expected), np.abs(expected)

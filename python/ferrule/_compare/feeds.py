@@ -24,6 +24,7 @@ class Guess(NamedTuple):
 
 
 _GUESSES = (Guess(), Guess(head=128), Guess(512, 64), Guess(1, 1))
+_NEW_TOKENS = 8  # The room that a "max_length" leaves after the prompt.
 _WORDS = ("the quick brown fox", "jumps over", "the lazy dog", "1")
 _DTYPES = {"float": "float32", "double": "float64", "string": "object"}
 
@@ -46,7 +47,10 @@ def guesses(
         if isinstance(value, np.ndarray) and known.setdefault(name, value.shape) != value.shape:
             raise InvalidArgument(f'input "{name}" is {list(value.shape)}, and not of that shape')
     declared = {
-        each.name: graph.declared_shape(each.name) if graph else each.shape for each in info.inputs
+        each.name: graph.declared_shape(each.name)
+        if graph and each.name in graph.inputs  # A name that is not UTF-8 is spelt otherwise there.
+        else each.shape
+        for each in info.inputs
     }
     named = {
         axis: size
@@ -68,14 +72,23 @@ def guesses(
             continue
         tried.append(guessed)
         random = np.random.default_rng(seed)
-        made = {
-            each.name: _value(each.name.lower(), each.type, shape, random, guess.length == 1)
-            for each, shape in zip(missing, guessed, strict=True)
-        }
+        made = {}
+        for each, shape in zip(missing, guessed, strict=True):
+            try:
+                value = _value(each.name.lower(), each.type, shape, random, guess.length == 1)
+            except (MemoryError, ValueError) as error:
+                raise InvalidArgument(
+                    f'cannot make up input "{each.name}" of shape {list(shape)}: {error}'
+                ) from None
+            made[each.name] = value
         lengths = [shape[1] for shape in (*known.values(), *guessed) if len(shape) > 1]
         for each in missing:  # Such as "input_lengths", beside a batch of sequences.
-            if "length" in each.name.lower() and each.type.startswith("tensor(int") and lengths:
-                made[each.name][...] = lengths[0] if guess.length > 1 else 1
+            name = each.name.lower()
+            if "length" in name and each.type.startswith("tensor(int") and lengths:
+                if "max" in name:
+                    made[each.name][...] = lengths[0] + _NEW_TOKENS
+                elif "min" not in name and guess.length > 1:
+                    made[each.name][...] = lengths[0]
         yield made | dict(given)
 
 
@@ -86,7 +99,9 @@ def _shape(
     if "map(" in declared.type:
         return ()
     if axes is None:
-        raise InvalidArgument(f'input "{declared.name}" has no declared shape: give it one')
+        raise InvalidArgument(
+            f'input "{declared.name}" has no declared shape: give --shapes or --input'
+        )
     shape = []
     for index, axis in enumerate(axes):
         name = axis.lower() if isinstance(axis, str) else ""

@@ -19,6 +19,7 @@ _FUNCTION_NAME, _FUNCTION_NODE, _FUNCTION_DOMAIN = 1, 7, 10
 _NODE, _GRAPH_NAME, _WEIGHT, _INPUT, _OUTPUT, _SPARSE_WEIGHT = 1, 2, 5, 11, 12, 15
 _NODE_INPUT, _NODE_OUTPUT, _NODE_NAME, _NODE_OPERATOR, _ATTRIBUTE, _NODE_DOMAIN = 1, 2, 3, 4, 5, 7
 _ATTRIBUTE_NAME, _ATTRIBUTE_INT, _ATTRIBUTE_TENSOR, _ATTRIBUTE_GRAPH = 1, 3, 5, 6
+_ATTRIBUTE_INTS, _ATTRIBUTE_TEXTS = 8, 9
 _WEIGHT_TYPE, _WEIGHT_NAME, _EXTERNAL, _SPARSE_VALUES = 2, 8, 13, 1
 _KEY, _TEXT = 1, 2
 _VALUE_NAME, _VALUE_TYPE = 1, 2
@@ -71,6 +72,14 @@ class Node:
         found = self.attributes.get(attribute)
         return found.number(_ATTRIBUTE_INT) if found else fallback
 
+    def labels(self) -> list[int | str]:
+        """A classifier's, in the order of its scores."""
+        labels: list[int | str] = []
+        for name, attribute in self.attributes.items():
+            if name.startswith("classlabels_"):
+                labels += attribute.numbers(_ATTRIBUTE_INTS) or attribute.texts(_ATTRIBUTE_TEXTS)
+        return labels
+
 
 class Graph:
     """The main graph of a model. Raises ValueError for bytes that are no ONNX model."""
@@ -95,6 +104,10 @@ class Graph:
         branch = copy.copy(self)
         branch._read(body.message(_ATTRIBUTE_GRAPH), constants)
         return branch
+
+    @property
+    def inputs(self) -> Collection[str]:
+        return self._inputs.keys()
 
     @property
     def outputs(self) -> list[str]:
@@ -137,6 +150,9 @@ class Graph:
 
     def all_nodes(self) -> list[Node]:
         return [each for node in self.nodes for each in (node, *node.inside)]
+
+    def has_attribute(self, name: str, value: int) -> bool:
+        return any(name in n.attributes and n.integer(name, 0) == value for n in self.all_nodes())
 
     def element_types(self) -> set[str]:
         """Those of the inputs, outputs, weights, constants and casts."""

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from ferrule._compare.difference import Tolerance
 from ferrule._compare.graph import Graph
+from ferrule._compare.ort_format import OrtFile
 
 FLOAT32 = Tolerance(1e-4, "float32", node_limit=1e-4, step=2.0**-23)
 HALF = Tolerance(2e-2, "16-bit arithmetic", node_limit=4e-3, step=2.0**-11)
@@ -20,15 +21,14 @@ _ROUNDS_TO_BYTES = (
 _PACKS_WEIGHTS = ("DequantizeLinear", "MatMulNBits", "MatMulBnb4", "GatherBlockQuantized", "QMoE")
 
 
-def tolerance_for(graph: Graph | None, operators: list[str], precision: str) -> Tolerance:
+def tolerance_for(graph: Graph | OrtFile | None, operators: list[str], precision: str) -> Tolerance:
     """`graph` is None for a plan, of which only the `operators` are known."""
 
     def has(words: tuple[str, ...]) -> bool:
         return any(word in operator for operator in operators for word in words)
 
     types = graph.element_types() if graph else set()
-    nodes = graph.all_nodes() if graph else []
-    if has(_ROUNDS_TO_BYTES) or any(node.integer("accuracy_level", 0) == 4 for node in nodes):
+    if has(_ROUNDS_TO_BYTES) or (graph and graph.has_attribute("accuracy_level", 4)):
         return BYTES
     if has(_PACKS_WEIGHTS) and precision == "fast":
         return BYTES

@@ -12,7 +12,7 @@ class Message:
 
     def __init__(self, data: Bytes) -> None:
         self.data = data = memoryview(data)
-        self._numbers: dict[int, int] = {}
+        self._numbers: dict[int, list[int]] = defaultdict(list)
         self._parts: dict[int, list[memoryview]] = defaultdict(list)
         self._encoded: list[tuple[int, memoryview]] = []
         at = 0
@@ -22,7 +22,7 @@ class Message:
             field, kind = divmod(tag, 8)
             if kind == _VARINT:
                 value, at = _read_varint(data, at)
-                self._numbers[field] = value - (value >> 63 << 64)
+                self._numbers[field].append(_signed(value))
             elif kind == _DELIMITED:
                 size, at = _read_varint(data, at)
                 self._parts[field].append(data[at : at + size])
@@ -36,7 +36,17 @@ class Message:
             raise ValueError("the message is cut short")
 
     def number(self, field: int, fallback: int = 0) -> int:
-        return self._numbers.get(field, fallback)
+        return self._numbers.get(field, [fallback])[-1]
+
+    def numbers(self, field: int) -> list[int]:
+        """Packed or not."""
+        numbers = list(self._numbers.get(field, ()))
+        for part in self._parts.get(field, ()):
+            at = 0
+            while at < len(part):
+                value, at = _read_varint(part, at)
+                numbers.append(_signed(value))
+        return numbers
 
     def texts(self, field: int) -> list[str]:
         return [str(part, "utf-8", "surrogateescape") for part in self._parts.get(field, ())]
@@ -65,6 +75,10 @@ def encode(field: int, value: int | str | Bytes) -> bytes:
     if isinstance(value, str):
         value = value.encode("utf-8", "surrogateescape")
     return b"".join([_varint(field * 8 + _DELIMITED), _varint(len(value)), value])
+
+
+def _signed(value: int) -> int:
+    return value - (value >> 63 << 64)
 
 
 def _varint(value: int) -> bytes:

@@ -76,6 +76,12 @@ class OrtPackage:
         return self._module.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
 
+def _has_ort_package() -> bool:
+    """A mere folder of that name, such as an unpacked release, has no origin."""
+    found = importlib.util.find_spec("onnxruntime")
+    return bool(found and found.origin)
+
+
 class Worker:
     """Its methods are the requests."""
 
@@ -84,7 +90,7 @@ class Worker:
         self._engine: Any
         if settings.device is not None:
             self._engine = Ferrule(settings)
-        elif not settings.library and importlib.util.find_spec("onnxruntime"):
+        elif not settings.library and _has_ort_package():
             self._engine = OrtPackage(settings)
         else:
             from ferrule._compare import ort_library
