@@ -17,7 +17,7 @@ foreach(library IN LISTS system_libraries)
     list(APPEND system_libraries ${further})
   endif()
 endforeach()
-list(FILTER system_libraries EXCLUDE REGEX "^ferrule_|::")
+list(FILTER system_libraries EXCLUDE REGEX "^ferrule_|::|-NOTFOUND$")
 list(REMOVE_DUPLICATES system_libraries)
 get_target_property(when_built ferrule_static INTERFACE_LINK_LIBRARIES)
 set_property(TARGET ferrule_static PROPERTY INTERFACE_LINK_LIBRARIES

@@ -131,7 +131,6 @@ wrong, inexact or arbitrary.
 | The other sizes of an empty result | An empty axis stays empty in a pool, in `GroupNormalization`, and for a -1 beside a 0 in `Reshape` with `allowzero`. A `Loop` that takes no step keeps its body's rank. | Invents a size, or drops the rank. |
 | A pool with `SAME_*`, and dilations or gaps between windows | Pads as TensorFlow does. | Ignores the dilations, which shrinks the result, or pads by less than 0. |
 | A pool's window that lies wholly on the padding | The maximum is minus infinity, and the mean NaN. | The lowest float, and 0. |
-| `QLinearAveragePool` with `ceil_mode` and `count_include_pad` | Divides as `AveragePool` does. | Also counts the part of a window beyond the padding. |
 | `FusedMatMul` of a transposed matrix and a vector | The product. | Misreads the matrix. |
 | An invalid node whose result would be empty | Refuses a `DeformConv` whose kernel does not fit, and a softmax along an axis that does not exist. | Skips the check. |
 | `Softplus` of a large `float16` | That number. | Overflows to infinity. |
@@ -206,6 +205,7 @@ operators for decoders. In these cases, ONNX Runtime's result is wrong and ferru
 | `SparseAttention` of sequences of different lengths | Gives each the result that it has alone. | Gets the shorter ones wrong. |
 | `MatMulBnb4` with `transB=0` | The product. | Huge numbers. |
 | `MaxpoolWithMask` with a mask of several planes | Each channel takes its own plane. | Reads the mask at a wrong offset. |
+| `QLinearAveragePool` with `ceil_mode` and `count_include_pad` | Divides as `AveragePool` does. | Also counts the part of a window beyond the padding. |
 | `Tokenizer` of no strings | Adds the axis of tokens. | Drops it. |
 | `WordConvEmbedding` of an empty word | Zeros. | Whatever was in memory. |""",  # noqa: E501
     "com.microsoft.nchwc": """\

@@ -65,8 +65,9 @@ def test_the_library_exports_only_what_its_headers_declare(prefix):
     classes = "|".join(re.findall(r"(?:class|struct) FERRULE_API (\w+)", headers))
     functions = "|".join(re.findall(r"(\w+)\(", headers))
     constants = "|".join(re.findall(r"static constexpr .*?(\w+) =", headers))
+    spaces = "|".join(set(re.findall(r"namespace (ferrule[:\w]*)", headers)))
     public = re.compile(
-        rf"ferrule::(({classes})::)?(~?({functions})(\[abi:\w+\])?|operator[^:(]+)\(.*"
+        rf"({spaces})::(({classes})::)?(~?({functions})(\[abi:\w+\])?|operator[^:(]+)\(.*"
         rf"|ferrule::({classes})::({constants})"
         r"|(typeinfo|typeinfo name|vtable) for ferrule::Error"
     )

@@ -514,8 +514,11 @@ def test_the_command_says_that_exec_would_take_another_precision(monkeypatch):
     assert report["notes"][0].endswith("give --precision fast.")
 
 
-def test_a_precision_that_the_cpu_lacks_widens_no_tolerance():
-    report = compare(LAYERS, options=ferrule.SessionOptions(precision="float16"))
+@pytest.mark.parametrize("device", ["cpu", "auto"])
+def test_a_precision_that_the_cpu_lacks_widens_no_tolerance(device):
+    if ferrule.Device(device, isolate=True).name != "cpu":
+        pytest.skip("this machine has a GPU")
+    report = compare(LAYERS, device=device, options=ferrule.SessionOptions(precision="float16"))
     assert report.tolerance == 1e-4 and "The CPU has no float16" in report.notes[0]
 
 

@@ -360,7 +360,7 @@ def test_every_command_has_help_with_an_example_and_exit_codes(command):
     assert f"ferrule {command} " in example
     assert all(flag in flags for flag in re.findall(r" (--?\w[\w-]*)", example))
     assert call(command, "--no-such-flag", status=2).stderr
-    if command not in ("exec", "drop-in", "doctor"):
+    if command not in ("compare", "exec", "drop-in", "doctor"):  # The first always isolates.
         assert "--isolate" in flags
         assert "--map-weights" in flags
         pictures = [ROOT / "demo" / "pictures" / "wide.jpg"] * (command == "detect")

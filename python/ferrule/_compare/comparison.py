@@ -88,6 +88,8 @@ def compare(
             raise NotFound(f'against: expected {", ".join(BASELINES)} or a model, got "{against}"')
         theirs = ours if is_engine else _File(against, None)
         asked = options.precision
+        if device == "auto":
+            device = Device("auto", isolate=True).name
         lacking = getattr(device, "name", device) == "cpu" and asked in ("tf32", "float16")
         if lacking:  # Or a wide tolerance would pass a precision that never ran.
             options = copy.copy(options)
