@@ -19,7 +19,8 @@ auto in_library(const Action& action) {
 
 void destroy_unless_exiting(CustomKernel* kernel) {
   const LibraryCall call;
-  if (!is_exiting() && !is_detaching()) delete kernel;
+  if (is_exiting() || is_detaching()) return keep_to_the_end(kernel);
+  delete kernel;
 }
 
 }  // namespace

@@ -13,6 +13,7 @@
 #include <cstdlib>
 #include <map>
 #include <mutex>
+#include <new>
 #include <thread>
 
 #if !defined(_WIN32)
@@ -41,6 +42,11 @@ extern "C" [[gnu::weak, gnu::visibility("default")]] int __cxa_thread_atexit_imp
 namespace ferrule::session {
 namespace {
 
+struct Kept {
+  const void* object;
+  Kept* next = nullptr;
+};
+
 struct ProcessState {
   std::mutex mutex;
   std::weak_ptr<const runtime::Device> cpu;
@@ -51,6 +57,7 @@ struct ProcessState {
   std::atomic<bool> gpus_closed = false;
   std::atomic<bool> has_libraries = false;  ///< Of custom operators.
   std::atomic<int> library_calls = 0;       ///< In flight.
+  std::atomic<Kept*> kept = nullptr;
 
   bool has_foreign_code() const { return gpus != nullptr || has_libraries; }
 };
@@ -195,6 +202,11 @@ LibraryCall::LibraryCall() noexcept {
 }
 
 LibraryCall::~LibraryCall() { --process_state().library_calls; }
+
+void keep_to_the_end(const void* object) noexcept {
+  if (Kept* const entry = new (std::nothrow) Kept{object})
+    entry->next = process_state().kept.exchange(entry);
+}
 
 void keep_exit_hook_first() noexcept {
   ProcessState& state = process_state();

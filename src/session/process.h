@@ -48,6 +48,9 @@ class LibraryCall {
   bool is_allowed_;
 };
 
+/// Holds what must not be destroyed during an exit, so that no leak checker reports it.
+void keep_to_the_end(const void* object) noexcept;
+
 /// For the end of a call, in case a thread that is not watched calls `exit`: puts the exit hook
 /// before the handlers that a driver has registered so far.
 void keep_exit_hook_first() noexcept;
