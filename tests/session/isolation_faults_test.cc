@@ -121,6 +121,8 @@ TEST_P(WorkerFaults, ARunPastItsTimeoutKillsAStoppedWorker) {
     if (stop % 2 == 0) traffic.await_results();
     nap(microseconds(random() % 3000));
     stop_process(worker);
+    // A last answer that is read after the timeout would be a sign of life, and put off the kill.
+    if (!kSeesStops) nap(milliseconds(200));
     ASSERT_TRUE(eventually([&] {
       try {
         traffic.session.run({{"x", noise({1}, 1)}}, {.timeout = milliseconds(5)});
