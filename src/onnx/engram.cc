@@ -151,7 +151,8 @@ Values lower_engram_gate(Composer& c) {
   ops::expect_shape(ranked(c.input(2)), {shape[0], shape[1], shape[3]}, "value");
   const auto normalized = [&](Value* x, std::size_t scale) {
     ops::expect_shape(ranked(c.input(scale)), {shape[2], shape[3]}, "a norm's scale");
-    Value* unit = c.add("RMSNormalization", {x, c.number(1, x->type)}, c.attributes())[0];
+    Value* unit = c.add("RMSNormalization", {x, c("Expand", {c.number(1, x->type), c.size(x, -1)})},
+                        c.attributes())[0];
     return c("Mul", {unit, c.widened(c.input(scale))});
   };
   Value* terms = c("Mul", {normalized(key, 3), normalized(c.widened(c.input(1)), 4)});

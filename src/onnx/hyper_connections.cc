@@ -40,7 +40,8 @@ Value* joined_streams(Composer& c, Value* y) {
 // (streams, scale?). The scale is for each element of one stream, or of all.
 Values lower_branchwise_rms_normalization(Composer& c) {
   Value* streams = separate_streams(c);
-  Value* y = c.add("RMSNormalization", {streams, c.number(1, streams->type)}, c.attributes())[0];
+  Value* ones = c("Expand", {c.number(1, streams->type), c.size(streams, -1)});
+  Value* y = c.add("RMSNormalization", {streams, ones}, c.attributes())[0];
   if (Value* scale = c.widened(c.optional(1)))
     y = c("Mul", {y, c.reshape(scale, {c.integers({-1}), c.size(streams, -1)})});
   return {joined_streams(c, y)};

@@ -69,7 +69,9 @@ class LinearAttentionKernel final : public Kernel {
     const DenormalsFlushed flushed;
     const int64_t rows = call.inputs[0].shape[2] / op_.query_heads;
     const int64_t columns = call.inputs[2].shape[2] / op_.heads;
-    stream.for_each(call.inputs[0].shape[0] * op_.heads, checked_multiply(rows + 1, columns + 2),
+    constexpr int64_t kPage = 1024;  // Or one thread's prefetches take another's state from it.
+    stream.for_each(call.inputs[0].shape[0] * op_.heads,
+                    checked_multiply(rows + 1, columns + 2) + kPage,
                     [&](int64_t index, float* scratch) {
                       run_head(stream.simd, call, index, rows, columns, scratch);
                     });
