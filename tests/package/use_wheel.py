@@ -71,6 +71,11 @@ def check_drop_in():
     subprocess.check_call([sys.executable, "-c", script, DROP_IN / DROP_IN_LIBRARY])
 
 
+def check_compare():
+    printed = subprocess.check_output([PROGRAM, "compare", MODEL, "--seconds", "0", "--json"])
+    assert json.loads(printed)["verdict"] == "agree"
+
+
 def check_tensorrt():
     script = (
         "import sys, tensorrt as trt;"
@@ -133,6 +138,7 @@ check_demo(isolate=False)
 check_demo(isolate=True)
 check_model()
 check_drop_in()
+check_compare()
 check_tensorrt()
 check_one_engine()
 check_the_command()
