@@ -1,10 +1,10 @@
 // A load as ONNX Runtime's options ask, and what the log says about it.
 #include <algorithm>
-#include <cstdlib>
 #include <system_error>
 
 #include "base/errors.h"
 #include "base/files.h"
+#include "base/system.h"
 #include "ferrule/ferrule.h"
 #include "ferrule/policy.h"
 
@@ -21,8 +21,7 @@ std::string_view entry(const Entries& entries, std::string_view key) {
 }
 
 Precision default_precision(const Device& device) {
-  const char* const setting = std::getenv("FERRULE_PRECISION");
-  const std::string_view name = setting != nullptr ? setting : "";
+  const std::string name = environment("FERRULE_PRECISION");
   if (name.empty()) return device.name().starts_with("cuda") ? Precision::Tf32 : Precision::Float32;
   if (name == "float32") return Precision::Float32;
   if (name == "tf32") return Precision::Tf32;

@@ -5,6 +5,7 @@
 #include <cstdlib>
 
 #include "base/errors.h"
+#include "base/system.h"
 #include "ferrule/policy.h"
 
 namespace ferrule::policy {
@@ -114,8 +115,8 @@ std::vector<Offer> offers() {
 }
 
 Entries tensorrt_defaults() {
-  const char* const setting = std::getenv("ORT_TENSORRT_FP16_ENABLE");
-  if (setting == nullptr || std::strtol(setting, nullptr, 10) == 0) return {};
+  const std::string setting = environment("ORT_TENSORRT_FP16_ENABLE");
+  if (std::strtol(setting.c_str(), nullptr, 10) == 0) return {};
   return {{"trt_fp16_enable", "1"}};
 }
 

@@ -6,6 +6,7 @@ import pickle
 import re
 import struct
 import subprocess
+import sys
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -121,6 +122,7 @@ def reshaping(unknown=()):
 
 def call(*words, status=0, **variables):
     command = [PROGRAM, *map(str, words)]
+    variables.setdefault("FERRULE_PYTHON", sys.executable)  # For compare.
     result = subprocess.run(command, capture_output=True, text=True, env=os.environ | variables)
     assert result.returncode == status, result.stderr
     return result
