@@ -3,6 +3,7 @@
 import atexit as _atexit
 import os as _os
 import sys
+from typing import TYPE_CHECKING
 
 if sys.platform == "win32":
     # Only for this import, since the engine's folder also has the stand-in for ONNX Runtime.
@@ -11,7 +12,6 @@ if sys.platform == "win32":
 
 from ferrule import _core
 from ferrule._binding import IOBinding
-from ferrule._compare import Comparison, compare
 from ferrule._detector import Detection, Detector
 from ferrule._device import Device
 from ferrule._device_tensor import DeviceTensor, pinned_empty
@@ -167,5 +167,20 @@ __all__ = [
 ]
 
 # Tracebacks and pickles then show the public name, which outlives any private module.
-for _name in __all__:
+for _name in globals().keys() & __all__:
     globals()[_name].__module__ = __name__
+
+if TYPE_CHECKING:
+    from ferrule._compare import Comparison, compare
+else:
+
+    def __getattr__(name: str) -> object:
+        """`compare` is imported when it is first used, since most programs have no use for it."""
+        if name not in ("Comparison", "compare"):
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from ferrule import _compare
+
+        return getattr(_compare, name)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

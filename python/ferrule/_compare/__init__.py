@@ -4,3 +4,5 @@ from ferrule._compare.comparison import compare
 from ferrule._compare.report import Comparison
 
 __all__ = ["Comparison", "compare"]
+
+Comparison.__module__ = compare.__module__ = "ferrule"
