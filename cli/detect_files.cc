@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <utility>
 
 #include "ferrule/ferrule.h"
@@ -19,8 +18,7 @@ bool is_named_as_picture(const fs::path& file) {
   constexpr auto kExtensions =
       std::to_array<std::string_view>({".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".webp",
                                        ".heic", ".heif", ".avif", ".gif", ".tif", ".tiff"});
-  std::string extension = file.extension().string();
-  for (char& c : extension) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  const std::string extension = lower_case(file.extension().string());
   return std::ranges::count(kExtensions, extension) != 0;
 }
 

@@ -1,7 +1,6 @@
 #include "file_names.h"
 
 #include <algorithm>
-#include <cctype>
 #include <map>
 
 #include "text.h"
@@ -10,12 +9,6 @@ namespace fs = std::filesystem;
 
 namespace ferrule::cli {
 namespace {
-
-/// Some file systems take names that differ only in case for the same.
-std::string lower_case(std::string text) {
-  for (char& c : text) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  return text;
-}
 
 /// Whether Windows takes a file of this name for a device, whatever its extension.
 bool names_a_device([[maybe_unused]] const std::string& stem) {
@@ -49,6 +42,7 @@ std::vector<std::string> distinct(std::vector<std::string> stems) {
   std::map<std::string, int> last_numbers;  // For each stem that is taken.
   for (std::string& stem : stems) {
     const std::string wanted = stem;
+    // Some file systems take names that differ only in case for the same.
     int& number = last_numbers[lower_case(wanted)];
     if (number == 0) {
       number = 1;

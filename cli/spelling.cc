@@ -1,18 +1,12 @@
 #include "spelling.h"
+#include "text.h"
 
 #include <algorithm>
-#include <cctype>
 #include <cmath>
 #include <cstdlib>
 
 namespace ferrule::cli {
 namespace {
-
-std::string in_lower_case(std::string_view text) {
-  std::string lower(text);
-  for (char& each : lower) each = static_cast<char>(std::tolower(static_cast<unsigned char>(each)));
-  return lower;
-}
 
 /// How many letters must be added, dropped, changed, or swapped with their neighbour.
 std::size_t edit_distance(std::string_view a, std::string_view b) {
@@ -32,7 +26,7 @@ std::size_t edit_distance(std::string_view a, std::string_view b) {
 }
 
 std::string bare_word(std::string_view word) {
-  return in_lower_case(word.substr(std::min(word.find_first_not_of('-'), word.size())));
+  return lower_case(word.substr(std::min(word.find_first_not_of('-'), word.size())));
 }
 
 }  // namespace
@@ -41,7 +35,7 @@ std::optional<std::size_t> parse_size(const std::string& text) {
   char* end = nullptr;
   double bytes = std::strtod(text.c_str(), &end);
   if (end == text.c_str()) return std::nullopt;
-  std::string unit = in_lower_case(end);
+  std::string unit = lower_case(end);
   const std::size_t power =
       unit.empty() ? std::string::npos : std::string_view("kmgt").find(unit[0]);
   if (power != std::string::npos) {

@@ -2,6 +2,7 @@
 #include "text.h"
 
 #include <fmt/format.h>
+#include <cctype>
 
 #include <algorithm>
 #include <array>
@@ -80,6 +81,12 @@ void write_text(std::FILE* stream, const std::string& text) {
 
 std::string format_text(fmt::string_view text, fmt::format_args arguments) {
   return fmt::vformat(text, arguments);
+}
+
+std::string lower_case(std::string_view text) {
+  std::string lower(text);
+  for (char& each : lower) each = static_cast<char>(std::tolower(static_cast<unsigned char>(each)));
+  return lower;
 }
 
 std::string printable(std::string_view text) { return escaped(text, false); }

@@ -25,6 +25,9 @@ template <class... Args>
   throw Error(ErrorCode::Failed, format_text(text, fmt::make_format_args(arguments...)));
 }
 
+/// Of ASCII's letters.
+std::string lower_case(std::string_view text);
+
 /// Shows control characters, and bytes that are not UTF-8, as escapes. So a model's text cannot
 /// command the terminal, forge a line or turn one round.
 std::string printable(std::string_view text);

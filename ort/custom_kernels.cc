@@ -29,25 +29,6 @@ const T& attribute_of(const OrtKernelInfo& info, Text name) {
   throw Failure(StatusCode::Fail, joined("attribute \"", name, "\" has another type"));
 }
 
-/// `size` comes as the room in `out`, and leaves as the room that is needed. `out` may be null.
-template <class T>
-void copy_out(std::span<const T> values, T* out, size_t& size) {
-  const size_t room = std::exchange(size, values.size());
-  if (out == nullptr) return;
-  if (room < size) invalid("expected room for ", size, " elements, got ", room);
-  std::ranges::copy(values, out);
-}
-
-void copy_out(const std::string& text, char* out, size_t& size) {
-  copy_out(std::span(text.c_str(), text.size() + 1), out, size);
-}
-
-template <class T>
-const T& item_at(const std::vector<T>& items, size_t index) {
-  if (index >= items.size()) invalid("expected an index below ", items.size(), ", got ", index);
-  return items[index];
-}
-
 void expect_host(const OrtMemoryInfo& memory) {
   if (memory.place != Place::Host) unsupported("custom operators run on the CPU");
 }

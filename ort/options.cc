@@ -97,11 +97,7 @@ void HasSessionConfigEntry(const OrtSessionOptions& options, Text key, int& out)
 void GetSessionConfigEntry(const OrtSessionOptions& options, Text key, char* out, size_t& size) {
   const std::string* const value = find_entry(options.settings.config, key);
   if (value == nullptr) invalid("there is no entry \"", key, "\"");
-  const size_t room = size;
-  size = value->size() + 1;
-  if (out == nullptr) return;
-  if (room < size) invalid("expected room for ", size, " bytes, got ", room);
-  std::copy_n(value->c_str(), size, out);
+  copy_out(*value, out, size);
 }
 
 void GetSessionOptionsConfigEntries(const OrtSessionOptions& options, OrtKeyValuePairs*& out) {

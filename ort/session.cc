@@ -65,11 +65,6 @@ const std::vector<TensorInfo>& overridable_of(const OrtSession& session) {
   return session.model->session.info().overridable_initializers;
 }
 
-const TensorInfo& info_at(const std::vector<TensorInfo>& list, size_t index) {
-  if (index >= list.size()) invalid("expected an index below ", list.size(), ", got ", index);
-  return list[index];
-}
-
 /// A tensor on the host suits every device.
 void fill_with_host_memory(size_t expected, const OrtMemoryInfo** out, size_t count) {
   if (count != expected) invalid("expected room for ", expected, " entries, got ", count);
@@ -128,30 +123,30 @@ void SessionGetOverridableInitializerCount(const OrtSession& session, size_t& ou
 
 void SessionGetOverridableInitializerName(const OrtSession& session, size_t index,
                                           OrtAllocator& allocator, char*& out) {
-  out = copy_text(allocator, info_at(overridable_of(session), index).name).release();
+  out = copy_text(allocator, item_at(overridable_of(session), index).name).release();
 }
 
 void SessionGetOverridableInitializerTypeInfo(const OrtSession& session, size_t index,
                                               OrtTypeInfo*& out) {
-  out = new OrtTypeInfo(info_at(overridable_of(session), index));
+  out = new OrtTypeInfo(item_at(overridable_of(session), index));
 }
 
 void SessionGetInputName(const OrtSession& session, size_t index, OrtAllocator& allocator,
                          char*& out) {
-  out = copy_text(allocator, info_at(inputs_of(session), index).name).release();
+  out = copy_text(allocator, item_at(inputs_of(session), index).name).release();
 }
 
 void SessionGetOutputName(const OrtSession& session, size_t index, OrtAllocator& allocator,
                           char*& out) {
-  out = copy_text(allocator, info_at(outputs_of(session), index).name).release();
+  out = copy_text(allocator, item_at(outputs_of(session), index).name).release();
 }
 
 void SessionGetInputTypeInfo(const OrtSession& session, size_t index, OrtTypeInfo*& out) {
-  out = new OrtTypeInfo(info_at(inputs_of(session), index));
+  out = new OrtTypeInfo(item_at(inputs_of(session), index));
 }
 
 void SessionGetOutputTypeInfo(const OrtSession& session, size_t index, OrtTypeInfo*& out) {
-  out = new OrtTypeInfo(info_at(outputs_of(session), index));
+  out = new OrtTypeInfo(item_at(outputs_of(session), index));
 }
 
 void SessionGetMemoryInfoForInputs(const OrtSession& session, const OrtMemoryInfo** out,

@@ -1,11 +1,13 @@
 // How a call fails.
 #pragma once
 
+#include <algorithm>
 #include <concepts>
 #include <initializer_list>
 #include <span>
 #include <stdexcept>
 #include <string>
+#include <utility>
 
 #include "ferrule/error.h"
 #include "ort/calls.h"
@@ -57,6 +59,27 @@ template <class T>
 std::span<T> array_of(Text what, T* first, size_t count) {
   if (first == nullptr && count != 0) invalid("expected ", count, " ", what, ", got null");
   return {first, count};
+}
+
+/// For an index that a client passed.
+template <class Items>
+auto& item_at(Items& items, size_t index) {
+  if (index >= items.size()) invalid("expected an index below ", items.size(), ", got ", index);
+  return items[index];
+}
+
+/// `size` comes as the room in `out`, and leaves as the room that is needed. `out` may be null.
+template <class T>
+void copy_out(std::span<const T> values, T* out, size_t& size) {
+  const size_t room = std::exchange(size, values.size());
+  if (out == nullptr) return;
+  const Text unit = sizeof(T) == 1 ? " bytes" : " elements";
+  if (room < size) invalid("expected room for ", size, unit, ", got ", room);
+  std::ranges::copy(values, out);
+}
+
+inline void copy_out(const std::string& text, char* out, size_t& size) {
+  copy_out(std::span(text.c_str(), text.size() + 1), out, size);
 }
 
 /// An array of pointers, none of which may be null.

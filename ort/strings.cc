@@ -13,9 +13,7 @@ std::vector<std::string>& strings_of(const OrtValue& value) {
 }
 
 std::string& string_at(const OrtValue& value, size_t index) {
-  std::vector<std::string>& strings = strings_of(value);
-  if (index >= strings.size()) invalid("expected an index below ", strings.size(), ", got ", index);
-  return strings[index];
+  return item_at(strings_of(value), index);
 }
 
 char* room_for(size_t needed, void* buffer, size_t size) {

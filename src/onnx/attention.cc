@@ -290,9 +290,7 @@ Values lower_flex_attention(Composer& c) {
 }
 
 Values attend_projected(Composer& c, Value* projected, Value* mask, Value* past, Value* bias) {
-  for (const char* name : {"do_rotary", "past_present_share_buffer"}) {
-    if (ops::flag(c.attributes(), name)) unsupported("attribute \"{}\" is not supported", name);
-  }
+  refuse_flags(c, {"do_rotary", "past_present_share_buffer"});
   const int64_t heads = ops::bounded(c.attributes(), "num_heads", 1);
   const Shape widths = ops::bounded_list(c.attributes(), "qkv_hidden_sizes", 1);
   const Values parts = c.add("Split", {projected, widths.empty() ? nullptr : c.integers(widths)},

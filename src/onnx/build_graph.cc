@@ -9,6 +9,7 @@
 #include <utility>
 #include <variant>
 
+#include "graph/declared.h"
 #include "onnx/control_flow.h"
 #include "onnx/import.h"
 #include "onnx/late_lowering.h"
@@ -23,14 +24,6 @@
 
 namespace ferrule::onnx {
 namespace {
-
-/// Every dynamic axis gets a symbol of its own: models give one name to unrelated axes.
-std::optional<Dims> declared_dims(const TensorInfo& info) {
-  if (!info.shape) return std::nullopt;
-  Dims dims;
-  for (const Dimension& axis : *info.shape) dims.push_back(axis.size ? *axis.size : Dim::unknown());
-  return dims;
-}
 
 /// The attribute's type says what it holds, whatever its name is.
 Tensor constant_value(const ops::Attributes& attributes) {
@@ -360,10 +353,6 @@ class Builder {
       draft.attributes.values[attribute.name] = value_of(attribute);
     }
     draft.outputs = without_omitted_tail(node.outputs).size();
-    if (const GraphProto* body = find_body(node, "body")) {
-      for (const TensorInfo& output : body->outputs)
-        draft.declared_results.push_back(declared_dims(output));
-    }
     for (const std::string& name : without_omitted_tail(node.inputs)) {
       draft.inputs.push_back(name.empty() ? nullptr : look_up(name));
     }

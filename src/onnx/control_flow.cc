@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "graph/declared.h"
 #include "onnx/generation.h"
 #include "ops/control.h"
 #include "ops/rules.h"
@@ -70,7 +71,7 @@ class ControlMaker {
     const std::vector<Value*>& outputs = node_.bodies[0].outputs();
     for (std::size_t i = first; i < outputs.size(); ++i) {
       std::optional<Dims>& shape = items.emplace_back(without_symbols(*outputs[i])).shape;
-      const std::optional<Dims>& declared = draft_.declared_results[i];
+      const std::optional<Dims> declared = declared_dims(draft_.declared_outputs.at("body")[i]);
       if (!shape) shape = declared;
       if (!shape || !declared || shape->size() != declared->size()) continue;
       std::ranges::transform(*declared, *shape, shape->begin(), ops::merge);

@@ -104,8 +104,7 @@ class GroupQueryAttention {
     if (slides_ && has(kBias))
       unsupported("attention_bias beside a sliding cache is not supported");
     if (has(kKeyScale) || has(kValueScale)) unsupported("a quantised cache is not supported");
-    if (ops::flag(c_.attributes(), "qk_output"))
-      unsupported("attribute \"qk_output\" is not supported");
+    refuse_flags(c_, {"qk_output"});
     if (input(kQuery)->type == DataType::Float64) invalid("query: expected float32, got float64");
     if (!rotates_) return;
     ops::expect_rank(ranked(input(kCosines)), 2, "cos_cache");

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "base/shape.h"
+#include "graph/declared.h"
 #include "onnx/axis_sizes.h"
 #include "onnx/build_graph.h"
 #include "onnx/control_flow.h"
@@ -344,16 +345,13 @@ std::vector<BuildProblem> find_problems(const SplitModel& split, const InputShap
 }
 
 void narrow_inputs(std::vector<TensorInfo>& inputs, const InputShapes& shapes) {
-  const auto allows = [](const Dimension& axis, int64_t size) {
-    return axis.size.value_or(size) == size;
-  };
   for (const auto& [name, shape] : shapes) {
     const auto input = std::ranges::find(inputs, name, &TensorInfo::name);
     if (input == inputs.end()) {
       throw BadOption(format("shapes: the model has no input \"{}\"", name));
     }
     if (std::ranges::any_of(shape, [](int64_t size) { return size < 0; }) ||
-        (input->shape && !std::ranges::equal(*input->shape, shape, allows))) {
+        !allows_shape(*input, shape)) {
       throw BadOption(format("shapes: input \"{}\": expected {}, got {}", name, describe(*input),
                              to_string(shape)));
     }

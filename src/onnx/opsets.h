@@ -30,9 +30,6 @@ struct Draft {
   /// What the graphs in its attributes declare, by attribute.
   std::map<std::string, std::vector<TensorInfo>> declared_inputs = {}, declared_outputs = {};
 
-  /// The shapes that the graph in the attribute "body" declares for its outputs.
-  std::vector<std::optional<Dims>> declared_results = {};
-
   /// Adds the nodes of the graph in an attribute, applied to a value, and returns its one output.
   /// Without such an attribute it returns the value.
   std::function<Value*(std::string_view attribute, Value* x)> apply_body = {};

@@ -157,6 +157,15 @@ Blob to_stored(const Tensor& tensor) {
   return {memory, size};
 }
 
+TensorReader::TensorReader(Source& source, std::filesystem::path data_folder, const Files& files,
+                           Cancellation cancelled)
+    : source_(source), cancelled_(std::move(cancelled)), data_folder_(std::move(data_folder)) {
+  for (const auto& [name, bytes] : files) {
+    const std::filesystem::path path = std::u8string(name.begin(), name.end());
+    files_.try_emplace(path.lexically_normal(), bytes);
+  }
+}
+
 Tensor TensorReader::read(const TensorProto& proto) {
   expect_supported(proto.type);
   Tensor& tensor = tensors_[storage_key(proto)];
@@ -273,11 +282,8 @@ Tensor TensorReader::read_list(const TensorProto& proto) {
 Blob TensorReader::read_external(const TensorProto& proto) {
   expect_supported(proto.type);
   const std::filesystem::path location = external_location(proto);
-  const auto in_memory = std::ranges::find_if(*files_, [&](const auto& file) {
-    const std::filesystem::path name = std::u8string(file.first.begin(), file.first.end());
-    return name.lexically_normal() == location.lexically_normal();
-  });
-  const bool is_in_memory = in_memory != files_->end();
+  const auto in_memory = files_.find(location.lexically_normal());
+  const bool is_in_memory = in_memory != files_.end();
   if (!is_in_memory && data_folder_.empty()) {
     fail(ErrorCode::NotFound,
          "it is in the external file \"{}\"; load the model by its path, or set data_folder",

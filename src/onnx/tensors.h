@@ -31,14 +31,10 @@ class TensorReader {
  public:
   using Files = decltype(SessionOptions::data_files);
 
-  /// External data is in `files`, which must outlive the reader, or else in `data_folder`. If that
-  /// is empty, it is refused.
+  /// External data is in `files`, whose bytes must outlive the reader, or else in `data_folder`. If
+  /// that is empty, it is refused.
   TensorReader(Source& source, std::filesystem::path data_folder, const Files& files,
-               Cancellation cancelled)
-      : source_(source),
-        cancelled_(std::move(cancelled)),
-        data_folder_(std::move(data_folder)),
-        files_(&files) {}
+               Cancellation cancelled);
 
   /// For a SplitModel. Its tensors share the memory of `weights`, which must outlive the reader.
   TensorReader(Source& source, const std::vector<Blob>& weights, Cancellation cancelled)
@@ -68,7 +64,7 @@ class TensorReader {
   Cancellation cancelled_;
   std::map<std::string, Tensor> tensors_;
   std::filesystem::path data_folder_;
-  const Files* files_ = nullptr;
+  std::map<std::filesystem::path, std::span<const std::byte>> files_;  // By normal form.
   const std::vector<Blob>* weights_ = nullptr;
 
   // Only the last file stays open: a model may have one for each of thousands of weights.

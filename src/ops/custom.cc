@@ -11,6 +11,7 @@
 #include "base/errors.h"
 #include "base/shape.h"
 #include "base/spares.h"
+#include "graph/declared.h"
 
 namespace ferrule::ops {
 namespace {
@@ -31,14 +32,6 @@ auto call_foreign(ErrorCode code, const Action& action) {
     while (!std::current_exception()) std::this_thread::sleep_for(std::chrono::hours(1));
     fail(code, "it threw something that is not a std::exception");
   }
-}
-
-bool has_shape(const Tensor& tensor, const TensorInfo& promised) {
-  const auto fits = [](const Dimension& axis, int64_t size) {
-    return axis.size.value_or(size) == size;
-  };
-  return !promised.shape || is_container(promised.type) ||
-         std::ranges::equal(*promised.shape, tensor.shape(), fits);
 }
 
 /// Calls `body` on the workers that are `offered`, if any. A body that calls this again finds none.
@@ -78,12 +71,8 @@ class Custom final : public EagerOp {
 
   void infer(InputFacts /*inputs*/, OutputFacts outputs) const override {
     for (std::size_t i = 0; i < outputs.size(); ++i) {
-      const std::optional<std::vector<Dimension>>& promised = outputs_[i].shape;
-      if (!promised || !is_read_[i] || is_container(outputs_[i].type)) continue;
-      Dims& dims = outputs[i].shape.emplace();
-      for (const Dimension& axis : *promised) {
-        dims.push_back(axis.size ? *axis.size : Dim::unknown());
-      }
+      if (is_read_[i] && !is_container(outputs_[i].type))
+        outputs[i].shape = declared_dims(outputs_[i]);
     }
   }
 
@@ -132,7 +121,8 @@ class Custom final : public EagerOp {
       const TensorInfo& promised = outputs_[i];
       if (!is_read_[i]) {
         result = Tensor(DataType::Bool, {0});
-      } else if (result.type() != promised.type || !has_shape(result, promised)) {
+      } else if (result.type() != promised.type ||
+                 (!is_container(promised.type) && !allows_shape(promised, result.shape()))) {
         fail(ErrorCode::Failed, "output \"{}\": expected {} from the operator, got {}",
              promised.name, describe(promised), result ? describe(result) : "nothing");
       } else if (result.type() == DataType::Bool) {

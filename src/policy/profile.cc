@@ -7,15 +7,10 @@
 #include <utility>
 
 #include "base/format.h"
+#include "base/system.h"
 #include "ferrule/error.h"
 #include "ferrule/output_file.h"
 #include "ferrule/policy.h"
-
-#if defined(_WIN32)
-#include <process.h>
-#else
-#include <unistd.h>
-#endif
 
 namespace ferrule::policy {
 namespace {
@@ -47,7 +42,7 @@ std::string event(std::string_view category, std::string_view name, chrono::nano
   const Json json = {{"cat", category},
                      {"name", name},
                      {"ph", "X"},
-                     {"pid", getpid()},
+                     {"pid", process_id()},
                      {"tid", std::hash<std::thread::id>()(std::this_thread::get_id()) % 1'000'000},
                      {"ts", start / chrono::microseconds(1)},
                      {"dur", duration / chrono::microseconds(1)},

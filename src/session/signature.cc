@@ -8,6 +8,7 @@
 
 #include "base/errors.h"
 #include "base/shape.h"
+#include "graph/declared.h"
 #include "onnx/import.h"
 #include "runtime/inference.h"
 
@@ -44,10 +45,7 @@ bool has_declared_shape(const TensorInfo& declared, const Tensor& tensor) {
   if (is_optional(tensor.type())) {
     return tensor.size() == 0 || has_declared_shape(declared, tensor.items()[0]);
   }
-  const auto allows = [](const Dimension& axis, int64_t size) {
-    return axis.size.value_or(size) == size;
-  };
-  return !declared.shape || std::ranges::equal(*declared.shape, tensor.shape(), allows);
+  return allows_shape(declared, tensor.shape());
 }
 
 /// Programs written for ONNX Runtime feed scalars as arrays of one element.

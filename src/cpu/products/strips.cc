@@ -9,6 +9,7 @@
 #include "base/halves.h"
 #include "cpu/simd/elementwise.h"
 #include "ops/elements.h"
+#include "ops/with_type.h"
 
 namespace ferrule::cpu {
 namespace {
@@ -29,13 +30,6 @@ Format format_for_strips(const ops::Packing& packing, const Lowering& lowering) 
   const bool fits = packing.block % simd::kBlockDepth == 0 &&
                     (packing.bits == 4 || lowering.stream.simd.has_dot_products());
   return fits && (packing.allows_bytes || lowering.is_fast) ? Format::Blocks : Format::Floats;
-}
-
-Tensor as_float32(const Tensor& x) {
-  if (x.type() == DataType::Float32) return x;
-  Tensor wide = Tensor::uninitialized(DataType::Float32, x.shape());
-  ops::convert(x, wide);
-  return wide;
 }
 
 bool fit_halves(std::span<const float> numbers, float factor) {
@@ -152,7 +146,7 @@ StripWeights::StripWeights(const Node& node, const ops::Packing& packing, int64_
                       bias_.data() + (group * padded));
   }
   const Tensor& stored_scales = node.inputs[ops::kScalesInput]->data;
-  const Tensor scales = as_float32(stored_scales);
+  const Tensor scales = ops::with_type(stored_scales, DataType::Float32);
   const Tensor zeros = layout_.has_zeros ? node.inputs[ops::kZerosInput]->data : Tensor();
   choose_header(layout_, scales.data<float>(), zeros);
   const int64_t count = padded / lanes;

@@ -3,6 +3,7 @@
 
 #include "ops/contrib/contrib.h"
 #include "ops/elements.h"
+#include "ops/products/det.h"
 #include "ops/rules.h"
 
 namespace ferrule::ops {
@@ -17,11 +18,7 @@ class Inverse final : public Op {
   }
 
   void infer(InputFacts inputs, OutputFacts outputs) const override {
-    expect_min_rank(inputs[0], 2, "input");
-    const Dims& x = inputs[0]->dims();
-    if (differs(x.end()[-2], x.back()))
-      invalid("input: expected square matrices, got {}", to_string(x));
-    outputs[0].shape = x;
+    outputs[0].shape = square_matrices(inputs[0]);
   }
 
   void compute(Inputs inputs, Outputs outputs, const Workers& workers) const override {

@@ -17,10 +17,7 @@ class Det final : public Op {
   }
 
   void infer(InputFacts inputs, OutputFacts outputs) const override {
-    expect_min_rank(inputs[0], 2, "input");
-    const Dims& x = inputs[0]->dims();
-    if (differs(x.end()[-2], x.back()))
-      invalid("input: expected square matrices, got {}", to_string(x));
+    const Dims& x = square_matrices(inputs[0]);
     outputs[0].shape.emplace(x.begin(), x.end() - 2);
   }
 
@@ -60,6 +57,14 @@ class Det final : public Op {
 };
 
 }  // namespace
+
+const Dims& square_matrices(const Fact* input) {
+  expect_min_rank(input, 2, "input");
+  const Dims& x = input->dims();
+  if (differs(x.end()[-2], x.back()))
+    invalid("input: expected square matrices, got {}", to_string(x));
+  return x;
+}
 
 OpPtr make_det(const Attributes& /*attributes*/) { return std::make_shared<Det>(); }
 

@@ -5,6 +5,9 @@
 
 namespace ferrule::ops {
 
+/// Its shape. Throws unless its last two axes may be equal.
+const Dims& square_matrices(const Fact* input);
+
 OpPtr make_det(const Attributes& attributes);
 
 }  // namespace ferrule::ops

@@ -6,18 +6,12 @@
 #include "ops/movement/copies.h"
 #include "ops/products/matmul.h"
 #include "ops/rules.h"
+#include "ops/with_type.h"
 
 namespace ferrule::ops {
 namespace {
 
 using enum DataType;
-
-Tensor converted(const Tensor& x, DataType type) {
-  if (x.type() == type) return x;
-  Tensor result = Tensor::uninitialized(type, x.shape());
-  convert(x, result);
-  return result;
-}
 
 Tensor or_zero(const Tensor& tensor) { return tensor ? tensor : Tensor(UInt8, {}); }
 
@@ -159,8 +153,8 @@ void QuantizeLinear::compute(Inputs inputs, Outputs outputs, const Workers& /*wo
   Tensor x = inputs[0];
   Tensor scale = inputs[1];
   if (precision != Undefined) {
-    x = converted(x, precision);
-    scale = converted(scale, precision);
+    x = with_type(x, precision);
+    scale = with_type(scale, precision);
   }
   // The quotient is rounded to the scale's type first, which decides what counts as a half.
   Tensor quotient =
@@ -224,7 +218,7 @@ void IntegerConv::infer_sums(const std::array<const Fact*, 5>& inputs, OutputFac
 Tensor IntegerConv::sums(const std::array<Tensor, 5>& inputs) const {
   return evaluate(conv, {centered(inputs[0], along(inputs[2], 0)),
                          centered(inputs[1], along(inputs[3], inputs[1].shape().size() - 1)),
-                         inputs[4] ? converted(inputs[4], Float64) : Tensor()})[0];
+                         inputs[4] ? with_type(inputs[4], Float64) : Tensor()})[0];
 }
 
 DataType ConvInteger::output_type(InputTypes inputs, std::size_t /*index*/) const {
@@ -239,7 +233,7 @@ void ConvInteger::infer(InputFacts inputs, OutputFacts outputs) const {
 
 void ConvInteger::compute(Inputs inputs, Outputs outputs, const Workers& /*workers*/) const {
   // Through int64, so that a sum wraps around as in MatMulInteger.
-  convert(converted(sums({inputs[0], inputs[1], inputs[2], inputs[3]}), Int64), outputs[0]);
+  convert(with_type(sums({inputs[0], inputs[1], inputs[2], inputs[3]}), Int64), outputs[0]);
 }
 
 DataType QLinearConv::output_type(InputTypes inputs, std::size_t /*index*/) const {
