@@ -9,27 +9,14 @@
 #include <string_view>
 #include <vector>
 
+#include "ferrule/annotator.h"
+#include "ferrule/detection.h"
 #include "ferrule/export.h"
 #include "ferrule/options.h"
 #include "ferrule/picture.h"
 #include "ferrule/session.h"
 
 namespace ferrule {
-
-/// In a picture's pixels, where the first pixel reaches from 0 to 1.
-struct Box {
-  float left = 0;
-  float top = 0;
-  float right = 0;
-  float bottom = 0;
-};
-
-struct Detection {
-  Box box;
-  float score = 0;
-  int label = 0;          ///< The index of its class.
-  std::string name = {};  ///< The name of its class, or else such as "class 7".
-};
 
 /// By index, in UTF-8.
 using ClassNames = std::map<int, std::string>;
@@ -99,8 +86,5 @@ class FERRULE_API Detector {
   struct State;
   std::shared_ptr<const State> state_;
 };
-
-/// Draws each box with its name and score. The first detection's tag lies on top.
-FERRULE_API void annotate(Picture& picture, std::span<const Detection> detections);
 
 }  // namespace ferrule

@@ -88,9 +88,10 @@ class UnlockedDetector {
                                 {.cancelled = [&] { return interruptible && gil.interrupted(); }});
     });
     nb::list results;
-    for (const auto& [box, score, label, name] : found) {
-      results.append(nb::make_tuple(nb::make_tuple(box.left, box.top, box.right, box.bottom), score,
-                                    label, text(name)));
+    for (const Detection& each : found) {
+      const auto [left, top, right, bottom] = each.box;
+      results.append(nb::make_tuple(nb::make_tuple(left, top, right, bottom), each.score,
+                                    each.label, text(each.name)));
     }
     return results;
   }

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "base/format.h"
-#include "ferrule/detector.h"
+#include "ferrule/annotator.h"
 #include "vision/size.h"
 #include "vision/stb_font.h"
 

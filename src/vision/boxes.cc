@@ -1,6 +1,7 @@
 #include "vision/boxes.h"
 
 #include <algorithm>
+#include <cmath>
 #include <functional>
 
 namespace ferrule::vision {
@@ -35,3 +36,12 @@ std::vector<Candidate> suppress(std::vector<Candidate> candidates, float max_ove
 }
 
 }  // namespace ferrule::vision
+
+std::array<ferrule::Point, 4> ferrule::RotatedBox::corners() const noexcept {
+  const Point along = {width / 2 * std::cos(angle), width / 2 * std::sin(angle)};
+  const Point across = {-height / 2 * std::sin(angle), height / 2 * std::cos(angle)};
+  return {{{x + along.x + across.x, y + along.y + across.y},
+           {x + along.x - across.x, y + along.y - across.y},
+           {x - along.x - across.x, y - along.y - across.y},
+           {x - along.x + across.x, y - along.y + across.y}}};
+}
