@@ -4,6 +4,7 @@
 #include <fstream>
 #include <limits>
 #include <thread>
+#include <tuple>
 
 #include "base/system.h"
 #include "ferrule/detector.h"
@@ -11,7 +12,7 @@
 #include "support/tensors.h"
 #include "vision/candidates.h"
 #include "vision/floats.h"
-#include "vision/metadata.h"
+#include "vision/pictures.h"
 #include "vision/placing.h"
 
 namespace ferrule::vision {
@@ -24,22 +25,7 @@ using ::testing::Field;
 using ::testing::FieldsAre;
 using ::testing::FloatEq;
 using ::testing::IsEmpty;
-using ::testing::Pair;
-
-using Colour = std::array<std::uint8_t, 3>;
-constexpr Colour kWhite = {255, 255, 255};
-constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
-
-Picture plain(Size size, Colour colour) {
-  Picture picture(size.width, size.height);
-  for (std::size_t i = 0; i < picture.pixels().size(); ++i) picture.pixels()[i] = colour[i % 3];
-  return picture;
-}
-
-Colour colour_at(const Picture& picture, std::size_t x, std::size_t y) {
-  const auto pixel = picture.pixels().subspan((y * picture.width() + x) * 3);
-  return {pixel[0], pixel[1], pixel[2]};
-}
+using namespace samples;
 
 Placing letterbox(Size picture, Size canvas, int stride = 0) {
   return {picture, {canvas, Canvas::Fit::Letterbox, stride}};
@@ -177,105 +163,6 @@ TEST(Candidates, NoShapeIsReadOutOfBounds) {
   EXPECT_GT(accepted, 100);
 }
 
-TEST(Metadata, ReadsClassNames) {
-  EXPECT_THAT(parse_class_names(R"({0: 'a, b', 2: "it's", 3: 'c\'s\\'})"),
-              ElementsAre(Pair(0, "a, b"), Pair(2, "it's"), Pair(3, "c's\\")));
-  EXPECT_THAT(parse_class_names("['a', 'b']"), ElementsAre(Pair(0, "a"), Pair(1, "b")));
-  EXPECT_THAT(parse_class_names(R"({"7": "caf\u00e9 \ud83d\ude00", "8": "\xe9\ud83d"})"),
-              ElementsAre(Pair(7, "caf\xC3\xA9 \xF0\x9F\x98\x80"), Pair(8, "?")));
-}
-
-TEST(Metadata, FindsNoNamesInAnyCutOfALiteral) {
-  const std::string_view whole = R"({0: 'a\'\u00e9', "1": "b"})";
-  for (std::size_t length = 0; length < whole.size(); ++length) {
-    EXPECT_THAT(parse_class_names(whole.substr(0, length)), IsEmpty()) << length;
-  }
-}
-
-TEST(Metadata, FindsOnlyAnObjectsOwnMembersInAnyCutOfIt) {
-  const std::string_view whole = R"({"a": {"key": 1, "b": ["}\"", {}]}, "c": 2.5, "key": 7})";
-  EXPECT_EQ(json_member(whole, "key"), "7}");
-  EXPECT_EQ(json_member(whole, "b"), "");
-  for (std::size_t length = 0; length + 2 <= whole.size(); ++length) {
-    EXPECT_EQ(json_member(whole.substr(0, length), "key"), "") << length;
-  }
-}
-
-TEST(Metadata, ReadsHeightThenWidth) {
-  EXPECT_EQ(parse_size("[480, 640]"), (Size{.width = 640, .height = 480}));
-  EXPECT_FALSE(parse_size("[480]"));
-  EXPECT_FALSE(parse_size("[99999999999, 1]"));
-}
-
-TEST(Annotate, OutlinesTheBoxAndWritesAboveIt) {
-  constexpr Colour kGround = {9, 9, 9};
-  Picture picture = plain({100, 100}, kGround);
-  const Detection detection = {{10, 40, 90, 80}, 0.5F, 0, "star"};
-  annotate(picture, {&detection, 1});
-  const auto at = [&](int x, int y) { return colour_at(picture, x, y); };
-  EXPECT_NE(at(10, 60), kGround);
-  EXPECT_THAT((std::array{at(89, 60), at(80, 40), at(80, 79)}), Each(at(10, 60)));
-  EXPECT_THAT((std::array{at(9, 60), at(50, 60), at(90, 60)}), Each(kGround));
-  int ink = 0;
-  for (int x = 10; x < 60; ++x) ink += at(x, 34) == Colour{} ? 1 : 0;
-  EXPECT_GT(ink, 5);
-}
-
-TEST(Annotate, TakesAnyDetectionOnAnyPicture) {
-  Picture picture(1, 1);
-  const std::vector<Detection> detections = {
-      {{0, 0, 1, 1}, 1e30F, 12345, "\xE6\x98\x9F\n\x7F" + std::string(1000, '#')},
-      {{kNan, -1e30F, 1e30F, kNan}, kNan, -1, ""}};
-  annotate(picture, detections);
-  EXPECT_NE(colour_at(picture, 0, 0), Colour{});
-}
-
-/// Runs of every length between noise of every strength, which gives codes of every length.
-Picture speckled(Size size, std::uint32_t seed) {
-  std::mt19937 random(seed);
-  Picture picture(size.width, size.height);
-  const std::span<std::uint8_t> bytes = picture.pixels();
-  for (std::size_t i = 0; i < bytes.size(); ++i) {
-    const auto draw = static_cast<std::uint32_t>(random());
-    bytes[i] = static_cast<std::uint8_t>(std::countr_zero(draw) * 7);
-    if (draw % 64 == 63) i += random() % 600;
-  }
-  return picture;
-}
-
-TEST(PictureFile, APngKeepsEveryPixel) {
-  for (const Size size : {Size{1, 1}, Size{3, 2}, Size{1, 50}, Size{700, 1}, Size{700, 600}}) {
-    for (const Picture& picture : {speckled(size, 1), plain(size, {}), plain(size, kWhite)}) {
-      const Picture decoded = Picture::decode(picture.encode(PictureFormat::Png));
-      EXPECT_EQ(size_of(decoded), size);
-      EXPECT_TRUE(std::ranges::equal(decoded.pixels(), picture.pixels())) << size.width;
-    }
-  }
-}
-
-TEST(PictureFile, EveryCutIsRefusedAndAnyDamageIsSurvived) {
-  for (const PictureFormat format : {PictureFormat::Png, PictureFormat::Jpeg}) {
-    const std::vector<std::byte> file = speckled({9, 9}, 2).encode(format);
-    for (std::size_t at = 0; at + 4 < file.size(); ++at) {
-      EXPECT_THAT([&] { Picture::decode(std::span(file).first(at)); },
-                  fails_with(ErrorCode::InvalidArgument, at < 8 ? "" : "cut short"));
-      std::vector<std::byte> damaged = file;
-      damaged[at] ^= std::byte{0xC0};
-      try {
-        Picture::decode(damaged);
-      } catch (const Error& error) {
-        EXPECT_EQ(error.code(), ErrorCode::InvalidArgument);
-      }
-    }
-  }
-}
-
-TEST(PictureFile, SaysWhatIsWrong) {
-  EXPECT_THAT([] { Picture::load("no such.png"); }, fails_with(ErrorCode::NotFound, "no such.png"));
-  EXPECT_THAT([] { Picture(0, 5); }, fails_with(ErrorCode::InvalidArgument, "got 0x5"));
-  EXPECT_THAT([] { Picture(1, 2, kWhite); }, fails_with(ErrorCode::InvalidArgument, "6 bytes"));
-}
-
 TEST(Detector, ReadsTheConfigBesideItsModel) {
   testing::ModelBuilder model;
   model.input("pixel_values", DataType::Float32, {1, 3, 8, 8});
@@ -314,9 +201,11 @@ TEST(Detector, FindsTheSameFromManyThreadsAndEverySource) {
                           : detector.detect(picture.encode(PictureFormat::Png));
       ASSERT_EQ(found.size(), expected.size());
       for (std::size_t i = 0; i < found.size(); ++i) {
-        const auto& [box, score, label, name] = expected[i];
-        EXPECT_THAT(found[i], FieldsAre(FieldsAre(box.left, box.top, box.right, box.bottom), score,
-                                        label, name));
+        const Detection& each = expected[i];
+        const auto [left, top, right, bottom] = each.box;
+        EXPECT_THAT(found[i].box, FieldsAre(left, top, right, bottom));
+        EXPECT_EQ(std::tie(found[i].score, found[i].label, found[i].name),
+                  std::tie(each.score, each.label, each.name));
       }
     });
   }
