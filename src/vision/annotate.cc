@@ -94,7 +94,17 @@ void draw_tag(Picture& picture, const Detection& detection, float scale) {
 }  // namespace
 }  // namespace vision
 
-void annotate(Picture& picture, std::span<const Detection> detections) {
+Annotator::Annotator(std::span<const std::string>) {}
+
+std::vector<std::string> Annotator::warnings() const { return {}; }
+
+std::vector<std::string> annotate(Picture& picture, std::span<const Detection> detections) {
+  const Annotator annotator(std::span<const std::string>{});
+  annotator.draw(picture, detections);
+  return annotator.warnings();
+}
+
+void Annotator::draw(Picture& picture, std::span<const Detection> detections) const {
   // Lines and letters grow with the picture.
   const float scale =
       std::ceil(static_cast<float>(std::max(picture.width(), picture.height())) / 600);

@@ -157,6 +157,19 @@ std::optional<std::string> parse_string(std::string_view literal) {
   return Tokens(literal).quoted();
 }
 
+std::vector<int> parse_integers(std::string_view literal) {
+  Tokens tokens(literal);
+  if (!tokens.take('[')) return {};
+  std::vector<int> numbers;
+  while (!tokens.take(']')) {
+    const std::optional<int> number = tokens.integer();
+    if (!number) return {};
+    numbers.push_back(*number);
+    tokens.take(',');
+  }
+  return numbers;
+}
+
 std::optional<Size> parse_size(std::string_view literal) {
   Tokens tokens(literal);
   if (!tokens.take('[')) return std::nullopt;

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "ferrule/detector.h"
 #include "ferrule/error.h"
@@ -31,6 +32,9 @@ std::string_view json_member(std::string_view object, std::string_view key);
 
 /// The string that the text starts with.
 std::optional<std::string> parse_string(std::string_view literal);
+
+/// The numbers in "[17, 3]". None for other text.
+std::vector<int> parse_integers(std::string_view literal);
 
 /// The height and width in "[480, 640]".
 std::optional<Size> parse_size(std::string_view literal);
