@@ -46,6 +46,9 @@ struct DetectorOptions {
   /// Where the model's file lies. A Hugging Face model's config.json there says which family it is
   /// of. A Detector that loads a path knows this by itself.
   std::filesystem::path model_folder = {};
+
+  /// One of `Detector::tasks()`. Empty means the one that the metadata or the outputs show.
+  std::string task = {};
 };
 
 /// Finds objects in pictures with a YOLO, RT-DETR or DETR model.
@@ -75,9 +78,24 @@ class FERRULE_API Detector {
   std::vector<Detection> detect(std::span<const std::byte> picture,
                                 const RunOptions& options = {}) const;
 
+  /// What `detect` finds in each picture, of any number and sizes. Those that the model takes at
+  /// one size share its runs. `options.timeout` is for the whole call.
+  std::vector<std::vector<Detection>> detect_batch(std::span<const Picture* const> pictures,
+                                                   const RunOptions& options = {}) const;
+  std::vector<std::vector<Detection>> detect_batch(std::span<const Picture> pictures,
+                                                   const RunOptions& options = {}) const;
+
+  /// The most pictures in one run, and so how many `detect_batch` is best given: the model's fixed
+  /// batch, or for an open one 8 on a GPU and 1 on the CPU.
+  std::size_t batch_size() const noexcept;
+
   /// The names that `DetectorOptions::layout` takes.
   static std::span<const std::string_view> layouts() noexcept;
 
+  /// "detect", "segment", "pose", "obb" and "classify".
+  static std::span<const std::string_view> tasks() noexcept;
+
+  std::string_view task() const noexcept;
   std::string_view layout() const noexcept;
   const ClassNames& names() const noexcept;
   const Session& session() const noexcept;

@@ -45,7 +45,7 @@ void add_node(pbf_writer& graph, const char* type, std::initializer_list<const c
   for (const std::int64_t value : values) field.add_int64(is_list ? 8 : 3, value);
 }
 
-/// From "pixels" [1, height, width, 3] to "planes" [1, 3, height, width].
+/// From "pixels" [batch, height, width, 3] to "planes" [batch, 3, height, width].
 std::string lookup_model(const Tensor& levels) {
   std::string graph_bytes;
   pbf_writer graph(graph_bytes);
@@ -84,19 +84,22 @@ CardFeeder::~CardFeeder() {
   for (const std::atomic<Buffers*>& spare : spares_) delete spare.load();
 }
 
-std::vector<Tensor> CardFeeder::run(const Picture& picture, const Placing& placing,
-                                    RunOptions options) const {
-  const Size size = placing.size();
+std::vector<Tensor> CardFeeder::run(std::span<const Placed> batch, RunOptions options) const {
+  const Size size = batch[0].placing.size();
+  const std::int64_t count = std::ssize(batch);
   // Also if a run throws: it has let the card finish, and freeing would wait for others' work.
   const auto keep = [this](Buffers* used) { give_back(used); };
-  const std::unique_ptr<Buffers, decltype(keep)> buffers(borrow(size).release(), keep);
+  const std::unique_ptr<Buffers, decltype(keep)> buffers(
+      borrow(count * size.area() * kChannels).release(), keep);
   // First, because it throws in the child of a fork, which lacks the pinned memory.
   const DeviceTensor planes =
-      DeviceTensor::view(detector_.device(), ports_.picture.type, {1, 3, size.height, size.width},
-                         buffers->planes.address());
-  Tensor pixels = Tensor::view(DataType::UInt8, {1, size.height, size.width, 3},
-                               buffers->pixels.bytes().data());
-  placing.paint(picture, pixels.data<std::uint8_t>());
+      DeviceTensor::view(detector_.device(), ports_.picture.type,
+                         {count, 3, size.height, size.width}, buffers->planes.address());
+  const Tensor pixels = Tensor::view(DataType::UInt8, {count, size.height, size.width, 3},
+                                     buffers->pixels.bytes().data());
+  for (std::size_t i = 0; i < batch.size(); ++i) {
+    batch[i].placing.paint(*batch[i].picture, part_of(pixels, i).data<std::uint8_t>());
+  }
 
   const auto start = std::chrono::steady_clock::now();
   RunOptions first = options;
@@ -107,20 +110,19 @@ std::vector<Tensor> CardFeeder::run(const Picture& picture, const Placing& placi
 
   std::vector<Tensor> outputs;
   for (AnyTensor& output : detector_.run_on_device(
-           ports_.other_feeds(size, size_of(picture)),
-           {.inputs = {{ports_.picture.name, planes}}, .is_ready = true}, options)) {
+           ports_.other_feeds(batch), {.inputs = {{ports_.picture.name, planes}}, .is_ready = true},
+           options)) {
     outputs.push_back(std::get<Tensor>(std::move(output)));
   }
   return outputs;
 }
 
-std::unique_ptr<CardFeeder::Buffers> CardFeeder::borrow(Size size) const {
+std::unique_ptr<CardFeeder::Buffers> CardFeeder::borrow(std::size_t count) const {
   std::unique_ptr<Buffers> buffers;
   for (std::atomic<Buffers*>& spare : spares_) {
     buffers.reset(spare.exchange(nullptr));
     if (buffers) break;
   }
-  const std::size_t count = size.area() * kChannels;
   if (buffers && buffers->pixels.size() >= count) return buffers;
   buffers.reset();
   const Shape shape = {static_cast<std::int64_t>(count)};

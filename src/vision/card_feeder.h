@@ -3,6 +3,7 @@
 #include <array>
 #include <atomic>
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "ferrule/session.h"
@@ -11,8 +12,8 @@
 
 namespace ferrule::vision {
 
-/// Runs a detector whose picture goes to its CUDA card as bytes. A small model there looks up each
-/// byte's level, so the detector gets the very bits of `Placing::planes`. For any number of
+/// Runs a detector whose pictures go to its CUDA card as bytes. A small model there looks up each
+/// byte's level, so the detector gets the very bits of `planes_of`. For any number of
 /// threads.
 class CardFeeder {
  public:
@@ -25,7 +26,7 @@ class CardFeeder {
   CardFeeder& operator=(const CardFeeder&) = delete;
   ~CardFeeder();
 
-  std::vector<Tensor> run(const Picture& picture, const Placing& placing, RunOptions options) const;
+  std::vector<Tensor> run(std::span<const Placed> batch, RunOptions options) const;
 
  private:
   /// One run's memory, which is slow to allocate.
@@ -35,7 +36,7 @@ class CardFeeder {
   };
 
   // These take no lock, which a fork might leave held.
-  std::unique_ptr<Buffers> borrow(Size size) const;
+  std::unique_ptr<Buffers> borrow(std::size_t count) const;
   void give_back(Buffers* owned) const noexcept;
 
   const Session detector_;

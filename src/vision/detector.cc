@@ -1,8 +1,11 @@
 #include "ferrule/detector.h"
 
 #include <algorithm>
+#include <chrono>
+#include <utility>
 
 #include "base/errors.h"
+#include "base/shape.h"
 #include "vision/candidates.h"
 #include "vision/card_feeder.h"
 #include "vision/hugging_face.h"
@@ -10,6 +13,7 @@
 #include "vision/metadata.h"
 #include "vision/placing.h"
 #include "vision/ports.h"
+#include "vision/task.h"
 
 namespace ferrule {
 namespace vision {
@@ -26,6 +30,7 @@ const DetectorOptions& checked(const DetectorOptions& options) {
     invalid("size: expected 0 to {}, got {}", Picture::kMaxSide, options.size);
   }
   if (!options.layout.empty()) layout_named(options.layout);
+  if (!options.task.empty()) task_named(options.task);
   checked_names({options.names.begin(), options.names.end()});
   return options;
 }
@@ -82,7 +87,27 @@ std::optional<Shape> declared_shape(const std::vector<TensorInfo>& outputs) {
   const auto& axes = outputs[0].shape;
   if (!axes || axes->size() != 3 || !(*axes)[2].size) return std::nullopt;
   if (outputs.size() == 1 && !(*axes)[1].size) return std::nullopt;
-  return Shape{(*axes)[0].size.value_or(1), (*axes)[1].size.value_or(1), *(*axes)[2].size};
+  return Shape{1, (*axes)[1].size.value_or(1), *(*axes)[2].size};
+}
+
+/// The most pictures that one run is given.
+std::size_t largest_batch(const Session& session, const Ports& ports, Layout layout) {
+  constexpr int kGpuBatch = 8;
+  if (ports.fixed_batch()) return *ports.fixed_batch();
+  const std::string device = session.device().name();
+  const auto is_open = [](const TensorInfo& output) {
+    return !output.shape || (!output.shape->empty() && !(*output.shape)[0].size);
+  };
+  if (device == "cpu" || device == "reference" || !std::ranges::all_of(ports.outputs, is_open)) {
+    return 1;
+  }
+  // ultralytics' nms=True unrolls a loop over the batch that it was exported with, and finds
+  // nothing in the pictures past that.
+  if (layout == Layout::YoloV10 && metadata_entry(session.info(), "end2end") != "True") {
+    const int unrolled = parse_integer(metadata_entry(session.info(), "batch")).value_or(1);
+    return std::clamp(unrolled, 1, kGpuBatch);
+  }
+  return kGpuBatch;
 }
 
 }  // namespace
@@ -120,6 +145,7 @@ struct Detector::State {
       invalid("the model has {} classes, but it was given {} names", own.size(),
               options.names.size());
     }
+    batch_size = vision::largest_batch(session, ports, layout);
     feeder = vision::CardFeeder::make(session, ports, canvas);
   }
 
@@ -143,20 +169,50 @@ struct Detector::State {
     return found;
   }
 
-  std::vector<Tensor> run(const Picture& picture, const vision::Placing& placing,
-                          RunOptions how) const {
+  /// Each output has a part for each picture. A fixed batch is filled up with the last of them.
+  std::vector<Tensor> run(std::vector<vision::Placed> batch, RunOptions how) const {
+    if (ports.fixed_batch()) batch.resize(*ports.fixed_batch(), vision::Placed(batch.back()));
     how.outputs.clear();
     for (const TensorInfo& output : ports.outputs) how.outputs.push_back(output.name);
-    if (feeder) return feeder->run(picture, placing, how);
-    Feeds feeds = ports.other_feeds(placing.size(), vision::size_of(picture));
-    feeds[ports.picture.name] = placing.planes(picture, ports.picture.type);
-    return session.run(feeds, how);
+    std::vector<Tensor> outputs;
+    if (feeder) {
+      outputs = feeder->run(batch, how);
+    } else {
+      Feeds feeds = ports.other_feeds(batch);
+      feeds[ports.picture.name] = vision::planes_of(batch, ports.picture.type);
+      outputs = session.run(feeds, how);
+    }
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
+      if (outputs[i].shape().empty() || outputs[i].shape()[0] != std::ssize(batch)) {
+        unsupported("expected the output \"{}\" to have a batch of {}, got {}", how.outputs[i],
+                    batch.size(), describe(outputs[i]));
+      }
+    }
+    return outputs;
   }
 
   Shape output_shape() const {
     if (std::optional<Shape> declared = vision::declared_shape(ports.outputs)) return *declared;
     const Picture black(canvas.size.width, canvas.size.height);
-    return run(black, {canvas.size, canvas}, {})[0].shape();
+    return vision::part_of(run({{&black, {canvas.size, canvas}}}, {})[0], 0).shape();
+  }
+
+  /// What one picture's part of the outputs shows.
+  std::vector<Detection> read(std::span<const Tensor> outputs, const vision::Placed& placed) const {
+    if (layout == Layout::YoloV8 && options.layout.empty() && options.names.empty()) {
+      vision::expect_no_angles(outputs[0]);
+    }
+    const vision::Size size = vision::size_of(*placed.picture);
+    const bool has_duplicates = layout == Layout::YoloV5 || layout == Layout::YoloV8;
+    std::vector<Detection> found;
+    for (const auto& [box, score, label] :
+         vision::suppress(vision::read_candidates(layout, outputs, size, options.confidence),
+                          has_duplicates ? options.iou : 1, options.max_boxes)) {
+      const auto name = options.names.find(label);
+      found.push_back({vision::is_yolo(layout) ? placed.placing.restore(box) : box, score, label,
+                       name == options.names.end() ? format("class {}", label) : name->second});
+    }
+    return found;
   }
 
   Session session;
@@ -164,6 +220,8 @@ struct Detector::State {
   vision::Ports ports;
   vision::Canvas canvas;
   Layout layout = {};
+  vision::Task task = {};
+  std::size_t batch_size = 1;
   std::unique_ptr<const vision::CardFeeder> feeder;  ///< Null unless it sends the pictures.
 };
 
@@ -181,25 +239,43 @@ Detector::Detector(std::span<const std::byte> model, const DetectorOptions& opti
     : Detector(Session(model, session_options), options) {}
 
 std::vector<Detection> Detector::detect(const Picture& picture, const RunOptions& options) const {
-  using vision::Layout;
-  const DetectorOptions& limits = state_->options;
-  const Layout layout = state_->layout;
-  const vision::Size size = vision::size_of(picture);
-  const vision::Placing placing(size, state_->canvas);
-  const std::vector<Tensor> outputs = state_->run(picture, placing, options);
+  return std::move(detect_batch({&picture, 1}, options)[0]);
+}
 
-  if (layout == Layout::YoloV8 && limits.layout.empty() && limits.names.empty()) {
-    vision::expect_no_angles(outputs[0]);
+std::vector<std::vector<Detection>> Detector::detect_batch(std::span<const Picture> pictures,
+                                                           const RunOptions& options) const {
+  std::vector<const Picture*> places;
+  for (const Picture& picture : pictures) places.push_back(&picture);
+  return detect_batch(places, options);
+}
+
+std::vector<std::vector<Detection>> Detector::detect_batch(std::span<const Picture* const> pictures,
+                                                           const RunOptions& options) const {
+  const auto start = std::chrono::steady_clock::now();
+  std::vector<vision::Placed> all;
+  std::map<std::pair<int, int>, std::vector<std::size_t>> by_canvas;
+  for (const Picture* picture : pictures) {
+    if (picture == nullptr) invalid("pictures: expected a picture at {}, got null", all.size());
+    const vision::Placing placing(vision::size_of(*picture), state_->canvas);
+    by_canvas[{placing.size().width, placing.size().height}].push_back(all.size());
+    all.push_back({picture, placing});
   }
 
-  const bool has_duplicates = layout == Layout::YoloV5 || layout == Layout::YoloV8;
-  std::vector<Detection> found;
-  for (const auto& [box, score, label] :
-       vision::suppress(vision::read_candidates(layout, outputs, size, limits.confidence),
-                        has_duplicates ? limits.iou : 1, limits.max_boxes)) {
-    const auto name = names().find(label);
-    found.push_back({vision::is_yolo(layout) ? placing.restore(box) : box, score, label,
-                     name == names().end() ? format("class {}", label) : name->second});
+  std::vector<std::vector<Detection>> found(all.size());
+  for (const auto& [canvas, indices] : by_canvas) {
+    for (std::size_t first = 0; first < indices.size(); first += batch_size()) {
+      const std::size_t count = std::min(batch_size(), indices.size() - first);
+      std::vector<vision::Placed> batch;
+      for (std::size_t i = 0; i < count; ++i) batch.push_back(all[indices[first + i]]);
+      RunOptions how = options;
+      if (how.timeout) *how.timeout -= std::chrono::steady_clock::now() - start;
+      const std::vector<Tensor> outputs = state_->run(batch, std::move(how));
+      for (std::size_t i = 0; i < count; ++i) {
+        std::vector<Tensor> parts;
+        for (const Tensor& output : outputs) parts.push_back(vision::part_of(output, i));
+        found[indices[first + i]] = state_->read(parts, batch[i]);
+      }
+    }
   }
   return found;
 }
@@ -215,6 +291,9 @@ std::vector<Detection> Detector::detect(std::span<const std::byte> picture,
 }
 
 std::span<const std::string_view> Detector::layouts() noexcept { return vision::kLayoutNames; }
+std::span<const std::string_view> Detector::tasks() noexcept { return vision::kTaskNames; }
+std::string_view Detector::task() const noexcept { return vision::name_of(state_->task); }
+std::size_t Detector::batch_size() const noexcept { return state_->batch_size; }
 std::string_view Detector::layout() const noexcept { return vision::name_of(state_->layout); }
 const ClassNames& Detector::names() const noexcept { return state_->options.names; }
 const Session& Detector::session() const noexcept { return state_->session; }

@@ -6,6 +6,7 @@
 #include "base/errors.h"
 #include "base/shape.h"
 #include "vision/metadata.h"
+#include "vision/task.h"
 
 namespace ferrule::vision {
 namespace {
@@ -126,6 +127,14 @@ Layout layout_named(std::string_view name) {
     invalid("layout: expected one of {}, got \"{}\"", joined(kLayoutNames, ", "), name);
   }
   return static_cast<Layout>(found - kLayoutNames.begin());
+}
+
+Task task_named(std::string_view name) {
+  const auto found = std::ranges::find(kTaskNames, name);
+  if (found == kTaskNames.end()) {
+    invalid("task: expected one of {}, got \"{}\"", joined(kTaskNames, ", "), name);
+  }
+  return static_cast<Task>(found - kTaskNames.begin());
 }
 
 std::optional<std::int64_t> classes_scored(Layout layout, const Signature& signature) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <utility>
 
 #include "vision/floats.h"
 #include "vision/resize.h"
@@ -80,12 +81,11 @@ Placing::Placing(Size picture, const Canvas& canvas)
 }
 
 template <class T>
-Tensor Placing::planes_of(const Picture& scaled) const {
+void Placing::fill_with(const Picture& scaled, std::span<T> planes) const {
   const Size size = canvas_.size;
-  Tensor tensor = Tensor::uninitialized(data_type_of<T>(), {1, 3, size.height, size.width});
   for (std::size_t channel = 0; channel < kChannels; ++channel) {
     const std::array<T, 256> level = levels<T>(channel, canvas_.standardise);
-    const std::span<T> plane = tensor.data<T>().subspan(channel * size.area(), size.area());
+    const std::span<T> plane = planes.subspan(channel * size.area(), size.area());
     if (scaled_ != size) std::ranges::fill(plane, level[kGrey]);
     const std::uint8_t* pixel = scaled.pixels().data();
     for (int y = 0; y < scaled_.height; ++y) {
@@ -95,14 +95,14 @@ Tensor Placing::planes_of(const Picture& scaled) const {
       }
     }
   }
-  return tensor;
 }
 
-Tensor Placing::planes(const Picture& picture, DataType type) const {
+void Placing::fill_planes(const Picture& picture, Tensor planes) const {
   const auto of = [&](const Picture& scaled) {
-    return type == DataType::Float16 ? planes_of<Float16>(scaled) : planes_of<float>(scaled);
+    planes.type() == DataType::Float16 ? fill_with(scaled, planes.data<Float16>())
+                                       : fill_with(scaled, planes.data<float>());
   };
-  return picture_ == scaled_ ? of(picture) : of(resized(picture));
+  picture_ == scaled_ ? of(picture) : of(resized(picture));
 }
 
 void Placing::paint(const Picture& picture, std::span<std::uint8_t> pixels) const {
@@ -128,6 +128,21 @@ Box Placing::restore(const Box& box) const {
   const auto x = [&](float place) { return back(place, left_, scaled_.width, picture_.width); };
   const auto y = [&](float place) { return back(place, top_, scaled_.height, picture_.height); };
   return {x(box.left), y(box.top), x(box.right), y(box.bottom)};
+}
+
+Tensor planes_of(std::span<const Placed> batch, DataType type) {
+  const Size size = batch[0].placing.size();
+  Tensor planes = Tensor::uninitialized(type, {std::ssize(batch), 3, size.height, size.width});
+  for (std::size_t i = 0; i < batch.size(); ++i) {
+    batch[i].placing.fill_planes(*batch[i].picture, part_of(planes, i));
+  }
+  return planes;
+}
+
+Tensor part_of(const Tensor& batch, std::size_t picture) {
+  Shape shape = batch.shape();
+  const std::size_t bytes = batch.bytes().size() / std::exchange(shape[0], 1);
+  return Tensor::view(batch.type(), std::move(shape), batch.bytes().data() + picture * bytes);
 }
 
 }  // namespace ferrule::vision

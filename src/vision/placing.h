@@ -40,8 +40,8 @@ class Placing {
   /// Fills the canvas, whose pixels lie as a Picture's do.
   void paint(const Picture& picture, std::span<std::uint8_t> pixels) const;
 
-  /// [1, 3, height, width] in float32 or float16: red, green and blue over 255.
-  Tensor planes(const Picture& picture, DataType type) const;
+  /// Fills [1, 3, height, width] of float32 or float16 with red, green and blue over 255.
+  void fill_planes(const Picture& picture, Tensor planes) const;
 
   /// A box in the canvas's pixels as one in the picture's, cut at its edges.
   Box restore(const Box& box) const;
@@ -50,7 +50,7 @@ class Placing {
   Picture resized(const Picture& picture) const;
 
   template <class T>
-  Tensor planes_of(const Picture& scaled) const;
+  void fill_with(const Picture& scaled, std::span<T> planes) const;
 
   Size picture_;
   Canvas canvas_;
@@ -58,5 +58,17 @@ class Placing {
   int left_ = 0;
   int top_ = 0;
 };
+
+/// A picture of a batch, in which all canvases have one size.
+struct Placed {
+  const Picture* picture;
+  Placing placing;
+};
+
+/// [pictures, 3, height, width], as `fill_planes` makes them.
+Tensor planes_of(std::span<const Placed> batch, DataType type);
+
+/// A view of one picture's part of a batch, whose first axis is 1.
+Tensor part_of(const Tensor& batch, std::size_t picture);
 
 }  // namespace ferrule::vision

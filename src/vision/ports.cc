@@ -8,6 +8,8 @@
 namespace ferrule::vision {
 namespace {
 
+constexpr std::int64_t kLargestBatch = 1024;
+
 std::optional<TensorInfo> named(const std::vector<TensorInfo>& tensors, std::string_view name) {
   const auto found = std::ranges::find(tensors, name, &TensorInfo::name);
   return found == tensors.end() ? std::nullopt : std::optional(*found);
@@ -41,12 +43,15 @@ TensorInfo picture_input(std::vector<TensorInfo> inputs) {
     TensorInfo input = inputs[0];
     const auto& axes = input.shape ? *input.shape : input.shape.emplace(4);
     if ((input.type == DataType::Float32 || input.type == DataType::Float16) && axes.size() == 4 &&
-        axes[0].size.value_or(1) == 1 && axes[1].size.value_or(3) == 3) {
+        axes[1].size.value_or(3) == 3) {
+      if (const std::int64_t batch = axes[0].size.value_or(1); batch < 1 || batch > kLargestBatch) {
+        unsupported("expected a batch of 1 to {} pictures, got {}", kLargestBatch, describe(input));
+      }
       return input;
     }
   }
   unsupported(
-      "expected a model that takes one picture, float32 or float16 [1, 3, height, width], "
+      "expected a model that takes pictures, float32 or float16 [batch, 3, height, width], "
       "got {} input{}: {}",
       inputs.size(), inputs.size() == 1 ? "" : "s", listed(inputs));
 }
@@ -71,11 +76,11 @@ std::vector<TensorInfo> detector_outputs(const std::vector<TensorInfo>& outputs,
 }
 
 /// A tensor of the input's type that repeats `values`.
-Tensor repeating(const TensorInfo& input, Shape shape, std::initializer_list<int> values) {
+Tensor repeating(const TensorInfo& input, Shape shape, const std::vector<int>& values) {
   Tensor tensor = Tensor::uninitialized(input.type, std::move(shape));
   const auto fill = [&]<class T>(std::span<T> all) {
     for (std::size_t i = 0; i < all.size(); ++i) {
-      all[i] = static_cast<T>(values.begin()[i % values.size()]);
+      all[i] = static_cast<T>(values[i % values.size()]);
     }
   };
   switch (input.type) {
@@ -106,14 +111,19 @@ Ports::Ports(const ModelInfo& info)
       mask(named(info.inputs, "pixel_mask")),
       outputs(detector_outputs(info.outputs, original_size.has_value())) {}
 
-Feeds Ports::other_feeds(Size canvas, Size original) const {
+Feeds Ports::other_feeds(std::span<const Placed> batch) const {
   Feeds all;
   if (original_size) {
-    all[original_size->name] = repeating(*original_size, {1, 2}, {original.width, original.height});
+    std::vector<int> sides;
+    for (const Placed& each : batch) {
+      sides.insert(sides.end(), {each.picture->width(), each.picture->height()});
+    }
+    all[original_size->name] = repeating(*original_size, {std::ssize(batch), 2}, sides);
   }
   if (mask) {
     // Nothing is padding. Some exports fix the mask's size, and scale it themselves.
-    Shape shape = {1, canvas.height, canvas.width};
+    const Size canvas = batch[0].placing.size();
+    Shape shape = {std::ssize(batch), canvas.height, canvas.width};
     for (std::size_t i = 1; mask->shape && mask->shape->size() == 3 && i < 3; ++i) {
       shape[i] =
           std::min<std::int64_t>((*mask->shape)[i].size.value_or(shape[i]), Picture::kMaxSide);

@@ -1,11 +1,12 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "ferrule/session.h"
-#include "vision/size.h"
+#include "vision/placing.h"
 
 namespace ferrule::vision {
 
@@ -14,8 +15,11 @@ struct Ports {
   /// Throws Unsupported unless they are those of some layout.
   explicit Ports(const ModelInfo& info);
 
-  /// The inputs beside a picture of size `original` that lies on a canvas.
-  Feeds other_feeds(Size canvas, Size original) const;
+  /// The inputs beside the pictures.
+  Feeds other_feeds(std::span<const Placed> batch) const;
+
+  /// How many pictures every run must have, if the model says.
+  std::optional<std::int64_t> fixed_batch() const { return (*picture.shape)[0].size; }
 
   TensorInfo picture;  ///< Its shape has four axes.
   std::optional<TensorInfo> original_size;

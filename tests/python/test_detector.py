@@ -118,7 +118,8 @@ def zeros(*shape):
     "model, options, message",
     [
         (sum_and_difference(), {}, "got 2 inputs"),
-        (one_node("Relu", [4, 3, 8, 8]), {}, r"float32 \[4, 3, 8, 8\]"),
+        (one_node("Relu", [4, 1, 8, 8]), {}, r"float32 \[4, 1, 8, 8\]"),
+        (one_node("Relu", [2000, 3, 8, 8]), {}, "a batch of 1 to 1024"),
         (one_node("Relu", [1, 3, "h", "w"]), {"size": 32}, r"\[1, 3, 32, 32\]"),
         (constant(zeros(1, 1000)), {}, r"\[1, 1000\]"),
         (constant(zeros(1, 2100, 8), {"names": NAMES}, (1, 3, 320, 320)), {}, "2100, 8"),  # YOLOX.

@@ -31,9 +31,13 @@ Placing letterbox(Size picture, Size canvas, int stride = 0) {
   return {picture, {canvas, Canvas::Fit::Letterbox, stride}};
 }
 
+Tensor planes(const Placing& placing, const Picture& picture, DataType type = DataType::Float32) {
+  return planes_of(std::array{Placed{&picture, placing}}, type);
+}
+
 /// The first channel of a letterboxed picture, from 0 to 255.
 std::vector<long> reds(const Picture& picture, Size canvas) {
-  const Tensor tensor = letterbox(size_of(picture), canvas).planes(picture, DataType::Float32);
+  const Tensor tensor = planes(letterbox(size_of(picture), canvas), picture);
   std::vector<long> values;
   for (const float value : tensor.data<float>().first(tensor.size() / 3)) {
     values.push_back(std::lround(value * 255));
@@ -42,8 +46,7 @@ std::vector<long> reds(const Picture& picture, Size canvas) {
 }
 
 TEST(Letterbox, GivesPlanesOfRedGreenAndBlue) {
-  const Tensor tensor =
-      letterbox({1, 1}, {2, 1}).planes(plain({1, 1}, {255, 0, 51}), DataType::Float32);
+  const Tensor tensor = planes(letterbox({1, 1}, {2, 1}), plain({1, 1}, {255, 0, 51}));
   constexpr float kGrey = 114 / 255.0F;
   EXPECT_TRUE(testing::is_close(
       tensor, Tensor::from<float>({1, 3, 1, 2}, {1, kGrey, 0, kGrey, 0.2F, kGrey})));
@@ -83,16 +86,15 @@ TEST(Letterbox, RestoresBoxesAndCutsThemAtTheEdges) {
 }
 
 TEST(Letterbox, ShedsWholeStridesOfGrey) {
-  EXPECT_THAT(
-      letterbox({100, 30}, {64, 64}, 16).planes(Picture(100, 30), DataType::Float32).shape(),
-      ElementsAre(1, 3, 32, 64));
+  EXPECT_THAT(planes(letterbox({100, 30}, {64, 64}, 16), Picture(100, 30)).shape(),
+              ElementsAre(1, 3, 32, 64));
 }
 
 TEST(Placing, KeepsTheProportionsOfDetr) {
   const auto shape = [](Size size) {
     const Placing placing(size,
                           {.size = {80, 80}, .fit = Canvas::Fit::ShorterSide, .antialias = true});
-    return placing.planes(Picture(size.width, size.height), DataType::Float16).shape();
+    return planes(placing, Picture(size.width, size.height), DataType::Float16).shape();
   };
   EXPECT_THAT(shape({64, 48}), ElementsAre(1, 3, 80, 106));
   EXPECT_THAT(shape({100, 200}), ElementsAre(1, 3, 133, 66));
