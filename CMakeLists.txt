@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.24)
-project(ferrule VERSION 0.2.0 DESCRIPTION "A fast, thread-safe ONNX inference engine" LANGUAGES CXX)
+project(ferrule VERSION 0.2.0 DESCRIPTION "A fast, thread-safe ONNX inference engine" LANGUAGES C CXX)
 
 option(FERRULE_TESTS "Build the tests" OFF)
 option(FERRULE_CLI "Build the ferrule program" ${PROJECT_IS_TOP_LEVEL})
@@ -23,6 +23,7 @@ endif()
 
 include(cmake/compiler.cmake)
 include(cmake/dependencies.cmake)
+include(cmake/third_party.cmake)
 include(cmake/modules.cmake)
 include(cmake/gpu.cmake)
 

@@ -16,7 +16,9 @@ EXPORT_VENV := .cache/export-venv
 WITH_FERRULE := PYTHONPATH=$(BUILD)/python $(BENCH_VENV)/bin/python
 
 PACKAGES := g++ cmake ninja-build ccache ca-certificates libprotozero-dev libcli11-dev libfmt-dev \
-	nlohmann-json3-dev libstb-dev libxxhash-dev libgtest-dev libgmock-dev
+	nlohmann-json3-dev libstb-dev libxxhash-dev libgtest-dev libgmock-dev dpkg-dev nasm
+SOURCES := libjpeg-turbo libpng1.6 zlib libwebp harfbuzz libyaml
+TEST_PACKAGES := ffmpeg fonts-dejavu-core fonts-noto-core fonts-droid-fallback
 CXX_FILES = $(shell find cli examples fuzz include ort python src tests tools trt -name '*.cc' -o -name '*.h')
 
 # These take a build folder first. Where there is flock, two builds of one folder take turns.
@@ -53,6 +55,7 @@ python: configured ## Build the Python package, in build/release/python.
 	$(call compile,$(BUILD),ferrule_python)
 
 test: configured $(VENV)/test.installed ## Run the C++ and Python tests.
+	@tools/install-packages $(TEST_PACKAGES)
 	$(call compile,$(BUILD))
 	$(call run_tests,$(BUILD))
 	$(BIN)/pytest -q
@@ -135,6 +138,7 @@ format: $(VENV)/lint.installed ## Format the C++ and the Python.
 
 packages:
 	@tools/install-packages $(PACKAGES)
+	@tools/install-sources $(SOURCES)
 
 configured: packages $(VENV)/build.installed
 	$(call configure,$(BUILD),$(WITH_PYTHON))

@@ -1,6 +1,19 @@
 include(FetchContent)
 find_package(Threads REQUIRED)
 
+# Clones a release, and sets `variable` to its folder. Its own build files are not used.
+function(ferrule_fetch variable name repository tag)
+  set(shallow ON)
+  if(tag MATCHES "^[0-9a-f]+$")  # Only a tag can be cloned without the history.
+    set(shallow OFF)
+  endif()
+  # The prefix leaves a parent project free to fetch the same library in full.
+  FetchContent_Declare(ferrule_${name} GIT_REPOSITORY ${repository} GIT_TAG ${tag}
+                       GIT_SHALLOW ${shallow} SOURCE_SUBDIR not-built)
+  FetchContent_MakeAvailable(ferrule_${name})
+  set(${variable} ${ferrule_${name}_SOURCE_DIR} PARENT_SCOPE)
+endfunction()
+
 # Defines ferrule::<name> for a library of which only the headers are used. Installed headers come
 # first; otherwise the pinned release is fetched, and FOLDER is where its headers are.
 function(ferrule_headers name)
@@ -8,15 +21,8 @@ function(ferrule_headers name)
   find_path(FERRULE_${name}_INCLUDE ${ARG_HEADER} PATH_SUFFIXES ${ARG_SUFFIXES})
   set(folder ${FERRULE_${name}_INCLUDE})
   if(NOT folder)
-    set(shallow ON)
-    if(ARG_TAG MATCHES "^[0-9a-f]+$")  # Only a tag can be cloned without the history.
-      set(shallow OFF)
-    endif()
-    # The prefix leaves a parent project free to fetch the same library in full.
-    FetchContent_Declare(ferrule_${name} GIT_REPOSITORY ${ARG_REPOSITORY} GIT_TAG ${ARG_TAG}
-                         GIT_SHALLOW ${shallow} SOURCE_SUBDIR headers-only)
-    FetchContent_MakeAvailable(ferrule_${name})
-    set(folder ${ferrule_${name}_SOURCE_DIR}/${ARG_FOLDER})
+    ferrule_fetch(folder ${name} ${ARG_REPOSITORY} ${ARG_TAG})
+    string(APPEND folder /${ARG_FOLDER})
   endif()
   add_library(ferrule::${name} INTERFACE IMPORTED GLOBAL)
   target_include_directories(ferrule::${name} SYSTEM INTERFACE ${folder})

@@ -3,6 +3,7 @@
 ferrule_headers(stb HEADER stb_image.h SUFFIXES stb
   REPOSITORY https://github.com/nothings/stb TAG 8b5f1f37b5b75829fc72d38e7b5d4bcbf8a26d55 FOLDER .)
 ferrule_module(vision USES base LINKS ferrule::stb ferrule::protozero)
+include(cmake/text_libraries.cmake)
 
 # stb's macros must not reach other files.
 file(GLOB with_stb ${PROJECT_SOURCE_DIR}/src/vision/stb_*.cc)

@@ -105,6 +105,10 @@ TEST(Quota, IsReadInTheOldFormatToo) {
   EXPECT_EQ(cpu::cpu_quota(root.path), 3);
 }
 
+bool is_hook(std::string_view symbol) {
+  return symbol.find("atexit") != symbol.npos || symbol.find("_GLOBAL__sub_") != symbol.npos;
+}
+
 /// The writable variables in an archive, and its ways of running code at start and at exit, each
 /// as "object: symbol".
 std::vector<std::string> process_wide_state(const std::string& archive) {
@@ -125,10 +129,8 @@ std::vector<std::string> process_wide_state(const std::string& archive) {
     const auto in = [&](const char* prefix) { return section.starts_with(prefix); };
     const bool is_writable =
         (in(".data") && !in(".data.rel.ro")) || in(".bss") || in(".tdata") || in(".tbss");
-    const bool is_hook =
-        name.find("atexit") != std::string::npos || name.starts_with("_GLOBAL__sub_");
     // The loader fills these in, for the unwinder.
-    if ((is_writable && !name.starts_with("DW.ref.")) || is_hook) {
+    if ((is_writable && !name.starts_with("DW.ref.")) || is_hook(name)) {
       found.push_back(object + ": " + name);
     }
   }
@@ -139,6 +141,9 @@ TEST(Globals, OnlyOneFileHasAnyAndNoneHasADestructor) {
   if (kSanitized) GTEST_SKIP() << "the sanitizer adds its own";
   std::vector<std::string> state = process_wide_state(LIBRARY);
   std::erase_if(state, [](const std::string& symbol) {
+    // Compiled-in libraries set up tables at their first use. Nothing of theirs may run at exit.
+    const std::string object = symbol.substr(0, symbol.find(": "));
+    if (object.ends_with(".c.o") || object.starts_with("third_party_")) return !is_hook(symbol);
     // The exit hook closes the GPUs. It is run by a handler, or by a thread's watch.
     return symbol.starts_with("process.cc.o: ") &&
            (symbol.ends_with(": atexit") || symbol.ends_with("process_state()::state") ||
