@@ -12,7 +12,8 @@ if sys.platform == "win32":
 
 from ferrule import _core
 from ferrule._binding import IOBinding
-from ferrule._detector import Detection, Detector
+from ferrule._detection import Detection, RotatedBox
+from ferrule._detector import Detector
 from ferrule._device import Device
 from ferrule._device_tensor import DeviceTensor, pinned_empty
 from ferrule._environment import (
@@ -133,6 +134,7 @@ __all__ = [
     "OrtValue",
     "OutOfMemory",
     "Plan",
+    "RotatedBox",
     "RunOptions",
     "SessionOptions",
     "SparseTensor",

@@ -135,11 +135,23 @@ class Session:
     def trim(self) -> None: ...
     def close(self) -> None: ...
 
+# A mask's left, top and pixels, and its picture's width and height.
+_Window = tuple[int, int, NDArray[np.bool_], int, int]
+# A box, a score, a label, a name, key points, a mask and a rotated box.
+_Found = tuple[
+    tuple[float, float, float, float],
+    float,
+    int,
+    str,
+    NDArray[np.float32] | None,
+    _Window | None,
+    tuple[float, float, float, float, float] | None,
+]
+
 def read_class_names(path: str) -> dict[int, str]: ...
 def annotate(
-    picture: str | bytes | NDArray[np.uint8],
-    detections: Sequence[tuple[float, float, float, float, float, int, str]],
-) -> NDArray[np.uint8]: ...
+    picture: str | bytes | NDArray[np.uint8], detections: Sequence[_Found]
+) -> tuple[NDArray[np.uint8], list[str]]: ...
 
 class Detector:
     def __init__(
@@ -151,12 +163,15 @@ class Detector:
         size: int,
         layout: str,
         names: Mapping[int, str],
+        task: str,
         model_folder: str,
         /,
     ) -> None: ...
     def detect(
-        self, picture: str | bytes | NDArray[np.uint8], interruptible: bool, /
-    ) -> list[tuple[tuple[float, float, float, float], float, int, str]]: ...
+        self, pictures: Sequence[str | bytes | NDArray[np.uint8]], interruptible: bool, /
+    ) -> list[list[_Found]]: ...
+    def batch_size(self) -> int: ...
+    def task(self) -> str: ...
     def layout(self) -> str: ...
     def names(self) -> dict[int, str]: ...
 

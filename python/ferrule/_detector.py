@@ -1,16 +1,19 @@
-"""Pictures in, boxes out."""
+"""Pictures in, detections out."""
 
+import copy
+import itertools
 import os
 import sys
 import threading
 from collections.abc import Iterable, Mapping
 from numbers import Real
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ferrule import _arguments, _core
+from ferrule import _arguments, _core, _detection, _log
+from ferrule._detection import Detection
 from ferrule._device import Device
 from ferrule._errors import InvalidArgument
 from ferrule._options import SessionOptions
@@ -25,17 +28,6 @@ MAX_SIDE = 16384
 MAX_LABEL = 2**31 - 1
 
 
-class Detection(NamedTuple):
-    """Something found in a picture."""
-
-    box: tuple[float, float, float, float]
-    """Left, top, right and bottom, in the picture's pixels."""
-    score: float
-    label: int
-    """The index of its class."""
-    name: str
-
-
 class Detector:
     """Finds objects with a YOLO, RT-DETR or DETR model. Many threads may use one at once."""
 
@@ -45,6 +37,7 @@ class Detector:
         sess_options: SessionOptions | None = None,
         *,
         device: str | Device | None = None,
+        task: str | None = None,
         layout: str | None = None,
         names: Names | None = None,
         confidence: float = 0.25,
@@ -54,9 +47,9 @@ class Detector:
     ) -> None:
         """Loads a model from a path or bytes, or takes a session that has.
 
-        `layout` says what the outputs mean, where shapes and metadata do not. `names` takes the
-        place of the metadata's: a text file's path, a list, or a dict by index. `size` is the side
-        of an input whose size the model leaves open.
+        `task` and `layout` say what the outputs mean, where shapes and metadata do not. `names`
+        takes the place of the metadata's: a file's path, a list, or a dict by index. `size` is the
+        side of an input whose size the model leaves open.
         """
         self._settings = (
             _share("confidence", confidence),
@@ -65,6 +58,7 @@ class Detector:
             0 if size is None else _arguments.whole_number("size", size, 1, MAX_SIDE),
             "" if layout is None else _text("layout", layout),
             {} if names is None else _class_names(names),
+            "" if task is None else _text("task", task),
         )
         if not isinstance(model, InferenceSession):
             model = InferenceSession(model, sess_options, device=device)
@@ -79,14 +73,46 @@ class Detector:
         A picture is a JPEG, PNG or BMP file's path or bytes, or an array of uint8: [height, width]
         for grey, or [height, width, channels] in the order RGB. Alpha is dropped.
         """
+        return self.detect_batch([picture])[0]
+
+    def detect_batch(self, pictures: Iterable[Picture]) -> list[list[Detection]]:
+        """What `detect` finds in each picture, with up to `batch_size` of them in a run."""
+        if (
+            isinstance(pictures, str | bytes | bytearray | memoryview)
+            or not isinstance(pictures, Iterable)
+            or getattr(pictures, "ndim", 4) in (2, 3)
+        ):
+            kind = type(pictures).__name__
+            raise InvalidArgument(f"pictures: expected a list of pictures, got one {kind}")
         handles_signals = threading.get_ident() == threading.main_thread().ident
-        found = self._detector.detect(_given(picture), handles_signals)
-        return [Detection(*fields) for fields in found]
+        results: list[list[Detection]] = []
+        # A source may fill one array again and again, so those that wait for a batch are copied.
+        waits = self.batch_size > 1 and not isinstance(pictures, list | tuple | np.ndarray)
+        given = (copy.copy(_given(each)) if waits else _given(each) for each in pictures)
+        while batch := list(itertools.islice(given, self.batch_size)):
+            results += map(_detection.detections, self._detector.detect(batch, handles_signals))
+        return results
 
     @staticmethod
     def annotate(picture: Picture, detections: Iterable[Detection]) -> Pixels:
-        """A new RGB array of the picture, with each box, name and score drawn on it."""
-        return _core.annotate(_given(picture), [_fields(each) for each in detections])
+        """A new RGB array of the picture, with all that each detection has drawn on it.
+
+        Warns of names that no font can draw.
+        """
+        pixels, warnings = _core.annotate(_given(picture), [_fields(each) for each in detections])
+        for warning in warnings:
+            _log.warn(warning)
+        return pixels
+
+    @property
+    def task(self) -> str:
+        """One of detect, segment, pose, obb and classify."""
+        return self._detector.task()
+
+    @property
+    def batch_size(self) -> int:
+        """The most pictures that `detect_batch` puts in one run."""
+        return self._detector.batch_size()
 
     @property
     def layout(self) -> str:
@@ -150,13 +176,15 @@ def _class_names(names: Names) -> dict[int, str]:
     return {_label("names", label): _text("names", name) for label, name in pairs}
 
 
-def _fields(detection: Detection) -> tuple[float, float, float, float, float, int, str]:
+def _fields(detection: Detection) -> "_core._Found":
     try:
         (left, top, right, bottom), score, label, name = detection
-        numbers = float(left), float(top), float(right), float(bottom), float(score)
+        boxed = (float(left), float(top), float(right), float(bottom)), float(score)
     except (TypeError, ValueError):
         raise InvalidArgument(f"expected a Detection, got {detection!r:.80}") from None
-    return *numbers, _label("label", label), _text("name", name)
+    named = _label("label", label), _text("name", name)
+    rest = detection if isinstance(detection, Detection) else Detection(*boxed, *named)
+    return *boxed, *named, rest.keypoints, rest._window, rest.rotated_box
 
 
 def _given(picture: Picture) -> str | bytes | Pixels:
