@@ -1,4 +1,12 @@
-# HarfBuzz shapes and outlines text, and libyaml reads YAML.
+# HarfBuzz shapes and outlines text, libyaml reads YAML, and UTF8-CPP converts between encodings.
+
+ferrule_headers(utf8 HEADER utf8/cpp17.h SUFFIXES utf8cpp
+  REPOSITORY https://github.com/nemtrif/utfcpp TAG v3.2.3 FOLDER source)
+target_link_libraries(ferrule_vision PRIVATE ferrule::json ferrule::utf8)
+
+# stb's macros must not reach other files.
+set_source_files_properties(${PROJECT_SOURCE_DIR}/src/vision/drawing/stb_font.cc PROPERTIES
+  SKIP_UNITY_BUILD_INCLUSION ON)
 
 ferrule_sources(harfbuzz PACKAGE harfbuzz FILE src/harfbuzz.cc
   REPOSITORY https://github.com/harfbuzz/harfbuzz TAG 10.2.0)
@@ -39,12 +47,15 @@ ferrule_third_party(harfbuzz SOURCES ${source} INCLUDES ${harfbuzz}/src
   HEADERS harfbuzz_in_namespace.h NAMES ${names}
   DEFINITIONS HB_NO_ATEXIT HB_NO_GETENV HB_NO_SETLOCALE HB_NO_OPEN HB_NO_MMAP HB_DISABLE_DEPRECATED
     HB_NO_BUFFER_MESSAGE HB_NO_BUFFER_SERIALIZE HB_NO_BUFFER_VERIFY HB_NO_MATH HB_NO_META
+    HB_NO_BITMAP HB_NO_COLOR HB_NO_PAINT HB_NO_HINTING HB_NO_NAME HB_NO_STYLE HB_NO_VERTICAL
+    HB_NO_FACE_COLLECT_UNICODES HB_NO_LAYOUT_COLLECT_GLYPHS HB_NO_LAYOUT_FEATURE_PARAMS
+    HB_NO_LAYOUT_UNUSED HB_NO_OT_FONT_GLYPH_NAMES HB_NO_LANGUAGE_LONG HB_NO_BORING_EXPANSION
     HB_NO_PRAGMA_GCC_DIAGNOSTIC HB_BEGIN_DECLS= HB_END_DECLS=)
 
 ferrule_sources(yaml PACKAGE libyaml FILE src/scanner.c
   REPOSITORY https://github.com/yaml/libyaml TAG 0.2.5)
 ferrule_names(names "yaml_[a-z_]+" ${yaml}/include/yaml.h ${yaml}/src/*.[ch])
-set(sources api.c loader.c parser.c reader.c scanner.c)
+set(sources api.c parser.c reader.c scanner.c)
 list(TRANSFORM sources PREPEND ${yaml}/src/)
 ferrule_third_party(yaml SOURCES ${sources} INCLUDES ${yaml}/include HEADERS yaml.h NAMES ${names}
   DEFINITIONS YAML_DECLARE_STATIC YAML_VERSION_MAJOR=0 YAML_VERSION_MINOR=2 YAML_VERSION_PATCH=5

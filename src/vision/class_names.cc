@@ -1,11 +1,13 @@
+#include <utf8.h>
+
 #include <algorithm>
 #include <optional>
 #include <set>
-#include <system_error>
 #include <utility>
 
 #include "base/errors.h"
 #include "ferrule/detector.h"
+#include "vision/document.h"
 #include "vision/hugging_face.h"
 #include "vision/metadata.h"
 #include "vision/text_file.h"
@@ -14,25 +16,24 @@ namespace ferrule {
 namespace vision {
 namespace {
 
-bool is_utf8_text(std::string_view line) {
-  const auto is_control = [](unsigned char c) { return c < ' ' && c != '\t'; };
-  try {
-    static_cast<void>(std::filesystem::path(std::u8string(line.begin(), line.end())).u16string());
-  } catch (const std::system_error&) {
-    return false;
+/// A document is the names, or holds them as a data.yaml or a config.json does.
+ClassNames names_in_document(const Document& document) {
+  const Document* names = document.find("id2label");
+  if (names == nullptr) names = document.find("names");
+  if (names == nullptr) {
+    if (document.kind == Document::Kind::Map && !document.items.empty() &&
+        !parse_integer(document.items[0].text)) {
+      invalid("expected names by number, YAML with \"names\", or JSON with an id2label");
+    }
+    names = &document;
   }
-  return std::ranges::none_of(line, is_control);
-}
-
-ClassNames names_in_literal(std::string_view text) {
-  // Only the model's own counts: its backbone's description has one too.
-  if (const std::string_view labels = json_member(text, "id2label"); !labels.empty()) {
-    layout_in_config(text);
-    text = labels;
+  ClassNames checked = checked_names(numbered_names(*names));
+  const Document* count = document.find("nc");
+  if (count != nullptr && parse_integer(count->text) != std::ssize(checked)) {
+    invalid("expected nc to be {}, the number of names, got \"{:.80}\"", checked.size(),
+            count->text);
   }
-  const NumberedNames names = parse_class_names(text);
-  if (names.empty()) invalid("expected a list or a dictionary of names, or JSON with an id2label");
-  return checked_names(names);
+  return checked;
 }
 
 /// The number and the name in "0: person" or "0,person", but not in "1,000 yen" or "4:3".
@@ -76,36 +77,63 @@ ClassNames by_their_numbers(const ClassNames& lines) {
   return checked_names(names);
 }
 
-ClassNames names_in_lines(std::string_view text) {
-  ClassNames names;
+/// Gives `take` each line that shows something, with its number.
+template <class Take>
+void for_each_line(std::string_view text, const Take& take) {
   for (int number = 1; !text.empty(); ++number) {
     const std::size_t end = std::min(text.size(), text.find_first_of("\r\n"));
     const std::string_view line = trimmed(text.substr(0, end));
     text.remove_prefix(std::min(text.size(), end + (text.substr(end, 2) == "\r\n" ? 2 : 1)));
-    if (!is_utf8_text(line)) invalid("line {} is not UTF-8 text: save the file as UTF-8", number);
-    if (line.starts_with("names:")) {
-      invalid("expected a name on each line, got YAML: line {} starts with \"names:\"", number);
-    }
+    if (!line.empty()) take(number, line);
+  }
+}
+
+ClassNames names_in_lines(std::string_view text) {
+  ClassNames names;
+  for_each_line(text, [&](int number, std::string_view line) {
     for (const std::string_view mark : {"# ", "// ", "```", "{\""}) {
       if (!line.starts_with(mark)) continue;
       invalid("expected a name on each line, got a comment or code: line {} is \"{}\"", number,
               line);
     }
-    if (!line.empty()) names.emplace(static_cast<int>(names.size()), line);
-  }
+    names.emplace(static_cast<int>(names.size()), line);
+  });
   if (names.empty()) invalid("expected a name on each line, got no text");
   return by_their_numbers(names);
+}
+
+ClassNames names_in_text(std::string_view text, bool is_called_yaml) {
+  bool has_names_key = false;
+  for_each_line(text, [&](int number, std::string_view line) {
+    const auto is_control = [](unsigned char c) { return c < ' ' && c != '\t'; };
+    if (!utf8::is_valid(line) || std::ranges::any_of(line, is_control)) {
+      invalid("line {} is not UTF-8 text: save the file as UTF-8", number);
+    }
+    const std::size_t colon = line.find(':');
+    has_names_key |= colon != line.npos && trimmed(line.substr(0, colon)) == "names";
+  });
+
+  const std::string_view shown = trimmed(text);
+  if (shown.starts_with('{') || (shown.starts_with('[') && shown.ends_with(']'))) {
+    const Document document = parse_literal(shown);
+    if (document.find("id2label") != nullptr) layout_in_config(shown);
+    return names_in_document(document);
+  }
+  if (!shown.empty() && (has_names_key || is_called_yaml)) {
+    // The first line keeps its indentation.
+    const Document document = parse_yaml({text.data(), shown.data() + shown.size()});
+    if (has_names_key || document.kind != Document::Kind::Scalar)
+      return names_in_document(document);
+  }
+  return names_in_lines(text);
 }
 
 }  // namespace
 }  // namespace vision
 
 ClassNames read_class_names(const std::filesystem::path& path) {
-  return vision::parse_text_file(path, [](std::string_view text) {
-    const std::string_view shown = vision::trimmed(text);
-    const bool is_literal =
-        shown.starts_with('{') || (shown.starts_with('[') && shown.ends_with(']'));
-    return is_literal ? vision::names_in_literal(shown) : vision::names_in_lines(text);
+  return vision::parse_text_file(path, [&](std::string_view text) {
+    return vision::names_in_text(text, path.extension() == ".yaml" || path.extension() == ".yml");
   });
 }
 

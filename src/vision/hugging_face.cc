@@ -6,7 +6,7 @@
 
 #include "base/errors.h"
 #include "base/files.h"
-#include "vision/metadata.h"
+#include "vision/document.h"
 #include "vision/text_file.h"
 
 namespace ferrule::vision {
@@ -29,7 +29,9 @@ constexpr auto kFamilies = std::to_array<Family>({
 /// For the text of a preprocessor_config.json.
 void expect_usual_pixels(std::string_view config, Layout layout) {
   const bool is_standardised = layout == Layout::HfDetr;
-  if (json_member(config, "do_normalize").starts_with(is_standardised ? "false" : "true")) {
+  const Document members = parse_literal(config);
+  const Document* normalize = members.find("do_normalize");
+  if (normalize != nullptr && normalize->text == (is_standardised ? "false" : "true")) {
     unsupported("expected do_normalize to be {}, as in the layout {}", is_standardised,
                 name_of(layout));
   }
@@ -38,22 +40,24 @@ void expect_usual_pixels(std::string_view config, Layout layout) {
 }  // namespace
 
 std::optional<Layout> layout_in_config(std::string_view config) {
-  std::optional<std::string> name = parse_string(json_member(config, "model_type"));
-  if (!name) {
-    const NumberedNames architectures = parse_class_names(json_member(config, "architectures"));
-    if (architectures.empty()) return std::nullopt;
-    name = architectures.begin()->second;
+  const Document members = parse_literal(config);
+  const Document* family = members.find("model_type");
+  if (family == nullptr || family->text == "null") {
+    const Document* architectures = members.find("architectures");
+    if (architectures == nullptr || architectures->items.empty()) return std::nullopt;
+    family = &architectures->items.front();
   }
+  const std::string& name = family->text;
   // The Hub's copies of YOLO models keep their names in such a file. YOLOS is a kind of DETR.
-  if (name->starts_with("yolo") && *name != "yolos") return std::nullopt;
+  if (name.starts_with("yolo") && name != "yolos") return std::nullopt;
   std::string known;
   for (const auto& [model_type, architecture, layout] : kFamilies) {
-    if (*name == model_type || *name == architecture) return layout;
+    if (name == model_type || name == architecture) return layout;
     known += format("{}{}", known.empty() ? "" : ", ", model_type);
   }
   unsupported(
       "expected a model of one of the families {}, got \"{}\", whose outputs would be misread",
-      known, *name);
+      known, name);
 }
 
 std::optional<Layout> layout_in_folder(const std::filesystem::path& folder) {

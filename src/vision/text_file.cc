@@ -1,25 +1,28 @@
 #include "vision/text_file.h"
 
+#include <utf8.h>
+
 #include <array>
-#include <optional>
+#include <bit>
+#include <cstring>
 
 #include "base/errors.h"
-#include "vision/metadata.h"
 
 namespace ferrule::vision {
 
 std::string text_of(std::span<const std::byte> file) {
   const std::string_view bytes(reinterpret_cast<const char*>(file.data()), file.size());
-  const bool is_big_endian = bytes.starts_with("\xFE\xFF");
-  if (!is_big_endian && !bytes.starts_with("\xFF\xFE")) return std::string(bytes);
-  std::u16string units;
-  for (std::size_t i = 0; i + 1 < file.size(); i += 2) {
-    const auto byte = [&](bool second) { return std::to_integer<int>(file[i + (second ? 1 : 0)]); };
-    units += static_cast<char16_t>(byte(!is_big_endian) * 256 + byte(is_big_endian));
+  if (!bytes.starts_with("\xFE\xFF") && !bytes.starts_with("\xFF\xFE")) return std::string(bytes);
+  std::u16string units(file.size() / 2, 0);
+  std::memcpy(units.data(), file.data(), units.size() * 2);
+  if (units[0] != u'\uFEFF') {
+    for (char16_t& unit : units) unit = std::rotl<std::uint16_t>(unit, 8);
   }
-  const std::optional<std::string> text = to_utf8(units);
-  if (!text || file.size() % 2 != 0) invalid("the text is broken UTF-16: save it as UTF-8");
-  return *text;
+  try {
+    if (file.size() % 2 == 0) return utf8::utf16to8(units);
+  } catch (const utf8::exception&) {
+  }
+  invalid("the text is broken UTF-16: save it as UTF-8");
 }
 
 std::string_view trimmed(std::string_view text) {
