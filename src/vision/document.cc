@@ -112,6 +112,9 @@ std::string python_as_yaml(std::string_view literal) {
   if (parser.error == YAML_READER_ERROR) {
     invalid("byte {}: {}", parser.problem_offset, parser.problem);
   }
+  if (parser.error == YAML_SCANNER_ERROR && *parser.buffer.pointer == '\t') {
+    invalid("line {}: expected spaces, got a tab", parser.problem_mark.line + 1);
+  }
   const std::string context = parser.context == nullptr ? ""
                                                         : format(" {} from line {}", parser.context,
                                                                  parser.context_mark.line + 1);

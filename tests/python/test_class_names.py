@@ -74,7 +74,7 @@ def test_names_however_they_were_saved(content, tmp_path):
         (b"names:\n  0: ant\n  0: bee\n  1: cat", "0 comes twice"),
         (b"names:\n  ant: 0", 'number, got "ant"'),
         (b"names:\n- ant\n- bee: queen", "class 1, .* in quotes"),
-        (b"names:\n\t0: ant", "line 2: found character"),
+        (b"names:\n\t0: ant", "line 2: expected spaces, got a tab"),
         (b"names: [ant, bee\nnc: 2", "line 2: .* from line 1"),
         (b"names: &all [*all]", "no anchor"),
         (b"names: [ant]\n---\nnames: [bee]", "one document"),
