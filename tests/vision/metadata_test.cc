@@ -60,7 +60,7 @@ TEST(Document, IsReadOrRefusedInAnyCut) {
 TEST(Document, IsNestedAtMost64Deep) {
   const auto nested = [](int depth) { return std::string(depth, '[') + std::string(depth, ']'); };
   for (const auto parse : {parse_yaml, parse_literal}) {
-    EXPECT_EQ(parse(nested(64)).items.size(), 1);
+    EXPECT_EQ(parse(nested(64)).items.size(), 1U);
     EXPECT_THROW(parse(nested(65)), Error);
     EXPECT_THROW(parse(nested(1'000'000)), Error);
   }
