@@ -29,7 +29,7 @@ FERRULE_API ClassNames read_class_names(const std::filesystem::path& path);
 
 /// Later releases add fields at the end.
 struct DetectorOptions {
-  float confidence = 0.25F;     ///< A box must score above this.
+  float confidence = 0.25F;     ///< A box must score above this. A class need not.
   float iou = 0.7F;             ///< Of two boxes of one class that overlap by more, one stays.
   std::size_t max_boxes = 300;  ///< In one picture.
 
@@ -51,7 +51,8 @@ struct DetectorOptions {
   std::string task = {};
 };
 
-/// Finds objects in pictures with a YOLO, RT-DETR or DETR model.
+/// Finds objects in pictures with a YOLO, RT-DETR or DETR model. ultralytics' models of the other
+/// tasks give masks, key points, rotated boxes, or the five likeliest classes of the whole picture.
 ///
 /// Every method may be called from any number of threads at once. A handle, like a Session.
 class FERRULE_API Detector {
@@ -69,7 +70,7 @@ class FERRULE_API Detector {
   Detector& operator=(const Detector&) = default;
 
   /// What is in the picture, the best first. `options.outputs` is not read. Throws Unsupported if
-  /// the outputs cannot be the layout's scores and boxes, as a pose model's cannot.
+  /// the outputs cannot be the layout's scores and boxes.
   std::vector<Detection> detect(const Picture& picture, const RunOptions& options = {}) const;
 
   /// The same, after `Picture::load` or `Picture::decode`.

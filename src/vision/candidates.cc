@@ -1,11 +1,13 @@
 #include "vision/candidates.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "base/errors.h"
 #include "base/shape.h"
 #include "vision/floats.h"
+#include "vision/lanes.h"
 
 namespace ferrule::vision {
 namespace {
@@ -16,15 +18,16 @@ using Row = std::span<const float>;
 class Rows {
  public:
   explicit Rows(const Tensor& output)
-      : tensor_(as_float32(output)), width_(output.shape().back()) {}
+      : tensor_(as_float32(output)),
+        values_(tensor_.data<float>()),
+        width_(output.shape().back()) {}
 
   std::size_t count() const { return tensor_.shape()[1]; }
-  Row operator[](std::size_t row) const {
-    return tensor_.data<float>().subspan(row * width_, width_);
-  }
+  Row operator[](std::size_t row) const { return values_.subspan(row * width_, width_); }
 
  private:
   Tensor tensor_;
+  Row values_;
   std::size_t width_;
 };
 
@@ -32,18 +35,10 @@ class Rows {
 constexpr float kLeastScore = -0.01F;
 constexpr float kMostScore = 1.01F;
 
-[[noreturn]] void refuse_score(float score) {
-  unsupported(
-      "expected scores from 0 to 1, got {}: is the layout right? Models of poses, segments and "
-      "rotated boxes are not supported",
-      score);
-}
+bool is_no_score(float value) { return value < kLeastScore || value > kMostScore; }
 
-/// NaN passes, and is never kept.
-void expect_scores(Row scores) {
-  const auto wrong = std::ranges::find_if(
-      scores, [](float score) { return score < kLeastScore || score > kMostScore; });
-  if (wrong != scores.end()) refuse_score(*wrong);
+[[noreturn]] void refuse_score(float score) {
+  unsupported("expected scores from 0 to 1, got {}: is the layout right? {}", score, kTaskHint);
 }
 
 /// Throws if the boxes are in another unit than their layout's.
@@ -60,7 +55,7 @@ void expect_unit(std::span<const Candidate> candidates, Layout layout, Size pict
     unsupported("expected boxes in pixels, got ones from 0 to 1: is the layout right?");
   }
   if (!is_yolo(layout) && layout != Layout::RtDetrOriginal && !are_within(picture)) {
-    unsupported("expected boxes from 0 to 1, got larger ones: is the layout right?");
+    unsupported("expected boxes from 0 to 1, got larger ones: is the layout right? {}", kTaskHint);
   }
 }
 
@@ -95,42 +90,52 @@ struct Sieve {
     }
   }
 
-  void add(const Box& box, float score, float label) {
+  void add(const Box& box, float score, float label, std::size_t row = 0) {
     if (score > kMostScore) refuse_score(score);  // Rows that are left over may hold -1.
     if (!(score > min_score)) return;
     if (!(label >= 0 && label < 0x1p31F) || label != std::floor(label)) {
       unsupported("expected a class's index beside each score, got {}: is the layout right?",
                   label);
     }
-    add({box, score, static_cast<int>(label)});
+    add({box, score, static_cast<int>(label), row});
   }
 };
 
-/// A box is a column here, so the scores are read a class at a time.
-void read_yolov8(const Rows& rows, Sieve& sieve) {
-  const std::size_t boxes = rows[0].size();
-  std::vector<float> best(boxes, sieve.min_score);
-  std::vector<int> labels(boxes, -1);
-  for (std::size_t row = 4; row < rows.count(); ++row) {
-    const Row scores = rows[row];
-    expect_scores(scores);
-    for (std::size_t i = 0; i < boxes; ++i) {
-      if (scores[i] > best[i]) {
-        best[i] = scores[i];
-        labels[i] = static_cast<int>(row - 4);
-      }
+/// A box is a column here, so the scores are read a class at a time, up to the row `end`.
+void read_yolov8(const Rows& rows, std::size_t end, Sieve& sieve) {
+  constexpr std::size_t kStrip = 1024;  // Of boxes, whose best scores so far stay in the cache.
+  std::array<float, kStrip> best{};
+  std::array<float, kStrip> least{};
+  std::array<int, kStrip> labels{};
+  for (std::size_t first = 0; first < rows[0].size(); first += kStrip) {
+    const std::size_t count = std::min(kStrip, rows[0].size() - first);
+    best.fill(sieve.min_score);
+    for (std::size_t row = 4; row < end; ++row) {
+      const auto label = static_cast<int>(row - 4);
+      in_lanes(count, [&, label, scores = &rows[row][first]](std::size_t i) {
+        const float score = scores[i];
+        const float leader = best[i];
+        const float lowest = least[i];
+        labels[i] ^= (labels[i] ^ label) & -static_cast<int>(score > leader);
+        best[i] = std::max(leader, score);
+        least[i] = std::min(lowest, score);
+      });
     }
-  }
-  for (std::size_t i = 0; i < boxes; ++i) {
-    if (labels[i] < 0) continue;
-    const std::array<float, 4> box = {rows[0][i], rows[1][i], rows[2][i], rows[3][i]};
-    sieve.add({from_centre(box), best[i], labels[i]});
+    expect_scores(std::span(best).first(count));
+    expect_scores(std::span(least).first(count));
+    for (std::size_t i = 0, box = first; i < count; ++i, ++box) {
+      if (best[i] == sieve.min_score) continue;
+      const std::array<float, 4> place = {rows[0][box], rows[1][box], rows[2][box], rows[3][box]};
+      sieve.add({from_centre(place), best[i], labels[i], box});
+    }
   }
 }
 
-void read_row(Layout layout, Row row, Size picture, Sieve& sieve) {
+void read_row(Layout layout, const Head& head, const Rows& rows, std::size_t index, Size picture,
+              Sieve& sieve) {
+  const Row row = rows[index].first(rows[index].size() - head.extras);
   if (layout == Layout::YoloV10) {
-    sieve.add(from_corners(row), row[4], row[5]);
+    sieve.add(head.task == Task::Obb ? from_centre(row) : from_corners(row), row[4], row[5], index);
   } else if (layout == Layout::RtDetrTop) {
     sieve.add(from_centre(row, picture), row[4], row[5]);
   } else if (layout == Layout::RtDetr) {
@@ -140,9 +145,21 @@ void read_row(Layout layout, Row row, Size picture, Sieve& sieve) {
     expect_scores(row.subspan(4));
     const float objectness = row[4];
     if (!(objectness > sieve.min_score)) return;
-    Candidate best = with_best_class(from_centre(row), row.subspan(5));
-    best.score *= objectness;
-    sieve.add(best);
+    const Candidate best = with_best_class(from_centre(row), row.subspan(5));
+    sieve.add({best.box, best.score * objectness, best.label, index});
+  }
+}
+
+void read_classes(Row scores, Size picture, Sieve& sieve) {
+  if (const auto wrong = std::ranges::find_if(scores, is_no_score); wrong != scores.end()) {
+    unsupported(
+        "expected the classes' probabilities, as ultralytics' models give, got {}. A model that "
+        "gives logits takes its pictures in another way too",
+        *wrong);
+  }
+  const Box whole = {0, 0, static_cast<float>(picture.width), static_cast<float>(picture.height)};
+  for (std::size_t label = 0; label < scores.size(); ++label) {
+    sieve.add({whole, scores[label], static_cast<int>(label)});
   }
 }
 
@@ -170,13 +187,15 @@ void expect_shape(std::string_view name, const Tensor& output, const Shape& shap
 }  // namespace
 
 std::vector<Candidate> read_candidates(Layout layout, std::span<const Tensor> outputs, Size picture,
-                                       float min_score) {
-  expect_layout(layout, {outputs.size(), outputs[0].shape()});
+                                       float min_score, const Head& head) {
+  expect_layout(layout, {outputs.size(), outputs[0].shape(), head});
   const Rows rows(outputs[0]);
   const std::int64_t count = outputs[0].shape()[1];
   Sieve sieve{min_score};
   if (layout == Layout::YoloV8) {
-    read_yolov8(rows, sieve);
+    read_yolov8(rows, rows.count() - head.extras, sieve);
+  } else if (layout == Layout::Classes) {
+    read_classes(rows[0], picture, sieve);
   } else if (layout == Layout::RtDetrOriginal) {
     expect_shape("scores", outputs[1], {1, count});
     expect_shape("labels", outputs[2], {1, count});
@@ -193,12 +212,30 @@ std::vector<Candidate> read_candidates(Layout layout, std::span<const Tensor> ou
       read(rows[i], from_centre(boxes[i], picture), sieve);
     }
     // Its processor keeps as many as there are queries.
-    sieve.kept = suppress(std::move(sieve.kept), 1, rows.count());
+    sieve.kept = best_of(sieve.kept, rows.count());
   } else {
-    for (std::size_t i = 0; i < rows.count(); ++i) read_row(layout, rows[i], picture, sieve);
+    for (std::size_t i = 0; i < rows.count(); ++i) {
+      read_row(layout, head, rows, i, picture, sieve);
+    }
   }
   expect_unit(sieve.kept, layout, picture);
   return std::move(sieve.kept);
+}
+
+std::vector<float> extras_of(const Candidate& candidate, Layout layout, const Tensor& output,
+                             const Head& head) {
+  const Rows rows(output);
+  std::vector<float> extras(head.extras);
+  for (std::size_t i = 0; i < extras.size(); ++i) {
+    extras[i] = layout == Layout::YoloV8 ? rows[rows.count() - extras.size() + i][candidate.row]
+                                         : rows[candidate.row].last(extras.size())[i];
+  }
+  return extras;
+}
+
+void expect_scores(std::span<const float> scores) {
+  const auto wrong = std::ranges::find_if(scores, is_no_score);
+  if (wrong != scores.end()) refuse_score(*wrong);
 }
 
 void expect_no_angles(const Tensor& output) {
@@ -216,8 +253,8 @@ void expect_no_angles(const Tensor& output) {
   }
   if (won > last.size() / 2) {
     unsupported(
-        "the last class wins {} of {} boxes, so it is rather the angle of a rotated box, and those "
-        "are not supported. If it is a class, give the names or the layout",
+        "the last class wins {} of {} boxes, so it is rather the angle of a rotated box. Say "
+        "which with the task option (--task): obb, or detect if it is a class",
         won, last.size());
   }
 }

@@ -6,8 +6,8 @@
 
 #include "base/errors.h"
 #include "base/shape.h"
-#include "vision/candidates.h"
 #include "vision/card_feeder.h"
+#include "vision/decoding.h"
 #include "vision/hugging_face.h"
 #include "vision/layout.h"
 #include "vision/metadata.h"
@@ -42,13 +42,6 @@ DetectorOptions with_folder_of(const std::filesystem::path& model, DetectorOptio
   return options;
 }
 
-void expect_detection_task(const ModelInfo& info) {
-  const std::string_view task = metadata_entry(info, "task");
-  for (const std::string_view other : {"segment", "pose", "obb", "classify"}) {
-    if (task == other) unsupported("expected a model whose task is detect, got {}", task);
-  }
-}
-
 /// `side` is the option, and 0 if it was not given.
 Canvas canvas_for(Layout layout, const TensorInfo& input, const ModelInfo& info, int side) {
   const Dimension& height = (*input.shape)[2];
@@ -63,9 +56,11 @@ Canvas canvas_for(Layout layout, const TensorInfo& input, const ModelInfo& info,
     canvas.stride = is_open && stride > 0 && stride <= kLargestStride ? stride : 0;
   } else if (layout == Layout::HfDetr && is_open) {
     canvas.fit = Canvas::Fit::ShorterSide;
+  } else if (layout == Layout::Classes) {
+    canvas.fit = Canvas::Fit::Crop;
   }
 
-  const int usual = layout == Layout::HfDetr ? 800 : 640;
+  const int usual = layout == Layout::HfDetr ? 800 : layout == Layout::Classes ? 224 : 640;
   const Size trained = parse_size(metadata_entry(info, "imgsz")).value_or(Size{usual, usual});
   const auto choose = [&](const Dimension& axis, int otherwise) {
     std::int64_t size = axis.size.value_or(side != 0 ? side : otherwise);
@@ -82,12 +77,20 @@ Canvas canvas_for(Layout layout, const TensorInfo& input, const ModelInfo& info,
   return canvas;
 }
 
-/// None if it leaves open what tells layouts apart. Of several outputs, only the last axis does.
-std::optional<Shape> declared_shape(const std::vector<TensorInfo>& outputs) {
-  const auto& axes = outputs[0].shape;
-  if (!axes || axes->size() != 3 || !(*axes)[2].size) return std::nullopt;
-  if (outputs.size() == 1 && !(*axes)[1].size) return std::nullopt;
-  return Shape{1, (*axes)[1].size.value_or(1), *(*axes)[2].size};
+/// One picture's part of the first output, and of the prototypes. None if the model leaves open
+/// what tells layouts apart. Of a DETR's several outputs, only the last axis does.
+std::optional<std::vector<Shape>> declared_shapes(const Ports& ports) {
+  const auto& axes = ports.outputs[0].shape;
+  if (!axes || axes->size() < 2 || axes->size() > 3 || !axes->back().size) return std::nullopt;
+  if (ports.box_outputs() == 1 && !(*axes)[1].size) return std::nullopt;
+  if (ports.has_prototypes && !(*ports.outputs[1].shape)[1].size) return std::nullopt;
+  std::vector<Shape> shapes(ports.has_prototypes ? 2 : 1, Shape{1});
+  for (std::size_t i = 0; i < shapes.size(); ++i) {
+    for (const Dimension& axis : std::span(*ports.outputs[i].shape).subspan(1)) {
+      shapes[i].push_back(axis.size.value_or(1));
+    }
+  }
+  return shapes;
 }
 
 /// The most pictures that one run is given.
@@ -127,9 +130,14 @@ struct Detector::State {
                      [&] { return vision::checked_names(written, ErrorCode::Unsupported); });
     }
 
+    const vision::Task task = vision::choose_task(options.task, info, ports.has_prototypes);
+
     // Until the layout is known, any canvas of the usual size will do.
-    canvas = vision::canvas_for(Layout::YoloV8, ports.picture, info, options.size);
-    const vision::Signature signature{ports.outputs.size(), output_shape()};
+    layout = task == vision::Task::Classify ? Layout::Classes : Layout::YoloV8;
+    canvas = vision::canvas_for(layout, ports.picture, info, options.size);
+    const std::vector<Shape> shapes = output_shapes();
+    head = vision::head_of(task, shapes, info, options);
+    const vision::Signature signature{ports.box_outputs(), shapes[0], head};
     layout = choose_layout(signature, own.empty() ? options.names.size() : own.size());
     vision::expect_layout(layout, signature);
     canvas = vision::canvas_for(layout, ports.picture, info, options.size);
@@ -137,9 +145,13 @@ struct Detector::State {
     const std::int64_t classes = *vision::classes_scored(layout, signature);
     if (classes != 0 && !options.names.empty() && std::ssize(options.names) != classes) {
       const bool is_own = given.names.empty();
+      const bool may_have_extras = layout == Layout::YoloV8 && task == vision::Task::Detect &&
+                                   vision::metadata_entry(info, "task").empty() &&
+                                   classes > std::ssize(options.names);
       fail(is_own ? ErrorCode::Unsupported : ErrorCode::InvalidArgument,
-           "as {} the model has {} classes, but {} {} names", vision::name_of(layout), classes,
-           is_own ? "its metadata has" : "it was given", options.names.size());
+           "as {} the model has {} classes, but {} {} names{}", vision::name_of(layout), classes,
+           is_own ? "its metadata has" : "it was given", options.names.size(),
+           may_have_extras ? format(". {}", vision::kTaskHint) : "");
     }
     if (!own.empty() && options.names.size() != own.size()) {
       invalid("the model has {} classes, but it was given {} names", own.size(),
@@ -191,28 +203,14 @@ struct Detector::State {
     return outputs;
   }
 
-  Shape output_shape() const {
-    if (std::optional<Shape> declared = vision::declared_shape(ports.outputs)) return *declared;
+  std::vector<Shape> output_shapes() const {
+    if (auto declared = vision::declared_shapes(ports)) return *std::move(declared);
     const Picture black(canvas.size.width, canvas.size.height);
-    return vision::part_of(run({{&black, {canvas.size, canvas}}}, {})[0], 0).shape();
-  }
-
-  /// What one picture's part of the outputs shows.
-  std::vector<Detection> read(std::span<const Tensor> outputs, const vision::Placed& placed) const {
-    if (layout == Layout::YoloV8 && options.layout.empty() && options.names.empty()) {
-      vision::expect_no_angles(outputs[0]);
+    std::vector<Shape> shapes;
+    for (const Tensor& output : run({{&black, {canvas.size, canvas}}}, {})) {
+      shapes.push_back(vision::part_of(output, 0).shape());
     }
-    const vision::Size size = vision::size_of(*placed.picture);
-    const bool has_duplicates = layout == Layout::YoloV5 || layout == Layout::YoloV8;
-    std::vector<Detection> found;
-    for (const auto& [box, score, label] :
-         vision::suppress(vision::read_candidates(layout, outputs, size, options.confidence),
-                          has_duplicates ? options.iou : 1, options.max_boxes)) {
-      const auto name = options.names.find(label);
-      found.push_back({vision::is_yolo(layout) ? placed.placing.restore(box) : box, score, label,
-                       name == options.names.end() ? format("class {}", label) : name->second});
-    }
-    return found;
+    return shapes;
   }
 
   Session session;
@@ -220,15 +218,13 @@ struct Detector::State {
   vision::Ports ports;
   vision::Canvas canvas;
   Layout layout = {};
-  vision::Task task = {};
+  vision::Head head;
   std::size_t batch_size = 1;
   std::unique_ptr<const vision::CardFeeder> feeder;  ///< Null unless it sends the pictures.
 };
 
-Detector::Detector(const Session& session, const DetectorOptions& options) {
-  vision::expect_detection_task(session.info());
-  state_ = std::make_shared<const State>(session, options);
-}
+Detector::Detector(const Session& session, const DetectorOptions& options)
+    : state_(std::make_shared<const State>(session, options)) {}
 
 Detector::Detector(const std::filesystem::path& model, const DetectorOptions& options,
                    const SessionOptions& session_options)
@@ -273,7 +269,8 @@ std::vector<std::vector<Detection>> Detector::detect_batch(std::span<const Pictu
       for (std::size_t i = 0; i < count; ++i) {
         std::vector<Tensor> parts;
         for (const Tensor& output : outputs) parts.push_back(vision::part_of(output, i));
-        found[indices[first + i]] = state_->read(parts, batch[i]);
+        found[indices[first + i]] = vision::decode_outputs(
+            std::move(parts), state_->layout, state_->head, batch[i].placing, state_->options);
       }
     }
   }
@@ -292,7 +289,7 @@ std::vector<Detection> Detector::detect(std::span<const std::byte> picture,
 
 std::span<const std::string_view> Detector::layouts() noexcept { return vision::kLayoutNames; }
 std::span<const std::string_view> Detector::tasks() noexcept { return vision::kTaskNames; }
-std::string_view Detector::task() const noexcept { return vision::name_of(state_->task); }
+std::string_view Detector::task() const noexcept { return vision::name_of(state_->head.task); }
 std::size_t Detector::batch_size() const noexcept { return state_->batch_size; }
 std::string_view Detector::layout() const noexcept { return vision::name_of(state_->layout); }
 const ClassNames& Detector::names() const noexcept { return state_->options.names; }

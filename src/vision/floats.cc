@@ -1,24 +1,24 @@
 #include "vision/floats.h"
 
-#include <algorithm>
 #include <bit>
 #include <cmath>
-#include <limits>
 
 #include "base/errors.h"
 #include "base/shape.h"
+#include "vision/lanes.h"
 
 namespace ferrule::vision {
 namespace {
 
+/// Infinity, which is of no more use, becomes NaN too.
 float widened(Float16 half) {
-  const int exponent = (half.bits >> 10) & 31;
-  const int fraction = half.bits & 1023;
-  if (exponent == 31) return std::numeric_limits<float>::quiet_NaN();  // Infinity is no use either.
-  const float size = exponent == 0
-                         ? static_cast<float>(fraction) * 0x1p-24F
-                         : std::bit_cast<float>(((exponent + 127 - 15) << 23) | (fraction << 13));
-  return (half.bits >> 15) != 0 ? -size : size;
+  const int size = half.bits & 0x7FFF;
+  const int normal = (size << 13) + ((127 - 15) << 23);
+  const int subnormal = std::bit_cast<int>(static_cast<float>(size) * 0x1p-24F);
+  const int is_subnormal = -static_cast<int>(size < 0x400);
+  const int nan = -static_cast<int>(size >= 0x7C00) & 0x7FC00000;
+  return std::bit_cast<float>((subnormal & is_subnormal) | (normal & ~is_subnormal) | nan |
+                              ((half.bits & 0x8000) << 16));
 }
 
 template <class T>
@@ -29,8 +29,8 @@ float widened(T value) {
 template <class T>
 Tensor converted(const Tensor& tensor) {
   Tensor result = Tensor::uninitialized(DataType::Float32, tensor.shape());
-  std::ranges::transform(tensor.data<T>(), result.data<float>().begin(),
-                         [](T value) { return widened(value); });
+  in_lanes(tensor.size(), [in = tensor.data<T>().data(), out = result.data<float>().data()](
+                              std::size_t i) { out[i] = widened(in[i]); });
   return result;
 }
 

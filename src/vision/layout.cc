@@ -6,7 +6,6 @@
 #include "base/errors.h"
 #include "base/shape.h"
 #include "vision/metadata.h"
-#include "vision/task.h"
 
 namespace ferrule::vision {
 namespace {
@@ -15,11 +14,24 @@ constexpr auto kExpectedOutputs = std::to_array<std::string_view>(
     {"one output, [1, boxes, 5 + classes]", "one output, [1, 4 + classes, boxes]",
      "one output, [1, boxes, 6]", "one output, [1, boxes, 4 + classes]",
      "one output, [1, boxes, 6]", "labels, boxes [1, boxes, 4] and scores",
-     "logits [1, boxes, classes + 1] and pred_boxes", "logits [1, boxes, classes] and pred_boxes"});
+     "logits [1, boxes, classes + 1] and pred_boxes", "logits [1, boxes, classes] and pred_boxes",
+     "one output, [1, classes], for the task classify"});
 
 std::string outputs_in_words(const Signature& signature) {
   constexpr auto kFirst = std::to_array<std::string_view>({"the output", "logits", "boxes"});
-  return format("{} {}", kFirst[signature.outputs - 1], to_string(signature.shape));
+  const Head& head = signature.head;
+  std::string text = format("{} {}", kFirst[signature.outputs - 1], to_string(signature.shape));
+  if (head.task != Task::Detect) text += format(" for the task {}", name_of(head.task));
+  if (head.extras != 0) text += format(", which adds {} to the numbers of a box", head.extras);
+  return text;
+}
+
+bool serves(Layout layout, Task task) {
+  if (layout == Layout::Classes || task == Task::Classify) {
+    return layout == Layout::Classes && task == Task::Classify;
+  }
+  return task == Task::Detect ||
+         (layout == Layout::YoloV5 ? task == Task::Segment : is_yolo(layout));
 }
 
 std::string joined(std::span<const std::string_view> names, std::string_view separator) {
@@ -67,7 +79,7 @@ bool counts_cells(std::int64_t rows, Size canvas, std::int64_t per_cell) {
 
 /// Whether outputs that can have a layout are likely to. `is_named` says that the class names are
 /// as many as it scores, which outweighs an unusual number of rows.
-bool is_likely(Layout layout, const Shape& shape, Size canvas, const Provenance& from,
+bool is_likely(Layout layout, const Signature& signature, Size canvas, const Provenance& from,
                bool is_named) {
   constexpr std::int64_t kUsualQueries = 300;
   constexpr std::int64_t kMostQueries = 1000;
@@ -75,11 +87,11 @@ bool is_likely(Layout layout, const Shape& shape, Size canvas, const Provenance&
   constexpr std::int64_t kCocoDetr = 92;
   constexpr std::int64_t kCocoRtDetr = 80;
 
-  const std::int64_t rows = shape[1];
-  const std::int64_t columns = shape[2];
+  const std::int64_t rows = signature.shape[1];
+  const std::int64_t columns = signature.shape.back();
   const bool has_anchors = counts_cells(rows, canvas, 3) && rows != kUsualQueries;
   const bool has_queries = rows <= kMostQueries && !has_anchors;
-  const bool is_picked = from.is_suppressed && columns == 6;
+  const bool is_picked = from.is_suppressed && columns == 6 + signature.head.extras;
   switch (layout) {
     case Layout::YoloV5:
       // YOLOX has the same columns, a row for each cell, and boxes that are still to be decoded.
@@ -102,6 +114,7 @@ bool is_likely(Layout layout, const Shape& shape, Size canvas, const Provenance&
     case Layout::HfRtDetr:
       return columns != kCocoDetr;
     case Layout::RtDetrOriginal:
+    case Layout::Classes:
       break;
   }
   return true;
@@ -114,7 +127,7 @@ std::vector<std::string_view> likely_layouts(const Signature& signature, Size ca
     const Layout layout = layout_named(name);
     const std::optional<std::int64_t> classes = classes_scored(layout, signature);
     if (!classes || (names != 0 && *classes != 0 && *classes != names)) continue;
-    if (is_likely(layout, signature.shape, canvas, from, names != 0)) likely.push_back(name);
+    if (is_likely(layout, signature, canvas, from, names != 0)) likely.push_back(name);
   }
   return likely;
 }
@@ -129,17 +142,13 @@ Layout layout_named(std::string_view name) {
   return static_cast<Layout>(found - kLayoutNames.begin());
 }
 
-Task task_named(std::string_view name) {
-  const auto found = std::ranges::find(kTaskNames, name);
-  if (found == kTaskNames.end()) {
-    invalid("task: expected one of {}, got \"{}\"", joined(kTaskNames, ", "), name);
-  }
-  return static_cast<Task>(found - kTaskNames.begin());
-}
-
 std::optional<std::int64_t> classes_scored(Layout layout, const Signature& signature) {
   const Shape& shape = signature.shape;
-  if (shape.size() != 3 || shape[0] != 1) return std::nullopt;
+  const std::int64_t extras = signature.head.extras;
+  const std::size_t rank = layout == Layout::Classes ? 2 : 3;
+  if (!serves(layout, signature.head.task) || shape.size() != rank || shape[0] != 1) {
+    return std::nullopt;
+  }
   const auto scored = [&](std::size_t outputs, std::int64_t classes) {
     const bool fits = signature.outputs == outputs && classes > 0 && classes <= INT32_MAX;
     return fits ? std::optional(classes) : std::nullopt;
@@ -150,18 +159,20 @@ std::optional<std::int64_t> classes_scored(Layout layout, const Signature& signa
   };
   switch (layout) {
     case Layout::YoloV5:
-      return scored(1, shape[2] - 5);
+      return scored(1, shape[2] - 5 - extras);
     case Layout::YoloV8:
-      return scored(1, shape[1] - 4);
+      return scored(1, shape[1] - 4 - extras);
     case Layout::RtDetr:
       return scored(1, shape[2] - 4);
     case Layout::YoloV10:
     case Layout::RtDetrTop:
-      return indexed(1, 6);
+      return indexed(1, 6 + extras);
     case Layout::RtDetrOriginal:
       return indexed(3, 4);
     case Layout::HfDetr:
       return scored(2, shape[2] - 1);
+    case Layout::Classes:
+      return scored(1, shape[1]);
     case Layout::HfRtDetr:
       break;
   }
@@ -183,8 +194,8 @@ Layout recognise(const Signature& signature, Size canvas, const ModelInfo& info,
   if (likely.empty()) {
     unsupported(
         "expected the outputs of a detector ({}), got {}. If it is one of them, say which "
-        "with the layout option (--layout)",
-        joined(kLayoutNames, ", "), outputs_in_words(signature));
+        "with the layout option (--layout). {}",
+        joined(kLayoutNames, ", "), outputs_in_words(signature), kTaskHint);
   }
   if (likely.size() > 1) {
     invalid("a model with {} could be {}: say which with the layout option (--layout)",

@@ -9,15 +9,26 @@
 #include "ferrule/model_info.h"
 #include "ferrule/tensor.h"
 #include "vision/size.h"
+#include "vision/task.h"
 
 namespace ferrule::vision {
 
 /// What a detector's outputs mean. docs/detection.md has the table.
-enum class Layout { YoloV5, YoloV8, YoloV10, RtDetr, RtDetrTop, RtDetrOriginal, HfDetr, HfRtDetr };
+enum class Layout {
+  YoloV5,
+  YoloV8,
+  YoloV10,
+  RtDetr,
+  RtDetrTop,
+  RtDetrOriginal,
+  HfDetr,
+  HfRtDetr,
+  Classes
+};
 
 inline constexpr auto kLayoutNames =
     std::to_array<std::string_view>({"yolov5", "yolov8", "yolov10", "rtdetr", "rtdetr-top",
-                                     "rtdetr-original", "hf-detr", "hf-rtdetr"});
+                                     "rtdetr-original", "hf-detr", "hf-rtdetr", "classes"});
 
 inline std::string_view name_of(Layout layout) {
   return kLayoutNames[static_cast<std::size_t>(layout)];
@@ -30,8 +41,9 @@ inline bool is_yolo(Layout layout) { return layout <= Layout::YoloV10; }
 
 /// A detector's outputs, as far as they tell layouts apart.
 struct Signature {
-  std::size_t outputs = 1;  ///< How many `Ports` has.
+  std::size_t outputs = 1;  ///< How many `Ports` has, without the prototypes.
   Shape shape;              ///< Of the first.
+  Head head = {};
 };
 
 /// The number of classes that such outputs score, if that is their layout: 0 if they give a class's

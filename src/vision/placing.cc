@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "vision/floats.h"
+#include "vision/lanes.h"
 #include "vision/resize.h"
 
 namespace ferrule::vision {
@@ -78,23 +79,49 @@ Placing::Placing(Size picture, const Canvas& canvas)
     left_ = (size.width - scaled_.width) / 2;
     top_ = (size.height - scaled_.height) / 2;
   }
+  uncropped_ = scaled_;
+  if (canvas.fit == Canvas::Fit::Crop && size.width == size.height) {
+    const int shorter = std::min(picture.width, picture.height);
+    uncropped_ = {size.width * picture.width / shorter, size.height * picture.height / shorter};
+  }
+}
+
+Box Placing::covered() const {
+  return {static_cast<float>(left_), static_cast<float>(top_),
+          static_cast<float>(left_ + scaled_.width), static_cast<float>(top_ + scaled_.height)};
 }
 
 template <class T>
 void Placing::fill_with(const Picture& scaled, std::span<T> planes) const {
   const Size size = canvas_.size;
+  std::array<std::array<T, 256>, kChannels> level{};
+  std::array<T*, kChannels> next{};  // Each plane is written once, from its start to its end.
   for (std::size_t channel = 0; channel < kChannels; ++channel) {
-    const std::array<T, 256> level = levels<T>(channel, canvas_.standardise);
-    const std::span<T> plane = planes.subspan(channel * size.area(), size.area());
-    if (scaled_ != size) std::ranges::fill(plane, level[kGrey]);
-    const std::uint8_t* pixel = scaled.pixels().data();
-    for (int y = 0; y < scaled_.height; ++y) {
-      for (T& value : plane.subspan(Size{size.width, top_ + y}.area() + left_, scaled_.width)) {
-        value = level[pixel[channel]];
-        pixel += kChannels;
-      }
-    }
+    level[channel] = levels<T>(channel, canvas_.standardise);
+    next[channel] = &planes[channel * size.area()];
   }
+  const auto add_grey = [&](std::size_t count) {
+    for (std::size_t channel = 0; channel < kChannels; ++channel) {
+      in_lanes(count, [out = next[channel], grey = level[channel][kGrey]](std::size_t i) {
+        out[i] = grey;
+      });
+      next[channel] += count;
+    }
+  };
+  const std::uint8_t* pixel = scaled.pixels().data();
+  add_grey(Size{size.width, top_}.area());
+  for (int y = 0; y < scaled_.height; ++y) {
+    add_grey(left_);
+    auto [red, green, blue] = next;
+    for (int x = 0; x < scaled_.width; ++x, pixel += kChannels) {
+      *red++ = level[0][pixel[0]];
+      *green++ = level[1][pixel[1]];
+      *blue++ = level[2][pixel[2]];
+    }
+    next = {red, green, blue};
+    add_grey(size.width - left_ - scaled_.width);
+  }
+  add_grey(Size{size.width, size.height - top_ - scaled_.height}.area());
 }
 
 void Placing::fill_planes(const Picture& picture, Tensor planes) const {
@@ -118,16 +145,29 @@ void Placing::paint(const Picture& picture, std::span<std::uint8_t> pixels) cons
 }
 
 Picture Placing::resized(const Picture& picture) const {
-  return (canvas_.antialias ? resize_antialiased : resize_bilinear)(picture, scaled_);
+  return canvas_.antialias ? resize_antialiased(picture, uncropped_, scaled_)
+                           : resize_bilinear(picture, scaled_);
 }
 
-Box Placing::restore(const Box& box) const {
+Point Placing::restore(Point point) const {
   const auto back = [](double place, int margin, int scaled, int source) {
     return static_cast<float>(std::clamp((place - margin) / scaled, 0.0, 1.0) * source);
   };
-  const auto x = [&](float place) { return back(place, left_, scaled_.width, picture_.width); };
-  const auto y = [&](float place) { return back(place, top_, scaled_.height, picture_.height); };
-  return {x(box.left), y(box.top), x(box.right), y(box.bottom)};
+  return {back(point.x, left_, scaled_.width, picture_.width),
+          back(point.y, top_, scaled_.height, picture_.height)};
+}
+
+Box Placing::restore(const Box& box) const {
+  const Point start = restore(Point{box.left, box.top});
+  const Point end = restore(Point{box.right, box.bottom});
+  return {start.x, start.y, end.x, end.y};
+}
+
+RotatedBox Placing::restore(const RotatedBox& box) const {
+  const float across = static_cast<float>(picture_.width) / static_cast<float>(scaled_.width);
+  const float down = static_cast<float>(picture_.height) / static_cast<float>(scaled_.height);
+  return {(box.x - covered().left) * across, (box.y - covered().top) * down, box.width * across,
+          box.height * down, box.angle};
 }
 
 Tensor planes_of(std::span<const Placed> batch, DataType type) {

@@ -16,6 +16,7 @@ struct Canvas {
     Stretch,      ///< To the canvas's size.
     ShorterSide,  ///< Its shorter side is the canvas's, unless the longer would pass 1333/800 of
                   ///< that.
+    Crop,  ///< It covers a square canvas, and loses both its ends. Another canvas stretches it.
   };
 
   Size size;
@@ -37,14 +38,21 @@ class Placing {
   /// The canvas's, for this picture.
   Size size() const { return canvas_.size; }
 
+  Size picture() const { return picture_; }
+
+  /// The part of the canvas that is not grey.
+  Box covered() const;
+
   /// Fills the canvas, whose pixels lie as a Picture's do.
   void paint(const Picture& picture, std::span<std::uint8_t> pixels) const;
 
   /// Fills [1, 3, height, width] of float32 or float16 with red, green and blue over 255.
   void fill_planes(const Picture& picture, Tensor planes) const;
 
-  /// A box in the canvas's pixels as one in the picture's, cut at its edges.
+  /// From a letterbox's pixels to the picture's. All but a rotated box are cut at its edges.
+  Point restore(Point point) const;
   Box restore(const Box& box) const;
+  RotatedBox restore(const RotatedBox& box) const;
 
  private:
   Picture resized(const Picture& picture) const;
@@ -55,6 +63,7 @@ class Placing {
   Size picture_;
   Canvas canvas_;
   Size scaled_;
+  Size uncropped_;
   int left_ = 0;
   int top_ = 0;
 };

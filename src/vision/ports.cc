@@ -56,6 +56,10 @@ TensorInfo picture_input(std::vector<TensorInfo> inputs) {
       inputs.size(), inputs.size() == 1 ? "" : "s", listed(inputs));
 }
 
+bool has_rank(const TensorInfo& output, std::size_t rank) {
+  return output.shape && output.shape->size() == rank;
+}
+
 std::vector<TensorInfo> detector_outputs(const std::vector<TensorInfo>& outputs,
                                          bool is_given_size) {
   if (is_given_size) {
@@ -64,15 +68,18 @@ std::vector<TensorInfo> detector_outputs(const std::vector<TensorInfo>& outputs,
                 listed(outputs));
   }
   if (auto all = all_named(outputs, {"logits", "pred_boxes"}); !all.empty()) return all;
+  if (outputs.size() == 2 && has_rank(outputs[0], 4) != has_rank(outputs[1], 4)) {
+    return has_rank(outputs[1], 4) ? outputs : std::vector{outputs[1], outputs[0]};
+  }
   // Early exports of YOLOv5 also give out each level's raw grid.
-  const auto is_grid = [](const TensorInfo& output) {
-    return output.shape && output.shape->size() == 5;
-  };
+  const auto is_grid = [](const TensorInfo& output) { return has_rank(output, 5); };
   if (!outputs.empty() && std::all_of(outputs.begin() + 1, outputs.end(), is_grid)) {
     return {outputs[0]};
   }
-  unsupported("expected a model with one output, or with logits and pred_boxes, got {}",
-              listed(outputs));
+  unsupported(
+      "expected a model with one output, with boxes and prototypes for masks, or with logits and "
+      "pred_boxes, got {}",
+      listed(outputs));
 }
 
 /// A tensor of the input's type that repeats `values`.
@@ -109,7 +116,8 @@ Ports::Ports(const ModelInfo& info)
     : picture(picture_input(info.inputs)),
       original_size(named(info.inputs, "orig_target_sizes")),
       mask(named(info.inputs, "pixel_mask")),
-      outputs(detector_outputs(info.outputs, original_size.has_value())) {}
+      outputs(detector_outputs(info.outputs, original_size.has_value())),
+      has_prototypes(outputs.size() == 2 && has_rank(outputs[1], 4)) {}
 
 Feeds Ports::other_feeds(std::span<const Placed> batch) const {
   Feeds all;

@@ -2,7 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <vector>
+
+#include "vision/lanes.h"
 
 namespace ferrule::vision {
 namespace {
@@ -32,18 +35,71 @@ std::vector<Neighbours> neighbours(int source, int scaled, std::size_t step) {
   return all;
 }
 
-/// The source pixels under a scaled one's triangle, with weights that sum to 1.
-struct Footprint {
-  std::size_t first;
-  std::vector<float> weights;
+/// Scales rows to another width. A value is 128 times a byte, and all steps fit in 16 bits.
+class RowScaler {
+ public:
+  RowScaler(int source, int scaled)
+      : columns_(neighbours(source, scaled, kChannels)),
+        last_((source - 1) * kChannels),
+        firsts_(scaled * kChannels + 1),
+        seconds_(firsts_.size()) {
+    for (const Neighbours& column : columns_) {
+      weights_.insert(weights_.end(), kChannels, static_cast<std::int16_t>(column.second_weight));
+    }
+  }
+
+  void scale(const std::uint8_t* row, std::int16_t* values) {
+    std::uint8_t* first = firsts_.data();
+    std::uint8_t* second = seconds_.data();
+    const std::size_t last = last_;
+    for (const Neighbours column : columns_) {
+      if (column.second < last) {  // Four bytes move at once, but none lies past the last pixel.
+        std::memcpy(first, row + column.first, 4);
+        std::memcpy(second, row + column.second, 4);
+      } else {
+        std::memcpy(first, row + column.first, kChannels);
+        std::memcpy(second, row + column.second, kChannels);
+      }
+      first += kChannels;
+      second += kChannels;
+    }
+    in_lanes(weights_.size(), [values, a = firsts_.data(), b = seconds_.data(),
+                               weights = weights_.data()](std::size_t i) {
+      const auto rise = static_cast<std::int16_t>(b[i] - a[i]);
+      const auto rest = static_cast<std::int16_t>(rise * (weights[i] & 15));
+      values[i] = static_cast<std::int16_t>(a[i] * 128 + rise * (weights[i] >> 4) + (rest >> 4));
+    });
+  }
+
+ private:
+  std::vector<Neighbours> columns_;
+  std::size_t last_;
+  std::vector<std::uint8_t> firsts_;
+  std::vector<std::uint8_t> seconds_;
+  std::vector<std::int16_t> weights_;  ///< Of each byte's second neighbour.
 };
 
-std::vector<Footprint> footprints(int source, int scaled) {
+/// The source pixels under a scaled one's triangle, with weights that sum to about 1 << kBits.
+struct Footprint {
+  static constexpr int kBits = 22;
+  static constexpr int kHalf = 1 << (kBits - 1);
+
+  static std::uint8_t byte_of(int sum) {
+    return static_cast<std::uint8_t>(std::min((sum + kHalf) >> kBits, 255));
+  }
+
+  std::size_t first;
+  std::vector<int> weights;
+};
+
+/// Of the `kept` in the middle of the `scaled`. A margin that ends in a half rounds to even.
+std::vector<Footprint> footprints(int source, int scaled, int kept) {
   const double ratio = static_cast<double>(source) / scaled;
   const double reach = std::max(ratio, 1.0);
-  std::vector<Footprint> all(scaled);
-  for (int i = 0; i < scaled; ++i) {
-    const double centre = (i + 0.5) * ratio - 0.5;
+  const double margin = std::nearbyint((scaled - kept) / 2.0);
+  std::vector<Footprint> all(kept);
+  for (int i = 0; i < kept; ++i) {
+    const double centre = (margin + i + 0.5) * ratio - 0.5;
     const int first = std::max(0, static_cast<int>(std::ceil(centre - reach)));
     const int last = std::min(source - 1, static_cast<int>(std::floor(centre + reach)));
     const auto height = [&](int at) { return 1 - std::abs(at - centre) / reach; };
@@ -51,65 +107,75 @@ std::vector<Footprint> footprints(int source, int scaled) {
     for (int at = first; at <= last; ++at) sum += height(at);
     all[i].first = first;
     for (int at = first; at <= last; ++at) {
-      all[i].weights.push_back(static_cast<float>(height(at) / sum));
+      const double weight = height(at) / sum * (1 << Footprint::kBits);
+      all[i].weights.push_back(static_cast<int>(std::lround(weight)));
     }
   }
   return all;
 }
 
-/// Blends bytes that lie `step` apart.
-std::uint8_t blend(const Footprint& footprint, const std::uint8_t* bytes, std::size_t step) {
-  float sum = 0.5F;  // So that cutting off the fraction rounds.
-  std::size_t at = footprint.first * step;
-  for (const float weight : footprint.weights) {
-    sum += weight * static_cast<float>(bytes[at]);
-    at += step;
-  }
-  return static_cast<std::uint8_t>(std::min(sum, 255.0F));
-}
-
 }  // namespace
 
 Picture resize_bilinear(const Picture& picture, Size size) {
-  const std::vector<Neighbours> columns = neighbours(picture.width(), size.width, kChannels);
+  RowScaler scaler(picture.width(), size.width);
+  const std::size_t count = size.width * kChannels;
+  std::vector<std::int16_t> upper(count);
+  std::vector<std::int16_t> lower(count);
   Picture scaled(size.width, size.height);
   std::uint8_t* out = scaled.pixels().data();
   for (const Neighbours row :
        neighbours(picture.height(), size.height, picture.width() * kChannels)) {
-    const std::uint8_t* upper = &picture.pixels()[row.first];
-    const std::uint8_t* lower = &picture.pixels()[row.second];
-    for (const Neighbours column : columns) {
+    scaler.scale(&picture.pixels()[row.first], upper.data());
+    if (row.second_weight != 0) scaler.scale(&picture.pixels()[row.second], lower.data());
+    in_lanes(count, [out, a = upper.data(), b = lower.data(),
+                     a_weight = static_cast<std::int16_t>(row.first_weight),
+                     b_weight = static_cast<std::int16_t>(row.second_weight)](std::size_t i) {
       // A row's part of the result, in quarters.
-      const auto part = [&](const std::uint8_t* in, int weight) {
-        const int across =
-            in[column.first] * column.first_weight + in[column.second] * column.second_weight;
-        return ((across >> 4) * weight) >> 16;
+      const auto part = [](std::int16_t value, std::int16_t weight) {
+        return static_cast<std::int16_t>((value * weight) >> 16);
       };
-      for (std::size_t c = 0; c < kChannels; ++c) {
-        *out++ = static_cast<std::uint8_t>(
-            (part(upper + c, row.first_weight) + part(lower + c, row.second_weight) + 2) >> 2);
-      }
-    }
+      out[i] = static_cast<std::uint8_t>((part(a[i], a_weight) + part(b[i], b_weight) + 2) >> 2);
+    });
+    out += count;
   }
   return scaled;
 }
 
-Picture resize_antialiased(const Picture& picture, Size size) {
-  Picture narrowed(size.width, picture.height());
-  const std::vector<Footprint> columns = footprints(picture.width(), size.width);
+Picture resize_antialiased(const Picture& picture, Size size, Size kept) {
+  const std::vector<Footprint> columns = footprints(picture.width(), size.width, kept.width);
+  const std::vector<Footprint> rows = footprints(picture.height(), size.height, kept.height);
+  const std::size_t top = rows.front().first;
+  const std::size_t bottom = rows.back().first + rows.back().weights.size();
+
+  Picture narrowed(kept.width, static_cast<int>(bottom - top));
   std::uint8_t* out = narrowed.pixels().data();
-  for (std::size_t y = 0; y < static_cast<std::size_t>(picture.height()); ++y) {
+  for (std::size_t y = top; y < bottom; ++y) {
     const std::uint8_t* row = &picture.pixels()[y * picture.width() * kChannels];
     for (const Footprint& column : columns) {
-      for (std::size_t c = 0; c < kChannels; ++c) *out++ = blend(column, row + c, kChannels);
+      const std::uint8_t* pixel = row + column.first * kChannels;
+      int red = 0;
+      int green = 0;
+      int blue = 0;
+      for (const int weight : column.weights) {
+        red += weight * *pixel++;
+        green += weight * *pixel++;
+        blue += weight * *pixel++;
+      }
+      for (const int sum : {red, green, blue}) *out++ = Footprint::byte_of(sum);
     }
   }
 
-  Picture scaled(size.width, size.height);
-  const std::size_t stride = size.width * kChannels;
+  Picture scaled(kept.width, kept.height);
+  std::vector<int> sums(kept.width * kChannels);
   out = scaled.pixels().data();
-  for (const Footprint& row : footprints(picture.height(), size.height)) {
-    for (std::size_t i = 0; i < stride; ++i) *out++ = blend(row, &narrowed.pixels()[i], stride);
+  for (const Footprint& row : rows) {
+    std::ranges::fill(sums, 0);
+    const std::uint8_t* in = &narrowed.pixels()[(row.first - top) * sums.size()];
+    for (const int weight : row.weights) {
+      in_lanes(sums.size(), [=, sum = sums.data()](std::size_t i) { sum[i] += weight * in[i]; });
+      in += sums.size();
+    }
+    out = std::ranges::transform(sums, out, Footprint::byte_of).out;
   }
   return scaled;
 }

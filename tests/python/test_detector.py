@@ -124,8 +124,7 @@ def zeros(*shape):
         (constant(zeros(1, 1000)), {}, r"\[1, 1000\]"),
         (constant(zeros(1, 2100, 8), {"names": NAMES}, (1, 3, 320, 320)), {}, "2100, 8"),  # YOLOX.
         (constant(zeros(1, 56, CELLS), {"names": "['person']"}), {}, "52 classes, but its meta"),
-        (constant(zeros(1, 7, CELLS), {"task": "pose"}), {}, "got pose"),
-        (constant(zeros(1, 39, CELLS) | {"masks": np.zeros((1, 32, 4, 4))}), {}, '"masks"'),
+        (constant(zeros(1, 39, CELLS) | {"masks": np.zeros((1, 32, 4))}), {}, '"masks"'),
         (detector_of("yolov8"), {"layout": "hf-detr"}, "logits"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

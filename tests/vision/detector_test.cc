@@ -140,7 +140,7 @@ TEST(Yolo, KeepsEachFiniteBoxWithItsBestClass) {
                                                         0.3F, 0.2F, 0.9F, kNan,  //
                                                         0.6F, 0.1F, 0.1F, kNan});
   EXPECT_THAT(read_candidates(Layout::YoloV8, {&output, 1}, {1, 1}, 0.25F),
-              ElementsAre(FieldsAre(FieldsAre(8, 16, 12, 24), 0.6F, 1)));
+              ElementsAre(FieldsAre(FieldsAre(8, 16, 12, 24), 0.6F, 1, 0)));
 }
 
 TEST(Candidates, NoShapeIsReadOutOfBounds) {
