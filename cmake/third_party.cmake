@@ -13,22 +13,17 @@ function(ferrule_sources variable)
   set(${variable} ${folder} PARENT_SCOPE)
 endfunction()
 
-# Sets `variable` to the words of some files that match `pattern` in full, except macros.
+# Sets `variable` to the words of some files that match `pattern` in full.
 function(ferrule_names variable pattern)
   file(GLOB files ${ARGN})
   set(names)
-  set(macros)
   foreach(file IN LISTS files)
     file(READ ${file} text)
     string(REGEX MATCHALL "[A-Za-z0-9_]+" words "${text}")
     list(FILTER words INCLUDE REGEX "^(${pattern})$")
     list(APPEND names ${words})
-    string(REGEX MATCHALL "# *define[ \t]+[A-Za-z0-9_]+" words "${text}")
-    list(APPEND macros ${words})
   endforeach()
-  list(TRANSFORM macros REPLACE ".*[ \t]" "")
   list(REMOVE_DUPLICATES names)
-  list(REMOVE_ITEM names ${macros})
   set(${variable} ${names} PARENT_SCOPE)
 endfunction()
 

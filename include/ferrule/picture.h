@@ -28,8 +28,8 @@ class FERRULE_API Picture {
   /// Alpha is dropped.
   Picture(int width, int height, std::span<const std::uint8_t> pixels, int channels = 3);
 
-  /// Decodes a JPEG, PNG or BMP file of up to 1 GiB, and turns it as its EXIF orientation says.
-  /// Throws InvalidArgument for a damaged file or another format.
+  /// Decodes a JPEG, PNG, WebP or BMP file of up to 1 GiB, and turns it as its EXIF orientation
+  /// says. Throws InvalidArgument for a damaged file, another format, or several frames.
   static Picture decode(std::span<const std::byte> file);
 
   /// The same from a path, which errors then name. Throws NotFound if it cannot be read.

@@ -154,6 +154,22 @@ TEST(Globals, OnlyOneFileHasAnyAndNoneHasADestructor) {
                                    "`constexpr std::array k = {...}`: use std::to_array";
 }
 
+// A program may link the archive beside its own libjpeg or zlib.
+TEST(Globals, CompiledInLibrariesDefineNoNameOfTheirOwn) {
+  const Outcome listing = run_program({NM, "--portability", "--extern-only", LIBRARY});
+  ASSERT_THAT(listing.output, HasSubstr("ferrule_jpeg_read_header T"));
+  std::vector<std::string> shared;
+  std::istringstream lines(listing.output);
+  for (std::string line; std::getline(lines, line);) {
+    std::string name;
+    char kind = 'U';
+    std::istringstream(line) >> name >> kind;
+    const bool is_strong = std::string_view("BCDRT").find(kind) != std::string_view::npos;
+    if (is_strong && name.find("ferrule") == std::string::npos) shared.push_back(name);
+  }
+  EXPECT_THAT(shared, IsEmpty());
+}
+
 TEST(Globals, EveryKindWouldBeFound) {
   EXPECT_THAT(process_wide_state(OFFENDERS),
               AllOf(Contains(HasSubstr("zeroed")), Contains(HasSubstr("initialised")),

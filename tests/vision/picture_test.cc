@@ -36,7 +36,8 @@ TEST(PictureFile, APngKeepsEveryPixel) {
 TEST(PictureFile, EveryCutIsRefusedAndAnyDamageIsSurvived) {
   for (const PictureFormat format : {PictureFormat::Png, PictureFormat::Jpeg}) {
     const std::vector<std::byte> file = speckled({9, 9}, 2).encode(format);
-    for (std::size_t at = 0; at + 4 < file.size(); ++at) {
+    const std::size_t end_marker = format == PictureFormat::Png ? 12 : 2;  // It holds no pixel.
+    for (std::size_t at = 0; at + end_marker < file.size(); ++at) {
       EXPECT_THAT([&] { Picture::decode(std::span(file).first(at)); },
                   fails_with(ErrorCode::InvalidArgument, at < 8 ? "" : "cut short"));
       std::vector<std::byte> damaged = file;

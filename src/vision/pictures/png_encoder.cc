@@ -1,23 +1,16 @@
-#include "vision/png.h"
+// libpng takes longer to write a photograph than a small detector takes to search it. This uses one
+// filter, and looks for no matches but runs.
+#include <third_party/zlib.h>
 
 #include <algorithm>
-#include <array>
+#include <span>
 
-#include "vision/deflate.h"
+#include "vision/pictures/codecs.h"
+#include "vision/pictures/deflate.h"
 #include "vision/size.h"
 
 namespace ferrule::vision {
 namespace {
-
-constexpr std::array<std::uint32_t, 256> kCrcOfByte = [] {
-  std::array<std::uint32_t, 256> table{};
-  for (std::uint32_t byte = 0; byte < table.size(); ++byte) {
-    std::uint32_t crc = byte;
-    for (int bit = 0; bit < 8; ++bit) crc = (crc >> 1) ^ ((crc & 1) * 0xEDB88320);
-    table[byte] = crc;
-  }
-  return table;
-}();
 
 /// Each byte less the one above it, and a filter's number before each row.
 std::vector<std::uint8_t> filtered_rows(const Picture& picture) {
@@ -49,16 +42,11 @@ void append_chunk(std::vector<std::uint8_t>& file, std::string_view type,
   append_big_endian(file, data.size());
   file.insert(file.end(), type.begin(), type.end());
   file.insert(file.end(), data.begin(), data.end());
-  append_big_endian(file, png_checksum(std::span(file).last(type.size() + data.size())));
+  const std::span chunk = std::span(file).last(type.size() + data.size());
+  append_big_endian(file, crc32_z(0, chunk.data(), chunk.size()));
 }
 
 }  // namespace
-
-std::uint32_t png_checksum(std::span<const std::uint8_t> chunk) {
-  std::uint32_t crc = UINT32_MAX;
-  for (const std::uint8_t byte : chunk) crc = kCrcOfByte[(crc ^ byte) & 0xFF] ^ (crc >> 8);
-  return ~crc;
-}
 
 std::vector<std::byte> encode_png(const Picture& picture) {
   std::vector<std::uint8_t> header;
@@ -68,7 +56,7 @@ std::vector<std::byte> encode_png(const Picture& picture) {
 
   std::vector<std::uint8_t> file(kPngSignature.begin(), kPngSignature.end());
   append_chunk(file, "IHDR", header);
-  append_chunk(file, "IDAT", deflate(filtered_rows(picture)));
+  append_chunk(file, "IDAT", zlib_stream(filtered_rows(picture)));
   append_chunk(file, "IEND", {});
   const std::span<const std::byte> bytes = std::as_bytes(std::span(file));
   return {bytes.begin(), bytes.end()};

@@ -1,4 +1,6 @@
-#include "vision/deflate.h"
+#include "vision/pictures/deflate.h"
+
+#include <third_party/zlib.h>
 
 #include <algorithm>
 #include <array>
@@ -116,25 +118,9 @@ struct BitWriter {
   }
 };
 
-std::uint32_t adler32(std::span<const std::uint8_t> data) {
-  constexpr std::uint64_t kModulus = 65521;
-  constexpr std::size_t kPiece = 1 << 20;  // Its sums fit 64 bits.
-  std::uint64_t sum = 1;
-  std::uint64_t sum_of_sums = 0;
-  for (std::size_t at = 0; at < data.size(); at += kPiece) {
-    for (const std::uint8_t byte : data.subspan(at, std::min(kPiece, data.size() - at))) {
-      sum += byte;
-      sum_of_sums += sum;
-    }
-    sum %= kModulus;
-    sum_of_sums %= kModulus;
-  }
-  return static_cast<std::uint32_t>((sum_of_sums << 16) | sum);
-}
-
 }  // namespace
 
-std::vector<std::uint8_t> deflate(std::span<const std::uint8_t> data) {
+std::vector<std::uint8_t> zlib_stream(std::span<const std::uint8_t> data) {
   Counts counts{};
   std::size_t bits = 0;
   for_each_symbol(data, [&](std::size_t symbol, Bits rest) {
@@ -162,7 +148,7 @@ std::vector<std::uint8_t> deflate(std::span<const std::uint8_t> data) {
     writer.put({code.value | (rest.value << code.count), code.count + rest.count});
   });
   writer.put({0, -writer.count & 7});
-  const std::uint32_t checksum = adler32(data);
+  const auto checksum = static_cast<std::uint32_t>(adler32_z(1, data.data(), data.size()));
   for (int shift = 24; shift >= 0; shift -= 8) writer.put({(checksum >> shift) & 0xFF, 8});
   stream.resize(writer.next - stream.data());
   return stream;
