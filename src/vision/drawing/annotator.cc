@@ -7,8 +7,8 @@
 
 #include "base/errors.h"
 #include "base/system.h"
-#include "vision/drawing/canvas.h"
 #include "vision/drawing/captions.h"
+#include "vision/drawing/painter.h"
 
 namespace ferrule {
 namespace vision {
@@ -97,35 +97,35 @@ Rect visible_part(const Box& box, Size picture) {
           within(box.right, picture.width), within(box.bottom, picture.height)};
 }
 
-void draw_box(Canvas& canvas, const Detection& detection, int line) {
+void draw_box(Painter& painter, const Detection& detection, int line) {
   const Colour colour = colour_of(detection);
   if (detection.rotated_box) {
     const std::array<Point, 4> corners = detection.rotated_box->corners();
     for (std::size_t i = 0; i < corners.size(); ++i) {
-      canvas.line(corners[i], corners[(i + 1) % corners.size()], static_cast<float>(line), colour);
+      painter.line(corners[i], corners[(i + 1) % corners.size()], static_cast<float>(line), colour);
     }
     return;
   }
-  const auto [left, top, right, bottom] = visible_part(detection.box, canvas.size());
-  canvas.fill({left, top, right, std::min(top + line, bottom)}, colour);
-  canvas.fill({left, top, std::min(left + line, right), bottom}, colour);
-  canvas.fill({std::max(right - line, left), top, right, bottom}, colour);
-  canvas.fill({left, std::max(bottom - line, top), right, bottom}, colour);
+  const auto [left, top, right, bottom] = visible_part(detection.box, painter.size());
+  painter.fill({left, top, right, std::min(top + line, bottom)}, colour);
+  painter.fill({left, top, std::min(left + line, right), bottom}, colour);
+  painter.fill({std::max(right - line, left), top, right, bottom}, colour);
+  painter.fill({left, std::max(bottom - line, top), right, bottom}, colour);
 }
 
-void draw_keypoints(Canvas& canvas, const Detection& detection, float line) {
+void draw_keypoints(Painter& painter, const Detection& detection, float line) {
   const std::vector<Keypoint>& points = detection.keypoints;
   const auto is_seen = [&](std::size_t i) { return points[i].score > 0.5F; };
   const auto place = [&](std::size_t i) { return Point{points[i].x, points[i].y}; };
   const bool is_person = points.size() == kCocoKeypoints;
   for (const auto& [from, to] : kCocoLimbs) {
     if (is_person && is_seen(from) && is_seen(to)) {
-      canvas.line(place(from), place(to), line, colour_of_limb(from, to));
+      painter.line(place(from), place(to), line, colour_of_limb(from, to));
     }
   }
   for (std::size_t i = 0; i < points.size(); ++i) {
     if (!is_seen(i)) continue;
-    canvas.dot(place(i), 1.4F * line + 1, is_person ? colour_of_limb(i, i) : colour_of(detection));
+    painter.dot(place(i), 1.4F * line + 1, is_person ? colour_of_limb(i, i) : colour_of(detection));
   }
 }
 
@@ -170,11 +170,11 @@ NameTag tag_of(const Detection& detection, const Captions& captions, const Drawi
   return tag;
 }
 
-void draw_tag(Canvas& canvas, const NameTag& tag, Colour colour, const Shades& shades) {
-  canvas.fill(tag.rect, colour);
+void draw_tag(Painter& painter, const NameTag& tag, Colour colour, const Shades& shades) {
+  painter.fill(tag.rect, colour);
   int left = tag.rect.left + tag.margin;
   for (const Lettering::Raster* piece : tag.pieces) {
-    canvas.stamp(piece->stencil, left, tag.rect.top + tag.ascent - piece->ascent, shades);
+    painter.stamp(piece->stencil, left, tag.rect.top + tag.ascent - piece->ascent, shades);
     left += piece->stencil.size.width;
   }
 }
@@ -223,12 +223,12 @@ void Annotator::draw(Picture& picture, std::span<const Detection> detections) co
   std::optional<Captions> others;
   if (!unknown.empty()) others.emplace(unknown);
 
-  Canvas canvas(picture);
-  const DrawingStyle style(canvas.size());
+  Painter painter(picture);
+  const DrawingStyle style(painter.size());
   std::vector<NameTag> tags;
   for (const Detection& detection : detections) {
     const Captions& captions = state_->captions.knows(detection) ? state_->captions : *others;
-    tags.push_back(tag_of(detection, captions, style, canvas.size(), tags));
+    tags.push_back(tag_of(detection, captions, style, painter.size(), tags));
   }
 
   // In each layer the best detection comes last, to lie on top.
@@ -236,14 +236,14 @@ void Annotator::draw(Picture& picture, std::span<const Detection> detections) co
     for (std::size_t i = detections.size(); i-- > 0;) draw_one(detections[i], tags[i]);
   };
   draw_layer([&](const Detection& detection, const NameTag&) {
-    if (detection.mask) canvas.tint(*detection.mask, colour_of(detection));
+    if (detection.mask) painter.tint(*detection.mask, colour_of(detection));
   });
   draw_layer([&](const Detection& detection, const NameTag&) {
-    draw_box(canvas, detection, style.line);
-    draw_keypoints(canvas, detection, static_cast<float>(style.line));
+    draw_box(painter, detection, style.line);
+    draw_keypoints(painter, detection, static_cast<float>(style.line));
   });
   draw_layer([&](const Detection& detection, const NameTag& tag) {
-    draw_tag(canvas, tag, colour_of(detection), state_->shades[palette_index(detection)]);
+    draw_tag(painter, tag, colour_of(detection), state_->shades[palette_index(detection)]);
   });
 }
 

@@ -6,8 +6,8 @@
 #include <memory>
 #include <vector>
 
-#include "vision/drawing/canvas.h"
 #include "vision/drawing/outline.h"
+#include "vision/drawing/painter.h"
 
 namespace ferrule::vision {
 

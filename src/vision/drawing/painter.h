@@ -33,9 +33,9 @@ using Shades = std::array<std::array<std::uint8_t, 4>, 256>;
 Shades shades_between(Colour ground, Colour ink);
 
 /// Paints on a picture, and leaves out what lies beyond its edges. For one thread.
-class Canvas {
+class Painter {
  public:
-  explicit Canvas(Picture& picture);
+  explicit Painter(Picture& picture);
 
   Size size() const { return size_; }
 

@@ -1,4 +1,4 @@
-#include "vision/drawing/canvas.h"
+#include "vision/drawing/painter.h"
 
 #include <algorithm>
 #include <cmath>
@@ -54,14 +54,14 @@ Shades shades_between(Colour ground, Colour ink) {
   return shades;
 }
 
-Canvas::Canvas(Picture& picture)
+Painter::Painter(Picture& picture)
     : pixels_(picture.pixels().data()), size_(size_of(picture)), rasterizer_(size_) {}
 
-std::uint8_t* Canvas::at(int x, int y) const {
+std::uint8_t* Painter::at(int x, int y) const {
   return pixels_ + (static_cast<std::size_t>(y) * size_.width + x) * kChannels;
 }
 
-Rect Canvas::clipped(int left, int top, Size size) const {
+Rect Painter::clipped(int left, int top, Size size) const {
   const auto cut = [](std::int64_t start, int length, int most) {
     return static_cast<int>(std::clamp<std::int64_t>(start + length, 0, most));
   };
@@ -70,7 +70,7 @@ Rect Canvas::clipped(int left, int top, Size size) const {
   return rect.left < rect.right && rect.top < rect.bottom ? rect : Rect{};
 }
 
-void Canvas::fill(Rect rect, Colour colour) {
+void Painter::fill(Rect rect, Colour colour) {
   rect = clipped(rect.left, rect.top, {rect.right - rect.left, rect.bottom - rect.top});
   const PixelBlock colours = block_of(colour);
   const std::size_t length = (rect.right - rect.left) * kChannels;
@@ -84,7 +84,7 @@ void Canvas::fill(Rect rect, Colour colour) {
   }
 }
 
-void Canvas::fill_polygon(std::span<const Point> corners, Colour colour) {
+void Painter::fill_polygon(std::span<const Point> corners, Colour colour) {
   outline_.clear();
   add_polygon(outline_, corners);
   rasterizer_.fill(outline_, [this, colour](int x, int y, std::span<const std::uint8_t> coverage) {
@@ -98,7 +98,7 @@ void Canvas::fill_polygon(std::span<const Point> corners, Colour colour) {
   });
 }
 
-void Canvas::line(Point from, Point to, float width, Colour colour) {
+void Painter::line(Point from, Point to, float width, Colour colour) {
   const float scale = width / 2 / std::hypot(to.x - from.x, to.y - from.y);
   const float x = (to.x - from.x) * scale;
   const float y = (to.y - from.y) * scale;
@@ -109,7 +109,7 @@ void Canvas::line(Point from, Point to, float width, Colour colour) {
                colour);
 }
 
-void Canvas::dot(Point centre, float radius, Colour colour) {
+void Painter::dot(Point centre, float radius, Colour colour) {
   std::array<Point, 16> corners;
   for (std::size_t i = 0; i < corners.size(); ++i) {
     const float angle = 2 * std::numbers::pi_v<float> * static_cast<float>(i) / corners.size();
@@ -118,7 +118,7 @@ void Canvas::dot(Point centre, float radius, Colour colour) {
   fill_polygon(corners, colour);
 }
 
-void Canvas::tint(const Mask& mask, Colour colour) {
+void Painter::tint(const Mask& mask, Colour colour) {
   const Rect rect = clipped(mask.left, mask.top, {mask.width, mask.height});
   const PixelBlock colours = block_of(colour);
   for (int y = rect.top; y < rect.bottom; ++y) {
@@ -134,7 +134,7 @@ void Canvas::tint(const Mask& mask, Colour colour) {
   }
 }
 
-void Canvas::stamp(const Stencil& stencil, int left, int top, const Shades& shades) {
+void Painter::stamp(const Stencil& stencil, int left, int top, const Shades& shades) {
   const Rect rect = clipped(left, top, stencil.size);
   const int last = rect.right - rect.left - 1;
   for (int y = rect.top; y < rect.bottom; ++y) {
