@@ -66,8 +66,10 @@ std::vector<Candidate> best_kept(const std::vector<Candidate>& candidates, std::
 }  // namespace
 
 float intersection_over_union(const Box& a, const Box& b) {
-  const float shared = area({std::max(a.left, b.left), std::max(a.top, b.top),
-                             std::min(a.right, b.right), std::min(a.bottom, b.bottom)});
+  const float width = std::min(a.right, b.right) - std::max(a.left, b.left);
+  const float height = std::min(a.bottom, b.bottom) - std::max(a.top, b.top);
+  if (std::min(width, height) <= 0) return 0;  // As most pairs are.
+  const float shared = width * height;
   const float covered = area(a) + area(b) - shared;
   return covered > 0 ? shared / covered : 0;
 }
