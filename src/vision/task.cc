@@ -73,6 +73,14 @@ Head head_of(Task task, std::span<const Shape> shapes, const ModelInfo& info,
     if (shapes[1].size() != 4 || shapes[1][1] < 1) {
       unsupported("expected prototypes [1, count, height, width], got {}", to_string(shapes[1]));
     }
+    constexpr std::int64_t kUsualPrototypes = 32;
+    if (shapes[1][1] != kUsualPrototypes && options.task.empty() &&
+        metadata_entry(info, "task") != name_of(task)) {
+      unsupported(
+          "the output {} may be something else than the prototypes of masks, which are {} as a "
+          "rule. If it is those, say segment with the task option (--task)",
+          to_string(shapes[1]), kUsualPrototypes);
+    }
     return {task, shapes[1][1]};
   }
   if (task != Task::Pose) return {task};

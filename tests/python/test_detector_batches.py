@@ -88,7 +88,8 @@ def test_an_open_batch_with_canvases_of_several_sizes():
 def test_each_picture_has_its_own_prototypes():
     ramp = np.linspace(-0.05, 0.001, 256).reshape(1, 1, 16, 16).transpose(0, 1, 3, 2)
     outputs = {"output0": rows(300, [[0, 0, 64, 64, 1, 0, 1]]), "output1": ramp}
-    batched, alone = (ferrule.Detector(responsive(outputs, n), device=DEVICE) for n in (4, 1))
+    models = (responsive(outputs, batch, {"task": "segment"}) for batch in (4, 1))
+    batched, alone = (ferrule.Detector(model, device=DEVICE) for model in models)
     areas = [found.mask.sum() for (found,) in batched.detect_batch(PICTURES[-6:])]
     assert areas == sorted(set(areas)) == [alone.detect(p)[0].mask.sum() for p in PICTURES[-6:]]
 

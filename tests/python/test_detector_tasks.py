@@ -40,6 +40,9 @@ def with_extras(layout, extras, boxes=None):
 
 
 def segmenter(layout, coefficients, prototypes, metadata=None, dtype=np.float32):
+    """With zeros that make the usual 32 of 3 prototypes."""
+    coefficients = np.pad(coefficients, [(0, 0), (0, 29)])
+    prototypes = np.pad(prototypes, [(0, 29), (0, 0), (0, 0)])
     outputs = {"output0": with_extras(layout, coefficients), "output1": prototypes[None]}
     return constant({name: each.astype(dtype) for name, each in outputs.items()}, metadata)
 
@@ -82,7 +85,7 @@ def test_masks_are_the_prototypes_scaled_to_the_picture(height, width, parts):
     prototypes, coefficients = rng.standard_normal((19, 16, 16), "f"), rng.standard_normal((1, 19))
     output = rows(300, [[-5, -5, 70, 70, 0.9, 0]], coefficients)
     model = constant({"output1": prototypes[None], "output0": output})
-    (found,) = ferrule.Detector(model).detect(np.zeros((height, width), np.uint8))
+    (found,) = ferrule.Detector(model, task="segment").detect(np.zeros((height, width), np.uint8))
 
     rows_kept, columns = (max(1, round(n * SIDE / max(height, width))) for n in (height, width))
     top, left = (SIDE - rows_kept) // 2, (SIDE - columns) // 2
@@ -212,8 +215,9 @@ TURNED = {
         (TURNED["yolov10"], {}, r"\(--task\)"),
         (TURNED["yolov5"], {"task": "obb", "layout": "yolov5"}, "for the task obb"),
         (segmenter("yolov8", HALF_PLANES, RAMPS), {"task": "detect"}, "an output of prototypes"),
-        (segmenter("yolov8", HALF_PLANES, RAMPS[:, :0]), {}, r"prototypes \[1, 3, height"),
-        (segmenter("yolov8", HALF_PLANES, RAMPS[:2], {"names": NAMES}), {}, "4 classes"),
+        (segmenter("yolov8", HALF_PLANES, RAMPS[:, :0]), {}, r"prototypes \[1, 32, height"),
+        (segmenter("yolov8", HALF_PLANES, RAMPS[:2], {"names": NAMES}), {"task": "segment"}, "4 cl"),
+        (segmenter("yolov8", HALF_PLANES, RAMPS[:2]), {}, r"something else.*\(--task\)"),
         (constant({"y": PROBABILITIES}), {}, r"\[1, 7\].*\(--task\)"),
         (constant({"y": np.log(PROBABILITIES)}), {"task": "classify"}, "gives logits"),
         (constant({"y": PROBABILITIES}), {"task": "classify", "names": ["a"]}, "7 classes"),
