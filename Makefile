@@ -1,4 +1,4 @@
-# Every target installs what it needs: Debian's packages with apt, and Python's in .venv.
+# Every target installs what it needs: Debian's packages and sources with apt, and Python's in .venv.
 
 PYTHON ?= python3
 JOBS ?= $(shell nproc 2> /dev/null || getconf _NPROCESSORS_ONLN)
@@ -16,7 +16,7 @@ EXPORT_VENV := .cache/export-venv
 WITH_FERRULE := PYTHONPATH=$(BUILD)/python $(BENCH_VENV)/bin/python
 
 PACKAGES := g++ cmake ninja-build ccache ca-certificates libprotozero-dev libcli11-dev libfmt-dev \
-	nlohmann-json3-dev libstb-dev libxxhash-dev libgtest-dev libgmock-dev dpkg-dev nasm
+	nlohmann-json3-dev libstb-dev libutfcpp-dev libxxhash-dev libgtest-dev libgmock-dev dpkg-dev nasm
 SOURCES := libjpeg-turbo libpng1.6 zlib libwebp harfbuzz libyaml
 TEST_PACKAGES := ffmpeg fonts-dejavu-core fonts-noto-core fonts-droid-fallback
 CXX_FILES = $(shell find cli examples fuzz include ort python src tests tools trt -name '*.cc' -o -name '*.h')

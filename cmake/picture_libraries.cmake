@@ -36,7 +36,7 @@ function(ferrule_jpeg)
     jfdctfst jfdctint jidctflt jidctfst jidctint jidctred jmemmgr jmemnobs jquant1 jquant2 jutils)
   list(TRANSFORM sources REPLACE ".+" "${jpeg}/\\0.c")
 
-  find_program(FERRULE_NASM nasm)
+  find_program(FERRULE_NASM nasm PATH_SUFFIXES NASM)
   set(WITH_SIMD ON)
   if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$" AND FERRULE_NASM)
     ferrule_assemble_jpeg(${jpeg}/simd)
@@ -91,7 +91,7 @@ function(ferrule_png)
     NAMES ${names} get_crc_table z_errmsg zcalloc zcfree zError)
 
   ferrule_sources(png PACKAGE libpng1.6 FILE pngread.c
-    REPOSITORY https://github.com/pnggroup/libpng TAG v1.6.54)
+    REPOSITORY https://github.com/pnggroup/libpng TAG v1.6.59)
   set(sources png pngerror pngget pngmem pngread pngrio pngrtran pngrutil pngset pngtrans
     intel/intel_init intel/filter_sse2_intrinsics)
   list(TRANSFORM sources REPLACE ".+" "${png}/\\0.c")
@@ -111,7 +111,7 @@ function(ferrule_webp)
   ferrule_sources(webp PACKAGE libwebp FILE src/demux/demux.c
     REPOSITORY https://github.com/webmproject/libwebp TAG v1.5.0)
   file(GLOB sources RELATIVE ${webp}/src ${webp}/src/dec/*.c ${webp}/src/dsp/*.c ${webp}/src/utils/*.c)
-  list(FILTER sources EXCLUDE REGEX "enc|cost|ssim|writer|idec|quant_levels_utils|mips|msa")
+  list(FILTER sources EXCLUDE REGEX "enc|cost|ssim|writer|idec|palette|levels_utils|mips|msa")
   list(APPEND sources demux/demux.c)
   list(TRANSFORM sources PREPEND ${webp}/src/)
   ferrule_names(names "k?(WebP|VP8)[A-Za-z0-9_]+" ${sources} ${webp}/src/dsp/*.h)
@@ -121,7 +121,7 @@ function(ferrule_webp)
   file(CONFIGURE OUTPUT ${FERRULE_THIRD_PARTY}/src/utils/bit_reader_utils.h CONTENT "${header}" @ONLY)
   # Without WEBP_USE_THREAD it has no lock for a fork to catch.
   ferrule_third_party(webp SOURCES ${sources} INCLUDES ${webp} HEADERS src/webp/demux.h
-    NAMES ${names} DEFINITIONS WEBP_REDUCE_SIZE WEBP_EXTERN=extern)
+    NAMES ${names} ReadHuffmanCodesHelper DEFINITIONS WEBP_REDUCE_SIZE WEBP_EXTERN=extern)
 endfunction()
 
 ferrule_jpeg()

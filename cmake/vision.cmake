@@ -7,7 +7,7 @@ include(cmake/picture_libraries.cmake)
 include(cmake/text_libraries.cmake)
 
 # The macros of C libraries must not reach other files.
-file(GLOB with_macros src/vision/stb_*.cc src/vision/pictures/jpeg.cc)
+file(GLOB with_macros src/vision/pictures/jpeg.cc)
 set_source_files_properties(${with_macros} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 target_link_libraries(ferrule_shared PRIVATE ferrule_vision)

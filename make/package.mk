@@ -9,7 +9,7 @@ dist: packages vulkan-compiler $(PACKAGE_VENV)/installed ## Build the sdist and 
 	$(PACKAGE_VENV)/bin/python -m build
 
 test-install: configured $(VENV)/test.installed ## Link outside projects to the installed library.
-	@tools/install-packages pkg-config
+	@tools/install-packages pkg-config libjpeg-dev libpng-dev zlib1g-dev
 	$(call compile,$(BUILD),ferrule_cli ferrule_shared ferrule_static ferrule_ort_static)
 	$(BIN)/pytest -q tests/package/test_install.py
 

@@ -59,6 +59,16 @@ def test_pkg_config_gives_the_flags(prefix, tmp_path, package):
         check_program(program, FERRULE_WORKER=ask("--variable=worker")[0])
 
 
+def test_a_program_links_its_own_picture_libraries_too(prefix, tmp_path):
+    program = tmp_path / "program"
+    source = copy_project(tmp_path) / "own_libraries.cc"
+    # All of each is linked, so any name that ferrule defined too would be an error.
+    archives = [prefix / "lib/libferrule_static.a", "-l:libjpeg.a", "-l:libpng.a", "-l:libz.a"]
+    libraries = ["-Wl,--whole-archive", *archives, "-Wl,--no-whole-archive", "-pthread", "-ldl"]
+    run("c++", "-std=c++20", f"-I{prefix}/include", source, "-o", program, *libraries)
+    assert run(program, PICTURE).splitlines() == ["the same JPEG", "the same PNG"]
+
+
 def test_the_library_exports_only_what_its_headers_declare(prefix):
     headers = "".join(path.read_text() for path in (prefix / "include/ferrule").glob("*.h"))
     headers = re.sub(r"//.*", "", headers)
