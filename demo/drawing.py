@@ -49,6 +49,16 @@ def background(rng: np.random.Generator, size: tuple[int, int]) -> Image.Image:
     return canvas
 
 
+def contrasting(
+    rng: np.random.Generator, canvas: Image.Image, centre: NDArray[np.float64]
+) -> tuple[int, ...]:
+    behind = np.array(canvas.getpixel(tuple((centre * OVERSAMPLING).astype(int).tolist())))
+    fill = colour(rng)
+    while np.abs(fill - behind).max() < MIN_CONTRAST:
+        fill = colour(rng)
+    return fill
+
+
 def vertices(label: int, turn: float) -> NDArray[np.float64]:
     """[n, 2], within the unit circle."""
     distances = np.array(OUTLINES[CLASSES[label]])
@@ -72,10 +82,7 @@ def draw(rng: np.random.Generator, width: int, height: int) -> tuple[Image.Image
             continue
         taken.append((centre, radius))
 
-        behind = np.array(canvas.getpixel(tuple((centre * OVERSAMPLING).astype(int).tolist())))
-        fill = colour(rng)
-        while np.abs(fill - behind).max() < MIN_CONTRAST:
-            fill = colour(rng)
+        fill = contrasting(rng, canvas, centre)
         label = int(rng.integers(len(CLASSES)))
         outline = centre + radius * vertices(label, rng.uniform(0, 2 * np.pi))
         ImageDraw.Draw(canvas).polygon((outline * OVERSAMPLING).ravel().tolist(), fill)

@@ -216,7 +216,7 @@ TURNED = {
         (TURNED["yolov5"], {"task": "obb", "layout": "yolov5"}, "for the task obb"),
         (segmenter("yolov8", HALF_PLANES, RAMPS), {"task": "detect"}, "an output of prototypes"),
         (segmenter("yolov8", HALF_PLANES, RAMPS[:, :0]), {}, r"prototypes \[1, 32, height"),
-        (segmenter("yolov8", HALF_PLANES, RAMPS[:2], {"names": NAMES}), {"task": "segment"}, "4 cl"),
+        (segmenter("yolov8", HALF_PLANES, RAMPS, {"names": "['a']"}), {}, "3 classes"),
         (segmenter("yolov8", HALF_PLANES, RAMPS[:2]), {}, r"something else.*\(--task\)"),
         (constant({"y": PROBABILITIES}), {}, r"\[1, 7\].*\(--task\)"),
         (constant({"y": np.log(PROBABILITIES)}), {"task": "classify"}, "gives logits"),
