@@ -54,7 +54,7 @@ bool isolates_all() {
 }
 
 Command worker_command() {
-  Command command{find_program(), worker_environment()};
+  Command command{find_program()};
   // A session that a custom kernel makes in the worker needs no worker of its own.
   std::erase_if(command.environment, [](const auto& variable) {
     return std::ranges::equal(variable, std::string_view("FERRULE_ISOLATE=1"));

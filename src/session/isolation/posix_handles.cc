@@ -22,19 +22,14 @@
 
 #include "base/errors.h"
 #include "base/files.h"
-#include "session/isolation/linux_numbers.h"
+#include "base/linux_numbers.h"
 #include "session/isolation/posix.h"
 
 namespace ferrule::isolation {
 namespace {
 
-#if defined(__APPLE__)
-constexpr int kSocketType = SOCK_STREAM;
-constexpr int kSendFlags = MSG_DONTWAIT;
-#else
-constexpr int kSocketType = SOCK_STREAM | SOCK_CLOEXEC;
-constexpr int kSendFlags = MSG_DONTWAIT | MSG_NOSIGNAL;
-#endif
+using os::descriptor;
+using os::fail_with;
 
 /// The limit holds for files in memory too, and passing it would end the host with a signal.
 void respect_size_limit(std::uint64_t bytes) {
@@ -46,32 +41,6 @@ void respect_size_limit(std::uint64_t bytes) {
 }
 
 }  // namespace
-
-void posix::fail_with(int error, std::string_view action) {
-  fail(error == ENOMEM || error == ENOSPC ? ErrorCode::OutOfMemory : ErrorCode::Failed,
-       "cannot {}: {}", action, std::generic_category().message(error));
-}
-
-Handle posix::adopt(int made, std::string_view action) {
-  if (made < 0) fail_with(errno, action);
-  const Handle original(made);
-  const int moved = fcntl(made, F_DUPFD_CLOEXEC, kModelDescriptor + 1);
-  if (moved < 0) fail_with(errno, action);
-  return Handle(moved);
-}
-
-std::pair<Handle, Handle> posix::socket_pair() {
-  constexpr std::string_view kAction = "make a socket pair for a worker";
-  std::array<int, 2> ends{};
-  if (socketpair(AF_UNIX, kSocketType, 0, ends.data()) != 0) fail_with(errno, kAction);
-#if defined(__APPLE__)
-  const int on = 1;
-  for (const int end : ends) setsockopt(end, SOL_SOCKET, SO_NOSIGPIPE, &on, sizeof on);
-#endif
-  Handle second(ends[1]);
-  Handle first = adopt(ends[0], kAction);
-  return {std::move(first), adopt(fcntl(ends[1], F_DUPFD_CLOEXEC, 0), kAction)};
-}
 
 bool posix::send_byte(const Handle& socket, std::span<const int> descriptors) noexcept {
   char byte = 0;
@@ -89,7 +58,7 @@ bool posix::send_byte(const Handle& socket, std::span<const int> descriptors) no
     header->cmsg_len = CMSG_LEN(descriptors.size_bytes());
     std::memcpy(CMSG_DATA(header), descriptors.data(), descriptors.size_bytes());
   }
-  return sendmsg(descriptor(socket), &message, kSendFlags) == 1;
+  return sendmsg(descriptor(socket), &message, MSG_DONTWAIT | os::without_signal()) == 1;
 }
 
 Handle posix::make_memory(std::size_t bytes) {
@@ -99,7 +68,7 @@ Handle posix::make_memory(std::size_t bytes) {
     fail_with(errno, "make memory to share with a worker");
   }
 #if defined(__linux__)
-  fcntl(descriptor(memory), kAddSeals, kSealShrink);
+  fcntl(descriptor(memory), os::kAddSeals, os::kSealShrink);
 #endif
   return memory;
 }
@@ -116,38 +85,34 @@ std::shared_ptr<std::byte> posix::map_memory(const Handle& memory, std::size_t b
           }};
 }
 
-Handle::~Handle() {
-  if (*this) close(posix::descriptor(*this));
-}
-
 Handle hold_file(const std::filesystem::path& path) {
-  return posix::adopt(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK),
-                      format("open \"{}\"", display(path)));
+  return os::adopt(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK),
+                   format("open \"{}\"", display(path)));
 }
 
 Handle make_scratch_file() {
   constexpr std::string_view kAction = "make a file to share with a worker";
 #if defined(__linux__)
-  constexpr unsigned kFlags = posix::kMemfdCloseOnExec | posix::kMemfdAllowSealing;
-  return posix::adopt(static_cast<int>(syscall(SYS_memfd_create, "ferrule", kFlags)), kAction);
+  constexpr unsigned kFlags = os::kMemfdCloseOnExec | os::kMemfdAllowSealing;
+  return os::adopt(static_cast<int>(syscall(SYS_memfd_create, "ferrule", kFlags)), kAction);
 #else
   std::error_code error;
   const std::filesystem::path folder = std::filesystem::temp_directory_path(error);
-  if (error) posix::fail_with(error.value(), kAction);
+  if (error) os::fail_with(error.value(), kAction);
   std::string name = join(folder, "ferrule-XXXXXX").native();
   const int made = mkostemp(name.data(), O_CLOEXEC);
   if (made >= 0) unlink(name.c_str());
-  return posix::adopt(made, kAction);
+  return os::adopt(made, kAction);
 #endif
 }
 
 void append(const Handle& file, std::span<const std::byte> bytes) {
-  respect_size_limit(lseek(posix::descriptor(file), 0, SEEK_CUR) + bytes.size());
+  respect_size_limit(lseek(os::descriptor(file), 0, SEEK_CUR) + bytes.size());
   while (!bytes.empty()) {
     constexpr std::size_t kMostAtOnce = std::size_t{1} << 30;
     const ssize_t written =
-        write(posix::descriptor(file), bytes.data(), std::min(bytes.size(), kMostAtOnce));
-    if (written < 0 && errno != EINTR) posix::fail_with(errno, "copy the model for a worker");
+        write(os::descriptor(file), bytes.data(), std::min(bytes.size(), kMostAtOnce));
+    if (written < 0 && errno != EINTR) os::fail_with(errno, "copy the model for a worker");
     if (written > 0) bytes = bytes.subspan(written);
   }
 }
@@ -185,7 +150,7 @@ int current_core() {
 void Link::ring() const noexcept { posix::send_byte(own_bell); }
 
 bool Link::listen(std::chrono::milliseconds longest) const {
-  pollfd bell{posix::descriptor(own_bell), POLLIN, 0};
+  pollfd bell{os::descriptor(own_bell), POLLIN, 0};
   if (poll(&bell, 1, static_cast<int>(longest.count())) <= 0) return true;
   std::array<char, 64> rings{};
   const ssize_t count = recv(bell.fd, rings.data(), rings.size(), MSG_DONTWAIT);

@@ -9,30 +9,14 @@
 #include <span>
 #include <string>
 #include <utility>
-#include <vector>
+
+#include "base/child_process.h"
 
 // All that isolation asks of the operating system. What fails throws Error.
 namespace ferrule::isolation {
 
-/// Owns a descriptor or a handle, which no other program inherits.
-class Handle {
- public:
-  Handle() = default;
-  explicit Handle(std::intptr_t value) : value_(value) {}
-  Handle(Handle&& other) noexcept : value_(std::exchange(other.value_, kNone)) {}
-  Handle& operator=(Handle other) noexcept {
-    std::swap(value_, other.value_);
-    return *this;
-  }
-  ~Handle();
-
-  explicit operator bool() const { return value_ != kNone; }
-  std::intptr_t value() const { return value_; }
-
- private:
-  static constexpr std::intptr_t kNone = -1;
-  std::intptr_t value_ = kNone;
-};
+using os::Command;
+using os::Handle;
 
 /// A file for reading, which may then be replaced or deleted.
 Handle hold_file(const std::filesystem::path& path);
@@ -60,34 +44,12 @@ struct Link {
   bool listen(std::chrono::milliseconds longest) const;
 };
 
-/// How to start a worker.
-struct Command {
-  std::filesystem::path program;
-  std::vector<std::filesystem::path::string_type> environment;  ///< As NAME=value.
-};
-
-/// This process's variables.
-std::vector<std::filesystem::path::string_type> worker_environment();
-
 /// A worker, as its parent sees it. It ends with this object or with the parent's process, even if
 /// it is stopped. For one thread at a time.
-class Child {
+class Child : public os::ChildProcess {
  public:
   /// Runs `program release parent_id`. `model` is a file for it to map, or null.
   Child(const Command& command, const std::string& release, const Handle* model);
-  Child(const Child&) = delete;
-  Child& operator=(const Child&) = delete;
-  ~Child() { kill(); }
-
-  std::int64_t id() const { return id_; }
-
-  struct Status {
-    bool is_stopped = false;
-    bool has_ended = false;
-    std::optional<std::int64_t> exit_code = {};
-    std::string how = {};  ///< Such as "was killed by signal 9 (SIGKILL)".
-  };
-  const Status& status();
 
   struct Activity {
     std::chrono::nanoseconds processor_time{};  ///< Of all its threads. 0 if the system hides it.
@@ -95,19 +57,15 @@ class Child {
   };
   Activity activity() const;
 
-  /// Waits some seconds for the end: a process that is stuck in the kernel cannot die.
-  void kill();
-
   /// Never waits. None if the worker cannot take a link just now, or has ended.
   std::optional<Link> connect(std::size_t bytes);
 
  private:
-  std::int64_t id_ = 0;
-  std::int64_t parent_id_ = 0;
-  Handle process_;  // None where the system has only ids.
+  /// `ends` are the parent's and the worker's.
+  Child(const Command& command, const std::string& release, const Handle* model,
+        std::pair<Handle, Handle> ends);
+
   Handle control_;  // Carries links to the worker.
-  Handle job_;      // Windows ends the worker when this is closed.
-  Status status_;
 };
 
 /// The parent, as a worker sees it.

@@ -7,8 +7,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cwchar>
-#include <system_error>
 
 #include "base/errors.h"
 #include "base/files.h"
@@ -17,19 +15,9 @@
 namespace ferrule::isolation {
 namespace {
 
-[[noreturn]] void fail_to(std::string_view action, DWORD error = GetLastError()) {
-  const bool lacks_room = error == ERROR_NOT_ENOUGH_MEMORY || error == ERROR_OUTOFMEMORY ||
-                          error == ERROR_COMMITMENT_LIMIT || error == ERROR_DISK_FULL;
-  fail(lacks_room ? ErrorCode::OutOfMemory : ErrorCode::Failed, "cannot {}: {}", action,
-       std::system_category().message(static_cast<int>(error)));
-}
-
-HANDLE raw(const Handle& handle) { return reinterpret_cast<HANDLE>(handle.value()); }
-
-Handle adopt(HANDLE made, std::string_view action) {
-  if (made == nullptr || made == INVALID_HANDLE_VALUE) fail_to(action);
-  return Handle(reinterpret_cast<std::intptr_t>(made));
-}
+using os::adopt;
+using os::fail_to;
+using os::raw;
 
 std::shared_ptr<std::byte> map_view(const Handle& section, DWORD access, std::size_t bytes) {
   void* const start = MapViewOfFile(raw(section), access, 0, 0, bytes);
@@ -71,62 +59,19 @@ Parcel receive(const Handle& control) {
   return parcel;
 }
 
-/// What is in it ends when it is closed, and shows no dialog when it crashes.
-Handle make_job() {
-  constexpr std::string_view kAction = "make a job for a worker";
-  Handle job = adopt(CreateJobObjectW(nullptr, nullptr), kAction);
-  JOBOBJECT_EXTENDED_LIMIT_INFORMATION limits{};
-  limits.BasicLimitInformation.LimitFlags =
-      JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE | JOB_OBJECT_LIMIT_DIE_ON_UNHANDLED_EXCEPTION;
-  if (SetInformationJobObject(raw(job), JobObjectExtendedLimitInformation, &limits,
-                              sizeof limits) == 0) {
-    fail_to(kAction);
-  }
-  return job;
-}
-
-/// In the job from its first instruction, with no console, whose Ctrl-C would reach it, and with no
-/// handle but `input`.
-PROCESS_INFORMATION spawn(const Command& command, std::wstring line, HANDLE input, HANDLE job) {
-  const std::string action = format("start \"{}\"", display(command.program));
-  std::wstring variables;
-  for (const std::wstring& variable : command.environment) variables += variable + L'\0';
-  variables += L'\0';
-
-  constexpr DWORD_PTR kJobList = 0x2000D;  // PROC_THREAD_ATTRIBUTE_JOB_LIST, which MinGW lacks.
-  SIZE_T bytes = 0;
-  InitializeProcThreadAttributeList(nullptr, 2, 0, &bytes);
-  std::vector<std::byte> storage(bytes);
-  const auto attributes = reinterpret_cast<LPPROC_THREAD_ATTRIBUTE_LIST>(storage.data());
-  if (InitializeProcThreadAttributeList(attributes, 2, 0, &bytes) == 0) fail_to(action);
-  const auto set = [&](DWORD_PTR attribute, HANDLE& handle) {
-    return UpdateProcThreadAttribute(attributes, 0, attribute, &handle, sizeof handle, nullptr,
-                                     nullptr) != 0;
-  };
-
-  STARTUPINFOEXW startup{};
-  startup.StartupInfo.cb = sizeof startup;
-  startup.StartupInfo.dwFlags = STARTF_USESTDHANDLES | STARTF_FORCEOFFFEEDBACK;
-  startup.StartupInfo.hStdInput = input;
-  startup.lpAttributeList = attributes;
-  PROCESS_INFORMATION made{};
-  const bool started =
-      set(PROC_THREAD_ATTRIBUTE_HANDLE_LIST, input) && set(kJobList, job) &&
-      SetHandleInformation(input, HANDLE_FLAG_INHERIT, HANDLE_FLAG_INHERIT) != 0 &&
-      CreateProcessW(command.program.c_str(), line.data(), nullptr, nullptr, TRUE,
-                     DETACHED_PROCESS | CREATE_UNICODE_ENVIRONMENT | EXTENDED_STARTUPINFO_PRESENT,
-                     variables.data(), nullptr, &startup.StartupInfo, &made) != 0;
-  const DWORD error = GetLastError();
-  DeleteProcThreadAttributeList(attributes);
-  if (!started) fail_to(action, error);
-  return made;
+/// Its writing end, which never waits, and its reading end.
+std::pair<Handle, Handle> control_pipe() {
+  constexpr std::string_view kAction = "make a pipe to a worker";
+  HANDLE reading = nullptr;
+  HANDLE writing = nullptr;
+  if (CreatePipe(&reading, &writing, nullptr, 1024 * sizeof(Parcel)) == 0) fail_to(kAction);
+  std::pair ends(adopt(writing, kAction), adopt(reading, kAction));
+  DWORD mode = PIPE_NOWAIT;
+  if (SetNamedPipeHandleState(writing, &mode, nullptr, nullptr) == 0) fail_to(kAction);
+  return ends;
 }
 
 }  // namespace
-
-Handle::~Handle() {
-  if (*this) CloseHandle(raw(*this));
-}
 
 Handle hold_file(const std::filesystem::path& path) {
   const std::string action = format("open \"{}\"", display(path));
@@ -164,7 +109,7 @@ std::filesystem::path own_module() {
   HMODULE module = nullptr;
   GetModuleHandleExW(
       GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS | GET_MODULE_HANDLE_EX_FLAG_UNCHANGED_REFCOUNT,
-      reinterpret_cast<const wchar_t*>(&make_job), &module);
+      reinterpret_cast<const wchar_t*>(&map_view), &module);
   std::wstring name(32'768, L'\0');
   name.resize(GetModuleFileNameW(module, name.data(), static_cast<DWORD>(name.size())));
   return name;
@@ -182,48 +127,15 @@ bool Link::listen(std::chrono::milliseconds longest) const {
   return WaitForSingleObject(raw(own_bell), static_cast<DWORD>(longest.count())) != WAIT_FAILED;
 }
 
-std::vector<std::wstring> worker_environment() {
-  const std::unique_ptr<wchar_t, decltype(&FreeEnvironmentStringsW)> block(
-      GetEnvironmentStringsW(), &FreeEnvironmentStringsW);
-  if (block == nullptr) fail_to("read the environment");
-  std::vector<std::wstring> variables;
-  for (const wchar_t* each = block.get(); *each != L'\0'; each += std::wcslen(each) + 1) {
-    variables.emplace_back(each);
-  }
-  return variables;
-}
-
 Child::Child(const Command& command, const std::string& release, const Handle* model)
-    : parent_id_(GetCurrentProcessId()), job_(make_job()) {
-  constexpr std::string_view kAction = "make a pipe to a worker";
-  HANDLE reading = nullptr;
-  HANDLE writing = nullptr;
-  if (CreatePipe(&reading, &writing, nullptr, 1024 * sizeof(Parcel)) == 0) fail_to(kAction);
-  const Handle input = adopt(reading, kAction);
-  control_ = adopt(writing, kAction);
-  DWORD mode = PIPE_NOWAIT;
-  if (SetNamedPipeHandleState(writing, &mode, nullptr, nullptr) == 0) fail_to(kAction);
+    : Child(command, release, model, control_pipe()) {}
 
-  const std::string rest = format("\" {} {}", release, parent_id_);
-  const PROCESS_INFORMATION made =
-      spawn(command, L'"' + command.program.native() + std::wstring(rest.begin(), rest.end()),
-            reading, raw(job_));
-  CloseHandle(made.hThread);
-  id_ = made.dwProcessId;
-  process_ = Handle(reinterpret_cast<std::intptr_t>(made.hProcess));
-  if (!(model != nullptr ? send(process_, control_, {raw(*model)}) : send(process_, control_, {})))
+Child::Child(const Command& command, const std::string& release, const Handle* model,
+             std::pair<Handle, Handle> ends)
+    : ChildProcess(command, {release, format("{}", GetCurrentProcessId())}, {&ends.second}),
+      control_(std::move(ends.first)) {
+  if (!(model != nullptr ? send(handle(), control_, {raw(*model)}) : send(handle(), control_, {})))
     kill();
-}
-
-const Child::Status& Child::status() {
-  if (status_.has_ended || WaitForSingleObject(raw(process_), 0) == WAIT_TIMEOUT) return status_;
-  DWORD code = 0;
-  GetExitCodeProcess(raw(process_), &code);
-  constexpr DWORD kFirstException = 0x80000000;
-  return status_ = {.has_ended = true,
-                    .exit_code = code,
-                    .how = code >= kFirstException ? format("exited with code 0x{:X}", code)
-                                                   : format("exited with code {}", code)};
 }
 
 // By thread, since Wine gives no other process's total.
@@ -235,7 +147,7 @@ Child::Activity Child::activity() const {
   entry.dwSize = sizeof entry;
   for (BOOL found = Thread32First(raw(all), &entry); found != 0;
        found = Thread32Next(raw(all), &entry)) {
-    if (entry.th32OwnerProcessID != id_) continue;
+    if (entry.th32OwnerProcessID != id()) continue;
     const HANDLE thread = OpenThread(THREAD_QUERY_INFORMATION, FALSE, entry.th32ThreadID);
     if (thread == nullptr) continue;
     FILETIME ignored{};
@@ -251,11 +163,6 @@ Child::Activity Child::activity() const {
   return activity;
 }
 
-void Child::kill() {
-  TerminateProcess(raw(process_), 1);
-  WaitForSingleObject(raw(process_), 10'000);
-}
-
 std::optional<Link> Child::connect(std::size_t bytes) {
   constexpr std::string_view kAction = "make memory to share with a worker";
   const Handle memory = adopt(CreateFileMappingW(INVALID_HANDLE_VALUE, nullptr, PAGE_READWRITE, 0,
@@ -263,7 +170,7 @@ std::optional<Link> Child::connect(std::size_t bytes) {
                               kAction);
   const auto bell = [&] { return adopt(CreateEventW(nullptr, FALSE, FALSE, nullptr), kAction); };
   Link link{map_view(memory, FILE_MAP_WRITE, bytes), bell(), bell()};
-  if (!send(process_, control_, {raw(memory), raw(link.other_bell), raw(link.own_bell)})) {
+  if (!send(handle(), control_, {raw(memory), raw(link.other_bell), raw(link.own_bell)})) {
     return std::nullopt;
   }
   return link;

@@ -21,11 +21,11 @@
 #define SYS_pidfd_open 434
 #endif
 
-namespace ferrule::isolation::posix {
+namespace ferrule::os {
 inline constexpr unsigned kMemfdCloseOnExec = 1;
 inline constexpr unsigned kMemfdAllowSealing = 2;
 inline constexpr int kAddSeals = 1033;
 inline constexpr int kSealShrink = 2;
-}  // namespace ferrule::isolation::posix
+}  // namespace ferrule::os
 
 #endif
