@@ -1,74 +1,55 @@
 #include "detect.h"
 
 #include <algorithm>
-#include <atomic>
-#include <new>
+#include <optional>
 
 #include "detect_files.h"
+#include "detect_pictures.h"
 #include "detect_report.h"
+#include "detect_video.h"
 #include "text.h"
-#include "threads.h"
 
 namespace ferrule::cli {
 namespace {
 
-/// A failure that may be this picture's alone is its result. One that would befall all is thrown.
-PictureResult process(const Detector& detector, const PictureJob& job, const Outputs& outputs,
-                      const DetectArguments& arguments) try {
-  PictureResult result{.picture = job.picture, .error = job.error};
-  if (!job.error.empty()) return result;
-  std::optional<Picture> picture;
-  try {
-    picture = Picture::load(job.picture);
-    result.detections = detector.detect(*picture);
-  } catch (const Error& error) {
-    if (error.code() == ErrorCode::Unsupported) throw;
-    result.error = picture ? formatted("{}: {}", job.picture, error.what()) : error.what();
-    return result;
-  }
-  result.width = picture->width();
-  result.height = picture->height();
-  if (!job.target.empty()) {
-    const PictureFormat format =
-        arguments.format == "jpg" ? PictureFormat::Jpeg : PictureFormat::Png;
-    annotate(*picture, result.detections);
-    const std::vector<std::byte> bytes = picture->encode(format);
-    OutputFile file = outputs.create(job.target, Paths{job.picture});
-    file.write(bytes);
-    file.commit();
-    result.saved_as = job.target.string();
-  }
-  return result;
-} catch (const std::bad_alloc&) {
-  return {.picture = job.picture, .error = job.picture + ": there is not enough memory for it"};
+/// None if nothing is to be saved.
+std::optional<Annotator> annotator_for(const Detector& detector, const DetectArguments& arguments) {
+  if (arguments.format == "none") return std::nullopt;
+  std::vector<std::string> names;
+  for (const auto& [label, name] : detector.names()) names.push_back(name);
+  const Annotator annotator(names);
+  for (const std::string& warning : annotator.warnings()) report("warning", warning);
+  return annotator;
 }
 
 }  // namespace
 
 int execute(const DetectArguments& arguments) {
+  if (arguments.inputs.empty() == arguments.camera.empty()) {
+    throw UsageError("expected either pictures, videos and folders, or --camera");
+  }
   DetectorOptions options = arguments.detector;
   if (!arguments.names.empty()) options.names = read_class_names(arguments.names);
   const std::filesystem::path model = arguments.model.path;
   options.model_folder = model.has_parent_path() ? model.parent_path() : ".";
   const Detector detector(load(arguments.model), options);
   const DetectFiles files = plan_files(arguments);
-  const std::size_t count = files.jobs.size();
+  const DetectSetup setup{arguments, files, detector, annotator_for(detector, arguments)};
 
-  // Each caller takes a picture all the way. While some decode or draw, the runs of the others
-  // spread over the cores that are left.
   DetectReport results(arguments, files);
-  std::atomic<std::size_t> next = 0;
-  on_threads(static_cast<int>(std::min<std::size_t>(arguments.callers, count)), [&](int) {
-    try {
-      for (std::size_t i = next++; i < count; i = next++) {
-        results.add(i, process(detector, files.jobs[i], files.outputs, arguments));
-      }
-    } catch (...) {
-      next = count;
-      throw;
+  PictureWorkers pictures(setup);
+  std::optional<int> early_status;
+  for (std::size_t index = 0; index < files.jobs.size(); ++index) {
+    const std::optional<PictureResult> result = pictures.take(index);
+    if (result) {
+      results.add(*result);
+    } else if (!early_status) {
+      early_status = detect_in_video(setup, files.jobs[index], results);
+      if (early_status) pictures.stop();  // Those that are under way are still reported.
     }
-  });
-  return results.finish();
+  }
+  const int status = results.finish();
+  return std::max(status, early_status.value_or(0));
 }
 
 }  // namespace ferrule::cli

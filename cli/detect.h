@@ -6,18 +6,22 @@
 
 #include "commands.h"
 #include "ferrule/detector.h"
+#include "ferrule/video.h"
 
 namespace ferrule::cli {
 
 struct DetectArguments {
   ModelArguments model;
-  std::vector<std::string> pictures;  ///< Files and folders.
+  std::vector<std::string> inputs;  ///< Files, folders, and "-" for the standard input.
+  std::string camera;
   DetectorOptions detector;
+  VideoOptions video;
   std::string names;  ///< A file, if given.
   std::string folder = "detections";
   std::string format = "png";  ///< Or "jpg", or "none".
   int callers = 4;
   bool recursive = false;
+  bool takes_videos = false;  ///< From folders.
   bool overwrite = false;
   bool json = false;
   bool jsonl = false;

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "detect.h"
@@ -10,15 +12,18 @@
 /// Which files `ferrule detect` reads and writes.
 namespace ferrule::cli {
 
-struct PictureJob {
-  std::string picture;
-  std::filesystem::path target;  ///< Empty if nothing is to be saved.
-  std::string error;             ///< If not empty, `picture` is a folder that gave no pictures.
+inline constexpr std::string_view kVideoExtension = ".mp4";
+
+struct DetectJob {
+  std::string name;
+  std::optional<VideoSource> video;  ///< None for what seems to be a picture.
+  std::filesystem::path target;      ///< Empty if nothing is to be saved.
+  std::string error;                 ///< If not empty, `name` is a folder that gave nothing.
 };
 
 struct DetectFiles {
   /// As they were named, and a folder's in the order of their names.
-  std::vector<PictureJob> jobs;
+  std::vector<DetectJob> jobs;
   std::filesystem::path lines;  ///< For the JSON lines.
   bool starts_lines_anew;
   Outputs outputs;

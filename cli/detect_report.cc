@@ -1,5 +1,6 @@
 #include "detect_report.h"
 
+#include <algorithm>
 #include <cstdio>
 #include <filesystem>
 #include <fstream>
@@ -37,27 +38,45 @@ bool ends_within_a_line(const std::filesystem::path& path) {
 DetectReport::DetectReport(const DetectArguments& arguments, const DetectFiles& files)
     : arguments_(arguments),
       files_(files),
-      shows_progress_(arguments.progress.value_or(stderr_is_terminal())),
-      waiting_(files.jobs.size()) {
+      shows_progress_(arguments.progress.value_or(stderr_is_terminal())) {
   if (!files.starts_lines_anew) {
     lines_.emplace(files.outputs.append(files.lines));
     if (ends_within_a_line(files.lines)) unwritten_ += '\n';
   }
-  show_progress(formatted("0 of {} pictures", waiting_.size()));
+  if (std::ranges::any_of(files.jobs, [](const DetectJob& job) { return job.video.has_value(); })) {
+    kind_ = "inputs";
+  }
+  show_progress(formatted("0 of {} {}", files.jobs.size(), kind_));
 }
 
-void DetectReport::add(std::size_t index, PictureResult result) {
-  const std::lock_guard lock(mutex_);
-  show_progress("");
-  waiting_[index] = std::move(result);
-  while (told_ < waiting_.size() && waiting_[told_]) tell(*std::exchange(waiting_[told_++], {}));
-  std::fflush(stdout);
+void DetectReport::add(const PictureResult& result) {
+  write_line(json_line(result));
+  found_ += result.detections.size();
+  if (prints_text() && result.error.empty()) print_detections(result);
+  end_job(result.error);
+}
 
-  const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start_;
-  const double each = elapsed.count() / static_cast<double>(++done_);
-  show_progress(formatted("{} of {} pictures, {:.0f} ms each, {:.0f} s to go", done_,
-                          waiting_.size(), each * 1000,
-                          each * static_cast<double>(waiting_.size() - done_)));
+void DetectReport::add(const VideoResult& video, const Frame& frame) {
+  write_line(json_line(video, frame));
+  const std::chrono::duration<double> elapsed = Clock::now() - job_start_;
+  show_progress(formatted("frame {} at {:.1f} s, {:.1f} frames a second{}", frame.number,
+                          frame.time, static_cast<double>(video.frames) / elapsed.count(),
+                          video.dropped == 0 ? "" : formatted(", {} dropped", video.dropped)));
+}
+
+void DetectReport::add(const VideoResult& video) {
+  show_progress("");
+  if (!video.error.empty()) write_line(json_line(video));
+  found_ += video.found;
+  if (prints_text() && video.frames != 0) {
+    print(formatted("{}: {} found in {} frames{}", video.video, video.found, video.frames,
+                    video.saved_as.empty() ? "" : ", saved as " + video.saved_as));
+  }
+  if (video.dropped != 0) {
+    report("warning", formatted("{}: {} of {} frames were dropped, to keep up", video.video,
+                                video.dropped, video.dropped + video.frames));
+  }
+  end_job(video.error);
 }
 
 int DetectReport::finish() {
@@ -66,29 +85,38 @@ int DetectReport::finish() {
   lines_->commit();
   if (arguments_.json) {
     print_json(for_json_);
-  } else if (!arguments_.jsonl && told_ > 1) {
-    print(formatted("{} found in {} of {} pictures, listed in {}", found_, told_ - failed_, told_,
+  } else if (prints_text() && jobs_ > 1) {
+    print(formatted("{} found in {} of {} {}, listed in {}", found_, jobs_ - failed_, jobs_, kind_,
                     files_.lines.string()));
   }
   return failed_ == 0 ? 0 : 1;
 }
 
-void DetectReport::tell(const PictureResult& result) {
-  const std::string line = json_line(result);
-  unwritten_ += line + '\n';
+void DetectReport::write_line(std::string line) {
+  // A command that is killed leaves its draft behind, so that is begun late.
+  constexpr std::size_t kMostUnwritten = 1 << 20;
+  show_progress("");
+  unwritten_.append(line) += '\n';
+  if (!lines_ && unwritten_.size() > kMostUnwritten)
+    lines_.emplace(files_.outputs.create(files_.lines));
   if (lines_) lines_->write(std::exchange(unwritten_, {}));
-  found_ += result.detections.size();
-  if (!result.error.empty()) {
+  if (arguments_.jsonl) print_lines(line);
+  std::fflush(stdout);
+  if (arguments_.json) for_json_.push_back(std::move(line));
+}
+
+void DetectReport::end_job(const std::string& error) {
+  std::fflush(stdout);
+  if (!error.empty()) {
     ++failed_;
-    report("error", result.error);
+    report("error", error);
   }
-  if (arguments_.json) {
-    for_json_.push_back(result);
-  } else if (arguments_.jsonl) {
-    print_lines(line);
-  } else if (result.error.empty()) {
-    print_detections(result);
-  }
+  job_start_ = Clock::now();
+  const std::size_t count = files_.jobs.size();
+  const double each =
+      std::chrono::duration<double>(job_start_ - start_).count() / static_cast<double>(++jobs_);
+  show_progress(formatted("{} of {} {}, {:.0f} ms each, {:.0f} s to go", jobs_, count, kind_,
+                          each * 1000, each * static_cast<double>(count - jobs_)));
 }
 
 /// Replaces the line that is shown.

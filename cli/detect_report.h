@@ -2,7 +2,6 @@
 
 #include <chrono>
 #include <cstddef>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
@@ -12,38 +11,46 @@
 
 namespace ferrule::cli {
 
-/// Tells of each picture as soon as all before it are done: on the screen, and in the JSON lines.
-/// Lines that replace earlier ones are written only once they are complete.
+/// Tells of each picture and frame: on the screen, and in the JSON lines. Lines that replace
+/// earlier ones take their place only once they are complete.
 class DetectReport {
  public:
   DetectReport(const DetectArguments& arguments, const DetectFiles& files);
   ~DetectReport() { show_progress(""); }
 
-  /// Once for each picture, in any order and from any thread.
-  void add(std::size_t index, PictureResult result);
+  void add(const PictureResult& result);
+
+  /// `video` is its result so far.
+  void add(const VideoResult& video, const Frame& frame);
+
+  /// After its frames.
+  void add(const VideoResult& video);
 
   /// After all have been added. Returns the exit status.
   int finish();
 
  private:
-  void tell(const PictureResult& result);
+  using Clock = std::chrono::steady_clock;
+
+  void write_line(std::string line);
+  void end_job(const std::string& error);
   void show_progress(const std::string& line);
+  bool prints_text() const { return !arguments_.json && !arguments_.jsonl; }
 
   const DetectArguments& arguments_;
   const DetectFiles& files_;
   const bool shows_progress_;
-  const std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  const Clock::time_point start_ = Clock::now();
+  Clock::time_point job_start_ = start_;
 
-  std::mutex mutex_;
-  std::optional<OutputFile> lines_;  ///< None if they start anew.
+  std::optional<OutputFile> lines_;  ///< None while those that start anew are few.
   std::string unwritten_;
-  std::vector<std::optional<PictureResult>> waiting_;
-  std::vector<PictureResult> for_json_;
-  std::size_t done_ = 0;
-  std::size_t told_ = 0;
+  std::vector<std::string> for_json_;
+  std::size_t jobs_ = 0;
   std::size_t found_ = 0;
   std::size_t failed_ = 0;
   std::size_t progress_width_ = 0;
+  std::string_view kind_ = "pictures";
 };
 
 }  // namespace ferrule::cli

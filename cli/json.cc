@@ -1,6 +1,8 @@
 #include "json.h"
 
+#include <cmath>
 #include <nlohmann/json.hpp>
+#include <utility>
 
 #include "text.h"
 
@@ -32,21 +34,51 @@ Json tensor_json(const TensorInfo& tensor) {
           {"shape", tensor.shape ? array_of(*tensor.shape, axis_json) : Json()}};
 }
 
-Json detection_json(const Detection& detection) {
-  const auto [left, top, right, bottom] = detection.box;
-  return {{"name", detection.name},
-          {"class", detection.label},
-          {"score", detection.score},
-          {"box", {left, top, right, bottom}}};
+/// As COCO has it: the lengths of the runs that are not covered and covered, in turns, down the
+/// columns of the picture.
+Json mask_json(const Mask& mask, int width, int height) {
+  std::vector<std::int64_t> counts;
+  std::int64_t start = 0;
+  const auto mark = [&](std::int64_t place, bool is_covered) {
+    if (is_covered == (counts.size() % 2 != 0)) return;
+    counts.push_back(place - std::exchange(start, place));
+  };
+  for (int x = 0; x < mask.width; ++x) {
+    const std::int64_t top = std::int64_t{mask.left + x} * height + mask.top;
+    for (int y = 0; y < mask.height; ++y) {
+      mark(top + y, mask.pixels[static_cast<std::size_t>(y) * mask.width + x] != 0);
+    }
+    if (mask.height != height || x + 1 == mask.width) mark(top + mask.height, false);
+  }
+  const std::int64_t area = std::int64_t{width} * height;
+  if (start != area) counts.push_back(area - start);
+  return {{"size", {height, width}}, {"counts", counts}};
 }
 
-Json picture_json(const PictureResult& result) {
-  if (!result.error.empty()) return {{"picture", result.picture}, {"error", result.error}};
-  return {{"picture", result.picture},
-          {"saved_as", result.saved_as.empty() ? Json() : Json(result.saved_as)},
-          {"width", result.width},
-          {"height", result.height},
-          {"detections", array_of(result.detections, detection_json)}};
+Json detection_json(const Detection& detection, int width, int height) {
+  const auto [left, top, right, bottom] = detection.box;
+  Json json = {{"name", detection.name},
+               {"class", detection.label},
+               {"score", detection.score},
+               {"box", {left, top, right, bottom}}};
+  for (const auto [x, y, score] : detection.keypoints) json["keypoints"].push_back({x, y, score});
+  if (detection.mask) json["mask"] = mask_json(*detection.mask, width, height);
+  if (const auto& box = detection.rotated_box) {
+    json["rotated_box"] = {box->x, box->y, box->width, box->height, box->angle};
+    for (const auto [x, y] : box->corners()) json["corners"].push_back({x, y});
+  }
+  return json;
+}
+
+/// Adds the fields that pictures and frames share, and makes the line.
+std::string line_with(Json json, const std::string& saved_as, int width, int height,
+                      const std::vector<Detection>& detections) {
+  json["saved_as"] = saved_as.empty() ? Json() : Json(saved_as);
+  json["width"] = width;
+  json["height"] = height;
+  json["detections"] = array_of(
+      detections, [&](const Detection& each) { return detection_json(each, width, height); });
+  return dump(json, -1);
 }
 
 Json feed_json(const Feeds::value_type& feed) {
@@ -103,11 +135,30 @@ void print_json(const ModelInfo& info, const std::optional<std::vector<StepPlace
   print_lines(dump(json));
 }
 
-void print_json(const std::vector<PictureResult>& results) {
-  print_lines(dump(array_of(results, picture_json)));
+std::string json_line(const PictureResult& result) {
+  if (!result.error.empty())
+    return dump({{"picture", result.picture}, {"error", result.error}}, -1);
+  return line_with({{"picture", result.picture}}, result.saved_as, result.width, result.height,
+                   result.detections);
 }
 
-std::string json_line(const PictureResult& result) { return dump(picture_json(result), -1); }
+std::string json_line(const VideoResult& video, const Frame& frame) {
+  return line_with({{"video", video.video},
+                    {"frame", frame.number},
+                    {"time", std::round(frame.time * 1e6) / 1e6},
+                    {"dropped", video.dropped}},
+                   video.saved_as, frame.picture.width(), frame.picture.height(), frame.detections);
+}
+
+std::string json_line(const VideoResult& video) {
+  return dump({{"video", video.video}, {"error", video.error}}, -1);
+}
+
+void print_json(const std::vector<std::string>& lines) {
+  print_lines("[");
+  for (const std::string& line : lines) print_lines(&line == &lines.back() ? line : line + ',');
+  print_lines("]");
+}
 
 void print_json(const Benchmark& benchmark) {
   const auto& [min, p50, p90, p99, max, mean] = benchmark.latency;

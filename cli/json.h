@@ -14,10 +14,14 @@ namespace ferrule::cli {
 
 void print_json(const ModelInfo& info, const std::optional<std::vector<StepPlacement>>& steps);
 void print_json(const std::vector<DeviceStatus>& devices, const std::string& best);
-void print_json(const std::vector<PictureResult>& results);
 void print_json(const Benchmark& benchmark);
 
-/// Without a line's end.
+/// Without a line's end. A video alone has a line only for its error.
 std::string json_line(const PictureResult& result);
+std::string json_line(const VideoResult& video, const Frame& frame);
+std::string json_line(const VideoResult& video);
+
+/// As one array.
+void print_json(const std::vector<std::string>& lines);
 
 }  // namespace ferrule::cli

@@ -186,7 +186,7 @@ int run_program(int argc, char** argv) {
                                 "Check a model's results and speed against ONNX Runtime", status);
   add_command<BuildArguments>(program, "build", "Save models as plans, which load faster", status);
   add_command<RunArguments>(program, "run", "Run a model on .npy files", status);
-  add_command<DetectArguments>(program, "detect", "Find objects in pictures", status);
+  add_command<DetectArguments>(program, "detect", "Find objects in pictures and videos", status);
   add_command<BenchArguments>(program, "bench", "Time a model, and each of its steps", status);
   add_command<StressArguments>(program, "stress", "Load, run, cancel and drop from many threads",
                                status);

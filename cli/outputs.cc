@@ -28,8 +28,12 @@ void Outputs::check(const Paths& files) const {
 }
 
 OutputFile Outputs::create(const fs::path& file, std::span<const fs::path> sources) const {
+  return {file, allow(file), sources};
+}
+
+OutputFile::Existing Outputs::allow(const fs::path& file) const {
   refuse_losses({file});
-  return {file, overwrite_ ? OutputFile::Existing::Replace : OutputFile::Existing::Refuse, sources};
+  return overwrite_ ? OutputFile::Existing::Replace : OutputFile::Existing::Refuse;
 }
 
 OutputFile Outputs::append(const fs::path& file) const {

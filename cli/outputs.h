@@ -27,6 +27,9 @@ class Outputs {
   OutputFile create(const std::filesystem::path& file,
                     std::span<const std::filesystem::path> sources = {}) const;
 
+  /// How another writer is to treat the file. Throws if it may not be written.
+  OutputFile::Existing allow(const std::filesystem::path& file) const;
+
   /// To add to a file, which loses nothing and so needs no `overwrite`.
   OutputFile append(const std::filesystem::path& file) const;
 

@@ -1,11 +1,13 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <string>
 #include <vector>
 
 #include "ferrule/detector.h"
 #include "ferrule/session.h"
+#include "ferrule/video.h"
 
 /// What the subcommands find, before it is printed as text or as JSON.
 namespace ferrule::cli {
@@ -17,6 +19,15 @@ struct PictureResult {
   int height = 0;
   std::vector<Detection> detections;
   std::string error;  ///< If not empty, the picture has no other result.
+};
+
+struct VideoResult {
+  std::string video;
+  std::string saved_as;  ///< Empty if it was not.
+  std::int64_t frames = 0;
+  std::int64_t dropped = 0;
+  std::size_t found = 0;
+  std::string error;  ///< If not empty, what came after those frames.
 };
 
 /// In milliseconds.

@@ -1,5 +1,6 @@
 #include "system.h"
 
+#include <atomic>
 #include <csignal>
 #include <cstdio>
 
@@ -32,6 +33,9 @@ std::optional<FileIdentity> identity_of(const std::filesystem::path& path) {
 
 void survive_size_limit() {}
 
+constexpr std::array kInterruptions = {SIGINT, SIGTERM, SIGBREAK};
+
+bool stdin_is_terminal() { return _isatty(_fileno(stdin)) != 0; }
 bool stderr_is_terminal() { return _isatty(_fileno(stderr)) != 0; }
 
 #else
@@ -44,8 +48,38 @@ std::optional<FileIdentity> identity_of(const std::filesystem::path& path) {
 
 void survive_size_limit() { std::signal(SIGXFSZ, SIG_IGN); }
 
+constexpr std::array kInterruptions = {SIGINT, SIGTERM, SIGHUP, SIGPIPE};
+
+bool stdin_is_terminal() { return isatty(STDIN_FILENO) != 0; }
 bool stderr_is_terminal() { return isatty(STDERR_FILENO) != 0; }
 
 #endif
+
+namespace {
+
+std::atomic<int> last_interruption = 0;
+
+void note_interruption(int signal) {
+  last_interruption = signal;
+  std::signal(signal, note_interruption);  // Windows forgets it each time.
+}
+
+}  // namespace
+
+Interruptions::Interruptions() {
+  for (const int each : kInterruptions) {
+    earlier_[each] = std::signal(each, note_interruption);
+    // As under nohup. A shell also has its background jobs ignore SIGINT, which is still sent on
+    // purpose.
+    if (earlier_[each] == SIG_IGN && each != SIGINT) std::signal(each, SIG_IGN);
+  }
+}
+
+Interruptions::~Interruptions() {
+  if (signal() != 0) return;
+  for (const auto& [each, handler] : earlier_) std::signal(each, handler);
+}
+
+int Interruptions::signal() { return last_interruption; }
 
 }  // namespace ferrule::cli

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <optional>
 
 /// What the subcommands ask of the operating system.
@@ -17,6 +18,22 @@ std::optional<FileIdentity> identity_of(const std::filesystem::path& path);
 /// Makes a write past the limit on a file's size an error, where it would end the process.
 void survive_size_limit();
 
+bool stdin_is_terminal();
 bool stderr_is_terminal();
+
+/// While one lives, Ctrl-C and its like do not end the process, and are only noted.
+class Interruptions {
+ public:
+  Interruptions();
+  Interruptions(const Interruptions&) = delete;
+  Interruptions& operator=(const Interruptions&) = delete;
+  ~Interruptions();
+
+  /// The last that came, or 0. After one, the others stay harmless until the process ends.
+  static int signal();
+
+ private:
+  std::map<int, void (*)(int)> earlier_;
+};
 
 }  // namespace ferrule::cli

@@ -2,7 +2,7 @@
 
 ferrule_headers(stb HEADER stb_easy_font.h SUFFIXES stb
   REPOSITORY https://github.com/nothings/stb TAG 8b5f1f37b5b75829fc72d38e7b5d4bcbf8a26d55 FOLDER .)
-ferrule_module(vision USES base LINKS ferrule::stb ferrule::protozero)
+ferrule_module(vision USES base LINKS ferrule::highway ferrule::protozero ferrule::stb)
 include(cmake/picture_libraries.cmake)
 include(cmake/text_libraries.cmake)
 

@@ -20,6 +20,7 @@
 #include "ferrule/plan.h"
 #include "ferrule/session.h"
 #include "ferrule/tensor.h"
+#include "ferrule/video.h"
 
 namespace ferrule {
 

@@ -41,6 +41,9 @@ class FERRULE_API OutputFile {
   void write(std::span<const std::byte> bytes);
   void write(std::string_view text) { write(std::as_bytes(std::span(text))); }
 
+  /// For another program to write to, in place of `write`. Empty for a stream, and for `Append`.
+  const std::filesystem::path& draft() const noexcept { return draft_; }
+
   /// Waits until the disk has the draft; some file systems tell of a full disk only then. Files
   /// that belong together are all closed before the first is committed.
   void close();

@@ -83,6 +83,7 @@ from ferrule._ort_value import OrtValue, copy_tensors
 from ferrule._plans import BuildError, BuildProblem, Plan
 from ferrule._providers import get_all_providers, get_available_providers, get_device
 from ferrule._session import InferenceSession
+from ferrule._video import Frame, Video
 
 __version__: str = _core.version()
 
@@ -109,6 +110,7 @@ __all__ = [
     "Error",
     "ExecutionMode",
     "ExecutionOrder",
+    "Frame",
     "GraphOptimizationLevel",
     "IOBinding",
     "InferenceSession",
@@ -140,6 +142,7 @@ __all__ = [
     "SparseTensor",
     "TimedOut",
     "Unsupported",
+    "Video",
     "WorkerCrashed",
     "compare",
     "copy_tensors",

@@ -153,6 +153,25 @@ def annotate(
     picture: str | bytes | NDArray[np.uint8], detections: Sequence[_Found]
 ) -> tuple[NDArray[np.uint8], list[str]]: ...
 
+class Video:
+    def __init__(
+        self,
+        detector: Detector,
+        file: str | None,
+        camera: str | None,
+        live: bool,
+        skip_damage: bool,
+        save: str | None,
+        overwrite: bool,
+        /,
+    ) -> None: ...
+    def read(
+        self, interruptible: bool, /
+    ) -> tuple[int, float, NDArray[np.uint8], list[_Found]] | None: ...
+    def close(self) -> None: ...
+    def dropped(self) -> int: ...
+    def warnings(self) -> list[str]: ...
+
 class Detector:
     def __init__(
         self,

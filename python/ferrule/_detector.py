@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from ferrule import _arguments, _core, _detection, _log
+from ferrule import _arguments, _core, _detection, _log, _video
 from ferrule._detection import Detection
 from ferrule._device import Device
 from ferrule._errors import InvalidArgument
@@ -92,6 +92,25 @@ class Detector:
         while batch := list(itertools.islice(given, self.batch_size)):
             results += map(_detection.detections, self._detector.detect(batch, handles_signals))
         return results
+
+    def detect_video(
+        self,
+        video: _video.Path | None = None,
+        *,
+        camera: int | str | None = None,
+        live: bool = False,
+        skip_damage: bool = False,
+        save: _video.Path | None = None,
+        overwrite: bool = False,
+    ) -> _video.Video:
+        """The frames of a file, a pipe, "-" for the standard input, or a camera, in order.
+
+        It needs the program ffmpeg. A camera, or any source that is `live`, drops frames rather
+        than fall behind. After the frames before any damage, the iterator raises InvalidArgument,
+        unless it is to `skip_damage`. `save` names an .mp4, .mov or .mkv file for the annotated
+        video.
+        """
+        return _video.Video(self._detector, video, camera, live, skip_damage, save, overwrite)
 
     @staticmethod
     def annotate(picture: Picture, detections: Iterable[Detection]) -> Pixels:

@@ -25,6 +25,7 @@
 #include "source.h"
 #include "tensorrt.h"
 #include "values.h"
+#include "video.h"
 
 namespace nb = nanobind;
 using namespace nb::literals;
@@ -339,6 +340,7 @@ void define(nb::module_& module) {
 
   define_plans(module);
   define_tensorrt(module);
+  define_video(module);
   define_detection(module, [](nb::handle of) -> const Session& {
     return nb::cast<const UnlockedSession&>(of).session();
   });
