@@ -78,6 +78,7 @@ ASAN := -DFERRULE_SANITIZE=address,undefined -DFERRULE_CLI=OFF $(BATCHED)
 test-models: override MODELS := all varied yolov8n-nms
 test-models: python models trained $(BENCH_VENV)/installed ## Compare full-size models with ONNX Runtime.
 	$(EXPORT_VENV)/bin/python -m bench.export_int8 yolov8n-qdq
+	$(EXPORT_VENV)/bin/python -m demo.train_tasks
 	$(WITH_FERRULE) -m pytest -q tests/models
 
 fuzz: packages $(VENV)/test.installed ## Fuzz loads and runs for FUZZ_SECONDS.
@@ -106,6 +107,7 @@ bench: python models trained $(BENCH_VENV)/installed ## Run every benchmark, bes
 	$(WITH_FERRULE) -m bench.plans
 	$(WITH_FERRULE) -m bench.isolation
 	$(WITH_FERRULE) -m bench.detect
+	$(WITH_FERRULE) -m bench.video
 	$(WITH_FERRULE) -m bench.overhead
 	$(WITH_FERRULE) -m bench.scaling
 	$(WITH_FERRULE) -m bench.behaviour

@@ -42,7 +42,7 @@ struct VideoOptions {
   /// Goes on after damage, as a player does. Frames may then be missing, or partly wrong.
   bool skip_damage = false;
 
-  int callers = 4;  ///< Threads that call the detector. A live source has at most two.
+  int callers = 4;  ///< The most threads that call the detector.
 };
 
 struct Frame {

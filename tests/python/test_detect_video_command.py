@@ -25,6 +25,7 @@ from videos import (
     moving_pattern,
 )
 
+REAL_FFMPEG = shutil.which(FFMPEG)
 OUT = Path("detections")
 DETECT = [PROGRAM, "detect", "model.onnx"]
 
@@ -44,7 +45,7 @@ def levels(results):
 
 def stand_in_for_ffmpeg(monkeypatch, script):
     """The script may change the arguments, or end, before ffmpeg gets them."""
-    Path("stand-in").write_text(f'#!/bin/sh\n{script}\nexec {shutil.which(FFMPEG)} "$@"\n')
+    Path("stand-in").write_text(f'#!/bin/sh\n{script}\nexec {REAL_FFMPEG} "$@"\n')
     Path("stand-in").chmod(0o755)
     monkeypatch.setenv("FERRULE_FFMPEG", "stand-in")
 
@@ -143,15 +144,12 @@ def test_a_video_that_cannot_be_saved_leaves_the_earlier_one(monkeypatch):
 
 
 @on_linux
-def test_an_ffmpeg_that_is_old_or_dies_or_lacks_x264(monkeypatch):
+def test_an_ffmpeg_that_dies_or_lacks_x264(monkeypatch):
     words = ["detect", "model.onnx", brightening("a.mkv", rate="24000/1001")]
-    real = shutil.which(FFMPEG)
-    edited = f'[ "$1" = -version ] && {real} -version | sed "{{}}" && exit'
-    stand_in_for_ffmpeg(monkeypatch, edited.format("s/^libavformat.*/libavformat 58. 29.100/"))
-    assert "4.4 or later" in error(*words)
-    stand_in_for_ffmpeg(monkeypatch, '[ "$1" = -version ] || kill -9 $$')
+    stand_in_for_ffmpeg(monkeypatch, "kill -9 $$")
     assert "ffmpeg was killed by signal 9" in error(*words, "--format", "none")
-    stand_in_for_ffmpeg(monkeypatch, edited.format("s/--enable-libx264//"))
+    edited = f"{REAL_FFMPEG} -version | sed s/--enable-libx264//"
+    stand_in_for_ffmpeg(monkeypatch, f'[ "$1" = -version ] && {edited} && exit')
     call(*words)
     assert b"mp4v" in (OUT / "a.mp4").read_bytes()
     assert len(decoded(OUT / "a.mp4", SIDE, SIDE)) == COUNT

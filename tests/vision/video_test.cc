@@ -22,7 +22,7 @@ using testing::fails_with;
 TEST(Yuv, IsBt709ForAnySize) {
   std::mt19937 random(1);
   for (int turn = 0; turn < 200; ++turn) {
-    Picture picture(1 + static_cast<int>(random() % 50), 1 + static_cast<int>(random() % 5));
+    Picture picture(1 + static_cast<int>(random() % 100), 1 + static_cast<int>(random() % 5));
     for (std::uint8_t& byte : picture.pixels())
       byte = turn % 2 == 0 ? random() : random() % 2 * 255;
     std::vector<std::uint8_t> planes;

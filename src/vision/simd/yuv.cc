@@ -13,10 +13,27 @@ namespace {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-constexpr std::size_t kStep = 16;  // Pixels of a row.
+constexpr std::size_t kStep = 32;  // Pixels of a row.
 constexpr hn::Full128<std::uint8_t> kBytes;
 constexpr hn::Full128<std::uint16_t> kWords;
+using ByteVector = hn::Vec<decltype(kBytes)>;
 using WordVector = hn::Vec<decltype(kWords)>;
+
+/// Of sixteen pairs of pixels: the first ones' red, green and blue, and then the second ones'.
+using Channels = std::array<ByteVector, 6>;
+
+/// Interleaves the two halves of the 96 bytes. That takes the byte at i to 2i modulo 95.
+HWY_INLINE Channels riffled(const Channels& v) {
+  return {hn::InterleaveLower(kBytes, v[0], v[3]), hn::InterleaveUpper(kBytes, v[0], v[3]),
+          hn::InterleaveLower(kBytes, v[1], v[4]), hn::InterleaveUpper(kBytes, v[1], v[4]),
+          hn::InterleaveLower(kBytes, v[2], v[5]), hn::InterleaveUpper(kBytes, v[2], v[5])};
+}
+
+/// SSE2 has no shuffle of bytes, but four riffles take the byte at 6p + c to 16c + p.
+HWY_INLINE Channels load_channels(const std::uint8_t* pixels) {
+  const auto at = [&](std::size_t i) { return hn::LoadU(kBytes, pixels + i * 16); };
+  return riffled(riffled(riffled(riffled({at(0), at(1), at(2), at(3), at(4), at(5)}))));
+}
 
 struct Colours {
   WordVector red;
@@ -31,20 +48,23 @@ HWY_INLINE WordVector weighted(const Colours& colours, int red, int green, int b
                            colours.blue * all(blue) + all(offset * 256 + 128));
 }
 
-/// Stores the Y of kStep pixels, and returns the sums of their pairs.
-HWY_INLINE Colours convert_row(const std::uint8_t* pixels, std::uint8_t* y) {
-  hn::Vec<decltype(kBytes)> red;
-  hn::Vec<decltype(kBytes)> green;
-  hn::Vec<decltype(kBytes)> blue;
-  hn::LoadInterleaved3(kBytes, pixels, red, green, blue);
-  const Colours even = {hn::PromoteEvenTo(kWords, red), hn::PromoteEvenTo(kWords, green),
-                        hn::PromoteEvenTo(kWords, blue)};
-  const Colours odd = {hn::PromoteOddTo(kWords, red), hn::PromoteOddTo(kWords, green),
-                       hn::PromoteOddTo(kWords, blue)};
+/// Stores the Y of eight of the pairs, and returns their sums.
+template <bool kIsUpper>
+HWY_INLINE Colours store_luma(const Channels& channels, std::uint8_t* y) {
+  const auto wide = [&](std::size_t i) {
+    return kIsUpper ? hn::PromoteUpperTo(kWords, channels[i]) : hn::PromoteLowerTo(kWords, channels[i]);
+  };
+  const Colours first = {wide(0), wide(1), wide(2)};
+  const Colours second = {wide(3), wide(4), wide(5)};
   const WordVector both =
-      weighted(even, 47, 157, 16, 16) | hn::ShiftLeft<8>(weighted(odd, 47, 157, 16, 16));
-  hn::StoreU(hn::BitCast(kBytes, both), kBytes, y);
-  return {even.red + odd.red, even.green + odd.green, even.blue + odd.blue};
+      weighted(first, 47, 157, 16, 16) | hn::ShiftLeft<8>(weighted(second, 47, 157, 16, 16));
+  hn::StoreU(hn::BitCast(kBytes, both), kBytes, y + (kIsUpper ? 16 : 0));
+  return {first.red + second.red, first.green + second.green, first.blue + second.blue};
+}
+
+HWY_INLINE Colours mean_of_four(const Colours& a, const Colours& b) {
+  const auto mean = [](WordVector sum) { return hn::ShiftRight<2>(sum + hn::Set(kWords, 2)); };
+  return {mean(a.red + b.red), mean(a.green + b.green), mean(a.blue + b.blue)};
 }
 
 /// Two rows of the picture, and of its planes.
@@ -56,17 +76,16 @@ struct RowPair {
 };
 
 void convert_rows(const RowPair rows, std::size_t width) {
-  constexpr hn::Full64<std::uint8_t> kHalf;
-  const auto mean = [](WordVector a, WordVector b) {
-    return hn::ShiftRight<2>(a + b + hn::Set(kWords, 2));
-  };
   for (std::size_t x = 0; x < width; x += kStep) {
-    const Colours upper = convert_row(rows.pixels[0] + x * kChannels, rows.y[0] + x);
-    const Colours lower = convert_row(rows.pixels[1] + x * kChannels, rows.y[1] + x);
-    const Colours means = {mean(upper.red, lower.red), mean(upper.green, lower.green),
-                           mean(upper.blue, lower.blue)};
-    hn::StoreU(hn::TruncateTo(kHalf, weighted(means, -26, -86, 112, 128)), kHalf, rows.u + x / 2);
-    hn::StoreU(hn::TruncateTo(kHalf, weighted(means, 112, -102, -10, 128)), kHalf, rows.v + x / 2);
+    const Channels top = load_channels(rows.pixels[0] + x * kChannels);
+    const Channels bottom = load_channels(rows.pixels[1] + x * kChannels);
+    const Colours left = mean_of_four(store_luma<false>(top, rows.y[0] + x), store_luma<false>(bottom, rows.y[1] + x));
+    const Colours right = mean_of_four(store_luma<true>(top, rows.y[0] + x), store_luma<true>(bottom, rows.y[1] + x));
+    const auto chroma = [&](int red, int green, int blue) {
+      return hn::OrderedTruncate2To(kBytes, weighted(left, red, green, blue, 128), weighted(right, red, green, blue, 128));
+    };
+    hn::StoreU(chroma(-26, -86, 112), kBytes, rows.u + x / 2);
+    hn::StoreU(chroma(112, -102, -10), kBytes, rows.v + x / 2);
   }
 }
 

@@ -1,7 +1,7 @@
 #include "vision/video/ffmpeg.h"
 
+#include <algorithm>
 #include <array>
-#include <charconv>
 #include <chrono>
 #include <ranges>
 #include <system_error>
@@ -52,18 +52,6 @@ std::filesystem::path find_ffmpeg() {
        kHowToInstall);
 }
 
-/// The major and minor number in "libavformat 59. 27.100". A build from git has no other version.
-std::pair<int, int> avformat_version(std::string_view about) {
-  std::array<int, 2> numbers{};
-  std::size_t at = about.find("\nlibavformat");
-  for (int& number : numbers) {
-    at = about.find_first_of("0123456789", at);
-    if (at == std::string_view::npos) break;
-    at = std::from_chars(&about[at], about.data() + about.size(), number).ptr - about.data();
-  }
-  return {numbers[0], numbers[1]};
-}
-
 /// From "[h264 @ 0x5a0] [error] no frame!".
 LogLine parse_log_line(std::string_view line) {
   for (const std::string_view level : {"[warning] ", "[error] ", "[fatal] ", "[panic] "}) {
@@ -89,15 +77,6 @@ Ffmpeg::Ffmpeg() : command_{find_ffmpeg()} {
     };
     return is("AV_LOG_FORCE_") || is("FFREPORT=");
   });
-  constexpr std::pair kVersion44(58, 76);
-  constexpr std::pair kVersion51(59, 27);
-  const std::string about = ask({"-version"});
-  if (avformat_version(about) < kVersion44) {
-    fail(ErrorCode::NotFound, "video needs ffmpeg 4.4 or later, and {} says: {:.200}",
-         display(command_.program), about.substr(0, about.find_first_of("\r\n")));
-  }
-  has_fps_mode_ = avformat_version(about) >= kVersion51;
-  has_x264_ = about.find("--enable-libx264") != std::string::npos;
 }
 
 std::string Ffmpeg::ask(const Words& arguments) const {
@@ -112,11 +91,6 @@ std::string Ffmpeg::ask(const Words& arguments) const {
     text.append(some.begin(), some.begin() + static_cast<std::ptrdiff_t>(count));
   }
   return text;
-}
-
-Words Ffmpeg::keeping_times(int ticks) const {
-  return {has_fps_mode_ ? "-fps_mode" : "-vsync", "passthrough", "-enc_time_base",
-          format("1/{}", ticks)};
 }
 
 std::string file_url(const std::filesystem::path& path) {

@@ -25,16 +25,10 @@ class Ffmpeg {
   /// What a short run prints, to both streams.
   std::string ask(const Words& arguments) const;
 
-  /// The output options with which frames keep their times, in `ticks` to the second.
-  Words keeping_times(int ticks) const;
-
   const os::Command& command() const { return command_; }
-  bool has_x264() const { return has_x264_; }
 
  private:
   os::Command command_;
-  bool has_fps_mode_ = false;
-  bool has_x264_ = false;
 };
 
 /// What ffmpeg takes for that file, and never for an option or another protocol.

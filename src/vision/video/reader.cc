@@ -25,7 +25,7 @@ std::string explained(const std::string& cause) {
   return "ffmpeg says: " + cause;
 }
 
-Words reader_arguments(const Ffmpeg& ffmpeg, const Input& input, bool skips_damage) {
+Words reader_arguments(const Input& input, bool skips_damage) {
   Words all = {"-fflags", "+discardcorrupt"};
   const auto add = [&](const Words& more) { all.insert(all.end(), more.begin(), more.end()); };
   if (!skips_damage) add({"-xerror", "-err_detect:v", "crccheck+explode"});
@@ -34,12 +34,12 @@ Words reader_arguments(const Ffmpeg& ffmpeg, const Input& input, bool skips_dama
   add(input.arguments);
   // The first video that is no cover picture.
   add({"-map", "0:V:0", "-map_metadata", "-1", "-map_chapters", "-1"});
-  add(ffmpeg.keeping_times(kTicksPerSecond));
   // With threads, even this codec would hold frames back.
   add({"-c:v", "rawvideo", "-pix_fmt", "rgb24", "-threads", "1"});
-  // Some recorders repeat a time, which ffmpeg would take for an error.
+  // Some recorders repeat a time, and ffmpeg would drop that frame.
   add({"-vf", format("settb=1/{},setpts='if(N,max(PTS,PREV_OUTPTS+1),PTS)'", kTicksPerSecond)});
-  add({"-f", "nut", "-write_index", "0", "-flush_packets", "1", "pipe:1"});
+  add({"-enc_time_base", format("1/{}", kTicksPerSecond)});
+  add({"-f", "nut", "-write_index", "0", "-avioflags", "direct", "-flush_packets", "1", "pipe:1"});
   return all;
 }
 
@@ -48,7 +48,7 @@ Words reader_arguments(const Ffmpeg& ffmpeg, const Input& input, bool skips_dama
 VideoReader::VideoReader(const VideoSource& source, const VideoOptions& options)
     : input_(ffmpeg_, source, options.live),
       skips_damage_(options.skip_damage || input_.is_live),
-      run_(ffmpeg_, reader_arguments(ffmpeg_, input_, skips_damage_), Pipe::Direction::FromChild,
+      run_(ffmpeg_, reader_arguments(input_, skips_damage_), Pipe::Direction::FromChild,
            input_.standard_input ? &input_.standard_input : nullptr) {}
 
 bool VideoReader::read(Frame& frame) {

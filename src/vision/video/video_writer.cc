@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <array>
+#include <charconv>
 #include <cmath>
 #include <optional>
 #include <utility>
@@ -24,18 +26,33 @@ std::string container_of(const std::filesystem::path& path) {
           display(path));
 }
 
+/// The major and minor number in "libavformat 59. 27.100". A build from git has no other version.
+std::pair<int, int> avformat_version(std::string_view about) {
+  std::array<int, 2> numbers{};
+  std::size_t at = about.find("\nlibavformat");
+  for (int& number : numbers) {
+    at = about.find_first_of("0123456789", at);
+    if (at == std::string_view::npos) break;
+    at = std::from_chars(&about[at], about.data() + about.size(), number).ptr - about.data();
+  }
+  return {numbers[0], numbers[1]};
+}
+
 Words writer_arguments(const Ffmpeg& ffmpeg, const std::string& container,
                        const std::filesystem::path& draft) {
   Words all = {"-xerror", "-probesize", "32", "-f", "nut", "-i", "pipe:0"};
   const auto add = [&](const Words& more) { all.insert(all.end(), more.begin(), more.end()); };
   add({"-vf", "setparams=range=tv:colorspace=bt709:color_primaries=bt709:color_trc=bt709"});
-  if (ffmpeg.has_x264()) {
-    // Any slower preset takes as long as a small detector does.
-    add({"-c:v", "libx264", "-preset", "ultrafast"});
-    add(ffmpeg.keeping_times(kTicksPerSecond));
+  constexpr std::pair kVersion51(59, 27);
+  const std::string about = ffmpeg.ask({"-version"});
+  add({avformat_version(about) < kVersion51 ? "-vsync" : "-fps_mode", "passthrough"});
+  if (about.find("--enable-libx264") != std::string::npos) {
+    // A slower preset takes as long as a small detector does. A fixed quantiser needs no lookahead.
+    add({"-c:v", "libx264", "-preset", "ultrafast", "-qp", "26"});
+    add({"-enc_time_base", format("1/{}", kTicksPerSecond)});
   } else {
     add({"-c:v", "mpeg4", "-q:v", "3"});
-    add(ffmpeg.keeping_times(kTicksPerSecond / 2));  // It counts them in 16 bits.
+    add({"-enc_time_base", format("1/{}", kTicksPerSecond / 2)});  // It counts them in 16 bits.
   }
   add({"-f", container, "-y", file_url(draft)});
   return all;
