@@ -15,8 +15,8 @@
 namespace ferrule::vision {
 namespace {
 
-/// A frame then crosses with few switches between the processes.
-constexpr int kPipeBytes = 1 << 20;
+/// About a 1080p frame, which then crosses with few switches between the processes.
+constexpr int kPipeBytes = 1 << 22;
 
 constexpr std::size_t kMostTextAtOnce = 1 << 16;
 
