@@ -18,7 +18,7 @@ WITH_FERRULE := PYTHONPATH=$(BUILD)/python $(BENCH_VENV)/bin/python
 PACKAGES := g++ cmake ninja-build ccache ca-certificates libprotozero-dev libcli11-dev libfmt-dev \
 	nlohmann-json3-dev libstb-dev libutfcpp-dev libxxhash-dev libgtest-dev libgmock-dev dpkg-dev nasm
 SOURCES := libjpeg-turbo libpng1.6 zlib libwebp harfbuzz libyaml
-TEST_PACKAGES := ffmpeg fonts-dejavu-core fonts-noto-core fonts-droid-fallback
+MEDIA_PACKAGES := ffmpeg fonts-dejavu-core fonts-noto-core fonts-droid-fallback
 CXX_FILES = $(shell find cli examples fuzz include ort python src tests tools trt -name '*.cc' -o -name '*.h')
 
 # These take a build folder first. Where there is flock, two builds of one folder take turns.
@@ -39,7 +39,7 @@ export CCACHE_BASEDIR ?= $(CURDIR)
 
 .NOTPARALLEL:
 .PHONY: help demo cli python test test-sanitizers test-models fuzz models bench bench-behaviour \
-	bench-gpu lint format packages configured trained sanitizers-build
+	bench-gpu lint format packages media-packages configured trained sanitizers-build
 
 help: ## List the targets.
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -54,14 +54,13 @@ cli: packages ## Build the program, build/release/ferrule.
 python: configured ## Build the Python package, in build/release/python.
 	$(call compile,$(BUILD),ferrule_python)
 
-test: configured $(VENV)/test.installed ## Run the C++ and Python tests.
-	@tools/install-packages $(TEST_PACKAGES)
+test: configured media-packages $(VENV)/test.installed ## Run the C++ and Python tests.
 	$(call compile,$(BUILD))
 	$(call run_tests,$(BUILD))
 	$(BIN)/pytest -q
 
 # A worker has no exit status to fail with, so TSan stops at the first race.
-test-sanitizers: sanitizers-build ## Run the C++ tests under TSan, and under ASan with UBSan.
+test-sanitizers: sanitizers-build media-packages ## Run the C++ tests under TSan, and under ASan with UBSan.
 	TSAN_OPTIONS=halt_on_error=1 $(call run_tests,build/tsan,-R '^(runtime|session|vision|ort|vulkan_(faults|parts|session|stress)|cuda_(driver|tensors)|trt|trt_client)$$')
 	$(call run_tests,build/asan,-E 'vulkan_kernels_4|cuda_tiles_sm75')
 
@@ -91,7 +90,7 @@ fuzz: packages $(VENV)/test.installed ## Fuzz loads and runs for FUZZ_SECONDS.
 FUZZ := -DCMAKE_CXX_COMPILER=clang++-19 -DFERRULE_SANITIZE=address,undefined,fuzzer-no-link \
 	-DFERRULE_CLI=OFF $(BATCHED)
 
-bench: python models trained $(BENCH_VENV)/installed ## Run every benchmark, beside the peers.
+bench: python media-packages models trained $(BENCH_VENV)/installed ## Run every benchmark, beside the peers.
 	$(EXPORT_VENV)/bin/python -m bench.export_models yolov8n yolov8n-dynamic resnet50 rtdetr-l minilm vit-b16 varied
 	$(EXPORT_VENV)/bin/python -m bench.export_int8 $(MODELS)
 	$(WITH_FERRULE) -m bench.latency --models $(MODELS) --chart build/latency.svg
@@ -141,6 +140,9 @@ format: $(VENV)/lint.installed ## Format the C++ and the Python.
 packages:
 	@tools/install-packages $(PACKAGES)
 	@tools/install-sources $(SOURCES)
+
+media-packages:
+	@tools/install-packages $(MEDIA_PACKAGES)
 
 configured: packages $(VENV)/build.installed
 	$(call configure,$(BUILD),$(WITH_PYTHON))

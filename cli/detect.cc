@@ -15,9 +15,7 @@ namespace {
 /// None if nothing is to be saved.
 std::optional<Annotator> annotator_for(const Detector& detector, const DetectArguments& arguments) {
   if (arguments.format == "none") return std::nullopt;
-  std::vector<std::string> names;
-  for (const auto& [label, name] : detector.names()) names.push_back(name);
-  const Annotator annotator(names);
+  const Annotator annotator(detector.names());
   for (const std::string& warning : annotator.warnings()) report("warning", warning);
   return annotator;
 }

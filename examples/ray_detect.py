@@ -53,7 +53,7 @@ def detect(
     pictures = ray.data.read_binary_files(
         f"local://{folder.resolve()}",
         include_paths=True,
-        file_extensions=["jpg", "jpeg", "png", "bmp"],
+        file_extensions=["jpg", "jpeg", "png", "webp", "bmp"],
         num_cpus=0,
         concurrency=2,
     )

@@ -35,7 +35,8 @@ WINDOWS_RUN_PYTHON := VALIDATE=0 PYTHONUTF8=1 FERRULE_PROGRAM=Z:$(WINDOWS_DROP_I
 	$(PIPED_WINE) $(WINDOWS_VENV)/Scripts/python.exe
 
 test-windows-python: test-windows-clients ## That, and the Python tests, on the wheel under Wine.
-	$(WINDOWS_RUN_PYTHON) -m pytest -q -p no:cacheprovider -o pythonpath=.
+	$(MAKE) $(WINDOWS_FFMPEG)
+	$(WITH_WINDOWS_FFMPEG) $(WINDOWS_RUN_PYTHON) -m pytest -q -p no:cacheprovider -o pythonpath=.
 
 # The clients are built as on Windows, but for the compilers: with what the wheel has installed.
 test-windows-clients: windows-venv windows-build rust-clients $(VENV)/test.installed ## Run the founding programs under Wine.

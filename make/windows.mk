@@ -5,6 +5,8 @@ WINDOWS_NAME := ferrule-windows-x64
 WINDOWS_BATCHES := -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=0
 CROSS_WINDOWS := --toolchain cmake/toolchains/windows.cmake --no-warn-unused-cli -DFERRULE_CUDA=ON \
 	$(WINDOWS_BATCHES)
+WINDOWS_FFMPEG := .cache/windows-ffmpeg/ffmpeg.exe
+WITH_WINDOWS_FFMPEG := FERRULE_FFMPEG=Z:$(CURDIR)/$(WINDOWS_FFMPEG)
 
 # Takes the CUDA architectures, and the targets.
 define zip_for_windows
@@ -22,8 +24,8 @@ windows: windows-compiler ## Cross-build dist/ferrule-windows-x64.zip.
 	mkdir -p dist && cp $(WINDOWS)/$(WINDOWS_NAME).zip dist
 
 # The validation layer would see the same calls as it does in `make test`.
-test-windows: windows-build ## Run the C++ tests of the Windows build, under Wine.
-	VALIDATE=0 tools/with-wine $(call run_tests,$(WINDOWS))
+test-windows: windows-build $(WINDOWS_FFMPEG) ## Run the C++ tests of the Windows build, under Wine.
+	$(WITH_WINDOWS_FFMPEG) VALIDATE=0 tools/with-wine $(call run_tests,$(WINDOWS))
 
 bench-windows: cli windows-build $(BENCH_VENV)/installed $(EXPORT_VENV)/installed ## Time YOLOv8n under Wine and on Linux.
 	$(EXPORT_VENV)/bin/python -m bench.export_models yolov8n
@@ -39,3 +41,9 @@ windows-compiler: packages vulkan-compiler $(VENV)/build.installed
 # put it on a page that Windows has at a fixed address.
 windows-tools: windows-compiler vulkan-tools
 	@tools/install-packages wine wine64 wine64-preloader xvfb libvulkan1
+
+# For the tests alone. imageio's wheel has it as one file.
+$(WINDOWS_FFMPEG): | $(VENV)/pyvenv.cfg
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --platform win_amd64 \
+		--only-binary :all: --no-deps --upgrade --target $(@D) 'imageio-ffmpeg==0.8.*'
+	mv $(@D)/imageio_ffmpeg/binaries/ffmpeg*.exe $@

@@ -21,7 +21,7 @@ namespace ferrule {
 class FERRULE_API Annotator {
  public:
   /// Finds the fonts for the classes' `names`, and prepares their lettering.
-  explicit Annotator(std::span<const std::string> names);
+  explicit Annotator(const ClassNames& names);
 
   /// The first detection's tag lies on top. A name that the constructor was not given is drawn the
   /// same, but more slowly. Throws InvalidArgument if a mask's pixels do not fill its window.

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -11,6 +12,9 @@
 /// What a Detector finds. All places are in a picture's pixels, where the first pixel reaches from
 /// 0 to 1.
 namespace ferrule {
+
+/// By index, in UTF-8.
+using ClassNames = std::map<int, std::string>;
 
 struct Point {
   float x = 0;

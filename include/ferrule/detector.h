@@ -2,7 +2,6 @@
 
 #include <cstddef>
 #include <filesystem>
-#include <map>
 #include <memory>
 #include <span>
 #include <string>
@@ -17,9 +16,6 @@
 #include "ferrule/session.h"
 
 namespace ferrule {
-
-/// By index, in UTF-8.
-using ClassNames = std::map<int, std::string>;
 
 /// Reads a text file with a name on each line, in UTF-8 or UTF-16. Blank lines do not count. It may
 /// instead hold a JSON or Python list or dictionary, or be a Hugging Face model's config.json.

@@ -35,9 +35,7 @@ class UnlockedVideo {
     ReleasedGil::during([&](ReleasedGil&) {
       video_.emplace(detector, source, VideoOptions{.live = live, .skip_damage = skip_damage});
       if (!save) return;
-      std::vector<std::string> names;
-      for (const auto& [label, name] : detector.names()) names.push_back(name);
-      annotator_.emplace(names);
+      annotator_.emplace(detector.names());
       const bool is_file = file && !OutputFile::is_stream(*file);
       writer_.emplace(*save,
                       overwrite ? OutputFile::Existing::Replace : OutputFile::Existing::Refuse,

@@ -9,14 +9,16 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from onnx import helper
 from PIL import Image
 
 import ferrule
-from detectors import NAMES, PICTURE, PICTURES, SHAPES, constant, detector_of, encoded, poses
+from detectors import NAMES, PICTURE, PICTURES, SHAPES, constant, detector_of, encoded, poses, rows
 from small_models import build, tensor
 from test_cli import call, error, in_an_empty_folder  # noqa: F401
+from test_detector_tasks import HALF_PLANES, RAMPS, keypoints, segmenter, with_extras
+from videos import level_of, light_meter
 
 TRUTH = json.loads((PICTURES / "truth.json").read_text())
 TALL = PICTURES / "tall.jpg"
@@ -193,3 +195,58 @@ def test_takes_a_plan():
     call("build", SHAPES, "-o", "shapes.plan")
     planned = call("detect", "shapes.plan", TALL, "--json", "--format", "none").stdout
     assert json.loads(planned) == detect_json(TALL, "--format", "none")
+
+
+def found_by_both(model, *flags, **options):
+    Path("black.png").write_bytes(encoded(PICTURE))
+    (result,) = json.loads(call("detect", model, "black.png", "--json", *flags).stdout)
+    found = ferrule.Detector(model, **options).detect(PICTURE)
+    assert found
+    drawn = ferrule.Detector.annotate(PICTURE, found)
+    assert_array_equal(Image.open("detections/black.png"), drawn)
+    return zip(result["detections"], found, strict=True)
+
+
+@pytest.mark.parametrize("is_whole", [False, True])
+def test_masks_are_cocos_run_lengths(is_whole):
+    model = segmenter("yolov8", HALF_PLANES, RAMPS)
+    if is_whole:  # Its runs go on from one column to the next, and reach the last pixel.
+        output = rows(300, [[-5, -5, 70, 70, 0.9, 0]], [[1, 1, -40] + [0] * 29])
+        prototypes = np.pad(RAMPS, [(0, 29), (0, 0), (0, 0)]).astype(np.float32)
+        model = constant({"output0": output, "output1": prototypes[None]})
+    for line, found in found_by_both(model):
+        counts = line["mask"]["counts"]
+        assert line["mask"]["size"] == [64, 128] and all(counts[1:])
+        covered = np.repeat(np.arange(len(counts)) % 2, counts)
+        assert_array_equal(covered.reshape(128, 64).T, found.mask)
+
+
+def test_key_points():
+    Path("names.txt").write_text("ant\nbee\ncat")
+    model = constant({"output0": with_extras("yolov8", keypoints(17, 3).reshape(4, -1))})
+    flags = ["--task", "pose", "--names", "names.txt"]
+    for line, found in found_by_both(model, *flags, task="pose", names="names.txt"):
+        assert_array_equal(line["keypoints"], found.keypoints)
+
+
+def test_rotated_boxes():
+    model = constant({"output0": with_extras("yolov8", np.full((4, 1), 0.5))})
+    for line, found in found_by_both(model, "--task", "obb", task="obb"):
+        assert line["rotated_box"] == list(found.rotated_box)
+        assert_allclose(line["corners"], found.rotated_box.corners, atol=1e-4)
+
+
+def test_a_fixed_batch_goes_on_after_a_bad_picture():
+    for level in 100, 120, 140, 160, 180:
+        Path(f"{level}.png").write_bytes(encoded(np.full((64, 64, 3), level, np.uint8)))
+    Path("120.png").write_text("not a picture")
+    results = json.loads(call("detect", light_meter(3), ".", "--json", status=1).stdout)
+    assert "error" in results.pop(1)
+    assert [level_of(each["detections"][0]["score"]) for each in results] == [100, 140, 160, 180]
+
+
+def test_warns_once_of_names_that_no_font_has(monkeypatch):
+    Path("data.yaml").write_text("names: [圆, 方, 角, 星]", encoding="utf-8")
+    monkeypatch.setenv("FERRULE_FONTS", os.getcwd())
+    (warning,) = call("detect", SHAPES, PICTURES, "--names", "data.yaml").stderr.splitlines()
+    assert warning.startswith("ferrule: warning: ") and "font" in warning

@@ -58,7 +58,7 @@ TEST(Annotate, StaysWithinThePictureAtAnyPlace) {
   constexpr auto kStarts = std::to_array({-kMost - 1, -30, -3, 0, 19, 20, kMost});
   std::mt19937 random(1);
   const auto any = [&](const auto& values) { return values[random() % values.size()]; };
-  const Annotator annotator(std::vector<std::string>{"a"});
+  const Annotator annotator(ClassNames{{0, "a"}});
   for (int round = 0; round < 500; ++round) {
     Detection detection = {
         {any(kPlaces), any(kPlaces), any(kPlaces), any(kPlaces)}, any(kPlaces), any(kStarts), "a"};
@@ -149,7 +149,7 @@ TEST(Annotator, DrawsTheSameFromAnyThreadAndForAnyName) {
   const std::vector<Detection> detections = {{{10, 40, 90, 80}, 0.5F, 0, "told"},
                                              {{10, 90, 90, 120}, 0.25F, 1, "untold"},
                                              {{10, 150, 90, 180}, 1, 2, "class 2"}};
-  const Annotator annotator(std::vector<std::string>{"told", "unused"});
+  const Annotator annotator(ClassNames{{0, "told"}, {1, "unused"}});
   EXPECT_THAT(annotator.warnings(), ::testing::IsEmpty());
   std::vector<Picture> pictures(4, plain({200, 200}, kGround));
   std::vector<std::thread> threads;

@@ -211,7 +211,11 @@ struct Annotator::State {
   std::vector<vision::Shades> shades;  ///< For each colour of the palette.
 };
 
-Annotator::Annotator(std::span<const std::string> names) : state_(std::make_shared<State>(names)) {}
+Annotator::Annotator(const ClassNames& names) {
+  std::vector<std::string> all;
+  for (const auto& [label, name] : names) all.push_back(name);
+  state_ = std::make_shared<State>(all);
+}
 
 void Annotator::draw(Picture& picture, std::span<const Detection> detections) const {
   using namespace vision;
@@ -261,8 +265,8 @@ std::vector<std::string> Annotator::warnings() const {
 }
 
 std::vector<std::string> annotate(Picture& picture, std::span<const Detection> detections) {
-  std::vector<std::string> names;
-  for (const Detection& detection : detections) names.push_back(detection.name);
+  ClassNames names;  // Two detections may give one class different names.
+  for (const Detection& detection : detections) names.emplace(names.size(), detection.name);
   const Annotator annotator(names);
   annotator.draw(picture, detections);
   return annotator.warnings();

@@ -52,7 +52,8 @@ HWY_INLINE WordVector weighted(const Colours& colours, int red, int green, int b
 template <bool kIsUpper>
 HWY_INLINE Colours store_luma(const Channels& channels, std::uint8_t* y) {
   const auto wide = [&](std::size_t i) {
-    return kIsUpper ? hn::PromoteUpperTo(kWords, channels[i]) : hn::PromoteLowerTo(kWords, channels[i]);
+    return kIsUpper ? hn::PromoteUpperTo(kWords, channels[i])
+                    : hn::PromoteLowerTo(kWords, channels[i]);
   };
   const Colours first = {wide(0), wide(1), wide(2)};
   const Colours second = {wide(3), wide(4), wide(5)};
@@ -79,10 +80,13 @@ void convert_rows(const RowPair rows, std::size_t width) {
   for (std::size_t x = 0; x < width; x += kStep) {
     const Channels top = load_channels(rows.pixels[0] + x * kChannels);
     const Channels bottom = load_channels(rows.pixels[1] + x * kChannels);
-    const Colours left = mean_of_four(store_luma<false>(top, rows.y[0] + x), store_luma<false>(bottom, rows.y[1] + x));
-    const Colours right = mean_of_four(store_luma<true>(top, rows.y[0] + x), store_luma<true>(bottom, rows.y[1] + x));
+    const Colours left = mean_of_four(store_luma<false>(top, rows.y[0] + x),
+                                      store_luma<false>(bottom, rows.y[1] + x));
+    const Colours right =
+        mean_of_four(store_luma<true>(top, rows.y[0] + x), store_luma<true>(bottom, rows.y[1] + x));
     const auto chroma = [&](int red, int green, int blue) {
-      return hn::OrderedTruncate2To(kBytes, weighted(left, red, green, blue, 128), weighted(right, red, green, blue, 128));
+      return hn::OrderedTruncate2To(kBytes, weighted(left, red, green, blue, 128),
+                                    weighted(right, red, green, blue, 128));
     };
     hn::StoreU(chroma(-26, -86, 112), kBytes, rows.u + x / 2);
     hn::StoreU(chroma(112, -102, -10), kBytes, rows.v + x / 2);

@@ -26,8 +26,8 @@ struct VideoDetector::State {
 
   State(const Detector& given, const VideoSource& source, const VideoOptions& options)
       : detector(given), reader(source, options) {
-    // Callers only compute, so many more than there are cores would just take memory. On a live source,
-    // each frame under way is time lost.
+    // Callers only compute, so many more than there are cores would just take memory. On a live
+    // source, each frame under way is time lost.
     const int cores = static_cast<int>(std::thread::hardware_concurrency());
     const int callers = std::min(options.callers, reader.is_live() ? 2 : cores + 1);
     most_batches = callers + (reader.is_live() ? 0 : 1);
