@@ -29,15 +29,17 @@ bool has_extension(const fs::path& file, std::span<const std::string_view> exten
   return std::ranges::count(extensions, lower_case(file.extension().string())) != 0;
 }
 
-bool starts_as_picture(const fs::path& file) {
-  std::array<char, 12> bytes{};
-  std::ifstream(file, std::ios::binary).read(bytes.data(), bytes.size());
-  const std::string_view start(bytes.data(), bytes.size());
-  return start.starts_with("\xFF\xD8") || start.starts_with("\x89PNG") || start.starts_with("BM") ||
-         start.ends_with("WEBP");
+/// It is neither a picture nor text, which ffmpeg would draw.
+bool may_hold_video(const fs::path& file) {
+  std::string start(1024, '\0');
+  start.resize(
+      std::ifstream(file, std::ios::binary).read(start.data(), std::ssize(start)).gcount());
+  const bool is_picture = start.starts_with("\xFF\xD8") || start.starts_with("\x89PNG") ||
+                          start.starts_with("BM") || start.find("WEBP") == 8;
+  return !is_picture && start.find('\0') != std::string::npos;
 }
 
-/// For a name that is no folder's. ffmpeg is asked about all that does not seem to be a picture.
+/// For a name that is no folder's.
 DetectJob job_for(const std::string& name) {
   if (name == "-") {
     if (stdin_is_terminal()) throw UsageError("- reads a video from a pipe, and there is none");
@@ -45,7 +47,7 @@ DetectJob job_for(const std::string& name) {
   }
   const bool is_video =
       OutputFile::is_stream(name) || has_extension(name, kVideoExtensions) ||
-      (!has_extension(name, kPictureExtensions) && identity_of(name) && !starts_as_picture(name));
+      (!has_extension(name, kPictureExtensions) && identity_of(name) && may_hold_video(name));
   return {name, is_video ? std::optional(VideoSource::file(name)) : std::nullopt};
 }
 
@@ -121,7 +123,6 @@ DetectFiles plan_files(const DetectArguments& arguments) {
   }
 
   const fs::path lines = fs::path(arguments.folder) / "detections.jsonl";
-  // A mistyped name alone must not cost the earlier results.
   const bool starts_lines_anew =
       arguments.overwrite && has_input && is_taken(lines) && !OutputFile::is_stream(lines);
   Paths targets;

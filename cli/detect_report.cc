@@ -39,10 +39,7 @@ DetectReport::DetectReport(const DetectArguments& arguments, const DetectFiles& 
     : arguments_(arguments),
       files_(files),
       shows_progress_(arguments.progress.value_or(stderr_is_terminal())) {
-  if (!files.starts_lines_anew) {
-    lines_.emplace(files.outputs.append(files.lines));
-    if (ends_within_a_line(files.lines)) unwritten_ += '\n';
-  }
+  if (!files.starts_lines_anew) append_lines();
   if (std::ranges::any_of(files.jobs, [](const DetectJob& job) { return job.video.has_value(); })) {
     kind_ = "inputs";
   }
@@ -50,6 +47,7 @@ DetectReport::DetectReport(const DetectArguments& arguments, const DetectFiles& 
 }
 
 void DetectReport::add(const PictureResult& result) {
+  has_result_ = has_result_ || result.error.empty();
   write_line(json_line(result));
   found_ += result.detections.size();
   if (prints_text() && result.error.empty()) print_detections(result);
@@ -57,6 +55,7 @@ void DetectReport::add(const PictureResult& result) {
 }
 
 void DetectReport::add(const VideoResult& video, const Frame& frame) {
+  has_result_ = true;
   write_line(json_line(video, frame));
   const std::chrono::duration<double> elapsed = Clock::now() - job_start_;
   show_progress(formatted("frame {} at {:.1f} s, {:.1f} frames a second{}", frame.number,
@@ -69,7 +68,8 @@ void DetectReport::add(const VideoResult& video) {
   if (!video.error.empty()) write_line(json_line(video));
   found_ += video.found;
   if (prints_text() && video.frames != 0) {
-    print(formatted("{}: {} found in {} frames{}", video.video, video.found, video.frames,
+    print(formatted("{}: {} found in {} frame{}{}", video.video, video.found, video.frames,
+                    video.frames == 1 ? "" : "s",
                     video.saved_as.empty() ? "" : ", saved as " + video.saved_as));
   }
   if (video.dropped != 0) {
@@ -79,9 +79,13 @@ void DetectReport::add(const VideoResult& video) {
   end_job(video.error);
 }
 
+void DetectReport::add_last_error(const VideoResult& video) { write_line(json_line(video)); }
+
 int DetectReport::finish() {
   show_progress("");
-  if (!lines_) lines_.emplace(files_.outputs.create(files_.lines)).write(unwritten_);
+  // A mistyped name or a missing program must not cost the earlier results.
+  if (!lines_) has_result_ ? replace_lines() : append_lines();
+  lines_->write(unwritten_);
   lines_->commit();
   if (arguments_.json) {
     print_json(for_json_);
@@ -92,13 +96,19 @@ int DetectReport::finish() {
   return failed_ == 0 ? 0 : 1;
 }
 
+void DetectReport::replace_lines() { lines_.emplace(files_.outputs.create(files_.lines)); }
+
+void DetectReport::append_lines() {
+  lines_.emplace(files_.outputs.append(files_.lines));
+  if (ends_within_a_line(files_.lines)) unwritten_.insert(0, 1, '\n');
+}
+
 void DetectReport::write_line(std::string line) {
   // A command that is killed leaves its draft behind, so that is begun late.
   constexpr std::size_t kMostUnwritten = 1 << 20;
   show_progress("");
   unwritten_.append(line) += '\n';
-  if (!lines_ && unwritten_.size() > kMostUnwritten)
-    lines_.emplace(files_.outputs.create(files_.lines));
+  if (!lines_ && has_result_ && unwritten_.size() > kMostUnwritten) replace_lines();
   if (lines_) lines_->write(std::exchange(unwritten_, {}));
   if (arguments_.jsonl) print_lines(line);
   std::fflush(stdout);

@@ -26,12 +26,17 @@ class DetectReport {
   /// After its frames.
   void add(const VideoResult& video);
 
+  /// For a failure that ends the command, so that the lines do not promise a saved video.
+  void add_last_error(const VideoResult& video);
+
   /// After all have been added. Returns the exit status.
   int finish();
 
  private:
   using Clock = std::chrono::steady_clock;
 
+  void replace_lines();
+  void append_lines();
   void write_line(std::string line);
   void end_job(const std::string& error);
   void show_progress(const std::string& line);
@@ -46,6 +51,7 @@ class DetectReport {
   std::optional<OutputFile> lines_;  ///< None while those that start anew are few.
   std::string unwritten_;
   std::vector<std::string> for_json_;
+  bool has_result_ = false;
   std::size_t jobs_ = 0;
   std::size_t found_ = 0;
   std::size_t failed_ = 0;

@@ -18,6 +18,7 @@ std::optional<int> detect_in_video(const DetectSetup& setup, const DetectJob& jo
   VideoResult summary{.video = job.name};
   std::optional<VideoDetector> video;
   std::optional<VideoWriter> writer;
+  OutputFile::Existing existing = {};
   Frame frame;
   // Whether it went well.
   const auto attempt = [&](const auto& action) {
@@ -36,12 +37,16 @@ std::optional<int> detect_in_video(const DetectSetup& setup, const DetectJob& jo
     has_frame = video->read(frame, [] { return Interruptions::signal() != 0; });
   };
 
-  if (attempt([&] { video.emplace(setup.detector, source, options); })) {
-    if (setup.annotator) {
-      const Paths sources = identity_of(source.path) ? Paths{source.path} : Paths{};
-      writer.emplace(target, setup.files.outputs.allow(target), sources);
+  const auto open = [&] {
+    if (setup.annotator) existing = setup.files.outputs.allow(target);
+    video.emplace(setup.detector, source, options);
+  };
+
+  try {
+    if (attempt(open) && setup.annotator) {
+      writer.emplace(target, existing, identity_of(source.path) ? Paths{source.path} : Paths{});
     }
-    while (attempt(read) && has_frame) {
+    while (video && attempt(read) && has_frame) {
       if (writer) {
         setup.annotator->draw(frame.picture, frame.detections);
         writer->write(frame);
@@ -52,8 +57,12 @@ std::optional<int> detect_in_video(const DetectSetup& setup, const DetectJob& jo
       summary.dropped = frame.number + 1 - summary.frames;
       results.add(summary, frame);
     }
-    video->close();
+    if (video) video->close();
     if (writer) writer->close();
+  } catch (const Error& error) {
+    summary.error = error.what();
+    if (summary.frames != 0) results.add_last_error(summary);
+    throw;
   }
   results.add(summary);
 

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <csignal>
 #include <cstdio>
+#include <ctime>
 
 #if defined(_WIN32)
 #include <io.h>
@@ -58,10 +59,18 @@ bool stderr_is_terminal() { return isatty(STDERR_FILENO) != 0; }
 namespace {
 
 std::atomic<int> last_interruption = 0;
+std::atomic<std::time_t> first_interruption_time = 0;
 
 void note_interruption(int signal) {
-  last_interruption = signal;
-  std::signal(signal, note_interruption);  // Windows forgets it each time.
+  // One event may bring several signals. A later one means that the first has not helped.
+  constexpr std::time_t kPatience = 2;
+  const std::time_t now = std::time(nullptr);
+  if (last_interruption.exchange(signal) == 0) first_interruption_time = now;
+  const std::time_t first = first_interruption_time;
+  const bool is_insistent =
+      (signal == SIGINT || signal == SIGTERM) && first != 0 && now - first >= kPatience;
+  std::signal(signal, is_insistent ? SIG_DFL : note_interruption);  // Windows forgets it each time.
+  if (is_insistent) std::raise(signal);
 }
 
 }  // namespace

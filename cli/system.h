@@ -21,7 +21,8 @@ void survive_size_limit();
 bool stdin_is_terminal();
 bool stderr_is_terminal();
 
-/// While one lives, Ctrl-C and its like do not end the process, and are only noted.
+/// While one lives, Ctrl-C and its like are only noted. Another Ctrl-C, two seconds later, ends
+/// the process.
 class Interruptions {
  public:
   Interruptions();
@@ -29,7 +30,7 @@ class Interruptions {
   Interruptions& operator=(const Interruptions&) = delete;
   ~Interruptions();
 
-  /// The last that came, or 0. After one, the others stay harmless until the process ends.
+  /// The last that came, or 0. After one, this object's end changes nothing.
   static int signal();
 
  private:

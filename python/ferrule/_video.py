@@ -42,7 +42,7 @@ class Video:
             raise InvalidArgument("expected either a video's path, or a camera such as camera=0")
         if not isinstance(camera, str | None):
             camera = str(_arguments.whole_number("camera", camera, 0, 999))
-        self._video = _core.Video(
+        opened = _core.Video(
             detector,
             None if video is None or video == "-" else _arguments.path("video", video),
             camera,
@@ -51,20 +51,29 @@ class Video:
             None if save is None else _arguments.path("save", save),
             bool(overwrite),
         )
+        self._video: _core.Video | None = opened
+        self._dropped = 0
         self._process = os.getpid()
         # So the saved video is finished also if a loop is left, or the program ends.
-        weakref.finalize(self, _close, self._video, self._process)
-        for warning in self._video.warnings():
+        self._finalizer = weakref.finalize(self, _close, opened, self._process)
+        for warning in opened.warnings():
             _log.warn(warning)
 
     @property
     def dropped(self) -> int:
         """The frames that a live source has dropped so far."""
-        return self._video.dropped()
+        video = self._video
+        return self._dropped if video is None else video.dropped()
 
     def close(self) -> None:
-        """Ends the video early, and finishes the saved one."""
-        _close(self._video, self._process)
+        """Ends the video early, finishes the saved one, and frees the frames."""
+        if (video := self._video) is None:
+            return
+        try:
+            _close(video, self._process)
+        finally:
+            self._dropped, self._video = video.dropped(), None
+            self._finalizer.detach()
 
     def __iter__(self) -> "Video":
         return self
@@ -72,8 +81,10 @@ class Video:
     def __next__(self) -> Frame:
         if os.getpid() != self._process:
             raise Closed("a video can be read only in the process that opened it")
+        if (video := self._video) is None:
+            raise StopIteration
         try:
-            read = self._video.read(threading.get_ident() == threading.main_thread().ident)
+            read = video.read(threading.get_ident() == threading.main_thread().ident)
         except BaseException:
             self.close()
             raise

@@ -82,6 +82,17 @@ def test_pictures_and_videos_keep_their_order():
     assert sorted(os.listdir(OUT)) == saved
 
 
+def test_text_is_no_video():
+    Path("labels.txt").write_text("0 0.5 0.5 0.25 0.25\n" * 40)
+    assert "labels.txt: expected a JPEG" in error("detect", "model.onnx", "labels.txt")
+
+
+def test_says_that_an_mp4_cannot_be_piped():
+    video = moving_pattern("a.mp4", "-c:v", "mjpeg", "-q:v", "2").read_bytes()
+    done = subprocess.run([*DETECT, "-"], input=video, capture_output=True)
+    assert done.returncode == 1 and b"cannot come through a pipe" in done.stderr
+
+
 def test_a_folders_videos_are_taken_only_when_asked():
     Path("clips").mkdir()
     brightening("clips/a.mkv")
@@ -122,6 +133,8 @@ def test_earlier_results_and_inputs_are_safe():
     assert "replace the input" in error("detect", "model.onnx", "a.mp4", "-o", ".", "--overwrite")
     call("detect", "model.onnx", "a.mp4", "--overwrite")
     assert len(lines()) == 5
+    call("detect", "model.onnx", "--camera", "998", "--overwrite", status=1)
+    assert ["error" in line for line in lines()] == [False] * 5 + [True]
     assert "--camera" in call("detect", "model.onnx", status=2).stderr
 
 

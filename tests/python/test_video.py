@@ -130,6 +130,7 @@ def test_a_name_is_only_a_name(detector, name):
         ("a.mkv", H264, "ended prematurely"),
         ("a.avi", ("-c:v", "mjpeg", "-q:v", "5"), "corrupt"),
         ("a.ts", H264, ""),
+        ("a.m2ts", H264, ""),
     ],
 )
 @pytest.mark.parametrize("is_cut", [True, False])
@@ -152,6 +153,26 @@ def test_a_recording_may_begin_between_key_frames(detector):
     stream = moving_pattern("a.ts", *H264).read_bytes()
     Path("a.ts").write_bytes(stream[188 * 40 :])
     assert len(list(detector.detect_video("a.ts"))) == 50
+
+
+def test_a_recorders_bad_metadata_is_no_damage(detector):
+    jpeg = encoded(np.full((SIDE, SIDE, 3), 200, np.uint8), "JPEG")
+    Path("short.mjpeg").write_bytes((jpeg[:2] + b"\xff\xe4\0\4ab" + jpeg[2:]) * 75)
+    moving_pattern("web.mjpg", "-f", "mpjpeg")
+    start = b"\0\0\1\x65"
+    stream = moving_pattern("a.h264", *H264).read_bytes()
+    Path("a.h264").write_bytes(stream.replace(start, b"\0\0\1\6\5\xff\xff\2abc\x80" + start))
+    for name in "short.mjpeg", "web.mjpg", "a.h264":
+        assert len(list(detector.detect_video(name))) == 75
+
+
+@on_linux
+def test_a_closed_video_keeps_no_descriptor(detector):
+    brightening("a.nut")
+    before = len(os.listdir("/proc/self/fd"))
+    with detector.detect_video("a.nut", save="b.mp4") as video:
+        next(video)
+    assert (len(os.listdir("/proc/self/fd")), video.dropped) == (before, 0)
 
 
 def test_says_why_it_is_no_video(detector):

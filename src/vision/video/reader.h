@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <mutex>
 #include <optional>
 #include <string>
 
@@ -21,19 +22,24 @@ class VideoReader {
   bool read(Frame& frame);
 
   /// From any thread. `read` then soon throws.
-  void stop() { run_.kill(); }
+  void stop();
 
   bool is_live() const { return input_.is_live; }
 
  private:
+  void start();
   void read_log();
   [[noreturn]] void fail_here(const std::string& otherwise) const;
 
   const Ffmpeg ffmpeg_;
   const Input input_;
   const bool skips_damage_;
-  FfmpegRun run_;
-  NutReader stream_{run_.frames()};
+  bool is_strict_;  // The decoder fails at any flaw. Otherwise, JPEG's hides broken frames.
+
+  std::mutex mutex_;  // For `stop`, while `run_` is replaced.
+  bool is_stopped_ = false;
+  std::optional<FfmpegRun> run_;
+  std::optional<NutReader> stream_;
 
   std::int64_t count_ = 0;
   std::optional<double> last_time_;

@@ -1,6 +1,7 @@
 #include "vision/video/sources.h"
 
 #include <algorithm>
+#include <array>
 #include <filesystem>
 #include <ranges>
 #include <system_error>
@@ -28,17 +29,31 @@ Words camera_arguments([[maybe_unused]] const Ffmpeg& ffmpeg, const std::string&
 #endif
 }
 
+/// Whether it is a transport stream that ends within a packet. Each has a G, which cameras put
+/// after four bytes of their own.
+bool is_cut_transport_stream(std::string_view start, std::uint64_t size) {
+  return std::ranges::any_of(std::array<std::size_t, 2>{0, 4}, [&](std::size_t extra) {
+    const std::size_t packet = 188 + extra;
+    return start.size() > 3 * packet && start[extra] == 'G' && start[extra + packet] == 'G' &&
+           start[extra + 2 * packet] == 'G' && size % packet != 0;
+  });
+}
+
 void examine_file(const std::filesystem::path& path, Input& input) {
-  constexpr std::size_t kPacket = 188;  // Of a transport stream. Each starts with a G.
   File file(path);
   if (file.size() == 0) invalid("the file is empty");
-  std::string start(std::min<std::uint64_t>(file.size(), 2 * kPacket + 1), '\0');
+  std::string start(std::min<std::uint64_t>(file.size(), 1 << 16), '\0');
   file.read(0, std::as_writable_bytes(std::span(start)));
-  // By a picture's extension, ffmpeg would read only one frame, and take a % for a pattern.
-  if (start.starts_with("\xFF\xD8")) input.arguments = {"-f", "mjpeg"};
-  if (start.starts_with("\x89PNG")) input.arguments = {"-f", "apng"};
-  input.is_cut = start.size() > 2 * kPacket && start[0] == 'G' && start[kPacket] == 'G' &&
-                 start.back() == 'G' && file.size() % kPacket != 0;
+  const auto has = [&](std::string_view part) { return start.find(part) != std::string::npos; };
+  // By a picture's extension, ffmpeg would read only one frame, and take a % for a pattern. It
+  // also takes the end of a web camera's saved stream for damage.
+  if (start.starts_with("\xFF\xD8") || (start.starts_with("--") && has("image/jpeg"))) {
+    input.arguments = {"-f", "mjpeg"};
+  } else if (start.starts_with("\x89PNG")) {
+    input.arguments = {"-f", has("acTL") ? "apng" : "png_pipe"};
+  }
+  input.is_file = true;
+  input.is_cut = is_cut_transport_stream(start, file.size());
 }
 
 }  // namespace

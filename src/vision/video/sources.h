@@ -17,6 +17,7 @@ struct Input {
   std::string name;  ///< For messages.
   Words arguments;
   bool is_live;
+  bool is_file = false;       ///< A regular one, which can be read again.
   bool is_cut = false;        ///< In a way that ffmpeg may not notice.
   os::Handle standard_input;  ///< None unless that is the source.
 };

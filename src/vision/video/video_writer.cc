@@ -100,10 +100,10 @@ struct VideoWriter::State {
       invalid("expected a frame of {}x{} pixels, as the first, got {}x{}", size->width,
               size->height, given.width, given.height);
     }
-    // Matroska counts milliseconds, and needs another for each frame.
+    // Each frame needs a time of its own, and Matroska counts milliseconds.
     const std::int64_t ticks = std::max<std::int64_t>(
         earliest, std::llround((frame.time - start) * vision::kTicksPerSecond));
-    earliest = ticks + vision::kTicksPerSecond / 1000;
+    earliest = ticks + (container == "matroska" ? vision::kTicksPerSecond / 1000 : 2);
     vision::to_yuv420(frame.picture, planes);
     send(vision::nut_frame_header(ticks, planes.size()));
     send(planes);
