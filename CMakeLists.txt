@@ -29,7 +29,7 @@ include(cmake/gpu.cmake)
 
 ferrule_module(base)
 ferrule_module(graph USES base)
-ferrule_module(ops USES graph LINKS $<TARGET_NAME_IF_EXISTS:ferrule::fast_float>)
+ferrule_module(ops USES graph LINKS ferrule::utf8 $<TARGET_NAME_IF_EXISTS:ferrule::fast_float>)
 ferrule_module(onnx USES ops LINKS ferrule::protozero)
 ferrule_module(passes USES ops)
 ferrule_module(runtime USES ops)

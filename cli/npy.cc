@@ -1,11 +1,14 @@
 #include "npy.h"
 
+#include <utf8.h>
+
 #include <algorithm>
 #include <array>
 #include <bit>
 #include <charconv>
 #include <cstring>
 #include <fstream>
+#include <iterator>
 
 #include "text.h"
 
@@ -141,9 +144,7 @@ std::string to_utf8(std::string_view utf32) {
     std::uint32_t code = 0;
     std::memcpy(&code, utf32.data(), 4);
     if (code > 0x10FFFF) fail("its text has the code {}, which is no character", code);
-    const int tail = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
-    text += static_cast<char>((tail > 0 ? 0xFF80 >> tail : 0) | (code >> (6 * tail)));
-    for (int i = tail; i-- > 0;) text += static_cast<char>(0x80 | ((code >> (6 * i)) & 0x3F));
+    utf8::unchecked::append(code, std::back_inserter(text));
   }
   return text;
 }

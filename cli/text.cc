@@ -2,11 +2,10 @@
 #include "text.h"
 
 #include <fmt/format.h>
-#include <cctype>
+#include <utf8.h>
 
 #include <algorithm>
-#include <array>
-#include <bit>
+#include <cctype>
 #include <cstdio>
 #include <optional>
 
@@ -20,22 +19,12 @@ namespace {
 
 /// Consumes the UTF-8 of one character. If the text starts with none, it consumes one byte.
 std::optional<char32_t> take_character(std::string_view& text) {
-  const auto lead = static_cast<unsigned char>(text[0]);
-  text.remove_prefix(1);
-  if (lead < 0x80) return lead;
-  const std::size_t tail = std::countl_one(lead) - 1;
-  if (tail < 1 || tail > 3 || tail > text.size()) return std::nullopt;
-  char32_t code = lead & (0x3F >> tail);
-  for (const char next : text.substr(0, tail)) {
-    if ((next & 0xC0) != 0x80) return std::nullopt;
-    code = (code << 6) | (next & 0x3F);
-  }
-  constexpr std::array<char32_t, 4> kLeast = {0, 0x80, 0x800, 0x10000};
-  if (code < kLeast[tail] || code > 0x10FFFF || (code >= 0xD800 && code <= 0xDFFF)) {
-    return std::nullopt;
-  }
-  text.remove_prefix(tail);
-  return code;
+  constexpr std::size_t kLongest = 4;
+  auto next = text.begin();
+  const bool is_valid = utf8::find_invalid(text.substr(0, kLongest)) != 0;
+  const char32_t code = is_valid ? utf8::unchecked::next(next) : *next++;
+  text = {next, text.end()};
+  return is_valid ? std::optional(code) : std::nullopt;
 }
 
 /// C0, DEL and C1, the separators of lines, and what changes the direction of writing.
@@ -47,6 +36,8 @@ bool is_control(char32_t code) {
 
 /// In JSON, those below the space lie between its values, since its strings have them escaped.
 std::string escaped(std::string_view text, bool is_json) {
+  const auto is_plain = [](char c) { return c >= ' ' && c <= '~'; };
+  if (std::ranges::all_of(text, is_plain)) return std::string(text);
   std::string shown;
   while (!text.empty()) {
     const std::string_view before = text;

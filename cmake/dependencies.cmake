@@ -34,6 +34,8 @@ ferrule_headers(json HEADER nlohmann/json.hpp
   REPOSITORY https://github.com/nlohmann/json TAG v3.11.2 FOLDER single_include)
 ferrule_headers(protozero HEADER protozero/pbf_reader.hpp
   REPOSITORY https://github.com/mapbox/protozero TAG v1.7.1 FOLDER include)
+ferrule_headers(utf8 HEADER utf8/cpp17.h SUFFIXES utf8cpp
+  REPOSITORY https://github.com/nemtrif/utfcpp TAG v3.2.3 FOLDER source)
 ferrule_headers(xxhash HEADER xxhash.h
   REPOSITORY https://github.com/Cyan4973/xxHash TAG v0.8.1 FOLDER .)
 if(APPLE)

@@ -9,7 +9,7 @@ if(FERRULE_CLI)
   # With MSVC, the last two would be the shared library's files.
   set_target_properties(ferrule_cli PROPERTIES
     OUTPUT_NAME ferrule ARCHIVE_OUTPUT_NAME ferrule_cli PDB_NAME ferrule_cli)
-  target_link_libraries(ferrule_cli PRIVATE ferrule::cli11 ferrule::json ferrule::fmt)
+  target_link_libraries(ferrule_cli PRIVATE ferrule::cli11 ferrule::json ferrule::fmt ferrule::utf8)
   ferrule_link_engine(ferrule_cli ${FERRULE_ENGINE_OF_PROGRAMS} ../lib)
   add_dependencies(ferrule_cli ferrule_worker_program)
   file(RELATIVE_PATH to_drop_in /${FERRULE_BIN} /lib)

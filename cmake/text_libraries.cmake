@@ -1,14 +1,13 @@
-# HarfBuzz shapes and outlines text, libyaml reads YAML, and UTF8-CPP converts between encodings.
+# HarfBuzz shapes and outlines text, and libyaml reads YAML.
 
-ferrule_headers(utf8 HEADER utf8/cpp17.h SUFFIXES utf8cpp
-  REPOSITORY https://github.com/nemtrif/utfcpp TAG v3.2.3 FOLDER source)
 target_link_libraries(ferrule_vision PRIVATE ferrule::json ferrule::utf8)
 
 # stb's macros must not reach other files.
 set_source_files_properties(${PROJECT_SOURCE_DIR}/src/vision/drawing/stb_font.cc PROPERTIES
   SKIP_UNITY_BUILD_INCLUSION ON)
 
-ferrule_sources(harfbuzz PACKAGE harfbuzz FILE src/harfbuzz.cc
+# Only releases that are new enough to give outlines have this file.
+ferrule_sources(harfbuzz PACKAGE harfbuzz FILE src/graph/graph.hh
   REPOSITORY https://github.com/harfbuzz/harfbuzz TAG 10.2.0)
 # All of it goes in a namespace, with C++'s linkage. What it includes must stay outside that.
 file(CONFIGURE OUTPUT ${FERRULE_THIRD_PARTY}/harfbuzz_in_namespace.h CONTENT [[

@@ -1,6 +1,10 @@
 # Libraries whose sources are compiled into ferrule's own, so that it needs none of them installed.
 
-set(FERRULE_SOURCES /usr/local/src/ferrule CACHE PATH "Libraries' sources, in place of downloads")
+set(installed "$ENV{FERRULE_SOURCES}")
+if(NOT installed)
+  set(installed "$ENV{HOME}/.cache/ferrule/sources")
+endif()
+set(FERRULE_SOURCES ${installed} CACHE PATH "Libraries' sources, in place of downloads")
 
 # Sets `variable` to the folder of a library's sources. Installed ones come first: PACKAGE is their
 # folder's name, which is Debian's, and FILE must be in it. Otherwise the pinned release is fetched.

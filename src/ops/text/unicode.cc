@@ -1,8 +1,10 @@
 #include "ops/text/unicode.h"
 
+#include <utf8.h>
+
 #include <array>
-#include <bit>
 #include <cstdint>
+#include <iterator>
 
 #include "base/errors.h"
 
@@ -98,9 +100,6 @@ constexpr auto kCaseRuns = std::to_array<CaseRun>({
     {0x1E60, 0x1E60, 0x1E9B},    {0x399, 0x399, 0x1FBE},
 });
 
-/// By the length of its encoding, the lowest code point that needs it.
-constexpr auto kLowestOfLength = std::to_array<char32_t>({0, 0, 0x80, 0x800, 0x10000});
-
 }  // namespace
 
 bool is_ascii(std::string_view text) {
@@ -110,42 +109,19 @@ bool is_ascii(std::string_view text) {
 }
 
 std::u32string decode_utf8(std::string_view text) {
+  if (const std::size_t at = utf8::find_invalid(text); at != std::string_view::npos) {
+    invalid("expected UTF-8, got a string with an invalid sequence at byte {}", at);
+  }
   std::u32string points;
   points.reserve(text.size());
-  for (std::size_t at = 0; at < text.size();) {
-    const auto lead = static_cast<std::uint8_t>(text[at]);
-    const std::size_t length = std::countl_one(lead);
-    if (length == 0) {
-      points.push_back(text[at++]);
-      continue;
-    }
-    bool is_valid = length >= 2 && length <= 4 && length <= text.size() - at;
-    char32_t point = lead & (0x7FU >> length);
-    for (std::size_t i = 1; is_valid && i < length; ++i) {
-      const auto byte = static_cast<std::uint8_t>(text[at + i]);
-      is_valid = byte >> 6 == 2;
-      point = (point << 6) | (byte & 0x3FU);
-    }
-    const bool is_surrogate = point >= 0xD800 && point <= 0xDFFF;
-    if (!is_valid || point < kLowestOfLength[length] || point > 0x10FFFF || is_surrogate) {
-      invalid("expected UTF-8, got a string with an invalid sequence at byte {}", at);
-    }
-    points.push_back(point);
-    at += length;
-  }
+  utf8::unchecked::utf8to32(text.begin(), text.end(), std::back_inserter(points));
   return points;
 }
 
 std::string encode_utf8(std::u32string_view text) {
   std::string bytes;
   bytes.reserve(text.size());
-  for (const char32_t point : text) {
-    int rest = 0;
-    while (rest < 3 && point >= kLowestOfLength[rest + 2]) ++rest;
-    const char32_t marker = rest > 0 ? 0xFF80U >> rest : 0;
-    bytes.push_back(static_cast<char>(marker | (point >> (6 * rest))));
-    while (rest-- > 0) bytes.push_back(static_cast<char>(0x80U | ((point >> (6 * rest)) & 0x3FU)));
-  }
+  utf8::unchecked::utf32to8(text.begin(), text.end(), std::back_inserter(bytes));
   return bytes;
 }
 
