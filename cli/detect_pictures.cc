@@ -59,20 +59,33 @@ PictureWorkers::PictureWorkers(const DetectSetup& setup) : setup_(setup) {
 
 std::optional<PictureResult> PictureWorkers::take(std::size_t job) {
   std::unique_lock lock(mutex_);
+  taken_ = job;
+  changed_.notify_all();
   changed_.wait(lock, [&] { return has_ended_ || results_.contains(job); });
   if (const auto found = results_.extract(job)) return std::move(found.mapped());
   if (error_) std::rethrow_exception(error_);
   return std::nullopt;
 }
 
+void PictureWorkers::stop() {
+  const std::lock_guard lock(mutex_);
+  is_stopped_ = true;
+  changed_.notify_all();
+}
+
 void PictureWorkers::work() try {
   const std::size_t count = setup_.files.jobs.size();
   const std::size_t batch = setup_.detector.batch_size();
-  for (std::size_t first = 0; !is_stopped_ && (first = next_.fetch_add(batch)) < count;) {
+  const std::size_t most_ahead = 2 * batch * setup_.arguments.callers;  // Masks make results large.
+  for (std::unique_lock lock(mutex_);; changed_.notify_all()) {
+    changed_.wait(lock,
+                  [&] { return is_stopped_ || next_ >= count || next_ < taken_ + most_ahead; });
+    if (is_stopped_ || next_ >= count) return;
+    const std::size_t first = std::exchange(next_, next_ + batch);
+    lock.unlock();
     Results done = process(first, std::min(first + batch, count));
-    const std::lock_guard lock(mutex_);
+    lock.lock();
     results_.merge(done);
-    changed_.notify_all();
   }
 } catch (...) {
   stop();

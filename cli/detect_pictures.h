@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <condition_variable>
 #include <cstddef>
 #include <exception>
@@ -23,12 +22,12 @@ class PictureWorkers {
   PictureWorkers& operator=(const PictureWorkers&) = delete;
   ~PictureWorkers() { stop(); }
 
-  /// Waits for a job's result. None if it is a video, or was stopped before it began. A failure
-  /// that may be one picture's alone is its result. One that would befall all is thrown.
+  /// Waits for each job's result in turn. None if it is a video, or was stopped before it began. A
+  /// failure that may be one picture's alone is its result. One that would befall all is thrown.
   std::optional<PictureResult> take(std::size_t job);
 
   /// No more pictures are begun.
-  void stop() { is_stopped_ = true; }
+  void stop();
 
  private:
   using Results = std::map<std::size_t, std::optional<PictureResult>>;
@@ -37,11 +36,12 @@ class PictureWorkers {
   Results process(std::size_t first, std::size_t end) const;
 
   const DetectSetup& setup_;
-  std::atomic<std::size_t> next_ = 0;
-  std::atomic<bool> is_stopped_ = false;
 
   std::mutex mutex_;
   std::condition_variable changed_;
+  std::size_t next_ = 0;
+  std::size_t taken_ = 0;
+  bool is_stopped_ = false;
   Results results_;
   std::exception_ptr error_;
   bool has_ended_ = false;

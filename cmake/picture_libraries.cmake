@@ -111,7 +111,7 @@ function(ferrule_webp)
   ferrule_sources(webp PACKAGE libwebp FILE src/demux/demux.c
     REPOSITORY https://github.com/webmproject/libwebp TAG v1.5.0)
   file(GLOB sources RELATIVE ${webp}/src ${webp}/src/dec/*.c ${webp}/src/dsp/*.c ${webp}/src/utils/*.c)
-  list(FILTER sources EXCLUDE REGEX "enc|cost|ssim|writer|idec|palette|levels_utils|mips|msa")
+  list(FILTER sources EXCLUDE REGEX "enc|cost|ssim|writer|palette|levels_utils|mips|msa")
   list(APPEND sources demux/demux.c)
   list(TRANSFORM sources PREPEND ${webp}/src/)
   ferrule_names(names "k?(WebP|VP8)[A-Za-z0-9_]+" ${sources} ${webp}/src/dsp/*.h)

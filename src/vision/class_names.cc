@@ -104,6 +104,7 @@ ClassNames names_in_lines(std::string_view text) {
 
 ClassNames names_in_text(std::string_view text, bool is_called_yaml) {
   bool has_names_key = false;
+  bool is_yaml_list = true;
   for_each_line(text, [&](int number, std::string_view line) {
     const auto is_control = [](unsigned char c) { return c < ' ' && c != '\t'; };
     if (!utf8::is_valid(line) || std::ranges::any_of(line, is_control)) {
@@ -111,15 +112,19 @@ ClassNames names_in_text(std::string_view text, bool is_called_yaml) {
     }
     const std::size_t colon = line.find(':');
     has_names_key |= colon != line.npos && trimmed(line.substr(0, colon)) == "names";
+    is_yaml_list &= line.empty() || line.starts_with("- ");
   });
 
   const std::string_view shown = trimmed(text);
-  if (shown.starts_with('{') || (shown.starts_with('[') && shown.ends_with(']'))) {
+  // A name may start with a bracket, as "[unknown] thing" does. A list that is cut never closes it.
+  const bool is_list =
+      shown.starts_with('[') && (shown.ends_with(']') || shown.find(']') == shown.npos);
+  if (shown.starts_with('{') || is_list) {
     const Document document = parse_literal(shown);
     if (document.find("id2label") != nullptr) layout_in_config(shown);
     return names_in_document(document);
   }
-  if (!shown.empty() && (has_names_key || is_called_yaml)) {
+  if (!shown.empty() && (has_names_key || is_called_yaml || is_yaml_list)) {
     // The first line keeps its indentation.
     const Document document = parse_yaml({text.data(), shown.data() + shown.size()});
     if (has_names_key || document.kind != Document::Kind::Scalar)

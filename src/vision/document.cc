@@ -41,6 +41,9 @@ class DocumentBuilder {
 
   Document result() && {
     std::vector<Document>& documents = open_.front().items;
+    std::erase_if(documents, [](const Document& each) {  // Such as after a last "---".
+      return each.kind == Document::Kind::Scalar && each.text.empty();
+    });
     if (documents.size() > 1) invalid("expected one document, got {}", documents.size());
     return documents.empty() ? Document() : std::move(documents.front());
   }
@@ -96,6 +99,8 @@ std::string python_as_yaml(std::string_view literal) {
       const bool is_shared = std::string_view("\\\"/abfnrtvxuU").find(escaped) != literal.npos;
       yaml += escaped == '\'' ? "" : is_shared ? "\\" : "\\\\";
       yaml += escaped;
+    } else if (quote == 0 && (literal.substr(i, 2) == "u'" || literal.substr(i, 2) == "u\"")) {
+      continue;  // As Python 2 wrote strings.
     } else if (quote == 0 && c == '#') {
       i = std::min(literal.size(), literal.find_first_of("\r\n", i)) - 1;
     } else {

@@ -136,3 +136,19 @@ def test_limits_of_nesting_and_aliases(tmp_path):
     ):
         with pytest.raises(ferrule.InvalidArgument, match=message):
             names_in(content, tmp_path / "data.yaml")
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["[u'ant', u'bee', u\"cat\"]", "- ant\n- bee\n\n- cat\n", "names: [ant, bee, cat]\n---\n"],
+)
+def test_lists_of_other_habits(text, tmp_path):
+    (tmp_path / "names.txt").write_text(text)
+    detector = ferrule.Detector(detector_of("yolov8"), names=tmp_path / "names.txt")
+    assert list(detector.names.values()) == ["ant", "bee", "cat"]
+
+
+def test_a_list_that_is_cut_is_not_read_as_lines(tmp_path):
+    (tmp_path / "names.json").write_text('[\n"ant",\n"be')
+    with pytest.raises(ferrule.InvalidArgument, match="line 3"):
+        ferrule.Detector(detector_of("yolov8"), names=tmp_path / "names.json")

@@ -3,7 +3,9 @@
 import json
 import os
 import shutil
+import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +17,7 @@ from PIL import Image
 
 import ferrule
 from detectors import NAMES, PICTURE, PICTURES, SHAPES, constant, detector_of, encoded, poses, rows
+from places import PROGRAM
 from small_models import build, tensor
 from test_cli import call, error, in_an_empty_folder  # noqa: F401
 from test_detector_tasks import HALF_PLANES, RAMPS, keypoints, segmenter, with_extras
@@ -250,3 +253,16 @@ def test_warns_once_of_names_that_no_font_has(monkeypatch):
     monkeypatch.setenv("FERRULE_FONTS", os.getcwd())
     (warning,) = call("detect", SHAPES, PICTURES, "--names", "data.yaml").stderr.splitlines()
     assert warning.startswith("ferrule: warning: ") and "font" in warning
+
+
+def test_pictures_wait_for_a_slow_reader_of_their_results():
+    Path("black.png").write_bytes(encoded(PICTURE))
+    Path("names.txt").write_text("\n".join(letter * 50_000 for letter in "abc"))  # Fills a pipe.
+    Path("model.onnx").write_bytes(detector_of("yolov8"))
+    command = [PROGRAM, "detect", "model.onnx", *["black.png"] * 100, "--names", "names.txt"]
+    with subprocess.Popen([*command, "--jsonl"], stdout=subprocess.PIPE) as running:
+        running.stdout.readline()
+        time.sleep(0.5)
+        ahead = len(saved())
+        assert len(running.stdout.readlines()) == 99
+    assert ahead < 20

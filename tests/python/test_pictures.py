@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 from PIL import Image, ImageOps
 
 import ferrule
-from detectors import encoded
+from detectors import PICTURES, encoded
 
 ORIENTATION = 0x0112
 Y, X = np.mgrid[:37, :53]
@@ -328,3 +328,18 @@ def test_annotating_leaves_the_picture_itself_alone():
     assert drawn[50, 10].any() and not drawn[50, 30].any() and not picture.any()
     with pytest.raises(ferrule.InvalidArgument, match="expected a Detection"):
         ferrule.Detector.annotate(picture, [(1, 2)])
+
+
+@pytest.mark.parametrize("lossless", [False, True])
+def test_a_webp_that_ends_in_zeros_is_cut_short_unless_they_are_its_own(lossless):
+    photo = Image.open(PICTURES / "wide.jpg")
+    file = encoded(photo, "WEBP", lossless=lossless)
+    for share in 0.3, 0.6, 0.9:
+        zeroed = file[: int(len(file) * share)].ljust(len(file), b"\0")
+        with pytest.raises(ferrule.InvalidArgument, match="cut short|damaged"):
+            ferrule.Detector.annotate(zeroed, [])
+    for ground in "black", "white", "gray":
+        page = Image.new("RGB", (1200, 1600), ground)
+        page.paste(photo)
+        file = encoded(page, "WEBP", lossless=lossless, method=0 if lossless else 4)
+        assert_array_equal(ferrule.Detector.annotate(file, []), Image.open(io.BytesIO(file)))

@@ -198,7 +198,7 @@ class JpegDecoder {
     }
     rest = rest.substr(0, marker);
     if (rest.empty()) return;
-    const char padding = rest.back();
+    const char padding = rest[rest.size() / 2];
     if (rest.size() - std::ranges::count(rest, padding) > kSlack) {
       damaged("JPEG", "its data goes on after the last block");
     }

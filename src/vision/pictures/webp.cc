@@ -34,6 +34,17 @@ Picture decode_webp(std::string_view file) {
   config.output.colorspace = MODE_RGB;
   config.output.is_external_memory = 1;
   config.output.u.RGBA = {out.data(), static_cast<int>(stride), out.size()};
+  // Zeros, as in a download that has stopped, make pixels too. Unlike a flat picture's own zeros,
+  // they are then not all needed.
+  constexpr std::size_t kZeros = 32;
+  const std::string_view coded = as_chars(frame.fragment.bytes, frame.fragment.size);
+  if (coded.size() - coded.find_last_not_of('\0') > kZeros) {
+    const std::unique_ptr<WebPIDecoder, void (*)(WebPIDecoder*)> partial(
+        WebPIDecode(nullptr, 0, &config), WebPIDelete);
+    if (WebPIUpdate(partial.get(), frame.fragment.bytes, coded.size() - kZeros / 2) ==
+        VP8_STATUS_OK)
+      cut_short("WebP");
+  }
   const VP8StatusCode status = WebPDecode(frame.fragment.bytes, frame.fragment.size, &config);
   if (status == VP8_STATUS_OUT_OF_MEMORY) throw std::bad_alloc();
   if (status != VP8_STATUS_OK) damaged("WebP", "its pixels do not decode");
