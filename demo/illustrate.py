@@ -1,4 +1,4 @@
-"""Makes the pictures of results in docs/images, and demo/shapes.mp4, with the models of demo.train_tasks.
+"""Makes docs/images and demo/shapes.mp4, with the models of demo.train_tasks.
 
 PYTHONPATH=build/release/python python -m demo.illustrate
 """

@@ -70,8 +70,8 @@ class Detector:
     def detect(self, picture: Picture) -> list[Detection]:
         """What is in a picture, the best first.
 
-        A picture is a JPEG, PNG, WebP or BMP file's path or bytes, or an array of uint8: [height, width]
-        for grey, or [height, width, channels] in the order RGB. Alpha is dropped.
+        A picture is a JPEG, PNG, WebP or BMP file's path or bytes, or an array of uint8:
+        [height, width] for grey, or [height, width, channels] in the order RGB. Alpha is dropped.
         """
         return self.detect_batch([picture])[0]
 

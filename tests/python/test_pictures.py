@@ -336,7 +336,7 @@ def test_a_webp_that_ends_in_zeros_is_cut_short_unless_they_are_its_own(lossless
     file = encoded(photo, "WEBP", lossless=lossless)
     for share in 0.3, 0.6, 0.9:
         zeroed = file[: int(len(file) * share)].ljust(len(file), b"\0")
-        with pytest.raises(ferrule.InvalidArgument, match="cut short|damaged"):
+        with pytest.raises(ferrule.InvalidArgument, match=r"cut short|damaged"):
             ferrule.Detector.annotate(zeroed, [])
     for ground in "black", "white", "gray":
         page = Image.new("RGB", (1200, 1600), ground)
