@@ -107,6 +107,7 @@ bench: python media-packages models trained $(BENCH_VENV)/installed ## Run every
 	$(WITH_FERRULE) -m bench.isolation
 	$(WITH_FERRULE) -m bench.detect
 	$(WITH_FERRULE) -m bench.video
+	$(WITH_FERRULE) -m bench.video --boxes 300 --rounds 1
 	$(WITH_FERRULE) -m bench.overhead
 	$(WITH_FERRULE) -m bench.scaling
 	$(WITH_FERRULE) -m bench.behaviour

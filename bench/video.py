@@ -4,8 +4,8 @@
 
 Both programs load the same file, decode, detect, draw, and save a video. ferrule is timed as a
 whole process, and ultralytics on ONNX Runtime without starting Python and importing PyTorch. The
-parts are the engine at its best throughput, and ffmpeg decoding the clip and encoding it as ferrule
-has it do. Each figure is the median of some rounds, in which the programs take turns.
+parts are the engine at its best throughput, and ffmpeg's two jobs: to decode the clip to RGB, and to
+encode the annotated frames. Each figure is the median of some rounds, in which all take turns.
 
 The model is untrained, so the confidence is set to leave about `--boxes` in a frame.
 """
@@ -54,6 +54,14 @@ def engine_seconds(model: Path, frames: int) -> float:
     return frames / max(runs_per_second(callers) for callers in (1, 4))
 
 
+def ffmpeg_seconds(clip: Path, annotated: Path) -> float:
+    def seconds(source: Path, *options: object) -> float:
+        return measure(*FFMPEG, "-i", source, *options, "-f", "null", "-")[0]
+
+    encoding = seconds(annotated, "-c:v", "libx264", "-preset", "ultrafast", "-qp", 26)
+    return seconds(clip, "-pix_fmt", "rgb24") + encoding - seconds(annotated)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description="Time `ferrule detect` on a video.")
     parser.add_argument("--model", default="yolov8n", help="one of the exported detectors")
@@ -70,13 +78,12 @@ def main() -> None:
         scores = sorted(each["score"] for result in results for each in result["detections"])
         flags = ("--confidence", scores[-arguments.boxes * frames :][0])
         detect = (PROGRAM, "detect", model, "--out", out, "--overwrite", *flags)
-        encode = ("-c:v", "libx264", "-preset", "ultrafast", "-qp", 26, Path(scratch, "plain.mp4"))
 
         seconds = defaultdict(list)
         for _ in range(arguments.rounds):
             seconds["The engine alone"].append(engine_seconds(model, frames))
-            seconds["ffmpeg alone"].append(measure(*FFMPEG, "-i", clip, *encode)[0])
             ours, memory = measure(*detect, clip)
+            seconds["ffmpeg alone"].append(ffmpeg_seconds(clip, out / clip.name))
             seconds["ferrule detect"].append(ours)
             theirs, peer = run_ultralytics(model, clip, "--save", Path(scratch, "peer"), *flags)
             seconds["ultralytics, after its imports"].append(peer)
