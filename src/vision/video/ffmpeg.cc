@@ -54,16 +54,19 @@ std::filesystem::path find_ffmpeg() {
 
 /// From "[h264 @ 0x5a0] [error] no frame!".
 LogLine parse_log_line(std::string_view line) {
-  for (const std::string_view level : {"[warning] ", "[error] ", "[fatal] ", "[panic] "}) {
-    const std::size_t at = line.find(level);
-    if (at == std::string_view::npos) continue;
-    return {level != "[warning] ", std::string(line.substr(at + level.size()))};
+  using Level = LogLine::Level;
+  using Tag = std::pair<std::string_view, Level>;
+  for (const auto& [tag, level] : {Tag{"[info] ", Level::Info}, Tag{"[warning] ", Level::Warning},
+                                   Tag{"[error] ", Level::Error}, Tag{"[fatal] ", Level::Error}}) {
+    const std::size_t at = line.find(tag);
+    if (at != std::string_view::npos) return {level, std::string(line.substr(at + tag.size()))};
   }
-  return {true, std::string(line)};  // Such as the system's word that a library is missing.
+  return {Level::Error, std::string(line)};  // Such as the system's word that a library is missing.
 }
 
 Words with_log_options(Words arguments) {
-  arguments.insert(arguments.begin(), {"-nostdin", "-loglevel", "repeat+level+warning"});
+  arguments.insert(arguments.begin(),
+                   {"-nostdin", "-hide_banner", "-nostats", "-loglevel", "repeat+level+info"});
   return arguments;
 }
 

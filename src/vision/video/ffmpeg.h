@@ -34,9 +34,11 @@ class Ffmpeg {
 /// What ffmpeg takes for that file, and never for an option or another protocol.
 std::string file_url(const std::filesystem::path& path);
 
-/// A warning or an error, without the prefixes that say which part of ffmpeg it is from.
+/// Without the prefixes that say which part of ffmpeg it is from.
 struct LogLine {
-  bool is_error = false;
+  enum class Level { Info, Warning, Error };
+
+  Level level;
   std::string text;
 };
 

@@ -13,8 +13,17 @@ namespace {
 // ffmpeg stops at a frame that it cannot decode. Where a container has lost data, it only logs that
 // and goes on. Sound files make it log errors too, so only these count.
 constexpr auto kSignsOfLostData = std::to_array<std::string_view>(
-    {"Packet corrupt", "partial file", "ended prematurely", "exceeds containing master element",
-     "EBML number", "Packet mismatch", "CRC mismatch"});
+    {"Packet corrupt", "partial file", "Packet mismatch", "CRC mismatch", "ended prematurely",
+     "Read error", "EBML number", "exceeds containing master element", "nknown-sized element",
+     "Invalid length 0x", "considered as invalid data", "Invalid track number"});
+
+bool is_sign_of_damage(const LogLine& line) {
+  // Before ffmpeg 6.1, threads sometimes lose the mark of a frame whose damage is concealed.
+  if (line.level == LogLine::Level::Info) return line.text.starts_with("concealing ");
+  return std::ranges::any_of(kSignsOfLostData, [&](std::string_view sign) {
+    return line.text.find(sign) != std::string::npos;
+  });
+}
 
 /// For what ffmpeg says in words that few would understand.
 std::string explained(const std::string& cause, bool is_pipe_without_frames) {
@@ -101,13 +110,8 @@ void VideoReader::read_log() {
   constexpr std::int64_t kMostFramesAhead = 64;
   if (count_ > cause_count_ + kMostFramesAhead) cause_.clear();
   for (const LogLine& line : run_->take_log()) {
-    const auto is_said = [&](std::string_view sign) {
-      return line.text.find(sign) != std::string::npos;
-    };
-    if (!skips_damage_ && lost_data_.empty() && std::ranges::any_of(kSignsOfLostData, is_said)) {
-      lost_data_ = line.text;
-    }
-    if (line.is_error && cause_.empty()) {
+    if (!skips_damage_ && lost_data_.empty() && is_sign_of_damage(line)) lost_data_ = line.text;
+    if (line.level == LogLine::Level::Error && cause_.empty()) {
       cause_ = line.text;
       cause_count_ = count_;
     }

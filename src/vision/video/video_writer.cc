@@ -128,7 +128,8 @@ struct VideoWriter::State {
     const std::vector<vision::LogLine> log = run->take_log();
     run.reset();
     file.reset();
-    const auto error = std::ranges::find_if(log, &vision::LogLine::is_error);
+    const auto error =
+        std::ranges::find(log, vision::LogLine::Level::Error, &vision::LogLine::level);
     fail(ErrorCode::Failed, "cannot write \"{}\": ffmpeg {}", display(path),
          error == log.end() ? how : "says: " + error->text);
   }
