@@ -4,8 +4,8 @@
 
 Both programs load the same file, decode, detect, draw, and save a video. ferrule is timed as a
 whole process, and ultralytics on ONNX Runtime without starting Python and importing PyTorch. The
-parts are the engine at its best throughput, and ffmpeg's two jobs: to decode the clip to RGB, and to
-encode the annotated frames. Each figure is the median of some rounds, in which all take turns.
+parts are the engine at its best throughput, and ffmpeg's two jobs: to decode the clip to RGB, and
+to encode the annotated frames. Each figure is the median of some rounds, in which all take turns.
 
 The model is untrained, so the confidence is set to leave about `--boxes` in a frame.
 """
