@@ -6,6 +6,7 @@
 #include "base/errors.h"
 #include "base/shape.h"
 #include "vision/metadata.h"
+#include "vision/strings.h"
 
 namespace ferrule::vision {
 namespace {
@@ -51,8 +52,7 @@ struct Provenance {
 
   explicit Provenance(const ModelInfo& info) {
     const std::string_view head = metadata_entry(info, "head");
-    std::string description(metadata_entry(info, "description"));
-    for (char& c : description) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+    const std::string description = lower_case(std::string(metadata_entry(info, "description")));
     const auto is_called = [&](std::string_view name) {
       return head.empty() && description.starts_with(format("ultralytics {}", name));
     };

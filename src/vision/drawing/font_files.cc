@@ -9,6 +9,7 @@
 
 #include "base/files.h"
 #include "base/system.h"
+#include "vision/strings.h"
 
 namespace ferrule::vision {
 namespace {
@@ -21,15 +22,12 @@ struct FontFolder {
 };
 
 #if defined(_WIN32)
-constexpr char kListSeparator = ';';
 constexpr auto kFontFolders =
     std::to_array<FontFolder>({{"WINDIR", "/Fonts"}, {"LOCALAPPDATA", "/Microsoft/Windows/Fonts"}});
 #elif defined(__APPLE__)
-constexpr char kListSeparator = ':';
 constexpr auto kFontFolders = std::to_array<FontFolder>(
     {{nullptr, "/System/Library/Fonts"}, {nullptr, "/Library/Fonts"}, {"HOME", "/Library/Fonts"}});
 #else
-constexpr char kListSeparator = ':';
 constexpr auto kFontFolders = std::to_array<FontFolder>({{nullptr, "/usr/share/fonts"},
                                                          {nullptr, "/usr/local/share/fonts"},
                                                          {"XDG_DATA_HOME", "/fonts"},
@@ -70,8 +68,7 @@ void add_fonts_in(const fs::path& folder, RankedFonts& found) {
                                          error);
   for (int seen = 0; !error && entry != end(entry) && seen < kMostEntries; ++seen) {
     if (entry.depth() == kDeepest) entry.disable_recursion_pending();
-    std::string name = display(entry->path().filename());
-    for (char& c : name) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+    std::string name = lower_case(display(entry->path().filename()));
     const bool is_font = name.ends_with(".ttf") || name.ends_with(".otf") ||
                          name.ends_with(".ttc") || name.ends_with(".otc");
     // That one has a placeholder for every letter.
@@ -81,8 +78,6 @@ void add_fonts_in(const fs::path& folder, RankedFonts& found) {
     entry.increment(error);
   }
 }
-
-fs::path from_utf8(std::string_view text) { return std::u8string(text.begin(), text.end()); }
 
 }  // namespace
 
@@ -94,9 +89,8 @@ std::vector<fs::path> font_files() {
     for (auto& [rank, file] : std::exchange(found, {})) files.push_back(std::move(file));
   };
   const std::string chosen = environment("FERRULE_FONTS");
-  for (std::size_t start = 0, end = 0; start < chosen.size(); start = end + 1) {
-    end = std::min(chosen.size(), chosen.find(kListSeparator, start));
-    const fs::path path = from_utf8(chosen.substr(start, end - start));
+  for (const std::string& entry : entries_of(chosen)) {
+    const fs::path path = from_utf8(entry);
     if (std::error_code ignored; !fs::is_directory(path, ignored)) files.push_back(path);
     add_fonts_in(path, found);
     take_found();

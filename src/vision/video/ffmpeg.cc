@@ -3,23 +3,21 @@
 #include <algorithm>
 #include <array>
 #include <chrono>
-#include <ranges>
 #include <system_error>
 #include <utility>
 
 #include "base/errors.h"
 #include "base/files.h"
 #include "base/system.h"
+#include "vision/strings.h"
 
 namespace ferrule::vision {
 namespace {
 
 #if defined(_WIN32)
-constexpr char kPathSeparator = ';';
 constexpr std::string_view kFfmpegFile = "ffmpeg.exe";
 constexpr std::string_view kHowToInstall = "winget install ffmpeg";
 #else
-constexpr char kPathSeparator = ':';
 constexpr std::string_view kFfmpegFile = "ffmpeg";
 #if defined(__APPLE__)
 constexpr std::string_view kHowToInstall = "brew install ffmpeg";
@@ -32,15 +30,13 @@ constexpr std::string_view kHowToInstall = "sudo apt install ffmpeg";
 std::filesystem::path find_ffmpeg() {
   std::error_code ignored;
   if (const std::string named = environment("FERRULE_FFMPEG"); !named.empty()) {
-    const std::filesystem::path path = std::u8string(named.begin(), named.end());
+    const std::filesystem::path path = from_utf8(named);
     if (std::filesystem::is_regular_file(path, ignored)) return std::filesystem::absolute(path);
     fail(ErrorCode::NotFound, "FERRULE_FFMPEG is \"{}\", and there is no such program", named);
   }
-  const std::string folders = environment("PATH");
-  for (const auto entry : std::views::split(folders, kPathSeparator)) {
-    std::u8string name(entry.begin(), entry.end());
-    std::erase(name, u8'"');  // Windows lets an entry be quoted.
-    const std::filesystem::path folder = name;
+  for (std::string& entry : entries_of(environment("PATH"))) {
+    std::erase(entry, '"');  // Windows lets an entry be quoted.
+    const std::filesystem::path folder = from_utf8(entry);
     if (folder.is_absolute() &&
         std::filesystem::is_regular_file(join(folder, kFfmpegFile), ignored)) {
       return join(folder, kFfmpegFile);
@@ -97,11 +93,7 @@ std::string Ffmpeg::ask(const Words& arguments) const {
 }
 
 std::string file_url(const std::filesystem::path& path) {
-#if defined(_WIN32)
   return "file:" + display(std::filesystem::absolute(path));
-#else
-  return "file:" + std::filesystem::absolute(path).native();
-#endif
 }
 
 FfmpegRun::FfmpegRun(const Ffmpeg& ffmpeg, const Words& arguments, Pipe::Direction direction,

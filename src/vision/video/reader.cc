@@ -18,7 +18,7 @@ constexpr auto kSignsOfLostData = std::to_array<std::string_view>(
      "Invalid length 0x", "considered as invalid data", "Invalid track number"});
 
 bool is_sign_of_damage(const LogLine& line) {
-  // Before ffmpeg 6.1, threads sometimes lose the mark of a frame whose damage is concealed.
+  // In ffmpeg 5.1, threads sometimes lose the mark of a frame whose damage is concealed.
   if (line.level == LogLine::Level::Info) return line.text.starts_with("concealing ");
   return std::ranges::any_of(kSignsOfLostData, [&](std::string_view sign) {
     return line.text.find(sign) != std::string::npos;

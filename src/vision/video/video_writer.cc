@@ -9,6 +9,7 @@
 #include "base/files.h"
 #include "ferrule/video.h"
 #include "vision/simd/yuv.h"
+#include "vision/strings.h"
 #include "vision/video/ffmpeg.h"
 #include "vision/video/nut.h"
 #include "vision/video/threads.h"
@@ -18,8 +19,7 @@ namespace vision {
 namespace {
 
 std::string container_of(const std::filesystem::path& path) {
-  std::string extension = display(path.extension());
-  for (char& c : extension) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+  const std::string extension = lower_case(display(path.extension()));
   if (extension == ".mp4" || extension == ".mov") return extension.substr(1);
   if (extension == ".mkv") return "matroska";
   invalid("cannot write \"{}\": expected a video's name to end in .mp4, .mov or .mkv",
