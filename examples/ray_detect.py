@@ -5,26 +5,21 @@ python examples/ray_detect.py demo/shapes.onnx demo/pictures --address head:6379
 """
 
 import argparse
-import contextlib
 import json
-import os
-import site
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import ray
 
-import ferrule
+import ferrule.ray
 
 
 class Detect:
     """Ray makes one of these in each actor, and calls it with batches of files."""
 
     def __init__(self, model: Any) -> None:
-        import ferrule.ray
-
         self.detector = ferrule.Detector(ferrule.ray.load(model))
 
     def __call__(self, batch: dict[str, Any]) -> dict[str, Any]:
@@ -45,10 +40,6 @@ def detect(
     model: Path, folder: Path, actors: int | None = None, cpus: float = 1, gpus: float = 0
 ) -> Iterator[str]:
     """The lines, in the order in which they are ready."""
-    import ray
-
-    import ferrule.ray
-
     # Only this node reads "local://", so the others need neither the pictures nor the model.
     pictures = ray.data.read_binary_files(
         f"local://{folder.resolve()}",
@@ -68,27 +59,6 @@ def detect(
     return (row["line"] for row in lines.iter_rows())
 
 
-@contextlib.contextmanager
-def connected(address: str | None, **options: Any) -> Iterator[None]:
-    """To a cluster, or without an address to a new Ray that keeps to this machine."""
-    with tempfile.TemporaryDirectory() as home:
-        if address is None:
-            # Unless it finds this file, Ray asks three clouds' metadata services where it is.
-            Path(home, "ray_bootstrap_config.yaml").write_text("{}")
-            os.environ.update(HOME=home, USERPROFILE=home, PYTHONUSERBASE=site.getuserbase())
-            os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
-            os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # On Linux too: use 127.0.0.1.
-            options["include_dashboard"] = False
-
-        import ray  # Only now, since it reads some of these as it is imported.
-
-        ray.init(address or "local", **options)
-        try:
-            yield
-        finally:
-            ray.shutdown()
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -100,9 +70,9 @@ def main() -> None:
     parser.add_argument("--cpus", type=float, default=1, help="for each actor")
     parser.add_argument("--gpus", type=float, default=0, help="for each actor")
     arguments = vars(parser.parse_args())
-    with connected(arguments.pop("address")):
-        for line in detect(**arguments):
-            print(line)
+    ferrule.ray.init(arguments.pop("address") or "local")
+    for line in detect(**arguments):
+        print(line)
 
 
 if __name__ == "__main__":

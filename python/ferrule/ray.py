@@ -20,8 +20,11 @@ from ferrule._values import Array
 try:
     import ray
     from ray import serve
+    from ray._private import auto_init_hook, services
     from starlette.requests import Request
     from starlette.responses import Response
+
+    from ferrule import _ray_local
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError(
         f"ferrule.ray needs Ray with its Data and Serve parts, and {error.name} is missing: "
@@ -29,16 +32,36 @@ except ModuleNotFoundError as error:
         name=error.name,
     ) from error
 
-__all__ = ["Predictor", "deployment", "load", "put"]
+__all__ = ["Predictor", "deployment", "init", "load", "put"]
 
 Model: TypeAlias = "ray.ObjectRef[bytes] | str | os.PathLike[str]"
 """What `put` returned, or a path that every node can read."""
+
+
+def init(address: str | None = None, **options: Any) -> None:
+    """As `ray.init`, but a Ray that it starts keeps to this machine.
+
+    It joins a cluster that `address` or RAY_ADDRESS names, or that `ray start` began here.
+    """
+    named = address or services.get_ray_address_from_environment(None, options.get("_temp_dir"))
+    if named in (None, "local"):
+        _ray_local.start(**options)
+    else:
+        ray.init(address, **options)
+
+
+def _connect() -> None:
+    """Comes before Ray's own start on demand."""
+    with auto_init_hook.auto_init_lock:
+        if not ray.is_initialized():
+            init()
 
 
 def put(path_or_bytes: _arguments.Model) -> "ray.ObjectRef[bytes]":
     """Copies a model's file to the object store, where it stays only while this process lives."""
     source = _arguments.source(path_or_bytes)
     ModelInfo.read(source)  # A bad file fails here, and not in every actor.
+    _connect()
     return ray.put(source if isinstance(source, bytes) else Path(source).read_bytes())
 
 
@@ -124,6 +147,7 @@ def deployment(
     POST takes a JSON object of inputs by name, and answers with the outputs. GET describes both.
     """
     limit = _arguments.whole_number("max_request_bytes", max_request_bytes, 1, 1 << 62)
+    _connect()
     replicas: Any = serve.deployment(**{"name": "ferrule", **options})(_Replica)
     return replicas.bind(model, sess_options, device, limit)
 

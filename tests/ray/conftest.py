@@ -1,37 +1,36 @@
 """One Ray for all the tests: two nodes on loopback, with two CPUs each."""
 
 import os
-import sys
 import tempfile
 
 import pytest
 
-from examples import ray_detect
-
 STORE_BYTES = 300 << 20
 
 # On a busy machine, Ray's own limits are too short for its processes to start.
-PATIENCE = {
-    "RAY_raylet_start_wait_time_s": "300",
-    "RAY_agent_register_timeout_ms": "300000",
-    "RAY_worker_register_timeout_seconds": "300",
-    "RAY_enable_worker_prestart": "0",
-}
+os.environ.update(
+    RAY_raylet_start_wait_time_s="300",
+    RAY_agent_register_timeout_ms="300000",
+    RAY_worker_register_timeout_seconds="300",
+    RAY_enable_worker_prestart="0",
+)
 
 
 @pytest.fixture(scope="session")
 def cluster():
-    """Its address. Ray may be imported only after this has begun."""
-    assert "ray" not in sys.modules
+    """Its address."""
+    import ray
+    from ray.cluster_utils import Cluster
+
+    import ferrule.ray
+
     # pytest's own folders have paths too long for a socket's.
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        os.environ.update(PATIENCE, RAY_TMPDIR=folder)
+        os.environ.update(RAY_TMPDIR=folder, HOME=folder)  # Ray keeps a token at home.
         os.environ["CUDA_VISIBLE_DEVICES"] = "99"  # The second node's GPU, which CUDA cannot find.
-        with ray_detect.connected(None, num_cpus=2, num_gpus=0, object_store_memory=STORE_BYTES):
-            import ray
-            from ray.cluster_utils import Cluster
-
-            # A head that Cluster started would report to Ray's makers that statistics are off.
+        ferrule.ray.init("local", num_cpus=2, num_gpus=0, object_store_memory=STORE_BYTES)
+        try:
+            # A head that Cluster started would ask metadata services, and report to Ray's makers.
             nodes = Cluster()
             nodes.head_node = ray._private.worker._global_node
             second = nodes.add_node(num_cpus=2, num_gpus=1, object_store_memory=STORE_BYTES)
@@ -40,13 +39,13 @@ def cluster():
                 yield nodes.address
             finally:
                 nodes.remove_node(second)
+        finally:
+            ray.shutdown()
 
 
 @pytest.fixture(scope="session")
 def ray(cluster):
     import ray
-
-    import ferrule.ray  # noqa: F401
 
     return ray
 
