@@ -96,11 +96,13 @@ struct ExecArguments {
 /// Returns only if the command cannot be started.
 int execute(const ExecArguments& arguments);
 
-struct CompareArguments {
+/// `compare` or `serve`.
+struct PythonArguments {
+  std::string command;
   std::vector<std::string> words;  ///< For the Python package, which has this command's flags.
 };
 /// Returns only by throwing.
-int execute(const CompareArguments& arguments);
+int execute(const PythonArguments& arguments);
 
 struct DropInArguments {};
 int execute(const DropInArguments& arguments);

@@ -118,7 +118,7 @@ void add_flags(CLI::App& command, ExecArguments& arguments) {
       ->required();
 }
 
-void add_flags(CLI::App& /*command*/, CompareArguments& /*arguments*/) {}
+void add_flags(CLI::App& /*command*/, PythonArguments& /*arguments*/) {}
 
 void add_flags(CLI::App& command, DropInArguments& /*arguments*/) {
   command.footer("Example:\n  ferrule drop-in    # What a Rust build links is in its `link`.");
@@ -165,8 +165,8 @@ int run_program(int argc, char** argv) {
   if (const ExecArguments exec{command_to_exec({argv, argv + argc})}; !exec.command.empty()) {
     return execute(exec);
   }
-  if (argc > 1 && std::string_view(argv[1]) == "compare") {
-    return execute(CompareArguments{{argv + 2, argv + argc}});
+  if (const std::string first = argc > 1 ? argv[1] : ""; first == "compare" || first == "serve") {
+    return execute(PythonArguments{first, {argv + 2, argv + argc}});
   }
   CLI::App program("Runs ONNX models.", "ferrule");
   program.set_version_flag("--version", formatted("ferrule {}", version()));
@@ -182,11 +182,12 @@ int run_program(int argc, char** argv) {
   });
   int status = 0;
   add_command<InspectArguments>(program, "inspect", "Describe a model", status);
-  add_command<CompareArguments>(program, "compare",
-                                "Check a model's results and speed against ONNX Runtime", status);
+  add_command<PythonArguments>(program, "compare",
+                               "Check a model's results and speed against ONNX Runtime", status);
   add_command<BuildArguments>(program, "build", "Save models as plans, which load faster", status);
   add_command<RunArguments>(program, "run", "Run a model on .npy files", status);
   add_command<DetectArguments>(program, "detect", "Find objects in pictures and videos", status);
+  add_command<PythonArguments>(program, "serve", "Serve models over HTTP and gRPC", status);
   add_command<BenchArguments>(program, "bench", "Time a model, and each of its steps", status);
   add_command<StressArguments>(program, "stress", "Load, run, cancel and drop from many threads",
                                status);

@@ -33,13 +33,13 @@ if(FERRULE_PYTHON)
 
   # Links to the Python files make the package importable where it is built.
   file(GLOB modules CONFIGURE_DEPENDS ${package_sources}/*.py)
-  foreach(folder IN ITEMS _compare _drop_in tensorrt)
+  foreach(folder IN ITEMS _compare _drop_in _serve tensorrt)
     list(APPEND modules ${package_sources}/${folder})
   endforeach()
   foreach(path IN LISTS modules)
     ferrule_link_into(${package} ${path})
   endforeach()
-  file(WRITE ${PROJECT_BINARY_DIR}/python/interpreter "${Python_EXECUTABLE}")  # For `compare`.
+  file(WRITE ${PROJECT_BINARY_DIR}/python/interpreter "${Python_EXECUTABLE}")  # For the program.
 endif()
 
 if(FERRULE_CLI)

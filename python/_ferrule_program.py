@@ -1,6 +1,7 @@
 """The `ferrule` command of a wheel. It starts the program, which lies in the package beside the
 engine. It is outside the package, so that it need not import NumPy."""
 
+import importlib
 import os
 import signal
 import sys
@@ -54,8 +55,7 @@ else:
 
 
 def main() -> None:
-    if sys.argv[1:2] == ["compare"]:  # The program would have to guess which Python this is.
-        from ferrule._compare import command
-
+    if sys.argv[1:2] in (["compare"], ["serve"]):  # The program would have to guess the Python.
+        command = importlib.import_module(f"ferrule._{sys.argv[1]}.command")
         sys.exit(command.main(sys.argv[2:]))
     start_program()

@@ -106,8 +106,8 @@ def to_array(what: str, value: object, declared: str) -> Array:
             return _strings(value)
         array = np.asarray(value)
         if isinstance(value, list | tuple) or type(value) in (bool, int, float, complex):
-            array = _converted(array, declared)
-    except (TypeError, ValueError) as error:
+            array = _converted(value, array, declared)
+    except (OverflowError, TypeError, ValueError) as error:
         raise InvalidArgument(f"{expected}: {error}") from None
     if array.dtype.name not in _NUMBER_TYPES:
         came = array.dtype.name if isinstance(value, np.ndarray) else type(value).__name__
@@ -125,13 +125,16 @@ def _strings(value: object) -> Array:
     return array
 
 
-def _converted(array: Array, declared: str) -> Array:
+def _converted(value: object, array: Array, declared: str) -> Array:
+    """`array` is what NumPy made of `value`."""
     if declared not in _NUMBER_TYPES or array.dtype.name not in _NUMBER_TYPES:
         return array
     if array.dtype.kind == "c" and "complex" not in declared:
         return array
     if declared not in np.sctypeDict:
         raise TypeError("NumPy has that type only with the package ml_dtypes")
+    if declared in ("int64", "uint64") and array.dtype.kind == "f":
+        array = np.asarray(value, dtype=object)  # Beside a float, a large integer was rounded.
     with np.errstate(all="ignore"):
         converted = array.astype(declared)
     if ("int" in declared or declared == "bool") and not np.array_equal(converted, array):

@@ -130,6 +130,12 @@ nb::dict read_info(const Source& source) {
   return fields(info);
 }
 
+std::vector<std::filesystem::path> list_model_files(const std::filesystem::path& model) {
+  std::vector<std::filesystem::path> files;
+  ReleasedGil::during([&](ReleasedGil&) { files = model_files(model); });
+  return files;
+}
+
 // These two may wait for a driver or a worker.
 
 Device open_device(Device (*open)(std::string_view), std::string_view name) {
@@ -285,6 +291,7 @@ void define(nb::module_& module) {
   module.def("version", &version);
   module.def("supported_operators", &supported_operators);
   module.def("read_info", &read_info);
+  module.def("model_files", &list_model_files);
 
   nb::class_<Device>(module, "Device")
       .def_static("cpu", nb::overload_cast<int>(&Device::cpu))

@@ -7,6 +7,7 @@ import textwrap
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from ferrule._command_line import printable
 from ferrule._compare.difference import WORST_FACTOR
 
 Cause = Literal["wrong", "fusion", "rounding", "tie", "random", "models"]
@@ -134,11 +135,6 @@ class Comparison:
             return f"DIFFERENT: {self.subject.name} does not agree with {self.baseline.name}."
         apart = ", apart from those ties or random numbers" if self.findings else ""
         return f"OK: {self.subject.name} agrees with {self.baseline.name}{apart}."
-
-
-def printable(text: str) -> str:
-    """So that a model's text cannot command the terminal or forge a line."""
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
 def _paragraph(text: str, indent: str = "") -> str:

@@ -1,0 +1,132 @@
+"""Keeps a service's models in step with their files."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from ferrule._errors import Cancelled, Error, NotFound
+from ferrule._serve import config, repository
+from ferrule._serve.model import Model
+from ferrule._serve.refusal import log
+from ferrule._serve.repository import Source
+from ferrule._serve.service import Service
+from ferrule._session import InferenceSession
+
+State = list[Source] | str
+"""A model's files, or what is wrong with them."""
+
+
+class Loader:
+    """It belongs to the event loop, and reads the disk on other threads."""
+
+    def __init__(
+        self, service: Service, paths: Sequence[Path], load: Callable[[Path], InferenceSession]
+    ) -> None:
+        self._service, self._paths, self._load = service, paths, load
+        self._tried: dict[str, State] = {}
+        self._serving: dict[str, list[tuple[Source, Model]]] = {}
+
+    async def load_all(self) -> None:
+        """Raises unless every model loads."""
+        self._tried = await asyncio.to_thread(self._states)
+        if not self._tried:
+            raise NotFound(
+                f"there is no model in {', '.join(map(str, self._paths))}: expected files that "
+                "end in .onnx, .ort or .plan, or folders such as NAME/1/model.onnx"
+            )
+        for name, state in self._tried.items():
+            try:
+                self._publish(name, await self._loaded(name, state))
+            except Cancelled:
+                raise
+            except (Error, OSError) as error:
+                raise Error(f'cannot load "{name}": {error}') from None
+        self._service.is_ready = True
+
+    async def follow(self, seconds: float) -> None:
+        """Acts on a change once two looks in a row agree, so a file being written is left alone."""
+        before, trouble = dict(self._tried), ""
+        while True:
+            await asyncio.sleep(seconds)
+            try:
+                now = await asyncio.to_thread(self._states)
+            except OSError as error:
+                if trouble != str(error):
+                    log.warning("cannot look for changes, so the models stay: %s", error)
+                trouble = str(error)
+                continue
+            for name in sorted(now.keys() | self._tried.keys()):
+                if now.get(name) == before.get(name) != self._tried.get(name):
+                    await self._update(name, now.get(name))
+            before, trouble = now, ""
+
+    async def _update(self, name: str, state: State | None) -> None:
+        if state is None:
+            del self._tried[name]
+            self._service.publish(name, [])
+            if self._serving.pop(name, None):
+                log.info('unloaded "%s", whose files are gone', name)
+            return
+        self._tried[name] = state
+        try:
+            versions = await self._loaded(name, state)
+        except Exception as error:
+            self._service.metrics.loads.labels(name, "failed").inc()
+            kept = ", so the old one goes on" if name in self._serving else ""
+            log.warning('cannot load "%s"%s: %s', name, kept, error)
+            return
+        if await asyncio.to_thread(self._is_unchanged, name, state):
+            self._publish(name, versions)
+        else:  # The load may have read parts of two files.
+            self._tried[name] = ""
+            for _, model in versions:
+                model.release()
+
+    async def _loaded(self, name: str, state: State) -> list[tuple[Source, Model]]:
+        """All the versions or none, each with a hold for the caller."""
+        if isinstance(state, str):
+            raise Error(state)
+        versions = []
+        try:
+            for source in state:
+                model = next((m for s, m in self._serving.get(name, []) if s == source), None)
+                if model:
+                    model.hold()
+                versions.append(
+                    (source, model or await asyncio.to_thread(self._open, name, source))
+                )
+        except BaseException:
+            for _, model in versions:
+                model.release()
+            raise
+        return versions
+
+    def _publish(self, name: str, versions: list[tuple[Source, Model]]) -> None:
+        for source, model in versions:
+            if (source, model) not in self._serving.get(name, []):
+                log.info('loaded "%s" version %s from %s', name, model.version, source.path)
+        self._serving[name] = versions
+        self._service.publish(name, [model for _, model in versions])
+        self._service.metrics.loads.labels(name, "loaded").inc()
+
+    def _open(self, name: str, source: Source) -> Model:
+        files = source.label_files.items()
+        labels = {key: config.read_text(path).splitlines() for key, path in files}
+        settings, metrics = self._service.settings, self._service.metrics
+        session = self._load(source.path)
+        return Model(name, session, settings, metrics, source.version, source.config, labels)
+
+    def _is_unchanged(self, name: str, state: State) -> bool:
+        try:
+            return self._states().get(name) == state
+        except OSError:
+            return False
+
+    def _states(self) -> dict[str, State]:
+        states: dict[str, State] = {}
+        for name, places in repository.find(self._paths).items():
+            try:
+                states[name] = repository.sources(name, places)
+            except (Error, OSError) as error:
+                states[name] = str(error)
+        return states

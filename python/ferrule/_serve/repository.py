@@ -1,0 +1,107 @@
+"""Finds models on the disk: files, folders of them, and Triton's layout."""
+
+import functools
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ferrule import _core
+from ferrule._command_line import printable
+from ferrule._errors import Error, InvalidArgument, NotFound
+from ferrule._serve import config as configs
+from ferrule._serve.messages import Message, messages
+
+_SUFFIXES = (".onnx", ".ort", ".plan")
+
+Stamp = tuple[int, ...]
+"""It changes whenever its file does. Empty for a file that is not there."""
+
+
+@dataclass(frozen=True)
+class Source:
+    """The files of one version of a model, as they were at one moment."""
+
+    version: int
+    path: Path
+    config: Message
+    label_files: dict[str, Path]
+    stamps: tuple[Stamp, ...]
+
+
+def find(paths: Sequence[Path]) -> dict[str, list[Path]]:
+    """For each name, the files and model folders that have it. Raises if a folder is unreadable."""
+    places: dict[str, list[Path]] = {}
+    for path in paths:
+        is_one = not path.is_dir() or _is_model_folder(path)
+        for place in [path] if is_one else _models_in(path):
+            absolute = Path(os.path.abspath(place))
+            name = absolute.name if _is_model_folder(place) else absolute.stem
+            places.setdefault(printable(name), []).append(place)
+    return places
+
+
+def sources(name: str, places: Sequence[Path]) -> list[Source]:
+    """The versions to serve, oldest first."""
+    place = places[0]
+    if others := [other for other in places if not place.samefile(other)]:
+        raise InvalidArgument(f'{place} and {others[0]} would both be "{name}": rename or move one')
+    if not _is_model_folder(place):
+        return [_source(1, place, messages.Config(), {})]
+    config, folders = configs.read(place), _version_folders(place)
+    versions = configs.chosen_versions(config, list(folders))
+    if missing := [each for each in versions or [1] if each not in folders]:
+        raise NotFound(f"{place} has no folder for version {missing[0]}")
+    labels = {name: place / name for entry in config.output if (name := entry.label_filename)}
+    return [_source(each, _model_in(folders[each], config), config, labels) for each in versions]
+
+
+def _models_in(folder: Path) -> Iterator[Path]:
+    for path in sorted(folder.iterdir()):
+        is_model = path.suffix.lower() in _SUFFIXES or _is_model_folder(path)
+        if is_model and not path.name.startswith("."):
+            yield path
+
+
+def _is_model_folder(path: Path) -> bool:
+    if not os.path.isdir(path) or not os.access(path, os.R_OK | os.X_OK):  # As lost+found.
+        return False
+    versions = _version_folders(path).values()
+    files = (folder / f"model{suffix}" for folder in versions for suffix in _SUFFIXES)
+    return any(map(os.path.exists, [path / configs.NAME, *files]))
+
+
+def _version_folders(folder: Path) -> dict[int, Path]:
+    numbered = (path for path in folder.iterdir() if path.name.isdecimal() and path.is_dir())
+    return {int(path.name): path for path in numbered if path.name == str(int(path.name))}
+
+
+def _model_in(folder: Path, config: Message) -> Path:
+    given = config.default_model_filename
+    names = [given] if given else [f"model{suffix}" for suffix in _SUFFIXES]
+    for path in (folder / name for name in names):
+        if path.exists():
+            return path / "model.onnx" if path.is_dir() else path  # A folder has its data too.
+    raise NotFound(f"{folder} has no {names[0]}")
+
+
+def _source(version: int, path: Path, config: Message, labels: dict[str, Path]) -> Source:
+    stamp = _stamp(path)
+    others = (*_data_files(path, stamp), *labels.values())
+    return Source(version, path, config, labels, (stamp, *map(_stamp, others)))
+
+
+@functools.lru_cache(maxsize=4096)
+def _data_files(path: Path, _: Stamp) -> list[Path]:
+    try:
+        return _core.model_files(path)[1:]
+    except Error:
+        return []  # The load says what is wrong.
+
+
+def _stamp(path: Path) -> Stamp:
+    try:
+        status = path.stat()
+    except OSError:
+        return ()
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns

@@ -1,0 +1,69 @@
+"""Starts `ferrule serve` for a test."""
+
+import os
+import re
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+PROGRAM = os.environ.get("FERRULE_PROGRAM", str(ROOT / "build" / "release" / "ferrule"))
+PATIENCE = 120  # Seconds, for what takes far fewer on an idle machine.
+IS_WINDOWS = sys.platform == "win32"
+
+
+def start(*arguments, **options):
+    variables = {**os.environ, "FERRULE_PYTHON": sys.executable}
+    flags = subprocess.CREATE_NEW_PROCESS_GROUP if IS_WINDOWS else 0
+    command = [PROGRAM, "serve", *map(str, arguments)]
+    return subprocess.Popen(command, env=variables, text=True, creationflags=flags, **options)
+
+
+def eventually(condition):
+    deadline = time.monotonic() + PATIENCE
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "it did not happen"
+        time.sleep(0.01)
+    return value
+
+
+class Server:
+    """On free ports. Leaving its `with` stops it, and it must then end well."""
+
+    def __init__(self, *arguments):
+        self._folder = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+        self._log = Path(self._folder.name, "log")
+        self._is_stopping = False
+        with self._log.open("w") as log:
+            self.process = start("--port", 0, *arguments, stdout=subprocess.PIPE, stderr=log)
+        self.line = self.process.stdout.readline()
+        match = re.fullmatch(r"Serving .* at http://(\S+) and grpc://(\S+)\n", self.line)
+        assert match, self.log()
+        self.http, self.grpc = match.groups()
+
+    def log(self):
+        return self._log.read_text()
+
+    def stop(self):
+        if not self._is_stopping:
+            self.process.send_signal(signal.CTRL_BREAK_EVENT if IS_WINDOWS else signal.SIGTERM)
+        self._is_stopping = True
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, failure, *_):
+        try:
+            if failure is None:
+                self.stop()
+                assert self.process.wait(PATIENCE) == 0
+                assert "Traceback" not in self.log()
+                assert "a request failed" not in self.log()
+        finally:
+            self.process.kill()
+            self.process.communicate()
+            print(self.log()[-4000:], file=sys.stderr)
+            self._folder.cleanup()
