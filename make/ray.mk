@@ -2,8 +2,7 @@
 
 RAY_VENV := .cache/ray-venv
 
-# Ray Serve opens a port on every interface, so the tests get a network that has only loopback.
-# Where the system allows no such thing, `make test-ray OFFLINE=` does without.
+# The tests get a network that has only loopback, in case a release of Ray reaches further.
 OFFLINE ?= unshare --map-root-user --net sh -c 'ip link set lo up && exec "$$@"' sh
 
 .PHONY: test-ray
@@ -12,5 +11,5 @@ test-ray: python $(RAY_VENV)/installed ## Test ferrule.ray on a local Ray with t
 	@tools/install-packages iproute2
 	PYTHONPATH=$(CURDIR)/$(BUILD)/python $(OFFLINE) $(RAY_VENV)/bin/python -m pytest -q tests/ray
 
-$(RAY_VENV)/installed: tests/ray/requirements.txt $(VENV)/test.installed
+$(RAY_VENV)/installed: tests/ray/requirements.txt tools/requirements-serve.txt $(VENV)/test.installed
 	$(call install_over,$(VENV))

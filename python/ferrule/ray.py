@@ -1,9 +1,8 @@
 """Runs models on Ray: in Ray Data's `map_batches`, behind Ray Serve, or in your own actors."""
 
-import json
+import functools
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -11,9 +10,10 @@ import numpy as np
 
 from ferrule import _arguments
 from ferrule._device import Device
-from ferrule._errors import Error, InvalidArgument
+from ferrule._errors import InvalidArgument
 from ferrule._model import ModelInfo
 from ferrule._options import SessionOptions
+from ferrule._serve.settings import Settings
 from ferrule._session import InferenceSession
 from ferrule._values import Array
 
@@ -21,13 +21,12 @@ try:
     import ray
     from ray import serve
     from ray._private import auto_init_hook, services
-    from starlette.requests import Request
-    from starlette.responses import Response
 
     from ferrule import _ray_local
+    from ferrule._ray_replica import Replica
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError(
-        f"ferrule.ray needs Ray with its Data and Serve parts, and {error.name} is missing: "
+        f"ferrule.ray needs Ray and the server's libraries, and {error.name} is missing: "
         'install ferrule with its extra, as in `pip install ".[ray]"`',
         name=error.name,
     ) from error
@@ -139,67 +138,41 @@ def deployment(
     sess_options: SessionOptions | None = None,
     *,
     device: str | None = None,
-    max_request_bytes: int = 64 << 20,
+    model_name: str | None = None,
+    max_batch: int = Settings.max_batch,
+    batch_delay: float = Settings.batch_delay,
+    concurrency: int = Settings.concurrency,
+    max_queue: int = Settings.max_queue,
+    timeout: float = Settings.timeout,
+    max_request_bytes: int = Settings.max_request_bytes,
+    allow_host: Iterable[str] = (),
     **options: Any,
 ) -> "serve.Application":
-    """An application for `serve.run`. `options` are those of `serve.deployment`.
+    """An application for `serve.run`, with the handlers and the flags of `ferrule serve`.
 
-    POST takes a JSON object of inputs by name, and answers with the outputs. GET describes both.
+    At its other paths, POST takes a JSON object of inputs by name and answers with the outputs, and
+    GET describes both. `options` are those of `serve.deployment`.
     """
-    limit = _arguments.whole_number("max_request_bytes", max_request_bytes, 1, 1 << 62)
+    if model_name is None:
+        model_name = Path(model).stem if isinstance(model, str | os.PathLike) else "model"
+    if not isinstance(model_name, str) or not model_name or "/" in model_name:
+        raise InvalidArgument(f'model_name: expected a name with no "/", got {model_name!r:.80}')
+    hosts = [name.lower() for name in _arguments.tensor_names("allow_host", allow_host)]
+    settings = Settings(
+        max_batch=max_batch,
+        batch_delay=batch_delay,
+        concurrency=concurrency,
+        max_queue=options.get("max_ongoing_requests", max_queue),
+        timeout=_arguments.seconds(timeout),
+        max_request_bytes=max_request_bytes,
+    )
+    defaults = {
+        "name": "ferrule",
+        "max_ongoing_requests": max_queue,  # Only requests that are in a replica can form a batch.
+        "max_queued_requests": max_queue,
+        "graceful_shutdown_timeout_s": 2 * timeout,  # For a request, and then for its answer.
+    }
+    replicas: Any = serve.deployment(**defaults | options)(serve.ingress()(Replica))
     _connect()
-    replicas: Any = serve.deployment(**{"name": "ferrule", **options})(_Replica)
-    return replicas.bind(model, sess_options, device, limit)
-
-
-class _Replica:
-    def __init__(
-        self, model: Model, sess_options: SessionOptions | None, device: str | None, limit: int
-    ) -> None:
-        self._session = load(model, sess_options, device=device)
-        self._outputs = [arg.name for arg in self._session.get_outputs()]
-        self._limit = limit
-
-    async def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
-        """For a deployment's handle: arrays in and out, by name."""
-        return dict(zip(self._outputs, await self._session.arun(None, inputs), strict=True))
-
-    async def __call__(self, request: Request) -> Response:
-        if request.method == "GET":
-            return _answer(200, self._description())
-        if request.method != "POST":
-            problem = {"error": f"expected GET or POST, got {request.method}"}
-            return _answer(405, problem, {"Allow": "GET, POST"})
-        body = bytearray()
-        async for chunk in request.stream():
-            body += chunk
-            if len(body) > self._limit:
-                return _answer(413, {"error": f"expected at most {self._limit} bytes, got more"})
-        try:
-            return _answer(200, await self.run(_parsed(body)))
-        except Error as error:
-            status = 400 if isinstance(error, InvalidArgument) else 500
-            return _answer(status, {"error": str(error)})
-
-    def _description(self) -> dict[str, Any]:
-        return {
-            "device": self._session.device.description,
-            "inputs": [asdict(arg) for arg in self._session.get_inputs()],
-            "outputs": [asdict(arg) for arg in self._session.get_outputs()],
-        }
-
-
-def _parsed(body: bytearray) -> dict[str, Any]:
-    expected = "expected a JSON object of inputs by name"
-    try:
-        inputs = json.loads(body)
-    except (ValueError, RecursionError) as error:
-        raise InvalidArgument(f"{expected}: {error}") from None
-    if not isinstance(inputs, dict):
-        raise InvalidArgument(f"{expected}, got {type(inputs).__name__}")
-    return inputs
-
-
-def _answer(status: int, content: object, headers: Mapping[str, str] | None = None) -> Response:
-    text = json.dumps(content, default=lambda array: array.tolist())
-    return Response(text, status, headers, media_type="application/json")
+    opener = functools.partial(load, model, device=device)
+    return replicas.bind(model_name, opener, sess_options or SessionOptions(), settings, hosts)

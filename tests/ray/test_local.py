@@ -105,9 +105,10 @@ def test_the_manual(observe, tmp_path):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/ray.md").read_text(), re.DOTALL)
     # The page's replicas take four CPUs, however many this machine has.
     cpus = "import ray._private.utils\nray._private.utils.get_num_cpus = lambda *_, **__: 4\n"
-    seen = observe(cpus + "".join(blocks) + 'print(outputs["output0"].shape)')
+    last = 'print(boxes.shape, np.array_equal(boxes, outputs["output0"]))'
+    seen = observe(cpus + "".join(blocks) + last)
     assert "(8, 8, 1024)" in seen["output"]
-    assert "(1, 8, 1024)" in seen["output"]
+    assert "(1, 8, 1024) True" in seen["output"]
     check(seen, tmp_path)
 
 
