@@ -69,8 +69,23 @@ def test_lists_and_numbers_take_the_inputs_type(value, dtype):
 
 
 @pytest.mark.parametrize(
+    ("value", "dtype"), [([2**63 + 1, 1], np.uint64), ([2**53 + 1, 1.0], np.int64)]
+)
+def test_large_integers_in_a_list_are_not_rounded(value, dtype):
+    assert run("Identity", value, dtype).tolist() == value
+
+
+@pytest.mark.parametrize(
     ("value", "dtype"),
-    [([1.5], np.int64), ([256], np.uint8), ([-1], np.uint64), (["1"], np.float32), ([2], bool)],
+    [
+        ([1.5], np.int64),
+        ([np.inf], np.int64),
+        ([2**63, -1], np.uint64),
+        ([256], np.uint8),
+        ([-1], np.uint64),
+        (["1"], np.float32),
+        ([2], bool),
+    ],
 )
 def test_a_list_that_does_not_fit_the_type_is_refused(value, dtype):
     with pytest.raises(ferrule.InvalidArgument, match=f'"x".*{np.dtype(dtype)}'):

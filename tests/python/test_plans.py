@@ -29,6 +29,7 @@ COMMANDS = [
     "build",
     "run",
     "detect",
+    "serve",
     "bench",
     "stress",
     "exec",

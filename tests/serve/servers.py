@@ -36,7 +36,7 @@ class Server:
     def __init__(self, *arguments):
         self._folder = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
         self._log = Path(self._folder.name, "log")
-        self._is_stopping = False
+        self._status = None
         with self._log.open("w") as log:
             self.process = start("--port", 0, *arguments, stdout=subprocess.PIPE, stderr=log)
         self.line = self.process.stdout.readline()
@@ -47,10 +47,10 @@ class Server:
     def log(self):
         return self._log.read_text()
 
-    def stop(self):
-        if not self._is_stopping:
-            self.process.send_signal(signal.CTRL_BREAK_EVENT if IS_WINDOWS else signal.SIGTERM)
-        self._is_stopping = True
+    def stop(self, status=0):
+        """Sends the signal. `status` is what the server must then end with."""
+        self.process.send_signal(signal.CTRL_BREAK_EVENT if IS_WINDOWS else signal.SIGTERM)
+        self._status = status
 
     def __enter__(self):
         return self
@@ -58,8 +58,9 @@ class Server:
     def __exit__(self, failure, *_):
         try:
             if failure is None:
-                self.stop()
-                assert self.process.wait(PATIENCE) == 0
+                if self._status is None:
+                    self.stop()
+                assert self.process.wait(PATIENCE) == self._status
                 assert "Traceback" not in self.log()
                 assert "a request failed" not in self.log()
         finally:

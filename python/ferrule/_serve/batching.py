@@ -58,7 +58,7 @@ def split(outputs: Sequence[Array], parts: Sequence[Feeds]) -> list[list[Array]]
 
 
 def between_decoys(parts: Sequence[Feeds]) -> list[Feeds]:
-    """Adds a very different row at each end, so that mixing shows even among equal requests."""
+    """One very different row goes first and two last, so mixing shows even among equal requests."""
 
     def decoy(row: Array, scale: int) -> Array:
         if row.dtype == object:
@@ -71,7 +71,7 @@ def between_decoys(parts: Sequence[Feeds]) -> list[Feeds]:
     first, last = (
         {name: decoy(a[:1], scale) for name, a in parts[0].items()} for scale in (99, -99)
     )
-    return [first, *parts, last]
+    return [first, *parts, last, last]
 
 
 def agree(together: Array, alone: Array, is_float32: bool) -> bool:

@@ -1,5 +1,6 @@
 """Triton's config.pbtxt."""
 
+import re
 from pathlib import Path
 
 from google.protobuf import text_format
@@ -12,6 +13,9 @@ NAME = "config.pbtxt"
 _ENGINES = {"", "ferrule", "onnxruntime", "onnxruntime_onnx", "tensorrt", "tensorrt_plan"}
 _LACKING = {"sequence_batching", "ensemble_scheduling", "batch_input", "batch_output"}
 
+# The parser skips an unknown list only after a colon, which the format lets people leave out.
+_BEFORE_LIST = re.compile(r"""("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|#.*)|(\w)(?=\s*\[)""")
+
 
 def read(folder: Path) -> Message:
     """That of a model's folder, or an empty one. Fields that only tune Triton are skipped."""
@@ -19,7 +23,8 @@ def read(folder: Path) -> Message:
     if not path.exists():
         return config
     try:
-        text_format.Parse(read_text(path), config, allow_unknown_field=True)
+        text = _BEFORE_LIST.sub(lambda match: match[1] or f"{match[2]}:", read_text(path))
+        text_format.Parse(text, config, allow_unknown_field=True)
     except (text_format.ParseError, RecursionError) as error:
         raise InvalidModel(f"{path}: {error}") from None
     lacking = {field.name for field, _ in config.ListFields()} & _LACKING

@@ -73,6 +73,11 @@ class Queue:
                 self._changed.wait(wait)
             return []
 
+    def stop_joining(self) -> None:
+        with self._changed:
+            self.max_rows = 1
+            self._changed.notify_all()
+
     def close(self) -> None:
         with self._changed:
             self._is_closed = True

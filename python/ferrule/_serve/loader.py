@@ -1,38 +1,35 @@
 """Keeps a service's models in step with their files."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 
 from ferrule._errors import Cancelled, Error, NotFound
-from ferrule._serve import config, repository
+from ferrule._serve import config
 from ferrule._serve.model import Model
 from ferrule._serve.refusal import log
-from ferrule._serve.repository import Source
+from ferrule._serve.repository import Repository, Source, State
 from ferrule._serve.service import Service
 from ferrule._session import InferenceSession
-
-State = list[Source] | str
-"""A model's files, or what is wrong with them."""
 
 
 class Loader:
     """It belongs to the event loop, and reads the disk on other threads."""
 
     def __init__(
-        self, service: Service, paths: Sequence[Path], load: Callable[[Path], InferenceSession]
+        self, service: Service, repository: Repository, load: Callable[[Path], InferenceSession]
     ) -> None:
-        self._service, self._paths, self._load = service, paths, load
+        self._service, self._repository, self._load = service, repository, load
         self._tried: dict[str, State] = {}
         self._serving: dict[str, list[tuple[Source, Model]]] = {}
 
     async def load_all(self) -> None:
         """Raises unless every model loads."""
-        self._tried = await asyncio.to_thread(self._states)
+        self._tried = await asyncio.to_thread(self._repository.look)
         if not self._tried:
             raise NotFound(
-                f"there is no model in {', '.join(map(str, self._paths))}: expected files that "
-                "end in .onnx, .ort or .plan, or folders such as NAME/1/model.onnx"
+                f"there is no model in {self._repository.paths[0]}: expected files that end in "
+                ".onnx, .ort or .plan, or folders such as NAME/1/model.onnx"
             )
         for name, state in self._tried.items():
             try:
@@ -49,7 +46,7 @@ class Loader:
         while True:
             await asyncio.sleep(seconds)
             try:
-                now = await asyncio.to_thread(self._states)
+                now = await asyncio.to_thread(self._repository.look)
             except OSError as error:
                 if trouble != str(error):
                     log.warning("cannot look for changes, so the models stay: %s", error)
@@ -118,15 +115,6 @@ class Loader:
 
     def _is_unchanged(self, name: str, state: State) -> bool:
         try:
-            return self._states().get(name) == state
+            return self._repository.look().get(name) == state
         except OSError:
             return False
-
-    def _states(self) -> dict[str, State]:
-        states: dict[str, State] = {}
-        for name, places in repository.find(self._paths).items():
-            try:
-                states[name] = repository.sources(name, places)
-            except (Error, OSError) as error:
-                states[name] = str(error)
-        return states

@@ -29,19 +29,39 @@ class Source:
     stamps: tuple[Stamp, ...]
 
 
-def find(paths: Sequence[Path]) -> dict[str, list[Path]]:
-    """For each name, the files and model folders that have it. Raises if a folder is unreadable."""
-    places: dict[str, list[Path]] = {}
-    for path in paths:
-        is_one = not path.is_dir() or _is_model_folder(path)
-        for place in [path] if is_one else _models_in(path):
-            absolute = Path(os.path.abspath(place))
-            name = absolute.name if _is_model_folder(place) else absolute.stem
-            places.setdefault(printable(name), []).append(place)
-    return places
+State = list[Source] | str
+"""A model's files, or what is wrong with them."""
 
 
-def sources(name: str, places: Sequence[Path]) -> list[Source]:
+class Repository:
+    """Whether a path is a model or a folder of them is settled once, since it may be gone later."""
+
+    def __init__(self, paths: Sequence[Path]) -> None:
+        self.paths = paths
+        self._folders = [path for path in paths if path.is_dir() and not _is_model_folder(path)]
+        self._named = [(_name(path), path) for path in paths if path not in self._folders]
+
+    def look(self) -> dict[str, State]:
+        """By the models' names. Raises OSError if a folder of models cannot be read."""
+        found = [(_name(path), path) for folder in self._folders for path in _models_in(folder)]
+        places: dict[str, list[Path]] = {}
+        for name, path in self._named + found:
+            places.setdefault(name, []).append(path)
+        states: dict[str, State] = {}
+        for name, paths in places.items():
+            try:
+                states[name] = _sources(name, paths)
+            except (Error, OSError) as error:
+                states[name] = str(error)
+        return states
+
+
+def _name(place: Path) -> str:
+    absolute = Path(os.path.abspath(place))
+    return printable(absolute.name if _is_model_folder(place) else absolute.stem)
+
+
+def _sources(name: str, places: Sequence[Path]) -> list[Source]:
     """The versions to serve, oldest first."""
     place = places[0]
     if others := [other for other in places if not place.samefile(other)]:

@@ -119,15 +119,15 @@ class Scheduler:
         if len(alone) < len(jobs):
             return
         if together:
-            pairs = zip(itertools.chain(*together[1:-1]), itertools.chain(*alone), strict=True)
+            pairs = zip(itertools.chain(*together[1:-2]), itertools.chain(*alone), strict=True)
             if all(batching.agree(*pair, self._is_float32) for pair in pairs):
                 for name in names:
                     self._checked_rows[name] = max(rows, self._checked_rows.get(name, 0))
             else:
                 fault = "a request's answer depends on the others in its batch"
         if fault:
-            self._queue.max_rows = 1
             log.warning('"%s" now runs each request alone: %s', self._name, fault)
+            self._queue.stop_joining()
 
     def _run(self, jobs: list[Job], feeds: Mapping[str, Any]) -> list[Any]:
         options, start = RunOptions(), time.monotonic()

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import ipaddress
 import os
 import signal
@@ -20,6 +21,7 @@ from ferrule._serve import grpc as grpc_protocol
 from ferrule._serve import http, listeners
 from ferrule._serve.loader import Loader
 from ferrule._serve.refusal import log
+from ferrule._serve.repository import Repository
 from ferrule._serve.service import Service
 from ferrule._serve.settings import Settings
 from ferrule._session import InferenceSession
@@ -104,11 +106,8 @@ class Server:
 
     async def _keep_loaded(self, service: Service, addresses: str) -> None:
         """Ends only by raising."""
-        loader = Loader(
-            service,
-            self.paths,
-            lambda path: InferenceSession(path, self.options, device=self.device),
-        )
+        load = functools.partial(InferenceSession, sess_options=self.options, device=self.device)
+        loader = Loader(service, Repository(self.paths), load)
         await loader.load_all()
         _command_line.write(sys.stdout, f"Serving {', '.join(service.names())} at {addresses}\n")
         await (loader.follow(self.poll_seconds) if self.poll_seconds else asyncio.Future())
