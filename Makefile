@@ -13,6 +13,8 @@ BIN := $(VENV)/bin
 # The benchmarks' packages stay out of .venv, so that no test or check comes to lean on them.
 BENCH_VENV := .cache/bench-venv
 EXPORT_VENV := .cache/export-venv
+SERVE_BENCH_VENV := .cache/serve-bench-venv
+MLSERVER_VENV := .cache/mlserver-venv
 WITH_FERRULE := PYTHONPATH=$(BUILD)/python $(BENCH_VENV)/bin/python
 
 PACKAGES := g++ cmake ninja-build ccache ca-certificates libprotozero-dev libcli11-dev libfmt-dev \
@@ -39,7 +41,7 @@ export CCACHE_BASEDIR ?= $(CURDIR)
 
 .NOTPARALLEL:
 .PHONY: help demo cli python test test-sanitizers test-models fuzz models bench bench-behaviour \
-	bench-gpu lint format packages media-packages configured trained sanitizers-build
+	bench-gpu bench-serve lint format packages media-packages configured trained sanitizers-build
 
 help: ## List the targets.
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -90,7 +92,7 @@ fuzz: packages $(VENV)/test.installed ## Fuzz loads and runs for FUZZ_SECONDS.
 FUZZ := -DCMAKE_CXX_COMPILER=clang++-19 -DFERRULE_SANITIZE=address,undefined,fuzzer-no-link \
 	-DFERRULE_CLI=OFF $(BATCHED)
 
-bench: python media-packages models trained $(BENCH_VENV)/installed ## Run every benchmark, beside the peers.
+bench: python media-packages models trained $(BENCH_VENV)/installed bench-serve ## Run every benchmark, beside the peers.
 	$(EXPORT_VENV)/bin/python -m bench.export_models yolov8n yolov8n-dynamic resnet50 rtdetr-l minilm vit-b16 varied
 	$(EXPORT_VENV)/bin/python -m bench.export_int8 $(MODELS)
 	$(WITH_FERRULE) -m bench.latency --models $(MODELS) --chart build/latency.svg
@@ -115,6 +117,11 @@ bench: python media-packages models trained $(BENCH_VENV)/installed ## Run every
 bench-gpu: cli vulkan-tools models $(VENV)/build.installed $(VENV)/disassembly.installed $(BENCH_VENV)/installed ## Count a GPU's steps, bytes and instructions.
 	VALIDATE=0 tools/with-lavapipe $(BENCH_VENV)/bin/python -m bench.gpu_counts
 	PYTHONPATH=tools $(BIN)/python -m gpu_opinions.main_loops
+
+bench-serve: python cli $(EXPORT_VENV)/installed $(SERVE_BENCH_VENV)/installed $(MLSERVER_VENV)/installed ## `ferrule serve`, beside MLServer.
+	$(EXPORT_VENV)/bin/python -m bench.export_models yolov8n
+	$(EXPORT_VENV)/bin/python -m bench.export_trained minilm
+	PYTHONPATH=$(BUILD)/python $(SERVE_BENCH_VENV)/bin/python -m bench.serve
 
 bench-behaviour: python $(BENCH_VENV)/installed ## Idle CPU, Ctrl-C, memory.
 	$(WITH_FERRULE) -m bench.behaviour
@@ -160,6 +167,13 @@ $(VENV)/%.installed: tools/requirements-%.txt | $(VENV)/pyvenv.cfg
 	$(PIP_INSTALL)
 
 $(BENCH_VENV)/installed: bench/requirements.txt | $(BENCH_VENV)/pyvenv.cfg
+	$(PIP_INSTALL)
+
+$(SERVE_BENCH_VENV)/installed: bench/requirements-serve.txt tests/serve/requirements.txt \
+		tools/requirements-serve.txt $(BENCH_VENV)/installed
+	$(call install_over,$(BENCH_VENV))
+
+$(MLSERVER_VENV)/installed: bench/requirements-mlserver.txt | $(MLSERVER_VENV)/pyvenv.cfg
 	$(PIP_INSTALL)
 
 $(EXPORT_VENV)/installed: bench/requirements-export.txt | $(EXPORT_VENV)/pyvenv.cfg
