@@ -5,7 +5,8 @@ request, and is compared with the best of several setups of MLServer on ONNX Run
 
 The clients share the cores with the server, so they do as little as they can. They are
 tritonclient's asyncio clients on one uvloop, each with a connection of its own. They encode their
-inputs once, and decode every answer to an array. Run nothing else meanwhile.
+inputs once, and decode every answer to an array. On pictures they still take about an eighth of
+two cores, so one row has clients that copy nothing. Run nothing else meanwhile.
 """
 
 import argparse
@@ -20,7 +21,7 @@ from tokenizers import Tokenizer
 
 from bench import engines, models, report, serve_clients, serve_servers, timing
 from bench.models import Feeds
-from bench.serve_clients import Callers, Clients, Work
+from bench.serve_clients import Callers, Clients, ReadyClients, Work
 from bench.serve_servers import Server, Tuning
 
 Rates = dict[Callers | Clients, list[float]]  # Requests per second, in each round.
@@ -116,6 +117,7 @@ def pictures(args: argparse.Namespace) -> None:
     local = Callers(engines.load("ferrule", file))
     with serve_servers.ferrule(file) as server:
         remote = [Clients(server, "ferrule serve", way) for way in ("HTTP binary", "gRPC")]
+        remote.append(ReadyClients(server, "ferrule serve", "HTTP binary, bodies made beforehand"))
         print_table(work.model, rates(work, local, remote, args.rounds), local, local.name)
 
 

@@ -2,25 +2,28 @@
 
 import asyncio
 import itertools
+import json
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
+from http.client import HTTPConnection
 from typing import Any
 
 import numpy as np
 import tritonclient.grpc.aio
 import tritonclient.http.aio
 import uvloop
-from tritonclient.utils import np_to_triton_dtype
+from tritonclient.utils import np_to_triton_dtype, triton_to_np_dtype
 
 from bench.engines import Run
 from bench.models import Array, Feeds
 from bench.serve_servers import Server
 
 COUNT = 8
+JSON_LENGTH = "Inference-Header-Content-Length"
 
 Call = Callable[[], Awaitable[Any]]
 
@@ -112,15 +115,65 @@ class Clients:
         headers = {"Content-Type": "application/json"} if self.protocol == "HTTP JSON" else None
         outputs = [api.InferRequestedOutput(work.output, **encoding)]
 
-        def encode(name: str, array: Array) -> Any:
-            tensor = api.InferInput(name, array.shape, np_to_triton_dtype(array.dtype))
-            return tensor.set_data_from_numpy(array, **encoding)
-
         async def call(client: Any, inputs: list[Any]) -> Any:
             answer = await client.infer(work.model, inputs, outputs=outputs, headers=headers)
             return answer.as_numpy(work.output)
 
-        encoded = [list(itertools.starmap(encode, feeds.items())) for feeds in work.requests]
+        encoded = [_inputs(api, feeds, **encoding) for feeds in work.requests]
         async with AsyncExitStack() as stack:
             clients = [await stack.enter_async_context(connect()) for _ in range(COUNT)]
             yield [[partial(call, client, inputs) for inputs in encoded] for client in clients]
+
+
+class ReadyClients(Clients):
+    """Threads that send bodies which tritonclient has made beforehand, and read into one buffer.
+
+    This is how load generators work. tritonclient itself copies each request and each answer.
+    """
+
+    def check(self, work: Work, expected: Sequence[Array]) -> None:
+        with self._calls(work) as calls:
+            for call, wanted in zip(calls, expected, strict=True):
+                np.testing.assert_allclose(call(), wanted, 1e-4, 1e-4, err_msg=self.name)
+
+    def rate(self, work: Work, seconds: float) -> float:
+        def keep_calling(client: int, calls: Sequence[Callable[[], Array]]) -> int:
+            return sum(calls[at]().size > 0 for at in work.turn(client, start + seconds))
+
+        with ExitStack() as stack, ThreadPoolExecutor(COUNT) as threads:
+            clients = [stack.enter_context(self._calls(work)) for _ in range(COUNT)]
+            list(threads.map(lambda calls: calls[0](), clients))
+            start = time.perf_counter()
+            done = sum(threads.map(keep_calling, range(COUNT), clients))
+            return done / (time.perf_counter() - start)
+
+    @contextmanager
+    def _calls(self, work: Work) -> Iterator[list[Callable[[], Array]]]:
+        api, buffer = tritonclient.http.aio, bytearray()
+
+        def call(body: bytes, json_length: int) -> Array:
+            nonlocal buffer
+            path = f"/v2/models/{work.model}/infer"
+            connection.request("POST", path, body, {JSON_LENGTH: str(json_length)})
+            with connection.getresponse() as answer:
+                (output,) = json.loads(answer.read(int(answer.headers[JSON_LENGTH])))["outputs"]
+                if len(buffer) != (size := output["parameters"]["binary_data_size"]):
+                    buffer = bytearray(size)
+                answer.readinto(buffer)
+            dtype = triton_to_np_dtype(output["datatype"])
+            return np.frombuffer(buffer, dtype).reshape(output["shape"])
+
+        make_body = partial(
+            api.InferenceServerClient.generate_request_body,
+            outputs=[api.InferRequestedOutput(work.output)],
+        )
+        with closing(HTTPConnection(self.server.http)) as connection:
+            yield [partial(call, *make_body(_inputs(api, feeds))) for feeds in work.requests]
+
+
+def _inputs(api: Any, feeds: Feeds, **encoding: bool) -> list[Any]:
+    def encode(name: str, array: Array) -> Any:
+        tensor = api.InferInput(name, array.shape, np_to_triton_dtype(array.dtype))
+        return tensor.set_data_from_numpy(array, **encoding)
+
+    return list(itertools.starmap(encode, feeds.items()))

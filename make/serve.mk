@@ -36,7 +36,7 @@ $(SERVE_ULTRALYTICS_VENV)/installed: $(SERVE_REQUIREMENTS) $(EXPORT_VENV)/instal
 
 # pip reads a package's conditions as this system's, so Windows's own needs are named.
 $(WINDOWS_SERVE_PACKAGES)/downloaded: $(SERVE_REQUIREMENTS) | $(VENV)/pyvenv.cfg
-	grep -hv -e uvloop -e '^-r' $^ | $(BIN)/python -m pip download --quiet --disable-pip-version-check \
+	grep -hv -e sys_platform -e '^-r' $^ | $(BIN)/python -m pip download --quiet --disable-pip-version-check \
 		--platform win_amd64 --python-version $(WINDOWS_PYTHON) --only-binary :all: --dest $(@D) \
-		-r /dev/stdin cffi colorama
+		-r /dev/stdin cffi colorama winloop
 	touch $@

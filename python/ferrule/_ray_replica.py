@@ -7,28 +7,21 @@ from http import HTTPStatus
 from typing import Any
 
 import numpy as np
-import psutil
 import ray
 from ray._common.network_utils import is_localhost
 from starlette.requests import Request
 from starlette.responses import JSONResponse
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ferrule import _arguments
-from ferrule._errors import Error, InvalidArgument, OutOfMemory, TimedOut
+from ferrule._errors import Error, InvalidArgument
 from ferrule._options import SessionOptions
 from ferrule._serve import http, http_bodies, http_transfer, listeners
-from ferrule._serve.model import Model
+from ferrule._serve.model import Model, default_memory_limit
 from ferrule._serve.refusal import Refusal
 from ferrule._serve.service import Service, Ticket
 from ferrule._serve.settings import Settings
 from ferrule._session import InferenceSession
-
-_ERRORS: dict[HTTPStatus, type[Error]] = {
-    HTTPStatus.BAD_REQUEST: InvalidArgument,
-    HTTPStatus.REQUEST_ENTITY_TOO_LARGE: OutOfMemory,
-    HTTPStatus.GATEWAY_TIMEOUT: TimedOut,
-}
 
 
 class Replica:
@@ -42,7 +35,7 @@ class Replica:
         settings: Settings,
         allowed_hosts: Collection[str],
     ) -> None:
-        limit = options.memory_limit or psutil.virtual_memory().total // 2
+        limit = options.memory_limit or default_memory_limit()
         self._session = load(dataclasses.replace(options, memory_limit=limit))
         self._name, self._allowed_hosts = name, allowed_hosts
         self._service = service = Service(settings)
@@ -51,13 +44,16 @@ class Replica:
 
     def __serve_build_asgi_app__(self) -> ASGIApp:
         unguarded = http.application(self._service, self._json_form)
-        if not is_localhost(ray.util.get_node_ip_address()):
-            return unguarded  # In a cluster, what comes over loopback may be from a sidecar.
-        guarded = listeners.guarded(unguarded, self._allowed_hosts)
+        # In a cluster, what comes over loopback may be from a sidecar.
+        is_alone = is_localhost(ray.util.get_node_ip_address())
+        guarded = listeners.guarded(unguarded, self._allowed_hosts) if is_alone else unguarded
 
         async def application(scope: Scope, receive: Receive, send: Send) -> None:
+            async def send_copy(message: Message) -> None:  # Ray pickles it.
+                await send({**message, "body": bytes(message.get("body", b""))})
+
             is_local = scope["type"] == "http" and is_localhost(scope["server"][0])
-            await (guarded if is_local else unguarded)(scope, receive, send)
+            await (guarded if is_local else unguarded)(scope, receive, send_copy)
 
         return application
 
@@ -67,7 +63,8 @@ class Replica:
             with self._service.admit(self._name) as ticket:
                 return await self._outputs(_arguments.feeds(inputs), ticket)
         except Refusal as refusal:
-            raise _ERRORS.get(refusal.status, Error)(str(refusal)) from None
+            kind = InvalidArgument if refusal.status == HTTPStatus.BAD_REQUEST else Error
+            raise kind(str(refusal)) from None
 
     async def _outputs(self, inputs: Mapping[str, Any], ticket: Ticket) -> dict[str, Any]:
         """Only tensors that come as arrays can join a batch."""

@@ -9,17 +9,17 @@ import tempfile
 import time
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[2]
+HERE = Path(__file__).resolve().parent
+ROOT = HERE.parents[1]
 PROGRAM = os.environ.get("FERRULE_PROGRAM", str(ROOT / "build" / "release" / "ferrule"))
-PATIENCE = 120  # Seconds, for what takes far fewer on an idle machine.
+PATIENCE = int(os.environ.get("PAT", 120))  # Seconds, for what takes far fewer on an idle machine.
 IS_WINDOWS = sys.platform == "win32"
 
 
-def start(*arguments, **options):
-    variables = {**os.environ, "FERRULE_PYTHON": sys.executable}
-    flags = subprocess.CREATE_NEW_PROCESS_GROUP if IS_WINDOWS else 0
+def start(*arguments, variables=(), **options):
+    environment = {**os.environ, "FERRULE_PYTHON": sys.executable, **dict(variables)}
     command = [PROGRAM, "serve", *map(str, arguments)]
-    return subprocess.Popen(command, env=variables, text=True, creationflags=flags, **options)
+    return subprocess.Popen(command, env=environment, encoding="utf-8", **options)
 
 
 def eventually(condition):
@@ -37,8 +37,13 @@ class Server:
         self._folder = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
         self._log = Path(self._folder.name, "log")
         self._status = None
+        self._signal = Path(self._folder.name, "signal")
+        stand_in = {"SIGNAL_FILE": str(self._signal), "PYTHONPATH": str(HERE / "without_console")}
         with self._log.open("w") as log:
-            self.process = start("--port", 0, *arguments, stdout=subprocess.PIPE, stderr=log)
+            options = {"stdout": subprocess.PIPE, "stderr": log}
+            self.process = start(
+                "--port", 0, *arguments, variables=stand_in if IS_WINDOWS else {}, **options
+            )
         self.line = self.process.stdout.readline()
         match = re.fullmatch(r"Serving .* at http://(\S+) and grpc://(\S+)\n", self.line)
         assert match, self.log()
@@ -49,7 +54,10 @@ class Server:
 
     def stop(self, status=0):
         """Sends the signal. `status` is what the server must then end with."""
-        self.process.send_signal(signal.CTRL_BREAK_EVENT if IS_WINDOWS else signal.SIGTERM)
+        if IS_WINDOWS:
+            self._signal.touch()
+        else:
+            self.process.send_signal(signal.SIGTERM)
         self._status = status
 
     def __enter__(self):

@@ -1,7 +1,9 @@
 """Where the server finds its models, and how it follows their files."""
 
+import asyncio
 import shutil
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -10,8 +12,12 @@ import pytest
 
 import ferrule
 from clients import WAYS, Client, Refused, answer_on, ask, begin, infer, metric, request_for
+from ferrule._serve.loader import Loader
+from ferrule._serve.repository import Repository
+from ferrule._serve.service import Service
+from ferrule._serve.settings import Settings
 from served_models import affine, identity, parsed, save
-from servers import Server, eventually
+from servers import PATIENCE, Server, eventually
 
 ZERO = np.zeros((1, 3), np.float32)
 POLL = ("--poll", 0.02)
@@ -188,3 +194,26 @@ def test_external_weights_are_followed_too(tmp_path):
         assert offset(server, "m") == 1
         np.float32([2, 2, 2]).tofile(tmp_path / "w")
         eventually(lambda: offset(server, "m") == 2)
+
+
+def test_a_load_whose_worker_dies_is_tried_again(tmp_path):
+    path, faults = save(tmp_path / "m.onnx", affine(1)), []
+
+    def load(file):
+        if faults:
+            raise faults.pop()
+        return ferrule.InferenceSession(file)
+
+    async def replace():
+        service = Service(Settings())
+        loader = Loader(service, Repository([path]), load)
+        await loader.load_all()
+        following, old = asyncio.create_task(loader.follow(0.001)), service.model("m")
+        faults.extend(ferrule.WorkerCrashed("killed") for _ in range(3))
+        save(path, affine(2))
+        await asyncio.to_thread(eventually, lambda: service.model("m") is not old)
+        following.cancel()
+        return await service.model("m").infer([("x", ZERO)], [], time.monotonic() + PATIENCE)
+
+    assert asyncio.run(replace())["y"][0, 0] == 2
+    assert not faults

@@ -10,6 +10,7 @@ from ferrule import _command_line, _log
 from ferrule._command_line import Parser, UsageError, number, size, whole
 from ferrule._device import Device
 from ferrule._errors import InvalidArgument, NotFound, Unsupported
+from ferrule._serve import process
 from ferrule._serve.refusal import log
 from ferrule._serve.settings import Settings
 
@@ -89,10 +90,10 @@ def _serve(arguments: argparse.Namespace) -> int:
     settings = _settings(arguments)
     if missing := [path for path in arguments.models if not path.exists()]:
         raise NotFound(f"there is no file or folder {missing[0]}")
+    process.tune()
     os.environ.setdefault("GRPC_VERBOSITY", "ERROR")
     try:
-        import psutil
-
+        from ferrule._serve.model import default_memory_limit
         from ferrule._serve.server import Server
     except ModuleNotFoundError as error:
         raise Unsupported(
@@ -102,9 +103,8 @@ def _serve(arguments: argparse.Namespace) -> int:
 
     options = _command_line.session_options(arguments)
     options.isolate, options.map_weights = arguments.isolate, arguments.map_weights
-    # A small request can ask for any amount, and the system would answer by killing the server.
     limit = arguments.memory_limit
-    options.memory_limit = psutil.virtual_memory().total // 2 if limit is None else limit
+    options.memory_limit = default_memory_limit() if limit is None else limit
     for library in arguments.custom_ops:
         options.register_custom_ops_library(library)
 

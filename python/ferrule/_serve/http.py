@@ -13,7 +13,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ferrule._serve import http_bodies, http_transfer
 from ferrule._serve.http_bodies import JSON_LENGTH
-from ferrule._serve.refusal import Refusal, quoted
+from ferrule._serve.refusal import Refusal, quoted, stripped
 from ferrule._serve.service import ClientLeft, Service
 
 _MODEL_PATHS = ("/v2/models/{name}", "/v2/models/{name}/versions/{version}")
@@ -65,10 +65,11 @@ def application(service: Service, otherwise: ASGIApp | None = None) -> ASGIApp:
 
     async def answer(scope: Scope, receive: Receive, send: Send) -> None:
         try:
-            await router({**scope, "app": router}, receive, send)  # With "app", it raises its 405.
+            scope.setdefault("app", router)  # With one, it raises its 405.
+            await router(scope, receive, send)
             return
         except ClientLeft as left:
-            left.__traceback__ = left.__context__ = None
+            stripped(left)
             return
         except HTTPException as error:
             cause = f"this path does not take {scope['method']}"

@@ -16,7 +16,11 @@ from ferrule._serve.service import ClientLeft, Ticket
 
 T = TypeVar("T")
 
-_PIECE_BYTES = 256 << 10
+BODY_SINK = "ferrule.body_sink"
+"""In a request's scope, a function to which the server may give the rest of the body directly."""
+
+_PIECE_BYTES = 4 << 20
+_JOINED_BYTES = 64 << 10
 _ALIGNMENT = 64
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 
@@ -58,30 +62,34 @@ async def while_connected(request: Request, work: Coroutine[Any, Any, T]) -> T:
 async def send_answer(
     send: Send, headers: Mapping[str, str], parts: Sequence[memoryview], seconds: float
 ) -> None:
-    """It goes in pieces, so that a client that does not read holds only one after `seconds`."""
+    """It goes in pieces, so that a client that does not read holds only one after `seconds`.
+
+    `send` must take a memoryview for a body.
+    """
     size = sum(map(len, parts))
     fields = {**headers, "content-length": str(size)}
     lines = [(name.lower().encode(), value.encode()) for name, value in fields.items()]
 
-    async def send_all(pieces: Iterator[bytes]) -> None:
+    async def send_all() -> None:
         await send({"type": "http.response.start", "status": 200, "headers": lines})
         left = size
-        for piece in pieces:
+        for piece in [b"".join(parts)] if size <= _JOINED_BYTES else _pieces(parts):
             left -= len(piece)
             await send({"type": "http.response.body", "body": piece, "more_body": left > 0})
 
-    if size <= _PIECE_BYTES:
-        pieces = iter([b"".join(parts)])
-    else:
-        pieces = (
-            bytes(part[start : start + _PIECE_BYTES])
-            for part in parts
-            for start in range(0, len(part), _PIECE_BYTES)
-        )
     try:
-        await asyncio.wait_for(send_all(pieces), seconds)
+        await asyncio.wait_for(send_all(), seconds)
     except asyncio.TimeoutError:
         raise ClientLeft from None
+
+
+def _pieces(parts: Sequence[memoryview]) -> Iterator[bytes | memoryview]:
+    for part in filter(None, parts):
+        if len(part) <= _PIECE_BYTES:
+            yield part
+        else:  # Copies, since a view that is never sent would keep the whole.
+            for start in range(0, len(part), _PIECE_BYTES):
+                yield bytes(part[start : start + _PIECE_BYTES])
 
 
 async def _read(request: Request, ticket: Ticket, aligned_at: int) -> memoryview:
@@ -89,19 +97,32 @@ async def _read(request: Request, ticket: Ticket, aligned_at: int) -> memoryview
     length = length_in(request, "content-length")
     if encoding == "identity" and length is not None:
         ticket.reserve(length)
-        memory = np.empty(length + _ALIGNMENT, np.uint8)
-        start = -(memory.ctypes.data + aligned_at) % _ALIGNMENT
-        body, end = memory.data[start : start + length], 0
-        async for chunk in request.stream():
-            body[end : end + len(chunk)] = chunk
-            end += len(chunk)
-        return body[:end]
+        return await _read_known(request, length, aligned_at)
 
     grown = bytearray()
     async for chunk in request.stream() if encoding == "identity" else _inflated(request, encoding):
         ticket.reserve(len(chunk))
         grown += chunk
     return memoryview(grown)
+
+
+async def _read_known(request: Request, length: int, aligned_at: int) -> memoryview:
+    memory = np.empty(length + _ALIGNMENT, np.uint8)
+    start = -(memory.ctypes.data + aligned_at) % _ALIGNMENT
+    body, end = memory.data[start : start + length], 0
+
+    def take(chunk: bytes) -> None:
+        nonlocal end
+        body[end : end + len(chunk)] = chunk
+        end += len(chunk)
+
+    try:
+        async for chunk in request.stream():
+            take(chunk)
+            request.scope[BODY_SINK] = take  # The server holds nothing back at this moment.
+    finally:
+        request.scope.pop(BODY_SINK, None)
+    return body[:end]
 
 
 async def _inflated(request: Request, encoding: str) -> AsyncIterator[bytes]:

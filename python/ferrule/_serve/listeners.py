@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import functools
 import ipaddress
 import socket
 from collections.abc import Collection
@@ -68,14 +69,15 @@ def _listen(address: Address, flag: str = "--port") -> socket.socket:
 
 def guarded(application: ASGIApp, allowed: Collection[str]) -> ASGIApp:
     """For loopback. Any web page could reach it otherwise, also by pointing its own name here."""
+    names = frozenset(allowed)
 
     async def guard(scope: Scope, receive: Receive, send: Send) -> None:
         headers = Headers(scope=scope)
         for address in (f"//{headers.get('host', 'localhost')}", *headers.getlist("origin")):
-            if not _is_local(address, allowed):
+            if not _is_local(address, names):
                 cause = (
                     f"the server answers to this machine alone, and not to "
-                    f"{quoted(address.lstrip('/'))}: behind a proxy, give it --allow-host"
+                    f"{quoted(address.lstrip('/'))}: behind a proxy, allow that host"
                 )
                 response = http.refusal_response(Refusal(cause, HTTPStatus.FORBIDDEN))
                 return await response(scope, receive, send)
@@ -84,7 +86,8 @@ def guarded(application: ASGIApp, allowed: Collection[str]) -> ASGIApp:
     return guard
 
 
-def _is_local(address: str, allowed: Collection[str]) -> bool:
+@functools.lru_cache(maxsize=64)
+def _is_local(address: str, allowed: frozenset[str]) -> bool:
     with contextlib.suppress(ValueError):
         name = urlsplit(address).hostname or ""
         if name in ("localhost", "0.0.0.0", *allowed):

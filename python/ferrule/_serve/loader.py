@@ -1,16 +1,25 @@
 """Keeps a service's models in step with their files."""
 
 import asyncio
+import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 from ferrule._errors import Cancelled, Error, NotFound
 from ferrule._serve import config
 from ferrule._serve.model import Model
-from ferrule._serve.refusal import log
+from ferrule._serve.refusal import PASSING_FAULTS, log
 from ferrule._serve.repository import Repository, Source, State
 from ferrule._serve.service import Service
 from ferrule._session import InferenceSession
+
+_LONGEST_PAUSE = 60
+
+
+class _Retry(NamedTuple):
+    at: float
+    pause: float
 
 
 class Loader:
@@ -21,6 +30,7 @@ class Loader:
     ) -> None:
         self._service, self._repository, self._load = service, repository, load
         self._tried: dict[str, State] = {}
+        self._retries: dict[str, _Retry] = {}
         self._serving: dict[str, list[tuple[Source, Model]]] = {}
 
     async def load_all(self) -> None:
@@ -53,11 +63,15 @@ class Loader:
                 trouble = str(error)
                 continue
             for name in sorted(now.keys() | self._tried.keys()):
-                if now.get(name) == before.get(name) != self._tried.get(name):
-                    await self._update(name, now.get(name))
+                state, retry = now.get(name), self._retries.get(name)
+                is_due = state != self._tried.get(name) or (retry and retry.at <= time.monotonic())
+                if is_due and state == before.get(name):
+                    await self._update(name, state, pause=2 * retry.pause if retry else seconds)
             before, trouble = now, ""
 
-    async def _update(self, name: str, state: State | None) -> None:
+    async def _update(self, name: str, state: State | None, pause: float) -> None:
+        """After a fault that may pass, it is due again in `pause` seconds."""
+        self._retries.pop(name, None)
         if state is None:
             del self._tried[name]
             self._service.publish(name, [])
@@ -71,6 +85,9 @@ class Loader:
             self._service.metrics.loads.labels(name, "failed").inc()
             kept = ", so the old one goes on" if name in self._serving else ""
             log.warning('cannot load "%s"%s: %s', name, kept, error)
+            if isinstance(error, PASSING_FAULTS):
+                pause = min(pause, _LONGEST_PAUSE)
+                self._retries[name] = _Retry(time.monotonic() + pause, pause)
             return
         if await asyncio.to_thread(self._is_unchanged, name, state):
             self._publish(name, versions)

@@ -5,6 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import psutil
+
+from ferrule._device import Device
 from ferrule._serve import batching
 from ferrule._serve.jobs import Queue
 from ferrule._serve.messages import Message, messages
@@ -19,6 +22,11 @@ from ferrule._values import Array
 PLATFORM = "onnxruntime_onnx"  # Clients take this for the model's format.
 
 _MOST_RUNS = 16
+
+
+def default_memory_limit() -> int:
+    """A small request can ask for any amount, and the system would answer by killing the server."""
+    return int(psutil.virtual_memory().total) // 2
 
 
 @dataclass(frozen=True)
@@ -64,9 +72,7 @@ class Model:
         self._max_batch_size = config.max_batch_size or (rows if rows > 1 else 0)
         self.signature.has_batch_axis = self._max_batch_size > 0
 
-        # Two keep a device busy. More serve small models on many cores, but leave batches empty.
-        cores = (os.cpu_count() or 1) if rows <= 1 and session.device.name == "cpu" else 1
-        threads = settings.concurrency or min(max(cores, 2), _MOST_RUNS)
+        threads = settings.concurrency or _concurrency(session.device, is_batched=rows > 1)
         queue = Queue(rows, delay)
         self._scheduler = Scheduler(name, session, queue, threads, ModelMetrics(metrics, name))
         self._holders = 1
@@ -121,3 +127,10 @@ class Model:
             **self.signature.config(),
             "parameters": {key: {"string_value": text} for key, text in parameters.items()},
         }
+
+
+def _concurrency(device: Device, is_batched: bool) -> int:
+    """Two runs keep a device busy. More serve small models on many cores, but thin the batches."""
+    if is_batched or device.name != "cpu":
+        return 2
+    return min(max(device._threads or os.cpu_count() or 1, 2), _MOST_RUNS)

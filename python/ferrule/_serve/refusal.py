@@ -2,8 +2,11 @@
 
 import logging
 from http import HTTPStatus
+from typing import TypeVar
 
 from ferrule import _errors
+
+E = TypeVar("E", bound=BaseException)
 
 log = logging.getLogger("ferrule.serve")
 
@@ -17,6 +20,9 @@ _STATUSES: dict[type[BaseException], HTTPStatus] = {
     _errors.WorkerCrashed: HTTPStatus.SERVICE_UNAVAILABLE,
 }
 
+PASSING_FAULTS = (_errors.OutOfMemory, _errors.TimedOut, _errors.WorkerCrashed)
+"""They may not come again, so they say nothing about a model."""
+
 
 class Refusal(Exception):
     """What the client is told."""
@@ -27,14 +33,19 @@ class Refusal(Exception):
 
     @staticmethod
     def of(error: Exception) -> "Refusal":
-        """Call it where the error stops. It drops the traceback, whose frames hold the tensors."""
-        status = status_of(error)
+        """Call it where the error stops."""
+        status = status_of(stripped(error))
         cause = str(error) or type(error).__name__
         if status == HTTPStatus.INTERNAL_SERVER_ERROR:
             log.error("a request failed: %r", error)
             cause = "the server failed, and its log has the cause"  # Which may have a path.
-        error.__traceback__ = error.__context__ = error.__cause__ = None
         return Refusal(cause, status)
+
+
+def stripped(error: E) -> E:
+    """Drops the traceback. Its frames hold tensors, in cycles that would be collected late."""
+    error.__traceback__ = error.__context__ = error.__cause__ = None
+    return error
 
 
 def status_of(error: Exception) -> HTTPStatus:

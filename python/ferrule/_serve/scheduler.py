@@ -7,15 +7,15 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ferrule._errors import Cancelled, OutOfMemory, TimedOut, WorkerCrashed
+from ferrule._errors import Cancelled, TimedOut, WorkerCrashed
 from ferrule._options import RunOptions
 from ferrule._serve import batching
 from ferrule._serve.jobs import Job, Queue
 from ferrule._serve.metrics import ModelMetrics
-from ferrule._serve.refusal import Refusal, log
+from ferrule._serve.refusal import PASSING_FAULTS, log, stripped
 from ferrule._session import InferenceSession
 
-_PASSING_FAULTS = (Cancelled, OutOfMemory, TimedOut, WorkerCrashed)
+_TOO_LATE = "the request passed the server's time limit"
 
 
 class Scheduler:
@@ -43,7 +43,7 @@ class Scheduler:
         """Cancelling it stops the run, unless others share that. With `joins`, feeds are arrays."""
         job = Job(feeds, outputs, deadline, joins and self._queue.max_rows > 1)
         # The run is left to its own timeout, which also replaces a worker that hangs.
-        late = TimedOut("the request passed the server's time limit")
+        late = TimedOut(_TOO_LATE)
         timer = job.result.get_loop().call_later(deadline - time.monotonic(), job.finish, late)
         self._queue.put(job)
         try:
@@ -86,7 +86,7 @@ class Scheduler:
         except Cancelled:
             return None
         except Exception as error:
-            job.finish(Refusal.of(error))
+            job.finish(stripped(error))
             return None
         job.finish(outputs)
         return outputs
@@ -106,7 +106,7 @@ class Scheduler:
                 parts = batching.between_decoys(parts)
             together = batching.split(self._run(jobs, batching.join(parts)), parts)
             fault = None if together else "an output has no row for each row of input"
-        except _PASSING_FAULTS:
+        except (Cancelled, *PASSING_FAULTS):
             together = fault = None
         except Exception as error:
             together, fault = None, f"a batch fails where its requests do not: {error}"
@@ -138,7 +138,7 @@ class Scheduler:
 
         seconds = max(job.deadline for job in jobs) - start
         if seconds <= 0:
-            raise TimedOut("the request passed the server's time limit")
+            raise TimedOut(_TOO_LATE)
         for job in jobs:
             job.on_leaving = stop_if_all_left
         stop_if_all_left()

@@ -7,18 +7,21 @@ import ipaddress
 import os
 import signal
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import grpc
 import uvicorn
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from ferrule import _command_line
 from ferrule._device import Device
 from ferrule._options import SessionOptions
 from ferrule._serve import grpc as grpc_protocol
 from ferrule._serve import http, listeners
+from ferrule._serve.http_transfer import BODY_SINK
 from ferrule._serve.loader import Loader
 from ferrule._serve.refusal import log
 from ferrule._serve.repository import Repository
@@ -27,7 +30,7 @@ from ferrule._serve.settings import Settings
 from ferrule._session import InferenceSession
 
 if sys.platform == "win32":
-    from asyncio import run
+    from winloop import run  # asyncio's own loop stops listening if a client leaves too soon.
 
     _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGBREAK)
 else:
@@ -68,6 +71,7 @@ class Server:
         http_server = _HttpServer(
             uvicorn.Config(
                 application,
+                http=_HttpConnection,
                 interface="asgi3",
                 lifespan="off",
                 ws="none",
@@ -111,6 +115,14 @@ class Server:
         await loader.load_all()
         _command_line.write(sys.stdout, f"Serving {', '.join(service.names())} at {addresses}\n")
         await (loader.follow(self.poll_seconds) if self.poll_seconds else asyncio.Future())
+
+
+class _HttpConnection(HttpToolsProtocol):
+    """Spares a large body two copies, and a turn of the event loop for each of its chunks."""
+
+    def on_body(self, body: bytes) -> None:
+        scope: Mapping[str, Any] = self.scope
+        scope.get(BODY_SINK, super().on_body)(body)
 
 
 class _HttpServer(uvicorn.Server):
