@@ -93,7 +93,9 @@ class Replica:
             outputs = await http_transfer.while_connected(request, self._outputs(inputs, ticket))
             body = memoryview(json.dumps(outputs, default=lambda array: array.tolist()).encode())
             headers = {"content-type": "application/json"}
-            await http_transfer.send_answer(send, headers, [body], self._service.settings.timeout)
+            await http_transfer.send_answer(
+                request, send, headers, [body], self._service.settings.timeout
+            )
 
     def _description(self) -> dict[str, Any]:
         return {

@@ -8,7 +8,7 @@ import pytest
 import ferrule
 from clients import WAYS, Refused, ask, infer, metric
 from served_models import LOOKUP, affine, identity, parsed, save
-from servers import PATIENCE, Server
+from servers import PATIENCE, Server, eventually
 
 ROWS = 4
 
@@ -30,6 +30,12 @@ LIARS = {
         "row = Reshape(x, one) shape = Shape(x) y = Expand(row, shape)", "int64[2] one = {1, 3}"
     ),
     "flattened": "g (float[n, 3] x) => (float[k] y) <int64[1] all = {-1}> { y = Reshape(x, all) }",
+    "masked": on_rows(
+        "mean = ReduceMean(x, axis) centred = Sub(x, mean) y = Add(centred, mask)",
+        "int64[1] axis = {0}, float[3] mask = {0, 0, -1e9}",
+    ),
+    "by-count": on_rows("count = Size(x) n = Cast<to = 1>(count) y = Div(x, n)"),
+    "bytes": "g (uint8[n, 3] x) => (uint8[n, 3] y) { most = ReduceMax(x) y = Sub(most, x) }",
     "integers": "g (int64[n, 3] x) => (int64[n, 3] y) { most = ReduceMax(x) y = Add(x, most) }",
 }
 REFUSED_AT_ONCE = {
@@ -70,14 +76,16 @@ def runs(server, model):
 
 
 def test_requests_share_runs_and_keep_their_rows(server):
-    random, counts = np.random.default_rng(0), []
-    for rows in [(1, 1, 1, 1), (1, 3), (2, 1, 1), (1, 1, 1, 1), (2, 2), (3, 1), (1, 2, 1)]:
-        before = runs(server, "affine")
+    random, total = np.random.default_rng(0), 0
+    batches = [(1, 1, 1, 1), (1, 3), (2, 1, 1), (1, 1, 1, 1), (2, 2), (3, 1), (1, 2, 1)]
+    for number, rows in enumerate(batches, 1):
         inputs = [random.random((count, 3), np.float32) for count in rows]
         for x, y in zip(inputs, at_once(server, "affine", inputs), strict=True):
             np.testing.assert_array_equal(y, 2 * x + 1, strict=True)
-        counts.append(runs(server, "affine") - before)
-    assert counts == [5, 3, 1, 5, 1, 1, 1]  # The 1st, 2nd and 4th batches are trials.
+        # A trial runs each request, their batch and four pairs.
+        total += len(rows) + 1 + 4 if number in (1, 2, 4) else 1
+        eventually(lambda total=total: runs(server, "affine") >= total)
+        assert runs(server, "affine") == total
 
 
 def test_a_request_larger_than_a_batch_runs_alone(server):
@@ -110,10 +118,12 @@ def test_strings_join_too(server):
 @pytest.mark.parametrize("are_equal", [False, True])
 @pytest.mark.parametrize("name", LIARS)
 def test_a_model_that_mixes_rows_is_found_out(server, name, are_equal):
-    model, dtype = f"{name}-of-equals" if are_equal else name, int if name == "integers" else "f4"
+    model = f"{name}-of-equals" if are_equal else name
     session = ferrule.InferenceSession(parsed(LIARS[name]).SerializeToString())
-    steps = [0] * ROWS if are_equal else range(ROWS)
-    inputs = [np.array([[0, 0, 0] if name == "integers" else [1, 2, 3]], dtype) + i for i in steps]
+    rows = {"integers": np.int64([[0, 0, 0]]), "bytes": np.uint8([[1, 2, 255]])}
+    inputs = [rows.get(name, np.float32([[1, 2, 3]])).copy() for _ in range(ROWS)]
+    for index, x in enumerate(inputs):
+        x[0, 0] += 0 if are_equal else index
     for x, y in zip(inputs, at_once(server, model, inputs), strict=True):
         np.testing.assert_array_equal(y, session.run(None, {"x": x})[0], strict=True)
     infer(server, model, inputs[0])  # It no longer waits for a batch.

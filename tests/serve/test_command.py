@@ -56,14 +56,6 @@ def test_a_wrong_flag(model, flags, status, cause):
         ({"a.onnx": "not a model"}, 'cannot load "a": '),
         ({"a.onnx": None, "a.plan": None}, 'would both be "a"'),
         ({"a/config.pbtxt": ""}, "has no folder for version 1"),
-        ({"a/config.pbtxt": "input [ {", "a/1/model.onnx": None}, "config.pbtxt: "),
-        ({"a/config.pbtxt": 'backend: "python"'}, "has no python"),
-        ({"a/config.pbtxt": "sequence_batching { oldest {} }"}, "has no sequence_batching"),
-        ({"a/config.pbtxt": 'input { name: "z" }', "a/1/model.onnx": None}, 'has "z"'),
-        (
-            {"a/config.pbtxt": 'output { name: "y" label_filename: "l" }', "a/1/model.onnx": None},
-            'cannot load "a": ',
-        ),
     ],
 )
 def test_every_model_must_load(tmp_path, files, cause):
@@ -71,6 +63,34 @@ def test_every_model_must_load(tmp_path, files, cause):
         path = save(tmp_path / name, affine())
         if text is not None:
             path.write_text(text)
+    status, errors = failure(tmp_path)
+    assert status == 1
+    assert cause in errors
+
+
+@pytest.mark.parametrize(
+    ("config", "cause"),
+    [
+        ("input [ {", "config.pbtxt: "),
+        ("input { data_type: 99999999999 }", "config.pbtxt: "),
+        ("version_polcy { all {} }", 'there is no field "version_polcy"'),
+        ("version_policy { specific {} }", "expected latest, all or specific versions"),
+        ('backend: "python"', "has no python"),
+        ("sequence_batching { oldest {} }", "has no sequence_batching"),
+        ('input { name: "z" }', 'has "z"'),
+        ('input { name: "x" format: 7 }', "expected a format"),
+        ('input { name: "x" data_type: TYPE_FP16 }', "is FP32, but has another data_type"),
+        (
+            'input { name: "x" dims: [ 7, 7 ] }',
+            "has the shape [-1, 3], but is configured as [7, 7]",
+        ),
+        ('input { name: "x" dims: 4 reshape { shape: [ 1, 3 ] } }', "cannot be reshaped"),
+        ('output { name: "y" label_filename: "absent" }', "absent"),
+    ],
+)
+def test_a_configuration_must_fit_its_model(tmp_path, config, cause):
+    save(tmp_path / "1" / "model.onnx", affine())
+    (tmp_path / "config.pbtxt").write_text(config)
     status, errors = failure(tmp_path)
     assert status == 1
     assert cause in errors

@@ -28,7 +28,8 @@ platform: "onnxruntime_onnx"
 max_batch_size: 8
 input [ { name: "x" data_type: TYPE_FP32 format: FORMAT_NCHW dims: [ 3 ] } ]
 output [ { name: "y", data_type: TYPE_FP32, dims: [ 3 ], label_filename: "labels.txt" } ]
-instance_group [ { count: 2 kind: KIND_GPU gpus: [ 0, 1 ] }, { kind: KIND_CPU } ]
+instance_group  # A comment [ with } brackets.
+[ { count: 2 kind: KIND_GPU gpus: [ 0, 1 ] }, { kind: KIND_CPU } ]
 dynamic_batching { preferred_batch_size: [ 4, 8 ] max_queue_delay_microseconds: 100 }
 optimization { execution_accelerators { gpu_execution_accelerator : [ {
   name : "tensorrt" parameters { key: "precision_mode" value: "FP16" } } ] } }

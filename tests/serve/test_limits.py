@@ -4,17 +4,21 @@ import contextlib
 import gzip
 import http.client
 import queue
+import time
 from concurrent.futures import ThreadPoolExecutor
 
+import grpc
 import numpy as np
 import psutil
 import pytest
+from tritonclient.grpc import service_pb2, service_pb2_grpc
 
 from clients import WAYS, Client, Refused, answer_on, ask, begin, infer, metric, request_for
 from served_models import COUNT, FOR_EVER, ZEROS, affine, identity, save
 from servers import PATIENCE, Server, eventually
 
 LARGEST = 100_000
+UNBUFFERED = 16 << 20  # So many floats fit in no buffer on their way.
 ENDLESS = request_for([FOR_EVER])
 
 
@@ -39,6 +43,11 @@ def server(models):
 def hasty(models):
     with Server(models, "--timeout", 0.5, "--concurrency", 1, "--max-request-size", "1G") as server:
         yield server
+
+
+def processes(server):
+    parent = psutil.Process(server.process.pid)
+    return {parent, *parent.children(recursive=True)}
 
 
 def wait_for_requests(server, count):
@@ -78,6 +87,27 @@ def test_a_small_request_cannot_take_all_the_memory(server):
     with pytest.raises(Refused, match=r"413 .*limit"):
         infer(server, "zeros", [most // 5])
     assert infer(server, "zeros", [2]).tolist() == [0, 0]
+
+
+def test_memory_that_another_request_holds_is_a_reason_to_try_again(tmp_path):
+    graph = COUNT.replace(
+        "(int64[1] x) => (double y)", "(int64[1] x, int64[1] n) => (float[k] z, double y)"
+    )
+    path = save(tmp_path / "m.onnx", graph.replace("turns =", "z = ConstantOfShape(n) turns ="))
+
+    def request(turns):
+        inputs = request_for([turns])["inputs"] + request_for([2_000_000])["inputs"]
+        inputs[1]["name"] = "n"
+        return {"inputs": inputs, "parameters": {"binary_data_output": True}}
+
+    def status():
+        return ask(server, "/v2/models/m/infer", request(1))[0]
+
+    with Server(path, "--memory-limit", "12M", "--timeout", 10 * PATIENCE) as server:
+        assert status() == 200
+        with wait_for_a_run(server, lambda: begin(server, "m", request(FOR_EVER))):
+            assert eventually(lambda: {status()} - {200}) == {503}
+        eventually(lambda: status() == 200)
 
 
 def test_a_full_queue_refuses_and_spares_other_models(server):
@@ -143,25 +173,41 @@ def test_so_has_a_client_that_stops_sending(hasty):
     assert (status, "time limit" in answer["error"]) == (408, True)
 
 
-def test_and_one_that_stops_reading(hasty):
-    request = request_for([16 << 20]) | {"parameters": {"binary_data_output": True}}
-    with begin(hasty, "zeros", request):
-        eventually(lambda: metric(hasty, "requests_total", model="zeros"))
-        assert metric(hasty, "requests_total", model="zeros", status="200") == 0
-        wait_for_requests(hasty, 0)
+def test_an_http_client_that_stops_reading_is_dropped(models):
+    request = request_for([UNBUFFERED]) | {"parameters": {"binary_data_output": True}}
+    with Server(models, "--timeout", 2) as server, begin(server, "zeros", request) as connection:
+        eventually(lambda: metric(server, "requests_total"))
+        assert metric(server, "requests_total", status="499") == 1
+        with contextlib.suppress(ConnectionError):
+            assert len(connection.makefile("rb").read()) < 4 * UNBUFFERED
+        assert "error" not in server.log()
+
+
+def test_an_unread_grpc_answer_keeps_its_place_in_the_queue(server):
+    request = service_pb2.ModelInferRequest(model_name="zeros")
+    request.inputs.add(name="x", datatype="INT64", shape=[1])
+    request.raw_input_contents.append(np.int64(UNBUFFERED).tobytes())
+    with grpc.insecure_channel(server.grpc, [("grpc.http2.bdp_probe", 0)]) as channel:
+        before = metric(server, "run_seconds_count")
+        stub = service_pb2_grpc.GRPCInferenceServiceStub(channel)
+        calls = [stub.ModelStreamInfer(iter([request])) for _ in range(3)]
+        eventually(lambda: metric(server, "run_seconds_count") == before + len(calls))
+        time.sleep(0.2)
+        with pytest.raises(Refused, match="503"):
+            infer(server, "zeros", [1])
+    wait_for_requests(server, 0)
 
 
 def test_it_listens_on_loopback_alone(server):
-    parent = psutil.Process(server.process.pid)
-    connections = [
-        each
-        for process in (parent, *parent.children(True))
-        for each in process.net_connections()
-        if each.status == psutil.CONN_LISTEN
-    ]
-    hosts = {each.laddr.ip.removeprefix("::ffff:") for each in connections}
-    assert "127.0.0.1" in hosts and hosts <= {"127.0.0.1", "::1"}
-    assert len({each.laddr.port for each in connections}) == 2
+    pids = {each.pid for each in processes(server)}
+    ports = {int(address.rpartition(":")[2]) for address in (server.http, server.grpc)}
+    addresses = {
+        (each.laddr.ip.removeprefix("::ffff:"), each.laddr.port)
+        for each in psutil.net_connections()
+        if each.status == psutil.CONN_LISTEN and (each.pid in pids or each.laddr.port in ports)
+    }
+    assert {host for host, _ in addresses} <= {"127.0.0.1", "::1"}
+    assert {port for _, port in addresses} == ports
 
 
 @pytest.mark.parametrize(
@@ -223,20 +269,14 @@ def test_a_second_signal_ends_it_at_once(models):
         server.process.wait(PATIENCE)
 
 
-def workers(server):
-    children = psutil.Process(server.process.pid).children(recursive=True)
-    return [child for child in children if "worker" in child.name()]
-
-
 def test_a_request_whose_worker_dies_is_tried_once_more(models):
     with Server(models / "count.onnx", "--isolate", "--timeout", 10 * PATIENCE) as server:
         connection = wait_for_a_run(server, lambda: begin(server, "count", ENDLESS))
-        killed = set()
+        spared = {each for each in processes(server) if each.children()}
         while not metric(server, "requests_total"):
-            for worker in set(workers(server)) - killed:
-                with contextlib.suppress(psutil.NoSuchProcess):
+            for worker in processes(server) - spared:
+                with contextlib.suppress(psutil.Error):
                     worker.kill()
-                killed.add(worker)
         status, answer = answer_on(connection)
         assert (status, "worker" in answer["error"]) == (503, True)
         assert metric(server, "run_seconds_count") == 2

@@ -136,8 +136,8 @@ def test_compressed_requests(client, algorithm):
 
 
 def test_the_best_classes(client):
-    y = client.y("float", np.float32([[0.25, 0.5, 0.125, 0.5]]), class_count=3)
-    assert y.astype("U").tolist() == ["0.5:1", "0.5:3", "0.25:0"]
+    y = client.y("float", np.float32([[0.25, 0.5, 0.125, 0.5], [4, 3, 2, 1]]), class_count=3)
+    assert y.astype("U").tolist() == [["0.5:1", "0.5:3", "0.25:0"], ["4.0:0", "3.0:1", "2.0:2"]]
 
 
 @pytest.mark.parametrize(

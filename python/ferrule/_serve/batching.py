@@ -1,7 +1,7 @@
 """Joins requests along their first axis, and finds out whether a model allows that."""
 
 import itertools
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 
 import numpy as np
 
@@ -49,36 +49,44 @@ def join(parts: Sequence[Feeds]) -> Feeds:
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
-def split(outputs: Sequence[Array], parts: Sequence[Feeds]) -> list[list[Array]] | None:
-    """Each part's outputs. None unless every output has a row for each row of input."""
+def split(outputs: Sequence[Array], parts: Sequence[Feeds]) -> list[list[Array]]:
+    """Each part's outputs."""
     bounds = [0, *itertools.accumulate(map(rows, parts))]
     if any(np.shape(output)[:1] != (bounds[-1],) for output in outputs):
-        return None
+        raise ValueError("an output lacks a row for each row of input")
     return [[output[a:b] for output in outputs] for a, b in itertools.pairwise(bounds)]
 
 
-def between_decoys(parts: Sequence[Feeds]) -> list[Feeds]:
-    """One very different row goes first and two last, so mixing shows even among equal requests."""
+def mixes_rows(feeds: Feeds, run: Callable[[Sequence[Feeds]], list[list[Array]]]) -> bool:
+    """Runs the four pairs of a real row and a very different one.
 
-    def decoy(row: Array, scale: int) -> Array:
-        if row.dtype == object:
-            return np.full(row.shape, str(scale), object)
-        with np.errstate(all="ignore"):
-            # 0 and 1 are the integers that an index is likeliest to allow.
-            different: Array = (abs(row) + 1) * scale if tensors.is_float(row) else row == 0
-            return different.astype(row.dtype)
-
-    first, last = (
-        {name: decoy(a[:1], scale) for name, a in parts[0].items()} for scale in (99, -99)
-    )
-    return [first, *parts, last, last]
+    All have one shape, and so the same kernels: a row's bits must not depend on its neighbour.
+    """
+    real = {name: array[:1] for name, array in feeds.items()}
+    decoy = {name: _decoy(row) for name, row in real.items()}
+    (aa, ab), (ba, bb) = ([run([p, q]) for q in (real, decoy)] for p in (real, decoy))
+    pairs = [(aa[0], ab[0]), (ba[0], bb[0]), (aa[1], ba[1]), (ab[1], bb[1])]
+    return not all(_is_same(*each) for pair in pairs for each in zip(*pair, strict=True))
 
 
 def agree(together: Array, alone: Array, is_float32: bool) -> bool:
     """Up to rounding, since a larger batch may get another kernel."""
     if together.shape != alone.shape or not tensors.is_float(alone):
-        return bool(np.array_equal(together, alone))
+        return _is_same(together, alone)
     share = 1e-4 if is_float32 and alone.itemsize >= 4 else 2e-2
     together, alone = together.astype(np.float64), alone.astype(np.float64)
     largest = np.max(abs(alone), initial=0, where=np.isfinite(alone))
     return np.allclose(together, alone, rtol=0, atol=share * largest, equal_nan=True)
+
+
+def _is_same(a: Array, b: Array) -> bool:
+    return a.shape == b.shape and bool(np.all((a == b) | ((a != a) & (b != b))))  # NaNs are alike.
+
+
+def _decoy(row: Array) -> Array:
+    if row.dtype == object:
+        return np.full(row.shape, "decoy", object)
+    with np.errstate(all="ignore"):
+        # 0 and 1 are the integers that an index is likeliest to allow.
+        different: Array = (abs(row) + 1) * 9 if tensors.is_float(row) else row == 0
+        return different.astype(row.dtype)

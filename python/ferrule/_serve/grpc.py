@@ -2,7 +2,8 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+import logging
+from collections.abc import Awaitable, Callable, Iterator
 from http import HTTPStatus
 from typing import Any
 
@@ -12,8 +13,8 @@ from google.protobuf.message import DecodeError
 from ferrule._serve import tensors
 from ferrule._serve.messages import Message, messages
 from ferrule._serve.model import Wanted
-from ferrule._serve.refusal import Refusal
-from ferrule._serve.service import Service, refuse_shared_memory
+from ferrule._serve.refusal import Refusal, stripped
+from ferrule._serve.service import ClientLeft, Service, refuse_shared_memory
 from ferrule._values import Array
 
 _CODES = {
@@ -26,14 +27,28 @@ _CODES = {
 }
 
 
-def handler(service: Service, stopping: asyncio.Event) -> Any:
-    """For a server of grpc.aio. Once `stopping` is set, streams end after their current request."""
+def server(service: Service, stopping: asyncio.Event) -> Any:
+    """One of grpc.aio, with no port. Once `stopping` is set, streams end after their request."""
+    # gRPC logs a traceback for a client that leaves just before its status.
+    logging.getLogger("grpc._cython.cygrpc").addFilter(
+        lambda record: "ExecuteBatchError" not in record.getMessage()
+    )
+    options = {
+        "grpc.max_receive_message_length": service.settings.max_message_bytes,
+        "grpc.so_reuseport": 0,  # Or a second server would get half of the requests.
+        "grpc.keepalive_time_ms": 60_000,  # Finds the clients that have frozen or vanished.
+    }
+    return grpc.aio.server(handlers=[_handler(service, stopping)], options=list(options.items()))
 
+
+def _handler(service: Service, stopping: asyncio.Event) -> Any:
     def query(kind: Any, answer: Callable[[Message], Message]) -> Any:
-        async def call(data: bytes) -> Message:
-            return answer(_parsed(kind, data))
+        async def call(data: bytes, context: Any) -> bytes:
+            with _told_to(context):
+                return bytes(answer(_parsed(kind, data)).SerializeToString())
+            return b""
 
-        return _unary(call)
+        return grpc.unary_unary_rpc_method_handler(call)
 
     def model_ready(which: Message) -> Message:
         with contextlib.suppress(Refusal):
@@ -47,19 +62,24 @@ def handler(service: Service, stopping: asyncio.Event) -> Any:
     def model_config(which: Message) -> Message:
         return messages.ConfigResponse(config=service.model(which.name, which.version).config())
 
-    async def infer(data: bytes) -> Message:
+    async def infer(data: bytes, context: Any) -> None:
         response = messages.InferResponse()
-        await _infer(service, data, response)
-        return response
+        with _told_to(context):
+            await _infer(service, data, response, lambda: _send(context, response))
 
-    async def stream(_: object, context: Any) -> AsyncIterator[bytes]:
-        while (data := await _next(context, stopping)) is not grpc.aio.EOF:
-            response = messages.StreamResponse()
-            try:
-                await _infer(service, data, response.infer_response)
-            except Exception as error:
-                response.error_message = str(Refusal.of(error))
-            yield response.SerializeToString()
+    async def stream(_: object, context: Any) -> None:
+        with _told_to(context):
+            while (data := await _next(context, stopping)) is not grpc.aio.EOF:
+                await infer_in_stream(data, context)
+
+    async def infer_in_stream(data: bytes, context: Any) -> None:
+        response = messages.StreamResponse()
+        response.infer_response.parameters["triton_final_response"].bool_param = True
+        try:
+            await _infer(service, data, response.infer_response, lambda: _send(context, response))
+        except Exception as error:
+            response.error_message = str(Refusal.of(error))
+            await _send(context, response)
 
     empty, name = messages.Empty, messages.ModelName
     methods = {
@@ -70,23 +90,33 @@ def handler(service: Service, stopping: asyncio.Event) -> Any:
         "ModelReady": query(name, model_ready),
         "ModelMetadata": query(name, model_metadata),
         "ModelConfig": query(name, model_config),
-        "ModelInfer": _unary(infer),
+        # A stream of one message is the same on the wire, and tells when the answer has left.
+        "ModelInfer": grpc.unary_stream_rpc_method_handler(infer),
         "ModelStreamInfer": grpc.stream_stream_rpc_method_handler(stream),
     }
     return grpc.method_handlers_generic_handler("inference.GRPCInferenceService", methods)
 
 
-def _unary(answer: Callable[[bytes], Awaitable[Message]]) -> Any:
-    async def call(data: bytes, context: Any) -> bytes:
-        try:
-            return bytes((await answer(data)).SerializeToString())
-        except Exception as error:
-            refusal = Refusal.of(error)
-            context.set_code(_CODES[refusal.status])
-            context.set_details(str(refusal))
-            return b""
+@contextlib.contextmanager
+def _told_to(context: Any) -> Iterator[None]:
+    """Makes a failure the call's status."""
+    try:
+        yield
+    except ClientLeft as left:
+        stripped(left)
+        context.set_code(grpc.StatusCode.CANCELLED)
+    except Exception as error:
+        refusal = Refusal.of(error)
+        context.set_code(_CODES[refusal.status])
+        context.set_details(str(refusal))
 
-    return grpc.unary_unary_rpc_method_handler(call)
+
+async def _send(context: Any, message: Message) -> None:
+    """It has no time limit: gRPC cannot drop an unread answer, so that must keep its ticket."""
+    try:
+        await context.write(message.SerializeToString())
+    except grpc.aio.BaseError:
+        raise ClientLeft from None
 
 
 async def _next(context: Any, stopping: asyncio.Event) -> Any:
@@ -95,9 +125,7 @@ async def _next(context: Any, stopping: asyncio.Event) -> Any:
         await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
         if read.done() and not stopping.is_set():
             return read.result()
-        context.set_code(grpc.StatusCode.UNAVAILABLE)
-        context.set_details("the server is stopping")
-        return grpc.aio.EOF
+        raise Refusal("the server is stopping", HTTPStatus.SERVICE_UNAVAILABLE)
     finally:
         for each in waits:
             each.cancel()
@@ -110,7 +138,10 @@ def _parsed(kind: Any, data: bytes) -> Message:
         raise Refusal("the request is not a valid message of this method") from None
 
 
-async def _infer(service: Service, data: bytes, response: Message) -> None:
+async def _infer(
+    service: Service, data: bytes, response: Message, send: Callable[[], Awaitable[None]]
+) -> None:
+    """Fills in `response`, and calls `send` while the request still has its ticket."""
     request = _parsed(messages.InferRequest, data)
     response.id = request.id
     with service.admit(request.model_name, request.model_version) as ticket:
@@ -128,6 +159,7 @@ async def _infer(service: Service, data: bytes, response: Message) -> None:
         for name, array in outputs.items():
             response.outputs.add(name=name, datatype=tensors.datatype_of(array), shape=array.shape)
             response.raw_output_contents.append(bytes(tensors.to_bytes(array)))
+        await send()
 
 
 def _inputs(request: Message) -> Iterator[tuple[str, Array]]:

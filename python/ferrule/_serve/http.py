@@ -114,4 +114,6 @@ class _Infer:
                     "content-type": "application/octet-stream",
                     JSON_LENGTH: str(len(parts[0])),
                 }
-            await http_transfer.send_answer(send, headers, parts, self._service.settings.timeout)
+            await http_transfer.send_answer(
+                request, send, headers, parts, self._service.settings.timeout
+            )

@@ -3,7 +3,7 @@
 import asyncio
 import time
 import zlib
-from collections.abc import AsyncIterator, Coroutine, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Coroutine, Mapping, Sequence
 from http import HTTPStatus
 from typing import Any, TypeVar
 
@@ -18,9 +18,10 @@ T = TypeVar("T")
 
 BODY_SINK = "ferrule.body_sink"
 """In a request's scope, a function to which the server may give the rest of the body directly."""
+ABORT = "ferrule.abort"
+"""In a request's scope, a function with which the server lets the connection be dropped."""
 
-_PIECE_BYTES = 4 << 20
-_JOINED_BYTES = 64 << 10
+_SMALL_BYTES = 64 << 10
 _ALIGNMENT = 64
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 
@@ -60,36 +61,32 @@ async def while_connected(request: Request, work: Coroutine[Any, Any, T]) -> T:
 
 
 async def send_answer(
-    send: Send, headers: Mapping[str, str], parts: Sequence[memoryview], seconds: float
+    request: Request,
+    send: Send,
+    headers: Mapping[str, str],
+    parts: Sequence[memoryview],
+    seconds: float,
 ) -> None:
-    """It goes in pieces, so that a client that does not read holds only one after `seconds`.
-
-    `send` must take a memoryview for a body.
-    """
+    """Returns once the answer has left. `send` must take a memoryview for a body."""
     size = sum(map(len, parts))
     fields = {**headers, "content-length": str(size)}
     lines = [(name.lower().encode(), value.encode()) for name, value in fields.items()]
+    # The server waits for a message's predecessor to leave, so a large answer ends in an empty one.
+    *pieces, last = [b"".join(parts)] if size <= _SMALL_BYTES else [*parts, b""]
 
     async def send_all() -> None:
         await send({"type": "http.response.start", "status": 200, "headers": lines})
-        left = size
-        for piece in [b"".join(parts)] if size <= _JOINED_BYTES else _pieces(parts):
-            left -= len(piece)
-            await send({"type": "http.response.body", "body": piece, "more_body": left > 0})
+        for piece in pieces:
+            await send({"type": "http.response.body", "body": piece, "more_body": True})
+        await send({"type": "http.response.body", "body": last})
 
     try:
         await asyncio.wait_for(send_all(), seconds)
     except asyncio.TimeoutError:
+        if abort := request.scope.get(ABORT):
+            abort()
+            await request.receive()  # Until the server knows.
         raise ClientLeft from None
-
-
-def _pieces(parts: Sequence[memoryview]) -> Iterator[bytes | memoryview]:
-    for part in filter(None, parts):
-        if len(part) <= _PIECE_BYTES:
-            yield part
-        else:  # Copies, since a view that is never sent would keep the whole.
-            for start in range(0, len(part), _PIECE_BYTES):
-                yield bytes(part[start : start + _PIECE_BYTES])
 
 
 async def _read(request: Request, ticket: Ticket, aligned_at: int) -> memoryview:
@@ -132,7 +129,7 @@ async def _inflated(request: Request, encoding: str) -> AsyncIterator[bytes]:
     stream = zlib.decompressobj(_GZIP_OR_ZLIB)
     try:
         async for chunk in request.stream():
-            while piece := stream.decompress(chunk, _PIECE_BYTES):
+            while piece := stream.decompress(chunk, _SMALL_BYTES):
                 yield piece
                 chunk = stream.unconsumed_tail
             if stream.unused_data:

@@ -33,7 +33,7 @@ _MESSAGES = {
     "InferRequest": """1 string model_name, 2 string model_version, 3 string id, 5 Tensor[] inputs,
         6 RequestedOutput[] outputs, 7 bytes[] raw_input_contents""",
     "InferResponse": """1 string model_name, 2 string model_version, 3 string id,
-        5 Tensor[] outputs, 6 bytes[] raw_output_contents""",
+        4 Parameter{} parameters, 5 Tensor[] outputs, 6 bytes[] raw_output_contents""",
     "StreamResponse": "1 string error_message, 2 InferResponse infer_response",
     "Reshape": "1 int64[] shape",
     "ConfigInput": """1 string name, 2 DataType data_type, 3 Format format, 4 int64[] dims,
@@ -53,10 +53,8 @@ _MESSAGES = {
     "ConfigResponse": "1 Config config",
 }
 FORMATS = ["FORMAT_NONE", "FORMAT_NHWC", "FORMAT_NCHW"]
-_ENUMS = {
-    "DataType": ["TYPE_INVALID", *map(tensors.config_name, tensors.DTYPES)],
-    "Format": FORMATS,
-}
+DATA_TYPES = ["TYPE_INVALID", *map(tensors.config_name, tensors.DTYPES)]
+_ENUMS = {"DataType": DATA_TYPES, "Format": FORMATS}
 
 
 def _add_field(message: Message, number: str, kind: str, name: str) -> None:

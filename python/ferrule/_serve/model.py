@@ -70,7 +70,6 @@ class Model:
             log.warning('"%s" runs each request alone: %s', name, obstacle)
             rows = 1
         self._max_batch_size = config.max_batch_size or (rows if rows > 1 else 0)
-        self.signature.has_batch_axis = self._max_batch_size > 0
 
         threads = settings.concurrency or _concurrency(session.device, is_batched=rows > 1)
         queue = Queue(rows, delay)
@@ -124,7 +123,7 @@ class Model:
             "platform": PLATFORM,
             "backend": "ferrule",
             "max_batch_size": self._max_batch_size,
-            **self.signature.config(),
+            **self.signature.config(has_batch_axis=self._max_batch_size > 0),
             "parameters": {key: {"string_value": text} for key, text in parameters.items()},
         }
 

@@ -51,7 +51,7 @@ class Repository:
         for name, paths in places.items():
             try:
                 states[name] = _sources(name, paths)
-            except (Error, OSError) as error:
+            except Exception as error:  # No fault of one model may end the others.
                 states[name] = str(error)
         return states
 

@@ -7,21 +7,19 @@ import ipaddress
 import os
 import signal
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
-import grpc
 import uvicorn
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from ferrule import _command_line
 from ferrule._device import Device
 from ferrule._options import SessionOptions
-from ferrule._serve import grpc as grpc_protocol
-from ferrule._serve import http, listeners
-from ferrule._serve.http_transfer import BODY_SINK
+from ferrule._serve import grpc, http, listeners
+from ferrule._serve.http_transfer import ABORT, BODY_SINK
 from ferrule._serve.loader import Loader
 from ferrule._serve.refusal import log
 from ferrule._serve.repository import Repository
@@ -83,13 +81,7 @@ class Server:
                 timeout_graceful_shutdown=int(grace) + 1,
             )
         )
-        grpc_server = grpc.aio.server(
-            handlers=[grpc_protocol.handler(service, stopping)],
-            options=[
-                ("grpc.max_receive_message_length", self.settings.max_message_bytes),
-                ("grpc.so_reuseport", 0),  # Or a second server would get half of the requests.
-            ],
-        )
+        grpc_server = grpc.server(service, stopping)
         grpc_address = listeners.listen_for_grpc(grpc_server, hosts, self.grpc_port)
         http_address = listeners.Address(*sockets[0].getsockname()[:2])
         addresses = f"http://{http_address} and grpc://{grpc_address}"
@@ -118,11 +110,15 @@ class Server:
 
 
 class _HttpConnection(HttpToolsProtocol):
-    """Spares a large body two copies, and a turn of the event loop for each of its chunks."""
+    """Adds what ASGI lacks. The sink spares each chunk two copies and a turn of the event loop."""
+
+    def on_message_begin(self) -> None:
+        super().on_message_begin()
+        self._scope = cast(dict[str, Any], self.scope)
+        self._scope[ABORT] = self.transport.abort
 
     def on_body(self, body: bytes) -> None:
-        scope: Mapping[str, Any] = self.scope
-        scope.get(BODY_SINK, super().on_body)(body)
+        self._scope.get(BODY_SINK, super().on_body)(body)
 
 
 class _HttpServer(uvicorn.Server):

@@ -1,5 +1,6 @@
 """A model's inputs and outputs, as clients see them."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 from ferrule._errors import InvalidModel
 from ferrule._model import ModelInfo, NodeArg
 from ferrule._serve import tensors
-from ferrule._serve.messages import FORMATS, Message
+from ferrule._serve.messages import DATA_TYPES, FORMATS, Message
 from ferrule._serve.refusal import Refusal, quoted
 from ferrule._values import Array
 
@@ -26,7 +27,7 @@ class Port:
     shape: list[int]
     optional: bool = False
     reshape: list[int] | None = None
-    """The model's shape, where a configuration gives clients another."""
+    """The model's shape, where a configuration has given clients `shape`."""
     format: str = FORMATS[0]
     labels: Sequence[str] = ()
 
@@ -39,10 +40,9 @@ class Port:
         return array if self.reshape is None else self._reshaped(array, self.reshape, self.shape)
 
     def _reshaped(self, array: Array, old: list[int], new: list[int]) -> Array:
-        pairs = list(zip(old, array.shape, strict=False))
-        if array.ndim != len(old) or any(wanted not in (-1, size) for wanted, size in pairs):
+        if not _fits(old, array.shape):
             raise Refusal(f'"{self.name}": expected the shape {old}, got {list(array.shape)}')
-        open_sizes = (size for wanted, size in pairs if wanted == -1)
+        open_sizes = (size for wanted, size in zip(old, array.shape, strict=True) if wanted == -1)
         return array.reshape([next(open_sizes, -1) if size == -1 else size for size in new])
 
 
@@ -52,8 +52,12 @@ class Signature:
         self.left_out = [arg for arg in info.inputs + info.outputs if not _port(arg)]
         """Those of a type that the protocol lacks."""
         self.has_batch_axis = config.max_batch_size > 0
+        """As the configuration has it."""
         for entry in config.input:
-            self._configured(self.inputs, entry).format = dict(enumerate(FORMATS))[entry.format]
+            port = self._configured(self.inputs, entry)
+            if entry.format not in range(len(FORMATS)):
+                raise InvalidModel(f'"{port.name}": expected a format among {", ".join(FORMATS)}')
+            port.format = FORMATS[entry.format]
         for entry in config.output:
             self._configured(self.outputs, entry).labels = labels.get(entry.label_filename, ())
         if config.output:
@@ -75,8 +79,9 @@ class Signature:
         """Triton's classification extension: the best as "score:index" or "score:index:label"."""
         if port.datatype in ("BYTES", "BOOL"):
             raise Refusal(f'output "{port.name}": classes need numbers, and it is {port.datatype}')
-        batch = scores.shape[:1] if self.has_batch_axis else ()
-        rows = scores.reshape(*batch, np.prod(scores.shape[len(batch) :], dtype=int))
+        has_rows = self.has_batch_axis or (len(port.shape) > 1 and port.shape[0] == -1)
+        batch = scores.shape[:1] if has_rows else ()
+        rows = scores.reshape(*batch, math.prod(scores.shape[len(batch) :]))
         order = np.argsort(-rows.astype(np.float64), kind="stable")[..., :count]
         best = np.take_along_axis(rows, order, -1)
         texts = [
@@ -93,9 +98,9 @@ class Signature:
             for side, ports in (("inputs", self.inputs), ("outputs", self.outputs))
         }
 
-    def config(self) -> dict[str, Any]:
+    def config(self, has_batch_axis: bool) -> dict[str, Any]:
         def entry(port: Port) -> dict[str, Any]:
-            dims = port.shape[1:] if self.has_batch_axis else port.shape
+            dims = port.shape[1:] if has_batch_axis else port.shape
             return {
                 "name": port.name,
                 "data_type": tensors.config_name(port.datatype),
@@ -114,14 +119,27 @@ class Signature:
         if entry.name not in ports:
             raise InvalidModel(f'its configuration has "{entry.name}", but it has {list(ports)}')
         port, batch = ports[entry.name], [-1] * self.has_batch_axis
-        if entry.dims:
-            port.shape = [*batch, *entry.dims]
-        if entry.HasField("reshape"):
-            port.reshape = [*batch, *entry.reshape.shape]
-            counts = {abs(np.prod(shape, dtype=float)) for shape in (port.shape, port.reshape)}
-            if len(counts) > 1 or port.shape.count(-1) != port.reshape.count(-1):
-                raise InvalidModel(f'"{port.name}" cannot go from {port.shape} to {port.reshape}')
+        if entry.data_type not in (0, DATA_TYPES.index(tensors.config_name(port.datatype))):
+            raise InvalidModel(f'"{port.name}" is {port.datatype}, but has another data_type')
+        if not entry.dims:
+            return port
+        outer = [*batch, *entry.dims]
+        inner = [*batch, *entry.reshape.shape] if entry.HasField("reshape") else outer
+        counts = {abs(math.prod(shape)) for shape in (inner, outer)}
+        if len(counts) > 1 or inner.count(-1) != outer.count(-1):
+            raise InvalidModel(f'"{port.name}" cannot be reshaped from {outer} to {inner}')
+        if port.shape and not _fits(port.shape, inner):  # Its rank may be open.
+            raise InvalidModel(
+                f'"{port.name}" has the shape {port.shape}, but is configured as {inner}'
+            )
+        port.shape, port.reshape = outer, inner
         return port
+
+
+def _fits(a: Sequence[int], b: Sequence[int]) -> bool:
+    return len(a) == len(b) and all(
+        -1 in sizes or len(set(sizes)) == 1 for sizes in zip(a, b, strict=True)
+    )
 
 
 def _port(arg: NodeArg) -> Port | None:
