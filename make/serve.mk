@@ -18,11 +18,12 @@ test-serve-ultralytics: python cli $(SERVE_ULTRALYTICS_VENV)/installed
 	$(EXPORT_VENV)/bin/python -m demo.train_tasks
 	$(SERVE_ULTRALYTICS_VENV)/bin/python -m pytest -q tests/serve/test_ultralytics.py
 
-# The page's commands and the soak need a POSIX system.
+# The page's commands and the soak need a POSIX system. Wine 8 ends a send early when the socket is
+# full, which Windows never does, and gRPC then aborts. So no test may fill one.
 test-windows-serve: windows-venv $(WINDOWS_SERVE_PACKAGES)/downloaded ## The same, under Wine.
 	tools/with-wine $(PIPED_WINE) $(WINDOWS_VENV)/Scripts/python.exe -m pip install --quiet --no-index \
 		--no-compile --disable-pip-version-check --find-links $(WINDOWS_SERVE_PACKAGES) -r tests/serve/requirements.txt
-	$(WINDOWS_RUN_PYTHON) -m pytest -q -p no:cacheprovider -o pythonpath=. tests/serve \
+	$(WINDOWS_RUN_PYTHON) -m pytest -q -p no:cacheprovider -o pythonpath=. tests/serve -k 'not unread_grpc' \
 		$(foreach name,manual soak ultralytics,--ignore tests/serve/test_$(name).py)
 
 soak-serve: python cli $(SERVE_VENV)/installed ## Overload `ferrule serve` for SOAK_SECONDS.

@@ -1,9 +1,12 @@
 """Small models for the server's tests."""
 
+import contextlib
 import os
 
 import onnx
 from onnx import parser
+
+from servers import eventually
 
 
 def parsed(graph):
@@ -17,7 +20,13 @@ def save(path, graph):
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(".draft")
     onnx.save(parsed(graph), draft)
-    os.replace(draft, path)
+
+    def is_replaced():
+        with contextlib.suppress(PermissionError):  # Windows refuses while the server looks at it.
+            os.replace(draft, path)
+        return not draft.exists()
+
+    eventually(is_replaced)
     return path
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
 PROGRAM = os.environ.get("FERRULE_PROGRAM", str(ROOT / "build" / "release" / "ferrule"))
-PATIENCE = int(os.environ.get("PAT", 120))  # Seconds, for what takes far fewer on an idle machine.
+PATIENCE = 120  # Seconds, for what takes far fewer on an idle machine.
 IS_WINDOWS = sys.platform == "win32"
 
 

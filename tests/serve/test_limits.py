@@ -66,7 +66,7 @@ def wait_for_a_run(server, start):
 def test_a_request_has_a_largest_size(server, way):
     with Client(server, way) as client:
         with pytest.raises(Refused, match=f"413 .*{LARGEST}"):
-            client.y("same", np.ones((1, 10 * LARGEST), np.int64))
+            client.y("same", np.ones((1, LARGEST), np.int64))
         assert client.y("same", np.ones((1, LARGEST // 9), np.int64)).all()
 
 
@@ -274,7 +274,9 @@ def test_a_request_whose_worker_dies_is_tried_once_more(models):
         connection = wait_for_a_run(server, lambda: begin(server, "count", ENDLESS))
         spared = {each for each in processes(server) if each.children()}
         while not metric(server, "requests_total"):
-            for worker in processes(server) - spared:
+            workers = processes(server) - spared
+            time.sleep(0.5)  # So that each has started.
+            for worker in workers:
                 with contextlib.suppress(psutil.Error):
                     worker.kill()
         status, answer = answer_on(connection)
