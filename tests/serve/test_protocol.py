@@ -166,6 +166,13 @@ def test_json_as_people_write_it(server, encoding):
         assert (status, answer["outputs"][0]["data"]) == (200, [3, 5, 7])
 
 
+def test_a_client_that_offers_http2_as_java_does(server):
+    offer = {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c", "HTTP2-Settings": ""}
+    x = np.arange(30_000).reshape(1, -1).tolist()
+    status, answer = ask(server, "/v2/models/int64/infer", request_for(x), offer)
+    assert (status, answer["outputs"][0]["data"]) == (200, x[0])
+
+
 def test_a_body_of_nothing_but_the_tensor(server):
     headers = {"Inference-Header-Content-Length": "0"}
     status, answer = ask(server, "/v2/models/affine/infer", X.tobytes(), headers)

@@ -107,16 +107,16 @@ def _model_in(folder: Path, config: Message) -> Path:
 
 def _source(version: int, path: Path, config: Message, labels: dict[str, Path]) -> Source:
     stamp = _stamp(path)
-    others = (*_data_files(path, stamp), *labels.values())
+    try:
+        others = [*_data_files(path, stamp), *labels.values()]
+    except Error:
+        others = []  # The load says what is wrong.
     return Source(version, path, config, labels, (stamp, *map(_stamp, others)))
 
 
 @functools.lru_cache(maxsize=4096)
 def _data_files(path: Path, _: Stamp) -> list[Path]:
-    try:
-        return _core.model_files(path)[1:]
-    except Error:
-        return []  # The load says what is wrong.
+    return _core.model_files(path)[1:]
 
 
 def _stamp(path: Path) -> Stamp:

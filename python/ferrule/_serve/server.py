@@ -7,19 +7,15 @@ import ipaddress
 import os
 import signal
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, cast
-
-import uvicorn
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from ferrule import _command_line
 from ferrule._device import Device
 from ferrule._options import SessionOptions
 from ferrule._serve import grpc, http, listeners
-from ferrule._serve.http_transfer import ABORT, BODY_SINK
+from ferrule._serve.http_server import HttpServer
 from ferrule._serve.loader import Loader
 from ferrule._serve.refusal import log
 from ferrule._serve.repository import Repository
@@ -35,8 +31,6 @@ else:
     from uvloop import run
 
     _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
-
-_IDLE_SECONDS = 3600  # Triton never closes a connection, and its clients do not expect that.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,21 +60,7 @@ class Server:
             application = listeners.guarded(application, self.allowed_hosts)
         else:
             log.warning("anyone who can reach %s can run the models, with no password", hosts[0])
-        http_server = _HttpServer(
-            uvicorn.Config(
-                application,
-                http=_HttpConnection,
-                interface="asgi3",
-                lifespan="off",
-                ws="none",
-                log_config=None,
-                access_log=False,
-                proxy_headers=False,
-                server_header=False,
-                timeout_keep_alive=_IDLE_SECONDS,
-                timeout_graceful_shutdown=int(grace) + 1,
-            )
-        )
+        http_server = HttpServer(application, grace)
         grpc_server = grpc.server(service, stopping)
         grpc_address = listeners.listen_for_grpc(grpc_server, hosts, self.grpc_port)
         http_address = listeners.Address(*sockets[0].getsockname()[:2])
@@ -107,24 +87,6 @@ class Server:
         await loader.load_all()
         _command_line.write(sys.stdout, f"Serving {', '.join(service.names())} at {addresses}\n")
         await (loader.follow(self.poll_seconds) if self.poll_seconds else asyncio.Future())
-
-
-class _HttpConnection(HttpToolsProtocol):
-    """Adds what ASGI lacks. The sink spares each chunk two copies and a turn of the event loop."""
-
-    def on_message_begin(self) -> None:
-        super().on_message_begin()
-        self._scope = cast(dict[str, Any], self.scope)
-        self._scope[ABORT] = self.transport.abort
-
-    def on_body(self, body: bytes) -> None:
-        self._scope.get(BODY_SINK, super().on_body)(body)
-
-
-class _HttpServer(uvicorn.Server):
-    @contextlib.contextmanager
-    def capture_signals(self) -> Iterator[None]:
-        yield  # They stop both servers, so they are not this one's.
 
 
 def _stop_on_signals() -> asyncio.Event:
