@@ -228,8 +228,9 @@ def test_batches_grow_past_rays_own_limit(deploy, port):
         over_http = list(threads.map(by_client, inputs[4:]))
     outputs = [each.result() for each in by_handle] + over_http
     np.testing.assert_array_equal([each["y"] for each in outputs], 2 * inputs)
-    # The first batch is checked against its requests alone.
-    assert (metric(port, "batch_requests_count"), metric(port, "batch_requests_sum")) == (9, 16)
+    # The first batch is a trial: it runs each request, then all eight, and then four pairs.
+    wait_for(lambda: metric(port, "batch_requests_count") == 8 + 1 + 4)
+    assert metric(port, "batch_requests_sum") == 8 + 8 * (1 + 4)
 
 
 FORMS = {

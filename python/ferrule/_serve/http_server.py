@@ -41,6 +41,11 @@ class HttpServer(uvicorn.Server):
         yield  # They stop gRPC too, so they are not this server's.
 
 
+class _SlowConnection(H11Protocol):
+    def connection_lost(self, exc: Exception | None) -> None:
+        super().connection_lost(None)  # As in _Connection.
+
+
 class _Connection(HttpToolsProtocol):
     """Adds what ASGI lacks. The sink spares each chunk two copies and a turn of the event loop."""
 
@@ -48,11 +53,14 @@ class _Connection(HttpToolsProtocol):
         if self.cycle is not None or not _OFFERS_HTTP2.search(data, 0, _HEAD_BYTES):
             return super().data_received(data)
         # Java's client offers it by default. httptools would then drop the body, and h11 does not.
-        other = H11Protocol(self.config, self.server_state, self.app_state)
+        other = _SlowConnection(self.config, self.server_state, self.app_state)
         self.connections.discard(self)
         self.transport.set_protocol(other)
         other.connection_made(self.transport)
         other.data_received(data)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        super().connection_lost(None)  # After an error, its idle timer would keep it for an hour.
 
     def on_message_begin(self) -> None:
         super().on_message_begin()
