@@ -15,18 +15,21 @@ def parsed(graph):
     )
 
 
+def rename(old, new):
+    def is_done():
+        with contextlib.suppress(PermissionError):  # Windows refuses while the server looks at it.
+            os.replace(old, new)
+        return not old.exists()
+
+    eventually(is_done)
+
+
 def save(path, graph):
     """At once, as a deployment does."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(".draft")
     onnx.save(parsed(graph), draft)
-
-    def is_replaced():
-        with contextlib.suppress(PermissionError):  # Windows refuses while the server looks at it.
-            os.replace(draft, path)
-        return not draft.exists()
-
-    eventually(is_replaced)
+    rename(draft, path)
     return path
 
 

@@ -1,7 +1,6 @@
 """Where the server finds its models, and how it follows their files."""
 
 import asyncio
-import shutil
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -16,7 +15,7 @@ from ferrule._serve.loader import Loader
 from ferrule._serve.repository import Repository
 from ferrule._serve.service import Service
 from ferrule._serve.settings import Settings
-from served_models import affine, identity, parsed, save
+from served_models import affine, identity, parsed, rename, save
 from servers import PATIENCE, Server, eventually
 
 ZERO = np.zeros((1, 3), np.float32)
@@ -169,7 +168,7 @@ def test_a_folder_gains_and_loses_models_and_versions(tmp_path):
         assert offsets(server, "m") == {"1": 1}
         save(tmp_path / "m" / "2" / "model.onnx", affine(2))
         eventually(lambda: offset(server, "m") == 2)
-        shutil.rmtree(tmp_path / "m" / "2")
+        rename(tmp_path / "m" / "2", tmp_path / "m" / ".2")
         eventually(lambda: offset(server, "m") == 1)
 
         added = save(tmp_path / "new.onnx", affine(3))
@@ -177,12 +176,12 @@ def test_a_folder_gains_and_loses_models_and_versions(tmp_path):
         added.unlink()
         eventually(lambda: ask(server, "/v2/models/new/ready")[0] == 404)
 
-        tmp_path.rename(moved := tmp_path.with_name("moved"))
+        rename(tmp_path, moved := tmp_path.with_name("moved"))
         try:
             eventually(lambda: "the models stay" in server.log())
             assert offset(server, "m") == 1
         finally:
-            moved.rename(tmp_path)
+            rename(moved, tmp_path)
 
 
 def test_external_weights_are_followed_too(tmp_path):
