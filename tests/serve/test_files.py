@@ -184,7 +184,8 @@ def test_a_folder_gains_and_loses_models_and_versions(tmp_path):
             rename(moved, tmp_path)
 
 
-def test_external_weights_are_followed_too(tmp_path):
+@pytest.mark.parametrize("weights_first", [True, False])
+def test_external_weights_are_followed_too_and_never_mixed(tmp_path, weights_first):
     model = parsed("g (float[n, 3] x) => (float[n, 3] y) { y = Add(x, w) }")
     model.graph.initializer.append(onnx.numpy_helper.from_array(np.float32([1, 1, 1]), "w"))
     onnx.save(
@@ -192,7 +193,12 @@ def test_external_weights_are_followed_too(tmp_path):
     )
     with Server(tmp_path, *POLL) as server:
         assert offset(server, "m") == 1
-        np.float32([2, 2, 2]).tofile(tmp_path / "w")
+        steps = [lambda: np.float32([2, 2, 2]).tofile(tmp_path / "w"), (tmp_path / "m.onnx").touch]
+        first, second = steps if weights_first else reversed(steps)
+        first()
+        eventually(lambda: "only some have changed" in server.log())
+        assert offset(server, "m") == 1
+        second()
         eventually(lambda: offset(server, "m") == 2)
 
 

@@ -1,6 +1,7 @@
 """Keeps a service's models in step with their files."""
 
 import asyncio
+import itertools
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -100,10 +101,17 @@ class Loader:
         """All the versions or none, each with a hold for the caller."""
         if isinstance(state, str):
             raise Error(state)
+        serving = self._serving.get(name, [])
+        for source, (old, _) in itertools.product(state, serving):
+            if source.path == old.path and source.mixes_with(old):
+                raise Error(
+                    f"of {source.path} and its external weights, only some have changed: "
+                    "replace the rest too, or touch them if they are meant to stay"
+                )
         versions = []
         try:
             for source in state:
-                model = next((m for s, m in self._serving.get(name, []) if s == source), None)
+                model = next((m for s, m in serving if s == source), None)
                 if model:
                     model.hold()
                 versions.append(

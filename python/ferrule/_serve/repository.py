@@ -27,6 +27,12 @@ class Source:
     config: Message
     label_files: dict[str, Path]
     stamps: tuple[Stamp, ...]
+    """Of the model's file and its external weights."""
+    label_stamps: tuple[Stamp, ...]
+
+    def mixes_with(self, old: "Source") -> bool:
+        """Whether it has some of the old one's files and some new, as in the middle of a copy."""
+        return self.stamps != old.stamps and not set(self.stamps).isdisjoint(old.stamps)
 
 
 State = list[Source] | str
@@ -108,10 +114,11 @@ def _model_in(folder: Path, config: Message) -> Path:
 def _source(version: int, path: Path, config: Message, labels: dict[str, Path]) -> Source:
     stamp = _stamp(path)
     try:
-        others = [*_data_files(path, stamp), *labels.values()]
+        data = _data_files(path, stamp)
     except Error:
-        others = []  # The load says what is wrong.
-    return Source(version, path, config, labels, (stamp, *map(_stamp, others)))
+        data = []  # The load says what is wrong.
+    stamps = (stamp, *map(_stamp, data))
+    return Source(version, path, config, labels, stamps, tuple(map(_stamp, labels.values())))
 
 
 @functools.lru_cache(maxsize=4096)
