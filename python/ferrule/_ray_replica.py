@@ -16,7 +16,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from ferrule import _arguments
 from ferrule._errors import Error, InvalidArgument
 from ferrule._options import SessionOptions
-from ferrule._serve import http, http_bodies, http_transfer, listeners
+from ferrule._serve import http, http_bodies, http_transfer, origins
 from ferrule._serve.model import Model, default_memory_limit
 from ferrule._serve.refusal import Refusal
 from ferrule._serve.service import Service, Ticket
@@ -37,6 +37,7 @@ class Replica:
     ) -> None:
         limit = options.memory_limit or default_memory_limit()
         self._session = load(dataclasses.replace(options, memory_limit=limit))
+        self._output_names = [arg.name for arg in self._session.get_outputs()]
         self._name, self._allowed_hosts = name, allowed_hosts
         self._service = service = Service(settings)
         service.publish(name, [Model(name, self._session, settings, service.metrics)])
@@ -46,7 +47,7 @@ class Replica:
         unguarded = http.application(self._service, self._json_form)
         # In a cluster, what comes over loopback may be from a sidecar.
         is_alone = is_localhost(ray.util.get_node_ip_address())
-        guarded = listeners.guarded(unguarded, self._allowed_hosts) if is_alone else unguarded
+        guarded = origins.guarded(unguarded, self._allowed_hosts) if is_alone else unguarded
 
         async def application(scope: Scope, receive: Receive, send: Send) -> None:
             async def send_copy(message: Message) -> None:  # Ray pickles it.
@@ -68,7 +69,7 @@ class Replica:
 
     async def _outputs(self, inputs: Mapping[str, Any], ticket: Ticket) -> dict[str, Any]:
         """Only tensors that come as arrays can join a batch."""
-        model, names = ticket.model, [arg.name for arg in self._session.get_outputs()]
+        model, names = ticket.model, self._output_names
         joins = self._service.settings.max_batch > 1 and not model.signature.left_out
         if joins and all(
             name in model.signature.inputs and isinstance(value, np.ndarray)

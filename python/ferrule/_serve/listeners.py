@@ -1,21 +1,9 @@
-"""The sockets that the server listens on, and who may speak to it there."""
+"""The sockets that the server listens on."""
 
-import contextlib
 import errno
-import functools
-import ipaddress
 import socket
-from collections.abc import Collection
 from dataclasses import dataclass
-from http import HTTPStatus
 from typing import Any
-from urllib.parse import urlsplit
-
-from starlette.datastructures import Headers
-from starlette.types import ASGIApp, Receive, Scope, Send
-
-from ferrule._serve import http
-from ferrule._serve.refusal import Refusal, quoted
 
 
 @dataclass(frozen=True)
@@ -52,9 +40,8 @@ def listen_for_grpc(server: Any, hosts: list[str], port: int) -> Address:
 
 def _listen(address: Address, flag: str = "--port") -> socket.socket:
     try:
-        family, *_, where = socket.getaddrinfo(address.host, address.port, type=socket.SOCK_STREAM)[
-            0
-        ]
+        found = socket.getaddrinfo(address.host, address.port, type=socket.SOCK_STREAM)
+        family, *_, where = found[0]
         listener = socket.create_server(where, family=family)
     except (OSError, UnicodeError) as error:
         code = getattr(error, "errno", None)
@@ -65,32 +52,3 @@ def _listen(address: Address, flag: str = "--port") -> socket.socket:
     # asyncio sets this for connections only if the listener names its protocol.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
-
-
-def guarded(application: ASGIApp, allowed: Collection[str]) -> ASGIApp:
-    """For loopback. Any web page could reach it otherwise, also by pointing its own name here."""
-    names = frozenset(allowed)
-
-    async def guard(scope: Scope, receive: Receive, send: Send) -> None:
-        headers = Headers(scope=scope)
-        for address in (f"//{headers.get('host', 'localhost')}", *headers.getlist("origin")):
-            if not _is_local(address, names):
-                cause = (
-                    f"the server answers to this machine alone, and not to "
-                    f"{quoted(address.lstrip('/'))}: behind a proxy, allow that host"
-                )
-                response = http.refusal_response(Refusal(cause, HTTPStatus.FORBIDDEN))
-                return await response(scope, receive, send)
-        await application(scope, receive, send)
-
-    return guard
-
-
-@functools.lru_cache(maxsize=64)
-def _is_local(address: str, allowed: frozenset[str]) -> bool:
-    with contextlib.suppress(ValueError):
-        name = urlsplit(address).hostname or ""
-        if name in ("localhost", "0.0.0.0", *allowed):
-            return True
-        return ipaddress.ip_address(name).is_loopback
-    return False

@@ -14,7 +14,7 @@ from pathlib import Path
 from ferrule import _command_line
 from ferrule._device import Device
 from ferrule._options import SessionOptions
-from ferrule._serve import grpc, http, listeners
+from ferrule._serve import grpc, http, listeners, origins
 from ferrule._serve.http_server import HttpServer
 from ferrule._serve.loader import Loader
 from ferrule._serve.refusal import log
@@ -57,7 +57,7 @@ class Server:
         hosts = [each.getsockname()[0] for each in sockets]
         application = http.application(service)
         if ipaddress.ip_address(hosts[0]).is_loopback:
-            application = listeners.guarded(application, self.allowed_hosts)
+            application = origins.guarded(application, self.allowed_hosts)
         else:
             log.warning("anyone who can reach %s can run the models, with no password", hosts[0])
         http_server = HttpServer(application, grace)
